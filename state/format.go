@@ -1,0 +1,92 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+)
+
+// Type is the element type of an [Item].
+type Type int
+
+// The element types.
+const (
+	Float32 Type = iota + 1
+	Float64
+	Int64
+	Uint8
+)
+
+// Size returns the bytes in one element, or 0 for an unknown type.
+func (t Type) Size() int {
+	switch t {
+	case Uint8:
+		return 1
+	case Float32:
+		return 4
+	case Float64, Int64:
+		return 8
+	default:
+		return 0
+	}
+}
+
+// Item is one named tensor, as a storage format sees it. Data is the part's
+// own memory, in this machine's byte order.
+type Item struct {
+	_     [0]func()
+	Name  string
+	Type  Type
+	Shape []int
+	Data  []byte
+}
+
+// Source is stored state. It should have checked its own integrity before
+// [Import] gets it, because a failed Read can leave parts half loaded.
+type Source interface {
+	// Shape returns the shape of a tensor, or an error if the tensor is
+	// missing or cannot be read as t.
+	Shape(name string, t Type) ([]int, error)
+
+	// Read fills item.Data. Shape has accepted the item's name and type.
+	Read(item Item) error
+
+	// Tag returns a tag's text.
+	Tag(name string) (value string, ok bool)
+}
+
+// Export collects the state of parts and hands it to write, which must not
+// change the items or keep them. No name occurs twice.
+func Export(write func(items []Item, tags map[string]string) error, parts ...Part) error {
+	if write == nil {
+		return errors.New("state: Export needs a function to write with")
+	}
+	r := &Registry{names: map[string]bool{}, tags: map[string]string{}}
+	defer r.close()
+	if r.visit(parts...); r.err != nil {
+		return r.err
+	}
+	return write(r.items, r.tags)
+}
+
+// Import restores every part from source, or none. Only a Read that fails
+// after all parts have fitted can leave them half loaded, and the error says so.
+func Import(source Source, parts ...Part) error {
+	if isNil(reflect.ValueOf(source)) {
+		return errors.New("state: Import needs a source")
+	}
+	r := &Registry{source: source, names: map[string]bool{}}
+	defer r.close()
+	if r.visit(parts...); r.err != nil {
+		return r.err
+	}
+	for _, item := range r.items {
+		if err := source.Read(item); err != nil {
+			return fmt.Errorf("reading %q failed, and the state is now half loaded: %w", item.Name, err)
+		}
+	}
+	for _, f := range r.onLoad {
+		f()
+	}
+	return r.err
+}

@@ -1,0 +1,132 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"unicode/utf8"
+)
+
+// ErrMismatch says that stored state does not fit the parts: a name is
+// missing, or a shape, element type or tag differs.
+var ErrMismatch = errors.New("checkpoint does not fit")
+
+// Registry collects the state of parts during one save or load. After its
+// first failure it ignores further calls, so a State method needs no error
+// handling. A nil or zero Registry ignores every call.
+type Registry struct {
+	source   Source // nil when saving
+	prefix   string
+	names    map[string]bool
+	items    []Item // to write, or to read into place
+	tags     map[string]string
+	onLoad   []func()
+	deferred []func()
+	err      error
+}
+
+// Loading reports whether the state is being loaded rather than saved.
+func (r *Registry) Loading() bool { return r != nil && r.source != nil }
+
+// Err returns the failure that has ended the save or load, if any.
+func (r *Registry) Err() error {
+	if r == nil {
+		return nil
+	}
+	return r.err
+}
+
+// Fail ends the save or load with err. A load reports it as [ErrMismatch],
+// and changes no part. Fail(nil) does nothing.
+func (r *Registry) Fail(err error) {
+	if err == nil || !r.open() {
+		return
+	}
+	if r.Loading() && !errors.Is(err, ErrMismatch) {
+		err = fmt.Errorf("%w: %w", ErrMismatch, err)
+	}
+	r.err = err
+}
+
+// Tag stores a short text, and makes a load fail unless the file has the same
+// one. It keeps one kind of part from loading the state of another.
+func (r *Registry) Tag(name, value string) {
+	name, ok := r.claim(name)
+	if !ok {
+		return
+	}
+	if !utf8.ValidString(value) {
+		r.err = fmt.Errorf("state: the tag %q is not UTF-8: %q", name, value)
+		return
+	}
+	if !r.Loading() {
+		r.tags[name] = value
+		return
+	}
+	switch stored, found := r.source.Tag(name); {
+	case !found:
+		r.Fail(fmt.Errorf("%q should be %q, and is missing", name, value))
+	case stored != value:
+		r.Fail(fmt.Errorf("%q should be %q, and is %q", name, value, stored))
+	}
+}
+
+// OnLoad runs f at the end of a load in which every part fitted, after all
+// tensors have been read. Functions run in the order given. A save runs none.
+func (r *Registry) OnLoad(f func()) {
+	if f != nil && r.open() && r.Loading() {
+		r.onLoad = append(r.onLoad, f)
+	}
+}
+
+// Defer runs f when the save or load ends, however it ends: the place to
+// release a lock that State took. Outside a save or load it runs f at once.
+func (r *Registry) Defer(f func()) {
+	switch {
+	case f == nil:
+	case r == nil || r.names == nil:
+		f()
+	default:
+		r.deferred = append(r.deferred, f)
+	}
+}
+
+func (r *Registry) open() bool { return r != nil && r.names != nil && r.err == nil }
+
+func (r *Registry) visit(parts ...Part) {
+	for _, part := range parts {
+		if !r.open() {
+			return
+		}
+		if isNil(reflect.ValueOf(part)) {
+			r.err = errors.New("state: a part is nil")
+			return
+		}
+		part.State(r)
+	}
+}
+
+func (r *Registry) close() {
+	r.names = nil
+	for _, f := range slices.Backward(r.deferred) {
+		f()
+	}
+}
+
+// claim reserves a name, and returns it with its prefix.
+func (r *Registry) claim(name string) (full string, ok bool) {
+	if !r.open() {
+		return "", false
+	}
+	full = r.prefix + name
+	switch {
+	case name == "" || !utf8.ValidString(full):
+		r.err = fmt.Errorf("state: the name %q is empty or not UTF-8", full)
+	case r.names[full]:
+		r.err = fmt.Errorf("state: two parts want the name %q: wrap one of them in state.Prefix", full)
+	default:
+		r.names[full] = true
+	}
+	return full, r.err == nil
+}

@@ -1,0 +1,160 @@
+package state
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+)
+
+// Element is a type that state is made of. An int is stored in 64 bits on
+// every machine.
+type Element interface {
+	~float32 | ~float64 | ~int | ~int64 | ~uint8
+}
+
+// Tensor names memory of a fixed size. A load reads straight into it, with no
+// second copy. With no shape it is a vector of len(data).
+func Tensor[E Element](r *Registry, name string, data []E, shape ...int) {
+	if shape == nil {
+		shape = []int{len(data)}
+	}
+	name, ok := r.claim(name)
+	if !ok {
+		return
+	}
+	if n, ok := elements(shape); !ok || n != len(data) {
+		r.err = fmt.Errorf("state: %q has %d elements, which is not the shape %v", name, len(data), shape)
+		return
+	}
+	switch {
+	case !r.Loading():
+		r.items = append(r.items, itemOf(name, data, shape))
+	case !r.hasShape(name, typeOf[E](), shape):
+	case isNarrow[E]():
+		stored := read[E](r, name, shape, len(data))
+		r.OnLoad(func() { copy(data, stored) })
+	default:
+		r.items = append(r.items, itemOf(name, data, shape))
+	}
+}
+
+// Scalar names one number, which a load overwrites.
+func Scalar[E Element](r *Registry, name string, p *E) {
+	if p == nil {
+		r.Fail(fmt.Errorf("the pointer for %q is nil", name))
+		return
+	}
+	Tensor(r, name, unsafe.Slice(p, 1), []int{}...)
+}
+
+// Value stores current when saving, and returns it. When loading it returns
+// the stored number instead, for the part to check and to keep in
+// [Registry.OnLoad]. After a failure it returns current.
+func Value[E Element](r *Registry, name string, current E) E {
+	if !r.Loading() {
+		Scalar(r, name, &current)
+		return current
+	}
+	if name, ok := r.claim(name); ok && r.hasShape(name, typeOf[E](), nil) {
+		if stored := read[E](r, name, nil, 1); r.err == nil {
+			return stored[0]
+		}
+	}
+	return current
+}
+
+// Slice is [Value] for a vector of any length. What a load returns is new
+// memory, which the part may keep.
+func Slice[E Element](r *Registry, name string, current []E) []E {
+	if !r.Loading() {
+		Tensor(r, name, current)
+		return current
+	}
+	name, ok := r.claim(name)
+	if !ok {
+		return current
+	}
+	shape, err := r.source.Shape(name, typeOf[E]())
+	if err == nil && (len(shape) != 1 || shape[0] < 0) {
+		err = fmt.Errorf("%q should be a vector, and has the shape %v", name, shape)
+	}
+	if r.Fail(err); r.err != nil {
+		return current
+	}
+	if stored := read[E](r, name, shape, shape[0]); r.err == nil {
+		return stored
+	}
+	return current
+}
+
+func (r *Registry) hasShape(name string, t Type, want []int) bool {
+	shape, err := r.source.Shape(name, t)
+	if err == nil && !slices.Equal(shape, want) {
+		err = fmt.Errorf("%q should have the shape %v, and has %v", name, want, shape)
+	}
+	r.Fail(err)
+	return err == nil
+}
+
+// read returns the n elements of a stored tensor in new memory.
+func read[E Element](r *Registry, name string, shape []int, n int) []E {
+	data := make([]E, n)
+	if !isNarrow[E]() {
+		r.err = r.source.Read(itemOf(name, data, shape))
+		return data
+	}
+	for i, v := range read[int64](r, name, shape, n) {
+		if data[i] = E(v); int64(data[i]) != v {
+			r.Fail(fmt.Errorf("%q holds %d, which is too large for this machine's int", name, v))
+		}
+	}
+	return data
+}
+
+func itemOf[E Element](name string, data []E, shape []int) Item {
+	if isNarrow[E]() {
+		wide := make([]int64, len(data))
+		for i, v := range data {
+			wide[i] = int64(v)
+		}
+		return itemOf(name, wide, shape)
+	}
+	t := typeOf[E]()
+	memory := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*t.Size())
+	return Item{Name: name, Type: t, Shape: slices.Clone(shape), Data: memory}
+}
+
+func typeOf[E Element]() Type {
+	switch reflect.TypeFor[E]().Kind() {
+	case reflect.Float32:
+		return Float32
+	case reflect.Float64:
+		return Float64
+	case reflect.Uint8:
+		return Uint8
+	default:
+		return Int64
+	}
+}
+
+// isNarrow reports whether E is smaller than its stored form: a 32-bit int.
+func isNarrow[E Element]() bool { return int(unsafe.Sizeof(E(0))) < typeOf[E]().Size() }
+
+func elements(shape []int) (n int, ok bool) {
+	if slices.ContainsFunc(shape, func(d int) bool { return d < 0 }) {
+		return 0, false
+	}
+	if slices.Contains(shape, 0) {
+		return 0, true
+	}
+	n = 1
+	for _, d := range shape {
+		if n > math.MaxInt/d {
+			return 0, false
+		}
+		n *= d
+	}
+	return n, true
+}

@@ -1,0 +1,89 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/gradfold/gradfold/state"
+)
+
+// Load restores parts from the file at path: all of them, or none. It matches
+// by name, and ignores what no part asks for. With no parts it only checks the
+// file.
+//
+// Load reads the file twice, once to check it and once straight into the
+// parts' memory, so it needs no second copy. Only a failure of that second
+// read can leave parts half loaded, and the error then says so.
+//
+// A file that [Save] wrote loads into the element types that were saved. A
+// plain safetensors file has no checksum to check, and its F64, F32, F16 and
+// BF16 tensors are converted to the part's float type. A value too large for
+// that type is [ErrMismatch].
+func Load(path string, parts ...state.Part) error {
+	return withSource(path, func(s *source) error { return s.restore(parts...) })
+}
+
+// Shapes returns the shape of every tensor in a file, by name, after checking
+// the file as [Load] does. A program whose embedding table grew during a run
+// uses it to size the table before Load.
+func Shapes(path string) (map[string][]int, error) {
+	shapes := map[string][]int{}
+	err := withSource(path, func(s *source) (err error) {
+		for _, t := range s.file.Tensors {
+			if shapes[t.Name], err = shapeOf(t); err != nil {
+				return fmt.Errorf("%w: %w", ErrMismatch, err)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return shapes, nil
+}
+
+// withSource opens and checks a file for use. Both reads go through one
+// descriptor, so a Save that replaces the file meanwhile does no harm.
+func withSource(path string, use func(*source) error) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("loading %q: %w", path, err)
+		}
+	}()
+	// Opening a named pipe would wait for its writer.
+	if _, err := statRegular(path); err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	s, err := newSource(file, info.Size())
+	if err != nil {
+		return err
+	}
+	return use(s)
+}
+
+func statRegular(path string) (fs.FileInfo, error) {
+	if path == "" {
+		return nil, errors.New("the path is empty")
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, errors.New("it is a folder, not a file")
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is a pipe or a device, not a regular file")
+	}
+	return info, nil
+}

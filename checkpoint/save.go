@@ -1,0 +1,82 @@
+package checkpoint
+
+import (
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/gradfold/gradfold/internal/safetensors"
+	"github.com/gradfold/gradfold/state"
+)
+
+// Save writes the state of parts to path, whose folder must exist. The parts
+// must not change during the call. Equal state always gives equal bytes.
+//
+// The file is replaced atomically and durably: whenever the process dies or the
+// disk fills, path holds the old checkpoint or the new one, whole. Save also
+// removes the temporary files that killed savers left in the folder. It follows
+// a symbolic link, and keeps the permissions of the file that it replaces.
+//
+// Two parts that want the same name are an error. Wrap one in [state.Prefix].
+func Save(path string, parts ...state.Part) error {
+	err := replace(path, func(file io.WriterAt) error {
+		return state.Export(func(items []state.Item, tags map[string]string) error {
+			return write(file, items, tags)
+		}, parts...)
+	})
+	if err != nil {
+		return fmt.Errorf("saving %q: %w", path, err)
+	}
+	return nil
+}
+
+func write(file io.WriterAt, items []state.Item, tags map[string]string) error {
+	w, err := safetensors.NewWriter(file, headerOf(items, tags))
+	if err != nil {
+		return err
+	}
+	data := make(map[string][]byte, len(items))
+	for _, item := range items {
+		data[item.Name] = item.Data
+	}
+	sums := make([]uint32, len(w.Tensors))
+	var swapped []byte
+	for i, t := range w.Tensors {
+		for chunk := range slices.Chunk(data[t.Name], chunkSize) {
+			if cpu.IsBigEndian {
+				swapped = append(swapped[:0], chunk...)
+				swapOrder(swapped, t.Dtype.Size())
+				chunk = swapped
+			}
+			if _, err := w.Write(chunk); err != nil {
+				return err
+			}
+			sums[i] = crc32.Update(sums[i], crc32.IEEETable, chunk)
+		}
+	}
+	w.Metadata[checksumKey] = checksum(w.Header, sums)
+	return w.Close()
+}
+
+// headerOf describes the state, with zeros in place of the checksum.
+func headerOf(items []state.Item, tags map[string]string) safetensors.Header {
+	h := safetensors.Header{
+		Metadata: map[string]string{versionKey: strconv.Itoa(version), checksumKey: formatChecksum(0)},
+		Tensors:  make([]safetensors.Tensor, len(items)),
+	}
+	for name, value := range tags {
+		h.Metadata[tagPrefix+name] = value
+	}
+	for i, item := range items {
+		shape := make([]int64, len(item.Shape))
+		for axis, d := range item.Shape {
+			shape[axis] = int64(d)
+		}
+		h.Tensors[i] = safetensors.Tensor{Name: item.Name, Dtype: dtypes[item.Type], Shape: shape}
+	}
+	return h
+}

@@ -1,0 +1,170 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gradfold/gradfold/internal/safetensors"
+	"github.com/gradfold/gradfold/state"
+)
+
+// source is a checked file, as a [state.Source].
+type source struct {
+	file   *safetensors.Reader
+	index  map[string]int // into file.Tensors and sums
+	ours   bool
+	sums   []uint32 // of a file of ours
+	buffer []byte   // for tensors that are converted
+
+	// shapeErr is an I/O error inside Shape, which Import takes for a mismatch.
+	shapeErr error
+}
+
+func newSource(r io.ReaderAt, size int64) (*source, error) {
+	file, err := safetensors.NewReader(r, size)
+	if err != nil {
+		return nil, readError(err)
+	}
+	s := &source{file: file, index: indexByName(file.Tensors), ours: isOurs(file.Header)}
+	if s.ours {
+		if s.sums, err = verify(file); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// readError tells damage to the file from a failure of the file system.
+func readError(err error) error {
+	switch {
+	case errors.As(err, new(safetensors.FormatError)):
+		return fmt.Errorf("%w: %w", ErrCorrupt, err)
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%w: the file shrank while it was being read", ErrCorrupt)
+	}
+	return err
+}
+
+func (s *source) restore(parts ...state.Part) error {
+	err := state.Import(s, parts...)
+	if s.shapeErr != nil {
+		return s.shapeErr
+	}
+	return err
+}
+
+func (s *source) Tag(name string) (string, bool) {
+	value, ok := s.file.Metadata[tagPrefix+name]
+	return value, ok
+}
+
+func (s *source) Shape(name string, want state.Type) ([]int, error) {
+	i, ok := s.index[name]
+	if !ok {
+		return nil, s.missing(name)
+	}
+	t, to := s.file.Tensors[i], dtypes[want]
+	if t.Dtype != to && (s.ours || !convertible(t.Dtype, to)) {
+		return nil, fmt.Errorf("%q should be %s, and is %s", name, to, t.Dtype)
+	}
+	if t.Len()/int64(t.Dtype.Size()) > int64(math.MaxInt/to.Size()) {
+		return nil, tooLarge(t)
+	}
+	if t.Dtype == safetensors.F64 && to == safetensors.F32 {
+		if err := s.checkNarrowing(t); err != nil {
+			return nil, err
+		}
+	}
+	return shapeOf(t)
+}
+
+// missing points to the usual cause, a prefix on one side only.
+func (s *source) missing(name string) error {
+	for _, t := range s.file.Tensors {
+		if strings.HasSuffix(t.Name, "."+name) || strings.HasSuffix(name, "."+t.Name) {
+			return fmt.Errorf("%q is not in the file, which does have %q", name, t.Name)
+		}
+	}
+	return fmt.Errorf("%q is not in the file", name)
+}
+
+func shapeOf(t safetensors.Tensor) ([]int, error) {
+	shape := make([]int, len(t.Shape))
+	for i, d := range t.Shape {
+		if d > math.MaxInt {
+			return nil, tooLarge(t)
+		}
+		shape[i] = int(d)
+	}
+	return shape, nil
+}
+
+func tooLarge(t safetensors.Tensor) error {
+	return fmt.Errorf("%q has the shape %v, which is too large for this machine", t.Name, t.Shape)
+}
+
+// checkNarrowing reads an F64 tensor ahead of the load, because an overflow
+// found in Read would come too late to leave the parts unchanged.
+func (s *source) checkNarrowing(t safetensors.Tensor) error {
+	var overflow error
+	s.shapeErr = s.eachChunk(t, func(first int, chunk []byte) {
+		if i, v := firstOverflow(chunk); i >= 0 && overflow == nil {
+			overflow = fmt.Errorf("element %d of %q is %g, which overflows float32", first+i, t.Name, v)
+		}
+	})
+	return errors.Join(s.shapeErr, overflow)
+}
+
+func (s *source) Read(item state.Item) error {
+	i := s.index[item.Name]
+	t, to := s.file.Tensors[i], dtypes[item.Type]
+	if t.Dtype != to {
+		return s.eachChunk(t, func(first int, chunk []byte) {
+			convert(item.Data[first*to.Size():], to, chunk, t.Dtype)
+		})
+	}
+	var sum uint32
+	offset := t.Begin
+	for chunk := range slices.Chunk(item.Data, chunkSize) {
+		if err := s.readAt(chunk, offset); err != nil {
+			return err
+		}
+		offset += int64(len(chunk))
+		if s.ours {
+			sum = crc32.Update(sum, crc32.IEEETable, chunk)
+		}
+		swapOrder(chunk, to.Size())
+	}
+	// A program such as cp overwrites in place, and may have since the check.
+	if s.ours && sum != s.sums[i] {
+		return fmt.Errorf("%w: the file changed while it was being read", ErrCorrupt)
+	}
+	return nil
+}
+
+// eachChunk streams a tensor to use, with the index of each chunk's first element.
+func (s *source) eachChunk(t safetensors.Tensor, use func(first int, chunk []byte)) error {
+	if s.buffer == nil {
+		s.buffer = make([]byte, min(s.file.Data.Size(), chunkSize))
+	}
+	for done := int64(0); done < t.Len(); done += chunkSize {
+		chunk := s.buffer[:min(t.Len()-done, chunkSize)]
+		if err := s.readAt(chunk, t.Begin+done); err != nil {
+			return err
+		}
+		use(int(done/int64(t.Dtype.Size())), chunk)
+	}
+	return nil
+}
+
+func (s *source) readAt(p []byte, offset int64) error {
+	if n, err := s.file.Data.ReadAt(p, offset); n < len(p) {
+		return readError(err)
+	}
+	return nil
+}

@@ -1,0 +1,53 @@
+package checkpoint
+
+import (
+	"bufio"
+	"fmt"
+	"hash/crc32"
+	"strconv"
+
+	"github.com/gradfold/gradfold/internal/safetensors"
+)
+
+func isOurs(h safetensors.Header) bool {
+	_, hasVersion := h.Metadata[versionKey]
+	_, hasChecksum := h.Metadata[checksumKey]
+	return hasVersion || hasChecksum
+}
+
+// verify checks a file of ours, and returns the CRC-32 of each tensor. The
+// version is believed only once the checksum has vouched for it.
+func verify(file *safetensors.Reader) ([]uint32, error) {
+	sums, err := sumTensors(file)
+	if err != nil {
+		return nil, err
+	}
+	if stored, actual := file.Metadata[checksumKey], checksum(file.Header, sums); stored != actual {
+		return nil, fmt.Errorf("%w: it has changed since it was saved: its checksum is %q, and %s says %q",
+			ErrCorrupt, actual, checksumKey, stored)
+	}
+	switch v, err := strconv.ParseUint(file.Metadata[versionKey], 10, 64); {
+	case err != nil || v == 0:
+		return nil, fmt.Errorf("%w: %s is %q", ErrCorrupt, versionKey, file.Metadata[versionKey])
+	case v > version:
+		return nil, fmt.Errorf("%w: it has format %d, and this release of gradfold reads up to %d", ErrVersion, v, version)
+	}
+	return sums, nil
+}
+
+func sumTensors(file *safetensors.Reader) ([]uint32, error) {
+	data := bufio.NewReaderSize(file.Data, int(min(file.Data.Size(), chunkSize)))
+	sums := make([]uint32, len(file.Tensors))
+	for i, t := range file.Tensors {
+		for left := t.Len(); left > 0; {
+			if _, err := data.Peek(1); err != nil { // refills an empty buffer
+				return nil, readError(err)
+			}
+			chunk, _ := data.Peek(int(min(left, int64(data.Buffered()))))
+			sums[i] = crc32.Update(sums[i], crc32.IEEETable, chunk)
+			n, _ := data.Discard(len(chunk)) // like Peek, it cannot fail on buffered bytes
+			left -= int64(n)
+		}
+	}
+	return sums, nil
+}

@@ -1,0 +1,211 @@
+package safetensors
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+// FormatError says why a file is not valid safetensors. Any other error from
+// [NewReader] is one of I/O.
+type FormatError string
+
+func (e FormatError) Error() string { return string(e) }
+
+func invalid(format string, args ...any) error { return FormatError(fmt.Sprintf(format, args...)) }
+
+// Reader is a file whose header has been checked against its size.
+type Reader struct {
+	Header
+
+	// Data holds the tensors' bytes, at their Begin.
+	Data *io.SectionReader
+}
+
+// NewReader reads the header of a file of the given size. It allocates
+// nothing on the header's word: every claim is first held against the size.
+func NewReader(file io.ReaderAt, size int64) (*Reader, error) {
+	text, err := readHeader(file, size)
+	if err != nil {
+		return nil, err
+	}
+	header, err := parseHeader(text)
+	if err != nil {
+		return nil, invalid("the header is malformed: %v", err)
+	}
+	start := int64(lengthSize + len(text))
+	if err := checkLayout(header.Tensors, size-start); err != nil {
+		return nil, err
+	}
+	return &Reader{header, io.NewSectionReader(file, start, size-start)}, nil
+}
+
+func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
+	head := make([]byte, min(size, sniffSize))
+	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), head); err != nil {
+		return nil, err
+	}
+	n, err := headerLen(head, size)
+	if err != nil {
+		if kind := identify(head); kind != "" {
+			return nil, invalid("this is not safetensors but %s", kind)
+		}
+		return nil, err
+	}
+	text := make([]byte, n)
+	_, err = io.ReadFull(io.NewSectionReader(file, lengthSize, n), text)
+	return text, err
+}
+
+func headerLen(head []byte, size int64) (int64, error) {
+	switch {
+	case size == 0:
+		return 0, invalid("the file is empty")
+	case size <= lengthSize:
+		return 0, invalid("the file is cut short: it has only %d bytes", size)
+	case head[lengthSize] != '{':
+		return 0, invalid("the file does not begin with a safetensors header, but with %q", head[:min(len(head), 16)])
+	}
+	switch n := binary.LittleEndian.Uint64(head); {
+	case n > maxHeader:
+		return 0, invalid("the header claims %d bytes, and the format allows %d", n, maxHeader)
+	case int64(n) > size-lengthSize:
+		return 0, invalid("the file is cut short: the header claims %d bytes, and %d follow", n, size-lengthSize)
+	default:
+		return int64(n), nil
+	}
+}
+
+func parseHeader(text []byte) (Header, error) {
+	var h Header
+	if !utf8.Valid(text) {
+		return h, errors.New("it is not UTF-8")
+	}
+	d := json.NewDecoder(bytes.NewReader(text))
+	err := eachKey(d, func(name string) (err error) {
+		if name == metadataKey {
+			h.Metadata, err = parseMetadata(d)
+			return err
+		}
+		t, err := parseTensor(d, name)
+		h.Tensors = append(h.Tensors, t)
+		return err
+	})
+	if err == nil && len(bytes.TrimLeft(text[d.InputOffset():], " \t\r\n")) > 0 {
+		err = errors.New("more follows its closing brace")
+	}
+	return h, err
+}
+
+// eachKey walks an object, or null, and leaves each value for parse to decode.
+// Unlike json.Unmarshal it refuses a repeated key, which two programs could
+// resolve in different ways.
+func eachKey(d *json.Decoder, parse func(key string) error) error {
+	token, err := d.Token()
+	if err != nil || token == nil {
+		return err
+	}
+	if token != json.Delim('{') {
+		return fmt.Errorf("expected an object, and found %v", token)
+	}
+	seen := map[string]bool{}
+	for d.More() {
+		token, err := d.Token()
+		if err != nil {
+			return err
+		}
+		key, _ := token.(string) // the decoder allows nothing else here
+		if seen[key] {
+			return fmt.Errorf("%q occurs twice", key)
+		}
+		seen[key] = true
+		if err := parse(key); err != nil {
+			return fmt.Errorf("%q: %w", key, err)
+		}
+	}
+	_, err = d.Token()
+	return err
+}
+
+func parseMetadata(d *json.Decoder) (map[string]string, error) {
+	metadata := map[string]string{}
+	return metadata, eachKey(d, func(key string) error {
+		token, err := d.Token()
+		if err != nil {
+			return err
+		}
+		value, ok := token.(string)
+		if !ok {
+			return fmt.Errorf("expected a string, and found %v", token)
+		}
+		metadata[key] = value
+		return nil
+	})
+}
+
+func parseTensor(d *json.Decoder, name string) (Tensor, error) {
+	var entry struct {
+		Dtype   Dtype   `json:"dtype"`
+		Shape   []count `json:"shape"`
+		Offsets []count `json:"data_offsets"`
+	}
+	if err := d.Decode(&entry); err != nil {
+		return Tensor{}, err
+	}
+	if entry.Dtype == "" || entry.Shape == nil || len(entry.Offsets) != 2 {
+		return Tensor{}, errors.New("a tensor needs a dtype, a shape and two data_offsets")
+	}
+	shape := make([]int64, len(entry.Shape))
+	for i, n := range entry.Shape {
+		shape[i] = int64(n)
+	}
+	return Tensor{name, entry.Dtype, shape, int64(entry.Offsets[0]), int64(entry.Offsets[1])}, nil
+}
+
+// count is a size or an offset. A plain int64 would let null and -1 through.
+type count int64
+
+func (c *count) UnmarshalJSON(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 10, 63)
+	if err != nil {
+		return fmt.Errorf("%.40s is not a whole number from 0 to 2^63-1", text)
+	}
+	*c = count(n)
+	return nil
+}
+
+// checkLayout sorts tensors by place, and checks that they tile the data.
+func checkLayout(tensors []Tensor, size int64) error {
+	slices.SortFunc(tensors, func(a, b Tensor) int {
+		return cmp.Or(cmp.Compare(a.Begin, b.Begin), cmp.Compare(a.End, b.End))
+	})
+	var end int64
+	for _, t := range tensors {
+		want, ok := t.impliedLen()
+		switch {
+		case t.End < t.Begin:
+			return invalid("%q ends at %d, before it begins at %d", t.Name, t.End, t.Begin)
+		case t.Begin < end:
+			return invalid("%q begins at %d, and overlaps the tensor that ends at %d", t.Name, t.Begin, end)
+		case t.Begin > end:
+			return invalid("%q begins at %d, which leaves a hole after %d", t.Name, t.Begin, end)
+		case t.Dtype.Size() > 0 && (!ok || want != t.Len()):
+			return invalid("%q has %d bytes, which is not %s of the shape %v", t.Name, t.Len(), t.Dtype, t.Shape)
+		}
+		end = t.End
+	}
+	switch {
+	case end > size:
+		return invalid("the file is cut short: the header claims %d bytes of data, and %d follow", end, size)
+	case end < size:
+		return invalid("%d bytes follow the last tensor", size-end)
+	}
+	return nil
+}

@@ -1,0 +1,7 @@
+//go:build mpi
+
+package mpi
+
+var LinkedOpenMPI = linkedOpenMPI
+
+func SetMaxMessage(n int) { maxMessage = n }

@@ -7,6 +7,11 @@ package mpi
 #cgo openmpi pkg-config: ompi-c
 #cgo mpich pkg-config: mpich
 
+// Go's build cache sees flags, but not tags or pkg-config names. Without these it
+// would answer a build for one MPI with the code that it compiled for the other.
+#cgo openmpi CFLAGS: -DGRADFOLD_OPENMPI
+#cgo mpich CFLAGS: -DGRADFOLD_MPICH
+
 #include <mpi.h>
 #include <sched.h>
 #include <signal.h>

@@ -19,10 +19,12 @@ var signatures = []struct{ prefix, kind string }{
 	{"\x28\xb5\x2f\xfd", "a Zstandard file: decompress it first"},
 }
 
-// identify names the kind of file that begins with head, or returns "". It is
-// only asked about a file that has failed, because a header's length can spell
-// any short signature.
+// identify names the kind of file that begins with head, or returns "".
 func identify(head []byte) string {
+	// A header's length can spell any short signature.
+	if len(head) > lengthSize && string(head[4:lengthSize+1]) == "\x00\x00\x00\x00{" {
+		return ""
+	}
 	for _, s := range signatures {
 		if bytes.HasPrefix(head, []byte(s.prefix)) {
 			return s.kind

@@ -1,0 +1,25 @@
+// Package asm is the generated assembly of package kernels. Its formulas and
+// its generator are in the folder gen.
+package asm
+
+import "unsafe"
+
+// MaxOperands is the most arrays that a kernel works on.
+const MaxOperands = 5
+
+// Args is the argument of every routine. The generator knows its layout.
+//
+// A routine goes through Runs runs of Width elements; both are at least 1. In a
+// packed operand run r starts at element r·Width. In a placed one it starts at
+// Index[r]·Width, or at r·Width if Index is nil.
+type Args struct {
+	Operands [MaxOperands]unsafe.Pointer
+	Width    int
+	Runs     int
+	Index    *int
+	Known    int      // entries of Index, at least Runs; the rest are for prefetching
+	Out      *float64 // where a reduction puts a run's result
+	OutStep  int      // bytes from one result to the next
+	K        unsafe.Pointer
+	Options  uint64
+}

@@ -1,0 +1,121 @@
+package main
+
+import "fmt"
+
+// An encoding is an instruction that Go's assembler lacks, as its word with all
+// registers zero. A test checks each comment against a disassembler.
+type encoding struct {
+	name string
+	word uint32
+}
+
+const wideBit = 1 << 22 // turns .4s into .2d
+
+var (
+	floatOps = map[opcode]encoding{
+		opAdd:  {"fadd", 0x4e20d400},
+		opSub:  {"fsub", 0x4ea0d400},
+		opMul:  {"fmul", 0x6e20dc00},
+		opDiv:  {"fdiv", 0x6e20fc00},
+		opSqrt: {"fsqrt", 0x6ea1f800},
+	}
+	fcmgt = encoding{"fcmgt", 0x6ea0e400}
+	and   = encoding{"and", 0x4e201c00}
+	bic   = encoding{"bic", 0x4e601c00}
+	bsl   = encoding{"bsl", 0x6e601c00}
+)
+
+func (a *arm) word(word uint32, text string, regs ...int) {
+	var numbers []any
+	for i, r := range regs {
+		word |= uint32(r) << []int{0, 5, 16}[i]
+		numbers = append(numbers, r)
+	}
+	a.op("WORD $0x%08x // %s", word, fmt.Sprintf(text, numbers...))
+}
+
+// vector emits an instruction on elements of the given size, where 1 means bits.
+func (a *arm) vector(e encoding, size int, regs ...int) {
+	lanes := map[int]string{1: "16b", 4: "4s", 8: "2d"}[size]
+	if size == 8 {
+		e.word |= wideBit
+	}
+	text := e.name + " v%d." + lanes
+	for range regs[1:] {
+		text += ", v%d." + lanes
+	}
+	a.word(e.word, text, regs...)
+}
+
+func (a *arm) mover(e extent) string {
+	if e == whole {
+		return "FMOVQ"
+	}
+	return sized(a.r.size, "FMOVS", "FMOVD")
+}
+
+func (a *arm) arrangement() string { return sized(a.r.size, "S4", "D2") }
+
+func (a *arm) load(operand, offset int, e extent, dst int) {
+	a.op("%s %d(%s), F%d", a.mover(e), offset, pointer(operand), dst)
+}
+
+func (a *arm) store(operand, offset int, e extent, src int) {
+	a.op("%s F%d, %d(%s)", a.mover(e), src, offset, pointer(operand))
+}
+
+func (a *arm) constant(index, dst int) {
+	a.op("ADD $%d, %s, %s", index*a.r.size, rK, rT)
+	a.op("VLD1R (%s), [V%d.%s]", rT, dst, a.arrangement())
+}
+
+func (a *arm) literal(index, dst int) {
+	a.op("MOVD $%#x, %s", a.r.bits(a.r.literals[index]), rT)
+	a.op("VDUP %s, V%d.%s", rT, dst, a.arrangement())
+}
+
+func (a *arm) clear(dst int) { a.op("VEOR V%[1]d.B16, V%[1]d.B16, V%[1]d.B16", dst) }
+
+func (a *arm) compute(op opcode, size, dst int, args ...int) {
+	switch op {
+	case opMove:
+		a.op("VMOV V%d.B16, V%d.B16", args[0], dst)
+	case opAnd:
+		a.vector(and, 1, dst, args[0], args[1])
+	case opMax: // FMAX treats NaN and the zeros differently from x86
+		a.vector(fcmgt, size, 1, args[0], args[1])
+		a.vector(bsl, 1, 1, args[0], args[1])
+		a.compute(opMove, size, dst, 1)
+	case opIfLess:
+		a.vector(fcmgt, size, 1, args[1], args[0])
+		a.vector(and, 1, dst, args[2], 1)
+	case opUnlessLess:
+		a.vector(fcmgt, size, 1, args[1], args[0])
+		a.vector(bic, 1, dst, args[2], 1)
+	default:
+		a.vector(floatOps[op], size, append([]int{dst}, args...)...)
+	}
+}
+
+func (a *arm) widen(src, half, dst int) {
+	if half == 0 {
+		a.word(0x0e617800, "fcvtl v%d.2d, v%d.2s", dst, src)
+	} else {
+		a.word(0x4e617800, "fcvtl2 v%d.2d, v%d.4s", dst, src)
+	}
+}
+
+func (a *arm) finish(src int) {
+	switch op, size := a.r.combiner(); {
+	case op == opAdd:
+		a.word(0x7e70d800, "faddp d%d, v%d.2d", src, src)
+	case size == 8:
+		a.word(0x7e70f800, "fmaxp d%d, v%d.2d", src, src)
+	default:
+		a.word(0x6e30f800, "fmaxv s%d, v%d.4s", src, src)
+		a.op("FCVTSD F%[1]d, F%[1]d", src)
+	}
+	a.op("FMOVD F%d, (%s)", src, rOut)
+	a.fetch(argOutStep, rT)
+	a.op("ADD %s, %s", rT, rOut)
+}

@@ -1,0 +1,106 @@
+package main
+
+// The formulas of the update rules. Their operands are the gradient, the
+// weights, and then the rule's state.
+
+// decayed begins a rule with L2 decay: it gives g + Decay·w, and w.
+func (f *formula) decayed() (g, w value, weights *operand) {
+	g, weights = f.gradient(), f.placed("w")
+	w = weights.load()
+	f.when("L2", func() { g.set(g.add(w.times("Decay"))) })
+	return g, w, weights
+}
+
+// blend gives keep·o + gain·x.
+func (o *operand) blend(keep, gain string, x value) value {
+	return o.load().times(keep).add(x.times(gain))
+}
+
+// remember stores v as optimizer state, and gives what was stored.
+func (o *operand) remember(v value) value {
+	v = v.flush()
+	o.store(v)
+	return v
+}
+
+func sgd(f *formula) {
+	g, w, weights := f.decayed()
+	buffer := f.placed("momentum")
+	f.when("Heavy", func() { g.set(buffer.remember(buffer.blend("Momentum", "Gain", g))) })
+	f.when("Nesterov", func() {
+		b := buffer.remember(buffer.blend("Momentum", "Gain", g))
+		g.set(g.add(b.times("Momentum")))
+	})
+	weights.store(w.sub(g.times("Rate")))
+}
+
+func adam(f *formula) {
+	g, w, weights := f.decayed()
+	first, second, highest := f.placed("mean"), f.placed("square"), f.placed("maxSquare")
+	v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
+	m := first.remember(first.blend("Beta1", "Gain1", g))
+	f.when("AMSGrad", func() {
+		v.set(v.max(highest.load()))
+		highest.store(v)
+	})
+	step := m.div(v.sqrt().times("Unbias").add(f.k("Eps")))
+	weights.store(w.times("Shrink").sub(step.times("Rate")))
+}
+
+func adagrad(f *formula) {
+	g, w, weights := f.decayed()
+	sum := f.placed("sum")
+	s := sum.remember(sum.load().add(g.mul(g)))
+	weights.store(w.sub(g.div(s.sqrt().add(f.k("Eps"))).times("Rate")))
+}
+
+// rowSquares is the first half of row-wise Adagrad. It reads the weights even
+// without decay, which fetches them for the second half.
+func rowSquares(f *formula) {
+	g := f.gradient()
+	f.reduce(foldSquares, g.add(f.placed("w").load().times("Decay")))
+}
+
+func rmsprop(f *formula) {
+	g, w, weights := f.decayed()
+	second, first, buffer := f.placed("square"), f.placed("mean"), f.placed("momentum")
+	v := second.remember(second.blend("Alpha", "Gain", g.mul(g)))
+	f.when("Centered", func() {
+		m := first.remember(first.blend("Alpha", "Gain", g))
+		v.set(v.sub(m.mul(m)).max(f.literal(zero)))
+	})
+	step := g.div(v.sqrt().add(f.k("Eps")))
+	f.when("Heavy", func() { step.set(buffer.remember(buffer.load().times("Momentum").add(step))) })
+	weights.store(w.sub(step.times("Rate")))
+}
+
+func lion(f *formula) {
+	g := f.gradient()
+	weights, first := f.placed("w"), f.placed("mean")
+	m := first.load()
+	direction := m.times("Beta1").add(g.times("Gain1")).sign()
+	weights.store(weights.load().times("Shrink").sub(direction.times("Rate")))
+	first.remember(m.times("Beta2").add(g.times("Gain2")))
+}
+
+// dcasgd writes the corrected gradient and leaves the mean square as it is,
+// because the step may still be refused. meanSquare advances it afterwards.
+func dcasgd(f *formula) {
+	g := f.gradient()
+	dst, now, then, second := f.packed("dst"), f.placed("w"), f.placed("pulled"), f.placed("square")
+	square := g.mul(g)
+	strength := square.times("Lambda")
+	f.when("Adaptive", func() {
+		s := second.blend("Alpha", "Gain", square).flush()
+		strength.set(strength.div(s.add(f.k("Eps")).sqrt()))
+	})
+	x := g.add(strength.mul(now.load().sub(then.load())))
+	dst.store(x)
+	f.reduce(foldSquares, x)
+}
+
+func meanSquare(f *formula) {
+	g := f.gradient()
+	second := f.placed("square")
+	second.remember(second.blend("Alpha", "Gain", g.mul(g)))
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	avo "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Predicates of VCMPPS and VCMPPD.
+const (
+	less    = avo.U8(0x11) // false for NaN
+	notLess = avo.U8(0x15) // true for NaN
+)
+
+// sized picks the float32 or the float64 form of an instruction.
+func sized[F any](size int, narrow, wide F) F {
+	if size == 4 {
+		return narrow
+	}
+	return wide
+}
+
+// low is the first bytes of vector register n.
+func low(n, bytes int) reg.Physical {
+	spec := map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[bytes]
+	return reg.Vector.Lookup(reg.Index(n), spec)
+}
+
+func (x *x86) vec(n int) reg.Physical { return low(n, x.r.isa.bytes) }
+
+func (x *x86) load(operand, offset int, e extent, dst int) {
+	c, at, size := x.c, x.address(operand, offset), x.r.size
+	switch e {
+	case whole:
+		c.VMOVUPS(at, x.vec(dst))
+	case masked:
+		sized(size, c.VMOVUPS_Z, c.VMOVUPD_Z)(at, reg.K1, x.vec(dst))
+	case single:
+		sized(size, c.VMOVSS, c.VMOVSD)(at, low(dst, 16))
+	}
+}
+
+func (x *x86) store(operand, offset int, e extent, src int) {
+	c, at, size := x.c, x.address(operand, offset), x.r.size
+	switch e {
+	case whole:
+		c.VMOVUPS(x.vec(src), at)
+	case masked:
+		sized(size, c.VMOVUPS, c.VMOVUPD)(x.vec(src), reg.K1, at)
+	case single:
+		sized(size, c.VMOVSS, c.VMOVSD)(low(src, 16), at)
+	}
+}
+
+func (x *x86) broadcast(from avo.Mem, dst int) {
+	sized(x.r.size, x.c.VBROADCASTSS, x.c.VBROADCASTSD)(from, x.vec(dst))
+}
+
+func (x *x86) constant(index, dst int) { x.broadcast(avo.Mem{Base: x.k, Disp: index * x.r.size}, dst) }
+func (x *x86) literal(index, dst int)  { x.broadcast(x.literals.Offset(8*index), dst) }
+func (x *x86) clear(dst int)           { x.c.VXORPS(low(dst, 16), low(dst, 16), low(dst, 16)) }
+
+// binary returns an instruction of two arguments, which it takes in reverse.
+func (x *x86) binary(op opcode, size int) func(...avo.Op) {
+	c := x.c
+	return map[opcode]func(...avo.Op){
+		opAdd: sized(size, c.VADDPS, c.VADDPD),
+		opSub: sized(size, c.VSUBPS, c.VSUBPD),
+		opMul: sized(size, c.VMULPS, c.VMULPD),
+		opDiv: sized(size, c.VDIVPS, c.VDIVPD),
+		opMax: sized(size, c.VMAXPS, c.VMAXPD),
+		opAnd: c.VANDPS,
+	}[op]
+}
+
+func (x *x86) compute(op opcode, size, dst int, args ...int) {
+	c, out, a := x.c, x.vec(dst), x.vec(args[0])
+	switch op {
+	case opMove:
+		c.VMOVAPS(a, out)
+	case opSqrt:
+		sized(size, c.VSQRTPS, c.VSQRTPD)(a, out)
+	case opIfLess, opUnlessLess:
+		compare, predicate := sized(size, c.VCMPPS, c.VCMPPD), less
+		if op == opUnlessLess {
+			predicate = notLess
+		}
+		if x.r.isa == avx512 {
+			compare(predicate, x.vec(args[1]), a, reg.K2)
+			sized(size, c.VMOVAPS_Z, c.VMOVAPD_Z)(x.vec(args[2]), reg.K2, out)
+		} else {
+			compare(predicate, x.vec(args[1]), a, x.vec(1))
+			c.VANDPS(x.vec(args[2]), x.vec(1), out)
+		}
+	default:
+		x.binary(op, size)(x.vec(args[1]), a, out)
+	}
+}
+
+// upperHalf moves the second half of a register's first bytes to register 1.
+func (x *x86) upperHalf(src, bytes int) reg.Physical {
+	c, from, to := x.c, low(src, bytes), low(1, max(bytes/2, 16))
+	switch bytes {
+	case 64:
+		c.VEXTRACTF64X4(avo.U8(1), from, to)
+	case 32:
+		c.VEXTRACTF128(avo.U8(1), from, to)
+	case 16:
+		c.VUNPCKHPD(from, from, to)
+	case 8:
+		c.VMOVSHDUP(low(src, 16), to)
+	}
+	return to
+}
+
+func (x *x86) widen(src, half, dst int) {
+	from := low(src, x.r.isa.bytes/2)
+	if half == 1 {
+		from = x.upperHalf(src, x.r.isa.bytes)
+	}
+	x.c.VCVTPS2PD(from, x.vec(dst))
+}
+
+func (x *x86) finish(src int) {
+	op, size := x.r.combiner()
+	for bytes := x.r.isa.bytes; bytes > size; bytes /= 2 {
+		acc := low(src, max(bytes/2, 16))
+		x.binary(op, size)(x.upperHalf(src, bytes), acc, acc)
+	}
+	result := low(src, 16)
+	if size == 4 {
+		x.c.VCVTSS2SD(result, result, result)
+	}
+	x.c.VMOVSD(result, avo.Mem{Base: x.out})
+	x.c.ADDQ(x.arg(argOutStep), x.out)
+}

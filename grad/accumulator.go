@@ -1,0 +1,223 @@
+package grad
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/state"
+)
+
+// Accumulator sums a window of micro-batches. Its memory is one copy of the
+// dense gradients, and for a parameter that only gets rows, the rows touched.
+// Once warm it allocates nothing. It is for one goroutine.
+type Accumulator[A Float] struct {
+	_      [0]func()
+	cfg    Config
+	window window
+	sum    *store.Sum[A]
+	taken  *store.Gradients[A] // what Take returns; its entries lie in sum
+}
+
+// NewAccumulator returns an accumulator for ps with an empty window.
+func NewAccumulator[A Float](ps *Params[A], cfg Config) (*Accumulator[A], error) {
+	if ps == nil {
+		return nil, fmt.Errorf("%w: an accumulator needs Params, got nil", ErrConfig)
+	}
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	return &Accumulator[A]{cfg: cfg, sum: store.NewSum(ps.core()), taken: store.NewGradients(ps.core())}, nil
+}
+
+func (a *Accumulator[A]) made() bool { return a != nil && a.sum != nil }
+
+// counts returns the window, which is empty for a nil accumulator.
+func (a *Accumulator[A]) counts() window {
+	if a == nil {
+		return window{}
+	}
+	return a.window
+}
+
+// Add adds one micro-batch, whole or not at all. Its weight is the number of
+// samples or tokens in it. You may reuse the slices as soon as Add returns.
+//
+// A parameter that is left out contributes zero. Gradients for one parameter
+// add up, dense and sparse alike. With weight 0 the micro-batch counts, but its
+// values are not read. A window that is ready may be added to.
+func (a *Accumulator[A]) Add(weight float64, gs ...Grad[A]) error {
+	if err := a.checkAdd(weight); err != nil {
+		return err
+	}
+	if err := stage(a.sum, gs); err != nil {
+		return err
+	}
+	return a.addStaged(weight)
+}
+
+func (a *Accumulator[A]) checkAdd(weight float64) error {
+	if !a.made() {
+		return store.Unmade("Accumulator")
+	}
+	if err := store.CheckAmount("the weight", weight); err != nil {
+		return err
+	}
+	if a.window.weight+weight > math.MaxFloat64 {
+		return fmt.Errorf("%w: the weight %v overflows the window's sum of %v", ErrConfig, weight, a.window.weight)
+	}
+	if steps := a.cfg.steps(a.window.closed); steps < 1 && a.cfg.Ramp != nil {
+		return fmt.Errorf("%w: Ramp must give at least 1, got %d for window %d", ErrConfig, steps, a.window.closed)
+	}
+	return nil
+}
+
+func (a *Accumulator[A]) addStaged(weight float64) error {
+	if weight == 0 {
+		a.sum.Unstage()
+	} else if a.cfg.NonFinite == SkipBatch {
+		if err := a.sum.CheckStaged(); err != nil {
+			return err
+		}
+	}
+	a.taken.Expire()
+	next, factor := a.window.with(weight, a.cfg.Mode)
+	if a.window.unit != 0 && next.unit != a.window.unit {
+		a.sum.Scale(a.window.unit / next.unit)
+	}
+	a.window = next
+	a.sum.Add(A(factor), a.Ready())
+	return nil
+}
+
+// Ready reports whether the window has reached its Steps, Ramp or Target.
+func (a *Accumulator[A]) Ready() bool { return a.made() && a.cfg.ready(&a.window) }
+
+// Pending returns the number of micro-batches in the open window.
+func (a *Accumulator[A]) Pending() int { return a.counts().pending }
+
+// Weight returns the sum of their weights.
+func (a *Accumulator[A]) Weight() float64 { return a.counts().weight }
+
+// Windows returns the number of gradients that Take has returned.
+func (a *Accumulator[A]) Windows() int { return a.counts().closed }
+
+// Take closes the window and returns its gradient: combined, scaled and
+// clipped. The window need not be ready, so a short last one is exact too.
+//
+// The result lies in the accumulator's memory. After the next Add or Reset it
+// is refused with [ErrExpired], and the next Take may return the same pointer,
+// so Clone what you keep.
+//
+// A window with no weight is [ErrEmpty], and one that holds a NaN or an
+// infinity is [ErrNonFinite]. Both are dropped, and the next one starts clean.
+func (a *Accumulator[A]) Take() (*Gradients[A], error) {
+	if !a.made() {
+		return nil, store.Unmade("Accumulator")
+	}
+	defer a.drop()
+	if a.window.weight == 0 {
+		return nil, fmt.Errorf("%w: the window has %d micro-batches and no weight", ErrEmpty, a.window.pending)
+	}
+	a.taken.Expire()
+	if err := a.taken.Adopt(a.sum.Entries(), a.window.scale(&a.cfg), a.cfg.MaxNorm); err != nil {
+		return nil, fmt.Errorf("%w; the window of %d micro-batches is dropped", err, a.window.pending)
+	}
+	a.window.closed++
+	return (*Gradients[A])(a.taken), nil
+}
+
+func (a *Accumulator[A]) drop() {
+	a.sum.Reset()
+	a.window = window{closed: a.window.closed}
+}
+
+// Reset drops the open window.
+func (a *Accumulator[A]) Reset() {
+	if a.made() {
+		a.taken.Expire()
+		a.drop()
+	}
+}
+
+// Peek returns a copy of what Take would give for one parameter, before
+// clipping and before the check for NaN, and leaves the window open. It is
+// false if the parameter has had no gradient in this window.
+func (a *Accumulator[A]) Peek(name string) ([]A, bool) {
+	if !a.made() {
+		return nil, false
+	}
+	ps := a.sum.Params()
+	if param, ok := ps.Lookup(name); ok {
+		if e, ok := a.sum.Entry(param); ok {
+			return e.Expand(ps.Bindings()[param].Size, a.window.scale(&a.cfg)), true
+		}
+	}
+	return nil, false
+}
+
+// Config returns the settings in use.
+func (a *Accumulator[A]) Config() Config {
+	if a == nil {
+		return Config{}
+	}
+	return a.cfg
+}
+
+// SetConfig replaces the settings, for the open window too. Mode can only
+// change while no window is open.
+func (a *Accumulator[A]) SetConfig(cfg Config) error {
+	if !a.made() {
+		return store.Unmade("Accumulator")
+	}
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	if cfg.Mode != a.cfg.Mode && a.window.pending > 0 {
+		return fmt.Errorf("%w: cannot change Mode from %v to %v with %d micro-batches in the window", ErrConfig, a.cfg.Mode, cfg.Mode, a.window.pending)
+	}
+	a.cfg = cfg
+	return nil
+}
+
+// Clone returns an independent accumulator on the same parameters, with a copy
+// of the open window.
+func (a *Accumulator[A]) Clone() *Accumulator[A] {
+	if !a.made() {
+		return &Accumulator[A]{}
+	}
+	return &Accumulator[A]{cfg: a.cfg, window: a.window, sum: a.sum.Clone(), taken: store.NewGradients(a.sum.Params())}
+}
+
+// String describes the open window, for logs.
+func (a *Accumulator[A]) String() string {
+	if !a.made() {
+		return "Accumulator(not made)"
+	}
+	w := &a.window
+	fill := fmt.Sprintf("%d micro-batches, weight %g/%g", w.pending, w.weight, a.cfg.Target)
+	if a.cfg.Target == 0 {
+		fill = fmt.Sprintf("%d/%d micro-batches, weight %g", w.pending, a.cfg.steps(w.closed), w.weight)
+	}
+	return fmt.Sprintf("Accumulator(%v, %d parameters, window %d: %s)", a.cfg.Mode, a.sum.Params().Len(), w.closed, fill)
+}
+
+// State makes the open window and the count of windows a [state.Part].
+func (a *Accumulator[A]) State(r *state.Registry) {
+	if !a.made() {
+		r.Fail(store.Unmade("Accumulator"))
+		return
+	}
+	a.stateUnder(r, "gradfold.window.")
+}
+
+func (a *Accumulator[A]) stateUnder(r *state.Registry, prefix string) {
+	stored := a.window.state(r, prefix, a.cfg.Mode)
+	r.OnLoad(func() {
+		a.Reset()
+		a.window = stored
+	})
+	if stored.weight > 0 {
+		a.sum.State(r, prefix)
+	}
+}

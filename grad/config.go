@@ -1,0 +1,99 @@
+package grad
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gradfold/gradfold/internal/store"
+)
+
+// Mode says how the gradients g of a window's micro-batches, with weights w,
+// are combined.
+type Mode int
+
+const (
+	// Mean is Σwg / Σw, for a g that is the mean over its w samples or tokens.
+	Mean Mode = iota
+	// MeanOfSums is Σg / Σw, for a g that is the sum over them.
+	MeanOfSums
+	// Sum is Σg.
+	Sum
+)
+
+// String returns the name of the constant.
+func (m Mode) String() string {
+	if m < Mean || m > Sum {
+		return fmt.Sprintf("Mode(%d)", int(m))
+	}
+	return [...]string{"Mean", "MeanOfSums", "Sum"}[m]
+}
+
+// NonFinite says what a NaN or an infinity in a gradient costs. Under either
+// policy it never reaches the parameters.
+type NonFinite int
+
+const (
+	// SkipWindow has Take drop the whole window. The check is free.
+	SkipWindow NonFinite = iota
+	// SkipBatch has Add refuse the micro-batch and keep the rest of the window.
+	// It reads each gradient once more.
+	SkipBatch
+)
+
+// Config says when a window is ready and what is done to it. Set exactly one of
+// Steps, Ramp and Target. In the other fields zero means off.
+type Config struct {
+	_ [0]func()
+
+	// Steps makes a window ready after this many micro-batches.
+	Steps int
+	// Ramp gives Steps for each window, from [Accumulator.Windows]. It may be
+	// asked more than once, and must give at least 1.
+	Ramp func(window int) int
+	// Target makes a window ready once its weights reach this sum, to within rounding.
+	Target float64
+
+	Mode Mode
+	// Scale multiplies the combined gradient before clipping, for instance to
+	// undo loss scaling.
+	Scale float64
+	// MaxNorm clips the norm over all parameters, once for each window.
+	MaxNorm   float64
+	NonFinite NonFinite
+}
+
+func (c *Config) check() error {
+	set := 0
+	for _, on := range []bool{c.Steps != 0, c.Ramp != nil, c.Target != 0} {
+		if on {
+			set++
+		}
+	}
+	switch {
+	case set != 1:
+		return fmt.Errorf("%w: set exactly one of Steps, Ramp and Target, got %d of them", ErrConfig, set)
+	case c.Steps < 0:
+		return fmt.Errorf("%w: Steps must be at least 1, got %d", ErrConfig, c.Steps)
+	case c.Mode < Mean || c.Mode > Sum:
+		return fmt.Errorf("%w: Mode must be Mean, MeanOfSums or Sum, got %d", ErrConfig, int(c.Mode))
+	case c.NonFinite != SkipWindow && c.NonFinite != SkipBatch:
+		return fmt.Errorf("%w: NonFinite must be SkipWindow or SkipBatch, got %d", ErrConfig, int(c.NonFinite))
+	}
+	return errors.Join(store.CheckAmount("Target", c.Target), store.CheckAmount("Scale", c.Scale), store.CheckAmount("MaxNorm", c.MaxNorm))
+}
+
+// steps returns the micro-batches that fill a window, if there is no Target.
+func (c *Config) steps(window int) int {
+	if c.Ramp != nil {
+		return c.Ramp(window)
+	}
+	return c.Steps
+}
+
+func (c *Config) ready(w *window) bool {
+	if c.Target == 0 {
+		return w.pending > 0 && w.pending >= c.steps(w.closed)
+	}
+	// Each addition may have lost half a unit in the last place.
+	return w.weight >= c.Target-float64(c.Target*(float64(w.pending)*0x1p-53))
+}

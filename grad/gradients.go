@@ -1,0 +1,120 @@
+package grad
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/gradfold/gradfold/internal/store"
+)
+
+// Gradients is what an optimizer applies. It has nothing, a dense gradient or a
+// sparse one for each parameter, and all its values are finite. Averaging and
+// clipping only change a pending scale, which the optimizer folds into its own
+// pass over memory.
+type Gradients[A Float] store.Gradients[A]
+
+func (g *Gradients[A]) core() *store.Gradients[A] { return (*store.Gradients[A])(g) }
+
+// NewGradients returns empty gradients for ps, to be filled by Set or UnmarshalBinary.
+func NewGradients[A Float](ps *Params[A]) *Gradients[A] {
+	return (*Gradients[A])(store.NewGradients(ps.core()))
+}
+
+// Set replaces the contents and resets the scale to 1. It is for a step that
+// needs no accumulation, or a backward pass that accumulates by itself.
+// Gradients for one parameter add up. A NaN or an infinity is [ErrNonFinite].
+//
+// Dense values are read once and then borrowed, so leave them alone until the
+// step is done. Values that lie in a parameter's own memory are copied instead.
+func (g *Gradients[A]) Set(gs ...Grad[A]) error {
+	if err := g.core().Made(); err != nil {
+		return err
+	}
+	if err := stage(g.core().Spare(), gs); err != nil {
+		return err
+	}
+	return g.core().Set(1)
+}
+
+// SetTensors is [Gradients.Set] with one tensor for each parameter, in order.
+func SetTensors[A Float, D Dimension](g *Gradients[A], tensors []Tensor[A, D]) error {
+	if err := g.core().Made(); err != nil {
+		return err
+	}
+	if err := stageTensors(g.core().Spare(), tensors); err != nil {
+		return err
+	}
+	return g.core().Set(1)
+}
+
+func stageTensors[A Float, D Dimension](sum *store.Sum[A], tensors []Tensor[A, D]) error {
+	ps := sum.Params()
+	if len(tensors) != ps.Len() {
+		return fmt.Errorf("%w: there are %d parameters, got %d tensors", ErrShape, ps.Len(), len(tensors))
+	}
+	for i := range ps.Bindings() {
+		if !ps.Has(i) {
+			continue
+		}
+		piece := ps.Handle(i).Shaped(tensors[0].data, axes(&tensors[0].shape))
+		if err := sum.Stage(&piece); err != nil {
+			return err
+		}
+		tensors = tensors[1:]
+	}
+	return nil
+}
+
+// Norm returns the L2 norm over all parameters, scale included. It is right
+// whenever the true norm fits a float64, and NaN once g has expired.
+func (g *Gradients[A]) Norm() float64 { return g.core().Norm() }
+
+// UnclippedNorm returns what Norm would be if nothing had been clipped.
+func (g *Gradients[A]) UnclippedNorm() float64 { return g.core().UnclippedNorm() }
+
+// Rescale multiplies the pending scale by a factor that is finite and not
+// negative. It fails with [ErrNonFinite] if a value would then overflow.
+func (g *Gradients[A]) Rescale(factor float64) error { return g.core().Rescale(factor) }
+
+// Clip multiplies the pending scale by maxNorm/Norm() if that is below 1. No
+// epsilon is added to the norm, and maxNorm must be above 0.
+func (g *Gradients[A]) Clip(maxNorm float64) error { return g.core().Clip(maxNorm) }
+
+// Values returns a parameter's whole gradient in a new slice, scale applied. It
+// is false if the parameter got none, or g has expired.
+func (g *Gradients[A]) Values(name string) ([]A, bool) { return g.core().Values(name) }
+
+// For yields the unscaled contents, for an optimizer of your own that is built
+// on ps: multiply them by [Gradients.Scale]. It fails if g has expired or does
+// not fit ps. Only parameters of ps are yielded, and their handles lead to the
+// memory of ps, even if g was built on a clone.
+func (g *Gradients[A]) For(ps *Params[A]) (iter.Seq[Entry[A]], error) {
+	entries, err := g.core().For(ps.core())
+	if err != nil {
+		return nil, err
+	}
+	return func(yield func(Entry[A]) bool) {
+		for i := range entries {
+			e := &entries[i]
+			if ps.core().Has(e.Param) && !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values}) {
+				return
+			}
+		}
+	}, nil
+}
+
+// Scale returns the pending scale, or NaN once g has expired.
+func (g *Gradients[A]) Scale() float64 { return g.core().Scale() }
+
+// Clone returns a copy that owns its memory and never expires. The copy of
+// gradients that have expired already is expired too.
+func (g *Gradients[A]) Clone() *Gradients[A] { return (*Gradients[A])(g.core().Clone()) }
+
+// MarshalBinary encodes g with a version and a checksum, for sending or
+// keeping. A sparse entry costs only its own size. Later releases read it.
+func (g *Gradients[A]) MarshalBinary() ([]byte, error) { return g.core().Encode() }
+
+// UnmarshalBinary replaces the contents of g, which must come from
+// [NewGradients]. Parameters are matched by name and shape. It keeps no
+// reference to data, and allocates in proportion to len(data) at most.
+func (g *Gradients[A]) UnmarshalBinary(data []byte) error { return g.core().Decode(data, false) }

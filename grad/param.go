@@ -1,0 +1,79 @@
+package grad
+
+import "github.com/gradfold/gradfold/internal/store"
+
+// Param is a handle to one parameter. Handles can be compared and used as map
+// keys. The zero value names nothing, and its gradients are refused.
+type Param[A Float, D Dimension] struct{ handle store.Handle[A] }
+
+// Name returns the name that the parameter was added under.
+func (p Param[A, D]) Name() string {
+	if b := p.handle.Binding(); b != nil {
+		return b.Name()
+	}
+	return ""
+}
+
+// Data returns the slice that holds the values now.
+func (p Param[A, D]) Data() []A {
+	if b := p.handle.Binding(); b != nil {
+		return b.Data
+	}
+	return nil
+}
+
+// Shape returns a copy of the shape.
+func (p Param[A, D]) Shape() (shape D) {
+	if b := p.handle.Binding(); b != nil {
+		return shapeOf[D](b.Shape())
+	}
+	return shape
+}
+
+// Index returns the parameter's place in the whole set, even if the handle came
+// from a view. It is -1 for the zero Param.
+func (p Param[A, D]) Index() int { return p.handle.Index() }
+
+// Dyn returns the same handle without the rank in its type.
+func (p Param[A, D]) Dyn() Param[A, Dyn] { return Param[A, Dyn](p) }
+
+// Grad is one parameter's gradient from one micro-batch. It borrows its slices
+// and never writes to them. Making one checks nothing: the call that receives
+// it does.
+type Grad[A Float] struct{ piece store.Piece[A] }
+
+// Dense is a gradient with a value for every element.
+func (p Param[A, D]) Dense(values []A) Grad[A] { return Grad[A]{p.handle.Dense(values)} }
+
+// Grad is [Param.Dense] for a tensor, which must have the parameter's shape.
+func (p Param[A, D]) Grad(t Tensor[A, D]) Grad[A] {
+	return Grad[A]{p.handle.Shaped(t.data, axes(&t.shape))}
+}
+
+// Rows is a gradient for some slices along the first axis, such as the rows of
+// an embedding table. Values holds one row for each index. The index may be in
+// any order, and repeats add up. With no rows it is no gradient at all.
+func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
+	return Grad[A]{p.handle.Rows(index, values)}
+}
+
+// Blocks is [Param.Rows] for runs of width elements of the flat data: index i
+// starts at element i·width. If the parameter's last run is short, pad its
+// values to width; the padding is ignored. Blocks of different widths for one
+// parameter are cut to their greatest common divisor.
+func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
+	return Grad[A]{p.handle.Blocks(width, index, values)}
+}
+
+// Named is [Param.Dense] for a caller that has a name and no handle.
+func Named[A Float](name string, values []A) Grad[A] { return Grad[A]{store.Named(name, values)} }
+
+// stage checks a micro-batch and holds it in sum, whole or not at all.
+func stage[A Float](sum *store.Sum[A], gs []Grad[A]) error {
+	for i := range gs {
+		if err := sum.Stage(&gs[i].piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+// Package pool shares a job's chunks between the caller and persistent helper
+// goroutines.
+//
+// The caller always works, and never waits for a helper that has not started,
+// so a job on a busy machine costs little more than it does alone. Between jobs
+// the helpers hold no reference to any, and soon sleep.
+package pool
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// Work is a number of chunks that may be done in any order, and at the same time.
+type Work interface{ Do(chunk int) }
+
+// Job runs Work. Its zero value is ready, it is for one goroutine, and running
+// it again allocates nothing.
+type Job struct {
+	work     Work
+	backward bool
+	shares   []share
+	offered  []*helper
+	seats    atomic.Int32 // shares that helpers have taken
+	pending  atomic.Int32 // the caller, and helpers that may still touch the job
+	done     chan struct{}
+}
+
+// Run does all chunks on at most workers goroutines, where 0 means GOMAXPROCS.
+// Each starts on a share of its own, the same one in every job, so that it
+// finds its data in its core's cache. It goes through that share backward if
+// asked to, and then takes what is left of the others.
+func (j *Job) Run(work Work, chunks, workers int, backward bool) {
+	if workers != 1 {
+		if limit := runtime.GOMAXPROCS(0); workers <= 0 || workers > limit {
+			workers = limit
+		}
+	}
+	if workers = min(workers, chunks); workers <= 1 {
+		for i := range chunks {
+			if backward {
+				i = chunks - 1 - i
+			}
+			work.Do(i)
+		}
+		return
+	}
+	j.divide(work, chunks, workers, backward)
+	for _, h := range helpers(workers - 1) {
+		if len(j.offered) < workers-1 && h.offer(j) {
+			j.offered = append(j.offered, h)
+		}
+	}
+	j.take(0)
+	j.wait(workers)
+	j.work = nil
+}
+
+func (j *Job) divide(work Work, chunks, workers int, backward bool) {
+	if cap(j.shares) < workers {
+		j.shares, j.offered, j.done = make([]share, workers), make([]*helper, workers), make(chan struct{}, 1)
+	}
+	j.work, j.backward, j.shares, j.offered = work, backward, j.shares[:workers], j.offered[:0]
+	for i := range j.shares {
+		j.shares[i].set(int(int64(i)*int64(chunks)/int64(workers)), int(int64(i+1)*int64(chunks)/int64(workers)))
+	}
+	j.seats.Store(0)
+	j.pending.Store(int32(workers))
+}
+
+// take does a share, and then the others from their far ends.
+func (j *Job) take(seat int) {
+	for i := range j.shares {
+		s, fromEnd := &j.shares[(seat+i)%len(j.shares)], j.backward == (i == 0)
+		for chunk, ok := s.next(fromEnd); ok; chunk, ok = s.next(fromEnd) {
+			j.work.Do(chunk)
+		}
+	}
+}
+
+// wait withdraws the offers that no helper took, and waits for the others.
+func (j *Job) wait(workers int) {
+	absent := workers - 1
+	for _, h := range j.offered {
+		if !h.withdraw(j) {
+			absent--
+		}
+	}
+	if j.pending.Add(int32(-absent)) == 1 {
+		return
+	}
+	for start := time.Now(); time.Since(start) < patience; {
+		if j.pending.Load() == 1 {
+			return
+		}
+	}
+	if j.pending.Add(-1) > 0 {
+		<-j.done
+	}
+}
+
+// leave is a helper's last access to the job, unless the caller has gone to sleep.
+func (j *Job) leave() {
+	if j.pending.Add(-1) == 0 {
+		j.done <- struct{}{}
+	}
+}

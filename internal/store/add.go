@@ -1,0 +1,140 @@
+package store
+
+import (
+	"math"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// Add adds factor times the staged gradients. With measure, the same pass also
+// sums the squares of the results, so that the norm costs no pass of its own.
+func (s *Sum[A]) Add(factor A, measure bool) {
+	s.allocate()
+	s.first, s.next = kernels.NewOp(kernels.OpCopy, factor), kernels.NewOp(kernels.OpAdd, factor)
+	if measure {
+		s.first.Kernel, s.next.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
+	}
+
+	// The usual gradients go in one batch: dense, and alone in their cells.
+	s.batched, s.rest = s.batched[:0], s.rest[:0]
+	for i := range s.staged {
+		e := &s.staged[i]
+		c := &s.cells[e.Param]
+		if e.Sparse() || c.repeated || c.content == sparse || c.content == dense && len(c.values) != e.Size {
+			s.rest = append(s.rest, i)
+			continue
+		}
+		s.queue(c, e)
+		c.measured, s.batched = measure, append(s.batched, e.Param)
+	}
+	s.batch.Run(s.params.Workers())
+	if measure {
+		for call, param := range s.batched {
+			s.cells[param].squares = s.batch.Result(call)
+		}
+	}
+	s.batch.Reset()
+
+	// Dense ones come first, so that a tied embedding needs no sparse sum.
+	for _, wantSparse := range [...]bool{false, true} {
+		for _, i := range s.rest {
+			if e := &s.staged[i]; e.Sparse() == wantSparse {
+				s.addAlone(e, factor)
+			}
+		}
+	}
+	s.Unstage()
+}
+
+// allocate gives a buffer to the cells that get their first dense gradient.
+func (s *Sum[A]) allocate() {
+	var sizes []int
+	for i := range s.staged {
+		if e := &s.staged[i]; !e.Sparse() && e.Size > 0 && cap(s.cells[e.Param].buffer) == 0 {
+			if sizes == nil {
+				sizes = make([]int, len(s.cells))
+			}
+			sizes[e.Param] = max(sizes[e.Param], e.Size)
+		}
+	}
+	if sizes == nil {
+		return
+	}
+	for i, buffer := range Carve[A](sizes) {
+		if len(buffer) > 0 {
+			s.cells[i].buffer, s.ownedStale = buffer, true
+		}
+	}
+}
+
+// queue puts a dense gradient in the batch. It overwrites a cell that is not dense.
+func (s *Sum[A]) queue(c *cell[A], e *Entry[A]) {
+	op := &s.next
+	if c.content != dense {
+		op, c.content = &s.first, dense
+		s.resize(c, 0, e.Size)
+	}
+	s.batch.Add(op, e.Runs, e.Values, c.values)
+}
+
+// resize gives a dense cell n elements, and keeps the first ones.
+func (s *Sum[A]) resize(c *cell[A], keep, n int) {
+	if n > cap(c.buffer) {
+		c.buffer, s.ownedStale = Grown(c.buffer[:keep], n), true
+	}
+	c.values = c.buffer[:n]
+}
+
+// addAlone adds any gradient to any cell. The sum is dense unless that would
+// cover rows that came with Rebind and have had no gradient.
+func (s *Sum[A]) addAlone(e *Entry[A], factor A) {
+	c, b := &s.cells[e.Param], &s.params.Bindings()[e.Param]
+	old, _ := s.Entry(e.Param)
+	c.measured = false
+	switch {
+	case !e.Sparse() && c.content == sparse && e.Size < old.reach():
+		s.addRows(c, e.asRows(b), factor)
+	case !e.Sparse():
+		if c.content == dense && e.Size > old.Size {
+			s.resize(c, old.Size, e.Size)
+			kernels.Fill(c.values[old.Size:], A(math.Copysign(0, -1)))
+		}
+		s.queue(c, e)
+		s.batch.Finish(s.params.Workers())
+		if old.Sparse() {
+			s.scatter(c, &old, 1)
+		}
+	case c.content != dense:
+		s.addRows(c, e, factor)
+	case old.Size == b.Size || e.reach() <= old.Size:
+		s.scatter(c, e, factor)
+	default:
+		s.addRows(c, old.asRows(b), 1)
+		s.addRows(c, e, factor)
+	}
+}
+
+// scatter adds a sparse gradient to a dense cell, on one goroutine since its
+// index may repeat.
+func (s *Sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
+	s.other = kernels.NewOp(kernels.OpAdd, factor)
+	s.batch.Add(&s.other, kernels.Runs{Size: len(c.values), Width: e.Width, Index: e.Index}, e.Values, c.values).Run()
+	s.batch.Reset()
+}
+
+// addRows adds to a cell's sparse sum, which it starts if the cell has none.
+func (s *Sum[A]) addRows(c *cell[A], e *Entry[A], factor A) {
+	if c.rows == nil {
+		c.rows = new(Rows[A])
+	}
+	r := c.rows
+	if c.content != sparse {
+		c.content = sparse
+		r.Reset(e.Width)
+	}
+	values, keys := spanOf(r.values[:0], 0), spanOf(r.slots.keys[:0], 0)
+	r.add(e, factor)
+	if values != spanOf(r.values[:0], 0) || keys != spanOf(r.slots.keys[:0], 0) {
+		s.ownedStale = true
+	}
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// Entry is a checked gradient for one parameter. It is dense if its Width is 0,
+// and its Size is then less than the parameter's if that has grown since.
+//
+// In a Sum or a Gradients no index repeats, and padding is zero.
+type Entry[A Float] struct {
+	kernels.Runs
+	Param  int
+	Values []A
+
+	// Squares is ΣValues², if Measured.
+	Squares  float64
+	Measured bool
+}
+
+// DenseEntry returns an entry that covers len(values) elements.
+func DenseEntry[A Float](param int, values []A) Entry[A] {
+	return Entry[A]{Runs: kernels.Runs{Size: len(values)}, Param: param, Values: values}
+}
+
+// Sparse reports whether the entry has an index.
+func (e *Entry[A]) Sparse() bool { return e.Width > 0 }
+
+// Packed covers the entry's values as one run, padding and all.
+func (e *Entry[A]) Packed() kernels.Runs { return kernels.Runs{Size: len(e.Values)} }
+
+// Run returns a sparse entry's run without its padding, and its place in the parameter.
+func (e *Entry[A]) Run(run int) (offset int, values []A) {
+	offset, n := e.At(run)
+	return offset, e.Values[run*e.Width:][:n]
+}
+
+// ClearPadding zeroes what the short run, if there is one, holds beyond Size.
+func (e *Entry[A]) ClearPadding() {
+	if e.Sparse() && e.Size%e.Width != 0 {
+		if run := slices.Index(e.Index, e.Size/e.Width); run >= 0 {
+			clear(e.Values[run*e.Width:][e.Size%e.Width : e.Width])
+		}
+	}
+}
+
+// Expand returns scale times the entry, as a dense gradient of size elements.
+func (e *Entry[A]) Expand(size int, scale float64) []A {
+	dense := make([]A, size)
+	if !e.Sparse() {
+		kernels.Scale(dense, e.Values, scale)
+		return dense
+	}
+	for run := range e.Index {
+		offset, values := e.Run(run)
+		kernels.Scale(dense[offset:], values, scale)
+	}
+	return dense
+}
+
+// reach returns the end of the last element that a sparse entry covers.
+func (e *Entry[A]) reach() int {
+	offset := slices.Max(e.Index) * e.Width
+	return offset + min(e.Width, e.Size-offset)
+}
+
+// asRows returns a dense entry as a sparse one with the same values.
+func (e *Entry[A]) asRows(b *Binding[A]) *Entry[A] {
+	index := make([]int, e.Size/b.Row())
+	for i := range index {
+		index[i] = i
+	}
+	return &Entry[A]{Runs: kernels.Runs{Size: b.Size, Width: b.Row(), Index: index}, Param: e.Param, Values: e.Values}
+}

@@ -1,0 +1,233 @@
+package store
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/sweep"
+)
+
+// Gradients is a step's gradient: finite entries in the order of their
+// parameters, under a pending scale. Reading it changes nothing.
+type Gradients[A Float] struct {
+	_         [0]func()
+	params    *Params[A]
+	entries   []Entry[A]
+	norm      norm // without the scale
+	scale     float64
+	unclipped float64 // the scale, had there been no clipping
+	expired   bool
+	version   uint64
+
+	// Set fills the spare sum, and swaps them if the result is finite.
+	current, spare *Sum[A]
+
+	// What CopyFrom fills.
+	copies []Entry[A]
+	values []A
+	index  []int
+
+	squares kernels.Op[A]
+	batch   sweep.Batch[A]
+}
+
+// NewGradients returns an empty gradient, and seals the parameters.
+func NewGradients[A Float](params *Params[A]) *Gradients[A] {
+	params.Seal()
+	return &Gradients[A]{params: params, scale: 1, unclipped: 1}
+}
+
+// Made fails unless g was built on parameters.
+func (g *Gradients[A]) Made() error {
+	if g == nil || g.params == nil {
+		return fmt.Errorf("%w: the Gradients is nil or has no Params; make it with NewGradients", ErrConfig)
+	}
+	return nil
+}
+
+// Usable fails if g cannot be read.
+func (g *Gradients[A]) Usable() error {
+	if err := g.Made(); err != nil {
+		return err
+	}
+	if g.expired {
+		return fmt.Errorf("%w: apply them before the next Add or Reset, or Clone them", ErrExpired)
+	}
+	return nil
+}
+
+// Expire marks the memory of the entries as reused.
+func (g *Gradients[A]) Expire() { g.expired = true }
+
+// Version changes whenever the contents or the scale do.
+func (g *Gradients[A]) Version() uint64 { return g.version }
+
+// Scale returns the pending scale.
+func (g *Gradients[A]) Scale() float64 { return g.read(func() float64 { return g.scale }) }
+
+// Norm returns the L2 norm, scale included.
+func (g *Gradients[A]) Norm() float64 { return g.read(func() float64 { return g.norm.times(g.scale) }) }
+
+// UnclippedNorm returns what Norm would be without clipping.
+func (g *Gradients[A]) UnclippedNorm() float64 {
+	return g.read(func() float64 { return g.norm.times(g.unclipped) })
+}
+
+func (g *Gradients[A]) read(value func() float64) float64 {
+	if g.Made() != nil || g.expired {
+		return math.NaN()
+	}
+	return value()
+}
+
+// Adopt makes entries the contents, without a copy, clipped to maxNorm unless
+// that is 0. It fails, and leaves g as it was, if a value is not finite.
+func (g *Gradients[A]) Adopt(entries []Entry[A], scale, maxNorm float64) error {
+	n, err := g.measure(entries)
+	if err != nil {
+		return err
+	}
+	clipped := scale
+	if maxNorm > 0 && scale <= math.MaxFloat64 {
+		clipped = n.clipped(scale, maxNorm)
+	}
+	if err := g.checkScale(entries, n, clipped); err != nil {
+		return err
+	}
+	g.entries, g.norm, g.scale, g.unclipped, g.expired = entries, n, clipped, scale, false
+	g.version++
+	return nil
+}
+
+// Spare returns an empty sum, in which to stage the new contents for Set.
+func (g *Gradients[A]) Spare() *Sum[A] {
+	if g.spare == nil {
+		g.current, g.spare = NewSum(g.params), NewSum(g.params)
+	}
+	g.spare.Reset()
+	return g.spare
+}
+
+// Set makes what was staged in Spare the contents.
+func (g *Gradients[A]) Set(scale float64) error {
+	g.spare.borrow(g.current)
+	g.spare.Add(1, true)
+	if err := g.Adopt(g.spare.Entries(), scale, 0); err != nil {
+		return err
+	}
+	g.current, g.spare = g.spare, g.current
+	return nil
+}
+
+// Rescale multiplies the pending scale.
+func (g *Gradients[A]) Rescale(factor float64) error {
+	if err := g.Usable(); err != nil {
+		return err
+	}
+	if err := CheckAmount("the factor", factor); err != nil {
+		return err
+	}
+	if err := g.checkScale(g.entries, g.norm, g.scale*factor); err != nil {
+		return err
+	}
+	g.scale, g.unclipped = g.scale*factor, min(g.unclipped*factor, math.MaxFloat64)
+	g.version++
+	return nil
+}
+
+// Clip lowers the pending scale until the norm is at most maxNorm.
+func (g *Gradients[A]) Clip(maxNorm float64) error {
+	if err := g.Usable(); err != nil {
+		return err
+	}
+	if !(maxNorm > 0) {
+		return fmt.Errorf("%w: the norm to clip to must be above 0, got %v", ErrConfig, maxNorm)
+	}
+	g.scale = g.norm.clipped(g.scale, maxNorm)
+	g.version++
+	return nil
+}
+
+// Values returns one parameter's gradient as a new dense slice, scale applied.
+func (g *Gradients[A]) Values(name string) ([]A, bool) {
+	if g.Usable() != nil {
+		return nil, false
+	}
+	param, ok := g.params.Lookup(name)
+	at, found := slices.BinarySearchFunc(g.entries, param, func(e Entry[A], param int) int { return e.Param - param })
+	if !ok || !found {
+		return nil, false
+	}
+	return g.entries[at].Expand(g.params.Bindings()[param].Size, g.scale), true
+}
+
+// For returns the entries, if they fit params. The caller must pass over those
+// that params.Has denies, and must not change any.
+func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
+	if err := g.Usable(); err != nil {
+		return nil, err
+	}
+	switch {
+	case params == nil:
+		return nil, fmt.Errorf("%w: the Params is nil", ErrConfig)
+	case params.set == g.params.set:
+		return g.entries, nil
+	case params.set == nil || params.set.family != g.params.set.family:
+		return nil, fmt.Errorf("%w: the gradients were built on another set of parameters", ErrParam)
+	}
+	from, to := g.params.Bindings(), params.Bindings()
+	for i := range g.entries {
+		e := &g.entries[i]
+		switch b := &from[e.Param]; {
+		case e.Param >= len(to) || to[e.Param].def != b.def:
+			return nil, fmt.Errorf("%w: %q was added to only one of two clones", ErrParam, b.Name())
+		case e.Size > to[e.Param].Size && params.Has(e.Param):
+			return nil, fmt.Errorf("%w: %q has %d elements, got a gradient for %d", ErrShape, b.Name(), to[e.Param].Size, e.Size)
+		}
+	}
+	return g.entries, nil
+}
+
+// CopyFrom makes g a copy of those of src's entries that are in its own view,
+// in memory that the next CopyFrom reuses.
+func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
+	entries, err := src.For(g.params)
+	if err != nil {
+		return err
+	}
+	line := lineBytes / kernels.Size[A]()
+	g.copies = g.copies[:0]
+	values, index := 0, 0
+	for _, e := range entries {
+		if g.params.Has(e.Param) {
+			g.copies = append(g.copies, e)
+			values, index = values+kernels.CeilDiv(len(e.Values), line)*line, index+len(e.Index)
+		}
+	}
+	g.values, g.index = Grown(g.values[:0], values), slices.Grow(g.index[:0], index)
+	free := g.values
+	for i := range g.copies {
+		e, n := &g.copies[i], len(g.copies[i].Values)
+		CopyBlocks(free, e.Values)
+		e.Values, free = free[:n:n], free[kernels.CeilDiv(n, line)*line:]
+		if e.Sparse() {
+			g.index = append(g.index, e.Index...)
+			e.Index = slices.Clip(g.index[len(g.index)-len(e.Index):])
+		}
+	}
+	g.entries, g.norm, g.scale, g.unclipped, g.expired = g.copies, normOf(g.copies, g.params), src.scale, src.unclipped, false
+	g.version++
+	return nil
+}
+
+// Clone returns a copy that owns its memory. That of an unusable g is unusable.
+func (g *Gradients[A]) Clone() *Gradients[A] {
+	if g == nil {
+		return NewGradients[A](nil)
+	}
+	clone := NewGradients(g.params)
+	clone.expired = clone.CopyFrom(g) != nil
+	return clone
+}

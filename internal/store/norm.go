@@ -1,0 +1,133 @@
+package store
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// norm is root·2^exp, so that it may exceed float64 until a scale brings it back.
+type norm struct {
+	root float64
+	exp  int
+}
+
+func (n norm) times(scale float64) float64 {
+	fraction, exp := math.Frexp(scale)
+	return math.Ldexp(float64(n.root*fraction), n.exp+exp)
+}
+
+// shift is the power of two by which float64 values are scaled when their
+// squares over- or underflow. It brings either end of the range well inside.
+const shift = 600
+
+// Rescaling says how to measure values again if the sum of their squares has
+// left the range in which it is accurate: times 2^-exp. Float32 never needs it.
+func Rescaling[A Float](squares float64) (exp int) {
+	switch {
+	case kernels.Size[A]() == 4:
+		return 0
+	case squares < 0x1p-900:
+		return -shift
+	case squares > math.MaxFloat64:
+		return shift
+	default:
+		return 0
+	}
+}
+
+// normOf returns the norm of the measured entries that are in a view. It is not
+// finite if and only if one of their values is not.
+func normOf[A Float](entries []Entry[A], view *Params[A]) norm {
+	squares := 0.0
+	for i := range entries {
+		if view.Has(entries[i].Param) {
+			squares += entries[i].Squares
+		}
+	}
+	exp := Rescaling[A](squares)
+	if exp != 0 {
+		squares = 0
+		for i := range entries {
+			if view.Has(entries[i].Param) {
+				squares += kernels.Squares(entries[i].Values, A(math.Ldexp(1, -exp)))
+			}
+		}
+	}
+	return norm{math.Sqrt(squares), exp}
+}
+
+// measure sums the squares that no earlier pass has, and returns the norm.
+func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
+	g.squares = kernels.NewOp[A](kernels.OpSquares, 1)
+	for i := range entries {
+		if e := &entries[i]; !e.Measured {
+			g.batch.Add(&g.squares, e.Packed(), e.Values)
+		}
+	}
+	g.batch.Run(g.params.Workers())
+	call := 0
+	for i := range entries {
+		if e := &entries[i]; !e.Measured {
+			e.Squares, e.Measured = g.batch.Result(call), true
+			call++
+		}
+	}
+	g.batch.Reset()
+
+	n := normOf(entries, g.params)
+	for i := 0; !(n.root <= math.MaxFloat64) && i < len(entries); i++ {
+		if err := g.params.findNonFinite(&entries[i]); err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+// checkScale refuses a scale that would make a value infinite. The values are
+// read only if the norm leaves that open.
+func (g *Gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) error {
+	if !(scale <= math.MaxFloat64) {
+		return fmt.Errorf("%w: its scale overflows", ErrNonFinite)
+	}
+	if scale <= 1 || n.times(scale) <= kernels.Max[A]()/2 {
+		return nil
+	}
+	for i := range entries {
+		peak := [...]A{A(kernels.Peak(entries[i].Values))}
+		if kernels.Scale(peak[:], peak[:], scale); !kernels.Finite(peak[:]) {
+			return fmt.Errorf("%w: %q overflows when it is scaled by %g", ErrNonFinite, g.params.Bindings()[entries[i].Param].Name(), scale)
+		}
+	}
+	return nil
+}
+
+// clipped returns the scale at which the norm is at most maxNorm.
+func (n norm) clipped(scale, maxNorm float64) float64 {
+	if n.times(scale) <= maxNorm {
+		return scale
+	}
+	fraction, exp := math.Frexp(maxNorm)
+	return min(scale, math.Ldexp(fraction/n.root, exp-n.exp))
+}
+
+// CheckSquares refuses a gradient whose norm over a view, squared, overflows A.
+func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
+	limit := math.Sqrt(kernels.Max[A]())
+	if g.Norm() < limit {
+		return nil
+	}
+	total := normOf(g.entries, view).times(g.scale)
+	if total < limit {
+		return nil
+	}
+	var largest *Entry[A]
+	for i := range g.entries {
+		if e := &g.entries[i]; view.Has(e.Param) && (largest == nil || e.Squares > largest.Squares) {
+			largest = e
+		}
+	}
+	return fmt.Errorf("%w: the square of its norm, %g, overflows, most of all in %q; clip it first",
+		ErrNonFinite, total, g.params.Bindings()[largest.Param].Name())
+}

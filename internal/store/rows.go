@@ -1,0 +1,106 @@
+package store
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// rowsPerTurn is the runs that are numbered, started and added together, few
+// enough for the new ones to still be in cache when they are added to.
+const rowsPerTurn = 512
+
+// Rows is a sparse sum for one parameter: one run for each distinct index, in
+// the order in which they first came. The zero value is empty.
+type Rows[A Float] struct {
+	width  int
+	slots  slots
+	values []A
+
+	turn []int
+	op   kernels.Op[A]
+	call kernels.Call[A]
+}
+
+// Reset empties the sum, and gives it a width.
+func (r *Rows[A]) Reset(width int) {
+	r.slots.reset()
+	r.width, r.values = width, r.values[:0]
+}
+
+// Entry returns the sum, for a parameter of size elements.
+func (r *Rows[A]) Entry(param, size int) Entry[A] {
+	return Entry[A]{Runs: kernels.Runs{Size: size, Width: r.width, Index: r.slots.keys}, Param: param, Values: r.values}
+}
+
+// add adds factor times a sparse entry, whose index may repeat.
+func (r *Rows[A]) add(e *Entry[A], factor A) {
+	if width := gcd(r.width, e.Width); width < r.width {
+		finer := r.Entry(e.Param, e.Size)
+		*r = Rows[A]{width: width}
+		r.add(&finer, 1)
+	}
+	r.op = kernels.NewOp(kernels.OpAdd, factor)
+	if e.Width == r.width {
+		for at := 0; at < len(e.Index); at += rowsPerTurn {
+			r.turn = append(r.turn[:0], e.Index[at:min(at+rowsPerTurn, len(e.Index))]...)
+			r.addTurn(e.Values[at*r.width:])
+		}
+	} else {
+		for run := range e.Index {
+			offset, n := e.At(run)
+			r.turn = r.turn[:0]
+			for i := range kernels.CeilDiv(n, r.width) {
+				r.turn = append(r.turn, offset/r.width+i)
+			}
+			r.addTurn(e.Values[run*e.Width:])
+		}
+	}
+	sum := r.Entry(e.Param, e.Size)
+	sum.ClearPadding()
+	r.call = kernels.Call[A]{}
+}
+
+func (r *Rows[A]) addTurn(values []A) {
+	r.open()
+	r.call.Bind(&r.op, kernels.Runs{Size: len(r.values), Width: r.width, Index: r.turn}, values, r.values)
+	r.call.Run()
+}
+
+// open turns the indexes in turn into places in values. New runs start at −0,
+// to which adding x gives exactly x, as the first copy into a dense sum does.
+func (r *Rows[A]) open() {
+	before := len(r.values)
+	r.slots.number(r.turn)
+	r.values = Grown(r.values, len(r.slots.keys)*r.width)
+	kernels.Fill(r.values[before:], A(math.Copysign(0, -1)))
+}
+
+// Regroup makes the sum a copy of e in runs of another width, with zeros where
+// e covers only part of a run.
+func (r *Rows[A]) Regroup(e *Entry[A], width int) {
+	r.Reset(width)
+	for run := range e.Index {
+		for offset, values := e.Run(run); len(values) > 0; {
+			r.turn = append(r.turn[:0], offset/width)
+			r.open()
+			n := copy(r.values[r.turn[0]*width:][offset%width:width], values)
+			offset, values = offset+n, values[n:]
+		}
+	}
+}
+
+func (r *Rows[A]) clone() *Rows[A] {
+	c := &Rows[A]{width: r.width, slots: r.slots, values: Aligned[A](len(r.values))}
+	c.slots.keys, c.slots.cells = slices.Clone(r.slots.keys), slices.Clone(r.slots.cells)
+	CopyBlocks(c.values, r.values)
+	return c
+}
+
+func gcd(a, b int) int {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}

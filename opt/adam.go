@@ -1,0 +1,101 @@
+package opt
+
+import (
+	"errors"
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/state"
+)
+
+// AdamConfig holds the settings of [NewAdam]. Start from [DefaultAdam].
+type AdamConfig struct {
+	_ [0]func()
+
+	Beta1, Beta2, Eps, WeightDecay float64
+
+	// AMSGrad divides by the largest v so far instead of the current one.
+	AMSGrad bool
+}
+
+// AdamWConfig holds the settings of [NewAdamW]. Start from [DefaultAdamW]. It
+// is a type of its own because WeightDecay means something else here.
+type AdamWConfig AdamConfig
+
+// DefaultAdam returns betas of 0.9 and 0.999, an Eps of 1e-8 and no decay.
+func DefaultAdam() AdamConfig { return AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8} }
+
+// DefaultAdamW returns [DefaultAdam] with a WeightDecay of 0.01.
+func DefaultAdamW() AdamWConfig {
+	cfg := AdamWConfig(DefaultAdam())
+	cfg.WeightDecay = 0.01
+	return cfg
+}
+
+// Adam is Adam or AdamW. In a parameter's step t:
+//
+//	g ← g + WeightDecay·w           (Adam)
+//	w ← w·(1 − lr·WeightDecay)      (AdamW)
+//	m ← Beta1·m + (1−Beta1)·g
+//	v ← Beta2·v + (1−Beta2)·g²
+//	w ← w − lr/(1−Beta1ᵗ) · m/(√(v/(1−Beta2ᵗ)) + Eps)
+//
+// It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
+type Adam[A grad.Float] engine[A]
+
+// NewAdam returns Adam for ps, with the decay added to the gradient.
+func NewAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig) (*Adam[A], error) {
+	return newAdam(ps, cfg, false)
+}
+
+// NewAdamW returns AdamW for ps, with the decay applied to the weights.
+func NewAdamW[A grad.Float](ps *grad.Params[A], cfg AdamWConfig) (*Adam[A], error) {
+	return newAdam(ps, AdamConfig(cfg), true)
+}
+
+func newAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig, decoupled bool) (*Adam[A], error) {
+	name, defaults, l2, decay := "adam", "DefaultAdam", cfg.WeightDecay, 0.0
+	if decoupled {
+		name, defaults, l2, decay = "adamw", "DefaultAdamW", 0, cfg.WeightDecay
+	}
+	invalid := errors.Join(
+		beta("Beta1", cfg.Beta1),
+		beta("Beta2", cfg.Beta2),
+		epsilon[A](cfg.Eps, defaults),
+		amount[A]("WeightDecay", cfg.WeightDecay),
+	)
+	e, err := newEngine(ps, rule[A]{
+		name:    name,
+		kernel:  kernels.OpAdam,
+		moments: [maxMoments]string{"exp_avg", "exp_avg_sq", nameIf(cfg.AMSGrad, "max_exp_avg_sq")},
+		squares: true,
+		betas:   []float64{cfg.Beta1, cfg.Beta2},
+		constants: func(op *kernels.Op[A], c clock, lr float64) {
+			op.Enable(kernels.AdamL2, l2 > 0)
+			op.Enable(kernels.AdamAMSGrad, cfg.AMSGrad)
+			op.Set(kernels.AdamDecay, l2)
+			op.Set(kernels.AdamShrink, 1-float64(lr*decay))
+			op.Set(kernels.AdamBeta1, cfg.Beta1)
+			op.Set(kernels.AdamGain1, 1-cfg.Beta1)
+			op.Set(kernels.AdamBeta2, cfg.Beta2)
+			op.Set(kernels.AdamGain2, 1-cfg.Beta2)
+			op.Set(kernels.AdamEps, cfg.Eps)
+			op.Set(kernels.AdamRate, lr/(1-c.powers[0]))
+			op.Set(kernels.AdamUnbias, 1/math.Sqrt(1-c.powers[1]))
+		},
+	}, invalid)
+	return (*Adam[A])(e), err
+}
+
+// Params returns the parameters that Step updates.
+func (o *Adam[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+
+// Check returns the error that Step would.
+func (o *Adam[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+
+// Step applies g at the learning rate lr.
+func (o *Adam[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+
+// State makes the moments and the step counts a [state.Part].
+func (o *Adam[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }

@@ -1,0 +1,57 @@
+package opt
+
+import (
+	"errors"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/state"
+)
+
+// LionConfig holds the settings of [Lion]. Start from [DefaultLion].
+type LionConfig struct {
+	_ [0]func()
+
+	Beta1, Beta2, WeightDecay float64
+}
+
+// DefaultLion returns betas of 0.9 and 0.99, and no decay.
+func DefaultLion() LionConfig { return LionConfig{Beta1: 0.9, Beta2: 0.99} }
+
+// Lion moves each weight by the learning rate, in the direction of a blend of
+// gradient and momentum (Chen et al. 2023):
+//
+//	w ← w·(1 − lr·WeightDecay) − lr·sign(Beta1·m + (1−Beta1)·g)
+//	m ← Beta2·m + (1−Beta2)·g
+type Lion[A grad.Float] engine[A]
+
+// NewLion returns Lion for ps.
+func NewLion[A grad.Float](ps *grad.Params[A], cfg LionConfig) (*Lion[A], error) {
+	invalid := errors.Join(beta("Beta1", cfg.Beta1), beta("Beta2", cfg.Beta2), amount[A]("WeightDecay", cfg.WeightDecay))
+	e, err := newEngine(ps, rule[A]{
+		name:    "lion",
+		kernel:  kernels.OpLion,
+		moments: [maxMoments]string{"exp_avg"},
+		constants: func(op *kernels.Op[A], _ clock, lr float64) {
+			op.Set(kernels.LionBeta1, cfg.Beta1)
+			op.Set(kernels.LionGain1, 1-cfg.Beta1)
+			op.Set(kernels.LionBeta2, cfg.Beta2)
+			op.Set(kernels.LionGain2, 1-cfg.Beta2)
+			op.Set(kernels.LionShrink, 1-float64(lr*cfg.WeightDecay))
+			op.Set(kernels.LionRate, lr)
+		},
+	}, invalid)
+	return (*Lion[A])(e), err
+}
+
+// Params returns the parameters that Step updates.
+func (o *Lion[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+
+// Check returns the error that Step would.
+func (o *Lion[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+
+// Step applies g at the learning rate lr.
+func (o *Lion[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+
+// State makes the momentum and the step counts a [state.Part].
+func (o *Lion[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }

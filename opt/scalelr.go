@@ -1,0 +1,41 @@
+package opt
+
+import (
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/store"
+)
+
+// ScaleLR returns inner with every learning rate multiplied by factor. Under
+// [Join] it gives a group its own rate, on the same schedule as the others.
+func ScaleLR[A grad.Float](inner Optimizer[A], factor float64) (Optimizer[A], error) {
+	if _, err := innerParams(inner, "ScaleLR"); err != nil {
+		return nil, err
+	}
+	if err := store.CheckAmount("the factor", factor); err != nil {
+		return nil, err
+	}
+	return &scaled[A]{inner, factor}, nil
+}
+
+type scaled[A grad.Float] struct {
+	Optimizer[A]
+	factor float64
+}
+
+// The rate is checked here because a factor of 0 would hide a negative one.
+
+func (s *scaled[A]) Check(g *grad.Gradients[A], lr float64) error {
+	if err := checkRate(lr); err != nil {
+		return err
+	}
+	return s.Optimizer.Check(g, lr*s.factor)
+}
+
+func (s *scaled[A]) Step(g *grad.Gradients[A], lr float64) error {
+	if err := checkRate(lr); err != nil {
+		return err
+	}
+	return s.Optimizer.Step(g, lr*s.factor)
+}
+
+func checkRate(lr float64) error { return store.CheckAmount("the learning rate", lr) }

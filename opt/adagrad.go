@@ -61,7 +61,9 @@ func NewAdagrad[A grad.Float](ps *grad.Params[A], cfg AdagradConfig) (*Adagrad[A
 func (o *Adagrad[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
 
 // Check returns the error that Step would.
-func (o *Adagrad[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+func (o *Adagrad[A]) Check(g *grad.Gradients[A], lr float64) error {
+	return (*engine[A])(o).check(g, lr)
+}
 
 // Step applies g at the learning rate lr.
 func (o *Adagrad[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }

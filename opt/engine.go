@@ -162,13 +162,15 @@ func (e *engine[A]) addRowWise(op *kernels.Op[A], entry *store.Entry[A], s *slot
 	e.batch.Add(op, rows.Runs, rows.Values, b.Data, s.moments[0])
 }
 
-func (e *engine[A]) state(r *state.Registry) {
+func (e *engine[A]) state(r *state.Registry) { e.stateUnder(r, "state.") }
+
+func (e *engine[A]) stateUnder(r *state.Registry, root string) {
 	if e.public() == nil {
 		r.Fail(store.Unmade("optimizer"))
 		return
 	}
 	for i, b := range e.params.All() {
-		s, prefix, shape := &e.slots[i], "state."+b.Name()+".", b.Shape()
+		s, prefix, shape := &e.slots[i], root+b.Name()+".", b.Shape()
 		if e.fit(s, b); e.rule.perRow(b) {
 			shape = shape[:1]
 		}

@@ -64,7 +64,9 @@ func NewRMSprop[A grad.Float](ps *grad.Params[A], cfg RMSpropConfig) (*RMSprop[A
 func (o *RMSprop[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
 
 // Check returns the error that Step would.
-func (o *RMSprop[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+func (o *RMSprop[A]) Check(g *grad.Gradients[A], lr float64) error {
+	return (*engine[A])(o).check(g, lr)
+}
 
 // Step applies g at the learning rate lr.
 func (o *RMSprop[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }

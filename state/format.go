@@ -85,7 +85,7 @@ func Import(source Source, parts ...Part) error {
 			return fmt.Errorf("reading %q failed, and the state is now half loaded: %w", item.Name, err)
 		}
 	}
-	for _, f := range r.onLoad {
+	for _, f := range append(r.narrowed, r.onLoad...) {
 		f()
 	}
 	return r.err

@@ -21,6 +21,7 @@ type Registry struct {
 	names    map[string]bool
 	items    []Item // to write, or to read into place
 	tags     map[string]string
+	narrowed []func() // fill in the tensors of 32-bit ints
 	onLoad   []func()
 	deferred []func()
 	err      error

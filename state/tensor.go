@@ -34,7 +34,7 @@ func Tensor[E Element](r *Registry, name string, data []E, shape ...int) {
 	case !r.hasShape(name, typeOf[E](), shape):
 	case isNarrow[E]():
 		stored := read[E](r, name, shape, len(data))
-		r.OnLoad(func() { copy(data, stored) })
+		r.narrowed = append(r.narrowed, func() { copy(data, stored) })
 	default:
 		r.items = append(r.items, itemOf(name, data, shape))
 	}

@@ -112,7 +112,7 @@ func generic[A Float](op *Op[A], operands *[asm.MaxOperands]unsafe.Pointer, n in
 		dcasgdGo(op, at(0), at(1), at(2), at(3), at(4))
 		return squaresGo(at(1), 1)
 	case OpMeanSquare:
-		meanSquareGo(op, at(0), at(1))
+		meanSquareGo(op, at(0), at(2))
 	}
 	return 0
 }

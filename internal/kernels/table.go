@@ -21,7 +21,7 @@ const (
 	OpRMSprop     Kernel = 14 // g, [w], [square], [mean], [momentum]
 	OpLion        Kernel = 15 // g, [w], [mean]
 	OpDCASGD      Kernel = 16 // g, dst, [w], [pulled], [square]
-	OpMeanSquare  Kernel = 17 // g, [square]
+	OpMeanSquare  Kernel = 17 // g, [w], [square]
 )
 
 // Places in Op.K that every kernel shares.
@@ -132,5 +132,5 @@ var signatures = [...]signature{
 	OpRMSprop:     {name: "RMSprop", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
 	OpLion:        {name: "Lion", operands: 3, placed: 0b110, written: 0b110, adds: false},
 	OpDCASGD:      {name: "DCASGD", operands: 5, placed: 0b11100, written: 0b10, adds: true},
-	OpMeanSquare:  {name: "MeanSquare", operands: 2, placed: 0b10, written: 0b10, adds: false},
+	OpMeanSquare:  {name: "MeanSquare", operands: 3, placed: 0b110, written: 0b100, adds: false},
 }

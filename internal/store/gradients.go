@@ -24,7 +24,7 @@ type Gradients[A Float] struct {
 	// Set fills the spare sum, and swaps them if the result is finite.
 	current, spare *Sum[A]
 
-	// What CopyFrom fills.
+	// What Mirror gives.
 	copies []Entry[A]
 	values []A
 	index  []int
@@ -190,34 +190,47 @@ func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
 	return g.entries, nil
 }
 
-// CopyFrom makes g a copy of those of src's entries that are in its own view,
-// in memory that the next CopyFrom reuses.
-func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
-	entries, err := src.For(g.params)
-	if err != nil {
-		return err
-	}
-	line := lineBytes / kernels.Size[A]()
-	g.copies = g.copies[:0]
+// Mirror returns entries with the runs of those of src that are in g's view, in
+// memory of g's own that the next Mirror reuses. The caller fills in their
+// values and adopts them; until then g is expired.
+func (g *Gradients[A]) Mirror(src []Entry[A]) []Entry[A] {
+	g.copies, g.expired = g.copies[:0], true
 	values, index := 0, 0
-	for _, e := range entries {
-		if g.params.Has(e.Param) {
-			g.copies = append(g.copies, e)
-			values, index = values+kernels.CeilDiv(len(e.Values), line)*line, index+len(e.Index)
+	for i := range src {
+		if e := &src[i]; g.params.Has(e.Param) {
+			g.copies = append(g.copies, Entry[A]{Runs: e.Runs, Param: e.Param})
+			values, index = values+Padded[A](len(e.Values)), index+len(e.Index)
 		}
 	}
 	g.values, g.index = Grown(g.values[:0], values), slices.Grow(g.index[:0], index)
 	free := g.values
 	for i := range g.copies {
-		e, n := &g.copies[i], len(g.copies[i].Values)
-		CopyBlocks(free, e.Values)
-		e.Values, free = free[:n:n], free[kernels.CeilDiv(n, line)*line:]
+		e, n := &g.copies[i], g.copies[i].Len()
+		e.Values, free = free[:n:n], free[Padded[A](n):]
 		if e.Sparse() {
 			g.index = append(g.index, e.Index...)
 			e.Index = slices.Clip(g.index[len(g.index)-len(e.Index):])
 		}
 	}
-	g.entries, g.norm, g.scale, g.unclipped, g.expired = g.copies, normOf(g.copies, g.params), src.scale, src.unclipped, false
+	return g.copies
+}
+
+// CopyFrom makes g a copy of the part of src that is in its view.
+func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
+	entries, err := src.For(g.params)
+	if err != nil {
+		return err
+	}
+	copies, next := g.Mirror(entries), 0
+	for i := range entries {
+		if from := &entries[i]; g.params.Has(from.Param) {
+			to := &copies[next]
+			CopyBlocks(to.Values, from.Values)
+			to.Squares, to.Measured = from.Squares, true
+			next++
+		}
+	}
+	g.entries, g.norm, g.scale, g.unclipped, g.expired = copies, normOf(copies, g.params), src.scale, src.unclipped, false
 	g.version++
 	return nil
 }

@@ -37,9 +37,7 @@ func (r *Rows[A]) Entry(param, size int) Entry[A] {
 // add adds factor times a sparse entry, whose index may repeat.
 func (r *Rows[A]) add(e *Entry[A], factor A) {
 	if width := gcd(r.width, e.Width); width < r.width {
-		finer := r.Entry(e.Param, e.Size)
-		*r = Rows[A]{width: width}
-		r.add(&finer, 1)
+		r.cut(width, e.Size)
 	}
 	r.op = kernels.NewOp(kernels.OpAdd, factor)
 	if e.Width == r.width {
@@ -49,17 +47,37 @@ func (r *Rows[A]) add(e *Entry[A], factor A) {
 		}
 	} else {
 		for run := range e.Index {
-			offset, n := e.At(run)
-			r.turn = r.turn[:0]
-			for i := range kernels.CeilDiv(n, r.width) {
-				r.turn = append(r.turn, offset/r.width+i)
-			}
+			r.turn = appendParts(r.turn[:0], &e.Runs, run, r.width)
 			r.addTurn(e.Values[run*e.Width:])
 		}
 	}
 	sum := r.Entry(e.Param, e.Size)
 	sum.ClearPadding()
 	r.call = kernels.Call[A]{}
+}
+
+// appendParts appends the indexes that a run has at a width that divides its own.
+func appendParts(index []int, runs *kernels.Runs, run, width int) []int {
+	offset, n := runs.At(run)
+	for i := range kernels.CeilDiv(n, width) {
+		index = append(index, offset/width+i)
+	}
+	return index
+}
+
+// cut changes the width to one that divides it. Values move only where parts
+// that were all padding drop out.
+func (r *Rows[A]) cut(width, size int) {
+	old := r.Entry(0, size)
+	r.turn = r.turn[:0]
+	for run := range old.Index {
+		start := len(r.turn) * width
+		r.turn = appendParts(r.turn, &old.Runs, run, width)
+		copy(r.values[start:len(r.turn)*width], old.Values[run*old.Width:])
+	}
+	r.Reset(width)
+	r.slots.number(r.turn)
+	r.values = r.values[:len(r.turn)*width]
 }
 
 func (r *Rows[A]) addTurn(values []A) {

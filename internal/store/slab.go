@@ -28,11 +28,11 @@ func Aligned[A Float](n int) []A {
 
 // Carve returns aligned zeros of each size. The small ones share one slab.
 func Carve[A Float](sizes []int) [][]A {
-	line, solo := lineBytes/kernels.Size[A](), soloBytes/kernels.Size[A]()
+	solo := soloBytes / kernels.Size[A]()
 	total := 0
 	for _, n := range sizes {
 		if n < solo {
-			total += kernels.CeilDiv(n, line) * line
+			total += Padded[A](n)
 		}
 	}
 	slab, buffers := Aligned[A](total), make([][]A, len(sizes))
@@ -40,7 +40,7 @@ func Carve[A Float](sizes []int) [][]A {
 		if n >= solo {
 			buffers[i] = Aligned[A](n)
 		} else {
-			buffers[i], slab = slab[:n:n], slab[kernels.CeilDiv(n, line)*line:]
+			buffers[i], slab = slab[:n:n], slab[Padded[A](n):]
 		}
 	}
 	return buffers
@@ -65,6 +65,12 @@ func Zeros[A Float](n int) ([]A, error) {
 		return nil, fmt.Errorf("%w: %d elements of %d bytes do not fit in memory", ErrShape, n, size)
 	}
 	return Aligned[A](n), nil
+}
+
+// Padded returns n rounded up to whole cache lines.
+func Padded[A Float](n int) int {
+	line := lineBytes / kernels.Size[A]()
+	return kernels.CeilDiv(n, line) * line
 }
 
 // CopyBlocks is copy in pieces, since the runtime cannot preempt one long copy.

@@ -5698,6 +5698,7 @@ TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $16-8
 	MOVQ         88(AX), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
@@ -5708,25 +5709,27 @@ TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $16-8
 	VBROADCASTSS 12(CX), Y5
 	VBROADCASTSS (SP), Y6
 	VBROADCASTSS 8(SP), Y7
-	XORQ         DI, DI
+	XORQ         R8, R8
 	MOVQ         $0x00000800, DX
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(DI), DX
+	LEAQ    8(R8), DX
 	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
+	CMOVQGE R8, DX
+	MOVQ    (R9)(DX*8), DX
+	MOVQ    (R9)(R8*8), R9
+	SUBQ    R9, DX
 	IMULQ   CX, DX
 	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
+	IMULQ   CX, R9
 	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
+	LEAQ    (SI)(R9*4), SI
+	MOVQ    16(AX), DI
+	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	CMPQ CX, $0x10
@@ -5738,29 +5741,30 @@ loop3:
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
+	VMOVUPS    Y8, (DI)
 	VMOVUPS    32(BX), Y8
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	VMOVUPS    32(SI), Y9
+	VMOVUPS    32(DI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(SI)
+	VMOVUPS    Y8, 32(DI)
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -5777,17 +5781,18 @@ loop6:
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
+	VMOVUPS    Y8, (DI)
 	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop6
@@ -5802,25 +5807,26 @@ loop8:
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     (SI), X9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVSS     (DI), X9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVSS     X8, (SI)
+	VMOVSS     X8, (DI)
 	ADDQ       $0x00000004, BX
 	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop8
 
 done9:
 finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
+	INCQ R8
+	CMPQ R8, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5832,6 +5838,7 @@ TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $16-8
 	MOVQ         88(AX), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
@@ -5842,25 +5849,27 @@ TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $16-8
 	VBROADCASTSD 24(CX), Y5
 	VBROADCASTSD (SP), Y6
 	VBROADCASTSD 8(SP), Y7
-	XORQ         DI, DI
+	XORQ         R8, R8
 	MOVQ         $0x00000800, DX
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(DI), DX
+	LEAQ    8(R8), DX
 	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
+	CMOVQGE R8, DX
+	MOVQ    (R9)(DX*8), DX
+	MOVQ    (R9)(R8*8), R9
+	SUBQ    R9, DX
 	IMULQ   CX, DX
 	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
+	IMULQ   CX, R9
 	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
+	LEAQ    (SI)(R9*8), SI
+	MOVQ    16(AX), DI
+	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	CMPQ CX, $0x08
@@ -5872,29 +5881,30 @@ loop3:
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
+	VMOVUPS    Y8, (DI)
 	VMOVUPS    32(BX), Y8
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	VMOVUPS    32(SI), Y9
+	VMOVUPS    32(DI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(SI)
+	VMOVUPS    Y8, 32(DI)
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop3
@@ -5911,17 +5921,18 @@ loop6:
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
+	VMOVUPS    Y8, (DI)
 	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop6
@@ -5936,25 +5947,26 @@ loop8:
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     (SI), X9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVSD     (DI), X9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVSD     X8, (SI)
+	VMOVSD     X8, (DI)
 	ADDQ       $0x00000008, BX
 	ADDQ       $0x00000008, SI
+	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop8
 
 done9:
 finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
+	INCQ R8
+	CMPQ R8, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

@@ -3778,6 +3778,7 @@ TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $16-8
 	MOVQ         88(AX), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
@@ -3788,25 +3789,27 @@ TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $16-8
 	VBROADCASTSS 12(CX), Z5
 	VBROADCASTSS (SP), Z6
 	VBROADCASTSS 8(SP), Z7
-	XORQ         DI, DI
+	XORQ         R8, R8
 	MOVQ         $0x00000800, DX
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(DI), DX
+	LEAQ    8(R8), DX
 	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
+	CMOVQGE R8, DX
+	MOVQ    (R9)(DX*8), DX
+	MOVQ    (R9)(R8*8), R9
+	SUBQ    R9, DX
 	IMULQ   CX, DX
 	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
+	IMULQ   CX, R9
 	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
+	LEAQ    (SI)(R9*4), SI
+	MOVQ    16(AX), DI
+	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	CMPQ CX, $0x10
@@ -3818,17 +3821,18 @@ loop3:
 	VMULPS     Z2, Z8, Z8
 	VMULPS     Z3, Z8, Z8
 	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Z9
 	VMULPS     Z4, Z9, Z9
 	VMULPS     Z5, Z8, Z8
 	VADDPS     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPS     $0x15, Z7, Z9, K2
 	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (SI)
+	VMOVUPS    Z8, (DI)
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -3836,30 +3840,31 @@ loop3:
 done4:
 	TESTQ      CX, CX
 	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
 	PREFETCHT0 2048(BX)
 	VMOVUPS.Z  (BX), K1, Z8
 	VMULPS     Z2, Z8, Z8
 	VMULPS     Z3, Z8, Z8
 	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS.Z  (DI), K1, Z9
 	VMULPS     Z4, Z9, Z9
 	VMULPS     Z5, Z8, Z8
 	VADDPS     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPS     $0x15, Z7, Z9, K2
 	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, K1, (SI)
+	VMOVUPS    Z8, K1, (DI)
 	LEAQ       (BX)(CX*4), BX
 	LEAQ       (SI)(CX*4), SI
+	LEAQ       (DI)(CX*4), DI
 
 finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
+	INCQ R8
+	CMPQ R8, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -3871,6 +3876,7 @@ TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $16-8
 	MOVQ         88(AX), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
@@ -3881,25 +3887,27 @@ TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $16-8
 	VBROADCASTSD 24(CX), Z5
 	VBROADCASTSD (SP), Z6
 	VBROADCASTSD 8(SP), Z7
-	XORQ         DI, DI
+	XORQ         R8, R8
 	MOVQ         $0x00000800, DX
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(DI), DX
+	LEAQ    8(R8), DX
 	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
+	CMOVQGE R8, DX
+	MOVQ    (R9)(DX*8), DX
+	MOVQ    (R9)(R8*8), R9
+	SUBQ    R9, DX
 	IMULQ   CX, DX
 	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
+	IMULQ   CX, R9
 	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
+	LEAQ    (SI)(R9*8), SI
+	MOVQ    16(AX), DI
+	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	CMPQ CX, $0x08
@@ -3911,17 +3919,18 @@ loop3:
 	VMULPD     Z2, Z8, Z8
 	VMULPD     Z3, Z8, Z8
 	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPS    (DI), Z9
 	VMULPD     Z4, Z9, Z9
 	VMULPD     Z5, Z8, Z8
 	VADDPD     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPD     $0x15, Z7, Z9, K2
 	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (SI)
+	VMOVUPS    Z8, (DI)
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop3
@@ -3929,30 +3938,31 @@ loop3:
 done4:
 	TESTQ      CX, CX
 	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
 	PREFETCHT0 2048(BX)
 	VMOVUPD.Z  (BX), K1, Z8
 	VMULPD     Z2, Z8, Z8
 	VMULPD     Z3, Z8, Z8
 	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z9
+	PREFETCHT0 (DI)(DX*1)
+	VMOVUPD.Z  (DI), K1, Z9
 	VMULPD     Z4, Z9, Z9
 	VMULPD     Z5, Z8, Z8
 	VADDPD     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPD     $0x15, Z7, Z9, K2
 	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPD    Z8, K1, (SI)
+	VMOVUPD    Z8, K1, (DI)
 	LEAQ       (BX)(CX*8), BX
 	LEAQ       (SI)(CX*8), SI
+	LEAQ       (DI)(CX*8), DI
 
 finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
+	INCQ R8
+	CMPQ R8, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

@@ -7255,6 +7255,7 @@ TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-8
 	MOVD 96(R6), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
+	MOVD 16(R6), R2
 	ADD $0, R7, R13
 	VLD1R (R13), [V2.S4]
 	ADD $4, R7, R13
@@ -7286,6 +7287,8 @@ run1:
 	MUL R14, R13
 	MOVD 8(R6), R1
 	ADD R13, R1
+	MOVD 16(R6), R2
+	ADD R13, R2
 
 placed2:
 	CMP $16, R9
@@ -7297,54 +7300,55 @@ loop3:
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
+	FMOVQ 0(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R1)
+	FMOVQ F8, 0(R2)
 	FMOVQ 16(R0), F8
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 16(R1), F9
+	FMOVQ 16(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 16(R1)
+	FMOVQ F8, 16(R2)
 	FMOVQ 32(R0), F8
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 32(R1), F9
+	FMOVQ 32(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 32(R1)
+	FMOVQ F8, 32(R2)
 	FMOVQ 48(R0), F8
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 48(R1), F9
+	FMOVQ 48(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 48(R1)
+	FMOVQ F8, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
+	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
 	BGE loop3
@@ -7360,18 +7364,19 @@ loop6:
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
+	FMOVQ 0(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R1)
+	FMOVQ F8, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
+	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
 	BGE loop6
@@ -7386,18 +7391,19 @@ loop8:
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F9
+	FMOVS 0(R2), F9
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVS F8, 0(R1)
+	FMOVS F8, 0(R2)
 	ADD $4, R0
 	ADD $4, R1
+	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
 	BGE loop8
@@ -7419,6 +7425,7 @@ TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-8
 	MOVD 96(R6), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
+	MOVD 16(R6), R2
 	ADD $0, R7, R13
 	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
@@ -7450,6 +7457,8 @@ run1:
 	MUL R14, R13
 	MOVD 8(R6), R1
 	ADD R13, R1
+	MOVD 16(R6), R2
+	ADD R13, R2
 
 placed2:
 	CMP $8, R9
@@ -7461,54 +7470,55 @@ loop3:
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
+	FMOVQ 0(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R1)
+	FMOVQ F8, 0(R2)
 	FMOVQ 16(R0), F8
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 16(R1), F9
+	FMOVQ 16(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 16(R1)
+	FMOVQ F8, 16(R2)
 	FMOVQ 32(R0), F8
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 32(R1), F9
+	FMOVQ 32(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 32(R1)
+	FMOVQ F8, 32(R2)
 	FMOVQ 48(R0), F8
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 48(R1), F9
+	FMOVQ 48(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 48(R1)
+	FMOVQ F8, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
+	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
 	BGE loop3
@@ -7524,18 +7534,19 @@ loop6:
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
+	FMOVQ 0(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R1)
+	FMOVQ F8, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
+	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
 	BGE loop6
@@ -7550,18 +7561,19 @@ loop8:
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	ADD R10, R1, R13
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F9
+	FMOVD 0(R2), F9
 	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
 	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
 	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
 	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVD F8, 0(R1)
+	FMOVD F8, 0(R2)
 	ADD $8, R0
 	ADD $8, R1
+	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
 	BGE loop8

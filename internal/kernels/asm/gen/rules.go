@@ -101,6 +101,7 @@ func dcasgd(f *formula) {
 
 func meanSquare(f *formula) {
 	g := f.gradient()
+	f.placed("w") // unused, but with it the kernel runs as a rule
 	second := f.placed("square")
 	second.remember(second.blend("Alpha", "Gain", g.mul(g)))
 }

@@ -1,0 +1,160 @@
+package opt
+
+import (
+	"fmt"
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/state"
+)
+
+// pattern is a set of blocks, as pairs of a word's number and its 64 bits. Empty
+// words are left out, so a pattern is small whether few or most blocks are in it.
+type pattern []int64
+
+func (p pattern) words() iter.Seq2[int64, uint64] {
+	return func(yield func(int64, uint64) bool) {
+		for i := 0; i+1 < len(p); i += 2 {
+			if !yield(p[i], uint64(p[i+1])) {
+				return
+			}
+		}
+	}
+}
+
+func (p pattern) len() (n int) {
+	for _, word := range p.words() {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
+// jaccard returns the share of their union that two patterns have in common.
+func (p pattern) jaccard(q pattern) float64 {
+	words := make(map[int64]uint64, len(p)/2)
+	for at, word := range p.words() {
+		words[at] = word
+	}
+	common := 0
+	for at, word := range q.words() {
+		common += bits.OnesCount64(word & words[at])
+	}
+	if union := p.len() + q.len() - common; union > 0 {
+		return float64(common) / float64(union)
+	}
+	return 1
+}
+
+// marks builds a pattern from blocks in any order.
+type marks struct {
+	words []uint64 // all zero between uses
+	found pattern
+}
+
+func (m *marks) start(blocks int) {
+	if n := kernels.CeilDiv(blocks, 64); n > len(m.words) {
+		m.words = make([]uint64, n)
+	}
+	m.found = m.found[:0]
+}
+
+func (m *marks) add(block int) {
+	if m.words[block/64] == 0 {
+		m.found = append(m.found, int64(block/64), 0)
+	}
+	m.words[block/64] |= 1 << (block % 64)
+}
+
+// finish returns the pattern, which is valid until the next start.
+func (m *marks) finish() pattern {
+	for i := 0; i < len(m.found); i += 2 {
+		m.found[i+1], m.words[m.found[i]] = int64(m.words[m.found[i]]), 0
+	}
+	return m.found
+}
+
+const remembered = 100
+
+// history is the last patterns, oldest first.
+type history struct {
+	pairs   []int64
+	start   int // pairs before it are forgotten
+	lengths []int
+}
+
+func (h *history) remember(p pattern) {
+	if len(h.lengths) == remembered {
+		h.start += h.lengths[0]
+		h.lengths = slices.Delete(h.lengths, 0, 1)
+	}
+	if h.start > len(h.pairs)/2 {
+		h.pairs, h.start = slices.Delete(h.pairs, 0, h.start), 0
+	}
+	h.pairs, h.lengths = append(h.pairs, p...), append(h.lengths, len(p))
+}
+
+func (h *history) all() []pattern {
+	patterns, rest := make([]pattern, len(h.lengths)), h.pairs[h.start:]
+	for i, n := range h.lengths {
+		patterns[i], rest = rest[:n], rest[n:]
+	}
+	return patterns
+}
+
+func (h *history) stability() (mean float64) {
+	patterns := h.all()
+	for i := 1; i < len(patterns); i++ {
+		mean += patterns[i-1].jaccard(patterns[i])
+	}
+	return mean / float64(max(1, len(patterns)-1))
+}
+
+func (h *history) hotAndCold(blocks int) (hot, cold int) {
+	counts := make([]uint8, blocks+63)
+	for at, word := range pattern(h.pairs[h.start:]).words() {
+		for ; word != 0; word &= word - 1 {
+			counts[64*at+int64(bits.TrailingZeros64(word))]++
+		}
+	}
+	for _, n := range counts[:blocks] {
+		if n == 0 {
+			cold++
+		} else if 5*int(n) >= 4*len(h.lengths) {
+			hot++
+		}
+	}
+	return hot, cold
+}
+
+// state loads no patterns that were made with another BlockSize.
+func (h *history) state(r *state.Registry, prefix string, blocks int) {
+	stored := history{
+		pairs:   state.Slice(r, prefix+"patterns", h.pairs[h.start:]),
+		lengths: state.Slice(r, prefix+"pattern_lengths", h.lengths),
+	}
+	if state.Value(r, prefix+"blocks", blocks) != blocks {
+		stored = history{}
+	}
+	if !stored.fits(blocks) {
+		r.Fail(fmt.Errorf("%q does not hold patterns of %d blocks", prefix+"patterns", blocks))
+	}
+	r.OnLoad(func() { *h = stored })
+}
+
+func (h *history) fits(blocks int) bool {
+	left := len(h.pairs)
+	for _, n := range h.lengths {
+		if n < 0 || n > left || n%2 != 0 {
+			return false
+		}
+		left -= n
+	}
+	for at := range pattern(h.pairs).words() {
+		if at < 0 || at >= int64(kernels.CeilDiv(blocks, 64)) {
+			return false
+		}
+	}
+	return left == 0 && len(h.lengths) <= remembered
+}

@@ -7,7 +7,7 @@ import (
 
 // SlowCall is the time above which a call needs no warm-up: it has been
 // through far more data than any cache holds. One such call is a whole turn.
-const SlowCall = 250 * time.Millisecond
+const SlowCall = 100 * time.Millisecond
 
 // Work is a Side that runs in this process.
 type Work struct {

@@ -6,31 +6,24 @@ import "math"
 // by hand: no allocation, no bounds check in a loop, constants worked out once
 // a step, and the mean and the clip folded into the update. It does not unroll.
 type Plain struct {
-	Weights, Sum, ExpAvg, ExpAvgSq [][]float32
+	Outcome
 
+	sum     [][]float32
 	batches Batches[float32]
-	adds    int
 	steps   int
 }
 
 // NewPlain starts from the set's initial weights.
 func NewPlain(s Set, batches Batches[float32]) *Plain {
 	return &Plain{
-		Weights:  Weights[float32](s),
-		Sum:      Zeros[float32](s),
-		ExpAvg:   Zeros[float32](s),
-		ExpAvgSq: Zeros[float32](s),
-		batches:  batches,
+		Outcome: Outcome{Weights: Weights[float32](s), ExpAvg: Zeros[float32](s), ExpAvgSq: Zeros[float32](s)},
+		sum:     Zeros[float32](s),
+		batches: batches,
 	}
 }
 
-// Add adds the next micro-batch to Sum.
-func (p *Plain) Add() {
-	for i, g := range p.batches[p.adds%MicroBatches] {
-		addTo(p.Sum[i], g)
-	}
-	p.adds++
-}
+// NewPlainAdder returns the Adder with the plain loop.
+func NewPlainAdder(s Set, batches Batches[float32]) *Adder { return NewAdder(s, batches, addTo) }
 
 // Step applies the first micro-batch as it is.
 func (p *Plain) Step() { p.adamW(p.batches[0], 1) }
@@ -38,22 +31,22 @@ func (p *Plain) Step() { p.adamW(p.batches[0], 1) }
 // Window averages the micro-batches, clips and steps.
 func (p *Plain) Window() {
 	for i, g := range p.batches[0] {
-		copy(p.Sum[i], g)
+		copy(p.sum[i], g)
 	}
 	for _, batch := range p.batches[1:] {
 		for i, g := range batch {
-			addTo(p.Sum[i], g)
+			addTo(p.sum[i], g)
 		}
 	}
 	squares := 0.0
-	for _, sum := range p.Sum {
+	for _, sum := range p.sum {
 		squares += sumOfSquares(sum)
 	}
 	scale := 1.0 / MicroBatches
 	if norm := scale * math.Sqrt(squares); norm > MaxNorm {
 		scale *= MaxNorm / norm
 	}
-	p.adamW(p.Sum, float32(scale))
+	p.adamW(p.sum, float32(scale))
 }
 
 func (p *Plain) adamW(gradients [][]float32, scale float32) {

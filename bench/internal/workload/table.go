@@ -50,8 +50,11 @@ func NewTable(rows int) *Table {
 	return t
 }
 
+// TableSet returns the shape of a table.
+func TableSet(rows int) Set { return Set{"table", [][]int{{rows, TableWidth}}} }
+
 // Set returns the table's shape.
-func (t *Table) Set() Set { return Set{"table", [][]int{{t.Rows, TableWidth}}} }
+func (t *Table) Set() Set { return TableSet(t.Rows) }
 
 // Touched returns the number of different rows in a window.
 func (t *Table) Touched(window int) int {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 )
 
 // Transport has the methods of grad.Collective, where they are described.
@@ -17,13 +18,16 @@ type Transport interface {
 	Exchange(ctx context.Context, send, recv [][]byte) error
 }
 
+// maxSize is beyond any job in which every process talks to every other.
+const maxSize = 1 << 20
+
 // Check reports a transport that is nil or has no place in a job.
 func Check(t Transport) error {
-	if t == nil {
+	if v := reflect.ValueOf(t); t == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return errors.New("the Collective is nil")
 	}
-	if rank, size := t.Rank(), t.Size(); rank < 0 || rank >= size {
-		return fmt.Errorf("the Collective is rank %d of %d, expected 0 <= rank < size", rank, size)
+	if rank, size := t.Rank(), t.Size(); rank < 0 || rank >= size || size > maxSize {
+		return fmt.Errorf("the Collective is rank %d of %d, expected 0 <= rank < size <= %d", rank, size, maxSize)
 	}
 	return nil
 }

@@ -1,0 +1,153 @@
+package allreduce
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/collective"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/store"
+)
+
+// Joiner joins one Sum with those of other processes, window after window, and
+// keeps its scratch memory between them.
+type Joiner[A store.Float] struct {
+	sum     *store.Sum[A]
+	listing listing
+	link    link
+	summer  summer[A]
+
+	// By rank.
+	headers []header
+	shares  []share[A]
+	factors []A // from its unit to the joined window's
+
+	covered []int // by parameter: the size of the longest dense sum on any rank, or -1
+	tensors [][]A
+}
+
+// NewJoiner returns the joiner of sum.
+func NewJoiner[A store.Float](sum *store.Sum[A]) *Joiner[A] {
+	return &Joiner[A]{sum: sum, covered: make([]int, len(sum.Params().Bindings()))}
+}
+
+// Agree finds out what every process holds, and returns the counts of the joined
+// window. It changes nothing, and unless t fails, it fails on all or on none.
+func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode string, mine Counts) (Counts, error) {
+	j.link.open(t)
+	defer j.link.close()
+	n, me := t.Size(), t.Rank()
+	j.headers, j.shares, j.factors = resize(j.headers, n), resize(j.shares, n), resize(j.factors, n)
+
+	list(&j.listing, j.sum.Params())
+	j.shares[me].manifest = appendManifest(j.shares[me].manifest[:0], j.sum)
+	j.headers[me] = header{
+		protocol: protocol, elementBytes: uint64(kernels.Size[A]()), parameters: j.listing.hash,
+		manifest: uint64(len(j.shares[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit,
+	}
+	copy(j.headers[me].mode[:], mode)
+	if err := j.link.gather(ctx, func(r int) []byte { return bytesOf(j.headers[r : r+1]) }); err != nil {
+		return Counts{}, err
+	}
+	joined, err := total(j.headers)
+	if err != nil {
+		return Counts{}, err
+	}
+	for r := range j.headers {
+		h := &j.headers[r]
+		if h.parameters != j.headers[0].parameters {
+			return Counts{}, j.listing.difference(ctx, t, r)
+		}
+		if j.factors[r] = 1; h.unit > 0 {
+			j.factors[r] = A(h.unit / joined.Unit)
+		}
+		j.shares[r].manifest = resize(j.shares[r].manifest, int(h.manifest))
+	}
+
+	if err := j.link.gather(ctx, func(r int) []byte { return j.shares[r].manifest }); err != nil {
+		return Counts{}, err
+	}
+	return joined, j.plan()
+}
+
+// plan works out covered, and leaves in each share the rows that are to be sent.
+func (j *Joiner[A]) plan() error {
+	for param := range j.covered {
+		j.covered[param] = -1
+	}
+	for r := range j.shares {
+		if !j.shares[r].parse(j.sum.Params()) {
+			return fmt.Errorf("%w: the list of gradients from rank %d is damaged", store.ErrEncoding, r)
+		}
+		for _, e := range j.shares[r].entries {
+			if !e.Sparse() {
+				j.covered[e.Param] = max(j.covered[e.Param], e.Size)
+			}
+		}
+	}
+	// Rows travel inside a dense sum that covers the whole parameter. They
+	// cannot widen a shorter one, as new rows with no gradient must get none.
+	for r := range j.shares {
+		s := &j.shares[r]
+		s.entries = slices.DeleteFunc(s.entries, func(e store.Entry[A]) bool { return !e.Sparse() || j.covered[e.Param] == e.Size })
+	}
+	return nil
+}
+
+// Join follows an Agree that succeeded, and makes the sum that of all processes.
+// After an error the sum is in pieces, and must be reset.
+func (j *Joiner[A]) Join(ctx context.Context, t collective.Transport) error {
+	j.link.open(t)
+	defer j.link.close()
+	if err := j.gatherRows(ctx); err != nil {
+		return err
+	}
+
+	j.tensors = j.tensors[:0]
+	for param, n := range j.covered {
+		if n >= 0 {
+			j.tensors = append(j.tensors, j.sum.Widen(param, n))
+		}
+	}
+	defer clear(j.tensors)
+	if err := j.summer.sum(ctx, &j.link, j.factors, j.tensors); err != nil {
+		return err
+	}
+
+	// Every process adds the same rows in the same order, its own among them, so
+	// they also end up in one order, on which the last bits of the norm depend.
+	for r := range j.shares {
+		for i := range j.shares[r].entries {
+			j.sum.StageEntry(&j.shares[r].entries[i])
+		}
+		j.sum.Add(j.factors[r], false)
+	}
+	return nil
+}
+
+// gatherRows gives the shares' entries their values, and takes this process's out of the sum.
+func (j *Joiner[A]) gatherRows(ctx context.Context) error {
+	anyRows := false
+	for r := range j.shares {
+		s, n := &j.shares[r], 0
+		for i := range s.entries {
+			n += s.entries[i].Len()
+		}
+		s.values, anyRows = store.Grown(s.values[:0], n), anyRows || n > 0
+		rest := s.values
+		for i := range s.entries {
+			e := &s.entries[i]
+			e.Values, rest = rest[:e.Len()], rest[e.Len():]
+		}
+	}
+	if !anyRows {
+		return nil
+	}
+	for _, e := range j.shares[j.link.Rank()].entries {
+		own, _ := j.sum.Entry(e.Param)
+		store.CopyBlocks(e.Values, own.Values)
+		j.sum.Drop(e.Param)
+	}
+	return j.link.gather(ctx, func(r int) []byte { return bytesOf(j.shares[r].values) })
+}

@@ -5,7 +5,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gradfold/gradfold/bench/internal/rounds"
 	"github.com/gradfold/gradfold/bench/internal/workload"
+	"github.com/gradfold/gradfold/opt"
 )
 
 // rowElements is the size of a sparse window's gradients. It counts as the
@@ -49,4 +51,23 @@ func warmRowWindow(b *testing.B, table *workload.Table, rows int) *workload.Job[
 		require.NoError(b, job.Call())
 	}
 	return job
+}
+
+func BenchmarkSparseWrapper(b *testing.B) {
+	needMemory(b, 2)
+	table := workload.NewTable(workload.TableRows)
+	set := table.Set()
+	job, err := workload.NewStep(set, table.MostlyZero(), workload.Adam())
+	require.NoError(b, err)
+	sparse, err := opt.NewSparse(job.Adam, opt.DefaultSparse())
+	require.NoError(b, err)
+	job.Params.SetWorkers(1)
+	step := rounds.Work{Call: func() error { return sparse.Step(job.Gradients, workload.LearningRate) }}
+	duel{
+		subject:  contestant{"sparse", step, set.Elements()},
+		baseline: oneThread("adam", job, set.Elements()),
+		bytes:    4, // the scan
+		speedup:  true,
+		target:   3,
+	}.run(b)
 }

@@ -1,0 +1,163 @@
+package train
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/collective"
+	"github.com/gradfold/gradfold/opt"
+)
+
+// Config describes a run with element type A and batch type B. It needs
+// Devices, Optimizer, Schedule, Train, and Epochs or MaxSteps. Elsewhere zero
+// means off.
+type Config[A grad.Float, B any] struct {
+	_ [0]func()
+
+	// Devices are replicas of the model that run side by side. Their results
+	// are added in data order, so their number never changes the outcome. They
+	// share one window: a window of 4 micro-batches keeps at most 4 busy.
+	Devices []Model[A, B]
+
+	// Optimizer also says what is trained: its Params.
+	Optimizer opt.Optimizer[A]
+
+	// Schedule gives the learning rate, and advances once per optimizer step.
+	Schedule opt.Schedule
+
+	// Accumulation counts the micro-batches of all Devices together. With no
+	// Steps, Ramp or Target, Steps is 1.
+	Accumulation grad.Config
+
+	// Train is the data. Valid, if set, is evaluated after each epoch.
+	Train, Valid Loader[B]
+
+	StartEpoch int // the first epoch to run, from 0; a checkpoint overrides it
+	Epochs     int // the run ends when this epoch is reached
+	MaxSteps   int // or after this many optimizer steps, which cuts its epoch short
+
+	Observers []Observer
+
+	// Collective makes the Trainer one process of a job. All processes make
+	// the same calls, and start from the weights and state of rank 0. Each
+	// fills a window from its own Train, and the windows are joined before each
+	// step; one whose data has run out joins with an empty window.
+	//
+	// Summaries, skips and stopping are agreed: an error, a panic or ErrStop on
+	// one process ends the call on all. So does the end of one's context, at
+	// the next step. Only rank 0 reads and writes checkpoints.
+	Collective grad.Collective
+
+	// MaxSkips is how many non-finite windows, or micro-batches under
+	// grad.SkipBatch, may be skipped in a row. The next one ends the run with
+	// grad.ErrNonFinite. A skip does not advance the schedule, and its loss is
+	// left out of the means.
+	MaxSkips int
+
+	// Patience ends Fit after this many epochs without a lower validation loss.
+	Patience int
+
+	Checkpoints Checkpoints
+}
+
+func (c *Config[A, B]) check() error {
+	if len(c.Devices) == 0 {
+		return configError("Devices needs at least one Model")
+	}
+	for i, model := range c.Devices {
+		if isNil(model) {
+			return configError("Devices[%d] is nil", i)
+		}
+		if _, ok := model.(Evaluator[A, B]); !ok && c.Valid != nil {
+			return configError("Valid is set, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks", i, model)
+		}
+	}
+	for i, observer := range c.Observers {
+		if observer == nil {
+			return configError("Observers[%d] is nil", i)
+		}
+	}
+	for _, count := range c.counts() {
+		if count.value < 0 {
+			return configError("%s must not be negative, got %d", count.name, count.value)
+		}
+	}
+	switch {
+	case isNil(c.Optimizer) || c.Optimizer.Params() == nil:
+		return configError("Optimizer is nil or has no Params")
+	case c.Schedule == nil:
+		return configError("Schedule is nil: for a fixed rate use opt.Constant")
+	case c.Epochs == 0 && c.MaxSteps == 0:
+		return configError("the run needs an end: set Epochs, MaxSteps or both")
+	case c.Epochs > 0 && c.StartEpoch > c.Epochs:
+		return configError("StartEpoch is %d, beyond Epochs, which is %d", c.StartEpoch, c.Epochs)
+	case c.Patience > 0 && c.Valid == nil:
+		return configError("Patience needs a validation loss, and Valid is nil")
+	}
+	if err := checkLoader("Train", c.Train); err != nil {
+		return err
+	}
+	if err := checkLoader("Valid", c.Valid); c.Valid != nil && err != nil {
+		return err
+	}
+	if c.Collective != nil {
+		if isNil(c.Collective) {
+			return configError("Collective is a nil %T", c.Collective)
+		}
+		if err := collective.Check(c.Collective); err != nil {
+			return configError("%w", err)
+		}
+	}
+	return c.Checkpoints.check()
+}
+
+type count struct {
+	name  string
+	value int
+}
+
+func (c *Config[A, B]) counts() []count {
+	return []count{
+		{"StartEpoch", c.StartEpoch}, {"Epochs", c.Epochs}, {"MaxSteps", c.MaxSteps},
+		{"MaxSkips", c.MaxSkips}, {"Patience", c.Patience},
+	}
+}
+
+// terms lists the settings that all processes of a job must have in common.
+func (c *Config[A, B]) terms() []string {
+	var terms []string
+	for _, count := range c.counts() {
+		terms = append(terms, fmt.Sprintf("%s %d", count.name, count.value))
+	}
+	a := &c.Accumulation
+	return append(terms,
+		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
+		fmt.Sprint("Accumulation.MaxNorm ", a.MaxNorm), fmt.Sprint("Accumulation.NonFinite ", a.NonFinite))
+}
+
+func checkLoader[B any](field string, l Loader[B]) error {
+	if isNil(l) {
+		return configError("%s is nil", field)
+	}
+	if bad, ok := l.(invalid[B]); ok {
+		return fmt.Errorf("%w (in Config.%s)", bad.err, field)
+	}
+	return nil
+}
+
+func configError(format string, args ...any) error {
+	return fmt.Errorf("train: %w: %w", grad.ErrConfig, fmt.Errorf(format, args...))
+}
+
+// isNil also sees a nil pointer or function inside an interface.
+func isNil(v any) bool {
+	switch v := reflect.ValueOf(v); v.Kind() {
+	case reflect.Invalid:
+		return true
+	case reflect.Pointer, reflect.Func:
+		return v.IsNil()
+	default:
+		return false
+	}
+}

@@ -1,0 +1,27 @@
+// Package train runs epochs: it loads micro-batches, runs your model on them,
+// accumulates the gradients, steps the optimizer, validates and saves.
+//
+// You write a [Model], which turns one micro-batch into gradients and a loss,
+// and describe the run in a [Config]:
+//
+//	trainer, err := train.New(train.Config[float32, []Sample]{
+//		Devices:      []train.Model[float32, []Sample]{model},
+//		Optimizer:    adam,
+//		Schedule:     opt.Constant(1e-3),
+//		Accumulation: grad.Config{Steps: 8, MaxNorm: 1},
+//		Train:        train.Shuffled(samples, 32, seed),
+//		Epochs:       10,
+//		Observers:    []train.Observer{train.Progress(os.Stderr)},
+//		Checkpoints:  train.Checkpoints{Dir: "checkpoints", Keep: 3},
+//	})
+//	...
+//	summaries, err := trainer.Fit(ctx)
+//
+// When ctx ends, [Trainer.Fit] saves, and the same program started again goes
+// on to the bits that an unbroken run would have reached. More Devices run side
+// by side and give the same bits as one. With Config.Collective the same loop
+// spans several processes.
+//
+// The loop prints and logs nothing. It emits each [Event] to its Observers, such
+// as [Progress], [CSV] or your own, which can end the run with [ErrStop].
+package train

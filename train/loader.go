@@ -1,0 +1,184 @@
+package train
+
+import (
+	"context"
+	"iter"
+	"math"
+	"math/rand/v2"
+)
+
+// Loader supplies the micro-batches of each epoch.
+type Loader[B any] interface {
+	// Batches gives the epoch's micro-batches from number skip onward, where
+	// skip may be their full number. It gives the same ones whenever it is
+	// asked, which is what makes resuming exact.
+	//
+	// The Trainer reads a few batches ahead on another goroutine, so a batch's
+	// memory must not be reused. It waits for that goroutine before it
+	// returns, so a loader that blocks must give up when ctx ends.
+	Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
+
+	// Len is the number of micro-batches in an epoch, or -1 if it is unknown.
+	// It is only for display: an epoch ends when Batches does.
+	Len() int
+}
+
+// Slice serves ready batches, in the same order in every epoch.
+func Slice[B any](batches []B) Loader[B] {
+	at := func(i int) B { return batches[i] }
+	return indexed[B]{len(batches), func(int) func(int) B { return at }}
+}
+
+// Shuffled cuts items into batches of the given size, the last one short. The
+// order depends on seed and the epoch alone. Each batch is a new slice, and
+// items is left as it is.
+func Shuffled[T any](items []T, size int, seed uint64) Loader[[]T] {
+	if size < 1 {
+		return invalid[[]T]{configError("Shuffled needs a batch size of at least 1, got %d", size)}
+	}
+	return indexed[[]T]{everyNth(len(items), 0, size), func(epoch int) func(int) []T {
+		order := rand.New(rand.NewPCG(seed, uint64(epoch))).Perm(len(items))
+		return func(i int) []T {
+			picks := order[i*size:]
+			batch := make([]T, min(size, len(picks)))
+			for j := range batch {
+				batch[j] = items[picks[j]]
+			}
+			return batch
+		}
+	}}
+}
+
+// Stream serves batches of unknown number from open, which must keep the
+// promises of [Loader.Batches].
+func Stream[B any](open func(ctx context.Context, epoch, skip int) iter.Seq2[B, error]) Loader[B] {
+	if open == nil {
+		return invalid[B]{configError("Stream needs a function, got nil")}
+	}
+	return stream[B](open)
+}
+
+// Shard keeps every size-th batch of l, starting at rank: one process's share
+// of the data. A loader other than [Slice] and [Shuffled] still loads the
+// batches in between.
+func Shard[B any](l Loader[B], rank, size int) Loader[B] {
+	if isNil(l) {
+		return invalid[B]{configError("Shard needs a loader, got nil")}
+	}
+	if rank < 0 || rank >= size {
+		return invalid[B]{configError("Shard needs 0 <= rank < size, got rank %d of %d", rank, size)}
+	}
+	switch l := l.(type) {
+	case invalid[B]:
+		return l
+	case indexed[B]:
+		return indexed[B]{everyNth(l.n, rank, size), func(epoch int) func(int) B {
+			at := l.open(epoch)
+			return func(i int) B { return at(rank + i*size) }
+		}}
+	default:
+		return shard[B]{l, rank, size}
+	}
+}
+
+// everyNth counts first, first+stride, … below n.
+func everyNth(n, first, stride int) int {
+	if n <= first {
+		return 0
+	}
+	return (n-first-1)/stride + 1
+}
+
+// indexed is data in memory. It never waits, so the Trainer reads it directly
+// and saves a goroutine's wake-up for each batch.
+type indexed[B any] struct {
+	n    int
+	open func(epoch int) (at func(i int) B)
+}
+
+func (l indexed[B]) Len() int { return l.n }
+
+func (l indexed[B]) Batches(_ context.Context, epoch, skip int) iter.Seq2[B, error] {
+	if skip < 0 {
+		return negativeSkip[B](skip)
+	}
+	return func(yield func(B, error) bool) {
+		at := l.open(epoch)
+		for i := skip; i < l.n && yield(at(i), nil); i++ {
+		}
+	}
+}
+
+type stream[B any] func(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
+
+func (stream[B]) Len() int { return -1 }
+
+func (open stream[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
+	if skip < 0 {
+		return negativeSkip[B](skip)
+	}
+	return batchesOf(ctx, open, epoch, skip)
+}
+
+type shard[B any] struct {
+	whole      Loader[B]
+	rank, size int
+}
+
+func (s shard[B]) Len() int {
+	if n := s.whole.Len(); n >= 0 {
+		return everyNth(n, s.rank, s.size)
+	}
+	return -1
+}
+
+func (s shard[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
+	if skip < 0 {
+		return negativeSkip[B](skip)
+	}
+	return func(yield func(B, error) bool) {
+		if skip > everyNth(math.MaxInt, s.rank, s.size) {
+			return
+		}
+		// Start after the last batch that was served rather than at the next
+		// one, which may lie beyond the end of the data.
+		i := 0
+		if skip > 0 {
+			i = s.rank + (skip-1)*s.size + 1
+		}
+		for batch, err := range batchesOf(ctx, s.whole.Batches, epoch, i) {
+			if (err != nil || i%s.size == s.rank) && !yield(batch, err) || err != nil {
+				return
+			}
+			i++
+		}
+	}
+}
+
+// invalid is what a constructor makes of bad arguments. New refuses it.
+type invalid[B any] struct{ err error }
+
+func (invalid[B]) Len() int { return 0 }
+
+func (l invalid[B]) Batches(context.Context, int, int) iter.Seq2[B, error] {
+	return failing[B](l.err)
+}
+
+// batchesOf calls a user's function, whose nil result would panic in a range.
+func batchesOf[B any](ctx context.Context, open stream[B], epoch, skip int) iter.Seq2[B, error] {
+	if batches := open(ctx, epoch, skip); batches != nil {
+		return batches
+	}
+	return failing[B](configError("the loader returned a nil iterator"))
+}
+
+func negativeSkip[B any](skip int) iter.Seq2[B, error] {
+	return failing[B](configError("a loader cannot skip %d batches", skip))
+}
+
+func failing[B any](err error) iter.Seq2[B, error] {
+	return func(yield func(B, error) bool) {
+		var none B
+		yield(none, err)
+	}
+}

@@ -1,0 +1,42 @@
+package train
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// Checkpoints hold this encoding.
+const encodedTally = "" +
+	"\x00\x00\x00\x00\x00\x00\x18\x40" + "\x00\x00\x00\x00\x00\x00\x00\x40" + // 6 over 2
+	"\x01\x00\x00\x00\x00\x00\x00\x00" + "m" +
+	"\x00\x00\x00\x00\x00\x00\xf0\x3f" + "\x00\x00\x00\x00\x00\x00\x00\x40" // 1 over 2
+
+func TestATallysEncodingNeverChanges(t *testing.T) {
+	var written tally
+	written.add(1, 1, map[string]float64{"gone": 1})
+	written.reset()
+	written.add(2, 3, map[string]float64{"m": 0.5})
+	assert.Equal(t, encodedTally, string(written.appendTo(nil)))
+
+	read, err := parseTally([]byte(encodedTally))
+	require.NoError(t, err)
+	assert.Equal(t, 3.0, read.loss.value())
+	assert.Equal(t, map[string]float64{"m": 0.5}, read.means())
+}
+
+func FuzzATallyIsRefusedOrSurvivesARoundTrip(f *testing.F) {
+	for n := range len(encodedTally) + 1 {
+		f.Add([]byte(encodedTally[:n]))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		first, err := parseTally(data)
+		if err != nil {
+			return
+		}
+		second, err := parseTally(first.appendTo(nil))
+		require.NoError(t, err)
+		assert.Equal(t, first.appendTo(nil), second.appendTo(nil))
+	})
+}

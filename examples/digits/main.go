@@ -1,0 +1,129 @@
+// Digits trains a small neural network to read handwritten digits, with
+// micro-batches, clipping and AdamW. With -data it learns Fashion-MNIST instead.
+//
+//	go run ./examples/digits
+//	go run ./examples/digits -data /usr/share/datasets/fashion-mnist -devices 2 -checkpoints run
+//
+// With -checkpoints, Ctrl-C saves and the same command goes on from there.
+// Built with -tags mpi it runs under mpirun, each process on a share of the data.
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"io"
+	"log"
+
+	"github.com/gradfold/gradfold/examples/internal/cli"
+	"github.com/gradfold/gradfold/examples/internal/dataset"
+	"github.com/gradfold/gradfold/examples/internal/mlp"
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train"
+)
+
+const (
+	seed   = 1
+	window = 4 // micro-batches in a step, over all processes
+)
+
+// recipe is what differs between the two data sets.
+type recipe struct {
+	microBatch, epochs int
+	rate               float64
+}
+
+var (
+	digitsRecipe  = recipe{microBatch: 8, epochs: 30, rate: 1e-2}
+	fashionRecipe = recipe{microBatch: 32, epochs: 5, rate: 2e-3}
+)
+
+type options struct {
+	data, checkpoints string
+	devices, epochs   int
+}
+
+func main() {
+	o := options{devices: 1}
+	flag.StringVar(&o.data, "data", "", "train on the Fashion-MNIST files in `DIR`, not on the embedded digits")
+	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
+	cli.Count(&o.devices, "devices", 256, "run `N` replicas of the model side by side; the result stays the same")
+	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs (default 30, or 5 with -data)")
+	cli.Parse()
+	cli.Exit(launch(o))
+}
+
+// run trains as one process of a job, or alone if job is nil.
+func run(ctx context.Context, o options, job grad.Collective, out io.Writer) error {
+	set, err := dataset.Load(o.data)
+	if err != nil {
+		return err
+	}
+	r := digitsRecipe
+	if o.data != "" {
+		r = fashionRecipe
+	}
+	rank, size := 0, 1
+	if job != nil {
+		rank, size = job.Rank(), job.Size()
+	}
+	if rank != 0 {
+		out = io.Discard
+	}
+
+	network := mlp.For(set)
+	ps, err := network.Init(seed)
+	if err != nil {
+		return err
+	}
+	devices := make([]train.Model[float32, mlp.Batch], o.devices)
+	for i := range devices {
+		if devices[i], err = network.Replica(ps); err != nil {
+			return err
+		}
+	}
+	adamW, err := opt.NewAdamW(ps, opt.DefaultAdamW())
+	if err != nil {
+		return err
+	}
+
+	// Each process fills a window of its own, and the windows are joined.
+	ownWindow := max(1, window/size)
+	batchSize := r.microBatch * ownWindow * size
+	epochs := cmp.Or(o.epochs, r.epochs)
+	steps := epochs * ((len(set.Train) + batchSize - 1) / batchSize)
+	warmup := steps / 20
+
+	var curve lossCurve
+	trainer, err := train.New(train.Config[float32, mlp.Batch]{
+		Devices:      devices,
+		Optimizer:    adamW,
+		Schedule:     opt.Warmup(warmup, opt.Cosine(r.rate, 0, steps-warmup)),
+		Accumulation: grad.Config{Steps: ownWindow, MaxNorm: 1},
+		Train:        train.Shard(train.Shuffled(set.Train, r.microBatch, seed), rank, size),
+		Valid:        train.Shard(train.Shuffled(set.Test, 256, seed), rank, size),
+		Epochs:       epochs,
+		Observers:    []train.Observer{curve.observe, train.Progress(out)},
+		Collective:   job,
+		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Keep: 2, Extra: []state.Part{&curve}},
+	})
+	if err != nil {
+		return err
+	}
+
+	say := log.New(out, "", 0)
+	say.Printf("%s: %d images to train on, %d held out", set.Name, len(set.Train), len(set.Test))
+	say.Printf("MLP %s, AdamW, steps of %d × %d images", network, ownWindow*size, r.microBatch)
+	say.Printf("kernels %s, devices %d, processes %d", grad.Kernels(), o.devices, size)
+	if err := cli.Fit(ctx, trainer, o.checkpoints); err != nil {
+		return err
+	}
+	accuracy, err := network.Accuracy(ps, set.Test)
+	if err != nil {
+		return err
+	}
+	say.Printf("%saccuracy %.4f", &curve, accuracy)
+	return nil
+}

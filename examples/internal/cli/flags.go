@@ -1,0 +1,48 @@
+// Package cli is what the example programs share as commands: flags, signals
+// and exit statuses.
+package cli
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strconv"
+)
+
+// Count defines a flag for a number from 1 to limit. Its default is *n.
+func Count(n *int, name string, limit int, usage string) {
+	flag.Var(count{n, limit}, name, usage)
+}
+
+type count struct {
+	n     *int
+	limit int
+}
+
+// String is empty for 0, which keeps "(default 0)" out of the usage.
+func (c count) String() string {
+	if c.n == nil || *c.n == 0 {
+		return ""
+	}
+	return strconv.Itoa(*c.n)
+}
+
+func (c count) Set(text string) error {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 || n > c.limit {
+		return fmt.Errorf("want a whole number from 1 to %d", c.limit)
+	}
+	*c.n = n
+	return nil
+}
+
+// Parse is flag.Parse for a program that takes only flags. Without the check, a
+// folder given without -data would be ignored, and so would every flag after it.
+func Parse() {
+	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "unexpected argument %q\n", flag.Arg(0))
+		flag.Usage()
+		os.Exit(2)
+	}
+}

@@ -49,6 +49,10 @@ func TestMain(m *testing.M) {
 	if args == nil {
 		os.Exit(m.Run())
 	}
+	if args[0] == "example" {
+		ExampleComm()
+		return
+	}
 	comm, err := mpi.Init()
 	if err != nil {
 		fmt.Println(err)
@@ -96,4 +100,10 @@ func eachSize(t *testing.T, test func(t *testing.T, n int)) {
 	for n := 2; n <= 4; n++ {
 		t.Run(fmt.Sprint(n, " processes"), func(t *testing.T) { test(t, n) })
 	}
+}
+
+func TestTheExampleRunsAsAJob(t *testing.T) {
+	out, err := job("example").run(t, 3)
+	require.NoError(t, err, out)
+	require.Contains(t, out, "the mean is 3.000")
 }

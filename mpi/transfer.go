@@ -14,9 +14,12 @@ import (
 var maxMessage = 1 << 30
 
 const (
-	// spinFor is how long a process waits at full speed for a late peer.
-	spinFor = 2 * time.Millisecond
-	// settleFor is how long a failed exchange waits for messages that are half received.
+	// A wait keeps its core for spinFor, since a yield can cost a whole time
+	// slice. It then yields, and after yieldFor it naps until a late peer comes.
+	spinFor  = 200 * time.Microsecond
+	yieldFor = 2 * time.Millisecond
+
+	// settleFor is how long a failed exchange works on the messages that it has begun.
 	settleFor = time.Second
 )
 
@@ -139,10 +142,12 @@ func (c *Comm) drive(ctx context.Context) error {
 				done, moving = false, moving || l.heard
 			}
 		}
-		switch {
-		case done:
+		if done {
 			return nil
-		case moving || time.Since(began) < spinFor:
+		}
+		switch waited := time.Since(began); {
+		case waited < spinFor:
+		case waited < yieldFor || moving:
 			// Bytes move only while MPI is being called.
 			yield()
 		default:
@@ -151,13 +156,15 @@ func (c *Comm) drive(ctx context.Context) error {
 	}
 }
 
-// settle lets the receives that have begun finish, so that they do not write
-// to the caller's memory later.
+// settle serves the peers that have arrived a little longer. Receives finish,
+// so that they do not write to the caller's memory later, and sends get far
+// enough for a peer that is out of step to notice.
 func (c *Comm) settle() {
 	began := time.Now()
 	for i := range c.links {
-		for in := &c.links[i].in; in.active && time.Since(began) < settleFor; yield() {
-			_ = in.poll() // The job has failed already, and an error ends the request.
+		l := &c.links[i]
+		for ; l.heard && (l.in.active || l.out.active) && time.Since(began) < settleFor; yield() {
+			_, _ = l.in.poll(), l.out.poll() // The job has failed already, and an error ends a request.
 		}
 	}
 }

@@ -35,10 +35,10 @@ func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 	if _, err := gradientsOf(g).For(d.params); err != nil {
 		return err
 	}
-	if err := d.checkAge(delay); err != nil {
+	if err := d.checkQueued(min(delay, d.cfg.MaxDelay)); err != nil {
 		return err
 	}
-	if err := d.checkQueued(delay); err != nil {
+	if err := d.checkAge(delay); err != nil {
 		return err
 	}
 	d.mu.Lock()

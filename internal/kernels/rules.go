@@ -101,7 +101,7 @@ func rmspropGo[A Float](op *Op[A], gs, ws, squares, means, buffer []A) {
 		v := flush(blend(squares[i], k[RMSpropAlpha], A(g*g), k[RMSpropGain]))
 		squares[i] = v
 		if op.has(RMSpropCentered) {
-			m := flush(blend(means[i], k[RMSpropAlpha], g, k[RMSpropGain]))
+			m := flush(means[i] + A((g-means[i])*k[RMSpropGain]))
 			means[i] = m
 			if v -= A(m * m); !(v > 0) {
 				v = 0

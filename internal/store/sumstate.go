@@ -31,7 +31,7 @@ func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Bindi
 	if b.Row() > 0 {
 		covered = len(c.values) / b.Row()
 	}
-	if covered = state.Value(r, name+".covered", covered); covered < 0 || covered > b.rows {
+	if covered = state.Value(r, name+".covered", covered); covered < 0 || covered > b.rows || covered == 0 && b.def.scalar {
 		r.Fail(fmt.Errorf("the window of %q covers %d of its %d rows", b.Name(), covered, b.rows))
 	}
 	if r.Err() != nil {

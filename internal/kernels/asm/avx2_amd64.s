@@ -4013,8 +4013,8 @@ skip5:
 	JZ           skip6
 	PREFETCHT0   (R9)(DX*1)
 	VMOVUPS      (R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y9, Y13
+	VSUBPS       Y12, Y9, Y13
+	VMULPS       Y6, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPS       $0x15, Y8, Y13, Y1
@@ -4072,8 +4072,8 @@ skip8:
 	TESTB        $0x02, 96(AX)
 	JZ           skip9
 	VMOVUPS      32(R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y9, Y13
+	VSUBPS       Y12, Y9, Y13
+	VMULPS       Y6, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPS       $0x15, Y8, Y13, Y1
@@ -4150,8 +4150,8 @@ skip14:
 	JZ           skip15
 	PREFETCHT0   (R9)(DX*1)
 	VMOVUPS      (R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y9, Y13
+	VSUBPS       Y12, Y9, Y13
+	VMULPS       Y6, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPS       $0x15, Y8, Y13, Y1
@@ -4227,8 +4227,8 @@ skip19:
 	JZ           skip20
 	PREFETCHT0   (R9)(DX*1)
 	VMOVSS       (R9), X12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y9, Y13
+	VSUBPS       Y12, Y9, Y13
+	VMULPS       Y6, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPS       $0x15, Y8, Y13, Y1
@@ -4361,8 +4361,8 @@ skip5:
 	JZ           skip6
 	PREFETCHT0   (R9)(DX*1)
 	VMOVUPS      (R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y9, Y13
+	VSUBPD       Y12, Y9, Y13
+	VMULPD       Y6, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPD       $0x15, Y8, Y13, Y1
@@ -4420,8 +4420,8 @@ skip8:
 	TESTB        $0x02, 96(AX)
 	JZ           skip9
 	VMOVUPS      32(R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y9, Y13
+	VSUBPD       Y12, Y9, Y13
+	VMULPD       Y6, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPD       $0x15, Y8, Y13, Y1
@@ -4498,8 +4498,8 @@ skip14:
 	JZ           skip15
 	PREFETCHT0   (R9)(DX*1)
 	VMOVUPS      (R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y9, Y13
+	VSUBPD       Y12, Y9, Y13
+	VMULPD       Y6, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPD       $0x15, Y8, Y13, Y1
@@ -4575,8 +4575,8 @@ skip19:
 	JZ           skip20
 	PREFETCHT0   (R9)(DX*1)
 	VMOVSD       (R9), X12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y9, Y13
+	VSUBPD       Y12, Y9, Y13
+	VMULPD       Y6, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VANDPS       Y7, Y12, Y13
 	VCMPPD       $0x15, Y8, Y13, Y1

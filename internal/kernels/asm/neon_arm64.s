@@ -5089,8 +5089,8 @@ skip5:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5144,8 +5144,8 @@ skip8:
 	FMOVQ F15, 16(R2)
 	TBZ $1, R12, skip9
 	FMOVQ 16(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5197,8 +5197,8 @@ skip11:
 	FMOVQ F15, 32(R2)
 	TBZ $1, R12, skip12
 	FMOVQ 32(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5250,8 +5250,8 @@ skip14:
 	FMOVQ F15, 48(R2)
 	TBZ $1, R12, skip15
 	FMOVQ 48(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5325,8 +5325,8 @@ skip20:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5401,8 +5401,8 @@ skip25:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddb1 // fmul v17.4s, v13.4s, v6.4s
+	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
@@ -5545,8 +5545,8 @@ skip5:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
@@ -5600,8 +5600,8 @@ skip8:
 	FMOVQ F15, 16(R2)
 	TBZ $1, R12, skip9
 	FMOVQ 16(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
@@ -5653,8 +5653,8 @@ skip11:
 	FMOVQ F15, 32(R2)
 	TBZ $1, R12, skip12
 	FMOVQ 32(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
@@ -5706,8 +5706,8 @@ skip14:
 	FMOVQ F15, 48(R2)
 	TBZ $1, R12, skip15
 	FMOVQ 48(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
@@ -5781,8 +5781,8 @@ skip20:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
@@ -5857,8 +5857,8 @@ skip25:
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddb1 // fmul v17.2d, v13.2d, v6.2d
+	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
 	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
 	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d

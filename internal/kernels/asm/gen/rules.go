@@ -66,7 +66,9 @@ func rmsprop(f *formula) {
 	second, first, buffer := f.placed("square"), f.placed("mean"), f.placed("momentum")
 	v := second.remember(second.blend("Alpha", "Gain", g.mul(g)))
 	f.when("Centered", func() {
-		m := first.remember(first.blend("Alpha", "Gain", g))
+		// Written as PyTorch rounds it, since v − m² magnifies the last bit of m.
+		m := first.load()
+		m = first.remember(m.add(g.sub(m).times("Gain")))
 		v.set(v.sub(m.mul(m)).max(f.literal(zero)))
 	})
 	step := g.div(v.sqrt().add(f.k("Eps")))

@@ -1,0 +1,39 @@
+package sweep
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	rng := rand.New(rand.NewPCG(1, 2))
+	var sources [][]float32
+	for _, n := range []int{0, 5, minShared, 0, 0, kernels.Block + 1, 100, chunkSize, 3*chunkSize - 1, 0} {
+		src := make([]float32, n)
+		for i := range src {
+			src[i] = rng.Float32()
+		}
+		sources = append(sources, src)
+	}
+	var b Batch[float32]
+	op := kernels.NewOp[float32](kernels.OpAddSquares, 1)
+	for _, workers := range []int{1, 1, 2, 2, 3, 4, 0} {
+		var sums [][]float32
+		for i, src := range sources {
+			sums = append(sums, make([]float32, len(src)))
+			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
+		}
+		b.Run(workers)
+		for i, src := range sources {
+			require.Equal(t, src, sums[i])
+			require.Equal(t, kernels.Squares(src, 1), b.Result(i), "%d workers", workers)
+		}
+		b.Reset()
+	}
+}

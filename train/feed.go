@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"sync/atomic"
+	"time"
 )
 
 // errEnd is the end of an epoch's data. It is not io.EOF, which a loader may
@@ -19,6 +20,15 @@ type loaded[B any] struct {
 	escaped *escape
 }
 
+// A loader's goroutine reads in bursts, because waking it costs microseconds.
+// A burst ends at minAhead batches, unless they come so fast that they must be
+// small: then it goes on for burstTime, up to maxAhead.
+const (
+	minAhead  = 8
+	maxAhead  = 256
+	burstTime = 200 * time.Microsecond
+)
+
 // feed reads one epoch of a Loader: directly if it is in memory, and otherwise
 // ahead of its reader, on a goroutine.
 type feed[B any] struct {
@@ -26,16 +36,19 @@ type feed[B any] struct {
 	next, n int
 
 	ahead  chan loaded[B] // nil when reading directly
+	depth  int            // a burst fills ahead at least this far, and starts at half of it
+	wake   chan struct{}
 	closed atomic.Bool
 	cancel context.CancelFunc
 }
 
-func openFeed[B any](ctx context.Context, l Loader[B], epoch, skip, depth int) *feed[B] {
+func openFeed[B any](ctx context.Context, l Loader[B], epoch, skip, devices int) *feed[B] {
 	if l, ok := l.(indexed[B]); ok {
 		return &feed[B]{at: l.open(epoch), next: skip, n: l.n}
 	}
 	loading, cancel := context.WithCancel(ctx)
-	f := &feed[B]{ahead: make(chan loaded[B], depth), cancel: cancel}
+	depth := max(minAhead, 2*devices)
+	f := &feed[B]{ahead: make(chan loaded[B], max(depth, maxAhead)), depth: depth, wake: make(chan struct{}, 1), cancel: cancel}
 	var last error
 	go catch(func() {
 		// A loader that gives up in silence must not look like a finished epoch.
@@ -47,28 +60,49 @@ func openFeed[B any](ctx context.Context, l Loader[B], epoch, skip, depth int) *
 	return f
 }
 
-// readAhead cannot block on the channel for good, since close drains it.
 func (f *feed[B]) readAhead(batches iter.Seq2[B, error]) error {
+	burst := time.Now()
 	for batch, err := range batches {
 		if err != nil {
 			return err
 		}
-		if f.ahead <- (loaded[B]{batch: batch}); f.closed.Load() {
+		f.ahead <- loaded[B]{batch: batch}
+		if n := len(f.ahead); n == cap(f.ahead) || n >= f.depth && time.Since(burst) > burstTime {
+			for !f.low() && !f.closed.Load() {
+				<-f.wake
+			}
+			burst = time.Now()
+		}
+		if f.closed.Load() {
 			break
 		}
 	}
 	return nil
 }
 
-// poll returns the next item if that needs no waiting.
+func (f *feed[B]) low() bool { return len(f.ahead) <= f.depth/2 }
+
+func (f *feed[B]) rouse() {
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// poll returns the next item if that needs no waiting. If it does, the caller
+// may receive one from f.ahead.
 func (f *feed[B]) poll() (item loaded[B], ok bool) {
 	switch {
 	case f.ahead != nil:
 		select {
 		case item = <-f.ahead:
+			ok = true
 		default:
-			return item, false
 		}
+		if f.low() {
+			f.rouse()
+		}
+		return item, ok
 	case f.next < f.n:
 		item.batch = f.at(f.next)
 		f.next++
@@ -83,6 +117,7 @@ func (f *feed[B]) close() {
 	if f.ahead != nil {
 		f.closed.Store(true)
 		f.cancel()
+		f.rouse()
 		for range f.ahead {
 		}
 	}

@@ -150,7 +150,7 @@ func TestAFailureOnOneRankEndsTheCallOnAllAndLosesNothing(t *testing.T) {
 	}
 	want := build().mustFit(t)
 	for name, inject := range faults {
-		for variant := range 4 {
+		for _, variant := range variants(4) {
 			culprit, panics := variant&1, variant&2 != 0
 			t.Run(fmt.Sprintf("%s/rank=%d,panics=%t", name, culprit, panics), func(t *testing.T) {
 				var share []batch
@@ -261,7 +261,7 @@ func TestAJobThatBreaksAnywhereEndsAndRestartsToTheSameBits(t *testing.T) {
 	want := build(t.TempDir()).mustFit(t)
 	stride := 7
 	if testing.Short() {
-		stride = 41
+		stride = 61
 	}
 	for n := 0; n < want.members[1].Exchanges(); n += stride {
 		dir := t.TempDir()
@@ -394,6 +394,29 @@ func TestRanksThatDifferFailTogetherBeforeAnyStep(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAnErrorThatTheOptimizerForeseesKeepsEveryRankFromStepping(t *testing.T) {
+	j := jobOf(scalar(1, slice(1)), scalar(1, slice(3)))
+	j.rigs[1].cfg.Optimizer = wary{j.rigs[1].cfg.Optimizer, once(1, returning(errBoom))}
+	j.mustFail(t, nil, "boom")
+	assert.Zero(t, j.rigs[0].w[0])
+	assert.Equal(t, -2.0, j.mustFit(t).rigs[0].w[0])
+}
+
+// wary is an optimizer whose Check asks refuse.
+type wary struct {
+	opt.Optimizer[float64]
+	refuse func() error
+}
+
+func (w wary) Check(*grad.Gradients[float64], float64) error { return w.refuse() }
+
+func TestATableThatGrowsOnOneRankOnlyIsAnErrorOnAll(t *testing.T) {
+	first, _ := growing("")
+	second, _ := growing("")
+	second.cfg.Observers = nil
+	jobOf(first, second).mustFail(t, grad.ErrShape, "table")
 }
 
 func TestRanksInDifferentMethodsFailTogether(t *testing.T) {

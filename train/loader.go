@@ -13,7 +13,7 @@ type Loader[B any] interface {
 	// skip may be their full number. It gives the same ones whenever it is
 	// asked, which is what makes resuming exact.
 	//
-	// The Trainer reads a few batches ahead on another goroutine, so a batch's
+	// The Trainer reads batches ahead on another goroutine, so a batch's
 	// memory must not be reused. It waits for that goroutine before it
 	// returns, so a loader that blocks must give up when ctx ends.
 	Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error]

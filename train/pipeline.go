@@ -8,9 +8,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 )
 
-// readAhead is how many batches a loader may get ahead of the Devices.
-const readAhead = 8
-
 // pipeline turns one pass over a Loader into Outputs, in data order. The
 // devices take batches in turn, so the oldest running batch is on devices[head].
 type pipeline[A grad.Float, B any] struct {
@@ -31,7 +28,7 @@ type pipeline[A grad.Float, B any] struct {
 
 func openPipeline[A grad.Float, B any](ctx context.Context, name string, l Loader[B], epoch, skip int, steps []stepFunc[A, B]) *pipeline[A, B] {
 	p := &pipeline[A, B]{name: name, epoch: epoch, first: skip}
-	p.feed = openFeed(ctx, l, epoch, skip, max(readAhead, len(steps)))
+	p.feed = openFeed(ctx, l, epoch, skip, len(steps))
 	ctx, p.cancel = context.WithCancel(ctx)
 	for _, step := range steps {
 		p.devices = append(p.devices, &device[A, B]{step: step, ctx: batchContext{Context: ctx, epoch: epoch}})

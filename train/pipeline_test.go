@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,6 +77,41 @@ func TestLoadingOverlapsWithCompute(t *testing.T) {
 	assert.Equal(t, -6.0, r.w[0])
 }
 
+func TestALongStreamArrivesWholeAndASlowOneIsNotReadFarAhead(t *testing.T) {
+	for _, c := range []struct {
+		batches, ahead int
+		loading        time.Duration
+	}{{3000, 256 + 1, 0}, {24, 8 + 1, 250 * time.Microsecond}} {
+		var loaded atomic.Int32
+		r := scalar(1, tapped(slices.Repeat(batches(1), c.batches), func(_ context.Context, i int) error {
+			time.Sleep(c.loading)
+			loaded.Store(int32(i))
+			return nil
+		}))
+		r.cfg.Observers = nil
+		r.before = func(_ context.Context, _, batch int) error {
+			if batch%2000 == 0 {
+				time.Sleep(30 * time.Millisecond) // time enough to load everything
+			}
+			if lead := int(loaded.Load()) - batch; lead > c.ahead {
+				return fmt.Errorf("the loader is %d batches ahead", lead)
+			}
+			return nil
+		}
+		r.mustFit(t)
+		assert.Equal(t, -float64(c.batches), r.w[0])
+	}
+}
+
+func TestAModelSeesTheValuesOfTheCallersContext(t *testing.T) {
+	type key struct{}
+	r := scalar(1, slice(1))
+	var got any
+	r.before = func(ctx context.Context, _, _ int) error { got = ctx.Value(key{}); return nil }
+	must(r.trainer().Fit(context.WithValue(t.Context(), key{}, 7)))
+	assert.Equal(t, 7, got)
+}
+
 func TestABatchThatOvershootsATargetIsRunAgainOnTheNewWeights(t *testing.T) {
 	r := scalar(0, train.Slice([]batch{{1, 2}, {2, 2}, {4, 2}})).devices(3)
 	r.cfg.Accumulation.Target = 2
@@ -98,8 +134,8 @@ func TestABatchThatOvershootsATargetIsRunAgainOnTheNewWeights(t *testing.T) {
 
 func TestNoModelRunsDuringAStepsOrAnEpochsEvents(t *testing.T) {
 	for name, acc := range windows {
-		r := network(acc, train.Slice(uneven(12, 2))).devices(4)
-		r.cfg.Checkpoints = train.Checkpoints{Dir: t.TempDir(), Every: 5}
+		r := network(acc, train.Slice(uneven(7, 2))).devices(4)
+		r.cfg.Checkpoints = train.Checkpoints{Dir: t.TempDir(), Every: 3}
 		var begun, running atomic.Int32
 		for i, device := range r.cfg.Devices {
 			watched := func(ctx context.Context, b batch) (output, error) {

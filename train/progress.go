@@ -126,8 +126,8 @@ func (d *display) advance(e *Event) error {
 
 // draw keeps within one row of the terminal, as a longer text could not be erased.
 func (d *display) draw(head, tail string, at, total int) error {
-	const frame, widest = len(" 100% || "), 40
-	room := d.columns() - 1
+	const frame, widest = len(" 100% ||  "), 40
+	room := max(d.columns()-len("^C "), 0)
 	if width := min(room-len(head)-frame-len(tail), widest); total > 0 && width > 0 {
 		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(io.Discard),
 			progressbar.OptionSetWidth(width), progressbar.OptionSetPredictTime(false))
@@ -136,7 +136,7 @@ func (d *display) draw(head, tail string, at, total int) error {
 		}
 		head += strings.Trim(bar.String(), "\r")
 	}
-	text := []rune(strings.TrimSpace(head) + " " + tail)
+	text := []rune(strings.TrimSpace(head) + "  " + tail)
 	d.drawn = true
 	return d.write("\r" + string(text[:min(len(text), room)]) + eraseRest)
 }

@@ -52,9 +52,9 @@ saved b at step 0
 }
 
 func TestProgressDrawsABarOnATerminalAndErasesItForALine(t *testing.T) {
-	screen := strings.Split(show(t, 65, time.Second, resumed, batchDone(50, 4, 1), epochDone), "\r")
+	screen := strings.Split(show(t, 68, time.Second, resumed, batchDone(50, 4, 1), epochDone), "\r")
 	require.Len(t, screen, 3)
-	assert.Equal(t, "epoch 3/10  50% |█████     | batch 50/100  loss 4  2/s  25s left"+eraseRest, screen[1])
+	assert.Equal(t, "epoch 3/10  50% |█████     |  batch 50/100  loss 4  2/s  25s left"+eraseRest, screen[1])
 	assert.True(t, strings.HasPrefix(screen[2], eraseRest+"epoch 3/10  step 50"), screen[2])
 }
 
@@ -69,9 +69,9 @@ func TestProgressRedrawsAtMostTenTimesASecond(t *testing.T) {
 func TestProgressMeasuresAStreamByMaxSteps(t *testing.T) {
 	e := batchDone(50, 4, 1)
 	e.Batches = -1
-	assert.Contains(t, show(t, 80, time.Second, resumed, e), "\repoch 3/10 batch 50  loss 4  2/s"+eraseRest)
+	assert.Contains(t, show(t, 80, time.Second, resumed, e), "\repoch 3/10  batch 50  loss 4  2/s"+eraseRest)
 	e.MaxSteps = 100
-	assert.Contains(t, show(t, 80, time.Second, resumed, e), "| step 25/100  loss 4  2/s  1m15s left")
+	assert.Contains(t, show(t, 80, time.Second, resumed, e), "|  step 25/100  loss 4  2/s  1m15s left")
 }
 
 func TestTheBarNeverWraps(t *testing.T) {

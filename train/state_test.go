@@ -28,6 +28,9 @@ func check(t *testing.T, property func(*rapid.T)) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		require.NoError(t, flag.Set("rapid.seed", "1"))
 	}
+	if testing.Short() {
+		require.NoError(t, flag.Set("rapid.checks", "30")) // of which rapid runs a fifth
+	}
 	rapid.Check(t, property)
 }
 
@@ -138,6 +141,18 @@ func observerFault(kind train.EventKind, n int) func(*rig, []batch, func() error
 	return func(r *rig, _ []batch, fail func() error) { r.on = at(kind, n, fail) }
 }
 
+// variants counts to n, so that each bit can choose something. With -short it
+// gives only the last, which has every bit set.
+func variants(n int) (all []int) {
+	if testing.Short() {
+		return []int{n - 1}
+	}
+	for i := range n {
+		all = append(all, i)
+	}
+	return all
+}
+
 func faultError(fault string) error {
 	if fault == "schedule" {
 		return grad.ErrConfig
@@ -151,7 +166,7 @@ func TestAfterAFailureTheNextCallGoesOnWithNothingLostOrRepeated(t *testing.T) {
 	summaries := want.mustFit(t)
 
 	for name, inject := range faults {
-		for variant := range 8 {
+		for _, variant := range variants(8) {
 			devices, panics, saved := 1+variant&1*2, variant&2 != 0, variant&4 != 0
 			t.Run(fmt.Sprintf("%s/devices=%d,panics=%t,saved=%t", name, devices, panics, saved), func(t *testing.T) {
 				r := network(acc, train.Slice(data)).devices(devices)

@@ -243,6 +243,8 @@ func TestAMicroBatchAllocatesNothing(t *testing.T) {
 	allocations := func(n int, wrap func(train.Loader[batch]) train.Loader[batch]) float64 {
 		r := scalar(2, wrap(slice(make([]float64, n)...)))
 		r.cfg.Epochs, r.cfg.Observers = math.MaxInt, []train.Observer{func(train.Event) error { return nil }}
+		// Without gradients, because the kernels allocate under the race detector.
+		r.cfg.Devices[0] = train.Func(func(context.Context, batch) (output, error) { return output{Weight: 1}, nil })
 		return testing.AllocsPerRun(3, func() { must(r.epoch()) })
 	}
 	direct := func(l train.Loader[batch]) train.Loader[batch] { return l }

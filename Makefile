@@ -1,0 +1,41 @@
+# The generator, the Gorgonia adapter and the peers are modules of their own, so
+# that users never download what they need.
+MODULES := . internal/kernels/asm/gen adapt/gorgonia bench/peers
+FUZZTIME ?= 20s
+
+.PHONY: test bench bench-peers generate lint fuzz api check-install ci
+
+test:
+	go test ./...
+
+bench:
+	go test -run '^$$' -bench . ./bench
+
+# Needs GRADFOLD_PYTHON, a Python with torch. The tag turns on Gorgonia's assembly.
+bench-peers:
+	cd bench/peers && go run -tags "$$(grep -qsw avx /proc/cpuinfo && echo avx)" . \
+		-table ../../docs/peers.md -chart ../../docs/peers.svg
+
+generate:
+	go generate ./internal/kernels
+
+# Needs golangci-lint 2, and an MPI for the files behind the tag mpi.
+lint:
+	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run); done
+	go vet -tags mpi,purego ./...
+	golangci-lint run --build-tags mpi,purego
+
+fuzz:
+	set -e; git grep '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func (\w+).*| \1|' | while read -r dir name; do \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) ./$$dir; \
+	done
+
+# Rewrites the listing of the API, after additions to it.
+api:
+	.ci/check-api -write
+
+check-install:
+	.ci/check-install
+
+ci:
+	.ci/run

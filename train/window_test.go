@@ -123,3 +123,13 @@ func TestAMalformedOutputNamesItsBatchAndAddsNothing(t *testing.T) {
 	r.mustFit(t)
 	assert.Equal(t, -3.0, r.w[0])
 }
+
+func TestARampThatGivesNoStepsIsAnErrorAndNotTheEndOfTheData(t *testing.T) {
+	for _, devices := range []int{1, 2} {
+		r := scalar(0, slice(1, 2, 3)).devices(devices)
+		r.cfg.Accumulation.Ramp = func(window int) int { return 1 - window }
+		_, err := r.fit()
+		assert.ErrorIs(t, err, grad.ErrConfig)
+		assert.Equal(t, [3]int{0, 1, 1}, r.position())
+	}
+}

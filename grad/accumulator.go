@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gradfold/gradfold/internal/allreduce"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -16,7 +17,8 @@ type Accumulator[A Float] struct {
 	cfg    Config
 	window window
 	sum    *store.Sum[A]
-	taken  *store.Gradients[A] // what Take returns; its entries lie in sum
+	taken  *store.Gradients[A]  // what Take returns; its entries lie in sum
+	joiner *allreduce.Joiner[A] // AllReduce's scratch, made on first use
 }
 
 // NewAccumulator returns an accumulator for ps with an empty window.

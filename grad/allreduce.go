@@ -59,14 +59,16 @@ func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
 	if c.Size() == 1 {
 		return ctx.Err()
 	}
-	joiner := allreduce.NewJoiner(a.sum)
+	if a.joiner == nil {
+		a.joiner = allreduce.NewJoiner(a.sum)
+	}
 	w := &a.window
-	joined, err := joiner.Agree(ctx, c, a.cfg.Mode.String(), allreduce.Counts{Pending: w.pending, Weight: w.weight, Unit: w.unit})
+	joined, err := a.joiner.Agree(ctx, c, a.cfg.Mode.String(), allreduce.Counts{Pending: w.pending, Weight: w.weight, Unit: w.unit})
 	if err != nil {
 		return fmt.Errorf("joining windows: %w", err)
 	}
 	a.taken.Expire()
-	if err := joiner.Join(ctx, c); err != nil {
+	if err := a.joiner.Join(ctx, c); err != nil {
 		a.drop()
 		return fmt.Errorf("joining windows: %w; the window is dropped", err)
 	}

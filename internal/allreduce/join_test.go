@@ -360,9 +360,11 @@ func TestADenseWindowCostsTwiceItsSizeAndSmallTensorsTravelTogether(t *testing.T
 	for _, n := range []int{2, 4, 8} {
 		j, r := newJob[float32](t, n, sum, slices.Repeat([][]int{{256}}, 200)...)
 		for _, pr := range r {
+			var gs []grad.Grad[float32]
 			for _, p := range pr.p {
-				pr.add(1, p.Dense(p.Data()))
+				gs = append(gs, p.Dense(p.Data()))
 			}
+			pr.add(1, gs...)
 		}
 		j.join()
 		for _, m := range j.group {

@@ -1,6 +1,6 @@
 //go:build mpi
 
-// Package mpitest starts the running test binary as an MPI job on this machine.
+// Package mpitest starts MPI jobs for tests, on this machine.
 package mpitest
 
 import (
@@ -41,17 +41,23 @@ func Job() []string {
 	return nil
 }
 
-// Run starts n processes that see job, and returns what they printed and how
-// the launcher ended. A job that outlasts limit is ended, and fails the test.
+// Run starts n copies of the test binary, which see job.
 func (l Launcher) Run(tb testing.TB, limit time.Duration, n int, job ...string) (string, error) {
 	tb.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		tb.Fatal(err)
 	}
-	args := []string{self}
+	return l.RunProgram(tb, limit, n, self, job...)
+}
+
+// RunProgram starts n processes, and returns what they printed and how the
+// launcher ended. A job that outlasts limit is ended, and fails the test.
+func (l Launcher) RunProgram(tb testing.TB, limit time.Duration, n int, program string, job ...string) (string, error) {
+	tb.Helper()
+	args := []string{program}
 	if len(l) > 0 {
-		args = append(l[:len(l):len(l)], "-n", strconv.Itoa(n), self)
+		args = append(l[:len(l):len(l)], "-n", strconv.Itoa(n), program)
 	}
 	ctx, cancel := context.WithTimeout(tb.Context(), limit)
 	defer cancel()
@@ -68,7 +74,7 @@ func (l Launcher) Run(tb testing.TB, limit time.Duration, n int, job ...string) 
 		tb.Skip(err)
 	}
 	if ctx.Err() != nil {
-		tb.Fatalf("job %q of %d processes hung for %v:\n%s", job, n, limit, out)
+		tb.Fatalf("%s %q on %d processes hung for %v:\n%s", program, job, n, limit, out)
 	}
 	return string(out), err
 }

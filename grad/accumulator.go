@@ -52,7 +52,8 @@ func (a *Accumulator[A]) Add(weight float64, gs ...Grad[A]) error {
 	if err := a.checkAdd(weight); err != nil {
 		return err
 	}
-	if err := stage(a.sum, gs); err != nil {
+	next, _ := a.window.with(weight, a.cfg.Mode)
+	if err := a.sum.Stage(pieces(gs), a.cfg.NonFinite == SkipWindow && !a.window.rescales(&next)); err != nil {
 		return err
 	}
 	return a.addStaged(weight)
@@ -84,7 +85,7 @@ func (a *Accumulator[A]) addStaged(weight float64) error {
 	}
 	a.taken.Expire()
 	next, factor := a.window.with(weight, a.cfg.Mode)
-	if a.window.unit != 0 && next.unit != a.window.unit {
+	if a.window.rescales(&next) {
 		a.sum.Scale(a.window.unit / next.unit)
 	}
 	a.window = next

@@ -30,7 +30,7 @@ func (g *Gradients[A]) Set(gs ...Grad[A]) error {
 	if err := g.core().Made(); err != nil {
 		return err
 	}
-	if err := stage(g.core().Spare(), gs); err != nil {
+	if err := g.core().Spare().Stage(pieces(gs), false); err != nil {
 		return err
 	}
 	return g.core().Set(1)
@@ -56,8 +56,8 @@ func stageTensors[A Float, D Dimension](sum *store.Sum[A], tensors []Tensor[A, D
 		if !ps.Has(i) {
 			continue
 		}
-		piece := ps.Handle(i).Shaped(tensors[0].data, axes(&tensors[0].shape))
-		if err := sum.Stage(&piece); err != nil {
+		piece := [...]store.Piece[A]{ps.Handle(i).Shaped(tensors[0].data, axes(&tensors[0].shape))}
+		if err := sum.Stage(piece[:], false); err != nil {
 			return err
 		}
 		tensors = tensors[1:]

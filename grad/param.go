@@ -1,6 +1,10 @@
 package grad
 
-import "github.com/gradfold/gradfold/internal/store"
+import (
+	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/store"
+)
 
 // Param is a handle to one parameter. Handles can be compared and used as map
 // keys. The zero value names nothing, and its gradients are refused.
@@ -68,12 +72,7 @@ func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 // Named is [Param.Dense] for a caller that has a name and no handle.
 func Named[A Float](name string, values []A) Grad[A] { return Grad[A]{store.Named(name, values)} }
 
-// stage checks a micro-batch and holds it in sum, whole or not at all.
-func stage[A Float](sum *store.Sum[A], gs []Grad[A]) error {
-	for i := range gs {
-		if err := sum.Stage(&gs[i].piece); err != nil {
-			return err
-		}
-	}
-	return nil
+// pieces views gradients as what they wrap.
+func pieces[A Float](gs []Grad[A]) []store.Piece[A] {
+	return unsafe.Slice((*store.Piece[A])(unsafe.Pointer(unsafe.SliceData(gs))), len(gs))
 }

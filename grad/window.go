@@ -48,6 +48,9 @@ func (w window) with(weight float64, mode Mode) (next window, factor float64) {
 	return w, weight / w.unit
 }
 
+// rescales reports whether the sums must change units to become those of next.
+func (w *window) rescales(next *window) bool { return w.unit != 0 && next.unit != w.unit }
+
 // scale returns what turns the sums into the window's gradient, before clipping.
 func (w *window) scale(cfg *Config) float64 {
 	scale := cfg.Scale

@@ -73,11 +73,12 @@ func (c *corrector[A]) correct(g *grad.Gradients[A], pulled *store.Params[A]) (*
 		next++
 	}
 	c.batch.Run(c.params.Workers())
+	results := c.batch.Results()
 	for i := range corrected {
 		if e := &corrected[i]; e.Sparse() {
 			e.ClearPadding()
 		} else {
-			e.Squares, e.Measured = c.batch.Result(i), true
+			e.Squares, e.Measured = results.Next(e.Size), true
 		}
 	}
 	c.batch.Reset()

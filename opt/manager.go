@@ -137,9 +137,9 @@ func (m *SparseManager[A]) applyScale(scale float64) {
 		s.work = store.Grown(s.work[:0], len(e.Values))
 		if s.holding && !e.Sparse() {
 			s.extendResidual(e.Size)
-			m.batch.Add(&m.scalePlus, e.Packed(), e.Values, s.work, s.residual)
+			m.batch.AddDense(&m.scalePlus, len(e.Values), e.Values, s.work, s.residual)
 		} else {
-			m.batch.Add(&m.scale, e.Packed(), e.Values, s.work)
+			m.batch.AddDense(&m.scale, len(e.Values), e.Values, s.work)
 		}
 		e.Values, e.Measured = s.work, false
 	}
@@ -153,7 +153,7 @@ func (m *SparseManager[A]) sift(scale float64) error {
 			s := &m.sieves[e.Param]
 			blocks := s.blocks(e)
 			s.peaks = store.Grown(s.peaks[:0], blocks.Count())
-			m.batch.Add(&m.peak, blocks, e.Values).Into(s.peaks)
+			m.batch.AddRuns(&m.peak, blocks, e.Values).Into(s.peaks)
 		}
 	}
 	m.batch.Finish(m.params.Workers())

@@ -6,13 +6,7 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-const (
-	// Block is the most elements that one call into assembly covers. Sums are
-	// taken block by block, so changing it changes their last bits.
-	Block = 8192
-
-	maxBlockRuns = 256
-)
+const maxBlockRuns = 256
 
 // Runs says which parts of the placed operands a call covers: for each entry of
 // Index, or for each in turn if Index is nil, a run of Width elements. The run
@@ -56,25 +50,21 @@ func CeilDiv(a, b int) int {
 	return (a-1)/b + 1
 }
 
-// Call is an Op bound to memory.
+// Call is an Op bound to runs of a Width above 0. Dense work takes a [Span].
 type Call[A Float] struct {
-	op       *Op[A]
-	operands [asm.MaxOperands]*A
-	runs     Runs
-	out      *float64
+	op   *Op[A]
+	at   operands
+	runs Runs
+	out  []float64
 }
 
-// Bind prepares the call. An operand that the options leave unused may be nil.
-func (c *Call[A]) Bind(op *Op[A], runs Runs, operands ...[]A) {
+// Bind prepares the call. An array that the options leave unused may be nil.
+func (c *Call[A]) Bind(op *Op[A], runs Runs, arrays ...[]A) {
 	*c = Call[A]{op: op, runs: runs}
-	for i, data := range operands {
-		if data == nil {
-			continue
+	for i, data := range arrays {
+		if data != nil {
+			c.at[i] = unsafe.Pointer(unsafe.SliceData(data[:c.needs(i):len(data)]))
 		}
-		if len(data) < c.needs(i) {
-			panic("kernels: an operand is too short")
-		}
-		c.operands[i] = unsafe.SliceData(data)
 	}
 }
 
@@ -92,28 +82,18 @@ func (c *Call[A]) needs(operand int) int {
 }
 
 // Into has a reduction store each run's result in out.
-func (c *Call[A]) Into(out []float64) { c.out = unsafe.SliceData(out[:c.runs.Count():len(out)]) }
-
-// Kernel returns the kernel that the call runs.
-func (c *Call[A]) Kernel() Kernel { return c.op.Kernel }
+func (c *Call[A]) Into(out []float64) { c.out = out[:c.runs.Count():len(out)] }
 
 // Blocks returns the number of blocks, and the elements in all but the last.
 func (c *Call[A]) Blocks() (count, elements int) {
-	if c.runs.Width == 0 {
-		return CeilDiv(c.runs.Size, Block), min(Block, c.runs.Size)
-	}
 	runs, each := c.runs.Count(), c.blockRuns()
 	return CeilDiv(runs, each), min(runs, each) * c.runs.Width
 }
 
 func (c *Call[A]) blockRuns() int { return max(1, min(Block/c.runs.Width, maxBlockRuns)) }
 
-// RunBlock does one block. If Width is 0, it returns a reduction's result for it.
-func (c *Call[A]) RunBlock(block int) float64 {
-	if c.runs.Width == 0 {
-		at := block * Block
-		return c.span(c.op, at, at, min(Block, c.runs.Size-at))
-	}
+// RunBlock does one block.
+func (c *Call[A]) RunBlock(block int) {
 	each := c.blockRuns()
 	first := block * each
 	last := min(first+each, c.runs.Count())
@@ -121,28 +101,18 @@ func (c *Call[A]) RunBlock(block int) float64 {
 	case c.op.Kernel == OpRowAdagrad:
 		c.rowAdagrad(first, last)
 	case c.out != nil:
-		c.several(c.op, first, last, unsafe.Slice(c.out, last)[first:])
+		c.several(c.op, first, last, c.out[first:])
 	default:
 		c.several(c.op, first, last, nil)
 	}
-	return 0
 }
 
-// Run does all blocks on this goroutine, and combines their results in order.
-func (c *Call[A]) Run() (result float64) {
+// Run does all blocks in order, on this goroutine, so the index may repeat.
+func (c *Call[A]) Run() {
 	blocks, _ := c.Blocks()
 	for b := range blocks {
-		result = c.op.Kernel.Combine(result, c.RunBlock(b))
+		c.RunBlock(b)
 	}
-	return result
-}
-
-// Combine joins the results of two blocks.
-func (k Kernel) Combine(a, b float64) float64 {
-	if k == OpRowAdagrad || signatures[k].adds {
-		return a + b
-	}
-	return max(a, b)
 }
 
 // several does the runs from first to last. Out is nil, or gets their results.
@@ -152,18 +122,12 @@ func (c *Call[A]) several(op *Op[A], first, last int, out []float64) {
 		if active != Go && c.runs.Width <= Block {
 			end = c.wholeRuns(at, last)
 		}
-		switch {
-		case end > at && out != nil:
-			c.vectorRuns(op, at, end, &out[at-first], 8)
-		case end > at:
-			c.vectorRuns(op, at, end, new(float64), 0)
-		default:
-			if result := c.one(op, at); out != nil {
-				out[at-first] = result
-			}
-			end++
+		if end > at {
+			c.together(op, at, end, out[min(len(out), at-first):])
+		} else if result := c.one(op, at); out != nil {
+			out[at-first] = result
 		}
-		at = end
+		at = max(end, at+1)
 	}
 }
 
@@ -187,8 +151,35 @@ func (c *Call[A]) one(op *Op[A], run int) (result float64) {
 	if placed < 0 || n <= 0 {
 		panic("kernels: an index is out of range")
 	}
-	for at := 0; at < n; at += Block {
-		result = op.Kernel.Combine(result, c.span(op, run*c.runs.Width+at, placed+at, min(Block, n-at)))
+	return consecutive(op, c.moved(op, run*c.runs.Width, placed), n)
+}
+
+// together does whole runs in one call into assembly.
+func (c *Call[A]) together(op *Op[A], first, last int, out []float64) {
+	var unwanted float64
+	args := asm.Args{Width: c.runs.Width, Runs: last - first, Out: &unwanted}
+	if len(out) > 0 {
+		args.Out, args.OutStep = &out[0], 8
 	}
-	return result
+	if at := first * c.runs.Width; c.runs.Index == nil {
+		args.Operands = c.moved(op, at, at)
+	} else {
+		args.Operands, args.Index, args.Known = c.moved(op, at, 0), &c.runs.Index[first], len(c.runs.Index)-first
+	}
+	execute(op, &args)
+}
+
+// moved returns the packed and the placed operands from the given elements on.
+func (c *Call[A]) moved(op *Op[A], packed, placed int) operands {
+	at, isPlaced := c.at, signatures[op.Kernel].placed
+	for i, p := range at {
+		offset := packed
+		if isPlaced>>uint(i)&1 != 0 {
+			offset = placed
+		}
+		if p != nil {
+			at[i] = unsafe.Add(p, offset*Size[A]())
+		}
+	}
+	return at
 }

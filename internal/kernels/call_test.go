@@ -106,11 +106,14 @@ func (tr trial[A]) check(t *testing.T, rng *rand.Rand) {
 
 func (tr trial[A]) run(set ISA, operands [][]A) []float64 {
 	defer Use(set)()
+	if tr.runs.Width == 0 {
+		spans := AppendSpans(nil, tr.op, tr.runs.Size, operands...)
+		results := make([]float64, len(spans))
+		RunSpans(spans, results)
+		return results
+	}
 	var c Call[A]
 	c.Bind(tr.op, tr.runs, operands...)
-	if tr.runs.Width == 0 {
-		return []float64{c.Run()}
-	}
 	out := make([]float64, tr.runs.Count())
 	c.Into(out)
 	c.Run()

@@ -6,50 +6,20 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-// span runs op on n consecutive elements, from 1 to Block of them.
-func (c *Call[A]) span(op *Op[A], packed, placed, n int) (result float64) {
-	c.execute(op, packed, placed, n, 1, nil, &result, 0)
-	return result
-}
-
-// vectorRuns runs op on whole runs, in one call into assembly.
-func (c *Call[A]) vectorRuns(op *Op[A], first, last int, out *float64, outStep int) {
-	at := first * c.runs.Width
-	if c.runs.Index == nil {
-		c.execute(op, at, at, c.runs.Width, last-first, nil, out, outStep)
-	} else {
-		c.execute(op, at, 0, c.runs.Width, last-first, c.runs.Index[first:], out, outStep)
-	}
-}
-
-// execute is asm.Args as a call, with the packed and the placed operands
-// starting at the given elements. The Go loops take only one run.
-func (c *Call[A]) execute(op *Op[A], packed, placed, width, runs int, index []int, out *float64, outStep int) {
-	var args asm.Args
-	sig := &signatures[op.Kernel]
-	for i, p := range c.operands[:sig.operands] {
-		at := packed
-		if sig.placed>>uint(i)&1 != 0 {
-			at = placed
-		}
-		if p != nil {
-			args.Operands[i] = unsafe.Add(unsafe.Pointer(p), at*Size[A]())
-		}
-	}
+// execute runs op on what args points to. The Go loops take only one run.
+func execute[A Float](op *Op[A], args *asm.Args) {
 	if active == Go {
-		*out = generic(op, &args.Operands, width)
+		*args.Out = generic(op, &args.Operands, args.Width)
 		return
 	}
-	args.Width, args.Runs, args.Index, args.Known = width, runs, unsafe.SliceData(index), len(index)
-	args.Out, args.OutStep, args.K, args.Options = out, outStep, unsafe.Pointer(&op.K), uint64(op.Options)
 	if raceEnabled {
-		announceAll(sig, &args, width*Size[A]())
+		announceAll(&signatures[op.Kernel], args, args.Width*Size[A]())
 	}
-	assembly(2*int(op.Kernel)+Size[A]()/8, &args)
+	assembly(2*int(op.Kernel)+Size[A]()/8, args, unsafe.Pointer(op))
 }
 
 func announceAll(sig *signature, args *asm.Args, runBytes int) {
-	for i, p := range args.Operands {
+	for i, p := range args.Operands[:sig.operands] {
 		write := sig.written>>i&1 != 0
 		switch {
 		case p == nil:

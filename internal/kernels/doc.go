@@ -1,9 +1,10 @@
 // Package kernels holds gradfold's loops over slices: the Go version of each,
 // and the choice of assembly that replaces it.
 //
-// An [Op] is a kernel with its constants. A [Call] binds it to memory and cuts
-// the work into blocks, which may run in any order and on any goroutine. A
-// block is small, because assembly cannot be preempted.
+// An [Op] is a kernel with its constants. A [Span] binds it to a block of dense
+// memory, and a [Call] to indexed runs, which it cuts into blocks. Blocks may run
+// in any order and on any goroutine, and are small, because assembly cannot be
+// preempted.
 //
 // Every instruction set gives the bits of the Go loop, except that a NaN may
 // have another sign or payload. For that, each product in a Go loop is wrapped

@@ -3,6 +3,8 @@
 package kernels
 
 import (
+	"unsafe"
+
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/gradfold/gradfold/internal/kernels/asm"
@@ -23,10 +25,10 @@ func setsOf(cpu *cpuid.CPUInfo) []ISA {
 	}
 }
 
-func assembly(routine int, args *asm.Args) {
+func assembly(routine int, args *asm.Args, op unsafe.Pointer) {
 	if active == AVX512 {
-		asm.AVX512(routine, args)
+		asm.AVX512(routine, args, op)
 	} else {
-		asm.AVX2(routine, args)
+		asm.AVX2(routine, args, op)
 	}
 }

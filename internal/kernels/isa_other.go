@@ -2,8 +2,12 @@
 
 package kernels
 
-import "github.com/gradfold/gradfold/internal/kernels/asm"
+import (
+	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/kernels/asm"
+)
 
 func detect() []ISA { return []ISA{Go} }
 
-func assembly(int, *asm.Args) { panic("kernels: this build has no assembly") }
+func assembly(int, *asm.Args, unsafe.Pointer) { panic("kernels: this build has no assembly") }

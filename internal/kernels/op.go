@@ -9,6 +9,14 @@ type Kernel uint8
 // constants and operands, and is made of other kernels.
 const OpRowAdagrad = Kernel(len(signatures))
 
+// combine joins the results of two blocks.
+func (k Kernel) combine(a, b float64) float64 {
+	if signatures[k].adds {
+		return a + b
+	}
+	return max(a, b)
+}
+
 // Options is a set of a kernel's optional steps.
 type Options uint8
 
@@ -20,10 +28,11 @@ type signature struct {
 	adds            bool // its result is a sum, not a maximum
 }
 
-// Op is a kernel with its options and constants.
+// Op is a kernel with its options and constants. The generator knows its layout.
 type Op[A Float] struct {
-	Kernel  Kernel
 	Options Options
+	Kernel  Kernel
+	_       [6]byte
 	K       [maxConstants]A
 }
 

@@ -11,9 +11,13 @@ const raceEnabled = true
 
 // announce tells the race detector what assembly is about to touch.
 func announce(p unsafe.Pointer, bytes int, write bool) {
+	// The detector keeps no pointer, but escape analysis cannot see that, and
+	// would move every kernel's arguments to the heap. The detour hides p from it.
+	address := uintptr(p)
+	hidden := *(*unsafe.Pointer)(unsafe.Pointer(&address))
 	if write {
-		runtime.RaceWriteRange(p, bytes)
+		runtime.RaceWriteRange(hidden, bytes)
 	} else {
-		runtime.RaceReadRange(p, bytes)
+		runtime.RaceReadRange(hidden, bytes)
 	}
 }

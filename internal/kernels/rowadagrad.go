@@ -12,9 +12,9 @@ const rowSums = 2
 // step on each, at the rate that its sum gives.
 func (c *Call[A]) rowAdagrad(first, last int) {
 	k, width := &c.op.K, c.runs.Width
-	sums := unsafe.Slice(c.operands[rowSums], c.runs.Size/width)
+	sums := unsafe.Slice((*A)(c.at[rowSums]), c.runs.Size/width)
 	rows := *c
-	rows.operands[rowSums] = nil
+	rows.at[rowSums] = nil
 
 	measure := NewOp(OpRowSquares, k[KScale])
 	measure.K[KBoost], measure.K[RowSquaresDecay] = k[KBoost], k[AdagradDecay]

@@ -1,18 +1,18 @@
 package kernels
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // The simplest kernels, on whole slices and on the caller's goroutine.
 
-func run[A Float](op Op[A], n int, operands ...[]A) float64 {
-	// Built in place rather than by Bind, through which the slices would escape.
-	c := Call[A]{op: &op, runs: Runs{Size: n}}
-	for i, data := range operands {
-		if n > 0 {
-			c.operands[i] = &data[:n:len(data)][0]
-		}
+func run[A Float](op Op[A], n int, arrays ...[]A) float64 {
+	var at operands
+	for i, data := range arrays {
+		at[i] = unsafe.Pointer(unsafe.SliceData(data[:n:len(data)]))
 	}
-	return c.Run()
+	return consecutive(&op, at, n)
 }
 
 // Copy sets dst[i] = scale·src[i].

@@ -60,9 +60,6 @@ func TestAScaleOutsideFloat32KeepsItsPrecision(t *testing.T) {
 }
 
 func TestKernelsDoNotAllocate(t *testing.T) {
-	if raceEnabled {
-		t.Skip("the race detector's annotations make arguments escape")
-	}
 	onEverySet(t, func(t *testing.T) {
 		assert.Zero(t, testing.AllocsPerRun(10, func() {
 			var a, b [100]float32

@@ -9,31 +9,23 @@ import (
 // Add adds factor times the staged gradients. With measure, the same pass also
 // sums the squares of the results, so that the norm costs no pass of its own.
 func (s *Sum[A]) Add(factor A, measure bool) {
-	s.allocate()
+	fresh := s.allocate()
 	s.first, s.next = kernels.NewOp(kernels.OpCopy, factor), kernels.NewOp(kernels.OpAdd, factor)
 	if measure {
 		s.first.Kernel, s.next.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
 	}
 
 	// The usual gradients go in one batch: dense, and alone in their cells.
-	s.batched, s.rest = s.batched[:0], s.rest[:0]
+	s.rest = s.rest[:0]
 	for i := range s.staged {
 		e := &s.staged[i]
-		c := &s.cells[e.Param]
-		if e.Sparse() || c.repeated || c.content == sparse || c.content == dense && len(c.values) != e.Size {
+		if c := &s.cells[e.Param]; e.Sparse() || c.repeated || !c.takes(e.Size) {
 			s.rest = append(s.rest, i)
-			continue
-		}
-		s.queue(c, e)
-		c.measured, s.batched = measure, append(s.batched, e.Param)
-	}
-	s.batch.Run(s.params.Workers())
-	if measure {
-		for call, param := range s.batched {
-			s.cells[param].squares = s.batch.Result(call)
+		} else {
+			s.queue(e.Param, e.Values)
 		}
 	}
-	s.batch.Reset()
+	s.runQueued(measure)
 
 	// Dense ones come first, so that a tied embedding needs no sparse sum.
 	for _, wantSparse := range [...]bool{false, true} {
@@ -43,11 +35,42 @@ func (s *Sum[A]) Add(factor A, measure bool) {
 			}
 		}
 	}
-	s.Unstage()
+	if s.Unstage(); fresh {
+		s.staged = nil // from now on, few come this way
+	}
 }
 
-// allocate gives a buffer to the cells that get their first dense gradient.
-func (s *Sum[A]) allocate() {
+// takes reports whether the cell is ready for a dense gradient of n elements.
+func (c *cell[A]) takes(n int) bool {
+	return len(c.buffer) == n && n > 0 && c.content != sparse
+}
+
+// queue puts a dense gradient in the batch. It will overwrite a cell that is not dense.
+func (s *Sum[A]) queue(param int, values []A) {
+	c, op := &s.cells[param], &s.first
+	if c.content == dense {
+		op = &s.next
+	}
+	s.batch.AddDense(op, len(values), values, c.buffer)
+	s.queued = append(s.queued, int32(param))
+}
+
+func (s *Sum[A]) runQueued(measure bool) {
+	s.batch.Run(s.params.Workers())
+	results := s.batch.Results()
+	for _, param := range s.queued {
+		c := &s.cells[param]
+		if c.content, c.measured = dense, measure; measure {
+			c.squares = results.Next(len(c.buffer))
+		}
+	}
+	s.batch.Reset()
+	s.queued = s.queued[:0]
+}
+
+// allocate gives a buffer to the cells that get their first dense gradient, and
+// reports whether there were any.
+func (s *Sum[A]) allocate() bool {
 	var sizes []int
 	for i := range s.staged {
 		if e := &s.staged[i]; !e.Sparse() && e.Size > 0 && cap(s.cells[e.Param].buffer) == 0 {
@@ -58,31 +81,20 @@ func (s *Sum[A]) allocate() {
 		}
 	}
 	if sizes == nil {
-		return
+		return false
 	}
 	for i, buffer := range Carve[A](sizes) {
 		if len(buffer) > 0 {
 			s.cells[i].buffer, s.ownedStale = buffer, true
 		}
 	}
+	return true
 }
 
-// queue puts a dense gradient in the batch. It overwrites a cell that is not dense.
-func (s *Sum[A]) queue(c *cell[A], e *Entry[A]) {
-	op := &s.next
-	if c.content != dense {
-		op, c.content = &s.first, dense
-		s.resize(c, 0, e.Size)
-	}
-	s.batch.Add(op, e.Runs, e.Values, c.values)
-}
-
-// resize gives a dense cell n elements, and keeps the first ones.
+// resize gives a cell's buffer n elements, and keeps the first ones.
 func (s *Sum[A]) resize(c *cell[A], keep, n int) {
-	if n > cap(c.buffer) {
-		c.buffer, s.ownedStale = Grown(c.buffer[:keep], n), true
-	}
-	c.values = c.buffer[:n]
+	s.ownedStale = s.ownedStale || n > cap(c.buffer)
+	c.buffer = Grown(c.buffer[:keep], n)
 }
 
 // addAlone adds any gradient to any cell. The sum is dense unless that would
@@ -95,12 +107,14 @@ func (s *Sum[A]) addAlone(e *Entry[A], factor A) {
 	case !e.Sparse() && c.content == sparse && e.Size < old.reach():
 		s.addRows(c, e.asRows(b), factor)
 	case !e.Sparse():
-		if c.content == dense && e.Size > old.Size {
+		if c.content != dense {
+			s.resize(c, 0, e.Size)
+		} else if e.Size > old.Size {
 			s.resize(c, old.Size, e.Size)
-			kernels.Fill(c.values[old.Size:], A(math.Copysign(0, -1)))
+			kernels.Fill(c.buffer[old.Size:], A(math.Copysign(0, -1)))
 		}
-		s.queue(c, e)
-		s.batch.Finish(s.params.Workers())
+		s.queue(e.Param, e.Values)
+		s.runQueued(false)
 		if old.Sparse() {
 			s.scatter(c, &old, 1)
 		}
@@ -118,7 +132,7 @@ func (s *Sum[A]) addAlone(e *Entry[A], factor A) {
 // index may repeat.
 func (s *Sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
 	s.other = kernels.NewOp(kernels.OpAdd, factor)
-	s.batch.Add(&s.other, kernels.Runs{Size: len(c.values), Width: e.Width, Index: e.Index}, e.Values, c.values).Run()
+	s.batch.AddRuns(&s.other, kernels.Runs{Size: len(c.buffer), Width: e.Width, Index: e.Index}, e.Values, c.buffer).Run()
 	s.batch.Reset()
 }
 

@@ -28,9 +28,6 @@ func DenseEntry[A Float](param int, values []A) Entry[A] {
 // Sparse reports whether the entry has an index.
 func (e *Entry[A]) Sparse() bool { return e.Width > 0 }
 
-// Packed covers the entry's values as one run, padding and all.
-func (e *Entry[A]) Packed() kernels.Runs { return kernels.Runs{Size: len(e.Values)} }
-
 // Run returns a sparse entry's run without its padding, and its place in the parameter.
 func (e *Entry[A]) Run(run int) (offset int, values []A) {
 	offset, n := e.At(run)

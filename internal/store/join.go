@@ -22,9 +22,9 @@ func (s *Sum[A]) Widen(param, n int) []A {
 	}
 	s.resize(c, keep, n)
 	c.content, c.measured = dense, false
-	kernels.Fill(c.values[keep:], A(math.Copysign(0, -1)))
+	kernels.Fill(c.buffer[keep:], A(math.Copysign(0, -1)))
 	if old.Sparse() {
 		s.scatter(c, &old, 1)
 	}
-	return c.values
+	return c.buffer
 }

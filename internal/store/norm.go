@@ -63,15 +63,14 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 	g.squares = kernels.NewOp[A](kernels.OpSquares, 1)
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {
-			g.batch.Add(&g.squares, e.Packed(), e.Values)
+			g.batch.AddDense(&g.squares, len(e.Values), e.Values)
 		}
 	}
 	g.batch.Run(g.params.Workers())
-	call := 0
+	results := g.batch.Results()
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {
-			e.Squares, e.Measured = g.batch.Result(call), true
-			call++
+			e.Squares, e.Measured = results.Next(len(e.Values)), true
 		}
 	}
 	g.batch.Reset()

@@ -24,7 +24,8 @@ type Piece[A Float] struct {
 	def    *def
 	name   string // of a namedForm
 	form   form
-	width  int // of blocks; for a denseForm, the parameter's size when it was made
+	param  int32 // of a denseForm: def.index, without a visit to def
+	width  int   // of blocks; for a denseForm, the parameter's size when it was made
 	index  []int
 	values []A
 }
@@ -34,7 +35,7 @@ func (h Handle[A]) Dense(values []A) Piece[A] {
 	if h.def == nil {
 		return Piece[A]{}
 	}
-	return Piece[A]{def: h.def, form: denseForm, width: h.Binding().Size, values: values}
+	return Piece[A]{def: h.def, form: denseForm, param: int32(h.def.index), width: h.Binding().Size, values: values}
 }
 
 // Shaped is Dense for values that have a shape.

@@ -8,33 +8,41 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// Stage checks a piece and holds it for Add. One for a parameter outside the
-// view is ignored. After an error nothing is staged.
-func (s *Sum[A]) Stage(p *Piece[A]) error {
-	b, err := p.find(s.params.set, s.params.set.bindings())
-	if err != nil {
-		s.Unstage()
-		return err
-	}
-	if !s.params.Has(b.def.index) {
-		return nil
-	}
-	runs, ok, err := p.runs(b)
-	if err != nil {
-		s.Unstage()
-		return err
-	}
-	if ok {
-		s.StageEntry(&Entry[A]{Runs: runs, Param: b.def.index, Values: p.values})
+// Stage checks pieces and holds them for Add. Those for parameters outside the
+// view are ignored. After an error nothing is staged.
+//
+// With direct, the caller's next call on the sum is Add or Unstage. The usual
+// piece then goes straight into the batch, which is what keeps tiny tensors cheap.
+func (s *Sum[A]) Stage(pieces []Piece[A], direct bool) error {
+	bindings := s.params.set.bindings()
+	for i := range pieces {
+		p := &pieces[i]
+		if at := int(p.param); direct && p.form == denseForm && at < len(bindings) &&
+			bindings[at].def == p.def && bindings[at].Size == len(p.values) && s.tryQueue(at, p.values) {
+			continue
+		}
+		if err := s.stage(p, bindings); err != nil {
+			s.Unstage()
+			return err
+		}
 	}
 	return nil
 }
 
+func (s *Sum[A]) stage(p *Piece[A], bindings []Binding[A]) error {
+	b, err := p.find(s.params.set, bindings)
+	if err != nil || !s.params.Has(b.def.index) {
+		return err
+	}
+	runs, ok, err := p.runs(b)
+	if ok {
+		s.StageEntry(&Entry[A]{Runs: runs, Param: b.def.index, Values: p.values})
+	}
+	return err
+}
+
 // StageEntry is Stage for a gradient that is known to fit. Its index may repeat.
 func (s *Sum[A]) StageEntry(e *Entry[A]) {
-	if len(s.staged) == 0 {
-		s.turn++
-	}
 	c := &s.cells[e.Param]
 	c.repeated, c.turn = c.turn == s.turn, s.turn
 	s.staged = append(s.staged, *e)
@@ -44,27 +52,41 @@ func (s *Sum[A]) StageEntry(e *Entry[A]) {
 	}
 }
 
+// tryQueue stages a dense gradient in the batch, if it is its parameter's first
+// in this micro-batch and the cell is ready for it. A cell outside the view never is.
+func (s *Sum[A]) tryQueue(param int, values []A) bool {
+	c := &s.cells[param]
+	if c.turn == s.turn || !c.takes(len(values)) || s.ownedSpans().overlaps(spanOf(values, 0)) {
+		return false
+	}
+	c.turn = s.turn
+	s.queue(param, values)
+	return true
+}
+
 // Unstage drops the staged gradients.
 func (s *Sum[A]) Unstage() {
 	clear(s.staged)
-	s.staged = s.staged[:0]
+	s.batch.Reset()
+	s.staged, s.queued = s.staged[:0], s.queued[:0]
+	s.turn++
 }
 
 // CheckStaged reads the staged gradients, and drops them all if one is not finite.
 func (s *Sum[A]) CheckStaged() error {
 	s.other = kernels.NewOp[A](kernels.OpExponent, 1)
 	for i := range s.staged {
-		s.batch.Add(&s.other, s.staged[i].Packed(), s.staged[i].Values)
+		s.batch.AddDense(&s.other, len(s.staged[i].Values), s.staged[i].Values)
 	}
 	s.batch.Run(s.params.Workers())
 	defer s.batch.Reset()
+	results := s.batch.Results()
 	for i := range s.staged {
-		if s.batch.Result(i) <= math.MaxFloat64 {
-			continue
-		}
-		if err := s.params.findNonFinite(&s.staged[i]); err != nil { // it may lie in padding
-			s.Unstage()
-			return err
+		if e := &s.staged[i]; results.Next(len(e.Values)) > math.MaxFloat64 {
+			if err := s.params.findNonFinite(e); err != nil { // it may lie in padding
+				s.Unstage()
+				return err
+			}
 		}
 	}
 	return nil
@@ -90,7 +112,7 @@ func (p *Params[A]) findNonFinite(e *Entry[A]) error {
 	return nil
 }
 
-// borrow makes staged dense gradients the sums of an empty Sum, without a copy.
+// borrow makes staged dense gradients entries of an empty Sum, without a copy.
 // It leaves those that must be added up, and those that the step or a later use
 // of other would overwrite.
 func (s *Sum[A]) borrow(other *Sum[A]) {
@@ -101,9 +123,10 @@ func (s *Sum[A]) borrow(other *Sum[A]) {
 		if c := &s.cells[e.Param]; e.Sparse() || c.repeated || parameters.overlaps(spanOf(e.Values, 0)) || other.owns(e) {
 			rest = append(rest, *e)
 		} else {
-			c.content, c.values, c.measured = dense, e.Values, false
+			s.borrowed = append(s.borrowed, *e)
 		}
 	}
 	clear(s.staged[len(rest):])
 	s.staged = rest
+	slices.SortFunc(s.borrowed, func(a, b Entry[A]) int { return a.Param - b.Param })
 }

@@ -15,10 +15,12 @@ type Sum[A Float] struct {
 	cells  []cell[A] // by parameter index
 
 	staged  []Entry[A]
-	batched []int  // the parameters in batch
-	rest    []int  // the places in staged that are not
-	turn    uint64 // counts the micro-batches staged
+	queued  []int32 // the parameters that are staged in batch instead
+	rest    []int   // the places in staged that need more than one kernel call
+	turn    uint64  // the number of the micro-batch being staged, from 1
 	entries []Entry[A]
+
+	borrowed []Entry[A] // entries that are the caller's memory, for Gradients.Set
 
 	owned      spans // what a staged gradient must not overlap
 	ownedStale bool
@@ -44,15 +46,14 @@ type cell[A Float] struct {
 	repeated bool   // in the staged micro-batch
 	turn     uint64 // the last micro-batch that named it
 	squares  float64
-	values   []A // if dense: the start of buffer, or borrowed
-	buffer   []A
+	buffer   []A // the sum, if dense
 	rows     *Rows[A]
 }
 
 // NewSum returns an empty sum, and seals the parameters.
 func NewSum[A Float](params *Params[A]) *Sum[A] {
 	params.Seal()
-	return &Sum[A]{params: params, cells: make([]cell[A], len(params.Bindings()))}
+	return &Sum[A]{params: params, turn: 1, cells: make([]cell[A], len(params.Bindings()))}
 }
 
 // Params returns what the sum was built on.
@@ -60,6 +61,7 @@ func (s *Sum[A]) Params() *Params[A] { return s.params }
 
 // Reset empties the sum. The entries that it gave stay as they are until the next Add.
 func (s *Sum[A]) Reset() {
+	s.borrowed = s.borrowed[:0]
 	for i := range s.cells {
 		s.cells[i].content = absent
 	}
@@ -72,7 +74,7 @@ func (s *Sum[A]) Entry(param int) (e Entry[A], ok bool) {
 	case absent:
 		return e, false
 	case dense:
-		e = DenseEntry(param, c.values)
+		e = DenseEntry(param, c.buffer)
 	case sparse:
 		e = c.rows.Entry(param, s.params.Bindings()[param].Size)
 	}
@@ -82,13 +84,20 @@ func (s *Sum[A]) Entry(param int) (e Entry[A], ok bool) {
 
 // Entries returns the sums in order. The slice is reused by the next call.
 func (s *Sum[A]) Entries() []Entry[A] {
-	s.entries = s.entries[:0]
+	entries, borrowed := slices.Grow(s.entries[:0], len(s.cells)), s.borrowed
 	for i := range s.cells {
-		if e, ok := s.Entry(i); ok {
-			s.entries = append(s.entries, e)
+		switch c := &s.cells[i]; {
+		case c.content == dense: // the usual case, built in place
+			entries = append(entries, Entry[A]{Runs: kernels.Runs{Size: len(c.buffer)}, Param: i, Values: c.buffer, Squares: c.squares, Measured: c.measured})
+		case c.content == sparse:
+			e, _ := s.Entry(i)
+			entries = append(entries, e)
+		case len(borrowed) > 0 && borrowed[0].Param == i:
+			entries, borrowed = append(entries, borrowed[0]), borrowed[1:]
 		}
 	}
-	return s.entries
+	s.entries = entries
+	return entries
 }
 
 // Scale multiplies the sums in place.
@@ -99,7 +108,7 @@ func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
 	s.other = kernels.GradientOp[A](kernels.OpScale, factor)
 	for i := range entries {
 		e := &entries[i]
-		s.batch.Add(&s.other, e.Packed(), e.Values, e.Values)
+		s.batch.AddDense(&s.other, len(e.Values), e.Values, e.Values)
 		s.cells[e.Param].measured = false
 	}
 	s.batch.Finish(s.params.Workers())
@@ -110,13 +119,13 @@ func (s *Sum[A]) Clone() *Sum[A] {
 	clone, sizes := NewSum(s.params), make([]int, len(s.cells))
 	for i, c := range s.cells {
 		if c.content == dense {
-			sizes[i] = len(c.values)
+			sizes[i] = len(c.buffer)
 		}
 	}
 	for i, buffer := range Carve[A](sizes) {
 		from, to := &s.cells[i], &clone.cells[i]
-		to.content, to.values, to.buffer = from.content, buffer, buffer
-		CopyBlocks(buffer, from.values)
+		to.content, to.buffer = from.content, buffer
+		CopyBlocks(buffer, from.buffer)
 		if from.content == sparse {
 			to.rows = from.rows.clone()
 		}
@@ -127,14 +136,19 @@ func (s *Sum[A]) Clone() *Sum[A] {
 
 // owns reports whether e lies in memory that an Add may write to.
 func (s *Sum[A]) owns(e *Entry[A]) bool {
+	owned := s.ownedSpans()
+	return owned.overlaps(spanOf(e.Values, 0)) || e.Sparse() && owned.overlaps(spanOf(e.Index, 0))
+}
+
+func (s *Sum[A]) ownedSpans() spans {
 	if s.ownedStale {
 		s.listOwned()
 	}
-	return s.owned.overlaps(spanOf(e.Values, 0)) || e.Sparse() && s.owned.overlaps(spanOf(e.Index, 0))
+	return s.owned
 }
 
 func (s *Sum[A]) listOwned() {
-	all := s.owned[:0]
+	all := make(spans, 0, len(s.cells))
 	for _, c := range s.cells {
 		all = append(all, spanOf(c.buffer[:cap(c.buffer)], 0))
 		if r := c.rows; r != nil {
@@ -143,7 +157,7 @@ func (s *Sum[A]) listOwned() {
 	}
 	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	// Neighbours in a slab become one span, which keeps the search short.
-	s.owned, s.ownedStale = all[:0], false
+	s.owned, s.ownedStale = s.owned[:0], false
 	for _, next := range all {
 		if last := len(s.owned) - 1; next.start == next.end {
 			continue

@@ -29,7 +29,7 @@ func (s *Sum[A]) State(r *state.Registry, prefix string) {
 func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Binding[A]) {
 	covered := b.rows
 	if b.Row() > 0 {
-		covered = len(c.values) / b.Row()
+		covered = len(c.buffer) / b.Row()
 	}
 	if covered = state.Value(r, name+".covered", covered); covered < 0 || covered > b.rows || covered == 0 && b.def.scalar {
 		r.Fail(fmt.Errorf("the window of %q covers %d of its %d rows", b.Name(), covered, b.rows))
@@ -40,7 +40,7 @@ func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Bindi
 	buffer := Grown(c.buffer[:0], covered*b.Row())
 	state.Tensor(r, name+".sum", buffer, b.shapeWith(covered)...)
 	r.OnLoad(func() {
-		c.content, c.measured, c.values, c.buffer, s.ownedStale = dense, false, buffer, buffer, true
+		c.content, c.measured, c.buffer, s.ownedStale = dense, false, buffer, true
 	})
 }
 

@@ -21,84 +21,106 @@ const (
 // Results do not depend on the number of workers: each block's result is kept,
 // and they are combined in order.
 type Batch[A kernels.Float] struct {
-	calls    []kernels.Call[A]
-	ends     []int     // for each call, the blocks up to its end
-	results  []float64 // for each block
+	spans   []kernels.Span[A]
+	results []float64 // for each span
+	calls   []kernels.Call[A]
+
 	chunks   []chunk
-	blocks   int
 	elements int
-	room     int // elements left in the last chunk
+	backward bool
 	job      pool.Job
 }
 
-// chunk is where a worker starts. It goes on to the next chunk's block.
-type chunk struct{ call, block int }
+// chunk is a range of spans, or of the blocks of one call.
+type chunk struct{ call, first, end int }
 
-// Add appends a call. The op must not change before Run, and the result is
-// valid until the next Add.
-func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, operands ...[]A) *kernels.Call[A] {
-	number := len(b.calls)
-	b.calls = slices.Grow(b.calls, 1)[:number+1]
-	call := &b.calls[number]
-	call.Bind(op, runs, operands...)
-	blocks, size := call.Blocks()
-	for range blocks {
-		if b.room <= 0 {
-			b.chunks, b.room = append(b.chunks, chunk{number, b.blocks}), chunkSize
-		}
-		b.room -= size
-		b.blocks++
+const noCall = -1
+
+// Add appends op over runs of the arrays. Op must not change during Run.
+func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) {
+	if runs.Width == 0 {
+		b.AddDense(op, runs.Size, arrays...)
+	} else {
+		b.AddRuns(op, runs, arrays...)
 	}
-	b.ends, b.elements = append(b.ends, b.blocks), b.elements+runs.Len()
+}
+
+// AddDense is Add for the first n elements.
+func (b *Batch[A]) AddDense(op *kernels.Op[A], n int, arrays ...[]A) {
+	b.spans = kernels.AppendSpans(b.spans, op, n, arrays...)
+}
+
+// AddRuns is Add for a Width above 0. The call is valid until the next one.
+func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) *kernels.Call[A] {
+	number := len(b.calls)
+	b.calls = append(b.calls, kernels.Call[A]{})
+	call := &b.calls[number]
+	call.Bind(op, runs, arrays...)
+	blocks, size := call.Blocks()
+	for first, each := 0, max(1, chunkSize/max(1, size)); first < blocks; first += each {
+		b.chunks = append(b.chunks, chunk{number, first, min(first+each, blocks)})
+	}
+	b.elements += runs.Len()
 	return call
 }
 
-// Run runs the calls on at most workers goroutines, where 0 means GOMAXPROCS.
+// Run runs the batch on at most workers goroutines, where 0 means GOMAXPROCS.
 func (b *Batch[A]) Run(workers int) {
+	first, size := 0, 0
+	for i := range b.spans {
+		if size += b.spans[i].Len(); size >= chunkSize || i == len(b.spans)-1 {
+			b.chunks, b.elements = append(b.chunks, chunk{noCall, first, i + 1}), b.elements+size
+			first, size = i+1, 0
+		}
+	}
 	if b.elements < minShared {
 		workers = 1
 	}
-	b.results = slices.Grow(b.results[:0], b.blocks)[:b.blocks]
-	b.job.Run(b, len(b.chunks), workers, false)
+	b.results = slices.Grow(b.results[:0], len(b.spans))[:len(b.spans)]
+	b.job.Run(b, len(b.chunks), workers, b.backward)
 }
+
+// Backward sets the direction of the next runs. A pass that goes the other way
+// than the last one starts on what is still in the cache.
+func (b *Batch[A]) Backward(backward bool) { b.backward = backward }
 
 // Do is for the pool.
 func (b *Batch[A]) Do(number int) {
-	end := b.blocks
-	if number+1 < len(b.chunks) {
-		end = b.chunks[number+1].block
+	c := b.chunks[number]
+	if c.call == noCall {
+		kernels.RunSpans(b.spans[c.first:c.end], b.results[c.first:c.end])
+		return
 	}
-	for call, block := b.chunks[number].call, b.chunks[number].block; block < end; call++ {
-		for first := b.start(call); block < min(end, b.ends[call]); block++ {
-			b.results[block] = b.calls[call].RunBlock(block - first)
-		}
+	for block := c.first; block < c.end; block++ {
+		b.calls[c.call].RunBlock(block)
 	}
 }
 
-func (b *Batch[A]) start(call int) int {
-	if call == 0 {
-		return 0
-	}
-	return b.ends[call-1]
+// Results reads the results of a batch that has run.
+type Results[A kernels.Float] struct {
+	spans   []kernels.Span[A]
+	results []float64
 }
 
-// Result returns what a dense reduction gave. Calls are numbered from 0.
-func (b *Batch[A]) Result(call int) (result float64) {
-	kernel := b.calls[call].Kernel()
-	for _, r := range b.results[b.start(call):b.ends[call]] {
-		result = kernel.Combine(result, r)
-	}
+// Results returns what the dense reductions gave, valid until Reset.
+func (b *Batch[A]) Results() Results[A] { return Results[A]{b.spans, b.results} }
+
+// Next returns the result of the next dense call, which covered n elements.
+func (r *Results[A]) Next(n int) float64 {
+	blocks := kernels.CeilDiv(n, kernels.Block)
+	result := kernels.Combine(r.spans, r.results[:blocks])
+	r.spans, r.results = r.spans[blocks:], r.results[blocks:]
 	return result
 }
 
-// Reset empties the batch, and lets go of the memory that its calls named.
+// Reset empties the batch, and lets go of the memory that it named.
 func (b *Batch[A]) Reset() {
+	clear(b.spans)
 	clear(b.calls)
-	b.calls, b.ends, b.chunks = b.calls[:0], b.ends[:0], b.chunks[:0]
-	b.blocks, b.elements, b.room = 0, 0, 0
+	b.spans, b.calls, b.chunks, b.elements = b.spans[:0], b.calls[:0], b.chunks[:0], 0
 }
 
-// Finish is Run and Reset, for calls that have no results.
+// Finish is Run and Reset, for calls whose results are not needed.
 func (b *Batch[A]) Finish(workers int) {
 	b.Run(workers)
 	b.Reset()

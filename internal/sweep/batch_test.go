@@ -29,10 +29,12 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 			sums = append(sums, make([]float32, len(src)))
 			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
 		}
+		b.Backward(workers%2 == 0)
 		b.Run(workers)
+		results := b.Results()
 		for i, src := range sources {
 			require.Equal(t, src, sums[i])
-			require.Equal(t, kernels.Squares(src, 1), b.Result(i), "%d workers", workers)
+			require.Equal(t, kernels.Squares(src, 1), results.Next(len(src)), "%d workers", workers)
 		}
 		b.Reset()
 	}

@@ -7,7 +7,8 @@ import "unsafe"
 // MaxOperands is the most arrays that a kernel works on.
 const MaxOperands = 5
 
-// Args is the argument of every routine. The generator knows its layout.
+// Args is the first argument of every routine, and a *kernels.Op the second.
+// The generator knows the layout of both.
 //
 // A routine goes through Runs runs of Width elements; both are at least 1. In a
 // packed operand run r starts at element r·Width. In a placed one it starts at
@@ -20,6 +21,4 @@ type Args struct {
 	Known    int      // entries of Index, at least Runs; the rest are for prefetching
 	Out      *float64 // where a reduction puts a run's result
 	OutStep  int      // bytes from one result to the next
-	K        unsafe.Pointer
-	Options  uint64
 }

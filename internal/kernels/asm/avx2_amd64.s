@@ -4,1201 +4,1201 @@
 
 #include "textflag.h"
 
-// func avx2CopyF32(args *byte)
+// func avx2CopyF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyF32(SB), NOSPLIT, $0-8
+TEXT ·avx2CopyF32(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSS (CX), Y2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	CMPQ CX, $0x10
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y3, (SI)
-	VMOVUPS    32(BX), Y3
-	VMULPS     Y2, Y3, Y3
-	VMOVUPS    Y3, 32(SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x08
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y3, (SI)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     X3, (SI)
-	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx2CopyF64(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyF64(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSD (CX), Y2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	CMPQ CX, $0x08
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y3, (SI)
-	VMOVUPS    32(BX), Y3
-	VMULPD     Y2, Y3, Y3
-	VMOVUPS    Y3, 32(SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
-
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x04
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y3, (SI)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     X3, (SI)
-	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx2CopySquaresF32(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopySquaresF32(SB), NOSPLIT, $64-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0   2048(BX)
-	VMOVUPS      (BX), Y7
-	VMULPS       Y6, Y7, Y7
-	PREFETCHT0   (SI)(DX*1)
-	VMOVUPS      Y7, (SI)
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(BX), Y7
-	VMULPS       Y6, Y7, Y7
-	VMOVUPS      Y7, 32(SI)
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-	ADDQ         $0x00000040, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
-	JGE          loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPS     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y7, (SI)
-	VMOVUPS    Y7, (R8)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X7
-	VMULPS     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     X7, (SI)
-	VMOVSS     X7, (R8)
-	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
-	ADDQ       $0x00000004, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-	LEAQ         (SP), R8
-	VMOVUPS      (R8), Y7
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R8), Y7
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-
-finished5:
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y5, Y3, Y3
-	VADDPD       Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y2, X1
-	VADDPD       X1, X2, X2
-	VUNPCKHPD    X2, X2, X1
-	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
-	JLT          run1
-	VZEROUPPER
-	RET
-
-// func avx2CopySquaresF64(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopySquaresF64(SB), NOSPLIT, $128-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y7, (SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    Y7, 32(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    Y7, 64(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    Y7, 96(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y5, Y5
-	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	VMOVUPS Y0, 64(R8)
-	VMOVUPS Y0, 96(R8)
-	CMPQ    CX, $0x04
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Y7, (SI)
-	VMOVUPS    Y7, (R8)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     X7, (SI)
-	VMOVSD     X7, (R8)
-	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, SI
-	ADDQ       $0x00000008, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-	LEAQ    (SP), R8
-	VMOVUPS (R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y5, Y5
-
-finished5:
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y5, Y3, Y3
-	VADDPD       Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y2, X1
-	VADDPD       X1, X2, X2
-	VUNPCKHPD    X2, X2, X1
-	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
-	JLT          run1
-	VZEROUPPER
-	RET
-
-// func avx2AddF32(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddF32(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSS (CX), Y2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	CMPQ CX, $0x10
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y4
-	VADDPS     Y4, Y3, Y3
-	VMOVUPS    Y3, (SI)
-	VMOVUPS    32(BX), Y3
-	VMULPS     Y2, Y3, Y3
-	VMOVUPS    32(SI), Y4
-	VADDPS     Y4, Y3, Y3
-	VMOVUPS    Y3, 32(SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x08
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y4
-	VADDPS     Y4, Y3, Y3
-	VMOVUPS    Y3, (SI)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X3
-	VMULPS     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     (SI), X4
-	VADDPS     Y4, Y3, Y3
-	VMOVSS     X3, (SI)
-	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx2AddF64(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddF64(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSD (CX), Y2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	CMPQ CX, $0x08
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y4
-	VADDPD     Y4, Y3, Y3
-	VMOVUPS    Y3, (SI)
-	VMOVUPS    32(BX), Y3
-	VMULPD     Y2, Y3, Y3
-	VMOVUPS    32(SI), Y4
-	VADDPD     Y4, Y3, Y3
-	VMOVUPS    Y3, 32(SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
-
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x04
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y4
-	VADDPD     Y4, Y3, Y3
-	VMOVUPS    Y3, (SI)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X3
-	VMULPD     Y2, Y3, Y3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     (SI), X4
-	VADDPD     Y4, Y3, Y3
-	VMOVSD     X3, (SI)
-	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx2AddSquaresF32(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddSquaresF32(SB), NOSPLIT, $64-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0   2048(BX)
-	VMOVUPS      (BX), Y7
-	VMULPS       Y6, Y7, Y7
-	PREFETCHT0   (SI)(DX*1)
-	VMOVUPS      (SI), Y8
-	VADDPS       Y8, Y7, Y7
-	VMOVUPS      Y7, (SI)
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(BX), Y7
-	VMULPS       Y6, Y7, Y7
-	VMOVUPS      32(SI), Y8
-	VADDPS       Y8, Y7, Y7
-	VMOVUPS      Y7, 32(SI)
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-	ADDQ         $0x00000040, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
-	JGE          loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPS     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y8
-	VADDPS     Y8, Y7, Y7
-	VMOVUPS    Y7, (SI)
-	VMOVUPS    Y7, (R8)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X7
-	VMULPS     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     (SI), X8
-	VADDPS     Y8, Y7, Y7
-	VMOVSS     X7, (SI)
-	VMOVSS     X7, (R8)
-	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
-	ADDQ       $0x00000004, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-	LEAQ         (SP), R8
-	VMOVUPS      (R8), Y7
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R8), Y7
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-
-finished5:
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y5, Y3, Y3
-	VADDPD       Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y2, X1
-	VADDPD       X1, X2, X2
-	VUNPCKHPD    X2, X2, X1
-	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
-	JLT          run1
-	VZEROUPPER
-	RET
-
-// func avx2AddSquaresF64(args *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddSquaresF64(SB), NOSPLIT, $128-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, (SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    32(SI), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 32(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    64(SI), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 64(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(BX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    96(SI), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 96(SI)
-	VMULPD     Y7, Y7, Y0
-	VADDPD     Y0, Y5, Y5
-	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	VMOVUPS Y0, 64(R8)
-	VMOVUPS Y0, 96(R8)
-	CMPQ    CX, $0x04
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, (SI)
-	VMOVUPS    Y7, (R8)
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
-
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
-
-loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     (SI), X8
-	VADDPD     Y8, Y7, Y7
-	VMOVSD     X7, (SI)
-	VMOVSD     X7, (R8)
-	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, SI
-	ADDQ       $0x00000008, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
-
-done9:
-	LEAQ    (SP), R8
-	VMOVUPS (R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R8), Y7
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y5, Y5
-
-finished5:
-	VADDPD       Y4, Y2, Y2
-	VADDPD       Y5, Y3, Y3
-	VADDPD       Y3, Y2, Y2
-	VEXTRACTF128 $0x01, Y2, X1
-	VADDPD       X1, X2, X2
-	VUNPCKHPD    X2, X2, X1
-	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
-	JLT          run1
-	VZEROUPPER
-	RET
-
-// func avx2ScaleF32(args *byte)
-// Requires: AVX, MMX+
-TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	VBROADCASTSS (CX), Y2
-	VBROADCASTSS 4(CX), Y3
+	VBROADCASTSS 8(CX), Y2
 	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
 
 run1:
-	MOVQ 40(AX), CX
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
 	CMPQ CX, $0x10
-	JLT  done3
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y4
-	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
-	JZ         skip4
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
+	VMOVUPS    (DX), Y3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Y3, (BX)
+	VMOVUPS    32(DX), Y3
+	VMULPS     Y2, Y3, Y3
+	VMOVUPS    Y3, 32(BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
 
-skip4:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Y4, (BX)
-	VMOVUPS    32(DX), Y4
-	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
-	JZ         skip5
-	VMOVUPS    32(SI), Y5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
-
-skip5:
-	VMOVUPS Y4, 32(BX)
-	ADDQ    $0x00000040, DX
-	ADDQ    $0x00000040, BX
-	ADDQ    $0x00000040, SI
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
-	JGE     loop2
-
-done3:
+done4:
 	TESTQ CX, CX
-	JZ    finished6
+	JZ    finished5
 	CMPQ  CX, $0x08
-	JLT   done8
+	JLT   done7
 
-loop7:
+loop6:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y4
-	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
-	JZ         skip9
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
-
-skip9:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Y4, (BX)
+	VMOVUPS    (DX), Y3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Y3, (BX)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop7
+	JGE        loop6
 
-done8:
+done7:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done9
 
-loop10:
+loop8:
 	PREFETCHT0 2048(DX)
-	VMOVSS     (DX), X4
-	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
-	JZ         skip12
-	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
-
-skip12:
-	PREFETCHT0 2048(BX)
-	VMOVSS     X4, (BX)
+	VMOVSS     (DX), X3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSS     X3, (BX)
 	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop8
 
-done11:
-finished6:
+done9:
+finished5:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2ScaleF64(args *byte)
-// Requires: AVX, MMX+
-TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-8
+// func avx2CopyF64(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2CopyF64(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	VBROADCASTSD (CX), Y2
-	VBROADCASTSD 8(CX), Y3
+	VBROADCASTSD 8(CX), Y2
 	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
 
 run1:
-	MOVQ 40(AX), CX
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
 	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Y3, (BX)
+	VMOVUPS    32(DX), Y3
+	VMULPD     Y2, Y3, Y3
+	VMOVUPS    Y3, 32(BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ CX, CX
+	JZ    finished5
+	CMPQ  CX, $0x04
+	JLT   done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Y3, (BX)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSD     X3, (BX)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+finished5:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx2CopySquaresF32(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2CopySquaresF32(SB), NOSPLIT, $64-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Y6
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y7
+	VMULPS       Y6, Y7, Y7
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      Y7, (BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(DX), Y7
+	VMULPS       Y6, Y7, Y7
+	VMOVUPS      Y7, 32(BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	CMPQ    CX, $0x08
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPS     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y7, (R8)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X7
+	VMULPS     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSS     X7, (BX)
+	VMOVSS     X7, (R8)
+	ADDQ       $0x00000004, DX
+	ADDQ       $0x00000004, BX
+	ADDQ       $0x00000004, R8
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+	LEAQ         (SP), R8
+	VMOVUPS      (R8), Y7
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(R8), Y7
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
+	INCQ         R9
+	CMPQ         R9, 48(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func avx2CopySquaresF64(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2CopySquaresF64(SB), NOSPLIT, $128-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Y6
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    Y7, (BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y2, Y2
+	VMOVUPS    32(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	VMOVUPS    Y7, 32(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y3, Y3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    Y7, 64(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y4, Y4
+	VMOVUPS    96(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	VMOVUPS    Y7, 96(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS Y0, 96(R8)
+	CMPQ    CX, $0x04
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y7, (R8)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSD     X7, (BX)
+	VMOVSD     X7, (R8)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	ADDQ       $0x00000008, R8
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+	LEAQ    (SP), R8
+	VMOVUPS (R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y5, Y5
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
+	INCQ         R9
+	CMPQ         R9, 48(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func avx2AddF32(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2AddF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSS 8(CX), Y2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	CMPQ CX, $0x10
+	JLT  done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Y4
+	VADDPS     Y4, Y3, Y3
+	VMOVUPS    Y3, (BX)
+	VMOVUPS    32(DX), Y3
+	VMULPS     Y2, Y3, Y3
+	VMOVUPS    32(BX), Y4
+	VADDPS     Y4, Y3, Y3
+	VMOVUPS    Y3, 32(BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ CX, CX
+	JZ    finished5
+	CMPQ  CX, $0x08
+	JLT   done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Y4
+	VADDPS     Y4, Y3, Y3
+	VMOVUPS    Y3, (BX)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSS     (BX), X4
+	VADDPS     Y4, Y3, Y3
+	VMOVSS     X3, (BX)
+	ADDQ       $0x00000004, DX
+	ADDQ       $0x00000004, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+finished5:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx2AddF64(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2AddF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSD 8(CX), Y2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Y4
+	VADDPD     Y4, Y3, Y3
+	VMOVUPS    Y3, (BX)
+	VMOVUPS    32(DX), Y3
+	VMULPD     Y2, Y3, Y3
+	VMOVUPS    32(BX), Y4
+	VADDPD     Y4, Y3, Y3
+	VMOVUPS    Y3, 32(BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ CX, CX
+	JZ    finished5
+	CMPQ  CX, $0x04
+	JLT   done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Y4
+	VADDPD     Y4, Y3, Y3
+	VMOVUPS    Y3, (BX)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSD     (BX), X4
+	VADDPD     Y4, Y3, Y3
+	VMOVSD     X3, (BX)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+finished5:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx2AddSquaresF32(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2AddSquaresF32(SB), NOSPLIT, $64-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Y6
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y7
+	VMULPS       Y6, Y7, Y7
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y8
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      Y7, (BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(DX), Y7
+	VMULPS       Y6, Y7, Y7
+	VMOVUPS      32(BX), Y8
+	VADDPS       Y8, Y7, Y7
+	VMOVUPS      Y7, 32(BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	CMPQ    CX, $0x08
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPS     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y8
+	VADDPS     Y8, Y7, Y7
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y7, (R8)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X7
+	VMULPS     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSS     (BX), X8
+	VADDPS     Y8, Y7, Y7
+	VMOVSS     X7, (BX)
+	VMOVSS     X7, (R8)
+	ADDQ       $0x00000004, DX
+	ADDQ       $0x00000004, BX
+	ADDQ       $0x00000004, R8
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+	LEAQ         (SP), R8
+	VMOVUPS      (R8), Y7
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(R8), Y7
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
+	INCQ         R9
+	CMPQ         R9, 48(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func avx2AddSquaresF64(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2AddSquaresF64(SB), NOSPLIT, $128-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Y6
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y8
+	VADDPD     Y8, Y7, Y7
+	VMOVUPS    Y7, (BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y2, Y2
+	VMOVUPS    32(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	VMOVUPS    32(BX), Y8
+	VADDPD     Y8, Y7, Y7
+	VMOVUPS    Y7, 32(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y3, Y3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Y8
+	VADDPD     Y8, Y7, Y7
+	VMOVUPS    Y7, 64(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y4, Y4
+	VMOVUPS    96(DX), Y7
+	VMULPD     Y6, Y7, Y7
+	VMOVUPS    96(BX), Y8
+	VADDPD     Y8, Y7, Y7
+	VMOVUPS    Y7, 96(BX)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS Y0, 96(R8)
+	CMPQ    CX, $0x04
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y8
+	VADDPD     Y8, Y7, Y7
+	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y7, (R8)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop6
+
+done7:
+	CMPQ CX, $0x01
+	JLT  done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X7
+	VMULPD     Y6, Y7, Y7
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSD     (BX), X8
+	VADDPD     Y8, Y7, Y7
+	VMOVSD     X7, (BX)
+	VMOVSD     X7, (R8)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	ADDQ       $0x00000008, R8
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop8
+
+done9:
+	LEAQ    (SP), R8
+	VMOVUPS (R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(R8), Y7
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y5, Y5
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
+	INCQ         R9
+	CMPQ         R9, 48(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func avx2ScaleF32(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	XORQ         R8, R8
+
+run1:
+	MOVQ 40(AX), DX
+	CMPQ DX, $0x10
 	JLT  done3
 
 loop2:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y4
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Y4
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y3, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip4
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y5
+	VADDPS     Y5, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
+	VMOVUPS    32(BX), Y4
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y3, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip5
+	VMOVUPS    32(DI), Y5
+	VADDPS     Y5, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip5:
+	VMOVUPS Y4, 32(SI)
+	ADDQ    $0x00000040, BX
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop2
+
+done3:
+	TESTQ DX, DX
+	JZ    finished6
+	CMPQ  DX, $0x08
+	JLT   done8
+
+loop7:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Y4
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y3, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y5
+	VADDPS     Y5, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip9:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop7
+
+done8:
+	CMPQ DX, $0x01
+	JLT  done11
+
+loop10:
+	PREFETCHT0 2048(BX)
+	VMOVSS     (BX), X4
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y3, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip12
+	PREFETCHT0 2048(DI)
+	VMOVSS     (DI), X5
+	VADDPS     Y5, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip12:
+	PREFETCHT0 2048(SI)
+	VMOVSS     X4, (SI)
+	ADDQ       $0x00000004, BX
+	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, DI
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop10
+
+done11:
+finished6:
+	INCQ R8
+	CMPQ R8, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx2ScaleF64(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	XORQ         R8, R8
+
+run1:
+	MOVQ 40(AX), DX
+	CMPQ DX, $0x08
+	JLT  done3
+
+loop2:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Y4
 	VMULPD     Y2, Y4, Y4
 	VMULPD     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip4
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y5
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
 skip4:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Y4, (BX)
-	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
+	VMOVUPS    32(BX), Y4
 	VMULPD     Y2, Y4, Y4
 	VMULPD     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
-	VMOVUPS    32(SI), Y5
+	VMOVUPS    32(DI), Y5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
 skip5:
-	VMOVUPS Y4, 32(BX)
-	ADDQ    $0x00000040, DX
+	VMOVUPS Y4, 32(SI)
 	ADDQ    $0x00000040, BX
 	ADDQ    $0x00000040, SI
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
 	JGE     loop2
 
 done3:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished6
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done8
 
 loop7:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y4
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Y4
 	VMULPD     Y2, Y4, Y4
 	VMULPD     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip9
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y5
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
 skip9:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Y4, (BX)
-	ADDQ       $0x00000020, DX
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
 	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, SI
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x04, DX
+	CMPQ       DX, $0x04
 	JGE        loop7
 
 done8:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done11
 
 loop10:
-	PREFETCHT0 2048(DX)
-	VMOVSD     (DX), X4
+	PREFETCHT0 2048(BX)
+	VMOVSD     (BX), X4
 	VMULPD     Y2, Y4, Y4
 	VMULPD     Y3, Y4, Y4
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip12
-	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X5
+	PREFETCHT0 2048(DI)
+	VMOVSD     (DI), X5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
 skip12:
-	PREFETCHT0 2048(BX)
-	VMOVSD     X4, (BX)
-	ADDQ       $0x00000008, DX
+	PREFETCHT0 2048(SI)
+	VMOVSD     X4, (SI)
 	ADDQ       $0x00000008, BX
 	ADDQ       $0x00000008, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
+	ADDQ       $0x00000008, DI
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
 	JGE        loop10
 
 done11:
 finished6:
-	INCQ DI
-	CMPQ DI, 48(AX)
+	INCQ R8
+	CMPQ R8, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2FillF32(args *byte)
+// func avx2FillF32(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2FillF32(SB), NOSPLIT, $0-8
+TEXT ·avx2FillF32(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSS (CX), Y2
+	VBROADCASTSS 8(CX), Y2
 	XORQ         BX, BX
 
 run1:
@@ -1249,13 +1249,13 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2FillF64(args *byte)
+// func avx2FillF64(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2FillF64(SB), NOSPLIT, $0-8
+TEXT ·avx2FillF64(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSD (CX), Y2
+	VBROADCASTSD 8(CX), Y2
 	XORQ         BX, BX
 
 run1:
@@ -1306,14 +1306,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2SquaresF32(args *byte)
+// func avx2SquaresF32(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2SquaresF32(SB), NOSPLIT, $64-8
+TEXT ·avx2SquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSS (CX), Y6
+	VBROADCASTSS 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
@@ -1421,14 +1421,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2SquaresF64(args *byte)
+// func avx2SquaresF64(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2SquaresF64(SB), NOSPLIT, $128-8
+TEXT ·avx2SquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSD (CX), Y6
+	VBROADCASTSD 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
@@ -1533,14 +1533,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2TotalF32(args *byte)
+// func avx2TotalF32(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2TotalF32(SB), NOSPLIT, $64-8
+TEXT ·avx2TotalF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSS (CX), Y6
+	VBROADCASTSS 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
@@ -1640,14 +1640,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2TotalF64(args *byte)
+// func avx2TotalF64(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2TotalF64(SB), NOSPLIT, $128-8
+TEXT ·avx2TotalF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSD (CX), Y6
+	VBROADCASTSD 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
@@ -1744,11 +1744,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2PeakF32(args *byte)
+// func avx2PeakF32(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2PeakF32(SB), NOSPLIT, $8-8
+TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007fffffff, CX
@@ -1824,11 +1824,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2PeakF64(args *byte)
+// func avx2PeakF64(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2PeakF64(SB), NOSPLIT, $8-8
+TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
@@ -1901,11 +1901,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2ExponentF32(args *byte)
+// func avx2ExponentF32(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-8
+TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007f800000, CX
@@ -1981,11 +1981,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2ExponentF64(args *byte)
+// func avx2ExponentF64(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-8
+TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
@@ -2058,49 +2058,49 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx2SGDF32(args *byte)
+// func avx2SGDF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2SGDF32(SB), NOSPLIT, $16-8
+TEXT ·avx2SGDF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0000000000800000, CX
-	MOVQ         CX, 8(SP)
-	VBROADCASTSS (BX), Y2
-	VBROADCASTSS 4(BX), Y3
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
-	VBROADCASTSS 16(BX), Y6
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000800000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y6
 	VBROADCASTSS (SP), Y7
 	VBROADCASTSS 8(SP), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R10)(DX*8), DX
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
-	SUBQ    R10, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
@@ -2108,18 +2108,18 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip5:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2131,9 +2131,9 @@ skip5:
 	VMOVAPS    Y11, Y9
 
 skip6:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2147,7 +2147,7 @@ skip6:
 	VMOVAPS    Y11, Y9
 
 skip7:
-	VBROADCASTSS 20(BX), Y11
+	VBROADCASTSS 28(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -2155,14 +2155,14 @@ skip7:
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip8
 	VMULPS       Y4, Y10, Y11
 	VADDPS       Y11, Y9, Y11
 	VMOVAPS      Y11, Y9
 
 skip8:
-	TESTB   $0x02, 96(AX)
+	TESTB   $0x02, (CX)
 	JZ      skip9
 	VMOVUPS 32(R8), Y11
 	VMULPS  Y5, Y11, Y11
@@ -2175,7 +2175,7 @@ skip8:
 	VMOVAPS Y11, Y9
 
 skip9:
-	TESTB   $0x04, 96(AX)
+	TESTB   $0x04, (CX)
 	JZ      skip10
 	VMOVUPS 32(R8), Y11
 	VMULPS  Y5, Y11, Y11
@@ -2190,21 +2190,21 @@ skip9:
 	VMOVAPS Y11, Y9
 
 skip10:
-	VBROADCASTSS 20(BX), Y11
+	VBROADCASTSS 28(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished11
-	CMPQ  CX, $0x08
+	CMPQ  DX, $0x08
 	JLT   done13
 
 loop12:
@@ -2212,18 +2212,18 @@ loop12:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip14
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip14:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip15
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2235,9 +2235,9 @@ skip14:
 	VMOVAPS    Y11, Y9
 
 skip15:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip16
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2251,19 +2251,19 @@ skip15:
 	VMOVAPS    Y11, Y9
 
 skip16:
-	VBROADCASTSS 20(BX), Y11
+	VBROADCASTSS 28(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop12
 
 done13:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done18
 
 loop17:
@@ -2271,18 +2271,18 @@ loop17:
 	VMOVSS     (SI), X9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip19
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip19:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip20
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSS     (R8), X11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2294,9 +2294,9 @@ skip19:
 	VMOVAPS    Y11, Y9
 
 skip20:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip21
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSS     (R8), X11
 	VMULPS     Y5, Y11, Y11
 	VMULPS     Y6, Y9, Y12
@@ -2310,15 +2310,15 @@ skip20:
 	VMOVAPS    Y11, Y9
 
 skip21:
-	VBROADCASTSS 20(BX), Y11
+	VBROADCASTSS 28(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVSS       X9, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop17
 
 done18:
@@ -2329,49 +2329,49 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2SGDF64(args *byte)
+// func avx2SGDF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2SGDF64(SB), NOSPLIT, $16-8
+TEXT ·avx2SGDF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0010000000000000, CX
-	MOVQ         CX, 8(SP)
-	VBROADCASTSD (BX), Y2
-	VBROADCASTSD 8(BX), Y3
-	VBROADCASTSD 16(BX), Y4
-	VBROADCASTSD 24(BX), Y5
-	VBROADCASTSD 32(BX), Y6
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0010000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
+	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 40(CX), Y6
 	VBROADCASTSD (SP), Y7
 	VBROADCASTSD 8(SP), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R10)(DX*8), DX
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
-	SUBQ    R10, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
@@ -2379,18 +2379,18 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip5:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2402,9 +2402,9 @@ skip5:
 	VMOVAPS    Y11, Y9
 
 skip6:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2418,7 +2418,7 @@ skip6:
 	VMOVAPS    Y11, Y9
 
 skip7:
-	VBROADCASTSD 40(BX), Y11
+	VBROADCASTSD 48(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -2426,14 +2426,14 @@ skip7:
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip8
 	VMULPD       Y4, Y10, Y11
 	VADDPD       Y11, Y9, Y11
 	VMOVAPS      Y11, Y9
 
 skip8:
-	TESTB   $0x02, 96(AX)
+	TESTB   $0x02, (CX)
 	JZ      skip9
 	VMOVUPS 32(R8), Y11
 	VMULPD  Y5, Y11, Y11
@@ -2446,7 +2446,7 @@ skip8:
 	VMOVAPS Y11, Y9
 
 skip9:
-	TESTB   $0x04, 96(AX)
+	TESTB   $0x04, (CX)
 	JZ      skip10
 	VMOVUPS 32(R8), Y11
 	VMULPD  Y5, Y11, Y11
@@ -2461,21 +2461,21 @@ skip9:
 	VMOVAPS Y11, Y9
 
 skip10:
-	VBROADCASTSD 40(BX), Y11
+	VBROADCASTSD 48(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished11
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done13
 
 loop12:
@@ -2483,18 +2483,18 @@ loop12:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip14
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip14:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip15
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2506,9 +2506,9 @@ skip14:
 	VMOVAPS    Y11, Y9
 
 skip15:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip16
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2522,19 +2522,19 @@ skip15:
 	VMOVAPS    Y11, Y9
 
 skip16:
-	VBROADCASTSD 40(BX), Y11
+	VBROADCASTSD 48(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
-	SUBQ         $0x04, CX
-	CMPQ         CX, $0x04
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
 	JGE          loop12
 
 done13:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done18
 
 loop17:
@@ -2542,18 +2542,18 @@ loop17:
 	VMOVSD     (SI), X9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSD     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip19
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip19:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip20
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSD     (R8), X11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2565,9 +2565,9 @@ skip19:
 	VMOVAPS    Y11, Y9
 
 skip20:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip21
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSD     (R8), X11
 	VMULPD     Y5, Y11, Y11
 	VMULPD     Y6, Y9, Y12
@@ -2581,15 +2581,15 @@ skip20:
 	VMOVAPS    Y11, Y9
 
 skip21:
-	VBROADCASTSD 40(BX), Y11
+	VBROADCASTSD 48(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVSD       X9, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop17
 
 done18:
@@ -2600,44 +2600,44 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2AdamF32(args *byte)
+// func avx2AdamF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdamF32(SB), NOSPLIT, $16-8
+TEXT ·avx2AdamF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0000000000800000, CX
-	MOVQ         CX, 8(SP)
-	VBROADCASTSS (BX), Y2
-	VBROADCASTSS 4(BX), Y3
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
-	VBROADCASTSS 16(BX), Y6
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000800000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y6
 	VBROADCASTSS (SP), Y7
 	VBROADCASTSS 8(SP), Y8
 	XORQ         R11, R11
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R11), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R11, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*4), DI
 	MOVQ    16(AX), R8
@@ -2648,7 +2648,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
@@ -2656,9 +2656,9 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -2666,7 +2666,7 @@ loop3:
 
 skip5:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -2675,20 +2675,20 @@ skip5:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(BX), Y13
+	VBROADCASTSS 32(CX), Y13
 	VMULPS       Y13, Y9, Y9
 	VADDPS       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip6
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
 	VMAXPS       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -2696,14 +2696,14 @@ skip5:
 
 skip6:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(BX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 32(BX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 36(BX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(BX), Y11
+	VBROADCASTSS 48(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -2711,7 +2711,7 @@ skip6:
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip7
 	VMULPS       Y4, Y10, Y11
 	VADDPS       Y11, Y9, Y11
@@ -2728,16 +2728,16 @@ skip7:
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, 32(R9)
 	VMOVUPS      32(R8), Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(BX), Y13
+	VBROADCASTSS 32(CX), Y13
 	VMULPS       Y13, Y9, Y9
 	VADDPS       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, 32(R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip8
 	VMOVUPS      32(R10), Y12
 	VMAXPS       Y12, Y11, Y12
@@ -2746,14 +2746,14 @@ skip7:
 
 skip8:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(BX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 32(BX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 36(BX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(BX), Y11
+	VBROADCASTSS 48(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
@@ -2762,14 +2762,14 @@ skip8:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished9
-	CMPQ  CX, $0x08
+	CMPQ  DX, $0x08
 	JLT   done11
 
 loop10:
@@ -2777,9 +2777,9 @@ loop10:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip12
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -2787,7 +2787,7 @@ loop10:
 
 skip12:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -2796,20 +2796,20 @@ skip12:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(BX), Y13
+	VBROADCASTSS 32(CX), Y13
 	VMULPS       Y13, Y9, Y9
 	VADDPS       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip13
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
 	VMAXPS       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -2817,14 +2817,14 @@ skip12:
 
 skip13:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(BX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 32(BX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 36(BX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(BX), Y11
+	VBROADCASTSS 48(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -2833,12 +2833,12 @@ skip13:
 	ADDQ         $0x00000020, R8
 	ADDQ         $0x00000020, R9
 	ADDQ         $0x00000020, R10
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop10
 
 done11:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done15
 
 loop14:
@@ -2846,9 +2846,9 @@ loop14:
 	VMOVSS     (SI), X9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip16
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -2856,7 +2856,7 @@ loop14:
 
 skip16:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVSS       (R9), X12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -2865,20 +2865,20 @@ skip16:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVSS       X11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(BX), Y13
+	VBROADCASTSS 32(CX), Y13
 	VMULPS       Y13, Y9, Y9
 	VADDPS       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVSS       X9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip17
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X12
 	VMAXPS       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -2886,14 +2886,14 @@ skip16:
 
 skip17:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(BX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 32(BX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 36(BX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(BX), Y11
+	VBROADCASTSS 48(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVSS       X9, (DI)
@@ -2902,8 +2902,8 @@ skip17:
 	ADDQ         $0x00000004, R8
 	ADDQ         $0x00000004, R9
 	ADDQ         $0x00000004, R10
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop14
 
 done15:
@@ -2914,44 +2914,44 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2AdamF64(args *byte)
+// func avx2AdamF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdamF64(SB), NOSPLIT, $16-8
+TEXT ·avx2AdamF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0010000000000000, CX
-	MOVQ         CX, 8(SP)
-	VBROADCASTSD (BX), Y2
-	VBROADCASTSD 8(BX), Y3
-	VBROADCASTSD 16(BX), Y4
-	VBROADCASTSD 24(BX), Y5
-	VBROADCASTSD 32(BX), Y6
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0010000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
+	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 40(CX), Y6
 	VBROADCASTSD (SP), Y7
 	VBROADCASTSD 8(SP), Y8
 	XORQ         R11, R11
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R11), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R11, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*8), DI
 	MOVQ    16(AX), R8
@@ -2962,7 +2962,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
@@ -2970,9 +2970,9 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -2980,7 +2980,7 @@ loop3:
 
 skip5:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -2989,20 +2989,20 @@ skip5:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 48(BX), Y13
+	VBROADCASTSD 56(CX), Y13
 	VMULPD       Y13, Y9, Y9
 	VADDPD       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip6
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
 	VMAXPD       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -3010,14 +3010,14 @@ skip5:
 
 skip6:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 56(BX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 64(BX), Y12
+	VBROADCASTSD 72(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 72(BX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 80(BX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -3025,7 +3025,7 @@ skip6:
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip7
 	VMULPD       Y4, Y10, Y11
 	VADDPD       Y11, Y9, Y11
@@ -3042,16 +3042,16 @@ skip7:
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, 32(R9)
 	VMOVUPS      32(R8), Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 48(BX), Y13
+	VBROADCASTSD 56(CX), Y13
 	VMULPD       Y13, Y9, Y9
 	VADDPD       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, 32(R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip8
 	VMOVUPS      32(R10), Y12
 	VMAXPD       Y12, Y11, Y12
@@ -3060,14 +3060,14 @@ skip7:
 
 skip8:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 56(BX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 64(BX), Y12
+	VBROADCASTSD 72(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 72(BX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 80(BX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
@@ -3076,14 +3076,14 @@ skip8:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished9
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done11
 
 loop10:
@@ -3091,9 +3091,9 @@ loop10:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip12
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -3101,7 +3101,7 @@ loop10:
 
 skip12:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -3110,20 +3110,20 @@ skip12:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 48(BX), Y13
+	VBROADCASTSD 56(CX), Y13
 	VMULPD       Y13, Y9, Y9
 	VADDPD       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip13
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
 	VMAXPD       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -3131,14 +3131,14 @@ skip12:
 
 skip13:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 56(BX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 64(BX), Y12
+	VBROADCASTSD 72(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 72(BX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 80(BX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -3147,12 +3147,12 @@ skip13:
 	ADDQ         $0x00000020, R8
 	ADDQ         $0x00000020, R9
 	ADDQ         $0x00000020, R10
-	SUBQ         $0x04, CX
-	CMPQ         CX, $0x04
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
 	JGE          loop10
 
 done11:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done15
 
 loop14:
@@ -3160,9 +3160,9 @@ loop14:
 	VMOVSD     (SI), X9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSD     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip16
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -3170,7 +3170,7 @@ loop14:
 
 skip16:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVSD       (R9), X12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -3179,20 +3179,20 @@ skip16:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVSD       X11, (R9)
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 48(BX), Y13
+	VBROADCASTSD 56(CX), Y13
 	VMULPD       Y13, Y9, Y9
 	VADDPD       Y9, Y12, Y9
 	VANDPS       Y7, Y9, Y12
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y9, Y1, Y9
 	VMOVSD       X9, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip17
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X12
 	VMAXPD       Y12, Y11, Y12
 	VMOVAPS      Y12, Y11
@@ -3200,14 +3200,14 @@ skip16:
 
 skip17:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 56(BX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 64(BX), Y12
+	VBROADCASTSD 72(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 72(BX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 80(BX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVSD       X9, (DI)
@@ -3216,8 +3216,8 @@ skip17:
 	ADDQ         $0x00000008, R8
 	ADDQ         $0x00000008, R9
 	ADDQ         $0x00000008, R10
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop14
 
 done15:
@@ -3228,420 +3228,420 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2AdagradF32(args *byte)
+// func avx2AdagradF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdagradF32(SB), NOSPLIT, $16-8
+TEXT ·avx2AdagradF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Y2
-	VBROADCASTSS 4(CX), Y3
-	VBROADCASTSS 8(CX), Y4
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
 	VBROADCASTSS (SP), Y5
 	VBROADCASTSS 8(SP), Y6
-	VBROADCASTSS 12(CX), Y7
-	VBROADCASTSS 16(CX), Y8
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 20(CX), Y7
+	VBROADCASTSS 24(CX), Y8
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip5:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
 	VMULPS     Y9, Y9, Y12
 	VADDPS     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPS     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (DI)
+	VMOVUPS    Y11, (R8)
 	VSQRTPS    Y11, Y11
 	VADDPS     Y7, Y11, Y11
 	VDIVPS     Y11, Y9, Y9
 	VMULPS     Y8, Y9, Y9
 	VSUBPS     Y9, Y10, Y9
-	VMOVUPS    Y9, (SI)
-	VMOVUPS    32(BX), Y9
+	VMOVUPS    Y9, (DI)
+	VMOVUPS    32(SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	VMOVUPS    32(SI), Y10
-	TESTB      $0x01, 96(AX)
+	VMOVUPS    32(DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip6
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip6:
-	VMOVUPS 32(DI), Y11
+	VMOVUPS 32(R8), Y11
 	VMULPS  Y9, Y9, Y12
 	VADDPS  Y12, Y11, Y11
 	VANDPS  Y5, Y11, Y12
 	VCMPPS  $0x15, Y6, Y12, Y1
 	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(DI)
+	VMOVUPS Y11, 32(R8)
 	VSQRTPS Y11, Y11
 	VADDPS  Y7, Y11, Y11
 	VDIVPS  Y11, Y9, Y9
 	VMULPS  Y8, Y9, Y9
 	VSUBPS  Y9, Y10, Y9
-	VMOVUPS Y9, 32(SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Y9, 32(DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
 	JGE     loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished7
-	CMPQ  CX, $0x08
+	CMPQ  DX, $0x08
 	JLT   done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip10
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip10:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
 	VMULPS     Y9, Y9, Y12
 	VADDPS     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPS     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (DI)
+	VMOVUPS    Y11, (R8)
 	VSQRTPS    Y11, Y11
 	VADDPS     Y7, Y11, Y11
 	VDIVPS     Y11, Y9, Y9
 	VMULPS     Y8, Y9, Y9
 	VSUBPS     Y9, Y10, Y9
-	VMOVUPS    Y9, (SI)
-	ADDQ       $0x00000020, BX
+	VMOVUPS    Y9, (DI)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
 	JGE        loop8
 
 done9:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done12
 
 loop11:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X9
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     (SI), X10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVSS     (DI), X10
+	TESTB      $0x01, (CX)
 	JZ         skip13
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip13:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVSS     (DI), X11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVSS     (R8), X11
 	VMULPS     Y9, Y9, Y12
 	VADDPS     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPS     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVSS     X11, (DI)
+	VMOVSS     X11, (R8)
 	VSQRTPS    Y11, Y11
 	VADDPS     Y7, Y11, Y11
 	VDIVPS     Y11, Y9, Y9
 	VMULPS     Y8, Y9, Y9
 	VSUBPS     Y9, Y10, Y9
-	VMOVSS     X9, (SI)
-	ADDQ       $0x00000004, BX
+	VMOVSS     X9, (DI)
 	ADDQ       $0x00000004, SI
 	ADDQ       $0x00000004, DI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
+	ADDQ       $0x00000004, R8
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
 	JGE        loop11
 
 done12:
 finished7:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2AdagradF64(args *byte)
+// func avx2AdagradF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdagradF64(SB), NOSPLIT, $16-8
+TEXT ·avx2AdagradF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Y2
-	VBROADCASTSD 8(CX), Y3
-	VBROADCASTSD 16(CX), Y4
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
 	VBROADCASTSD (SP), Y5
 	VBROADCASTSD 8(SP), Y6
-	VBROADCASTSD 24(CX), Y7
-	VBROADCASTSD 32(CX), Y8
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 32(CX), Y7
+	VBROADCASTSD 40(CX), Y8
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip5:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
 	VMULPD     Y9, Y9, Y12
 	VADDPD     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPD     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (DI)
+	VMOVUPS    Y11, (R8)
 	VSQRTPD    Y11, Y11
 	VADDPD     Y7, Y11, Y11
 	VDIVPD     Y11, Y9, Y9
 	VMULPD     Y8, Y9, Y9
 	VSUBPD     Y9, Y10, Y9
-	VMOVUPS    Y9, (SI)
-	VMOVUPS    32(BX), Y9
+	VMOVUPS    Y9, (DI)
+	VMOVUPS    32(SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	VMOVUPS    32(SI), Y10
-	TESTB      $0x01, 96(AX)
+	VMOVUPS    32(DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip6
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip6:
-	VMOVUPS 32(DI), Y11
+	VMOVUPS 32(R8), Y11
 	VMULPD  Y9, Y9, Y12
 	VADDPD  Y12, Y11, Y11
 	VANDPS  Y5, Y11, Y12
 	VCMPPD  $0x15, Y6, Y12, Y1
 	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(DI)
+	VMOVUPS Y11, 32(R8)
 	VSQRTPD Y11, Y11
 	VADDPD  Y7, Y11, Y11
 	VDIVPD  Y11, Y9, Y9
 	VMULPD  Y8, Y9, Y9
 	VSUBPD  Y9, Y10, Y9
-	VMOVUPS Y9, 32(SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Y9, 32(DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
 	JGE     loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished7
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y10
+	TESTB      $0x01, (CX)
 	JZ         skip10
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip10:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
 	VMULPD     Y9, Y9, Y12
 	VADDPD     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPD     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (DI)
+	VMOVUPS    Y11, (R8)
 	VSQRTPD    Y11, Y11
 	VADDPD     Y7, Y11, Y11
 	VDIVPD     Y11, Y9, Y9
 	VMULPD     Y8, Y9, Y9
 	VSUBPD     Y9, Y10, Y9
-	VMOVUPS    Y9, (SI)
-	ADDQ       $0x00000020, BX
+	VMOVUPS    Y9, (DI)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x04, DX
+	CMPQ       DX, $0x04
 	JGE        loop8
 
 done9:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done12
 
 loop11:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X9
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     (SI), X10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVSD     (DI), X10
+	TESTB      $0x01, (CX)
 	JZ         skip13
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
 	VMOVAPS    Y11, Y9
 
 skip13:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVSD     (DI), X11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVSD     (R8), X11
 	VMULPD     Y9, Y9, Y12
 	VADDPD     Y12, Y11, Y11
 	VANDPS     Y5, Y11, Y12
 	VCMPPD     $0x15, Y6, Y12, Y1
 	VANDPS     Y11, Y1, Y11
-	VMOVSD     X11, (DI)
+	VMOVSD     X11, (R8)
 	VSQRTPD    Y11, Y11
 	VADDPD     Y7, Y11, Y11
 	VDIVPD     Y11, Y9, Y9
 	VMULPD     Y8, Y9, Y9
 	VSUBPD     Y9, Y10, Y9
-	VMOVSD     X9, (SI)
-	ADDQ       $0x00000008, BX
+	VMOVSD     X9, (DI)
 	ADDQ       $0x00000008, SI
 	ADDQ       $0x00000008, DI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
+	ADDQ       $0x00000008, R8
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
 	JGE        loop11
 
 done12:
 finished7:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2RowSquaresF32(args *byte)
+// func avx2RowSquaresF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-8
+TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Y6
-	VBROADCASTSS 4(CX), Y7
-	VBROADCASTSS 8(CX), Y8
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Y6
+	VBROADCASTSS 12(CX), Y7
+	VBROADCASTSS 16(CX), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
 	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
 
 placed2:
 	VXORPS X2, X2, X2
@@ -3652,12 +3652,12 @@ placed2:
 	JLT    done4
 
 loop3:
-	PREFETCHT0   2048(BX)
-	VMOVUPS      (BX), Y9
+	PREFETCHT0   2048(DX)
+	VMOVUPS      (DX), Y9
 	VMULPS       Y6, Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	PREFETCHT0   (SI)(DX*1)
-	VMOVUPS      (SI), Y10
+	PREFETCHT0   (BX)(DI*1)
+	VMOVUPS      (BX), Y10
 	VMULPS       Y8, Y10, Y10
 	VADDPS       Y10, Y9, Y9
 	VCVTPS2PD    X9, Y0
@@ -3667,10 +3667,10 @@ loop3:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(BX), Y9
+	VMOVUPS      32(DX), Y9
 	VMULPS       Y6, Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VMOVUPS      32(SI), Y10
+	VMOVUPS      32(BX), Y10
 	VMULPS       Y8, Y10, Y10
 	VADDPS       Y10, Y9, Y9
 	VCVTPS2PD    X9, Y0
@@ -3680,8 +3680,8 @@ loop3:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000040, BX
-	ADDQ         $0x00000040, SI
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
 	JGE          loop3
@@ -3697,17 +3697,17 @@ done4:
 	JLT     done7
 
 loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y9
 	VMULPS     Y6, Y9, Y9
 	VMULPS     Y7, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y10
 	VMULPS     Y8, Y10, Y10
 	VADDPS     Y10, Y9, Y9
 	VMOVUPS    Y9, (R8)
+	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
@@ -3718,17 +3718,17 @@ done7:
 	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X9
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X9
 	VMULPS     Y6, Y9, Y9
 	VMULPS     Y7, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSS     (SI), X10
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSS     (BX), X10
 	VMULPS     Y8, Y10, Y10
 	VADDPS     Y10, Y9, Y9
 	VMOVSS     X9, (R8)
+	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, SI
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
@@ -3761,44 +3761,44 @@ finished5:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
 	INCQ         R9
 	CMPQ         R9, 48(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2RowSquaresF64(args *byte)
+// func avx2RowSquaresF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-8
+TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Y6
-	VBROADCASTSD 8(CX), Y7
-	VBROADCASTSD 16(CX), Y8
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Y6
+	VBROADCASTSD 16(CX), Y7
+	VBROADCASTSD 24(CX), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
 	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
 
 placed2:
 	VXORPS X2, X2, X2
@@ -3809,44 +3809,44 @@ placed2:
 	JLT    done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(BX), Y9
+	VMOVUPS    32(DX), Y9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	VMOVUPS    32(SI), Y10
+	VMOVUPS    32(BX), Y10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Y9
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    64(SI), Y10
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Y10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(BX), Y9
+	VMOVUPS    96(DX), Y9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	VMOVUPS    96(SI), Y10
+	VMOVUPS    96(BX), Y10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -3864,17 +3864,17 @@ done4:
 	JLT     done7
 
 loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y9
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Y10
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Y10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMOVUPS    Y9, (R8)
+	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
@@ -3885,17 +3885,17 @@ done7:
 	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X9
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X9
 	VMULPD     Y6, Y9, Y9
 	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVSD     (SI), X10
+	PREFETCHT0 (BX)(DI*1)
+	VMOVSD     (BX), X10
 	VMULPD     Y8, Y10, Y10
 	VADDPD     Y10, Y9, Y9
 	VMOVSD     X9, (R8)
+	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, SI
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
@@ -3924,54 +3924,54 @@ finished5:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (DI)
-	ADDQ         80(AX), DI
+	VMOVSD       X2, (SI)
+	ADDQ         80(AX), SI
 	INCQ         R9
 	CMPQ         R9, 48(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2RMSpropF32(args *byte)
+// func avx2RMSpropF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RMSpropF32(SB), NOSPLIT, $24-8
+TEXT ·avx2RMSpropF32(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0000000000800000, CX
-	MOVQ         CX, 8(SP)
-	MOVQ         $0x0000000000000000, CX
-	MOVQ         CX, 16(SP)
-	VBROADCASTSS (BX), Y2
-	VBROADCASTSS 4(BX), Y3
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
-	VBROADCASTSS 16(BX), Y6
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y6
 	VBROADCASTSS (SP), Y7
 	VBROADCASTSS 8(SP), Y8
 	XORQ         R11, R11
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R11), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R11, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*4), DI
 	MOVQ    16(AX), R8
@@ -3982,7 +3982,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
@@ -3990,9 +3990,9 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -4000,7 +4000,7 @@ loop3:
 
 skip5:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -4009,9 +4009,9 @@ skip5:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip6
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPS       Y12, Y9, Y13
 	VMULPS       Y6, Y13, Y13
@@ -4028,14 +4028,14 @@ skip5:
 
 skip6:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip7
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
-	VBROADCASTSS 24(BX), Y12
+	VBROADCASTSS 32(CX), Y12
 	VMULPS       Y12, Y11, Y11
 	VADDPS       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4045,7 +4045,7 @@ skip6:
 	VMOVAPS      Y11, Y9
 
 skip7:
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -4053,7 +4053,7 @@ skip7:
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip8
 	VMULPS       Y4, Y10, Y11
 	VADDPS       Y11, Y9, Y11
@@ -4069,7 +4069,7 @@ skip8:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, 32(R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip9
 	VMOVUPS      32(R9), Y12
 	VSUBPS       Y12, Y9, Y13
@@ -4087,13 +4087,13 @@ skip8:
 
 skip9:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip10
 	VMOVUPS      32(R10), Y11
-	VBROADCASTSS 24(BX), Y12
+	VBROADCASTSS 32(CX), Y12
 	VMULPS       Y12, Y11, Y11
 	VADDPS       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4103,7 +4103,7 @@ skip9:
 	VMOVAPS      Y11, Y9
 
 skip10:
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
@@ -4112,14 +4112,14 @@ skip10:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished11
-	CMPQ  CX, $0x08
+	CMPQ  DX, $0x08
 	JLT   done13
 
 loop12:
@@ -4127,9 +4127,9 @@ loop12:
 	VMOVUPS    (SI), Y9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip14
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -4137,7 +4137,7 @@ loop12:
 
 skip14:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -4146,9 +4146,9 @@ skip14:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip15
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPS       Y12, Y9, Y13
 	VMULPS       Y6, Y13, Y13
@@ -4165,14 +4165,14 @@ skip14:
 
 skip15:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip16
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
-	VBROADCASTSS 24(BX), Y12
+	VBROADCASTSS 32(CX), Y12
 	VMULPS       Y12, Y11, Y11
 	VADDPS       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4182,7 +4182,7 @@ skip15:
 	VMOVAPS      Y11, Y9
 
 skip16:
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -4191,12 +4191,12 @@ skip16:
 	ADDQ         $0x00000020, R8
 	ADDQ         $0x00000020, R9
 	ADDQ         $0x00000020, R10
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop12
 
 done13:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done18
 
 loop17:
@@ -4204,9 +4204,9 @@ loop17:
 	VMOVSS     (SI), X9
 	VMULPS     Y2, Y9, Y9
 	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip19
 	VMULPS     Y4, Y10, Y11
 	VADDPS     Y11, Y9, Y11
@@ -4214,7 +4214,7 @@ loop17:
 
 skip19:
 	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X12
 	VMULPS       Y5, Y12, Y12
 	VMULPS       Y6, Y11, Y11
@@ -4223,9 +4223,9 @@ skip19:
 	VCMPPS       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVSS       X11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip20
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVSS       (R9), X12
 	VSUBPS       Y12, Y9, Y13
 	VMULPS       Y6, Y13, Y13
@@ -4242,14 +4242,14 @@ skip19:
 
 skip20:
 	VSQRTPS      Y11, Y11
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y11, Y11
 	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip21
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X11
-	VBROADCASTSS 24(BX), Y12
+	VBROADCASTSS 32(CX), Y12
 	VMULPS       Y12, Y11, Y11
 	VADDPS       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4259,7 +4259,7 @@ skip20:
 	VMOVAPS      Y11, Y9
 
 skip21:
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VSUBPS       Y9, Y10, Y9
 	VMOVSS       X9, (DI)
@@ -4268,8 +4268,8 @@ skip21:
 	ADDQ         $0x00000004, R8
 	ADDQ         $0x00000004, R9
 	ADDQ         $0x00000004, R10
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop17
 
 done18:
@@ -4280,46 +4280,46 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2RMSpropF64(args *byte)
+// func avx2RMSpropF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RMSpropF64(SB), NOSPLIT, $24-8
+TEXT ·avx2RMSpropF64(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x0010000000000000, CX
-	MOVQ         CX, 8(SP)
-	MOVQ         $0x0000000000000000, CX
-	MOVQ         CX, 16(SP)
-	VBROADCASTSD (BX), Y2
-	VBROADCASTSD 8(BX), Y3
-	VBROADCASTSD 16(BX), Y4
-	VBROADCASTSD 24(BX), Y5
-	VBROADCASTSD 32(BX), Y6
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0010000000000000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
+	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 40(CX), Y6
 	VBROADCASTSD (SP), Y7
 	VBROADCASTSD 8(SP), Y8
 	XORQ         R11, R11
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R11), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R11, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*8), DI
 	MOVQ    16(AX), R8
@@ -4330,7 +4330,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
@@ -4338,9 +4338,9 @@ loop3:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -4348,7 +4348,7 @@ loop3:
 
 skip5:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -4357,9 +4357,9 @@ skip5:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip6
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPD       Y12, Y9, Y13
 	VMULPD       Y6, Y13, Y13
@@ -4376,14 +4376,14 @@ skip5:
 
 skip6:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip7
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
-	VBROADCASTSD 48(BX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y11, Y11
 	VADDPD       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4393,7 +4393,7 @@ skip6:
 	VMOVAPS      Y11, Y9
 
 skip7:
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -4401,7 +4401,7 @@ skip7:
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
 	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip8
 	VMULPD       Y4, Y10, Y11
 	VADDPD       Y11, Y9, Y11
@@ -4417,7 +4417,7 @@ skip8:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, 32(R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip9
 	VMOVUPS      32(R9), Y12
 	VSUBPD       Y12, Y9, Y13
@@ -4435,13 +4435,13 @@ skip8:
 
 skip9:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip10
 	VMOVUPS      32(R10), Y11
-	VBROADCASTSD 48(BX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y11, Y11
 	VADDPD       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4451,7 +4451,7 @@ skip9:
 	VMOVAPS      Y11, Y9
 
 skip10:
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, 32(DI)
@@ -4460,14 +4460,14 @@ skip10:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished11
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done13
 
 loop12:
@@ -4475,9 +4475,9 @@ loop12:
 	VMOVUPS    (SI), Y9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Y10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip14
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -4485,7 +4485,7 @@ loop12:
 
 skip14:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -4494,9 +4494,9 @@ skip14:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip15
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPD       Y12, Y9, Y13
 	VMULPD       Y6, Y13, Y13
@@ -4513,14 +4513,14 @@ skip14:
 
 skip15:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip16
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
-	VBROADCASTSD 48(BX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y11, Y11
 	VADDPD       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4530,7 +4530,7 @@ skip15:
 	VMOVAPS      Y11, Y9
 
 skip16:
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVUPS      Y9, (DI)
@@ -4539,12 +4539,12 @@ skip16:
 	ADDQ         $0x00000020, R8
 	ADDQ         $0x00000020, R9
 	ADDQ         $0x00000020, R10
-	SUBQ         $0x04, CX
-	CMPQ         CX, $0x04
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
 	JGE          loop12
 
 done13:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done18
 
 loop17:
@@ -4552,9 +4552,9 @@ loop17:
 	VMOVSD     (SI), X9
 	VMULPD     Y2, Y9, Y9
 	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(DX*1)
+	PREFETCHT0 (DI)(BX*1)
 	VMOVSD     (DI), X10
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip19
 	VMULPD     Y4, Y10, Y11
 	VADDPD     Y11, Y9, Y11
@@ -4562,7 +4562,7 @@ loop17:
 
 skip19:
 	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X12
 	VMULPD       Y5, Y12, Y12
 	VMULPD       Y6, Y11, Y11
@@ -4571,9 +4571,9 @@ skip19:
 	VCMPPD       $0x15, Y8, Y12, Y1
 	VANDPS       Y11, Y1, Y11
 	VMOVSD       X11, (R8)
-	TESTB        $0x02, 96(AX)
+	TESTB        $0x02, (CX)
 	JZ           skip20
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVSD       (R9), X12
 	VSUBPD       Y12, Y9, Y13
 	VMULPD       Y6, Y13, Y13
@@ -4590,14 +4590,14 @@ skip19:
 
 skip20:
 	VSQRTPD      Y11, Y11
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y11, Y11
 	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, 96(AX)
+	TESTB        $0x04, (CX)
 	JZ           skip21
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X11
-	VBROADCASTSD 48(BX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y11, Y11
 	VADDPD       Y9, Y11, Y11
 	VANDPS       Y7, Y11, Y12
@@ -4607,7 +4607,7 @@ skip20:
 	VMOVAPS      Y11, Y9
 
 skip21:
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VSUBPD       Y9, Y10, Y9
 	VMOVSD       X9, (DI)
@@ -4616,8 +4616,8 @@ skip21:
 	ADDQ         $0x00000008, R8
 	ADDQ         $0x00000008, R9
 	ADDQ         $0x00000008, R10
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop17
 
 done18:
@@ -4628,53 +4628,53 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2LionF32(args *byte)
+// func avx2LionF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2LionF32(SB), NOSPLIT, $32-8
+TEXT ·avx2LionF32(SB), NOSPLIT, $32-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x0000000000000000, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x000000003f800000, CX
-	MOVQ         CX, 8(SP)
-	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, 16(SP)
-	MOVQ         $0x0000000000800000, CX
-	MOVQ         CX, 24(SP)
-	VBROADCASTSS (BX), Y2
-	VBROADCASTSS 4(BX), Y3
-	VBROADCASTSS 8(BX), Y4
-	VBROADCASTSS 12(BX), Y5
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x0000000000800000, DX
+	MOVQ         DX, 24(SP)
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
 	VBROADCASTSS (SP), Y6
 	VBROADCASTSS 8(SP), Y7
-	VBROADCASTSS 16(BX), Y8
+	VBROADCASTSS 24(CX), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R10)(DX*8), DX
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
-	SUBQ    R10, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
@@ -4682,7 +4682,7 @@ loop3:
 	VMOVUPS      (SI), Y9
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
 	VMULPS       Y4, Y10, Y11
 	VMULPS       Y5, Y9, Y12
@@ -4692,16 +4692,16 @@ loop3:
 	VCMPPS       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPS       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
 	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y11, Y11
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      Y11, (DI)
-	VBROADCASTSS 24(BX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VADDPS       Y9, Y10, Y9
 	VBROADCASTSS 16(SP), Y10
@@ -4724,13 +4724,13 @@ loop3:
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      32(DI), Y12
 	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y11, Y11
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSS 24(BX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VADDPS       Y9, Y10, Y9
 	VBROADCASTSS 16(SP), Y10
@@ -4742,14 +4742,14 @@ loop3:
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished5
-	CMPQ  CX, $0x08
+	CMPQ  DX, $0x08
 	JLT   done7
 
 loop6:
@@ -4757,7 +4757,7 @@ loop6:
 	VMOVUPS      (SI), Y9
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
 	VMULPS       Y4, Y10, Y11
 	VMULPS       Y5, Y9, Y12
@@ -4767,16 +4767,16 @@ loop6:
 	VCMPPS       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPS       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
 	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y11, Y11
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      Y11, (DI)
-	VBROADCASTSS 24(BX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VADDPS       Y9, Y10, Y9
 	VBROADCASTSS 16(SP), Y10
@@ -4788,12 +4788,12 @@ loop6:
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop6
 
 done7:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done9
 
 loop8:
@@ -4801,7 +4801,7 @@ loop8:
 	VMOVSS       (SI), X9
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X10
 	VMULPS       Y4, Y10, Y11
 	VMULPS       Y5, Y9, Y12
@@ -4811,16 +4811,16 @@ loop8:
 	VCMPPS       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPS       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVSS       (DI), X12
 	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 20(BX), Y13
+	VBROADCASTSS 28(CX), Y13
 	VMULPS       Y13, Y11, Y11
 	VSUBPS       Y11, Y12, Y11
 	VMOVSS       X11, (DI)
-	VBROADCASTSS 24(BX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 28(BX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       Y11, Y9, Y9
 	VADDPS       Y9, Y10, Y9
 	VBROADCASTSS 16(SP), Y10
@@ -4832,8 +4832,8 @@ loop8:
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop8
 
 done9:
@@ -4844,53 +4844,53 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx2LionF64(args *byte)
+// func avx2LionF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2LionF64(SB), NOSPLIT, $32-8
+TEXT ·avx2LionF64(SB), NOSPLIT, $32-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x0000000000000000, CX
-	MOVQ         CX, (SP)
-	MOVQ         $0x3ff0000000000000, CX
-	MOVQ         CX, 8(SP)
-	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, 16(SP)
-	MOVQ         $0x0010000000000000, CX
-	MOVQ         CX, 24(SP)
-	VBROADCASTSD (BX), Y2
-	VBROADCASTSD 8(BX), Y3
-	VBROADCASTSD 16(BX), Y4
-	VBROADCASTSD 24(BX), Y5
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x0010000000000000, DX
+	MOVQ         DX, 24(SP)
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
+	VBROADCASTSD 32(CX), Y5
 	VBROADCASTSD (SP), Y6
 	VBROADCASTSD 8(SP), Y7
-	VBROADCASTSD 32(BX), Y8
+	VBROADCASTSD 40(CX), Y8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R10)(DX*8), DX
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
-	SUBQ    R10, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
@@ -4898,7 +4898,7 @@ loop3:
 	VMOVUPS      (SI), Y9
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
 	VMULPD       Y4, Y10, Y11
 	VMULPD       Y5, Y9, Y12
@@ -4908,16 +4908,16 @@ loop3:
 	VCMPPD       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPD       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
 	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y11, Y11
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      Y11, (DI)
-	VBROADCASTSD 48(BX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VADDPD       Y9, Y10, Y9
 	VBROADCASTSD 16(SP), Y10
@@ -4940,13 +4940,13 @@ loop3:
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      32(DI), Y12
 	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y11, Y11
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSD 48(BX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VADDPD       Y9, Y10, Y9
 	VBROADCASTSD 16(SP), Y10
@@ -4958,14 +4958,14 @@ loop3:
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop3
 
 done4:
-	TESTQ CX, CX
+	TESTQ DX, DX
 	JZ    finished5
-	CMPQ  CX, $0x04
+	CMPQ  DX, $0x04
 	JLT   done7
 
 loop6:
@@ -4973,7 +4973,7 @@ loop6:
 	VMOVUPS      (SI), Y9
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
 	VMULPD       Y4, Y10, Y11
 	VMULPD       Y5, Y9, Y12
@@ -4983,16 +4983,16 @@ loop6:
 	VCMPPD       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPD       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
 	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y11, Y11
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      Y11, (DI)
-	VBROADCASTSD 48(BX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VADDPD       Y9, Y10, Y9
 	VBROADCASTSD 16(SP), Y10
@@ -5004,12 +5004,12 @@ loop6:
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
-	SUBQ         $0x04, CX
-	CMPQ         CX, $0x04
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
 	JGE          loop6
 
 done7:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done9
 
 loop8:
@@ -5017,7 +5017,7 @@ loop8:
 	VMOVSD       (SI), X9
 	VMULPD       Y2, Y9, Y9
 	VMULPD       Y3, Y9, Y9
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X10
 	VMULPD       Y4, Y10, Y11
 	VMULPD       Y5, Y9, Y12
@@ -5027,16 +5027,16 @@ loop8:
 	VCMPPD       $0x11, Y6, Y11, Y1
 	VANDPS       Y7, Y1, Y11
 	VSUBPD       Y11, Y12, Y11
-	PREFETCHT0   (DI)(DX*1)
+	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X12
 	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 40(BX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       Y13, Y11, Y11
 	VSUBPD       Y11, Y12, Y11
 	VMOVSD       X11, (DI)
-	VBROADCASTSD 48(BX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(BX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       Y11, Y9, Y9
 	VADDPD       Y9, Y10, Y9
 	VBROADCASTSD 16(SP), Y10
@@ -5048,8 +5048,8 @@ loop8:
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
-	SUBQ         $0x01, CX
-	CMPQ         CX, $0x01
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
 	JGE          loop8
 
 done9:
@@ -5060,41 +5060,41 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx2DCASGDF32(args *byte)
+// func avx2DCASGDF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2DCASGDF32(SB), NOSPLIT, $80-8
+TEXT ·avx2DCASGDF32(SB), NOSPLIT, $80-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, 64(SP)
-	MOVQ         $0x0000000000800000, CX
-	MOVQ         CX, 72(SP)
-	VBROADCASTSS (BX), Y6
-	VBROADCASTSS 4(BX), Y7
-	VBROADCASTSS 8(BX), Y8
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, 64(SP)
+	MOVQ         $0x0000000000800000, DX
+	MOVQ         DX, 72(SP)
+	VBROADCASTSS 8(CX), Y6
+	VBROADCASTSS 12(CX), Y7
+	VBROADCASTSS 16(CX), Y8
 	XORQ         R13, R13
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R13), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R13, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R13), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R13, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R12*4), R8
 	MOVQ    24(AX), R9
@@ -5107,7 +5107,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
+	CMPQ   DX, $0x10
 	JLT    done4
 
 loop3:
@@ -5117,13 +5117,13 @@ loop3:
 	VMULPS       Y7, Y9, Y9
 	VMULPS       Y9, Y9, Y10
 	VMULPS       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip5
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
-	VBROADCASTSS 12(BX), Y13
+	VBROADCASTSS 20(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 16(BX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VMULPS       Y13, Y10, Y10
 	VADDPS       Y10, Y12, Y10
 	VBROADCASTSS 64(SP), Y12
@@ -5131,16 +5131,16 @@ loop3:
 	VBROADCASTSS 72(SP), Y13
 	VCMPPS       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y10, Y10
 	VSQRTPS      Y10, Y10
 	VDIVPS       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip5:
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPS       Y12, Y10, Y10
 	VMULPS       Y10, Y11, Y10
@@ -5159,12 +5159,12 @@ skip5:
 	VMULPS       Y7, Y9, Y9
 	VMULPS       Y9, Y9, Y10
 	VMULPS       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip6
 	VMOVUPS      32(R10), Y12
-	VBROADCASTSS 12(BX), Y13
+	VBROADCASTSS 20(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 16(BX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VMULPS       Y13, Y10, Y10
 	VADDPS       Y10, Y12, Y10
 	VBROADCASTSS 64(SP), Y12
@@ -5172,7 +5172,7 @@ skip5:
 	VBROADCASTSS 72(SP), Y13
 	VCMPPS       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y10, Y10
 	VSQRTPS      Y10, Y10
 	VDIVPS       Y10, Y11, Y10
@@ -5197,18 +5197,18 @@ skip6:
 	ADDQ         $0x00000040, R8
 	ADDQ         $0x00000040, R9
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop3
 
 done4:
-	TESTQ   CX, CX
+	TESTQ   DX, DX
 	JZ      finished7
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R12)
 	VMOVUPS Y0, 32(R12)
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JLT     done9
 
 loop8:
@@ -5218,13 +5218,13 @@ loop8:
 	VMULPS       Y7, Y9, Y9
 	VMULPS       Y9, Y9, Y10
 	VMULPS       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip10
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
-	VBROADCASTSS 12(BX), Y13
+	VBROADCASTSS 20(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 16(BX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VMULPS       Y13, Y10, Y10
 	VADDPS       Y10, Y12, Y10
 	VBROADCASTSS 64(SP), Y12
@@ -5232,16 +5232,16 @@ loop8:
 	VBROADCASTSS 72(SP), Y13
 	VCMPPS       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y10, Y10
 	VSQRTPS      Y10, Y10
 	VDIVPS       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip10:
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y10
-	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Y12
 	VSUBPS     Y12, Y10, Y10
 	VMULPS     Y10, Y11, Y10
@@ -5255,12 +5255,12 @@ skip10:
 	ADDQ       $0x00000020, R9
 	ADDQ       $0x00000020, R10
 	ADDQ       $0x00000020, R12
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
 	JGE        loop8
 
 done9:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done12
 
 loop11:
@@ -5270,13 +5270,13 @@ loop11:
 	VMULPS       Y7, Y9, Y9
 	VMULPS       Y9, Y9, Y10
 	VMULPS       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip13
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X12
-	VBROADCASTSS 12(BX), Y13
+	VBROADCASTSS 20(CX), Y13
 	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 16(BX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VMULPS       Y13, Y10, Y10
 	VADDPS       Y10, Y12, Y10
 	VBROADCASTSS 64(SP), Y12
@@ -5284,16 +5284,16 @@ loop11:
 	VBROADCASTSS 72(SP), Y13
 	VCMPPS       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 20(BX), Y12
+	VBROADCASTSS 28(CX), Y12
 	VADDPS       Y12, Y10, Y10
 	VSQRTPS      Y10, Y10
 	VDIVPS       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip13:
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSS     (R8), X10
-	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(BX*1)
 	VMOVSS     (R9), X12
 	VSUBPS     Y12, Y10, Y10
 	VMULPS     Y10, Y11, Y10
@@ -5307,8 +5307,8 @@ skip13:
 	ADDQ       $0x00000004, R9
 	ADDQ       $0x00000004, R10
 	ADDQ       $0x00000004, R12
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
 	JGE        loop11
 
 done12:
@@ -5346,41 +5346,41 @@ finished7:
 	VZEROUPPER
 	RET
 
-// func avx2DCASGDF64(args *byte)
+// func avx2DCASGDF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2DCASGDF64(SB), NOSPLIT, $144-8
+TEXT ·avx2DCASGDF64(SB), NOSPLIT, $144-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), BX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, 128(SP)
-	MOVQ         $0x0010000000000000, CX
-	MOVQ         CX, 136(SP)
-	VBROADCASTSD (BX), Y6
-	VBROADCASTSD 8(BX), Y7
-	VBROADCASTSD 16(BX), Y8
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 128(SP)
+	MOVQ         $0x0010000000000000, DX
+	MOVQ         DX, 136(SP)
+	VBROADCASTSD 8(CX), Y6
+	VBROADCASTSD 16(CX), Y7
+	VBROADCASTSD 24(CX), Y8
 	XORQ         R13, R13
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
+	MOVQ    40(AX), DX
 	MOVQ    56(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R13), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R13, DX
-	MOVQ    (R12)(DX*8), DX
+	LEAQ    8(R13), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R13, BX
+	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R12*8), R8
 	MOVQ    24(AX), R9
@@ -5393,7 +5393,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
+	CMPQ   DX, $0x10
 	JLT    done4
 
 loop3:
@@ -5403,13 +5403,13 @@ loop3:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip5
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5417,16 +5417,16 @@ loop3:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip5:
-	PREFETCHT0   (R8)(DX*1)
+	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y10
-	PREFETCHT0   (R9)(DX*1)
+	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y12
 	VSUBPD       Y12, Y10, Y10
 	VMULPD       Y10, Y11, Y10
@@ -5440,12 +5440,12 @@ skip5:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip6
 	VMOVUPS      32(R10), Y12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5453,7 +5453,7 @@ skip5:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
@@ -5474,13 +5474,13 @@ skip6:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip7
-	PREFETCHT0   64(R10)(DX*1)
+	PREFETCHT0   64(R10)(BX*1)
 	VMOVUPS      64(R10), Y12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5488,16 +5488,16 @@ skip6:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip7:
-	PREFETCHT0   64(R8)(DX*1)
+	PREFETCHT0   64(R8)(BX*1)
 	VMOVUPS      64(R8), Y10
-	PREFETCHT0   64(R9)(DX*1)
+	PREFETCHT0   64(R9)(BX*1)
 	VMOVUPS      64(R9), Y12
 	VSUBPD       Y12, Y10, Y10
 	VMULPD       Y10, Y11, Y10
@@ -5511,12 +5511,12 @@ skip7:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip8
 	VMOVUPS      96(R10), Y12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5524,7 +5524,7 @@ skip7:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
@@ -5544,12 +5544,12 @@ skip8:
 	ADDQ    $0x00000080, R8
 	ADDQ    $0x00000080, R9
 	ADDQ    $0x00000080, R10
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
 	JGE     loop3
 
 done4:
-	TESTQ   CX, CX
+	TESTQ   DX, DX
 	JZ      finished9
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
@@ -5557,7 +5557,7 @@ done4:
 	VMOVUPS Y0, 32(R12)
 	VMOVUPS Y0, 64(R12)
 	VMOVUPS Y0, 96(R12)
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLT     done11
 
 loop10:
@@ -5567,13 +5567,13 @@ loop10:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip12
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5581,16 +5581,16 @@ loop10:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip12:
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y10
-	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Y12
 	VSUBPD     Y12, Y10, Y10
 	VMULPD     Y10, Y11, Y10
@@ -5604,12 +5604,12 @@ skip12:
 	ADDQ       $0x00000020, R9
 	ADDQ       $0x00000020, R10
 	ADDQ       $0x00000020, R12
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
+	SUBQ       $0x04, DX
+	CMPQ       DX, $0x04
 	JGE        loop10
 
 done11:
-	CMPQ CX, $0x01
+	CMPQ DX, $0x01
 	JLT  done14
 
 loop13:
@@ -5619,13 +5619,13 @@ loop13:
 	VMULPD       Y7, Y9, Y9
 	VMULPD       Y9, Y9, Y10
 	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, 96(AX)
+	TESTB        $0x01, (CX)
 	JZ           skip15
-	PREFETCHT0   (R10)(DX*1)
+	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X12
-	VBROADCASTSD 24(BX), Y13
+	VBROADCASTSD 32(CX), Y13
 	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 32(BX), Y13
+	VBROADCASTSD 40(CX), Y13
 	VMULPD       Y13, Y10, Y10
 	VADDPD       Y10, Y12, Y10
 	VBROADCASTSD 128(SP), Y12
@@ -5633,16 +5633,16 @@ loop13:
 	VBROADCASTSD 136(SP), Y13
 	VCMPPD       $0x15, Y13, Y12, Y1
 	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 40(BX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VADDPD       Y12, Y10, Y10
 	VSQRTPD      Y10, Y10
 	VDIVPD       Y10, Y11, Y10
 	VMOVAPS      Y10, Y11
 
 skip15:
-	PREFETCHT0 (R8)(DX*1)
+	PREFETCHT0 (R8)(BX*1)
 	VMOVSD     (R8), X10
-	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(BX*1)
 	VMOVSD     (R9), X12
 	VSUBPD     Y12, Y10, Y10
 	VMULPD     Y10, Y11, Y10
@@ -5656,8 +5656,8 @@ skip15:
 	ADDQ       $0x00000008, R9
 	ADDQ       $0x00000008, R10
 	ADDQ       $0x00000008, R12
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
 	JGE        loop13
 
 done14:
@@ -5691,80 +5691,80 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2MeanSquareF32(args *byte)
+// func avx2MeanSquareF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $16-8
+TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x000000007fffffff, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Y2
-	VBROADCASTSS 4(CX), Y3
-	VBROADCASTSS 8(CX), Y4
-	VBROADCASTSS 12(CX), Y5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x000000007fffffff, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x0000000000800000, DI
+	MOVQ         DI, 8(SP)
+	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 16(CX), Y4
+	VBROADCASTSS 20(CX), Y5
 	VBROADCASTSS (SP), Y6
 	VBROADCASTSS 8(SP), Y7
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*4), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	CMPQ CX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y8
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (DI)
-	VMOVUPS    32(BX), Y8
+	VMOVUPS    Y8, (SI)
+	VMOVUPS    32(DX), Y8
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	VMOVUPS    32(DI), Y9
+	VMOVUPS    32(SI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(DI)
+	VMOVUPS    Y8, 32(SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -5776,23 +5776,23 @@ done4:
 	JLT   done7
 
 loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y8
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Y9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (DI)
+	VMOVUPS    Y8, (SI)
+	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop6
@@ -5802,23 +5802,23 @@ done7:
 	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSS     (BX), X8
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X8
 	VMULPS     Y2, Y8, Y8
 	VMULPS     Y3, Y8, Y8
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVSS     (DI), X9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVSS     (SI), X9
 	VMULPS     Y4, Y9, Y9
 	VMULPS     Y5, Y8, Y8
 	VADDPS     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPS     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVSS     X8, (DI)
+	VMOVSS     X8, (SI)
+	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
 	ADDQ       $0x00000004, SI
-	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop8
@@ -5831,80 +5831,80 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx2MeanSquareF64(args *byte)
+// func avx2MeanSquareF64(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $16-8
+TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x7fffffffffffffff, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Y2
-	VBROADCASTSD 8(CX), Y3
-	VBROADCASTSD 16(CX), Y4
-	VBROADCASTSD 24(CX), Y5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x7fffffffffffffff, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x0010000000000000, DI
+	MOVQ         DI, 8(SP)
+	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y4
+	VBROADCASTSD 32(CX), Y5
 	VBROADCASTSD (SP), Y6
 	VBROADCASTSD 8(SP), Y7
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*8), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y8
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (DI)
-	VMOVUPS    32(BX), Y8
+	VMOVUPS    Y8, (SI)
+	VMOVUPS    32(DX), Y8
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	VMOVUPS    32(DI), Y9
+	VMOVUPS    32(SI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(DI)
+	VMOVUPS    Y8, 32(SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop3
@@ -5916,23 +5916,23 @@ done4:
 	JLT   done7
 
 loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Y8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y8
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Y9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Y9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (DI)
+	VMOVUPS    Y8, (SI)
+	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop6
@@ -5942,23 +5942,23 @@ done7:
 	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVSD     (BX), X8
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X8
 	VMULPD     Y2, Y8, Y8
 	VMULPD     Y3, Y8, Y8
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVSD     (DI), X9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVSD     (SI), X9
 	VMULPD     Y4, Y9, Y9
 	VMULPD     Y5, Y8, Y8
 	VADDPD     Y8, Y9, Y8
 	VANDPS     Y6, Y8, Y9
 	VCMPPD     $0x15, Y7, Y9, Y1
 	VANDPS     Y8, Y1, Y8
-	VMOVSD     X8, (DI)
+	VMOVSD     X8, (SI)
+	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
 	ADDQ       $0x00000008, SI
-	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop8

@@ -4,760 +4,51 @@
 
 #include "textflag.h"
 
-// func avx512CopyF32(args *byte)
+// func avx512CopyF32(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyF32(SB), NOSPLIT, $0-8
+TEXT ·avx512CopyF32(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSS (CX), Z2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	CMPQ CX, $0x10
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z3
-	VMULPS     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Z3, (SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z3
-	VMULPS     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Z3, K1, (SI)
-	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
-
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512CopyF64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyF64(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSD (CX), Z2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	CMPQ CX, $0x08
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z3
-	VMULPD     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Z3, (SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
-
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z3
-	VMULPD     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD    Z3, K1, (SI)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512CopySquaresF32(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopySquaresF32(SB), NOSPLIT, $64-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0    2048(BX)
-	VMOVUPS       (BX), Z5
-	VMULPS        Z4, Z5, Z5
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS       Z5, (SI)
-	VCVTPS2PD     Y5, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z5, Y1
-	VCVTPS2PD     Y1, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000040, BX
-	ADDQ          $0x00000040, SI
-	SUBQ          $0x10, CX
-	CMPQ          CX, $0x10
-	JGE           loop3
-
-done4:
-	TESTQ         CX, CX
-	JZ            finished5
-	LEAQ          (SP), R8
-	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (R8)
-	XORQ          R10, R10
-	BTSQ          CX, R10
-	DECQ          R10
-	KMOVW         R10, K1
-	PREFETCHT0    2048(BX)
-	VMOVUPS.Z     (BX), K1, Z5
-	VMULPS        Z4, Z5, Z5
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS       Z5, K1, (SI)
-	VMOVUPS       Z5, K1, (R8)
-	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SI)(CX*4), SI
-	LEAQ          (SP), R8
-	VMOVUPS       (R8), Z5
-	VCVTPS2PD     Y5, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z5, Y1
-	VCVTPS2PD     Y1, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z3, Z3
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
-	JLT           run1
-	VZEROUPPER
-	RET
-
-// func avx512CopySquaresF64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopySquaresF64(SB), NOSPLIT, $128-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Z5, (SI)
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    Z5, 64(SI)
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z3, Z3
-	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z0, 64(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    Z5, (SI)
-	VMOVUPS    Z5, (R8)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	XORQ       R10, R10
-	BTSQ       CX, R10
-	DECQ       R10
-	KMOVW      R10, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD    Z5, K1, (SI)
-	VMOVUPD    Z5, K1, (R8)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-	LEAQ       (SP), R8
-	VMOVUPS    (R8), Z5
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R8), Z5
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z3, Z3
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
-	JLT           run1
-	VZEROUPPER
-	RET
-
-// func avx512AddF32(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddF32(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSS (CX), Z2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	CMPQ CX, $0x10
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z3
-	VMULPS     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z4
-	VADDPS     Z4, Z3, Z3
-	VMOVUPS    Z3, (SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z3
-	VMULPS     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z4
-	VADDPS     Z4, Z3, Z3
-	VMOVUPS    Z3, K1, (SI)
-	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
-
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512AddF64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddF64(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	VBROADCASTSD (CX), Z2
-	XORQ         DI, DI
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(DI), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE DI, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(DI*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	CMPQ CX, $0x08
-	JLT  done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z3
-	VMULPD     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z4
-	VADDPD     Z4, Z3, Z3
-	VMOVUPS    Z3, (SI)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
-
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z3
-	VMULPD     Z2, Z3, Z3
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z4
-	VADDPD     Z4, Z3, Z3
-	VMOVUPD    Z3, K1, (SI)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-
-finished5:
-	INCQ DI
-	CMPQ DI, 48(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512AddSquaresF32(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddSquaresF32(SB), NOSPLIT, $64-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0    2048(BX)
-	VMOVUPS       (BX), Z5
-	VMULPS        Z4, Z5, Z5
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS       (SI), Z6
-	VADDPS        Z6, Z5, Z5
-	VMOVUPS       Z5, (SI)
-	VCVTPS2PD     Y5, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z5, Y1
-	VCVTPS2PD     Y1, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000040, BX
-	ADDQ          $0x00000040, SI
-	SUBQ          $0x10, CX
-	CMPQ          CX, $0x10
-	JGE           loop3
-
-done4:
-	TESTQ         CX, CX
-	JZ            finished5
-	LEAQ          (SP), R8
-	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (R8)
-	XORQ          R10, R10
-	BTSQ          CX, R10
-	DECQ          R10
-	KMOVW         R10, K1
-	PREFETCHT0    2048(BX)
-	VMOVUPS.Z     (BX), K1, Z5
-	VMULPS        Z4, Z5, Z5
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS.Z     (SI), K1, Z6
-	VADDPS        Z6, Z5, Z5
-	VMOVUPS       Z5, K1, (SI)
-	VMOVUPS       Z5, K1, (R8)
-	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SI)(CX*4), SI
-	LEAQ          (SP), R8
-	VMOVUPS       (R8), Z5
-	VCVTPS2PD     Y5, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z5, Y1
-	VCVTPS2PD     Y1, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z3, Z3
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
-	JLT           run1
-	VZEROUPPER
-	RET
-
-// func avx512AddSquaresF64(args *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddSquaresF64(SB), NOSPLIT, $128-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
-
-run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
-
-placed2:
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
-
-loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z6
-	VADDPD     Z6, Z5, Z5
-	VMOVUPS    Z5, (SI)
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    64(SI), Z6
-	VADDPD     Z6, Z5, Z5
-	VMOVUPS    Z5, 64(SI)
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z3, Z3
-	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
-
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
-	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z0, 64(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
-
-loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z6
-	VADDPD     Z6, Z5, Z5
-	VMOVUPS    Z5, (SI)
-	VMOVUPS    Z5, (R8)
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
-
-done7:
-	XORQ       R10, R10
-	BTSQ       CX, R10
-	DECQ       R10
-	KMOVW      R10, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z6
-	VADDPD     Z6, Z5, Z5
-	VMOVUPD    Z5, K1, (SI)
-	VMOVUPD    Z5, K1, (R8)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-	LEAQ       (SP), R8
-	VMOVUPS    (R8), Z5
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R8), Z5
-	VMULPD     Z5, Z5, Z0
-	VADDPD     Z0, Z3, Z3
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
-	JLT           run1
-	VZEROUPPER
-	RET
-
-// func avx512ScaleF32(args *byte)
-// Requires: AVX, AVX512F, MMX+
-TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-8
-	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
+	VBROADCASTSS 8(CX), Z2
 	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
 
 run1:
-	MOVQ 40(AX), CX
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
 	CMPQ CX, $0x10
-	JLT  done3
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VMULPS     Z2, Z4, Z4
-	VMULPS     Z3, Z4, Z4
-	TESTB      $0x01, 96(AX)
-	JZ         skip4
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z5
-	VADDPS     Z5, Z4, Z5
-	VMOVAPS    Z5, Z4
-
-skip4:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Z4, (BX)
+	VMOVUPS    (DX), Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
 	TESTQ      CX, CX
 	JZ         finished5
 	XORQ       R8, R8
@@ -765,22 +56,12 @@ done3:
 	DECQ       R8
 	KMOVW      R8, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPS.Z  (DX), K1, Z4
-	VMULPS     Z2, Z4, Z4
-	VMULPS     Z3, Z4, Z4
-	TESTB      $0x01, 96(AX)
-	JZ         skip6
-	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z5
-	VADDPS     Z5, Z4, Z5
-	VMOVAPS    Z5, Z4
-
-skip6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Z4, K1, (BX)
+	VMOVUPS.Z  (DX), K1, Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, K1, (BX)
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
 
 finished5:
 	INCQ DI
@@ -789,46 +70,51 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx512ScaleF64(args *byte)
-// Requires: AVX, AVX512F, MMX+
-TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-8
+// func avx512CopyF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512CopyF64(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
+	VBROADCASTSD 8(CX), Z2
 	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
 
 run1:
-	MOVQ 40(AX), CX
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
 	CMPQ CX, $0x08
-	JLT  done3
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VMULPD     Z2, Z4, Z4
-	VMULPD     Z3, Z4, Z4
-	TESTB      $0x01, 96(AX)
-	JZ         skip4
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z5
-	VADDPD     Z5, Z4, Z5
-	VMOVAPS    Z5, Z4
-
-skip4:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    Z4, (BX)
+	VMOVUPS    (DX), Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
 	TESTQ      CX, CX
 	JZ         finished5
 	XORQ       R8, R8
@@ -836,22 +122,12 @@ done3:
 	DECQ       R8
 	KMOVW      R8, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z4
-	VMULPD     Z2, Z4, Z4
-	VMULPD     Z3, Z4, Z4
-	TESTB      $0x01, 96(AX)
-	JZ         skip6
-	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z5
-	VADDPD     Z5, Z4, Z5
-	VMOVAPS    Z5, Z4
-
-skip6:
-	PREFETCHT0 2048(BX)
-	VMOVUPD    Z4, K1, (BX)
+	VMOVUPD.Z  (DX), K1, Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPD    Z3, K1, (BX)
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
 
 finished5:
 	INCQ DI
@@ -860,13 +136,737 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx512FillF32(args *byte)
-// Requires: AVX, AVX512F, MMX+
-TEXT ·avx512FillF32(SB), NOSPLIT, $0-8
+// func avx512CopySquaresF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512CopySquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSS (CX), Z2
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Z4
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0    2048(DX)
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS       Z5, (BX)
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop3
+
+done4:
+	TESTQ         CX, CX
+	JZ            finished5
+	LEAQ          (SP), R8
+	VXORPS        X0, X0, X0
+	VMOVUPS       Z0, (R8)
+	XORQ          R10, R10
+	BTSQ          CX, R10
+	DECQ          R10
+	KMOVW         R10, K1
+	PREFETCHT0    2048(DX)
+	VMOVUPS.Z     (DX), K1, Z5
+	VMULPS        Z4, Z5, Z5
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS       Z5, K1, (BX)
+	VMOVUPS       Z5, K1, (R8)
+	LEAQ          (DX)(CX*4), DX
+	LEAQ          (BX)(CX*4), BX
+	LEAQ          (SP), R8
+	VMOVUPS       (R8), Z5
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
+	INCQ          R9
+	CMPQ          R9, 48(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func avx512CopySquaresF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512CopySquaresF64(SB), NOSPLIT, $128-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Z4
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    Z5, (BX)
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z2, Z2
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    Z5, 64(BX)
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z3, Z3
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, 64(R8)
+	CMPQ    CX, $0x08
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    Z5, (BX)
+	VMOVUPS    Z5, (R8)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop6
+
+done7:
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPD    Z5, K1, (BX)
+	VMOVUPD    Z5, K1, (R8)
+	LEAQ       (DX)(CX*8), DX
+	LEAQ       (BX)(CX*8), BX
+	LEAQ       (SP), R8
+	VMOVUPS    (R8), Z5
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z2, Z2
+	VMOVUPS    64(R8), Z5
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z3, Z3
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
+	INCQ          R9
+	CMPQ          R9, 48(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func avx512AddF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AddF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSS 8(CX), Z2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	CMPQ CX, $0x10
+	JLT  done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Z4
+	VADDPS     Z4, Z3, Z3
+	VMOVUPS    Z3, (BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPS.Z  (DX), K1, Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS.Z  (BX), K1, Z4
+	VADDPS     Z4, Z3, Z3
+	VMOVUPS    Z3, K1, (BX)
+	LEAQ       (DX)(CX*4), DX
+	LEAQ       (BX)(CX*4), BX
+
+finished5:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx512AddF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AddF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSD 8(CX), Z2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Z4
+	VADDPD     Z4, Z3, Z3
+	VMOVUPS    Z3, (BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPD.Z  (BX), K1, Z4
+	VADDPD     Z4, Z3, Z3
+	VMOVUPD    Z3, K1, (BX)
+	LEAQ       (DX)(CX*8), DX
+	LEAQ       (BX)(CX*8), BX
+
+finished5:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx512AddSquaresF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AddSquaresF32(SB), NOSPLIT, $64-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Z4
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0    2048(DX)
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS       (BX), Z6
+	VADDPS        Z6, Z5, Z5
+	VMOVUPS       Z5, (BX)
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop3
+
+done4:
+	TESTQ         CX, CX
+	JZ            finished5
+	LEAQ          (SP), R8
+	VXORPS        X0, X0, X0
+	VMOVUPS       Z0, (R8)
+	XORQ          R10, R10
+	BTSQ          CX, R10
+	DECQ          R10
+	KMOVW         R10, K1
+	PREFETCHT0    2048(DX)
+	VMOVUPS.Z     (DX), K1, Z5
+	VMULPS        Z4, Z5, Z5
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS.Z     (BX), K1, Z6
+	VADDPS        Z6, Z5, Z5
+	VMOVUPS       Z5, K1, (BX)
+	VMOVUPS       Z5, K1, (R8)
+	LEAQ          (DX)(CX*4), DX
+	LEAQ          (BX)(CX*4), BX
+	LEAQ          (SP), R8
+	VMOVUPS       (R8), Z5
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
+	INCQ          R9
+	CMPQ          R9, 48(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func avx512AddSquaresF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AddSquaresF64(SB), NOSPLIT, $128-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Z4
+	XORQ         R9, R9
+	MOVQ         $0x00000800, DI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x10
+	JLT    done4
+
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z6
+	VADDPD     Z6, Z5, Z5
+	VMOVUPS    Z5, (BX)
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z2, Z2
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Z6
+	VADDPD     Z6, Z5, Z5
+	VMOVUPS    Z5, 64(BX)
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z3, Z3
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ   CX, CX
+	JZ      finished5
+	LEAQ    (SP), R8
+	VXORPS  X0, X0, X0
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, 64(R8)
+	CMPQ    CX, $0x08
+	JLT     done7
+
+loop6:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z6
+	VADDPD     Z6, Z5, Z5
+	VMOVUPS    Z5, (BX)
+	VMOVUPS    Z5, (R8)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop6
+
+done7:
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z5
+	VMULPD     Z4, Z5, Z5
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPD.Z  (BX), K1, Z6
+	VADDPD     Z6, Z5, Z5
+	VMOVUPD    Z5, K1, (BX)
+	VMOVUPD    Z5, K1, (R8)
+	LEAQ       (DX)(CX*8), DX
+	LEAQ       (BX)(CX*8), BX
+	LEAQ       (SP), R8
+	VMOVUPS    (R8), Z5
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z2, Z2
+	VMOVUPS    64(R8), Z5
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z3, Z3
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
+	INCQ          R9
+	CMPQ          R9, 48(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func avx512ScaleF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	XORQ         R8, R8
+
+run1:
+	MOVQ 40(AX), DX
+	CMPQ DX, $0x10
+	JLT  done3
+
+loop2:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Z4
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z3, Z4, Z4
+	TESTB      $0x01, (CX)
+	JZ         skip4
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z5
+	VADDPS     Z5, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z4, (SI)
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop2
+
+done3:
+	TESTQ      DX, DX
+	JZ         finished5
+	XORQ       R9, R9
+	BTSQ       DX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPS.Z  (BX), K1, Z4
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z3, Z4, Z4
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPS.Z  (DI), K1, Z5
+	VADDPS     Z5, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z4, K1, (SI)
+	LEAQ       (BX)(DX*4), BX
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+
+finished5:
+	INCQ R8
+	CMPQ R8, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx512ScaleF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         16(AX), DI
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	XORQ         R8, R8
+
+run1:
+	MOVQ 40(AX), DX
+	CMPQ DX, $0x08
+	JLT  done3
+
+loop2:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Z4
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z3, Z4, Z4
+	TESTB      $0x01, (CX)
+	JZ         skip4
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z5
+	VADDPD     Z5, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z4, (SI)
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop2
+
+done3:
+	TESTQ      DX, DX
+	JZ         finished5
+	XORQ       R9, R9
+	BTSQ       DX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPD.Z  (BX), K1, Z4
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z3, Z4, Z4
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPD.Z  (DI), K1, Z5
+	VADDPD     Z5, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPD    Z4, K1, (SI)
+	LEAQ       (BX)(DX*8), BX
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+
+finished5:
+	INCQ R8
+	CMPQ R8, 48(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func avx512FillF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·avx512FillF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	VBROADCASTSS 8(CX), Z2
 	XORQ         BX, BX
 
 run1:
@@ -900,13 +900,13 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512FillF64(args *byte)
+// func avx512FillF64(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512FillF64(SB), NOSPLIT, $0-8
+TEXT ·avx512FillF64(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSD (CX), Z2
+	VBROADCASTSD 8(CX), Z2
 	XORQ         BX, BX
 
 run1:
@@ -940,14 +940,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512SquaresF32(args *byte)
+// func avx512SquaresF32(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512SquaresF32(SB), NOSPLIT, $64-8
+TEXT ·avx512SquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSS (CX), Z4
+	VBROADCASTSS 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
@@ -1014,14 +1014,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512SquaresF64(args *byte)
+// func avx512SquaresF64(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512SquaresF64(SB), NOSPLIT, $128-8
+TEXT ·avx512SquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSD (CX), Z4
+	VBROADCASTSD 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
@@ -1102,14 +1102,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512TotalF32(args *byte)
+// func avx512TotalF32(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512TotalF32(SB), NOSPLIT, $64-8
+TEXT ·avx512TotalF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSS (CX), Z4
+	VBROADCASTSS 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
@@ -1172,14 +1172,14 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512TotalF64(args *byte)
+// func avx512TotalF64(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512TotalF64(SB), NOSPLIT, $128-8
+TEXT ·avx512TotalF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
-	VBROADCASTSD (CX), Z4
+	VBROADCASTSD 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
@@ -1256,11 +1256,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512PeakF32(args *byte)
+// func avx512PeakF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512PeakF32(SB), NOSPLIT, $8-8
+TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007fffffff, CX
@@ -1315,11 +1315,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512PeakF64(args *byte)
+// func avx512PeakF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512PeakF64(SB), NOSPLIT, $8-8
+TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
@@ -1371,11 +1371,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512ExponentF32(args *byte)
+// func avx512ExponentF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-8
+TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007f800000, CX
@@ -1430,11 +1430,11 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512ExponentF64(args *byte)
+// func avx512ExponentF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-8
+TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
+	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         72(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
@@ -1486,91 +1486,91 @@ finished4:
 	VZEROUPPER
 	RET
 
-// func avx512SGDF32(args *byte)
+// func avx512SGDF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF32(SB), NOSPLIT, $16-8
+TEXT ·avx512SGDF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
-	VBROADCASTSS 16(CX), Z6
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
+	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 20(CX), Z9
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 28(CX), Z9
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z10
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z10
 	VMULPS     Z2, Z10, Z10
 	VMULPS     Z3, Z10, Z10
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z11
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z11
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Z4, Z11, Z12
 	VADDPS     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
 
 skip5:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z6, Z10, Z13
 	VADDPS     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPS     $0x15, Z8, Z13, K2
 	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z12, (R8)
 	VMOVAPS    Z12, Z10
 
 skip6:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z6, Z10, Z13
 	VADDPS     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPS     $0x15, Z8, Z13, K2
 	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z12, (R8)
 	VMULPS     Z5, Z12, Z12
 	VADDPS     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
@@ -1578,59 +1578,59 @@ skip6:
 skip7:
 	VMULPS  Z9, Z10, Z10
 	VSUBPS  Z10, Z11, Z10
-	VMOVUPS Z10, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z10, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished8
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z10
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z10
 	VMULPS     Z2, Z10, Z10
 	VMULPS     Z3, Z10, Z10
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z11
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z11
+	TESTB      $0x01, (CX)
 	JZ         skip9
 	VMULPS     Z4, Z11, Z12
 	VADDPS     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
 
 skip9:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip10
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z6, Z10, Z13
 	VADDPS     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPS     $0x15, Z8, Z13, K2
 	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, K1, (DI)
+	VMOVUPS    Z12, K1, (R8)
 	VMOVAPS    Z12, Z10
 
 skip10:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip11
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z6, Z10, Z13
 	VADDPS     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPS     $0x15, Z8, Z13, K2
 	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, K1, (DI)
+	VMOVUPS    Z12, K1, (R8)
 	VMULPS     Z5, Z12, Z12
 	VADDPS     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
@@ -1638,103 +1638,103 @@ skip10:
 skip11:
 	VMULPS  Z9, Z10, Z10
 	VSUBPS  Z10, Z11, Z10
-	VMOVUPS Z10, K1, (SI)
-	LEAQ    (BX)(CX*4), BX
-	LEAQ    (SI)(CX*4), SI
-	LEAQ    (DI)(CX*4), DI
+	VMOVUPS Z10, K1, (DI)
+	LEAQ    (SI)(DX*4), SI
+	LEAQ    (DI)(DX*4), DI
+	LEAQ    (R8)(DX*4), R8
 
 finished8:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512SGDF64(args *byte)
+// func avx512SGDF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF64(SB), NOSPLIT, $16-8
+TEXT ·avx512SGDF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
-	VBROADCASTSD 24(CX), Z5
-	VBROADCASTSD 32(CX), Z6
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
 	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 40(CX), Z9
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 48(CX), Z9
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z10
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z10
 	VMULPD     Z2, Z10, Z10
 	VMULPD     Z3, Z10, Z10
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z11
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z11
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Z4, Z11, Z12
 	VADDPD     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
 
 skip5:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z6, Z10, Z13
 	VADDPD     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPD     $0x15, Z8, Z13, K2
 	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z12, (R8)
 	VMOVAPS    Z12, Z10
 
 skip6:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z6, Z10, Z13
 	VADDPD     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPD     $0x15, Z8, Z13, K2
 	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z12, (R8)
 	VMULPD     Z5, Z12, Z12
 	VADDPD     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
@@ -1742,59 +1742,59 @@ skip6:
 skip7:
 	VMULPD  Z9, Z10, Z10
 	VSUBPD  Z10, Z11, Z10
-	VMOVUPS Z10, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z10, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished8
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z10
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z10
 	VMULPD     Z2, Z10, Z10
 	VMULPD     Z3, Z10, Z10
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z11
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z11
+	TESTB      $0x01, (CX)
 	JZ         skip9
 	VMULPD     Z4, Z11, Z12
 	VADDPD     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
 
 skip9:
-	TESTB      $0x02, 96(AX)
+	TESTB      $0x02, (CX)
 	JZ         skip10
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z6, Z10, Z13
 	VADDPD     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPD     $0x15, Z8, Z13, K2
 	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPD    Z12, K1, (DI)
+	VMOVUPD    Z12, K1, (R8)
 	VMOVAPS    Z12, Z10
 
 skip10:
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip11
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z12
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z6, Z10, Z13
 	VADDPD     Z13, Z12, Z12
 	VANDPS     Z7, Z12, Z13
 	VCMPPD     $0x15, Z8, Z13, K2
 	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPD    Z12, K1, (DI)
+	VMOVUPD    Z12, K1, (R8)
 	VMULPD     Z5, Z12, Z12
 	VADDPD     Z12, Z10, Z12
 	VMOVAPS    Z12, Z10
@@ -1802,83 +1802,83 @@ skip10:
 skip11:
 	VMULPD  Z9, Z10, Z10
 	VSUBPD  Z10, Z11, Z10
-	VMOVUPD Z10, K1, (SI)
-	LEAQ    (BX)(CX*8), BX
-	LEAQ    (SI)(CX*8), SI
-	LEAQ    (DI)(CX*8), DI
+	VMOVUPD Z10, K1, (DI)
+	LEAQ    (SI)(DX*8), SI
+	LEAQ    (DI)(DX*8), DI
+	LEAQ    (R8)(DX*8), R8
 
 finished8:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdamF32(args *byte)
+// func avx512AdamF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF32(SB), NOSPLIT, $16-8
+TEXT ·avx512AdamF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
-	VBROADCASTSS 16(CX), Z6
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
+	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 20(CX), Z9
-	VBROADCASTSS 24(CX), Z10
-	VBROADCASTSS 28(CX), Z11
-	VBROADCASTSS 32(CX), Z12
-	VBROADCASTSS 36(CX), Z13
-	VBROADCASTSS 40(CX), Z14
-	XORQ         R10, R10
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 28(CX), Z9
+	VBROADCASTSS 32(CX), Z10
+	VBROADCASTSS 36(CX), Z11
+	VBROADCASTSS 40(CX), Z12
+	VBROADCASTSS 44(CX), Z13
+	VBROADCASTSS 48(CX), Z14
+	XORQ         R11, R11
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R10), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R10, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R10*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R11
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R11*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*4), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*4), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*4), R9
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*4), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z15
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z15
 	VMULPS     Z2, Z15, Z15
 	VMULPS     Z3, Z15, Z15
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z16
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Z4, Z16, Z17
 	VADDPS     Z17, Z15, Z17
@@ -1886,31 +1886,31 @@ loop3:
 
 skip5:
 	VMULPS     Z15, Z15, Z17
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z18
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z18
 	VMULPS     Z5, Z18, Z18
 	VMULPS     Z6, Z17, Z17
 	VADDPS     Z17, Z18, Z17
 	VANDPS     Z7, Z17, Z18
 	VCMPPS     $0x15, Z8, Z18, K2
 	VMOVAPS.Z  Z17, K2, Z17
-	VMOVUPS    Z17, (R8)
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z18
+	VMOVUPS    Z17, (R9)
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z18
 	VMULPS     Z9, Z18, Z18
 	VMULPS     Z10, Z15, Z15
 	VADDPS     Z15, Z18, Z15
 	VANDPS     Z7, Z15, Z18
 	VCMPPS     $0x15, Z8, Z18, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPS    Z15, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z18
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z18
 	VMAXPS     Z18, Z17, Z18
 	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, (R9)
+	VMOVUPS    Z17, (R10)
 
 skip6:
 	VSQRTPS Z17, Z17
@@ -1920,30 +1920,30 @@ skip6:
 	VMULPS  Z13, Z16, Z16
 	VMULPS  Z14, Z15, Z15
 	VSUBPS  Z15, Z16, Z15
-	VMOVUPS Z15, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z15, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
 	ADDQ    $0x00000040, R8
 	ADDQ    $0x00000040, R9
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished7
-	XORQ       R11, R11
-	BTSQ       CX, R11
-	DECQ       R11
-	KMOVW      R11, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z15
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z15
 	VMULPS     Z2, Z15, Z15
 	VMULPS     Z3, Z15, Z15
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z16
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z16
+	TESTB      $0x01, (CX)
 	JZ         skip8
 	VMULPS     Z4, Z16, Z17
 	VADDPS     Z17, Z15, Z17
@@ -1951,31 +1951,31 @@ done4:
 
 skip8:
 	VMULPS     Z15, Z15, Z17
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS.Z  (R8), K1, Z18
-	VMULPS     Z5, Z18, Z18
-	VMULPS     Z6, Z17, Z17
-	VADDPS     Z17, Z18, Z17
-	VANDPS     Z7, Z17, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VMOVUPS    Z17, K1, (R8)
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z18
-	VMULPS     Z9, Z18, Z18
-	VMULPS     Z10, Z15, Z15
-	VADDPS     Z15, Z18, Z15
-	VANDPS     Z7, Z15, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (DI)
-	TESTB      $0x02, 96(AX)
-	JZ         skip9
-	PREFETCHT0 (R9)(DX*1)
+	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS.Z  (R9), K1, Z18
+	VMULPS     Z5, Z18, Z18
+	VMULPS     Z6, Z17, Z17
+	VADDPS     Z17, Z18, Z17
+	VANDPS     Z7, Z17, Z18
+	VCMPPS     $0x15, Z8, Z18, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VMOVUPS    Z17, K1, (R9)
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z18
+	VMULPS     Z9, Z18, Z18
+	VMULPS     Z10, Z15, Z15
+	VADDPS     Z15, Z18, Z15
+	VANDPS     Z7, Z15, Z18
+	VCMPPS     $0x15, Z8, Z18, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, K1, (R8)
+	TESTB      $0x02, (CX)
+	JZ         skip9
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS.Z  (R10), K1, Z18
 	VMAXPS     Z18, Z17, Z18
 	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, K1, (R9)
+	VMOVUPS    Z17, K1, (R10)
 
 skip9:
 	VSQRTPS Z17, Z17
@@ -1985,85 +1985,85 @@ skip9:
 	VMULPS  Z13, Z16, Z16
 	VMULPS  Z14, Z15, Z15
 	VSUBPS  Z15, Z16, Z15
-	VMOVUPS Z15, K1, (SI)
-	LEAQ    (BX)(CX*4), BX
-	LEAQ    (SI)(CX*4), SI
-	LEAQ    (DI)(CX*4), DI
-	LEAQ    (R8)(CX*4), R8
-	LEAQ    (R9)(CX*4), R9
+	VMOVUPS Z15, K1, (DI)
+	LEAQ    (SI)(DX*4), SI
+	LEAQ    (DI)(DX*4), DI
+	LEAQ    (R8)(DX*4), R8
+	LEAQ    (R9)(DX*4), R9
+	LEAQ    (R10)(DX*4), R10
 
 finished7:
-	INCQ R10
-	CMPQ R10, 48(AX)
+	INCQ R11
+	CMPQ R11, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdamF64(args *byte)
+// func avx512AdamF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF64(SB), NOSPLIT, $16-8
+TEXT ·avx512AdamF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
-	VBROADCASTSD 24(CX), Z5
-	VBROADCASTSD 32(CX), Z6
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
 	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 40(CX), Z9
-	VBROADCASTSD 48(CX), Z10
-	VBROADCASTSD 56(CX), Z11
-	VBROADCASTSD 64(CX), Z12
-	VBROADCASTSD 72(CX), Z13
-	VBROADCASTSD 80(CX), Z14
-	XORQ         R10, R10
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 48(CX), Z9
+	VBROADCASTSD 56(CX), Z10
+	VBROADCASTSD 64(CX), Z11
+	VBROADCASTSD 72(CX), Z12
+	VBROADCASTSD 80(CX), Z13
+	VBROADCASTSD 88(CX), Z14
+	XORQ         R11, R11
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R10), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R10, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R10*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R11
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R11*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*8), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*8), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*8), R9
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*8), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z15
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z15
 	VMULPD     Z2, Z15, Z15
 	VMULPD     Z3, Z15, Z15
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z16
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Z4, Z16, Z17
 	VADDPD     Z17, Z15, Z17
@@ -2071,31 +2071,31 @@ loop3:
 
 skip5:
 	VMULPD     Z15, Z15, Z17
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z18
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z18
 	VMULPD     Z5, Z18, Z18
 	VMULPD     Z6, Z17, Z17
 	VADDPD     Z17, Z18, Z17
 	VANDPS     Z7, Z17, Z18
 	VCMPPD     $0x15, Z8, Z18, K2
 	VMOVAPD.Z  Z17, K2, Z17
-	VMOVUPS    Z17, (R8)
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z18
+	VMOVUPS    Z17, (R9)
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z18
 	VMULPD     Z9, Z18, Z18
 	VMULPD     Z10, Z15, Z15
 	VADDPD     Z15, Z18, Z15
 	VANDPS     Z7, Z15, Z18
 	VCMPPD     $0x15, Z8, Z18, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPS    Z15, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z18
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z18
 	VMAXPD     Z18, Z17, Z18
 	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, (R9)
+	VMOVUPS    Z17, (R10)
 
 skip6:
 	VSQRTPD Z17, Z17
@@ -2105,30 +2105,30 @@ skip6:
 	VMULPD  Z13, Z16, Z16
 	VMULPD  Z14, Z15, Z15
 	VSUBPD  Z15, Z16, Z15
-	VMOVUPS Z15, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z15, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
 	ADDQ    $0x00000040, R8
 	ADDQ    $0x00000040, R9
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished7
-	XORQ       R11, R11
-	BTSQ       CX, R11
-	DECQ       R11
-	KMOVW      R11, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z15
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z15
 	VMULPD     Z2, Z15, Z15
 	VMULPD     Z3, Z15, Z15
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z16
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z16
+	TESTB      $0x01, (CX)
 	JZ         skip8
 	VMULPD     Z4, Z16, Z17
 	VADDPD     Z17, Z15, Z17
@@ -2136,31 +2136,31 @@ done4:
 
 skip8:
 	VMULPD     Z15, Z15, Z17
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPD.Z  (R8), K1, Z18
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPD.Z  (R9), K1, Z18
 	VMULPD     Z5, Z18, Z18
 	VMULPD     Z6, Z17, Z17
 	VADDPD     Z17, Z18, Z17
 	VANDPS     Z7, Z17, Z18
 	VCMPPD     $0x15, Z8, Z18, K2
 	VMOVAPD.Z  Z17, K2, Z17
-	VMOVUPD    Z17, K1, (R8)
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z18
+	VMOVUPD    Z17, K1, (R9)
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z18
 	VMULPD     Z9, Z18, Z18
 	VMULPD     Z10, Z15, Z15
 	VADDPD     Z15, Z18, Z15
 	VANDPS     Z7, Z15, Z18
 	VCMPPD     $0x15, Z8, Z18, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPD    Z15, K1, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip9
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPD.Z  (R9), K1, Z18
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPD.Z  (R10), K1, Z18
 	VMAXPD     Z18, Z17, Z18
 	VMOVAPS    Z18, Z17
-	VMOVUPD    Z17, K1, (R9)
+	VMOVUPD    Z17, K1, (R10)
 
 skip9:
 	VSQRTPD Z17, Z17
@@ -2170,300 +2170,300 @@ skip9:
 	VMULPD  Z13, Z16, Z16
 	VMULPD  Z14, Z15, Z15
 	VSUBPD  Z15, Z16, Z15
-	VMOVUPD Z15, K1, (SI)
-	LEAQ    (BX)(CX*8), BX
-	LEAQ    (SI)(CX*8), SI
-	LEAQ    (DI)(CX*8), DI
-	LEAQ    (R8)(CX*8), R8
-	LEAQ    (R9)(CX*8), R9
+	VMOVUPD Z15, K1, (DI)
+	LEAQ    (SI)(DX*8), SI
+	LEAQ    (DI)(DX*8), DI
+	LEAQ    (R8)(DX*8), R8
+	LEAQ    (R9)(DX*8), R9
+	LEAQ    (R10)(DX*8), R10
 
 finished7:
-	INCQ R10
-	CMPQ R10, 48(AX)
+	INCQ R11
+	CMPQ R11, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdagradF32(args *byte)
+// func avx512AdagradF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF32(SB), NOSPLIT, $16-8
+TEXT ·avx512AdagradF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
 	VBROADCASTSS (SP), Z5
 	VBROADCASTSS 8(SP), Z6
-	VBROADCASTSS 12(CX), Z7
-	VBROADCASTSS 16(CX), Z8
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 20(CX), Z7
+	VBROADCASTSS 24(CX), Z8
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z9
 	VMULPS     Z2, Z9, Z9
 	VMULPS     Z3, Z9, Z9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Z4, Z10, Z11
 	VADDPS     Z11, Z9, Z11
 	VMOVAPS    Z11, Z9
 
 skip5:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z11
 	VMULPS     Z9, Z9, Z12
 	VADDPS     Z12, Z11, Z11
 	VANDPS     Z5, Z11, Z12
 	VCMPPS     $0x15, Z6, Z12, K2
 	VMOVAPS.Z  Z11, K2, Z11
-	VMOVUPS    Z11, (DI)
+	VMOVUPS    Z11, (R8)
 	VSQRTPS    Z11, Z11
 	VADDPS     Z7, Z11, Z11
 	VDIVPS     Z11, Z9, Z9
 	VMULPS     Z8, Z9, Z9
 	VSUBPS     Z9, Z10, Z9
-	VMOVUPS    Z9, (SI)
-	ADDQ       $0x00000040, BX
+	VMOVUPS    Z9, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
 	JGE        loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished6
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z9
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z9
 	VMULPS     Z2, Z9, Z9
 	VMULPS     Z3, Z9, Z9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z10
+	TESTB      $0x01, (CX)
 	JZ         skip7
 	VMULPS     Z4, Z10, Z11
 	VADDPS     Z11, Z9, Z11
 	VMOVAPS    Z11, Z9
 
 skip7:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z11
 	VMULPS     Z9, Z9, Z12
 	VADDPS     Z12, Z11, Z11
 	VANDPS     Z5, Z11, Z12
 	VCMPPS     $0x15, Z6, Z12, K2
 	VMOVAPS.Z  Z11, K2, Z11
-	VMOVUPS    Z11, K1, (DI)
+	VMOVUPS    Z11, K1, (R8)
 	VSQRTPS    Z11, Z11
 	VADDPS     Z7, Z11, Z11
 	VDIVPS     Z11, Z9, Z9
 	VMULPS     Z8, Z9, Z9
 	VSUBPS     Z9, Z10, Z9
-	VMOVUPS    Z9, K1, (SI)
-	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
-	LEAQ       (DI)(CX*4), DI
+	VMOVUPS    Z9, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
 
 finished6:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdagradF64(args *byte)
+// func avx512AdagradF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF64(SB), NOSPLIT, $16-8
+TEXT ·avx512AdagradF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
 	VBROADCASTSD (SP), Z5
 	VBROADCASTSD 8(SP), Z6
-	VBROADCASTSD 24(CX), Z7
-	VBROADCASTSD 32(CX), Z8
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 32(CX), Z7
+	VBROADCASTSD 40(CX), Z8
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R9
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z9
 	VMULPD     Z2, Z9, Z9
 	VMULPD     Z3, Z9, Z9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Z4, Z10, Z11
 	VADDPD     Z11, Z9, Z11
 	VMOVAPS    Z11, Z9
 
 skip5:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z11
 	VMULPD     Z9, Z9, Z12
 	VADDPD     Z12, Z11, Z11
 	VANDPS     Z5, Z11, Z12
 	VCMPPD     $0x15, Z6, Z12, K2
 	VMOVAPD.Z  Z11, K2, Z11
-	VMOVUPS    Z11, (DI)
+	VMOVUPS    Z11, (R8)
 	VSQRTPD    Z11, Z11
 	VADDPD     Z7, Z11, Z11
 	VDIVPD     Z11, Z9, Z9
 	VMULPD     Z8, Z9, Z9
 	VSUBPD     Z9, Z10, Z9
-	VMOVUPS    Z9, (SI)
-	ADDQ       $0x00000040, BX
+	VMOVUPS    Z9, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
 	JGE        loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished6
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z9
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z9
 	VMULPD     Z2, Z9, Z9
 	VMULPD     Z3, Z9, Z9
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z10
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z10
+	TESTB      $0x01, (CX)
 	JZ         skip7
 	VMULPD     Z4, Z10, Z11
 	VADDPD     Z11, Z9, Z11
 	VMOVAPS    Z11, Z9
 
 skip7:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z11
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z11
 	VMULPD     Z9, Z9, Z12
 	VADDPD     Z12, Z11, Z11
 	VANDPS     Z5, Z11, Z12
 	VCMPPD     $0x15, Z6, Z12, K2
 	VMOVAPD.Z  Z11, K2, Z11
-	VMOVUPD    Z11, K1, (DI)
+	VMOVUPD    Z11, K1, (R8)
 	VSQRTPD    Z11, Z11
 	VADDPD     Z7, Z11, Z11
 	VDIVPD     Z11, Z9, Z9
 	VMULPD     Z8, Z9, Z9
 	VSUBPD     Z9, Z10, Z9
-	VMOVUPD    Z9, K1, (SI)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-	LEAQ       (DI)(CX*8), DI
+	VMOVUPD    Z9, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
 
 finished6:
-	INCQ R8
-	CMPQ R8, 48(AX)
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512RowSquaresF32(args *byte)
+// func avx512RowSquaresF32(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-8
+TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSS (CX), Z4
-	VBROADCASTSS 4(CX), Z5
-	VBROADCASTSS 8(CX), Z6
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSS 8(CX), Z4
+	VBROADCASTSS 12(CX), Z5
+	VBROADCASTSS 16(CX), Z6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
 	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*4), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
 
 placed2:
 	VXORPS X2, X2, X2
@@ -2472,12 +2472,12 @@ placed2:
 	JLT    done4
 
 loop3:
-	PREFETCHT0    2048(BX)
-	VMOVUPS       (BX), Z7
+	PREFETCHT0    2048(DX)
+	VMOVUPS       (DX), Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z5, Z7, Z7
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS       (SI), Z8
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS       (BX), Z8
 	VMULPS        Z6, Z8, Z8
 	VADDPS        Z8, Z7, Z7
 	VCVTPS2PD     Y7, Z0
@@ -2487,8 +2487,8 @@ loop3:
 	VCVTPS2PD     Y1, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
 	ADDQ          $0x00000040, BX
-	ADDQ          $0x00000040, SI
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
 	JGE           loop3
@@ -2503,17 +2503,17 @@ done4:
 	BTSQ          CX, R10
 	DECQ          R10
 	KMOVW         R10, K1
-	PREFETCHT0    2048(BX)
-	VMOVUPS.Z     (BX), K1, Z7
+	PREFETCHT0    2048(DX)
+	VMOVUPS.Z     (DX), K1, Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z5, Z7, Z7
-	PREFETCHT0    (SI)(DX*1)
-	VMOVUPS.Z     (SI), K1, Z8
+	PREFETCHT0    (BX)(DI*1)
+	VMOVUPS.Z     (BX), K1, Z8
 	VMULPS        Z6, Z8, Z8
 	VADDPS        Z8, Z7, Z7
 	VMOVUPS       Z7, K1, (R8)
+	LEAQ          (DX)(CX*4), DX
 	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SI)(CX*4), SI
 	LEAQ          (SP), R8
 	VMOVUPS       (R8), Z7
 	VCVTPS2PD     Y7, Z0
@@ -2532,44 +2532,44 @@ finished5:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
 	INCQ          R9
 	CMPQ          R9, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512RowSquaresF64(args *byte)
+// func avx512RowSquaresF64(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-8
+TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         72(AX), DI
-	VBROADCASTSD (CX), Z4
-	VBROADCASTSD 8(CX), Z5
-	VBROADCASTSD 16(CX), Z6
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         72(AX), SI
+	VBROADCASTSD 8(CX), Z4
+	VBROADCASTSD 16(CX), Z5
+	VBROADCASTSD 24(CX), Z6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
-	LEAQ    8(R9), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R9, DX
-	MOVQ    (R8)(DX*8), DX
+	LEAQ    8(R9), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R9, DI
+	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
+	SUBQ    R8, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
 	IMULQ   CX, R8
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R8*8), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
 
 placed2:
 	VXORPS X2, X2, X2
@@ -2578,28 +2578,28 @@ placed2:
 	JLT    done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z7
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
 	VMULPD     Z4, Z7, Z7
 	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z8
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Z7
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z7
 	VMULPD     Z4, Z7, Z7
 	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 64(SI)(DX*1)
-	VMOVUPS    64(SI), Z8
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z3, Z3
+	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
-	ADDQ       $0x00000080, SI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -2615,17 +2615,17 @@ done4:
 	JLT     done7
 
 loop6:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z7
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
 	VMULPD     Z4, Z7, Z7
 	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z8
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
 	VMOVUPS    Z7, (R8)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
@@ -2636,17 +2636,17 @@ done7:
 	BTSQ       CX, R10
 	DECQ       R10
 	KMOVW      R10, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z7
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z7
 	VMULPD     Z4, Z7, Z7
 	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z8
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPD.Z  (BX), K1, Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
 	VMOVUPD    Z7, K1, (R8)
+	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
 	LEAQ       (SP), R8
 	VMOVUPS    (R8), Z7
 	VMULPD     Z7, Z7, Z0
@@ -2663,79 +2663,79 @@ finished5:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (DI)
-	ADDQ          80(AX), DI
+	VMOVSD        X2, (SI)
+	ADDQ          80(AX), SI
 	INCQ          R9
 	CMPQ          R9, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512RMSpropF32(args *byte)
+// func avx512RMSpropF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF32(SB), NOSPLIT, $24-8
+TEXT ·avx512RMSpropF32(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 16(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
-	VBROADCASTSS 16(CX), Z6
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
+	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
 	VBROADCASTSS 16(SP), Z9
-	VBROADCASTSS 20(CX), Z10
-	VBROADCASTSS 24(CX), Z11
-	VBROADCASTSS 28(CX), Z12
-	XORQ         R10, R10
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 28(CX), Z10
+	VBROADCASTSS 32(CX), Z11
+	VBROADCASTSS 36(CX), Z12
+	XORQ         R11, R11
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R10), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R10, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R10*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R11
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R11*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*4), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*4), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*4), R9
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*4), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ CX, $0x10
+	CMPQ DX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z13
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
 	VMULPS     Z2, Z13, Z13
 	VMULPS     Z3, Z13, Z13
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z14
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z14
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPS     Z4, Z14, Z15
 	VADDPS     Z15, Z13, Z15
@@ -2743,26 +2743,26 @@ loop3:
 
 skip5:
 	VMULPS     Z13, Z13, Z15
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z16
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z16
 	VMULPS     Z5, Z16, Z16
 	VMULPS     Z6, Z15, Z15
 	VADDPS     Z15, Z16, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPS     $0x15, Z8, Z16, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPS    Z15, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z16
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z16
 	VSUBPS     Z16, Z13, Z17
 	VMULPS     Z6, Z17, Z17
 	VADDPS     Z17, Z16, Z16
 	VANDPS     Z7, Z16, Z17
 	VCMPPS     $0x15, Z8, Z17, K2
 	VMOVAPS.Z  Z16, K2, Z16
-	VMOVUPS    Z16, (R8)
+	VMOVUPS    Z16, (R9)
 	VMULPS     Z16, Z16, Z16
 	VSUBPS     Z16, Z15, Z16
 	VMAXPS     Z9, Z16, Z16
@@ -2772,45 +2772,45 @@ skip6:
 	VSQRTPS    Z15, Z15
 	VADDPS     Z10, Z15, Z15
 	VDIVPS     Z15, Z13, Z13
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z15
 	VMULPS     Z11, Z15, Z15
 	VADDPS     Z13, Z15, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPS     $0x15, Z8, Z16, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R9)
+	VMOVUPS    Z15, (R10)
 	VMOVAPS    Z15, Z13
 
 skip7:
 	VMULPS  Z12, Z13, Z13
 	VSUBPS  Z13, Z14, Z13
-	VMOVUPS Z13, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z13, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
 	ADDQ    $0x00000040, R8
 	ADDQ    $0x00000040, R9
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished8
-	XORQ       R11, R11
-	BTSQ       CX, R11
-	DECQ       R11
-	KMOVW      R11, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z13
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z13
 	VMULPS     Z2, Z13, Z13
 	VMULPS     Z3, Z13, Z13
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z14
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z14
+	TESTB      $0x01, (CX)
 	JZ         skip9
 	VMULPS     Z4, Z14, Z15
 	VADDPS     Z15, Z13, Z15
@@ -2818,26 +2818,26 @@ done4:
 
 skip9:
 	VMULPS     Z13, Z13, Z15
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z16
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z16
 	VMULPS     Z5, Z16, Z16
 	VMULPS     Z6, Z15, Z15
 	VADDPS     Z15, Z16, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPS     $0x15, Z8, Z16, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPS    Z15, K1, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip10
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS.Z  (R8), K1, Z16
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS.Z  (R9), K1, Z16
 	VSUBPS     Z16, Z13, Z17
 	VMULPS     Z6, Z17, Z17
 	VADDPS     Z17, Z16, Z16
 	VANDPS     Z7, Z16, Z17
 	VCMPPS     $0x15, Z8, Z17, K2
 	VMOVAPS.Z  Z16, K2, Z16
-	VMOVUPS    Z16, K1, (R8)
+	VMOVUPS    Z16, K1, (R9)
 	VMULPS     Z16, Z16, Z16
 	VSUBPS     Z16, Z15, Z16
 	VMAXPS     Z9, Z16, Z16
@@ -2847,100 +2847,100 @@ skip10:
 	VSQRTPS    Z15, Z15
 	VADDPS     Z10, Z15, Z15
 	VDIVPS     Z15, Z13, Z13
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip11
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS.Z  (R9), K1, Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS.Z  (R10), K1, Z15
 	VMULPS     Z11, Z15, Z15
 	VADDPS     Z13, Z15, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPS     $0x15, Z8, Z16, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (R9)
+	VMOVUPS    Z15, K1, (R10)
 	VMOVAPS    Z15, Z13
 
 skip11:
 	VMULPS  Z12, Z13, Z13
 	VSUBPS  Z13, Z14, Z13
-	VMOVUPS Z13, K1, (SI)
-	LEAQ    (BX)(CX*4), BX
-	LEAQ    (SI)(CX*4), SI
-	LEAQ    (DI)(CX*4), DI
-	LEAQ    (R8)(CX*4), R8
-	LEAQ    (R9)(CX*4), R9
+	VMOVUPS Z13, K1, (DI)
+	LEAQ    (SI)(DX*4), SI
+	LEAQ    (DI)(DX*4), DI
+	LEAQ    (R8)(DX*4), R8
+	LEAQ    (R9)(DX*4), R9
+	LEAQ    (R10)(DX*4), R10
 
 finished8:
-	INCQ R10
-	CMPQ R10, 48(AX)
+	INCQ R11
+	CMPQ R11, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512RMSpropF64(args *byte)
+// func avx512RMSpropF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF64(SB), NOSPLIT, $24-8
+TEXT ·avx512RMSpropF64(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, (SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 16(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
-	VBROADCASTSD 24(CX), Z5
-	VBROADCASTSD 32(CX), Z6
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
 	VBROADCASTSD 8(SP), Z8
 	VBROADCASTSD 16(SP), Z9
-	VBROADCASTSD 40(CX), Z10
-	VBROADCASTSD 48(CX), Z11
-	VBROADCASTSD 56(CX), Z12
-	XORQ         R10, R10
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 48(CX), Z10
+	VBROADCASTSD 56(CX), Z11
+	VBROADCASTSD 64(CX), Z12
+	XORQ         R11, R11
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R10), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R10, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R10*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R11
-	MOVQ    8(AX), SI
-	LEAQ    (SI)(R11*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*8), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*8), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*8), R9
+	LEAQ    8(R11), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*8), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ CX, $0x08
+	CMPQ DX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z13
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
 	VMULPD     Z2, Z13, Z13
 	VMULPD     Z3, Z13, Z13
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z14
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z14
+	TESTB      $0x01, (CX)
 	JZ         skip5
 	VMULPD     Z4, Z14, Z15
 	VADDPD     Z15, Z13, Z15
@@ -2948,26 +2948,26 @@ loop3:
 
 skip5:
 	VMULPD     Z13, Z13, Z15
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z16
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z16
 	VMULPD     Z5, Z16, Z16
 	VMULPD     Z6, Z15, Z15
 	VADDPD     Z15, Z16, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPD     $0x15, Z8, Z16, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPS    Z15, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z16
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z16
 	VSUBPD     Z16, Z13, Z17
 	VMULPD     Z6, Z17, Z17
 	VADDPD     Z17, Z16, Z16
 	VANDPS     Z7, Z16, Z17
 	VCMPPD     $0x15, Z8, Z17, K2
 	VMOVAPD.Z  Z16, K2, Z16
-	VMOVUPS    Z16, (R8)
+	VMOVUPS    Z16, (R9)
 	VMULPD     Z16, Z16, Z16
 	VSUBPD     Z16, Z15, Z16
 	VMAXPD     Z9, Z16, Z16
@@ -2977,45 +2977,45 @@ skip6:
 	VSQRTPD    Z15, Z15
 	VADDPD     Z10, Z15, Z15
 	VDIVPD     Z15, Z13, Z13
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip7
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z15
 	VMULPD     Z11, Z15, Z15
 	VADDPD     Z13, Z15, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPD     $0x15, Z8, Z16, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R9)
+	VMOVUPS    Z15, (R10)
 	VMOVAPS    Z15, Z13
 
 skip7:
 	VMULPD  Z12, Z13, Z13
 	VSUBPD  Z13, Z14, Z13
-	VMOVUPS Z13, (SI)
-	ADDQ    $0x00000040, BX
+	VMOVUPS Z13, (DI)
 	ADDQ    $0x00000040, SI
 	ADDQ    $0x00000040, DI
 	ADDQ    $0x00000040, R8
 	ADDQ    $0x00000040, R9
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
 	JGE     loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished8
-	XORQ       R11, R11
-	BTSQ       CX, R11
-	DECQ       R11
-	KMOVW      R11, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z13
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z13
 	VMULPD     Z2, Z13, Z13
 	VMULPD     Z3, Z13, Z13
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z14
-	TESTB      $0x01, 96(AX)
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z14
+	TESTB      $0x01, (CX)
 	JZ         skip9
 	VMULPD     Z4, Z14, Z15
 	VADDPD     Z15, Z13, Z15
@@ -3023,26 +3023,26 @@ done4:
 
 skip9:
 	VMULPD     Z13, Z13, Z15
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z16
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z16
 	VMULPD     Z5, Z16, Z16
 	VMULPD     Z6, Z15, Z15
 	VADDPD     Z15, Z16, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPD     $0x15, Z8, Z16, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (DI)
-	TESTB      $0x02, 96(AX)
+	VMOVUPD    Z15, K1, (R8)
+	TESTB      $0x02, (CX)
 	JZ         skip10
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPD.Z  (R8), K1, Z16
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPD.Z  (R9), K1, Z16
 	VSUBPD     Z16, Z13, Z17
 	VMULPD     Z6, Z17, Z17
 	VADDPD     Z17, Z16, Z16
 	VANDPS     Z7, Z16, Z17
 	VCMPPD     $0x15, Z8, Z17, K2
 	VMOVAPD.Z  Z16, K2, Z16
-	VMOVUPD    Z16, K1, (R8)
+	VMOVUPD    Z16, K1, (R9)
 	VMULPD     Z16, Z16, Z16
 	VSUBPD     Z16, Z15, Z16
 	VMAXPD     Z9, Z16, Z16
@@ -3052,96 +3052,96 @@ skip10:
 	VSQRTPD    Z15, Z15
 	VADDPD     Z10, Z15, Z15
 	VDIVPD     Z15, Z13, Z13
-	TESTB      $0x04, 96(AX)
+	TESTB      $0x04, (CX)
 	JZ         skip11
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPD.Z  (R9), K1, Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPD.Z  (R10), K1, Z15
 	VMULPD     Z11, Z15, Z15
 	VADDPD     Z13, Z15, Z15
 	VANDPS     Z7, Z15, Z16
 	VCMPPD     $0x15, Z8, Z16, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (R9)
+	VMOVUPD    Z15, K1, (R10)
 	VMOVAPS    Z15, Z13
 
 skip11:
 	VMULPD  Z12, Z13, Z13
 	VSUBPD  Z13, Z14, Z13
-	VMOVUPD Z13, K1, (SI)
-	LEAQ    (BX)(CX*8), BX
-	LEAQ    (SI)(CX*8), SI
-	LEAQ    (DI)(CX*8), DI
-	LEAQ    (R8)(CX*8), R8
-	LEAQ    (R9)(CX*8), R9
+	VMOVUPD Z13, K1, (DI)
+	LEAQ    (SI)(DX*8), SI
+	LEAQ    (DI)(DX*8), DI
+	LEAQ    (R8)(DX*8), R8
+	LEAQ    (R9)(DX*8), R9
+	LEAQ    (R10)(DX*8), R10
 
 finished8:
-	INCQ R10
-	CMPQ R10, 48(AX)
+	INCQ R11
+	CMPQ R11, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512LionF32(args *byte)
+// func avx512LionF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF32(SB), NOSPLIT, $32-8
+TEXT ·avx512LionF32(SB), NOSPLIT, $32-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x000000003f800000, DX
-	MOVQ         DX, 8(SP)
-	MOVQ         $0x000000007fffffff, DX
-	MOVQ         DX, 16(SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 24(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x0000000000000000, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x000000003f800000, DI
+	MOVQ         DI, 8(SP)
+	MOVQ         $0x000000007fffffff, DI
+	MOVQ         DI, 16(SP)
+	MOVQ         $0x0000000000800000, DI
+	MOVQ         DI, 24(SP)
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
 	VBROADCASTSS (SP), Z6
 	VBROADCASTSS 8(SP), Z7
-	VBROADCASTSS 16(CX), Z8
-	VBROADCASTSS 20(CX), Z9
-	VBROADCASTSS 24(CX), Z10
-	VBROADCASTSS 28(CX), Z11
+	VBROADCASTSS 24(CX), Z8
+	VBROADCASTSS 28(CX), Z9
+	VBROADCASTSS 32(CX), Z10
+	VBROADCASTSS 36(CX), Z11
 	VBROADCASTSS 16(SP), Z12
 	VBROADCASTSS 24(SP), Z13
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*4), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	CMPQ CX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z14
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z14
 	VMULPS     Z2, Z14, Z14
 	VMULPS     Z3, Z14, Z14
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z15
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Z15
 	VMULPS     Z4, Z15, Z16
 	VMULPS     Z5, Z14, Z17
 	VADDPS     Z17, Z16, Z16
@@ -3150,22 +3150,22 @@ loop3:
 	VCMPPS     $0x11, Z6, Z16, K2
 	VMOVAPS.Z  Z7, K2, Z16
 	VSUBPS     Z16, Z17, Z16
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z17
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z17
 	VMULPS     Z8, Z17, Z17
 	VMULPS     Z9, Z16, Z16
 	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, (SI)
+	VMOVUPS    Z16, (BX)
 	VMULPS     Z10, Z15, Z15
 	VMULPS     Z11, Z14, Z14
 	VADDPS     Z14, Z15, Z14
 	VANDPS     Z12, Z14, Z15
 	VCMPPS     $0x15, Z13, Z15, K2
 	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z14, (SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -3177,12 +3177,12 @@ done4:
 	BTSQ       CX, R9
 	DECQ       R9
 	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z14
+	PREFETCHT0 2048(DX)
+	VMOVUPS.Z  (DX), K1, Z14
 	VMULPS     Z2, Z14, Z14
 	VMULPS     Z3, Z14, Z14
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z15
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS.Z  (SI), K1, Z15
 	VMULPS     Z4, Z15, Z16
 	VMULPS     Z5, Z14, Z17
 	VADDPS     Z17, Z16, Z16
@@ -3191,22 +3191,22 @@ done4:
 	VCMPPS     $0x11, Z6, Z16, K2
 	VMOVAPS.Z  Z7, K2, Z16
 	VSUBPS     Z16, Z17, Z16
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS.Z  (SI), K1, Z17
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS.Z  (BX), K1, Z17
 	VMULPS     Z8, Z17, Z17
 	VMULPS     Z9, Z16, Z16
 	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, K1, (SI)
+	VMOVUPS    Z16, K1, (BX)
 	VMULPS     Z10, Z15, Z15
 	VMULPS     Z11, Z14, Z14
 	VADDPS     Z14, Z15, Z14
 	VANDPS     Z12, Z14, Z15
 	VCMPPS     $0x15, Z13, Z15, K2
 	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, K1, (DI)
+	VMOVUPS    Z14, K1, (SI)
+	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 	LEAQ       (SI)(CX*4), SI
-	LEAQ       (DI)(CX*4), DI
 
 finished5:
 	INCQ R8
@@ -3215,67 +3215,67 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx512LionF64(args *byte)
+// func avx512LionF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF64(SB), NOSPLIT, $32-8
+TEXT ·avx512LionF64(SB), NOSPLIT, $32-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x3ff0000000000000, DX
-	MOVQ         DX, 8(SP)
-	MOVQ         $0x7fffffffffffffff, DX
-	MOVQ         DX, 16(SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 24(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
-	VBROADCASTSD 24(CX), Z5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x0000000000000000, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x3ff0000000000000, DI
+	MOVQ         DI, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DI
+	MOVQ         DI, 16(SP)
+	MOVQ         $0x0010000000000000, DI
+	MOVQ         DI, 24(SP)
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
 	VBROADCASTSD (SP), Z6
 	VBROADCASTSD 8(SP), Z7
-	VBROADCASTSD 32(CX), Z8
-	VBROADCASTSD 40(CX), Z9
-	VBROADCASTSD 48(CX), Z10
-	VBROADCASTSD 56(CX), Z11
+	VBROADCASTSD 40(CX), Z8
+	VBROADCASTSD 48(CX), Z9
+	VBROADCASTSD 56(CX), Z10
+	VBROADCASTSD 64(CX), Z11
 	VBROADCASTSD 16(SP), Z12
 	VBROADCASTSD 24(SP), Z13
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*8), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z14
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z14
 	VMULPD     Z2, Z14, Z14
 	VMULPD     Z3, Z14, Z14
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z15
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Z15
 	VMULPD     Z4, Z15, Z16
 	VMULPD     Z5, Z14, Z17
 	VADDPD     Z17, Z16, Z16
@@ -3284,22 +3284,22 @@ loop3:
 	VCMPPD     $0x11, Z6, Z16, K2
 	VMOVAPD.Z  Z7, K2, Z16
 	VSUBPD     Z16, Z17, Z16
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPS    (SI), Z17
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPS    (BX), Z17
 	VMULPD     Z8, Z17, Z17
 	VMULPD     Z9, Z16, Z16
 	VSUBPD     Z16, Z17, Z16
-	VMOVUPS    Z16, (SI)
+	VMOVUPS    Z16, (BX)
 	VMULPD     Z10, Z15, Z15
 	VMULPD     Z11, Z14, Z14
 	VADDPD     Z14, Z15, Z14
 	VANDPS     Z12, Z14, Z15
 	VCMPPD     $0x15, Z13, Z15, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z14, (SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop3
@@ -3311,12 +3311,12 @@ done4:
 	BTSQ       CX, R9
 	DECQ       R9
 	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z14
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z14
 	VMULPD     Z2, Z14, Z14
 	VMULPD     Z3, Z14, Z14
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z15
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPD.Z  (SI), K1, Z15
 	VMULPD     Z4, Z15, Z16
 	VMULPD     Z5, Z14, Z17
 	VADDPD     Z17, Z16, Z16
@@ -3325,22 +3325,22 @@ done4:
 	VCMPPD     $0x11, Z6, Z16, K2
 	VMOVAPD.Z  Z7, K2, Z16
 	VSUBPD     Z16, Z17, Z16
-	PREFETCHT0 (SI)(DX*1)
-	VMOVUPD.Z  (SI), K1, Z17
+	PREFETCHT0 (BX)(DI*1)
+	VMOVUPD.Z  (BX), K1, Z17
 	VMULPD     Z8, Z17, Z17
 	VMULPD     Z9, Z16, Z16
 	VSUBPD     Z16, Z17, Z16
-	VMOVUPD    Z16, K1, (SI)
+	VMOVUPD    Z16, K1, (BX)
 	VMULPD     Z10, Z15, Z15
 	VMULPD     Z11, Z14, Z14
 	VADDPD     Z14, Z15, Z14
 	VANDPS     Z12, Z14, Z15
 	VCMPPD     $0x15, Z13, Z15, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPD    Z14, K1, (DI)
+	VMOVUPD    Z14, K1, (SI)
+	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 	LEAQ       (SI)(CX*8), SI
-	LEAQ       (DI)(CX*8), DI
 
 finished5:
 	INCQ R8
@@ -3349,70 +3349,70 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx512DCASGDF32(args *byte)
+// func avx512DCASGDF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF32(SB), NOSPLIT, $80-8
+TEXT ·avx512DCASGDF32(SB), NOSPLIT, $80-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
-	MOVQ         72(AX), R10
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         72(AX), R11
 	MOVQ         $0x000000007fffffff, DX
 	MOVQ         DX, 64(SP)
 	MOVQ         $0x0000000000800000, DX
 	MOVQ         DX, 72(SP)
-	VBROADCASTSS (CX), Z4
-	VBROADCASTSS 4(CX), Z5
-	VBROADCASTSS 8(CX), Z6
-	VBROADCASTSS 12(CX), Z7
-	VBROADCASTSS 16(CX), Z8
+	VBROADCASTSS 8(CX), Z4
+	VBROADCASTSS 12(CX), Z5
+	VBROADCASTSS 16(CX), Z6
+	VBROADCASTSS 20(CX), Z7
+	VBROADCASTSS 24(CX), Z8
 	VBROADCASTSS 64(SP), Z9
 	VBROADCASTSS 72(SP), Z10
-	VBROADCASTSS 20(CX), Z11
-	XORQ         R12, R12
-	MOVQ         $0x00000800, DX
+	VBROADCASTSS 28(CX), Z11
+	XORQ         R13, R13
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R12), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R12, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R12*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
-	IMULQ   CX, R11
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*4), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*4), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*4), R9
+	LEAQ    8(R13), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R13, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R13*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R12
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*4), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
+	CMPQ   DX, $0x10
 	JLT    done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z12
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z12
 	VMULPS     Z4, Z12, Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z12, Z12, Z13
 	VMULPS     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z15
 	VMULPS     Z7, Z15, Z15
 	VMULPS     Z8, Z13, Z13
 	VADDPS     Z13, Z15, Z13
@@ -3425,15 +3425,15 @@ loop3:
 	VMOVAPS    Z13, Z14
 
 skip5:
-	PREFETCHT0    (DI)(DX*1)
-	VMOVUPS       (DI), Z13
-	PREFETCHT0    (R8)(DX*1)
-	VMOVUPS       (R8), Z15
+	PREFETCHT0    (R8)(BX*1)
+	VMOVUPS       (R8), Z13
+	PREFETCHT0    (R9)(BX*1)
+	VMOVUPS       (R9), Z15
 	VSUBPS        Z15, Z13, Z13
 	VMULPS        Z13, Z14, Z13
 	VADDPS        Z13, Z12, Z12
-	PREFETCHT0    2048(SI)
-	VMOVUPS       Z12, (SI)
+	PREFETCHT0    2048(DI)
+	VMOVUPS       Z12, (DI)
 	VCVTPS2PD     Y12, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -3441,35 +3441,35 @@ skip5:
 	VCVTPS2PD     Y1, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000040, BX
 	ADDQ          $0x00000040, SI
 	ADDQ          $0x00000040, DI
 	ADDQ          $0x00000040, R8
 	ADDQ          $0x00000040, R9
-	SUBQ          $0x10, CX
-	CMPQ          CX, $0x10
+	ADDQ          $0x00000040, R10
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
 	JGE           loop3
 
 done4:
-	TESTQ      CX, CX
+	TESTQ      DX, DX
 	JZ         finished6
-	LEAQ       (SP), R11
+	LEAQ       (SP), R12
 	VXORPS     X0, X0, X0
-	VMOVUPS    Z0, (R11)
-	XORQ       R13, R13
-	BTSQ       CX, R13
-	DECQ       R13
-	KMOVW      R13, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z12
+	VMOVUPS    Z0, (R12)
+	XORQ       R14, R14
+	BTSQ       DX, R14
+	DECQ       R14
+	KMOVW      R14, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z12
 	VMULPS     Z4, Z12, Z12
 	VMULPS     Z5, Z12, Z12
 	VMULPS     Z12, Z12, Z13
 	VMULPS     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip7
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS.Z  (R9), K1, Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS.Z  (R10), K1, Z15
 	VMULPS     Z7, Z15, Z15
 	VMULPS     Z8, Z13, Z13
 	VADDPS     Z13, Z15, Z13
@@ -3482,23 +3482,23 @@ done4:
 	VMOVAPS    Z13, Z14
 
 skip7:
-	PREFETCHT0    (DI)(DX*1)
-	VMOVUPS.Z     (DI), K1, Z13
-	PREFETCHT0    (R8)(DX*1)
-	VMOVUPS.Z     (R8), K1, Z15
+	PREFETCHT0    (R8)(BX*1)
+	VMOVUPS.Z     (R8), K1, Z13
+	PREFETCHT0    (R9)(BX*1)
+	VMOVUPS.Z     (R9), K1, Z15
 	VSUBPS        Z15, Z13, Z13
 	VMULPS        Z13, Z14, Z13
 	VADDPS        Z13, Z12, Z12
-	PREFETCHT0    2048(SI)
-	VMOVUPS       Z12, K1, (SI)
-	VMOVUPS       Z12, K1, (R11)
-	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SI)(CX*4), SI
-	LEAQ          (DI)(CX*4), DI
-	LEAQ          (R8)(CX*4), R8
-	LEAQ          (R9)(CX*4), R9
-	LEAQ          (SP), R11
-	VMOVUPS       (R11), Z12
+	PREFETCHT0    2048(DI)
+	VMOVUPS       Z12, K1, (DI)
+	VMOVUPS       Z12, K1, (R12)
+	LEAQ          (SI)(DX*4), SI
+	LEAQ          (DI)(DX*4), DI
+	LEAQ          (R8)(DX*4), R8
+	LEAQ          (R9)(DX*4), R9
+	LEAQ          (R10)(DX*4), R10
+	LEAQ          (SP), R12
+	VMOVUPS       (R12), Z12
 	VCVTPS2PD     Y12, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -3515,78 +3515,78 @@ finished6:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R10)
-	ADDQ          80(AX), R10
-	INCQ          R12
-	CMPQ          R12, 48(AX)
+	VMOVSD        X2, (R11)
+	ADDQ          80(AX), R11
+	INCQ          R13
+	CMPQ          R13, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512DCASGDF64(args *byte)
+// func avx512DCASGDF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF64(SB), NOSPLIT, $144-8
+TEXT ·avx512DCASGDF64(SB), NOSPLIT, $144-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         24(AX), R8
-	MOVQ         32(AX), R9
-	MOVQ         72(AX), R10
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         72(AX), R11
 	MOVQ         $0x7fffffffffffffff, DX
 	MOVQ         DX, 128(SP)
 	MOVQ         $0x0010000000000000, DX
 	MOVQ         DX, 136(SP)
-	VBROADCASTSD (CX), Z4
-	VBROADCASTSD 8(CX), Z5
-	VBROADCASTSD 16(CX), Z6
-	VBROADCASTSD 24(CX), Z7
-	VBROADCASTSD 32(CX), Z8
+	VBROADCASTSD 8(CX), Z4
+	VBROADCASTSD 16(CX), Z5
+	VBROADCASTSD 24(CX), Z6
+	VBROADCASTSD 32(CX), Z7
+	VBROADCASTSD 40(CX), Z8
 	VBROADCASTSD 128(SP), Z9
 	VBROADCASTSD 136(SP), Z10
-	VBROADCASTSD 40(CX), Z11
-	XORQ         R12, R12
-	MOVQ         $0x00000800, DX
+	VBROADCASTSD 48(CX), Z11
+	XORQ         R13, R13
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R11
-	TESTQ   R11, R11
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R12
+	TESTQ   R12, R12
 	JZ      placed2
-	LEAQ    8(R12), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R12, DX
-	MOVQ    (R11)(DX*8), DX
-	MOVQ    (R11)(R12*8), R11
-	SUBQ    R11, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
-	IMULQ   CX, R11
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R11*8), DI
-	MOVQ    24(AX), R8
-	LEAQ    (R8)(R11*8), R8
-	MOVQ    32(AX), R9
-	LEAQ    (R9)(R11*8), R9
+	LEAQ    8(R13), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R13, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R13*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R12
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*8), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
+	CMPQ   DX, $0x10
 	JLT    done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z12
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z12
 	VMULPD     Z4, Z12, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z12, Z12, Z13
 	VMULPD     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip5
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z15
 	VMULPD     Z7, Z15, Z15
 	VMULPD     Z8, Z13, Z13
 	VADDPD     Z13, Z15, Z13
@@ -3599,27 +3599,27 @@ loop3:
 	VMOVAPS    Z13, Z14
 
 skip5:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z13
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z15
 	VSUBPD     Z15, Z13, Z13
 	VMULPD     Z13, Z14, Z13
 	VADDPD     Z13, Z12, Z12
-	PREFETCHT0 2048(SI)
-	VMOVUPS    Z12, (SI)
+	PREFETCHT0 2048(DI)
+	VMOVUPS    Z12, (DI)
 	VMULPD     Z12, Z12, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(BX)
-	VMOVUPS    64(BX), Z12
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z12
 	VMULPD     Z4, Z12, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z12, Z12, Z13
 	VMULPD     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip6
-	PREFETCHT0 64(R9)(DX*1)
-	VMOVUPS    64(R9), Z15
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z15
 	VMULPD     Z7, Z15, Z15
 	VMULPD     Z8, Z13, Z13
 	VADDPD     Z13, Z15, Z13
@@ -3632,47 +3632,47 @@ skip5:
 	VMOVAPS    Z13, Z14
 
 skip6:
-	PREFETCHT0 64(DI)(DX*1)
-	VMOVUPS    64(DI), Z13
-	PREFETCHT0 64(R8)(DX*1)
-	VMOVUPS    64(R8), Z15
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z13
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Z15
 	VSUBPD     Z15, Z13, Z13
 	VMULPD     Z13, Z14, Z13
 	VADDPD     Z13, Z12, Z12
-	PREFETCHT0 2112(SI)
-	VMOVUPS    Z12, 64(SI)
+	PREFETCHT0 2112(DI)
+	VMOVUPS    Z12, 64(DI)
 	VMULPD     Z12, Z12, Z0
 	VADDPD     Z0, Z3, Z3
-	ADDQ       $0x00000080, BX
 	ADDQ       $0x00000080, SI
 	ADDQ       $0x00000080, DI
 	ADDQ       $0x00000080, R8
 	ADDQ       $0x00000080, R9
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
 	JGE        loop3
 
 done4:
-	TESTQ   CX, CX
+	TESTQ   DX, DX
 	JZ      finished7
-	LEAQ    (SP), R11
+	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z0, 64(R11)
-	CMPQ    CX, $0x08
+	VMOVUPS Z0, (R12)
+	VMOVUPS Z0, 64(R12)
+	CMPQ    DX, $0x08
 	JLT     done9
 
 loop8:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z12
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z12
 	VMULPD     Z4, Z12, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z12, Z12, Z13
 	VMULPD     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip10
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPS    (R9), Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z15
 	VMULPD     Z7, Z15, Z15
 	VMULPD     Z8, Z13, Z13
 	VADDPD     Z13, Z15, Z13
@@ -3685,41 +3685,41 @@ loop8:
 	VMOVAPS    Z13, Z14
 
 skip10:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z13
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPS    (R8), Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z15
 	VSUBPD     Z15, Z13, Z13
 	VMULPD     Z13, Z14, Z13
 	VADDPD     Z13, Z12, Z12
-	PREFETCHT0 2048(SI)
-	VMOVUPS    Z12, (SI)
-	VMOVUPS    Z12, (R11)
-	ADDQ       $0x00000040, BX
+	PREFETCHT0 2048(DI)
+	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z12, (R12)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R11
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
+	ADDQ       $0x00000040, R10
+	ADDQ       $0x00000040, R12
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
 	JGE        loop8
 
 done9:
-	XORQ       R13, R13
-	BTSQ       CX, R13
-	DECQ       R13
-	KMOVW      R13, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z12
+	XORQ       R14, R14
+	BTSQ       DX, R14
+	DECQ       R14
+	KMOVW      R14, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z12
 	VMULPD     Z4, Z12, Z12
 	VMULPD     Z5, Z12, Z12
 	VMULPD     Z12, Z12, Z13
 	VMULPD     Z6, Z13, Z14
-	TESTB      $0x01, 96(AX)
+	TESTB      $0x01, (CX)
 	JZ         skip11
-	PREFETCHT0 (R9)(DX*1)
-	VMOVUPD.Z  (R9), K1, Z15
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPD.Z  (R10), K1, Z15
 	VMULPD     Z7, Z15, Z15
 	VMULPD     Z8, Z13, Z13
 	VADDPD     Z13, Z15, Z13
@@ -3732,26 +3732,26 @@ done9:
 	VMOVAPS    Z13, Z14
 
 skip11:
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z13
-	PREFETCHT0 (R8)(DX*1)
-	VMOVUPD.Z  (R8), K1, Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z13
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPD.Z  (R9), K1, Z15
 	VSUBPD     Z15, Z13, Z13
 	VMULPD     Z13, Z14, Z13
 	VADDPD     Z13, Z12, Z12
-	PREFETCHT0 2048(SI)
-	VMOVUPD    Z12, K1, (SI)
-	VMOVUPD    Z12, K1, (R11)
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
-	LEAQ       (DI)(CX*8), DI
-	LEAQ       (R8)(CX*8), R8
-	LEAQ       (R9)(CX*8), R9
-	LEAQ       (SP), R11
-	VMOVUPS    (R11), Z12
+	PREFETCHT0 2048(DI)
+	VMOVUPD    Z12, K1, (DI)
+	VMOVUPD    Z12, K1, (R12)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+	LEAQ       (R9)(DX*8), R9
+	LEAQ       (R10)(DX*8), R10
+	LEAQ       (SP), R12
+	VMOVUPS    (R12), Z12
 	VMULPD     Z12, Z12, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R11), Z12
+	VMOVUPS    64(R12), Z12
 	VMULPD     Z12, Z12, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -3763,76 +3763,76 @@ finished7:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R10)
-	ADDQ          80(AX), R10
-	INCQ          R12
-	CMPQ          R12, 48(AX)
+	VMOVSD        X2, (R11)
+	ADDQ          80(AX), R11
+	INCQ          R13
+	CMPQ          R13, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512MeanSquareF32(args *byte)
+// func avx512MeanSquareF32(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $16-8
+TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x000000007fffffff, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
-	VBROADCASTSS (CX), Z2
-	VBROADCASTSS 4(CX), Z3
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x000000007fffffff, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x0000000000800000, DI
+	MOVQ         DI, 8(SP)
+	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 20(CX), Z5
 	VBROADCASTSS (SP), Z6
 	VBROADCASTSS 8(SP), Z7
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x04, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x04, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*4), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*4), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	CMPQ CX, $0x10
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z8
 	VMULPS     Z2, Z8, Z8
 	VMULPS     Z3, Z8, Z8
 	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Z9
 	VMULPS     Z4, Z9, Z9
 	VMULPS     Z5, Z8, Z8
 	VADDPS     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPS     $0x15, Z7, Z9, K2
 	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (DI)
+	VMOVUPS    Z8, (SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
 	JGE        loop3
@@ -3844,23 +3844,23 @@ done4:
 	BTSQ       CX, R9
 	DECQ       R9
 	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPS.Z  (BX), K1, Z8
+	PREFETCHT0 2048(DX)
+	VMOVUPS.Z  (DX), K1, Z8
 	VMULPS     Z2, Z8, Z8
 	VMULPS     Z3, Z8, Z8
 	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS.Z  (DI), K1, Z9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS.Z  (SI), K1, Z9
 	VMULPS     Z4, Z9, Z9
 	VMULPS     Z5, Z8, Z8
 	VADDPS     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPS     $0x15, Z7, Z9, K2
 	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, K1, (DI)
+	VMOVUPS    Z8, K1, (SI)
+	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 	LEAQ       (SI)(CX*4), SI
-	LEAQ       (DI)(CX*4), DI
 
 finished5:
 	INCQ R8
@@ -3869,68 +3869,68 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func avx512MeanSquareF64(args *byte)
+// func avx512MeanSquareF64(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $16-8
+TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
-	MOVQ         88(AX), CX
-	MOVQ         (AX), BX
-	MOVQ         8(AX), SI
-	MOVQ         16(AX), DI
-	MOVQ         $0x7fffffffffffffff, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
-	VBROADCASTSD (CX), Z2
-	VBROADCASTSD 8(CX), Z3
-	VBROADCASTSD 16(CX), Z4
-	VBROADCASTSD 24(CX), Z5
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         16(AX), SI
+	MOVQ         $0x7fffffffffffffff, DI
+	MOVQ         DI, (SP)
+	MOVQ         $0x0010000000000000, DI
+	MOVQ         DI, 8(SP)
+	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
 	VBROADCASTSD (SP), Z6
 	VBROADCASTSD 8(SP), Z7
 	XORQ         R8, R8
-	MOVQ         $0x00000800, DX
+	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    56(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R8), DX
-	CMPQ    DX, 64(AX)
-	CMOVQGE R8, DX
-	MOVQ    (R9)(DX*8), DX
+	LEAQ    8(R8), DI
+	CMPQ    DI, 64(AX)
+	CMOVQGE R8, DI
+	MOVQ    (R9)(DI*8), DI
 	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DX
-	IMULQ   CX, DX
-	IMUL3Q  $0x08, DX, DX
+	SUBQ    R9, DI
+	IMULQ   CX, DI
+	IMUL3Q  $0x08, DI, DI
 	IMULQ   CX, R9
-	MOVQ    8(AX), SI
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R9*8), BX
+	MOVQ    16(AX), SI
 	LEAQ    (SI)(R9*8), SI
-	MOVQ    16(AX), DI
-	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	PREFETCHT0 2048(BX)
-	VMOVUPS    (BX), Z8
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z8
 	VMULPD     Z2, Z8, Z8
 	VMULPD     Z3, Z8, Z8
 	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPS    (DI), Z9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPS    (SI), Z9
 	VMULPD     Z4, Z9, Z9
 	VMULPD     Z5, Z8, Z8
 	VADDPD     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPD     $0x15, Z7, Z9, K2
 	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (DI)
+	VMOVUPS    Z8, (SI)
+	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop3
@@ -3942,23 +3942,23 @@ done4:
 	BTSQ       CX, R9
 	DECQ       R9
 	KMOVW      R9, K1
-	PREFETCHT0 2048(BX)
-	VMOVUPD.Z  (BX), K1, Z8
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z8
 	VMULPD     Z2, Z8, Z8
 	VMULPD     Z3, Z8, Z8
 	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (DI)(DX*1)
-	VMOVUPD.Z  (DI), K1, Z9
+	PREFETCHT0 (SI)(DI*1)
+	VMOVUPD.Z  (SI), K1, Z9
 	VMULPD     Z4, Z9, Z9
 	VMULPD     Z5, Z8, Z8
 	VADDPD     Z8, Z9, Z8
 	VANDPS     Z6, Z8, Z9
 	VCMPPD     $0x15, Z7, Z9, K2
 	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPD    Z8, K1, (DI)
+	VMOVUPD    Z8, K1, (SI)
+	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 	LEAQ       (SI)(CX*8), SI
-	LEAQ       (DI)(CX*8), DI
 
 finished5:
 	INCQ R8

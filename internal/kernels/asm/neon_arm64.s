@@ -4,15 +4,15 @@
 
 #include "textflag.h"
 
-// func neonCopyF32(args *Args)
-TEXT ·neonCopyF32(SB), NOSPLIT, $0-8
+// func neonCopyF32(args *Args, op unsafe.Pointer)
+TEXT ·neonCopyF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -104,15 +104,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonCopyF64(args *Args)
-TEXT ·neonCopyF64(SB), NOSPLIT, $0-8
+// func neonCopyF64(args *Args, op unsafe.Pointer)
+TEXT ·neonCopyF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -204,15 +204,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonCopySquaresF32(args *Args)
-TEXT ·neonCopySquaresF32(SB), NOSPLIT, $64-8
+// func neonCopySquaresF32(args *Args, op unsafe.Pointer)
+TEXT ·neonCopySquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -386,15 +386,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonCopySquaresF64(args *Args)
-TEXT ·neonCopySquaresF64(SB), NOSPLIT, $128-8
+// func neonCopySquaresF64(args *Args, op unsafe.Pointer)
+TEXT ·neonCopySquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -575,15 +575,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonAddF32(args *Args)
-TEXT ·neonAddF32(SB), NOSPLIT, $0-8
+// func neonAddF32(args *Args, op unsafe.Pointer)
+TEXT ·neonAddF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -687,15 +687,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonAddF64(args *Args)
-TEXT ·neonAddF64(SB), NOSPLIT, $0-8
+// func neonAddF64(args *Args, op unsafe.Pointer)
+TEXT ·neonAddF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -799,15 +799,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonAddSquaresF32(args *Args)
-TEXT ·neonAddSquaresF32(SB), NOSPLIT, $64-8
+// func neonAddSquaresF32(args *Args, op unsafe.Pointer)
+TEXT ·neonAddSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -993,15 +993,15 @@ finished5:
 	BLT run1
 	RET
 
-// func neonAddSquaresF64(args *Args)
-TEXT ·neonAddSquaresF64(SB), NOSPLIT, $128-8
+// func neonAddSquaresF64(args *Args, op unsafe.Pointer)
+TEXT ·neonAddSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1202,18 +1202,18 @@ finished5:
 	BLT run1
 	RET
 
-// func neonScaleF32(args *Args)
-TEXT ·neonScaleF32(SB), NOSPLIT, $0-8
+// func neonScaleF32(args *Args, op unsafe.Pointer)
+TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
+	ADD $12, R7, R13
 	VLD1R (R13), [V3.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1334,18 +1334,18 @@ finished8:
 	BLT run1
 	RET
 
-// func neonScaleF64(args *Args)
-TEXT ·neonScaleF64(SB), NOSPLIT, $0-8
+// func neonScaleF64(args *Args, op unsafe.Pointer)
+TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
+	VLD1R (R13), [V2.D2]
+	ADD $16, R7, R13
 	VLD1R (R13), [V3.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1466,14 +1466,14 @@ finished8:
 	BLT run1
 	RET
 
-// func neonFillF32(args *Args)
-TEXT ·neonFillF32(SB), NOSPLIT, $0-8
+// func neonFillF32(args *Args, op unsafe.Pointer)
+TEXT ·neonFillF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1528,14 +1528,14 @@ finished4:
 	BLT run1
 	RET
 
-// func neonFillF64(args *Args)
-TEXT ·neonFillF64(SB), NOSPLIT, $0-8
+// func neonFillF64(args *Args, op unsafe.Pointer)
+TEXT ·neonFillF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V2.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1590,14 +1590,14 @@ finished4:
 	BLT run1
 	RET
 
-// func neonSquaresF32(args *Args)
-TEXT ·neonSquaresF32(SB), NOSPLIT, $64-8
+// func neonSquaresF32(args *Args, op unsafe.Pointer)
+TEXT ·neonSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1740,14 +1740,14 @@ finished4:
 	BLT run1
 	RET
 
-// func neonSquaresF64(args *Args)
-TEXT ·neonSquaresF64(SB), NOSPLIT, $128-8
+// func neonSquaresF64(args *Args, op unsafe.Pointer)
+TEXT ·neonSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -1891,14 +1891,14 @@ finished4:
 	BLT run1
 	RET
 
-// func neonTotalF32(args *Args)
-TEXT ·neonTotalF32(SB), NOSPLIT, $64-8
+// func neonTotalF32(args *Args, op unsafe.Pointer)
+TEXT ·neonTotalF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -2025,14 +2025,14 @@ finished4:
 	BLT run1
 	RET
 
-// func neonTotalF64(args *Args)
-TEXT ·neonTotalF64(SB), NOSPLIT, $128-8
+// func neonTotalF64(args *Args, op unsafe.Pointer)
+TEXT ·neonTotalF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
-	ADD $0, R7, R13
+	ADD $8, R7, R13
 	VLD1R (R13), [V10.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -2160,12 +2160,12 @@ finished4:
 	BLT run1
 	RET
 
-// func neonPeakF32(args *Args)
-TEXT ·neonPeakF32(SB), NOSPLIT, $0-8
+// func neonPeakF32(args *Args, op unsafe.Pointer)
+TEXT ·neonPeakF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7fffffff, R13
 	VDUP R13, V6.S4
@@ -2264,12 +2264,12 @@ finished4:
 	BLT run1
 	RET
 
-// func neonPeakF64(args *Args)
-TEXT ·neonPeakF64(SB), NOSPLIT, $0-8
+// func neonPeakF64(args *Args, op unsafe.Pointer)
+TEXT ·neonPeakF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V6.D2
@@ -2367,12 +2367,12 @@ finished4:
 	BLT run1
 	RET
 
-// func neonExponentF32(args *Args)
-TEXT ·neonExponentF32(SB), NOSPLIT, $0-8
+// func neonExponentF32(args *Args, op unsafe.Pointer)
+TEXT ·neonExponentF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7f800000, R13
 	VDUP R13, V6.S4
@@ -2471,12 +2471,12 @@ finished4:
 	BLT run1
 	RET
 
-// func neonExponentF64(args *Args)
-TEXT ·neonExponentF64(SB), NOSPLIT, $0-8
+// func neonExponentF64(args *Args, op unsafe.Pointer)
+TEXT ·neonExponentF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V6.D2
@@ -2574,30 +2574,30 @@ finished4:
 	BLT run1
 	RET
 
-// func neonSGDF32(args *Args)
-TEXT ·neonSGDF32(SB), NOSPLIT, $0-8
+// func neonSGDF32(args *Args, op unsafe.Pointer)
+TEXT ·neonSGDF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V4.S4]
+	VLD1R (R13), [V2.S4]
 	ADD $12, R7, R13
-	VLD1R (R13), [V5.S4]
+	VLD1R (R13), [V3.S4]
 	ADD $16, R7, R13
+	VLD1R (R13), [V4.S4]
+	ADD $20, R7, R13
+	VLD1R (R13), [V5.S4]
+	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V7.S4
 	MOVD $0x800000, R13
 	VDUP R13, V8.S4
-	ADD $20, R7, R13
+	ADD $28, R7, R13
 	VLD1R (R13), [V9.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -2922,30 +2922,30 @@ finished17:
 	BLT run1
 	RET
 
-// func neonSGDF64(args *Args)
-TEXT ·neonSGDF64(SB), NOSPLIT, $0-8
+// func neonSGDF64(args *Args, op unsafe.Pointer)
+TEXT ·neonSGDF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V4.D2]
+	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
-	VLD1R (R13), [V5.D2]
+	VLD1R (R13), [V4.D2]
 	ADD $32, R7, R13
+	VLD1R (R13), [V5.D2]
+	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V7.D2
 	MOVD $0x10000000000000, R13
 	VDUP R13, V8.D2
-	ADD $40, R7, R13
+	ADD $48, R7, R13
 	VLD1R (R13), [V9.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -3270,42 +3270,42 @@ finished17:
 	BLT run1
 	RET
 
-// func neonAdamF32(args *Args)
-TEXT ·neonAdamF32(SB), NOSPLIT, $0-8
+// func neonAdamF32(args *Args, op unsafe.Pointer)
+TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V4.S4]
+	VLD1R (R13), [V2.S4]
 	ADD $12, R7, R13
-	VLD1R (R13), [V5.S4]
+	VLD1R (R13), [V3.S4]
 	ADD $16, R7, R13
+	VLD1R (R13), [V4.S4]
+	ADD $20, R7, R13
+	VLD1R (R13), [V5.S4]
+	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V7.S4
 	MOVD $0x800000, R13
 	VDUP R13, V8.S4
-	ADD $20, R7, R13
-	VLD1R (R13), [V9.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V10.S4]
 	ADD $28, R7, R13
-	VLD1R (R13), [V11.S4]
+	VLD1R (R13), [V9.S4]
 	ADD $32, R7, R13
-	VLD1R (R13), [V12.S4]
+	VLD1R (R13), [V10.S4]
 	ADD $36, R7, R13
-	VLD1R (R13), [V13.S4]
+	VLD1R (R13), [V11.S4]
 	ADD $40, R7, R13
+	VLD1R (R13), [V12.S4]
+	ADD $44, R7, R13
+	VLD1R (R13), [V13.S4]
+	ADD $48, R7, R13
 	VLD1R (R13), [V14.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -3676,42 +3676,42 @@ finished13:
 	BLT run1
 	RET
 
-// func neonAdamF64(args *Args)
-TEXT ·neonAdamF64(SB), NOSPLIT, $0-8
+// func neonAdamF64(args *Args, op unsafe.Pointer)
+TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V4.D2]
+	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
-	VLD1R (R13), [V5.D2]
+	VLD1R (R13), [V4.D2]
 	ADD $32, R7, R13
+	VLD1R (R13), [V5.D2]
+	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V7.D2
 	MOVD $0x10000000000000, R13
 	VDUP R13, V8.D2
-	ADD $40, R7, R13
-	VLD1R (R13), [V9.D2]
 	ADD $48, R7, R13
-	VLD1R (R13), [V10.D2]
+	VLD1R (R13), [V9.D2]
 	ADD $56, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $64, R7, R13
-	VLD1R (R13), [V12.D2]
+	VLD1R (R13), [V11.D2]
 	ADD $72, R7, R13
-	VLD1R (R13), [V13.D2]
+	VLD1R (R13), [V12.D2]
 	ADD $80, R7, R13
+	VLD1R (R13), [V13.D2]
+	ADD $88, R7, R13
 	VLD1R (R13), [V14.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -4082,28 +4082,28 @@ finished13:
 	BLT run1
 	RET
 
-// func neonAdagradF32(args *Args)
-TEXT ·neonAdagradF32(SB), NOSPLIT, $0-8
+// func neonAdagradF32(args *Args, op unsafe.Pointer)
+TEXT ·neonAdagradF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
+	VLD1R (R13), [V2.S4]
+	ADD $12, R7, R13
+	VLD1R (R13), [V3.S4]
+	ADD $16, R7, R13
 	VLD1R (R13), [V4.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V5.S4
 	MOVD $0x800000, R13
 	VDUP R13, V6.S4
-	ADD $12, R7, R13
+	ADD $20, R7, R13
 	VLD1R (R13), [V7.S4]
-	ADD $16, R7, R13
+	ADD $24, R7, R13
 	VLD1R (R13), [V8.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -4326,28 +4326,28 @@ finished9:
 	BLT run1
 	RET
 
-// func neonAdagradF64(args *Args)
-TEXT ·neonAdagradF64(SB), NOSPLIT, $0-8
+// func neonAdagradF64(args *Args, op unsafe.Pointer)
+TEXT ·neonAdagradF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
+	VLD1R (R13), [V3.D2]
+	ADD $24, R7, R13
 	VLD1R (R13), [V4.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V5.D2
 	MOVD $0x10000000000000, R13
 	VDUP R13, V6.D2
-	ADD $24, R7, R13
-	VLD1R (R13), [V7.D2]
 	ADD $32, R7, R13
+	VLD1R (R13), [V7.D2]
+	ADD $40, R7, R13
 	VLD1R (R13), [V8.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -4570,19 +4570,19 @@ finished9:
 	BLT run1
 	RET
 
-// func neonRowSquaresF32(args *Args)
-TEXT ·neonRowSquaresF32(SB), NOSPLIT, $64-8
+// func neonRowSquaresF32(args *Args, op unsafe.Pointer)
+TEXT ·neonRowSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V11.S4]
 	ADD $8, R7, R13
+	VLD1R (R13), [V10.S4]
+	ADD $12, R7, R13
+	VLD1R (R13), [V11.S4]
+	ADD $16, R7, R13
 	VLD1R (R13), [V12.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -4774,19 +4774,19 @@ finished5:
 	BLT run1
 	RET
 
-// func neonRowSquaresF64(args *Args)
-TEXT ·neonRowSquaresF64(SB), NOSPLIT, $128-8
+// func neonRowSquaresF64(args *Args, op unsafe.Pointer)
+TEXT ·neonRowSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
-	ADD $0, R7, R13
-	VLD1R (R13), [V10.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $16, R7, R13
+	VLD1R (R13), [V11.D2]
+	ADD $24, R7, R13
 	VLD1R (R13), [V12.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -4997,26 +4997,26 @@ finished5:
 	BLT run1
 	RET
 
-// func neonRMSpropF32(args *Args)
-TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-8
+// func neonRMSpropF32(args *Args, op unsafe.Pointer)
+TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V4.S4]
+	VLD1R (R13), [V2.S4]
 	ADD $12, R7, R13
-	VLD1R (R13), [V5.S4]
+	VLD1R (R13), [V3.S4]
 	ADD $16, R7, R13
+	VLD1R (R13), [V4.S4]
+	ADD $20, R7, R13
+	VLD1R (R13), [V5.S4]
+	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V7.S4
@@ -5024,11 +5024,11 @@ TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-8
 	VDUP R13, V8.S4
 	MOVD $0x0, R13
 	VDUP R13, V9.S4
-	ADD $20, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V11.S4]
 	ADD $28, R7, R13
+	VLD1R (R13), [V10.S4]
+	ADD $32, R7, R13
+	VLD1R (R13), [V11.S4]
+	ADD $36, R7, R13
 	VLD1R (R13), [V12.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -5453,26 +5453,26 @@ finished17:
 	BLT run1
 	RET
 
-// func neonRMSpropF64(args *Args)
-TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-8
+// func neonRMSpropF64(args *Args, op unsafe.Pointer)
+TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V4.D2]
+	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
-	VLD1R (R13), [V5.D2]
+	VLD1R (R13), [V4.D2]
 	ADD $32, R7, R13
+	VLD1R (R13), [V5.D2]
+	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V7.D2
@@ -5480,11 +5480,11 @@ TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-8
 	VDUP R13, V8.D2
 	MOVD $0x0, R13
 	VDUP R13, V9.D2
-	ADD $40, R7, R13
-	VLD1R (R13), [V10.D2]
 	ADD $48, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $56, R7, R13
+	VLD1R (R13), [V11.D2]
+	ADD $64, R7, R13
 	VLD1R (R13), [V12.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -5909,34 +5909,34 @@ finished17:
 	BLT run1
 	RET
 
-// func neonLionF32(args *Args)
-TEXT ·neonLionF32(SB), NOSPLIT, $0-8
+// func neonLionF32(args *Args, op unsafe.Pointer)
+TEXT ·neonLionF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V4.S4]
+	VLD1R (R13), [V2.S4]
 	ADD $12, R7, R13
+	VLD1R (R13), [V3.S4]
+	ADD $16, R7, R13
+	VLD1R (R13), [V4.S4]
+	ADD $20, R7, R13
 	VLD1R (R13), [V5.S4]
 	MOVD $0x0, R13
 	VDUP R13, V6.S4
 	MOVD $0x3f800000, R13
 	VDUP R13, V7.S4
-	ADD $16, R7, R13
-	VLD1R (R13), [V8.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V9.S4]
 	ADD $24, R7, R13
-	VLD1R (R13), [V10.S4]
+	VLD1R (R13), [V8.S4]
 	ADD $28, R7, R13
+	VLD1R (R13), [V9.S4]
+	ADD $32, R7, R13
+	VLD1R (R13), [V10.S4]
+	ADD $36, R7, R13
 	VLD1R (R13), [V11.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V12.S4
@@ -6169,34 +6169,34 @@ finished5:
 	BLT run1
 	RET
 
-// func neonLionF64(args *Args)
-TEXT ·neonLionF64(SB), NOSPLIT, $0-8
+// func neonLionF64(args *Args, op unsafe.Pointer)
+TEXT ·neonLionF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V4.D2]
+	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
+	VLD1R (R13), [V4.D2]
+	ADD $32, R7, R13
 	VLD1R (R13), [V5.D2]
 	MOVD $0x0, R13
 	VDUP R13, V6.D2
 	MOVD $0x3ff0000000000000, R13
 	VDUP R13, V7.D2
-	ADD $32, R7, R13
-	VLD1R (R13), [V8.D2]
 	ADD $40, R7, R13
-	VLD1R (R13), [V9.D2]
+	VLD1R (R13), [V8.D2]
 	ADD $48, R7, R13
-	VLD1R (R13), [V10.D2]
+	VLD1R (R13), [V9.D2]
 	ADD $56, R7, R13
+	VLD1R (R13), [V10.D2]
+	ADD $64, R7, R13
 	VLD1R (R13), [V11.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V12.D2
@@ -6429,32 +6429,32 @@ finished5:
 	BLT run1
 	RET
 
-// func neonDCASGDF32(args *Args)
-TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-8
+// func neonDCASGDF32(args *Args, op unsafe.Pointer)
+TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V11.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V12.S4]
+	VLD1R (R13), [V10.S4]
 	ADD $12, R7, R13
-	VLD1R (R13), [V13.S4]
+	VLD1R (R13), [V11.S4]
 	ADD $16, R7, R13
+	VLD1R (R13), [V12.S4]
+	ADD $20, R7, R13
+	VLD1R (R13), [V13.S4]
+	ADD $24, R7, R13
 	VLD1R (R13), [V14.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V15.S4
 	MOVD $0x800000, R13
 	VDUP R13, V16.S4
-	ADD $20, R7, R13
+	ADD $28, R7, R13
 	VLD1R (R13), [V17.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -6788,32 +6788,32 @@ finished9:
 	BLT run1
 	RET
 
-// func neonDCASGDF64(args *Args)
-TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-8
+// func neonDCASGDF64(args *Args, op unsafe.Pointer)
+TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
 	MOVD 24(R6), R3
 	MOVD 32(R6), R4
-	ADD $0, R7, R13
-	VLD1R (R13), [V10.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V12.D2]
+	VLD1R (R13), [V11.D2]
 	ADD $24, R7, R13
-	VLD1R (R13), [V13.D2]
+	VLD1R (R13), [V12.D2]
 	ADD $32, R7, R13
+	VLD1R (R13), [V13.D2]
+	ADD $40, R7, R13
 	VLD1R (R13), [V14.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V15.D2
 	MOVD $0x10000000000000, R13
 	VDUP R13, V16.D2
-	ADD $40, R7, R13
+	ADD $48, R7, R13
 	VLD1R (R13), [V17.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
@@ -7247,22 +7247,22 @@ finished13:
 	BLT run1
 	RET
 
-// func neonMeanSquareF32(args *Args)
-TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-8
+// func neonMeanSquareF32(args *Args, op unsafe.Pointer)
+TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $4, R7, R13
-	VLD1R (R13), [V3.S4]
 	ADD $8, R7, R13
-	VLD1R (R13), [V4.S4]
+	VLD1R (R13), [V2.S4]
 	ADD $12, R7, R13
+	VLD1R (R13), [V3.S4]
+	ADD $16, R7, R13
+	VLD1R (R13), [V4.S4]
+	ADD $20, R7, R13
 	VLD1R (R13), [V5.S4]
 	MOVD $0x7fffffff, R13
 	VDUP R13, V6.S4
@@ -7417,22 +7417,22 @@ finished5:
 	BLT run1
 	RET
 
-// func neonMeanSquareF64(args *Args)
-TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-8
+// func neonMeanSquareF64(args *Args, op unsafe.Pointer)
+TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
-	MOVD 88(R6), R7
+	MOVD op+8(FP), R7
 	MOVD 72(R6), R8
-	MOVD 96(R6), R12
+	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
 	MOVD 16(R6), R2
-	ADD $0, R7, R13
-	VLD1R (R13), [V2.D2]
 	ADD $8, R7, R13
-	VLD1R (R13), [V3.D2]
+	VLD1R (R13), [V2.D2]
 	ADD $16, R7, R13
-	VLD1R (R13), [V4.D2]
+	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
+	VLD1R (R13), [V4.D2]
+	ADD $32, R7, R13
 	VLD1R (R13), [V5.D2]
 	MOVD $0x7fffffffffffffff, R13
 	VDUP R13, V6.D2

@@ -4,374 +4,376 @@
 
 package asm
 
+import "unsafe"
+
 // AVX2 runs routine 2·kernel for float32, and 2·kernel+1 for float64.
-func AVX2(routine int, args *Args) {
+func AVX2(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		avx2CopyF32(args)
+		avx2CopyF32(args, op)
 	case 1:
-		avx2CopyF64(args)
+		avx2CopyF64(args, op)
 	case 2:
-		avx2CopySquaresF32(args)
+		avx2CopySquaresF32(args, op)
 	case 3:
-		avx2CopySquaresF64(args)
+		avx2CopySquaresF64(args, op)
 	case 4:
-		avx2AddF32(args)
+		avx2AddF32(args, op)
 	case 5:
-		avx2AddF64(args)
+		avx2AddF64(args, op)
 	case 6:
-		avx2AddSquaresF32(args)
+		avx2AddSquaresF32(args, op)
 	case 7:
-		avx2AddSquaresF64(args)
+		avx2AddSquaresF64(args, op)
 	case 8:
-		avx2ScaleF32(args)
+		avx2ScaleF32(args, op)
 	case 9:
-		avx2ScaleF64(args)
+		avx2ScaleF64(args, op)
 	case 10:
-		avx2FillF32(args)
+		avx2FillF32(args, op)
 	case 11:
-		avx2FillF64(args)
+		avx2FillF64(args, op)
 	case 12:
-		avx2SquaresF32(args)
+		avx2SquaresF32(args, op)
 	case 13:
-		avx2SquaresF64(args)
+		avx2SquaresF64(args, op)
 	case 14:
-		avx2TotalF32(args)
+		avx2TotalF32(args, op)
 	case 15:
-		avx2TotalF64(args)
+		avx2TotalF64(args, op)
 	case 16:
-		avx2PeakF32(args)
+		avx2PeakF32(args, op)
 	case 17:
-		avx2PeakF64(args)
+		avx2PeakF64(args, op)
 	case 18:
-		avx2ExponentF32(args)
+		avx2ExponentF32(args, op)
 	case 19:
-		avx2ExponentF64(args)
+		avx2ExponentF64(args, op)
 	case 20:
-		avx2SGDF32(args)
+		avx2SGDF32(args, op)
 	case 21:
-		avx2SGDF64(args)
+		avx2SGDF64(args, op)
 	case 22:
-		avx2AdamF32(args)
+		avx2AdamF32(args, op)
 	case 23:
-		avx2AdamF64(args)
+		avx2AdamF64(args, op)
 	case 24:
-		avx2AdagradF32(args)
+		avx2AdagradF32(args, op)
 	case 25:
-		avx2AdagradF64(args)
+		avx2AdagradF64(args, op)
 	case 26:
-		avx2RowSquaresF32(args)
+		avx2RowSquaresF32(args, op)
 	case 27:
-		avx2RowSquaresF64(args)
+		avx2RowSquaresF64(args, op)
 	case 28:
-		avx2RMSpropF32(args)
+		avx2RMSpropF32(args, op)
 	case 29:
-		avx2RMSpropF64(args)
+		avx2RMSpropF64(args, op)
 	case 30:
-		avx2LionF32(args)
+		avx2LionF32(args, op)
 	case 31:
-		avx2LionF64(args)
+		avx2LionF64(args, op)
 	case 32:
-		avx2DCASGDF32(args)
+		avx2DCASGDF32(args, op)
 	case 33:
-		avx2DCASGDF64(args)
+		avx2DCASGDF64(args, op)
 	case 34:
-		avx2MeanSquareF32(args)
+		avx2MeanSquareF32(args, op)
 	case 35:
-		avx2MeanSquareF64(args)
+		avx2MeanSquareF64(args, op)
 	}
 }
 
 //go:noescape
-func avx2CopyF32(args *Args)
+func avx2CopyF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopyF64(args *Args)
+func avx2CopyF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopySquaresF32(args *Args)
+func avx2CopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopySquaresF64(args *Args)
+func avx2CopySquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddF32(args *Args)
+func avx2AddF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddF64(args *Args)
+func avx2AddF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddSquaresF32(args *Args)
+func avx2AddSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddSquaresF64(args *Args)
+func avx2AddSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ScaleF32(args *Args)
+func avx2ScaleF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ScaleF64(args *Args)
+func avx2ScaleF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2FillF32(args *Args)
+func avx2FillF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2FillF64(args *Args)
+func avx2FillF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SquaresF32(args *Args)
+func avx2SquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SquaresF64(args *Args)
+func avx2SquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2TotalF32(args *Args)
+func avx2TotalF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2TotalF64(args *Args)
+func avx2TotalF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2PeakF32(args *Args)
+func avx2PeakF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2PeakF64(args *Args)
+func avx2PeakF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ExponentF32(args *Args)
+func avx2ExponentF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ExponentF64(args *Args)
+func avx2ExponentF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SGDF32(args *Args)
+func avx2SGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SGDF64(args *Args)
+func avx2SGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdamF32(args *Args)
+func avx2AdamF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdamF64(args *Args)
+func avx2AdamF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdagradF32(args *Args)
+func avx2AdagradF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdagradF64(args *Args)
+func avx2AdagradF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RowSquaresF32(args *Args)
+func avx2RowSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RowSquaresF64(args *Args)
+func avx2RowSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RMSpropF32(args *Args)
+func avx2RMSpropF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RMSpropF64(args *Args)
+func avx2RMSpropF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2LionF32(args *Args)
+func avx2LionF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2LionF64(args *Args)
+func avx2LionF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2DCASGDF32(args *Args)
+func avx2DCASGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2DCASGDF64(args *Args)
+func avx2DCASGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2MeanSquareF32(args *Args)
+func avx2MeanSquareF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2MeanSquareF64(args *Args)
+func avx2MeanSquareF64(args *Args, op unsafe.Pointer)
 
 // AVX512 runs routine 2·kernel for float32, and 2·kernel+1 for float64.
-func AVX512(routine int, args *Args) {
+func AVX512(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		avx512CopyF32(args)
+		avx512CopyF32(args, op)
 	case 1:
-		avx512CopyF64(args)
+		avx512CopyF64(args, op)
 	case 2:
-		avx512CopySquaresF32(args)
+		avx512CopySquaresF32(args, op)
 	case 3:
-		avx512CopySquaresF64(args)
+		avx512CopySquaresF64(args, op)
 	case 4:
-		avx512AddF32(args)
+		avx512AddF32(args, op)
 	case 5:
-		avx512AddF64(args)
+		avx512AddF64(args, op)
 	case 6:
-		avx512AddSquaresF32(args)
+		avx512AddSquaresF32(args, op)
 	case 7:
-		avx512AddSquaresF64(args)
+		avx512AddSquaresF64(args, op)
 	case 8:
-		avx512ScaleF32(args)
+		avx512ScaleF32(args, op)
 	case 9:
-		avx512ScaleF64(args)
+		avx512ScaleF64(args, op)
 	case 10:
-		avx512FillF32(args)
+		avx512FillF32(args, op)
 	case 11:
-		avx512FillF64(args)
+		avx512FillF64(args, op)
 	case 12:
-		avx512SquaresF32(args)
+		avx512SquaresF32(args, op)
 	case 13:
-		avx512SquaresF64(args)
+		avx512SquaresF64(args, op)
 	case 14:
-		avx512TotalF32(args)
+		avx512TotalF32(args, op)
 	case 15:
-		avx512TotalF64(args)
+		avx512TotalF64(args, op)
 	case 16:
-		avx512PeakF32(args)
+		avx512PeakF32(args, op)
 	case 17:
-		avx512PeakF64(args)
+		avx512PeakF64(args, op)
 	case 18:
-		avx512ExponentF32(args)
+		avx512ExponentF32(args, op)
 	case 19:
-		avx512ExponentF64(args)
+		avx512ExponentF64(args, op)
 	case 20:
-		avx512SGDF32(args)
+		avx512SGDF32(args, op)
 	case 21:
-		avx512SGDF64(args)
+		avx512SGDF64(args, op)
 	case 22:
-		avx512AdamF32(args)
+		avx512AdamF32(args, op)
 	case 23:
-		avx512AdamF64(args)
+		avx512AdamF64(args, op)
 	case 24:
-		avx512AdagradF32(args)
+		avx512AdagradF32(args, op)
 	case 25:
-		avx512AdagradF64(args)
+		avx512AdagradF64(args, op)
 	case 26:
-		avx512RowSquaresF32(args)
+		avx512RowSquaresF32(args, op)
 	case 27:
-		avx512RowSquaresF64(args)
+		avx512RowSquaresF64(args, op)
 	case 28:
-		avx512RMSpropF32(args)
+		avx512RMSpropF32(args, op)
 	case 29:
-		avx512RMSpropF64(args)
+		avx512RMSpropF64(args, op)
 	case 30:
-		avx512LionF32(args)
+		avx512LionF32(args, op)
 	case 31:
-		avx512LionF64(args)
+		avx512LionF64(args, op)
 	case 32:
-		avx512DCASGDF32(args)
+		avx512DCASGDF32(args, op)
 	case 33:
-		avx512DCASGDF64(args)
+		avx512DCASGDF64(args, op)
 	case 34:
-		avx512MeanSquareF32(args)
+		avx512MeanSquareF32(args, op)
 	case 35:
-		avx512MeanSquareF64(args)
+		avx512MeanSquareF64(args, op)
 	}
 }
 
 //go:noescape
-func avx512CopyF32(args *Args)
+func avx512CopyF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopyF64(args *Args)
+func avx512CopyF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopySquaresF32(args *Args)
+func avx512CopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopySquaresF64(args *Args)
+func avx512CopySquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddF32(args *Args)
+func avx512AddF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddF64(args *Args)
+func avx512AddF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddSquaresF32(args *Args)
+func avx512AddSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddSquaresF64(args *Args)
+func avx512AddSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ScaleF32(args *Args)
+func avx512ScaleF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ScaleF64(args *Args)
+func avx512ScaleF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512FillF32(args *Args)
+func avx512FillF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512FillF64(args *Args)
+func avx512FillF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SquaresF32(args *Args)
+func avx512SquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SquaresF64(args *Args)
+func avx512SquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512TotalF32(args *Args)
+func avx512TotalF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512TotalF64(args *Args)
+func avx512TotalF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512PeakF32(args *Args)
+func avx512PeakF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512PeakF64(args *Args)
+func avx512PeakF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ExponentF32(args *Args)
+func avx512ExponentF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ExponentF64(args *Args)
+func avx512ExponentF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SGDF32(args *Args)
+func avx512SGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SGDF64(args *Args)
+func avx512SGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdamF32(args *Args)
+func avx512AdamF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdamF64(args *Args)
+func avx512AdamF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdagradF32(args *Args)
+func avx512AdagradF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdagradF64(args *Args)
+func avx512AdagradF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RowSquaresF32(args *Args)
+func avx512RowSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RowSquaresF64(args *Args)
+func avx512RowSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RMSpropF32(args *Args)
+func avx512RMSpropF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RMSpropF64(args *Args)
+func avx512RMSpropF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512LionF32(args *Args)
+func avx512LionF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512LionF64(args *Args)
+func avx512LionF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512DCASGDF32(args *Args)
+func avx512DCASGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512DCASGDF64(args *Args)
+func avx512DCASGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512MeanSquareF32(args *Args)
+func avx512MeanSquareF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512MeanSquareF64(args *Args)
+func avx512MeanSquareF64(args *Args, op unsafe.Pointer)

@@ -4,188 +4,190 @@
 
 package asm
 
+import "unsafe"
+
 // NEON runs routine 2·kernel for float32, and 2·kernel+1 for float64.
-func NEON(routine int, args *Args) {
+func NEON(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		neonCopyF32(args)
+		neonCopyF32(args, op)
 	case 1:
-		neonCopyF64(args)
+		neonCopyF64(args, op)
 	case 2:
-		neonCopySquaresF32(args)
+		neonCopySquaresF32(args, op)
 	case 3:
-		neonCopySquaresF64(args)
+		neonCopySquaresF64(args, op)
 	case 4:
-		neonAddF32(args)
+		neonAddF32(args, op)
 	case 5:
-		neonAddF64(args)
+		neonAddF64(args, op)
 	case 6:
-		neonAddSquaresF32(args)
+		neonAddSquaresF32(args, op)
 	case 7:
-		neonAddSquaresF64(args)
+		neonAddSquaresF64(args, op)
 	case 8:
-		neonScaleF32(args)
+		neonScaleF32(args, op)
 	case 9:
-		neonScaleF64(args)
+		neonScaleF64(args, op)
 	case 10:
-		neonFillF32(args)
+		neonFillF32(args, op)
 	case 11:
-		neonFillF64(args)
+		neonFillF64(args, op)
 	case 12:
-		neonSquaresF32(args)
+		neonSquaresF32(args, op)
 	case 13:
-		neonSquaresF64(args)
+		neonSquaresF64(args, op)
 	case 14:
-		neonTotalF32(args)
+		neonTotalF32(args, op)
 	case 15:
-		neonTotalF64(args)
+		neonTotalF64(args, op)
 	case 16:
-		neonPeakF32(args)
+		neonPeakF32(args, op)
 	case 17:
-		neonPeakF64(args)
+		neonPeakF64(args, op)
 	case 18:
-		neonExponentF32(args)
+		neonExponentF32(args, op)
 	case 19:
-		neonExponentF64(args)
+		neonExponentF64(args, op)
 	case 20:
-		neonSGDF32(args)
+		neonSGDF32(args, op)
 	case 21:
-		neonSGDF64(args)
+		neonSGDF64(args, op)
 	case 22:
-		neonAdamF32(args)
+		neonAdamF32(args, op)
 	case 23:
-		neonAdamF64(args)
+		neonAdamF64(args, op)
 	case 24:
-		neonAdagradF32(args)
+		neonAdagradF32(args, op)
 	case 25:
-		neonAdagradF64(args)
+		neonAdagradF64(args, op)
 	case 26:
-		neonRowSquaresF32(args)
+		neonRowSquaresF32(args, op)
 	case 27:
-		neonRowSquaresF64(args)
+		neonRowSquaresF64(args, op)
 	case 28:
-		neonRMSpropF32(args)
+		neonRMSpropF32(args, op)
 	case 29:
-		neonRMSpropF64(args)
+		neonRMSpropF64(args, op)
 	case 30:
-		neonLionF32(args)
+		neonLionF32(args, op)
 	case 31:
-		neonLionF64(args)
+		neonLionF64(args, op)
 	case 32:
-		neonDCASGDF32(args)
+		neonDCASGDF32(args, op)
 	case 33:
-		neonDCASGDF64(args)
+		neonDCASGDF64(args, op)
 	case 34:
-		neonMeanSquareF32(args)
+		neonMeanSquareF32(args, op)
 	case 35:
-		neonMeanSquareF64(args)
+		neonMeanSquareF64(args, op)
 	}
 }
 
 //go:noescape
-func neonCopyF32(args *Args)
+func neonCopyF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopyF64(args *Args)
+func neonCopyF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopySquaresF32(args *Args)
+func neonCopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopySquaresF64(args *Args)
+func neonCopySquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddF32(args *Args)
+func neonAddF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddF64(args *Args)
+func neonAddF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddSquaresF32(args *Args)
+func neonAddSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddSquaresF64(args *Args)
+func neonAddSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonScaleF32(args *Args)
+func neonScaleF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonScaleF64(args *Args)
+func neonScaleF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonFillF32(args *Args)
+func neonFillF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonFillF64(args *Args)
+func neonFillF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSquaresF32(args *Args)
+func neonSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSquaresF64(args *Args)
+func neonSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonTotalF32(args *Args)
+func neonTotalF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonTotalF64(args *Args)
+func neonTotalF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonPeakF32(args *Args)
+func neonPeakF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonPeakF64(args *Args)
+func neonPeakF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonExponentF32(args *Args)
+func neonExponentF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonExponentF64(args *Args)
+func neonExponentF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSGDF32(args *Args)
+func neonSGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSGDF64(args *Args)
+func neonSGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdamF32(args *Args)
+func neonAdamF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdamF64(args *Args)
+func neonAdamF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdagradF32(args *Args)
+func neonAdagradF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdagradF64(args *Args)
+func neonAdagradF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRowSquaresF32(args *Args)
+func neonRowSquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRowSquaresF64(args *Args)
+func neonRowSquaresF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRMSpropF32(args *Args)
+func neonRMSpropF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRMSpropF64(args *Args)
+func neonRMSpropF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonLionF32(args *Args)
+func neonLionF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonLionF64(args *Args)
+func neonLionF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonDCASGDF32(args *Args)
+func neonDCASGDF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonDCASGDF64(args *Args)
+func neonDCASGDF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonMeanSquareF32(args *Args)
+func neonMeanSquareF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonMeanSquareF64(args *Args)
+func neonMeanSquareF64(args *Args, op unsafe.Pointer)

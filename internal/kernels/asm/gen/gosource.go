@@ -10,17 +10,17 @@ import (
 // stubsFile declares the routines, and for each instruction set a function that
 // calls them by number. Direct calls keep the arguments on the stack.
 func stubsFile(fs []*formula, sets ...isa) ([]byte, error) {
-	out := bytes.NewBufferString(header + buildTag + "package asm\n")
+	out := bytes.NewBufferString(header + buildTag + "package asm\n\nimport \"unsafe\"\n")
 	for _, set := range sets {
 		all := routines(fs, set)
 		fmt.Fprintf(out, "\n// %s runs routine 2·kernel for float32, and 2·kernel+1 for float64.\n", set.name)
-		fmt.Fprintf(out, "func %s(routine int, args *Args) {\nswitch routine {\n", set.name)
+		fmt.Fprintf(out, "func %s(routine int, args *Args, op unsafe.Pointer) {\nswitch routine {\n", set.name)
 		for i, r := range all {
-			fmt.Fprintf(out, "case %d:\n%s(args)\n", i, r.symbol())
+			fmt.Fprintf(out, "case %d:\n%s(args, op)\n", i, r.symbol())
 		}
 		out.WriteString("}\n}\n")
 		for _, r := range all {
-			fmt.Fprintf(out, "\n//go:noescape\nfunc %s(args *Args)\n", r.symbol())
+			fmt.Fprintf(out, "\n//go:noescape\nfunc %s(args *Args, op unsafe.Pointer)\n", r.symbol())
 		}
 	}
 	return format.Source(out.Bytes())

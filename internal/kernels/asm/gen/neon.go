@@ -17,7 +17,7 @@ func neonFile(fs []*formula) []byte {
 // General registers. R0 to R5 point into the operands and the spill.
 const (
 	rArgs    = "R6"
-	rK       = "R7"
+	rOp      = "R7"
 	rOut     = "R8"
 	rLeft    = "R9"  // elements, in this run
 	rAhead   = "R10" // bytes from a placed operand to its prefetch
@@ -51,11 +51,11 @@ func (a *arm) enter() {
 	if a.r.fold.adds() {
 		frame = lanes * a.r.size
 	}
-	fmt.Fprintf(a.out, "\n// func %[1]s(args *Args)\nTEXT ·%[1]s(SB), NOSPLIT, $%d-8\n", a.r.symbol(), frame)
+	fmt.Fprintf(a.out, "\n// func %[1]s(args *Args, op unsafe.Pointer)\nTEXT ·%[1]s(SB), NOSPLIT, $%d-16\n", a.r.symbol(), frame)
 	a.op("MOVD args+0(FP), %s", rArgs)
-	a.fetch(argK, rK)
+	a.op("MOVD op+8(FP), %s", rOp)
 	a.fetch(argOut, rOut)
-	a.fetch(argOptions, rOptions)
+	a.op("MOVBU %d(%s), %s", offsetOptions, rOp, rOptions)
 	for _, o := range a.r.operands {
 		a.fetch(argOperands+8*o.number, pointer(o.number))
 	}

@@ -65,7 +65,7 @@ func (a *arm) store(operand, offset int, e extent, src int) {
 }
 
 func (a *arm) constant(index, dst int) {
-	a.op("ADD $%d, %s, %s", index*a.r.size, rK, rT)
+	a.op("ADD $%d, %s, %s", offsetK+index*a.r.size, rOp, rT)
 	a.op("VLD1R (%s), [V%d.%s]", rT, dst, a.arrangement())
 }
 

@@ -16,8 +16,12 @@ const (
 	argKnown    = argIndex + 8
 	argOut      = argKnown + 8
 	argOutStep  = argOut + 8
-	argK        = argOutStep + 8
-	argOptions  = argK + 8
+)
+
+// Offsets in kernels.Op.
+const (
+	offsetOptions = 0
+	offsetK       = 8
 )
 
 const (

@@ -36,12 +36,12 @@ type x86 struct {
 	r      *routine
 	labels int
 
-	args, k, out reg.GPVirtual
-	left         reg.GPVirtual // elements, in this run
-	ahead        reg.GPVirtual // bytes from a placed operand to its prefetch
-	pointers     [maxOperands + 1]reg.GPVirtual
-	literals     avo.Mem
-	spilled      avo.Mem
+	args, op, out reg.GPVirtual
+	left          reg.GPVirtual // elements, in this run
+	ahead         reg.GPVirtual // bytes from a placed operand to its prefetch
+	pointers      [maxOperands + 1]reg.GPVirtual
+	literals      avo.Mem
+	spilled       avo.Mem
 }
 
 func (x *x86) arg(offset int) avo.Mem { return avo.Mem{Base: x.args, Disp: offset} }
@@ -61,10 +61,10 @@ func (x *x86) enter() {
 	c := x.c
 	c.Function(x.r.symbol())
 	c.Attributes(attr.NOSPLIT)
-	c.SignatureExpr("func(args *byte)")
-	x.args, x.left, x.ahead = c.GP64(), c.GP64(), c.GP64()
+	c.SignatureExpr("func(args, op *byte)")
+	x.args, x.op, x.left, x.ahead = c.GP64(), c.GP64(), c.GP64(), c.GP64()
 	c.Load(c.Param("args"), x.args)
-	x.k = x.fetch(argK)
+	c.Load(c.Param("op"), x.op)
 	for _, o := range x.r.operands {
 		x.pointers[o.number] = x.fetch(argOperands + 8*o.number)
 	}
@@ -184,7 +184,7 @@ func (x *x86) startSpill() { x.c.LEAQ(x.spilled, x.pointers[spill]) }
 
 func (x *x86) skipUnless(option int) (end func()) {
 	skip := x.label("skip")
-	x.c.TESTB(avo.U8(1<<option), x.arg(argOptions))
+	x.c.TESTB(avo.U8(1<<option), avo.Mem{Base: x.op, Disp: offsetOptions})
 	x.c.JZ(skip)
 	return func() { x.c.Label(string(skip)) }
 }

@@ -137,7 +137,7 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 			e.batch.Add(op, entry.Runs, entry.Values, b.Data, s.moments[0], s.moments[1], s.moments[2])
 		}
 	}
-	e.batch.Finish(e.params.Workers())
+	e.batch.Finish(e.params.Pace())
 	return nil
 }
 

@@ -143,7 +143,7 @@ func (m *SparseManager[A]) applyScale(scale float64) {
 		}
 		e.Values, e.Measured = s.work, false
 	}
-	m.batch.Finish(m.params.Workers())
+	m.batch.Finish(m.params.Pace())
 }
 
 // sift replaces the dense passed entries by their kept blocks.
@@ -156,7 +156,7 @@ func (m *SparseManager[A]) sift(scale float64) error {
 			m.batch.AddRuns(&m.peak, blocks, e.Values).Into(s.peaks)
 		}
 	}
-	m.batch.Finish(m.params.Workers())
+	m.batch.Finish(m.params.Pace())
 	for i := range m.passed {
 		if e := &m.passed[i]; !e.Sparse() {
 			s := &m.sieves[e.Param]

@@ -1,13 +1,26 @@
 package kernels
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
-// The Go loops that move and scale gradients. The two that every micro-batch
-// runs are unrolled, which the compiler does not do.
+// The Go loops that move and scale gradients. Those that every micro-batch runs
+// are unrolled, which the compiler does not do.
+
+// eights cuts xs into arrays, which can be indexed without bounds checks.
+func eights[A Float](xs []A) (whole [][8]A, rest []A) {
+	n := len(xs) / 8
+	if n > 0 {
+		whole = unsafe.Slice((*[8]A)(xs), n)
+	}
+	return whole, xs[8*n:]
+}
 
 func copyGo[A Float](src, dst []A, scale A) {
-	for ; len(src) >= 4 && len(dst) >= 4; src, dst = src[4:], dst[4:] {
-		dst[0], dst[1], dst[2], dst[3] = src[0]*scale, src[1]*scale, src[2]*scale, src[3]*scale
+	if scale == 1 {
+		copy(dst, src)
+		return
 	}
 	dst = dst[:len(src)]
 	for i, x := range src {
@@ -16,13 +29,20 @@ func copyGo[A Float](src, dst []A, scale A) {
 }
 
 func addGo[A Float](src, dst []A, scale A) {
-	for ; len(src) >= 4 && len(dst) >= 4; src, dst = src[4:], dst[4:] {
-		dst[0] += A(src[0] * scale)
-		dst[1] += A(src[1] * scale)
-		dst[2] += A(src[2] * scale)
-		dst[3] += A(src[3] * scale)
+	from, src := eights(src)
+	to, dst := eights(dst)
+	to, dst = to[:len(from)], dst[:len(src)]
+	for i := range from {
+		s, d := &from[i], &to[i]
+		d[0] += A(s[0] * scale)
+		d[1] += A(s[1] * scale)
+		d[2] += A(s[2] * scale)
+		d[3] += A(s[3] * scale)
+		d[4] += A(s[4] * scale)
+		d[5] += A(s[5] * scale)
+		d[6] += A(s[6] * scale)
+		d[7] += A(s[7] * scale)
 	}
-	dst = dst[:len(src)]
 	for i, x := range src {
 		dst[i] += A(x * scale)
 	}

@@ -32,6 +32,9 @@ func eachOp[A Float](t *testing.T, f func(t *testing.T, op *Op[A], rng *rand.Ran
 				for i := range op.K {
 					op.K[i] = A(0.1 + rng.Float64())
 				}
+				if options == 0 {
+					op.K[KBoost] = 1 // as it nearly always is, and Go has loops for that
+				}
 				f(t, &op, rng)
 			})
 		}

@@ -5,12 +5,8 @@ package kernels
 type lanes [16]float64
 
 func (l *lanes) sum() float64 {
-	for half := len(l) / 2; half > 0; half /= 2 {
-		for i := range half {
-			l[i] += l[i+half]
-		}
-	}
-	return l[0]
+	quarter := func(i int) float64 { return (l[i] + l[i+8]) + (l[i+4] + l[i+12]) }
+	return (quarter(0) + quarter(2)) + (quarter(1) + quarter(3))
 }
 
 func square[A Float](x A) float64 {
@@ -20,17 +16,21 @@ func square[A Float](x A) float64 {
 
 func squaresGo[A Float](xs []A, scale A) float64 {
 	var l lanes
-	for ; len(xs) >= len(l); xs = xs[len(l):] {
-		x := (*[len(l)]A)(xs)
-		for i := 0; i < len(l)-3; i += 4 {
-			l[i] += square(A(x[i] * scale))
-			l[i+1] += square(A(x[i+1] * scale))
-			l[i+2] += square(A(x[i+2] * scale))
-			l[i+3] += square(A(x[i+3] * scale))
-		}
+	whole, rest := eights(xs)
+	halves := [2]*[8]float64{(*[8]float64)(l[:8]), (*[8]float64)(l[8:])}
+	for i := range whole {
+		x, h := &whole[i], halves[i&1]
+		h[0] += square(A(x[0] * scale))
+		h[1] += square(A(x[1] * scale))
+		h[2] += square(A(x[2] * scale))
+		h[3] += square(A(x[3] * scale))
+		h[4] += square(A(x[4] * scale))
+		h[5] += square(A(x[5] * scale))
+		h[6] += square(A(x[6] * scale))
+		h[7] += square(A(x[7] * scale))
 	}
-	for i, x := range xs {
-		l[i%len(l)] += square(A(x * scale))
+	for i, x := range rest {
+		halves[len(whole)&1][i&7] += square(A(x * scale))
 	}
 	return l.sum()
 }

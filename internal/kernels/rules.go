@@ -1,19 +1,26 @@
 package kernels
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // The Go loops of the update rules. Each follows its formula in
 // asm/gen/rules.go, operation for operation.
 
-// flush gives 0 for anything below the smallest normal number. Arithmetic on
-// subnormals is slow on many CPUs, and idle moments decay into them. The test
-// is on the bits, since a branch on the sign would be unpredictable.
+// subnormal reports whether x is below the smallest normal number. It tests the
+// bits, since a branch on the sign would be unpredictable.
+func subnormal[A Float](x A) bool {
+	if unsafe.Sizeof(x) == 4 {
+		return math.Float32bits(float32(x))&(0xff<<23) == 0
+	}
+	return math.Float64bits(float64(x))&(0x7ff<<52) == 0
+}
+
+// flush gives 0 for those. Arithmetic on subnormals is slow on many CPUs, and
+// idle moments decay into them.
 func flush[A Float](x A) A {
-	if Size[A]() == 4 {
-		if math.Float32bits(float32(x))&(0xff<<23) == 0 {
-			return 0
-		}
-	} else if math.Float64bits(float64(x))&(0x7ff<<52) == 0 {
+	if subnormal(x) {
 		return 0
 	}
 	return x
@@ -47,6 +54,10 @@ func sgdGo[A Float](op *Op[A], gs, ws, buffer []A) {
 
 func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 	k := &op.K
+	if op.Options == 0 && k[KBoost] == 1 {
+		adamWGo(op, gs, ws, means, squares)
+		return
+	}
 	ws, means, squares, highest = ws[:len(gs)], means[:len(gs)], squares[:len(gs)], highest[:len(gs)]
 	for i, g := range gs {
 		g, w := op.gradient(g), ws[i]
@@ -64,6 +75,27 @@ func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 		}
 		step := m / (A(sqrt(v)*k[AdamUnbias]) + k[AdamEps])
 		ws[i] = A(w*k[AdamShrink]) - A(step*k[AdamRate])
+	}
+}
+
+// adamWGo is adamGo for the most common case, with its constants in registers.
+func adamWGo[A Float](op *Op[A], gs, ws, means, squares []A) {
+	k := &op.K
+	scale, beta1, gain1, beta2, gain2 := k[KScale], k[AdamBeta1], k[AdamGain1], k[AdamBeta2], k[AdamGain2]
+	unbias, eps, shrink, rate := k[AdamUnbias], k[AdamEps], k[AdamShrink], k[AdamRate]
+	smallest := A(MinNormal[A]())
+	ws, means, squares = ws[:len(gs)], means[:len(gs)], squares[:len(gs)]
+	for i, g := range gs {
+		g = A(g * scale)
+		m, v := blend(means[i], beta1, g, gain1), blend(squares[i], beta2, A(g*g), gain2)
+		if subnormal(m) {
+			m = 0
+		}
+		if v < smallest && v > -smallest {
+			v = 0
+		}
+		means[i], squares[i] = m, v
+		ws[i] = A(ws[i]*shrink) - A(m/(A(sqrt(v)*unbias)+eps)*rate)
 	}
 }
 

@@ -56,7 +56,7 @@ func (s *Sum[A]) queue(param int, values []A) {
 }
 
 func (s *Sum[A]) runQueued(measure bool) {
-	s.batch.Run(s.params.Workers())
+	s.batch.Run(s.params.Pace())
 	results := s.batch.Results()
 	for _, param := range s.queued {
 		c := &s.cells[param]

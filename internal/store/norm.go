@@ -66,7 +66,7 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 			g.batch.AddDense(&g.squares, len(e.Values), e.Values)
 		}
 	}
-	g.batch.Run(g.params.Workers())
+	g.batch.Run(g.params.Pace())
 	results := g.batch.Results()
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {

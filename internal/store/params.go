@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -156,7 +157,7 @@ func (p *Params[A]) Clone() *Params[A] {
 		t.memory.insert(spanOf(data, i))
 	}
 	clone := newSet(s.family, t, maps.Clone(s.byName), p.view)
-	clone.workers.Store(s.workers.Load())
+	clone.pace.SetWorkers(s.pace.Workers())
 	return &Params[A]{set: clone, view: p.view}
 }
 
@@ -170,12 +171,12 @@ func (p *Params[A]) Seal() {
 // SetWorkers caps the goroutines that work on the whole set.
 func (p *Params[A]) SetWorkers(n int) {
 	if p != nil {
-		p.ensure().workers.Store(int64(max(n, 0)))
+		p.ensure().pace.SetWorkers(n)
 	}
 }
 
-// Workers returns that cap, for a sealed set.
-func (p *Params[A]) Workers() int { return int(p.set.workers.Load()) }
+// Pace returns how passes over a sealed set are run.
+func (p *Params[A]) Pace() *sweep.Pace { return &p.set.pace }
 
 // Loads counts the checkpoints that have been loaded into a sealed set.
 func (p *Params[A]) Loads() int64 { return p.set.loads.Load() }

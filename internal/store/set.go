@@ -3,6 +3,8 @@ package store
 import (
 	"slices"
 	"sync/atomic"
+
+	"github.com/gradfold/gradfold/internal/sweep"
 )
 
 // def is what never changes about a parameter. Clones share it, so its address
@@ -68,13 +70,13 @@ type family struct{ _ byte }
 
 // set is what a Params and its views have in common.
 type set[A Float] struct {
-	family  *family
-	table   atomic.Pointer[table[A]]
-	byName  map[string]int
-	whole   *Params[A]
-	sealed  atomic.Bool
-	workers atomic.Int64
-	loads   atomic.Int64
+	family *family
+	table  atomic.Pointer[table[A]]
+	byName map[string]int
+	whole  *Params[A]
+	sealed atomic.Bool
+	pace   sweep.Pace
+	loads  atomic.Int64
 }
 
 func (s *set[A]) bindings() []Binding[A] { return s.table.Load().bindings }

@@ -78,7 +78,7 @@ func (s *Sum[A]) CheckStaged() error {
 	for i := range s.staged {
 		s.batch.AddDense(&s.other, len(s.staged[i].Values), s.staged[i].Values)
 	}
-	s.batch.Run(s.params.Workers())
+	s.batch.Run(s.params.Pace())
 	defer s.batch.Reset()
 	results := s.batch.Results()
 	for i := range s.staged {

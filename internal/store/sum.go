@@ -111,7 +111,7 @@ func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
 		s.batch.AddDense(&s.other, len(e.Values), e.Values, e.Values)
 		s.cells[e.Param].measured = false
 	}
-	s.batch.Finish(s.params.Workers())
+	s.batch.Finish(s.params.Pace())
 }
 
 // Clone copies the sums.

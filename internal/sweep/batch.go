@@ -9,13 +9,8 @@ import (
 	"github.com/gradfold/gradfold/internal/pool"
 )
 
-const (
-	// chunkSize is the elements that a worker takes at a time.
-	chunkSize = 2 * kernels.Block
-
-	// minShared is the elements below which waking a helper costs more than it saves.
-	minShared = 128 << 10
-)
+// chunkSize is the elements that a worker takes at a time.
+const chunkSize = 2 * kernels.Block
 
 // Batch is kernel calls that write to separate memory. The zero value is ready.
 // Results do not depend on the number of workers: each block's result is kept,
@@ -27,7 +22,6 @@ type Batch[A kernels.Float] struct {
 
 	chunks   []chunk
 	elements int
-	backward bool
 	job      pool.Job
 }
 
@@ -64,8 +58,8 @@ func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) 
 	return call
 }
 
-// Run runs the batch on at most workers goroutines, where 0 means GOMAXPROCS.
-func (b *Batch[A]) Run(workers int) {
+// Run runs the batch.
+func (b *Batch[A]) Run(pace *Pace) {
 	first, size := 0, 0
 	for i := range b.spans {
 		if size += b.spans[i].Len(); size >= chunkSize || i == len(b.spans)-1 {
@@ -73,16 +67,10 @@ func (b *Batch[A]) Run(workers int) {
 			first, size = i+1, 0
 		}
 	}
-	if b.elements < minShared {
-		workers = 1
-	}
+	workers, backward := pace.next(b.elements)
 	b.results = slices.Grow(b.results[:0], len(b.spans))[:len(b.spans)]
-	b.job.Run(b, len(b.chunks), workers, b.backward)
+	b.job.Run(b, len(b.chunks), workers, backward)
 }
-
-// Backward sets the direction of the next runs. A pass that goes the other way
-// than the last one starts on what is still in the cache.
-func (b *Batch[A]) Backward(backward bool) { b.backward = backward }
 
 // Do is for the pool.
 func (b *Batch[A]) Do(number int) {
@@ -121,7 +109,7 @@ func (b *Batch[A]) Reset() {
 }
 
 // Finish is Run and Reset, for calls whose results are not needed.
-func (b *Batch[A]) Finish(workers int) {
-	b.Run(workers)
+func (b *Batch[A]) Finish(pace *Pace) {
+	b.Run(pace)
 	b.Reset()
 }

@@ -22,6 +22,7 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 		sources = append(sources, src)
 	}
 	var b Batch[float32]
+	var pace Pace
 	op := kernels.NewOp[float32](kernels.OpAddSquares, 1)
 	for _, workers := range []int{1, 1, 2, 2, 3, 4, 0} {
 		var sums [][]float32
@@ -29,8 +30,8 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 			sums = append(sums, make([]float32, len(src)))
 			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
 		}
-		b.Backward(workers%2 == 0)
-		b.Run(workers)
+		pace.SetWorkers(workers)
+		b.Run(&pace)
 		results := b.Results()
 		for i, src := range sources {
 			require.Equal(t, src, sums[i])

@@ -102,7 +102,8 @@ func (a *Accumulator[A]) Pending() int { return a.counts().pending }
 // Weight returns the sum of their weights.
 func (a *Accumulator[A]) Weight() float64 { return a.counts().weight }
 
-// Windows returns the number of gradients that Take has returned.
+// Windows returns the number of gradients that Take has returned. Before a Take,
+// it is the step to ask a schedule for.
 func (a *Accumulator[A]) Windows() int { return a.counts().closed }
 
 // Take closes the window and returns its gradient: combined, scaled and

@@ -78,7 +78,9 @@ func (ps *Params[A]) Clone() *Params[A] { return (*Params[A])(ps.core().Clone())
 // open window all carry over, and new rows start with the rule's initial state.
 // A dense gradient that was made before the parameter grew covers only the old rows.
 //
-// Do not call it during an Add or a Step on the same set.
+// Do not call it while a model reads the parameter, or during an Add or a Step.
+// Under a train.Trainer the place for it is Config.Prepare, and under an
+// opt.Delayed it is Do.
 func (ps *Params[A]) Rebind(name string, data []A) error { return ps.core().Rebind(name, data) }
 
 // Seal ends adding. Call it in the constructor of an optimizer of your own.

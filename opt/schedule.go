@@ -14,7 +14,7 @@ type Schedule func(step int) float64
 func Constant(lr float64) Schedule { return func(int) float64 { return lr } }
 
 // Linear goes in a straight line from from, at step 0, to to, which it gives
-// from step steps onward.
+// from step steps onward. So if steps is below 1 it always gives to.
 func Linear(from, to float64, steps int) Schedule {
 	return glide(from, to, steps, func(t float64) float64 { return t })
 }

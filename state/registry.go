@@ -69,7 +69,7 @@ func (r *Registry) Tag(name, value string) {
 	case !found:
 		r.Fail(fmt.Errorf("%q should be %q, and is missing", name, value))
 	case stored != value:
-		r.Fail(fmt.Errorf("%q should be %q, and is %q", name, value, stored))
+		r.Fail(fmt.Errorf("%q should be %q, and is %q in the file", name, value, stored))
 	}
 }
 
@@ -125,7 +125,7 @@ func (r *Registry) claim(name string) (full string, ok bool) {
 	case name == "" || !utf8.ValidString(full):
 		r.err = fmt.Errorf("state: the name %q is empty or not UTF-8", full)
 	case r.names[full]:
-		r.err = fmt.Errorf("state: two parts want the name %q: wrap one of them in state.Prefix", full)
+		r.err = fmt.Errorf("state: two parts want the name %q: wrap one of them in state.Prefix, or leave it out if the other includes it, as a Trainer does its Params", full)
 	default:
 		r.names[full] = true
 	}

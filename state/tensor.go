@@ -92,7 +92,10 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 func (r *Registry) hasShape(name string, t Type, want []int) bool {
 	shape, err := r.source.Shape(name, t)
 	if err == nil && !slices.Equal(shape, want) {
-		err = fmt.Errorf("%q should have the shape %v, and has %v", name, want, shape)
+		err = fmt.Errorf("%q should have the shape %v, and has %v in the file", name, want, shape)
+		if len(shape) == len(want) && shape[0] > want[0] && slices.Equal(shape[1:], want[1:]) {
+			err = fmt.Errorf("%w; if it has grown, size it first with checkpoint.Shapes or train.Checkpoints.Resize", err)
+		}
 	}
 	r.Fail(err)
 	return err == nil

@@ -149,6 +149,11 @@ func (r *run[A, B]) resize(shapes map[string][]int) error {
 		_, isParam := r.params.Lookup(name)
 		return !isParam
 	})
+	for p := range r.params.All() {
+		if len(shapes[p.Name()]) != len(p.Shape()) {
+			return nil // the hook may rely on every rank, and the load will say what does not fit
+		}
+	}
 	if err := r.cfg.Checkpoints.Resize(shapes); err != nil {
 		return fmt.Errorf("in Checkpoints.Resize: %w", err)
 	}

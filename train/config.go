@@ -17,7 +17,8 @@ type Config[A grad.Float, B any] struct {
 
 	// Devices are replicas of the model that run side by side. Their results
 	// are added in data order, so their number never changes the outcome. They
-	// share one window: a window of 4 micro-batches keeps at most 4 busy.
+	// share one window: a window of 4 micro-batches keeps at most 4 busy. A
+	// model with scratch memory must not be listed twice.
 	Devices []Model[A, B]
 
 	// Optimizer also says what is trained: its Params.
@@ -38,6 +39,16 @@ type Config[A grad.Float, B any] struct {
 	MaxSteps   int // or after this many optimizer steps, which cuts its epoch short
 
 	Observers []Observer
+
+	// Prepare, if set, is how a table grows as new items appear in the data. It
+	// looks at each batch before a model does, training and validation alike, and
+	// changes nothing. It returns nil if the batch can run, and otherwise the
+	// function that makes room, such as by grad.Params.Rebind.
+	//
+	// The Trainer calls that function once all earlier batches are finished and
+	// while no model runs, so the number of Devices still changes nothing.
+	// Prepare may be asked about a batch more than once.
+	Prepare func(batch B) (change func() error)
 
 	// Collective makes the Trainer one process of a job. All processes make
 	// the same calls, and start from the weights and state of rank 0. Each
@@ -70,7 +81,7 @@ func (c *Config[A, B]) check() error {
 			return configError("Devices[%d] is nil", i)
 		}
 		if _, ok := model.(Evaluator[A, B]); !ok && c.Valid != nil {
-			return configError("Valid is set, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks", i, model)
+			return configError("Valid is set, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks (as does any train.Func)", i, model)
 		}
 	}
 	for i, observer := range c.Observers {

@@ -1,6 +1,9 @@
 package train
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+)
 
 // Position counts what is finished: epochs, micro-batches of the current
 // epoch, and optimizer steps of the whole run. In a job, Batch is this
@@ -8,6 +11,11 @@ import "strconv"
 type Position struct {
 	_                  [0]func()
 	Epoch, Batch, Step int
+}
+
+// String gives the three counts.
+func (p Position) String() string {
+	return fmt.Sprintf("epoch %d, batch %d, step %d", p.Epoch, p.Batch, p.Step)
 }
 
 // Summary describes one epoch, over all processes of a job.

@@ -140,51 +140,52 @@ func ExampleCheckpoints() {
 	// Saved checkpoint-00000003.safetensors: epoch 2, batch 0
 }
 
-// A table that grows during training has to be given its stored size again
-// before a checkpoint fits it.
-func ExampleCheckpoints_resize() {
+// A table grows as new items appear, and is given its stored size again before
+// a checkpoint is loaded.
+func ExampleConfig_growingTable() {
 	dir := must(os.MkdirTemp("", "example"))
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	const width = 4
 	for _, epochs := range []int{2, 3} { // two starts of the program
 		var params grad.Params[float32]
-		items := must(params.Add("items", make([]float32, 10*width), 10, width))
+		items := must(params.Add("items", nil, 0, width))
 		model := train.Func(func(_ context.Context, item int) (train.Output[float32], error) {
 			g := items.Rows([]int{item}, []float32{1, 1, 1, 1})
 			return train.Output[float32]{Grads: []grad.Grad[float32]{g}, Weight: 1}, nil
 		})
-		grow := func(e train.Event) error {
-			if e.Kind != train.EpochDone {
+		cfg := train.Config[float32, int]{
+			Devices:   []train.Model[float32, int]{model},
+			Optimizer: must(opt.NewAdagrad(&params, opt.DefaultAdagrad())),
+			Schedule:  opt.Constant(0.1),
+			Train:     train.Slice([]int{3, 7, 5}),
+			Epochs:    epochs,
+		}
+
+		growTo := func(rows int) error {
+			data := items.Data()
+			for i := len(data); i < rows*width; i++ {
+				data = append(data, float32(i%7)/10) // from the index, so that a resumed run is the same
+			}
+			return params.Rebind("items", data)
+		}
+		cfg.Prepare = func(item int) func() error {
+			if item < len(items.Data())/width {
 				return nil
 			}
-			return params.Rebind("items", append(items.Data(), make([]float32, 5*width)...))
+			return func() error { return growTo(item + 1) }
 		}
-		checkpoints := train.Checkpoints{
-			Dir: dir,
-			Resize: func(shapes map[string][]int) error {
-				shape := shapes["items"]
-				if len(shape) != 2 {
-					return errors.New("the checkpoint has no item table")
-				}
-				return params.Rebind("items", make([]float32, shape[0]*width))
-			},
+		cfg.Checkpoints = train.Checkpoints{
+			Dir:    dir,
+			Resize: func(shapes map[string][]int) error { return growTo(shapes["items"][0]) },
 		}
-		trainer := must(train.New(train.Config[float32, int]{
-			Devices:     []train.Model[float32, int]{model},
-			Optimizer:   must(opt.NewAdagrad(&params, opt.DefaultAdagrad())),
-			Schedule:    opt.Constant(0.1),
-			Train:       train.Slice([]int{3, 7}),
-			Epochs:      epochs,
-			Observers:   []train.Observer{grow},
-			Checkpoints: checkpoints,
-		}))
-		summaries := must(trainer.Fit(context.Background()))
+
+		summaries := must(must(train.New(cfg)).Fit(context.Background()))
 		fmt.Println("epochs run:", len(summaries), "shape:", items.Shape())
 	}
 	// Output:
-	// epochs run: 2 shape: [20 4]
-	// epochs run: 1 shape: [25 4]
+	// epochs run: 2 shape: [8 4]
+	// epochs run: 1 shape: [8 4]
 }
 
 func ExampleTrainer_RunEpoch() {

@@ -17,7 +17,8 @@ type pipeline[A grad.Float, B any] struct {
 	feed    *feed[B]
 	devices []*device[A, B]
 
-	interruptible bool // the end of the context ends a wait for the loader
+	interruptible bool                          // the end of the context ends a wait for the loader
+	prepare       func(B) (change func() error) // Config.Prepare
 
 	queue   []B // loaded and not yet handed out as an Output
 	first   int // the number of queue[0] in the epoch
@@ -50,15 +51,21 @@ func (p *pipeline[A, B]) next(room int) (*Output[A], error) {
 			}
 			p.enqueue(item)
 		}
-		if room == 1 && p.running == 0 && len(p.queue) > 0 {
-			// Nothing can overlap with this batch, so spare it the hand-off.
-			d.ctx.batch = p.first
-			d.run(p.queue[0])
-			return p.dequeue()
-		}
 		for ; p.running < min(room, len(p.queue)); p.running++ {
+			ready, err := p.prepareNext()
+			if err != nil {
+				return nil, p.locate("preparing", err)
+			}
+			if !ready {
+				break
+			}
 			idle := p.devices[(p.head+p.running)%len(p.devices)]
 			idle.ctx.batch = p.first + p.running
+			if room == 1 {
+				// Nothing can overlap with this batch, so spare it the hand-off.
+				idle.run(p.queue[0])
+				return p.dequeue()
+			}
 			idle.start(p.queue[p.running])
 		}
 		if p.running == 0 && p.last != nil {
@@ -89,6 +96,19 @@ func (p *pipeline[A, B]) next(room int) (*Output[A], error) {
 			return nil, d.ctx.Err()
 		}
 	}
+}
+
+// prepareNext makes room for the first batch that is not running. It is false
+// if that has to wait for those that are.
+func (p *pipeline[A, B]) prepareNext() (ready bool, err error) {
+	if p.prepare == nil {
+		return true, nil
+	}
+	change := p.prepare(p.queue[p.running])
+	if change == nil || p.running > 0 {
+		return change == nil, nil
+	}
+	return true, change()
 }
 
 func (p *pipeline[A, B]) enqueue(item loaded[B]) {

@@ -127,7 +127,7 @@ func (r *run[A, B]) openPass(p phase) {
 		}
 	}
 	r.pipe = openPipeline(r.ctx, name, loader, r.epoch, skip, steps)
-	r.pipe.interruptible = r.job.peers == nil
+	r.pipe.interruptible, r.pipe.prepare = r.job.peers == nil, r.cfg.Prepare
 }
 
 // output is the pass's next Output, or nil at its end.

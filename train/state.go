@@ -120,6 +120,10 @@ func (t *Trainer[A, B]) State(r *state.Registry) {
 		p.cursors = make([]cursor, t.size)
 	}
 	p.cursor = p.cursors[t.rank]
+	if n := t.cfg.Train.Len(); t.size == 1 && n >= 0 && p.cursor.Batch > int64(n) {
+		r.Fail(fmt.Errorf("it was saved after batch %d of epoch %d, and Config.Train now has only %d: the data and the batch size can change only between epochs",
+			p.cursor.Batch, p.epoch, n))
+	}
 	r.OnLoad(func() {
 		t.progress = p
 		t.validBatch, t.valid = 0, tally{}

@@ -86,7 +86,7 @@ func (p *Params[A]) checkAdd(name string, data []A, size int, shape []int) error
 	case p.view != nil:
 		return fmt.Errorf("%w: cannot add %q to a view; add it to the whole set", ErrConfig, name)
 	case p.set != nil && p.set.sealed.Load():
-		return fmt.Errorf("%w: cannot add %q: the set is sealed, as something has been built on it", ErrConfig, name)
+		return fmt.Errorf("%w: cannot add %q: the set is sealed; add every parameter before you make an accumulator, an optimizer or Gradients", ErrConfig, name)
 	case name == "" || !utf8.ValidString(name):
 		return fmt.Errorf("%w: a name must be UTF-8 and not empty, got %q", ErrParam, name)
 	case name == "__metadata__" || strings.HasPrefix(name, "state.") || strings.HasPrefix(name, "gradfold."):

@@ -105,7 +105,8 @@ func (p *Piece[A]) runs(b *Binding[A]) (runs kernels.Runs, ok bool, err error) {
 func (p *Piece[A]) sparseRuns(b *Binding[A], unit string, width, count int) (kernels.Runs, bool, error) {
 	n, runs := len(p.values), kernels.Runs{Size: b.Size, Width: width, Index: p.index}
 	if width == 0 && n != 0 || width > 0 && (n%width != 0 || n/width != len(p.index)) {
-		return runs, false, fmt.Errorf("%w: %q needs %d values for each of %d %ss, got %d in all", ErrShape, b.Name(), width, len(p.index), unit, n)
+		return runs, false, fmt.Errorf("%w: %q needs %d values for each of %d %ss, got %d in all (its shape is %v)",
+			ErrShape, b.Name(), width, len(p.index), unit, n, b.Shape())
 	}
 	for at, i := range p.index {
 		if uint(i) >= uint(count) {

@@ -39,7 +39,7 @@ func list(dir string) (declarations []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		ast.FileExports(file)
+		keepExports(file)
 		for _, decl := range file.Decls {
 			if !trim(decl) {
 				continue
@@ -48,10 +48,30 @@ func list(dir string) (declarations []string, err error) {
 			if err := format.Node(&text, token.NewFileSet(), decl); err != nil {
 				return nil, err
 			}
-			declarations = append(declarations, strings.ReplaceAll(text.String(), "\t// contains filtered or unexported fields\n", ""))
+			declarations = append(declarations, text.String())
 		}
 	}
 	return declarations, nil
+}
+
+// keepExports is ast.FileExports, except that it leaves no remark about hidden
+// fields, and keeps interfaces whole: it would take a union for unexported.
+func keepExports(file *ast.File) {
+	whole := map[*ast.InterfaceType][]*ast.Field{}
+	for node := range ast.Preorder(file) {
+		if i, ok := node.(*ast.InterfaceType); ok {
+			whole[i] = slices.Clone(i.Methods.List)
+		}
+	}
+	ast.FileExports(file)
+	for node := range ast.Preorder(file) {
+		switch n := node.(type) {
+		case *ast.InterfaceType:
+			n.Methods.List, n.Incomplete = whole[n], false
+		case *ast.StructType:
+			n.Incomplete = false
+		}
+	}
 }
 
 // trim removes what is not API from a declaration, and reports whether any is left.

@@ -71,6 +71,7 @@ func TestWindowsByHand(t *testing.T) {
 		"a ready window takes more":         {grad.Config{Steps: 1}, [][2]float64{{1, 2}, {1, 4}}, 3},
 		"huge weights do not overflow":      {grad.Config{Steps: 2}, [][2]float64{{0x1p1000, 0x1p100}, {0x1p1000, 0}}, 0x1p99},
 		"tiny weights do not underflow":     {grad.Config{Steps: 2}, [][2]float64{{0x1p-1060, 0x1p-100}, {0x1p-1060, 0}}, 0x1p-101},
+		"a weight far above the first":      {grad.Config{Steps: 2}, [][2]float64{{1, 0x1p1020}, {1023, 0x1p1020}}, 0x1p1020},
 		"a tiny weight and then a huge one": {grad.Config{Steps: 2}, [][2]float64{{0x1p-600, 7}, {0x1p600, 3}}, 3},
 	} {
 		acc, add := scalarWindow(c.cfg)

@@ -1,6 +1,7 @@
 package grad
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -17,6 +18,8 @@ type Entry[A Float] struct {
 	Width  int
 	Index  []int
 	Values []A
+
+	size int // of the parameter, when the gradient was made
 }
 
 // Runs yields each run's offset in the parameter's flat data, and its values
@@ -27,7 +30,7 @@ func (e Entry[A]) Runs() iter.Seq2[int, []A] {
 			yield(0, e.Values)
 			return
 		}
-		runs := kernels.Runs{Size: len(e.Param.Data()), Width: e.Width, Index: e.Index}
+		runs := kernels.Runs{Size: cmp.Or(e.size, len(e.Param.Data())), Width: e.Width, Index: e.Index}
 		for run := range min(len(e.Index), len(e.Values)/e.Width) {
 			if offset, n := runs.At(run); offset >= 0 && n > 0 && !yield(offset, e.Values[run*e.Width:][:n]) {
 				return

@@ -25,7 +25,7 @@ func NewGradients[A Float](ps *Params[A]) *Gradients[A] {
 // Gradients for one parameter add up. A NaN or an infinity is [ErrNonFinite].
 //
 // Dense values are read once and then borrowed, so leave them alone until the
-// step is done. Values that lie in a parameter's own memory are copied instead.
+// step is done. Values that lie in a parameter of g's own set are copied instead.
 func (g *Gradients[A]) Set(gs ...Grad[A]) error {
 	if err := g.core().Made(); err != nil {
 		return err
@@ -96,7 +96,7 @@ func (g *Gradients[A]) For(ps *Params[A]) (iter.Seq[Entry[A]], error) {
 	return func(yield func(Entry[A]) bool) {
 		for i := range entries {
 			e := &entries[i]
-			if ps.core().Has(e.Param) && !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values}) {
+			if ps.core().Has(e.Param) && !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values, size: e.Size}) {
 				return
 			}
 		}
@@ -115,6 +115,7 @@ func (g *Gradients[A]) Clone() *Gradients[A] { return (*Gradients[A])(g.core().C
 func (g *Gradients[A]) MarshalBinary() ([]byte, error) { return g.core().Encode() }
 
 // UnmarshalBinary replaces the contents of g, which must come from
-// [NewGradients]. Parameters are matched by name and shape. It keeps no
+// [NewGradients]. Parameters are matched by name and shape; fewer rows are
+// accepted only from a size that Rebind has since grown here. It keeps no
 // reference to data, and allocates in proportion to len(data) at most.
 func (g *Gradients[A]) UnmarshalBinary(data []byte) error { return g.core().Decode(data, false) }

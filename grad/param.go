@@ -69,7 +69,8 @@ func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 	return Grad[A]{p.handle.Blocks(width, index, values)}
 }
 
-// Named is [Param.Dense] for a caller that has a name and no handle.
+// Named is [Param.Dense] for a caller that has a name and no handle. Having
+// no handle, it cannot know of growth: it must fit the parameter as it is when added.
 func Named[A Float](name string, values []A) Grad[A] { return Grad[A]{store.Named(name, values)} }
 
 // pieces views gradients as what they wrap.

@@ -51,17 +51,15 @@ func (m model) draw(t *rapid.T, w grad.Param[float64, grad.Dyn]) grad.Grad[float
 	return w.Rows(index, values)
 }
 
-// agrees checks the values and the norm, and that no run repeats. With exact,
-// the elements covered must also be just those that were touched.
-func (m model) agrees(t *rapid.T, g *grad.Gradients[float64], ps *grad.Params[float64], exact bool) {
+// agrees checks the values and the norm, and that each element that was touched
+// is covered once, and no other.
+func (m model) agrees(t *rapid.T, g *grad.Gradients[float64], ps *grad.Params[float64]) {
 	got, squares := model{}, 0.0
 	for e := range must(g.For(ps)) {
 		for offset, values := range e.Runs() {
 			for i, x := range values {
 				require.NotContains(t, got, offset+i)
-				if _, touched := m[offset+i]; touched || exact || x != 0 {
-					got[offset+i] = x * g.Scale()
-				}
+				got[offset+i] = x * g.Scale()
 			}
 		}
 	}
@@ -80,8 +78,7 @@ func TestAnyMixOfDenseRowsBlocksAndGrowthAddsUp(t *testing.T) {
 		cfg := grad.Config{Steps: 2, Mode: grad.Sum, NonFinite: grad.NonFinite(rapid.IntRange(0, 1).Draw(t, "policy"))}
 		acc := must(grad.NewAccumulator(ps, cfg))
 		for range 3 {
-			// A short block that was touched before the table grew is longer after it.
-			want, exact := model{}, true
+			want := model{}
 			for range rapid.IntRange(1, 4).Draw(t, "batches") {
 				var gs []grad.Grad[float64]
 				for range rapid.IntRange(0, 2).Draw(t, "pieces") {
@@ -93,7 +90,7 @@ func TestAnyMixOfDenseRowsBlocksAndGrowthAddsUp(t *testing.T) {
 							want[at] += 0
 						}
 						check(ps.Rebind("w", append(w.Data(), make([]float64, 2*row)...)))
-						gs, exact = []grad.Grad[float64]{late}, false
+						gs = []grad.Grad[float64]{late}
 					}
 				}
 				require.NoError(t, acc.Add(1, gs...))
@@ -102,7 +99,6 @@ func TestAnyMixOfDenseRowsBlocksAndGrowthAddsUp(t *testing.T) {
 					acc = acc.Clone()
 				case 18:
 					check(ps.Rebind("w", append(w.Data(), make([]float64, row)...)))
-					exact = false
 				case 19:
 					require.NoError(t, checkpoint.Save(path, acc))
 					acc = must(grad.NewAccumulator(ps, cfg))
@@ -110,10 +106,10 @@ func TestAnyMixOfDenseRowsBlocksAndGrowthAddsUp(t *testing.T) {
 				}
 			}
 			g, decoded := must(acc.Take()), grad.NewGradients(ps)
-			want.agrees(t, g, ps, exact)
-			want.agrees(t, g.Clone(), ps, exact)
+			want.agrees(t, g, ps)
+			want.agrees(t, g.Clone(), ps)
 			require.NoError(t, decoded.UnmarshalBinary(must(g.MarshalBinary())))
-			want.agrees(t, decoded, ps, exact)
+			want.agrees(t, decoded, ps)
 		}
 	})
 }
@@ -129,7 +125,7 @@ func TestSetAddsUpAnyMix(t *testing.T) {
 				gs = append(gs, want.draw(t, w))
 			}
 			require.NoError(t, g.Set(gs...))
-			want.agrees(t, g, ps, true)
+			want.agrees(t, g, ps)
 		}
 	})
 }

@@ -21,7 +21,7 @@ type window struct {
 }
 
 // maxFactor is how far a weight may exceed the unit before the unit is raised.
-const maxFactor = 1 << 20
+const maxFactor = 16
 
 // unitFor returns the least power of two that is not below weight, if there is one.
 func unitFor(weight float64) float64 {

@@ -235,3 +235,14 @@ func TestWarmDelayedCallsAllocateNothing(t *testing.T) {
 		must(queued.Apply(1e-3))
 	})
 }
+
+func TestALoadedGradientBeyondMaxDelayIsDropped(t *testing.T) {
+	ps, w := single([]float64{0})
+	lenient := delayedSGD(ps, opt.StaleLinear, 0)
+	require.NoError(t, lenient.Add(gradients(ps, w.Dense([]float64{1})), 20))
+	strict := must(opt.NewDelayed(plainSGD(ps), opt.DelayedConfig{MaxDelay: 2, Capacity: 1}))
+	require.NoError(t, checkpoint.Load(save(t, lenient), strict))
+	_, err := strict.Apply(1)
+	assert.ErrorIs(t, err, opt.ErrStale)
+	assert.Equal(t, []int{0, 1, 0}, []int{strict.Stats().Applied, strict.Stats().Dropped, strict.Stats().Waiting})
+}

@@ -8,13 +8,15 @@ import (
 )
 
 // State makes the inner optimizer, the queue and the counts a [state.Part]. No
-// update runs until the save or load has ended.
+// update runs until the save or load has ended. It cannot tell its own Do from
+// another goroutine's, so if any Do changes the weights, save and load inside Do too.
 func (d *Delayed[A]) State(r *state.Registry) {
-	const root = "gradfold.delayed."
 	if d.Params() == nil {
 		r.Fail(store.Unmade("Delayed"))
 		return
 	}
+	_, depth := nesting(d.inner)
+	root := stateRoot("delayed", depth)
 	d.hold(true)
 	r.Defer(d.release)
 	d.inner.State(r)

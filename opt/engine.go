@@ -155,7 +155,7 @@ func (e *engine[A]) addRowWise(op *kernels.Op[A], entry *store.Entry[A], s *slot
 			s.rows = new(store.Rows[A])
 		}
 		s.rows.Regroup(entry, b.Row())
-		rows = s.rows.Entry(entry.Param, b.Size)
+		rows = s.rows.Entry(entry.Param)
 	}
 	op = e.keep(op)
 	op.Kernel = kernels.OpRowAdagrad

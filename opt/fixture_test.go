@@ -105,4 +105,3 @@ func noise[A grad.Float](step, n int) []A {
 	}
 	return values
 }
-

@@ -19,6 +19,7 @@ type SparseManager[A grad.Float] struct {
 	cfg      SparseConfig
 	sieves   []sieve[A] // by parameter index
 	disabled bool
+	depth    int // how many of Sparse are inside this one
 
 	// An update is planned, which changes only scratch memory, and committed once
 	// it has been applied. A plan serves both the Check and the Step of one gradient.
@@ -28,6 +29,8 @@ type SparseManager[A grad.Float] struct {
 	passed   []store.Entry[A] // one for each of those, perhaps without runs
 	entries  []store.Entry[A] // those that have runs
 	out      *store.Gradients[A]
+
+	compressed *store.Gradients[A] // a copy of out, for Compress
 
 	scale, scalePlus, peak kernels.Op[A]
 	batch                  sweep.Batch[A]
@@ -44,7 +47,7 @@ func NewSparseManager[A grad.Float](ps *grad.Params[A], cfg SparseConfig) (*Spar
 		return nil, err
 	}
 	m := &SparseManager[A]{params: params, cfg: cfg, out: store.NewGradients(params), peak: kernels.NewOp[A](kernels.OpPeak, 1)}
-	m.sieves = make([]sieve[A], len(params.Bindings()))
+	m.compressed, m.sieves = store.NewGradients(params), make([]sieve[A], len(params.Bindings()))
 	for i, b := range params.All() {
 		s := &m.sieves[i]
 		s.width, s.threshold = blockWidth(&cfg, b), cfg.threshold(b.Name())
@@ -57,24 +60,27 @@ func NewSparseManager[A grad.Float](ps *grad.Params[A], cfg SparseConfig) (*Spar
 func (m *SparseManager[A]) made() bool { return m != nil && m.params != nil }
 
 // Compress returns the kept blocks of g, counts them, and holds back the rest.
-// The result is valid until the next call, and may borrow from g.
+// The result does not depend on g, and is valid until the next call.
 func (m *SparseManager[A]) Compress(g *grad.Gradients[A]) (*grad.Gradients[A], error) {
-	out, err := m.plan(g)
-	if err != nil {
+	if m.made() && gradientsOf(g) == m.compressed {
+		g = g.Clone()
+	}
+	if _, err := m.plan(g); err != nil {
+		return nil, err
+	}
+	if err := m.compressed.CopyFrom(m.out); err != nil {
 		return nil, err
 	}
 	m.commit()
-	return out, nil
+	return (*grad.Gradients[A])(m.compressed), nil
 }
 
+// plan returns the gradients to pass on. They borrow from g, and last until commit.
 func (m *SparseManager[A]) plan(gradients *grad.Gradients[A]) (*grad.Gradients[A], error) {
 	if !m.made() {
 		return nil, store.Unmade("SparseManager")
 	}
 	g := gradientsOf(gradients)
-	if g == m.out {
-		g = g.Clone()
-	}
 	entries, err := g.For(m.params)
 	if err != nil {
 		return nil, err
@@ -247,7 +253,7 @@ func (m *SparseManager[A]) State(r *state.Registry) {
 		return
 	}
 	for i, b := range m.params.All() {
-		m.sieves[i].state(r, "gradfold.sparse."+b.Name()+".", b)
+		m.sieves[i].state(r, stateRoot("sparse", m.depth)+b.Name()+".", b)
 	}
 	r.OnLoad(func() { m.planned = nil })
 }

@@ -69,6 +69,10 @@ func (d *Delayed[A]) Apply(lr float64) (applied int, err error) {
 		// Add only appends, so these stay first while it runs beside the updates.
 		for n := d.waiting(); n > 0; n-- {
 			next := d.first()
+			if err := d.checkAge(next.age); err != nil { // it was loaded under a lower MaxDelay
+				d.removeFirst()
+				return err
+			}
 			err := d.update((*grad.Gradients[A])(next.g), lr, next.age, nil)
 			if errors.Is(err, grad.ErrNonFinite) {
 				d.removeFirst()

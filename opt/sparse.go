@@ -30,6 +30,7 @@ func NewSparse[A grad.Float](inner Optimizer[A], cfg SparseConfig) (*Sparse[A], 
 	if err != nil {
 		return nil, err
 	}
+	manager.depth, _ = nesting(inner)
 	return &Sparse[A]{inner: inner, manager: manager, submitted: grad.NewGradients(inner.Params())}, nil
 }
 

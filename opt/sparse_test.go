@@ -249,3 +249,31 @@ func TestAWarmSparseStepAllocatesNothing(t *testing.T) {
 	g := gradients(s.Params(), w.Dense(noise[float64](1, 640)))
 	kernelstest.NoAllocs(t, func() { check(s.Step(g, 1e-3)) })
 }
+
+func TestWhatCompressReturnsOutlivesItsInput(t *testing.T) {
+	ps, w := single([]float64{0})
+	acc, m := must(grad.NewAccumulator(ps, grad.Config{Steps: 1})), must(opt.NewSparseManager(ps, opt.DefaultSparse()))
+	check(acc.Add(1, w.Dense([]float64{3})))
+	kept := must(m.Compress(must(m.Compress(must(acc.Take())))))
+	check(acc.Add(1, w.Dense([]float64{math.NaN()})))
+	require.NoError(t, plainSGD(ps).Step(kept, 1))
+	assert.Equal(t, []float64{-3}, w.Data())
+}
+
+func TestWrappersOfOneKindShareACheckpointWhenNested(t *testing.T) {
+	build := func() opt.Optimizer[float64] {
+		var o opt.Optimizer[float64]
+		o, _ = sparseSGD(1, opt.SparseConfig{Threshold: 2.5})
+		o = must(opt.Join[float64](must(opt.NewDelayed(o, opt.DefaultDelayed()))))
+		o = must(opt.NewSparse(must(opt.ScaleLR(o, 1)), opt.SparseConfig{Threshold: 1.5}))
+		return must(opt.NewDelayed(o, opt.DefaultDelayed()))
+	}
+	saved, resumed := build(), build()
+	for range 3 { // which leaves 1 in the outer residual and 2 in the inner
+		step(t, saved, 1, grad.Named("w", []float64{1}))
+	}
+	require.NoError(t, checkpoint.Load(save(t, saved), resumed))
+	step(t, resumed, 1, grad.Named("w", []float64{1}))
+	w, _ := resumed.Params().Lookup("w")
+	assert.Equal(t, []float64{-4}, w.Data())
+}

@@ -2,10 +2,10 @@ package train
 
 import (
 	"fmt"
-	"reflect"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective"
+	"github.com/gradfold/gradfold/internal/nilcheck"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -77,7 +77,7 @@ func (c *Config[A, B]) check() error {
 		return configError("Devices needs at least one Model")
 	}
 	for i, model := range c.Devices {
-		if isNil(model) {
+		if nilcheck.Is(model) {
 			return configError("Devices[%d] is nil", i)
 		}
 		if _, ok := model.(Evaluator[A, B]); !ok && c.Valid != nil {
@@ -95,7 +95,7 @@ func (c *Config[A, B]) check() error {
 		}
 	}
 	switch {
-	case isNil(c.Optimizer) || c.Optimizer.Params() == nil:
+	case nilcheck.Is(c.Optimizer) || c.Optimizer.Params() == nil:
 		return configError("Optimizer is nil or has no Params")
 	case c.Schedule == nil:
 		return configError("Schedule is nil: for a fixed rate use opt.Constant")
@@ -113,7 +113,7 @@ func (c *Config[A, B]) check() error {
 		return err
 	}
 	if c.Collective != nil {
-		if isNil(c.Collective) {
+		if nilcheck.Is(c.Collective) {
 			return configError("Collective is a nil %T", c.Collective)
 		}
 		if err := collective.Check(c.Collective); err != nil {
@@ -148,7 +148,7 @@ func (c *Config[A, B]) terms() []string {
 }
 
 func checkLoader[B any](field string, l Loader[B]) error {
-	if isNil(l) {
+	if nilcheck.Is(l) {
 		return configError("%s is nil", field)
 	}
 	if bad, ok := l.(invalid[B]); ok {
@@ -159,16 +159,4 @@ func checkLoader[B any](field string, l Loader[B]) error {
 
 func configError(format string, args ...any) error {
 	return fmt.Errorf("train: %w: %w", grad.ErrConfig, fmt.Errorf(format, args...))
-}
-
-// isNil also sees a nil pointer or function inside an interface.
-func isNil(v any) bool {
-	switch v := reflect.ValueOf(v); v.Kind() {
-	case reflect.Invalid:
-		return true
-	case reflect.Pointer, reflect.Func:
-		return v.IsNil()
-	default:
-		return false
-	}
 }

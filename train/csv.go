@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gradfold/gradfold/internal/nilcheck"
 )
 
 // CSV returns an Observer that writes a row for each optimizer step and each
@@ -25,7 +27,7 @@ import (
 // If w is a file that is not empty, as when a resumed run appends to its log,
 // there is no second header. A row that w fails to take is written with the next.
 func CSV(w io.Writer) Observer {
-	if isNil(w) {
+	if nilcheck.Is(w) {
 		return noWriter("CSV")
 	}
 	l := &csvLog{w: w}

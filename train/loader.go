@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math"
 	"math/rand/v2"
+
+	"github.com/gradfold/gradfold/internal/nilcheck"
 )
 
 // Loader supplies the micro-batches of each epoch.
@@ -19,7 +21,8 @@ type Loader[B any] interface {
 	Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
 
 	// Len is the number of micro-batches in an epoch, or -1 if it is unknown.
-	// It is only for display: an epoch ends when Batches does.
+	// An epoch ends when Batches does. Len is for display, and to refuse a
+	// checkpoint from beyond the end, so it must not be too low.
 	Len() int
 }
 
@@ -62,7 +65,7 @@ func Stream[B any](open func(ctx context.Context, epoch, skip int) iter.Seq2[B, 
 // of the data. A loader other than [Slice] and [Shuffled] still loads the
 // batches in between.
 func Shard[B any](l Loader[B], rank, size int) Loader[B] {
-	if isNil(l) {
+	if nilcheck.Is(l) {
 		return invalid[B]{configError("Shard needs a loader, got nil")}
 	}
 	if rank < 0 || rank >= size {

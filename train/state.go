@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -170,7 +171,7 @@ func describeHeld[A grad.Float](r *state.Registry, held *grad.Gradients[A], trai
 		return nil
 	}
 	held = grad.NewGradients(trained)
-	if err := held.UnmarshalBinary(encoded); err != nil {
+	if err := (*store.Gradients[A])(held).Decode(encoded, true); err != nil {
 		r.Fail(fmt.Errorf("%q: %w", statePrefix+"held", err))
 	}
 	return held

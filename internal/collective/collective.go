@@ -8,7 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"reflect"
+
+	"github.com/gradfold/gradfold/internal/nilcheck"
 )
 
 // Transport has the methods of grad.Collective, where they are described.
@@ -23,7 +24,7 @@ const maxSize = 1 << 20
 
 // Check reports a transport that is nil or has no place in a job.
 func Check(t Transport) error {
-	if v := reflect.ValueOf(t); t == nil || v.Kind() == reflect.Pointer && v.IsNil() {
+	if nilcheck.Is(t) {
 		return errors.New("the Collective is nil")
 	}
 	if rank, size := t.Rank(), t.Size(); rank < 0 || rank >= size || size > maxSize {

@@ -132,7 +132,7 @@ func (s *Sum[A]) addAlone(e *Entry[A], factor A) {
 // index may repeat.
 func (s *Sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
 	s.other = kernels.NewOp(kernels.OpAdd, factor)
-	s.batch.AddRuns(&s.other, kernels.Runs{Size: len(c.buffer), Width: e.Width, Index: e.Index}, e.Values, c.buffer).Run()
+	s.batch.AddRuns(&s.other, kernels.Runs{Size: min(len(c.buffer), e.Size), Width: e.Width, Index: e.Index}, e.Values, c.buffer).Run()
 	s.batch.Reset()
 }
 
@@ -144,7 +144,7 @@ func (s *Sum[A]) addRows(c *cell[A], e *Entry[A], factor A) {
 	r := c.rows
 	if c.content != sparse {
 		c.content = sparse
-		r.Reset(e.Width)
+		r.Reset(e.Width, e.Size)
 	}
 	values, keys := spanOf(r.values[:0], 0), spanOf(r.slots.keys[:0], 0)
 	r.add(e, factor)

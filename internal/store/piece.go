@@ -25,7 +25,8 @@ type Piece[A Float] struct {
 	name   string // of a namedForm
 	form   form
 	param  int32 // of a denseForm: def.index, without a visit to def
-	width  int   // of blocks; for a denseForm, the parameter's size when it was made
+	size   int   // the parameter's, when a denseForm or a blocksForm was made
+	width  int   // of blocks
 	index  []int
 	values []A
 }
@@ -35,7 +36,7 @@ func (h Handle[A]) Dense(values []A) Piece[A] {
 	if h.def == nil {
 		return Piece[A]{}
 	}
-	return Piece[A]{def: h.def, form: denseForm, param: int32(h.def.index), width: h.Binding().Size, values: values}
+	return Piece[A]{def: h.def, form: denseForm, param: int32(h.def.index), size: h.Binding().Size, values: values}
 }
 
 // Shaped is Dense for values that have a shape.
@@ -53,7 +54,10 @@ func (h Handle[A]) Rows(index []int, values []A) Piece[A] {
 
 // Blocks makes a gradient for runs of the flat data.
 func (h Handle[A]) Blocks(width int, index []int, values []A) Piece[A] {
-	return Piece[A]{def: h.def, form: blocksForm, width: width, index: index, values: values}
+	if h.def == nil {
+		return Piece[A]{}
+	}
+	return Piece[A]{def: h.def, form: blocksForm, size: h.Binding().Size, width: width, index: index, values: values}
 }
 
 // Named is Dense by name.
@@ -93,9 +97,13 @@ func (p *Piece[A]) runs(b *Binding[A]) (runs kernels.Runs, ok bool, err error) {
 		if p.width < 1 {
 			return runs, false, fmt.Errorf("%w: blocks of %q need a width of at least 1, got %d", ErrShape, b.Name(), p.width)
 		}
-		return p.sparseRuns(b, "block", p.width, kernels.CeilDiv(b.Size, p.width))
+		runs, ok, err = p.sparseRuns(b, "block", p.width, kernels.CeilDiv(b.Size, p.width))
+		if ok && p.size < b.Size && slices.Max(p.index) < kernels.CeilDiv(p.size, p.width) {
+			runs.Size = p.size // what was padding before the parameter grew still is
+		}
+		return runs, ok, err
 	default:
-		if madeBeforeGrowth := p.form == denseForm && n == p.width && n < b.Size; n != b.Size && !madeBeforeGrowth {
+		if madeBeforeGrowth := p.form == denseForm && n == p.size && n < b.Size; n != b.Size && !madeBeforeGrowth {
 			return runs, false, fmt.Errorf("%w: %q has %d elements, got a gradient of %d", ErrShape, b.Name(), b.Size, n)
 		}
 		return kernels.Runs{Size: n}, true, nil

@@ -15,6 +15,7 @@ const rowsPerTurn = 512
 // the order in which they first came. The zero value is empty.
 type Rows[A Float] struct {
 	width  int
+	size   int // beyond which a run is padding
 	slots  slots
 	values []A
 
@@ -23,22 +24,28 @@ type Rows[A Float] struct {
 	call kernels.Call[A]
 }
 
-// Reset empties the sum, and gives it a width.
-func (r *Rows[A]) Reset(width int) {
+// Reset empties the sum, and gives it a width and a size.
+func (r *Rows[A]) Reset(width, size int) {
 	r.slots.reset()
-	r.width, r.values = width, r.values[:0]
+	r.width, r.size, r.values = width, size, r.values[:0]
 }
 
-// Entry returns the sum, for a parameter of size elements.
-func (r *Rows[A]) Entry(param, size int) Entry[A] {
-	return Entry[A]{Runs: kernels.Runs{Size: size, Width: r.width, Index: r.slots.keys}, Param: param, Values: r.values}
+// Entry returns the sum.
+func (r *Rows[A]) Entry(param int) Entry[A] {
+	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.slots.keys}, Param: param, Values: r.values}
 }
 
 // add adds factor times a sparse entry, whose index may repeat.
 func (r *Rows[A]) add(e *Entry[A], factor A) {
-	if width := gcd(r.width, e.Width); width < r.width {
-		r.cut(width, e.Size)
+	width := gcd(r.width, e.Width)
+	if r.size != e.Size {
+		// The parameter has grown, and the older padding must not become part of it.
+		width = gcd(width, min(r.size, e.Size))
 	}
+	if width < r.width {
+		r.cut(width)
+	}
+	r.size = max(r.size, e.Size)
 	r.op = kernels.NewOp(kernels.OpAdd, factor)
 	if e.Width == r.width {
 		for at := 0; at < len(e.Index); at += rowsPerTurn {
@@ -51,7 +58,7 @@ func (r *Rows[A]) add(e *Entry[A], factor A) {
 			r.addTurn(e.Values[run*e.Width:])
 		}
 	}
-	sum := r.Entry(e.Param, e.Size)
+	sum := r.Entry(e.Param)
 	sum.ClearPadding()
 	r.call = kernels.Call[A]{}
 }
@@ -67,15 +74,15 @@ func appendParts(index []int, runs *kernels.Runs, run, width int) []int {
 
 // cut changes the width to one that divides it. Values move only where parts
 // that were all padding drop out.
-func (r *Rows[A]) cut(width, size int) {
-	old := r.Entry(0, size)
+func (r *Rows[A]) cut(width int) {
+	old := r.Entry(0)
 	r.turn = r.turn[:0]
 	for run := range old.Index {
 		start := len(r.turn) * width
 		r.turn = appendParts(r.turn, &old.Runs, run, width)
 		copy(r.values[start:len(r.turn)*width], old.Values[run*old.Width:])
 	}
-	r.Reset(width)
+	r.Reset(width, r.size)
 	r.slots.number(r.turn)
 	r.values = r.values[:len(r.turn)*width]
 }
@@ -98,7 +105,7 @@ func (r *Rows[A]) open() {
 // Regroup makes the sum a copy of e in runs of another width, with zeros where
 // e covers only part of a run.
 func (r *Rows[A]) Regroup(e *Entry[A], width int) {
-	r.Reset(width)
+	r.Reset(width, e.Size)
 	for run := range e.Index {
 		for offset, values := e.Run(run); len(values) > 0; {
 			r.turn = append(r.turn[:0], offset/width)
@@ -110,7 +117,7 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 }
 
 func (r *Rows[A]) clone() *Rows[A] {
-	c := &Rows[A]{width: r.width, slots: r.slots, values: Aligned[A](len(r.values))}
+	c := &Rows[A]{width: r.width, size: r.size, slots: r.slots, values: Aligned[A](len(r.values))}
 	c.slots.keys, c.slots.cells = slices.Clone(r.slots.keys), slices.Clone(r.slots.cells)
 	CopyBlocks(c.values, r.values)
 	return c

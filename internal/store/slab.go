@@ -72,18 +72,3 @@ func Padded[A Float](n int) int {
 	line := lineBytes / kernels.Size[A]()
 	return kernels.CeilDiv(n, line) * line
 }
-
-// CopyBlocks is copy in pieces, since the runtime cannot preempt one long copy.
-func CopyBlocks[A Float](dst, src []A) {
-	const piece = 16 * kernels.Block
-	for n := min(len(dst), len(src)); n > piece; n -= piece {
-		copyPiece(dst[:piece], src)
-		dst, src = dst[piece:], src[piece:]
-	}
-	copy(dst, src)
-}
-
-// copyPiece is a call, and so a point at which the goroutine can be stopped.
-//
-//go:noinline
-func copyPiece[A Float](dst, src []A) { copy(dst, src) }

@@ -76,7 +76,9 @@ func (s *Sum[A]) Entry(param int) (e Entry[A], ok bool) {
 	case dense:
 		e = DenseEntry(param, c.buffer)
 	case sparse:
-		e = c.rows.Entry(param, s.params.Bindings()[param].Size)
+		if e = c.rows.Entry(param); e.Size%e.Width == 0 { // with no padding, growth is of no account
+			e.Size = s.params.Bindings()[param].Size
+		}
 	}
 	e.Squares, e.Measured = c.squares, c.measured
 	return e, true

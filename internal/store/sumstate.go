@@ -48,9 +48,13 @@ func (s *Sum[A]) sparseState(r *state.Registry, name string, param int, b *Bindi
 	e, _ := s.Entry(param)
 	piece := Piece[A]{
 		form:   blocksForm,
+		size:   state.Value(r, name+".size", e.Size),
 		width:  state.Value(r, name+".width", e.Width),
 		index:  state.Slice(r, name+".index", e.Index),
 		values: state.Slice(r, name+".sum", e.Values),
+	}
+	if piece.size < 1 || piece.size > b.Size || piece.size%b.Row() != 0 {
+		r.Fail(fmt.Errorf("the window of %q is for %d of its %d elements", b.Name(), piece.size, b.Size))
 	}
 	runs, ok, err := piece.runs(b)
 	if r.Fail(err); ok {

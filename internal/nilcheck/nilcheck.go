@@ -1,0 +1,16 @@
+// Package nilcheck finds the nil that == does not.
+package nilcheck
+
+import "reflect"
+
+// Is reports whether v is nil, or holds a nil pointer or function.
+func Is(v any) bool {
+	switch v := reflect.ValueOf(v); v.Kind() {
+	case reflect.Invalid:
+		return true
+	case reflect.Pointer, reflect.Func:
+		return v.IsNil()
+	default:
+		return false
+	}
+}

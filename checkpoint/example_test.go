@@ -75,11 +75,14 @@ func ExampleShapes() {
 		log.Fatal(err)
 	}
 
+	shape := []int{1, 2} // of a run that starts afresh
 	shapes, err := checkpoint.Shapes(path)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Fatal(err)
 	}
-	shape := shapes["table"]
+	if stored, ok := shapes["table"]; ok {
+		shape = stored
+	}
 	table := make([]float32, shape[0]*shape[1])
 
 	var params grad.Params[float32]

@@ -16,6 +16,12 @@ linters:
         - name: context-as-argument
         - name: error-strings
         - name: indent-error-flow
+  exclusions:
+    rules:
+      # A(x*y) rounds the product, which forbids a fused multiply-add. The linter
+      # knows that of float32 and float64, but not of a type parameter.
+      - linters: [unconvert]
+        source: '\bA\(.*\*'
 formatters:
   enable:
     - gofmt

@@ -89,9 +89,9 @@ func (s *Sparse[A]) Submit(gradients map[string][]A, lr float64) error {
 	return s.Step(s.submitted, lr)
 }
 
-// SetEnabled(false) has gradients pass through whole and uncounted. What is
-// held back joins its parameter's next dense gradient. It is a setting, so
-// checkpoints do not hold it.
+// SetEnabled turns the selection on or off. While it is off, gradients pass
+// through whole and uncounted, and what is held back joins its parameter's next
+// dense gradient. It is a setting, so checkpoints do not hold it.
 func (s *Sparse[A]) SetEnabled(enabled bool) {
 	if m := s.Manager(); m != nil {
 		m.disabled, m.planned = !enabled, nil

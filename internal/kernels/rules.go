@@ -29,6 +29,14 @@ func flush[A Float](x A) A {
 // sqrt is correctly rounded for float32 too: float64 has more than twice its bits.
 func sqrt[A Float](x A) A { return A(math.Sqrt(float64(x))) }
 
+// larger is the assembly's maximum, which gives b if either is NaN.
+func larger[A Float](a, b A) A {
+	if a > b {
+		return a
+	}
+	return b
+}
+
 func blend[A Float](old, keep, x, gain A) A { return A(old*keep) + A(x*gain) }
 
 func sgdGo[A Float](op *Op[A], gs, ws, buffer []A) {
@@ -68,9 +76,7 @@ func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 		m := flush(blend(means[i], k[AdamBeta1], g, k[AdamGain1]))
 		squares[i], means[i] = v, m
 		if op.has(AdamAMSGrad) {
-			if !(v > highest[i]) {
-				v = highest[i]
-			}
+			v = larger(v, highest[i])
 			highest[i] = v
 		}
 		step := m / (A(sqrt(v)*k[AdamUnbias]) + k[AdamEps])
@@ -135,9 +141,7 @@ func rmspropGo[A Float](op *Op[A], gs, ws, squares, means, buffer []A) {
 		if op.has(RMSpropCentered) {
 			m := flush(means[i] + A((g-means[i])*k[RMSpropGain]))
 			means[i] = m
-			if v -= A(m * m); !(v > 0) {
-				v = 0
-			}
+			v = larger(v-A(m*m), 0)
 		}
 		step := g / (sqrt(v) + k[RMSpropEps])
 		if op.has(RMSpropHeavy) {

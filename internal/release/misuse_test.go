@@ -17,7 +17,6 @@ import (
 
 type (
 	params    = grad.Params[float32]
-	gradients = grad.Gradients[float32]
 	tensor    = grad.Tensor[float32, grad.Dyn]
 	optimizer = opt.Optimizer[float32]
 )

@@ -49,7 +49,12 @@ func addGo[A Float](src, dst []A, scale A) {
 }
 
 // gradient applies the pending scale.
-func (op *Op[A]) gradient(x A) A { return A(A(x*op.K[KScale]) * op.K[KBoost]) }
+func (op *Op[A]) gradient(x A) A {
+	if x = A(x * op.K[KScale]); op.has(Boosted) {
+		return A(x * op.K[KBoost])
+	}
+	return x
+}
 
 func scaleGo[A Float](op *Op[A], gs, dst, plus []A) {
 	dst, plus = dst[:len(gs)], plus[:len(gs)]

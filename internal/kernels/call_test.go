@@ -14,12 +14,15 @@ type weight float32 // a named type must reach the same code
 
 // optionsOf has all the options of each kernel.
 var optionsOf = map[Kernel]Options{
-	OpScale:   ScalePlus,
-	OpSGD:     SGDL2 | SGDHeavy | SGDNesterov,
-	OpAdam:    AdamL2 | AdamAMSGrad,
-	OpAdagrad: AdagradL2,
-	OpRMSprop: RMSpropL2 | RMSpropCentered | RMSpropHeavy,
-	OpDCASGD:  DCASGDAdaptive,
+	OpScale:      Boosted | ScalePlus,
+	OpSGD:        Boosted | SGDL2 | SGDHeavy | SGDNesterov,
+	OpAdam:       Boosted | AdamL2 | AdamAMSGrad,
+	OpAdagrad:    Boosted | AdagradL2,
+	OpRowSquares: Boosted,
+	OpRMSprop:    Boosted | RMSpropL2 | RMSpropCentered | RMSpropHeavy,
+	OpLion:       Boosted,
+	OpDCASGD:     Boosted | DCASGDAdaptive,
+	OpMeanSquare: Boosted,
 }
 
 // eachOp calls f for every kernel with every set of its options.
@@ -31,9 +34,6 @@ func eachOp[A Float](t *testing.T, f func(t *testing.T, op *Op[A], rng *rand.Ran
 				op := Op[A]{Kernel: Kernel(kernel), Options: options}
 				for i := range op.K {
 					op.K[i] = A(0.1 + rng.Float64())
-				}
-				if options == 0 {
-					op.K[KBoost] = 1 // as it nearly always is, and Go has loops for that
 				}
 				f(t, &op, rng)
 			})
@@ -83,10 +83,12 @@ func (tr trial[A]) check(t *testing.T, rng *rand.Rand) {
 		around, operands, before = append(around, a), append(operands, data), append(before, slices.Clone(a))
 	}
 	var wantResults []float64
-	for _, set := range supported {
+	defer func(before bool) { prefetchStreams = before }(prefetchStreams)
+	for turn, set := range slices.Concat(supported, supported[1:]) {
 		for i := range around {
 			copy(around[i], before[i])
 		}
+		prefetchStreams = turn >= len(supported) // a routine has a main loop for each
 		results := tr.run(set, operands)
 		if set == Go {
 			wantResults = results

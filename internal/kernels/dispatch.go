@@ -3,8 +3,15 @@ package kernels
 import (
 	"unsafe"
 
+	"github.com/klauspost/cpuid/v2"
+
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
+
+// prefetchStreams says whether consecutive data is prefetched, as indexed runs
+// always are. That speeds up a pass over memory on Intel's processors, whose own
+// prefetchers stop at each page, and slows it by a fifth on AMD's.
+var prefetchStreams = cpuid.CPU.VendorID == cpuid.Intel
 
 // execute runs op on what args points to. The Go loops take only one run.
 func execute[A Float](op *Op[A], args *asm.Args) {
@@ -15,6 +22,7 @@ func execute[A Float](op *Op[A], args *asm.Args) {
 	if raceEnabled {
 		announceAll(&signatures[op.Kernel], args, args.Width*Size[A]())
 	}
+	args.Prefetch = prefetchStreams || args.Index != nil
 	assembly(2*int(op.Kernel)+Size[A]()/8, args, unsafe.Pointer(op))
 }
 

@@ -38,11 +38,11 @@ type Op[A Float] struct {
 
 // NewOp returns a kernel that multiplies its first operand by scale.
 func NewOp[A Float](kernel Kernel, scale A) Op[A] {
-	return Op[A]{Kernel: kernel, K: [maxConstants]A{KScale: scale, KBoost: 1}}
+	return Op[A]{Kernel: kernel, K: [maxConstants]A{KScale: scale}}
 }
 
 // GradientOp is NewOp for the kernels that take a gradient: OpScale and the
-// update rules. They multiply twice, so the scale keeps its precision even if
+// update rules. They can multiply twice, so the scale keeps its precision even if
 // no normal A holds it, as when clipping a gradient near the top of the range.
 func GradientOp[A Float](kernel Kernel, scale float64) Op[A] {
 	if scale == 0 || scale >= MinNormal[A]() && scale <= Max[A]() {
@@ -50,8 +50,15 @@ func GradientOp[A Float](kernel Kernel, scale float64) Op[A] {
 	}
 	_, exp := math.Frexp(scale)
 	op := NewOp(kernel, Narrow[A](math.Ldexp(scale, -exp/2)))
-	op.K[KBoost] = Narrow[A](math.Ldexp(1, exp/2))
+	op.Options, op.K[KBoost] = Boosted, Narrow[A](math.Ldexp(1, exp/2))
 	return op
+}
+
+// sibling returns another kernel that scales its gradient as op does.
+func (op *Op[A]) sibling(kernel Kernel) Op[A] {
+	other := NewOp(kernel, op.K[KScale])
+	other.Options, other.K[KBoost] = op.Options&Boosted, op.K[KBoost]
+	return other
 }
 
 // Set sets a constant.

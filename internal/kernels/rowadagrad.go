@@ -16,13 +16,13 @@ func (c *Call[A]) rowAdagrad(first, last int) {
 	rows := *c
 	rows.at[rowSums] = nil
 
-	measure := NewOp(OpRowSquares, k[KScale])
-	measure.K[KBoost], measure.K[RowSquaresDecay] = k[KBoost], k[AdagradDecay]
+	measure := c.op.sibling(OpRowSquares)
+	measure.K[RowSquaresDecay] = k[AdagradDecay]
 	var squares [maxBlockRuns]float64
 	rows.several(&measure, first, last, squares[:])
 
-	step := NewOp(OpSGD, k[KScale])
-	step.K[KBoost], step.K[SGDDecay] = k[KBoost], k[AdagradDecay]
+	step := c.op.sibling(OpSGD)
+	step.K[SGDDecay] = k[AdagradDecay]
 	step.Enable(SGDL2, c.op.has(AdagradL2))
 	for run := first; run < last; run++ {
 		offset, _ := c.runs.At(run)

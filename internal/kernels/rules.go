@@ -62,7 +62,7 @@ func sgdGo[A Float](op *Op[A], gs, ws, buffer []A) {
 
 func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 	k := &op.K
-	if op.Options == 0 && k[KBoost] == 1 {
+	if op.Options == 0 {
 		adamWGo(op, gs, ws, means, squares)
 		return
 	}

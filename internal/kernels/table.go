@@ -24,15 +24,16 @@ const (
 	OpMeanSquare  Kernel = 17 // g, [w], [square]
 )
 
-// Places in Op.K that every kernel shares.
+// Places in Op.K, and options, that every kernel shares.
 const (
-	KScale = 0
-	KBoost = 1
+	KScale          = 0
+	KBoost          = 1
+	Boosted Options = 1 << 0
 )
 
 // OpScale's places in Op.K, and its options.
 const (
-	ScalePlus Options = 1 << 0
+	ScalePlus Options = 1 << 1
 )
 
 // OpSGD's places in Op.K, and its options.
@@ -41,9 +42,9 @@ const (
 	SGDMomentum         = 3
 	SGDGain             = 4
 	SGDRate             = 5
-	SGDL2       Options = 1 << 0
-	SGDHeavy    Options = 1 << 1
-	SGDNesterov Options = 1 << 2
+	SGDL2       Options = 1 << 1
+	SGDHeavy    Options = 1 << 2
+	SGDNesterov Options = 1 << 3
 )
 
 // OpAdam's places in Op.K, and its options.
@@ -57,8 +58,8 @@ const (
 	AdamEps             = 8
 	AdamShrink          = 9
 	AdamRate            = 10
-	AdamL2      Options = 1 << 0
-	AdamAMSGrad Options = 1 << 1
+	AdamL2      Options = 1 << 1
+	AdamAMSGrad Options = 1 << 2
 )
 
 // OpAdagrad's places in Op.K, and its options.
@@ -66,7 +67,7 @@ const (
 	AdagradDecay         = 2
 	AdagradEps           = 3
 	AdagradRate          = 4
-	AdagradL2    Options = 1 << 0
+	AdagradL2    Options = 1 << 1
 )
 
 // OpRowSquares's places in Op.K, and its options.
@@ -82,9 +83,9 @@ const (
 	RMSpropEps              = 5
 	RMSpropMomentum         = 6
 	RMSpropRate             = 7
-	RMSpropL2       Options = 1 << 0
-	RMSpropCentered Options = 1 << 1
-	RMSpropHeavy    Options = 1 << 2
+	RMSpropL2       Options = 1 << 1
+	RMSpropCentered Options = 1 << 2
+	RMSpropHeavy    Options = 1 << 3
 )
 
 // OpLion's places in Op.K, and its options.
@@ -103,7 +104,7 @@ const (
 	DCASGDAlpha            = 3
 	DCASGDGain             = 4
 	DCASGDEps              = 5
-	DCASGDAdaptive Options = 1 << 0
+	DCASGDAdaptive Options = 1 << 1
 )
 
 // OpMeanSquare's places in Op.K, and its options.

@@ -21,4 +21,5 @@ type Args struct {
 	Known    int      // entries of Index, at least Runs; the rest are for prefetching
 	Out      *float64 // where a reduction puts a run's result
 	OutStep  int      // bytes from one result to the next
+	Prefetch bool     // whether the main loop asks for memory ahead of its use
 }

@@ -33,31 +33,65 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
 	VMULPS     Y2, Y3, Y3
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
 	PREFETCHT0 (BX)(SI*1)
 	VMOVUPS    Y3, (BX)
-	VMOVUPS    32(DX), Y3
-	VMULPS     Y2, Y3, Y3
-	VMOVUPS    Y3, 32(BX)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	VMOVUPS    Y4, 32(BX)
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    Y5, 64(BX)
+	VMOVUPS    Y6, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x08
-	JLT   done7
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
 
 loop6:
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	VMOVUPS 64(DX), Y5
+	VMOVUPS 96(DX), Y6
+	VMULPS  Y2, Y3, Y3
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y6, Y6
+	VMOVUPS Y3, (BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y5, 64(BX)
+	VMOVUPS Y6, 96(BX)
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
 	VMULPS     Y2, Y3, Y3
@@ -67,13 +101,13 @@ loop6:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X3
 	VMULPS     Y2, Y3, Y3
@@ -83,10 +117,10 @@ loop8:
 	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
-finished5:
+done12:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -122,31 +156,65 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x10
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
 	VMULPD     Y2, Y3, Y3
+	VMULPD     Y2, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
 	PREFETCHT0 (BX)(SI*1)
 	VMOVUPS    Y3, (BX)
-	VMOVUPS    32(DX), Y3
-	VMULPD     Y2, Y3, Y3
-	VMOVUPS    Y3, 32(BX)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
+	VMOVUPS    Y4, 32(BX)
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    Y5, 64(BX)
+	VMOVUPS    Y6, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop4
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x04
-	JLT   done7
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
 
 loop6:
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	VMOVUPS 64(DX), Y5
+	VMOVUPS 96(DX), Y6
+	VMULPD  Y2, Y3, Y3
+	VMULPD  Y2, Y4, Y4
+	VMULPD  Y2, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMOVUPS Y3, (BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y5, 64(BX)
+	VMOVUPS Y6, 96(BX)
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x04
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
 	VMULPD     Y2, Y3, Y3
@@ -156,13 +224,13 @@ loop6:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X3
 	VMULPD     Y2, Y3, Y3
@@ -172,10 +240,10 @@ loop8:
 	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
-finished5:
+done12:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -216,15 +284,20 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
 	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
 	PREFETCHT0   (BX)(DI*1)
 	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y8, 32(BX)
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -232,13 +305,10 @@ loop3:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(DX), Y7
-	VMULPS       Y6, Y7, Y7
-	VMOVUPS      Y7, 32(BX)
-	VCVTPS2PD    X7, Y0
+	VCVTPS2PD    X8, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
+	VEXTRACTF128 $0x01, Y8, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
@@ -246,19 +316,51 @@ loop3:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y8, 32(BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X8, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y0, 32(R8)
 	CMPQ    CX, $0x08
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPS     Y6, Y7, Y7
@@ -270,13 +372,13 @@ loop6:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X7
 	VMULPS     Y6, Y7, Y7
@@ -288,9 +390,9 @@ loop8:
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
+done12:
 	LEAQ         (SP), R8
 	VMOVUPS      (R8), Y7
 	VCVTPS2PD    X7, Y0
@@ -309,7 +411,7 @@ done9:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished5:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -359,43 +461,77 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
 	VMULPD     Y6, Y7, Y7
+	VMULPD     Y6, Y8, Y8
+	VMULPD     Y6, Y9, Y9
+	VMULPD     Y6, Y10, Y10
 	PREFETCHT0 (BX)(DI*1)
 	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    Y9, 64(BX)
+	VMOVUPS    Y10, 96(BX)
 	VMULPD     Y7, Y7, Y0
 	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    Y7, 32(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y8, Y8, Y0
 	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    Y7, 64(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    Y7, 96(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y10, Y10, Y0
 	VADDPD     Y0, Y5, Y5
 	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMULPD  Y6, Y7, Y7
+	VMULPD  Y6, Y8, Y8
+	VMULPD  Y6, Y9, Y9
+	VMULPD  Y6, Y10, Y10
+	VMOVUPS Y7, (BX)
+	VMOVUPS Y8, 32(BX)
+	VMOVUPS Y9, 64(BX)
+	VMOVUPS Y10, 96(BX)
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y2, Y2
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y3, Y3
+	VMULPD  Y9, Y9, Y0
+	VADDPD  Y0, Y4, Y4
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y5, Y5
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
@@ -403,9 +539,9 @@ done4:
 	VMOVUPS Y0, 64(R8)
 	VMOVUPS Y0, 96(R8)
 	CMPQ    CX, $0x04
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPD     Y6, Y7, Y7
@@ -417,13 +553,13 @@ loop6:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X7
 	VMULPD     Y6, Y7, Y7
@@ -435,9 +571,9 @@ loop8:
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
+done12:
 	LEAQ    (SP), R8
 	VMOVUPS (R8), Y7
 	VMULPD  Y7, Y7, Y0
@@ -452,7 +588,7 @@ done9:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished5:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -497,35 +633,81 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
 	VMULPS     Y2, Y3, Y3
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
 	PREFETCHT0 (BX)(SI*1)
-	VMOVUPS    (BX), Y4
-	VADDPS     Y4, Y3, Y3
+	VMOVUPS    (BX), Y7
+	VMOVUPS    32(BX), Y8
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    96(BX), Y10
+	VADDPS     Y7, Y3, Y3
+	VADDPS     Y8, Y4, Y4
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y10, Y6, Y6
 	VMOVUPS    Y3, (BX)
-	VMOVUPS    32(DX), Y3
-	VMULPS     Y2, Y3, Y3
-	VMOVUPS    32(BX), Y4
-	VADDPS     Y4, Y3, Y3
-	VMOVUPS    Y3, 32(BX)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	VMOVUPS    Y4, 32(BX)
+	VMOVUPS    Y5, 64(BX)
+	VMOVUPS    Y6, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x08
-	JLT   done7
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
 
 loop6:
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	VMOVUPS 64(DX), Y5
+	VMOVUPS 96(DX), Y6
+	VMULPS  Y2, Y3, Y3
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y6, Y6
+	VMOVUPS (BX), Y7
+	VMOVUPS 32(BX), Y8
+	VMOVUPS 64(BX), Y9
+	VMOVUPS 96(BX), Y10
+	VADDPS  Y7, Y3, Y3
+	VADDPS  Y8, Y4, Y4
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y10, Y6, Y6
+	VMOVUPS Y3, (BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y5, 64(BX)
+	VMOVUPS Y6, 96(BX)
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
 	VMULPS     Y2, Y3, Y3
@@ -537,13 +719,13 @@ loop6:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X3
 	VMULPS     Y2, Y3, Y3
@@ -555,10 +737,10 @@ loop8:
 	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
-finished5:
+done12:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -594,35 +776,81 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x10
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
 	VMULPD     Y2, Y3, Y3
+	VMULPD     Y2, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
 	PREFETCHT0 (BX)(SI*1)
-	VMOVUPS    (BX), Y4
-	VADDPD     Y4, Y3, Y3
+	VMOVUPS    (BX), Y7
+	VMOVUPS    32(BX), Y8
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    64(BX), Y9
+	VMOVUPS    96(BX), Y10
+	VADDPD     Y7, Y3, Y3
+	VADDPD     Y8, Y4, Y4
+	VADDPD     Y9, Y5, Y5
+	VADDPD     Y10, Y6, Y6
 	VMOVUPS    Y3, (BX)
-	VMOVUPS    32(DX), Y3
-	VMULPD     Y2, Y3, Y3
-	VMOVUPS    32(BX), Y4
-	VADDPD     Y4, Y3, Y3
-	VMOVUPS    Y3, 32(BX)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
+	VMOVUPS    Y4, 32(BX)
+	VMOVUPS    Y5, 64(BX)
+	VMOVUPS    Y6, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop4
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x04
-	JLT   done7
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
 
 loop6:
+	VMOVUPS (DX), Y3
+	VMOVUPS 32(DX), Y4
+	VMOVUPS 64(DX), Y5
+	VMOVUPS 96(DX), Y6
+	VMULPD  Y2, Y3, Y3
+	VMULPD  Y2, Y4, Y4
+	VMULPD  Y2, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMOVUPS (BX), Y7
+	VMOVUPS 32(BX), Y8
+	VMOVUPS 64(BX), Y9
+	VMOVUPS 96(BX), Y10
+	VADDPD  Y7, Y3, Y3
+	VADDPD  Y8, Y4, Y4
+	VADDPD  Y9, Y5, Y5
+	VADDPD  Y10, Y6, Y6
+	VMOVUPS Y3, (BX)
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS Y5, 64(BX)
+	VMOVUPS Y6, 96(BX)
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x04
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y3
 	VMULPD     Y2, Y3, Y3
@@ -634,13 +862,13 @@ loop6:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X3
 	VMULPD     Y2, Y3, Y3
@@ -652,10 +880,10 @@ loop8:
 	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
-finished5:
+done12:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -696,17 +924,24 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
 	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
 	PREFETCHT0   (BX)(DI*1)
-	VMOVUPS      (BX), Y8
-	VADDPS       Y8, Y7, Y7
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y10, Y8, Y8
 	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y8, 32(BX)
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -714,15 +949,10 @@ loop3:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(DX), Y7
-	VMULPS       Y6, Y7, Y7
-	VMOVUPS      32(BX), Y8
-	VADDPS       Y8, Y7, Y7
-	VMOVUPS      Y7, 32(BX)
-	VCVTPS2PD    X7, Y0
+	VCVTPS2PD    X8, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
+	VEXTRACTF128 $0x01, Y8, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
@@ -730,19 +960,55 @@ loop3:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y10, Y8, Y8
+	VMOVUPS      Y7, (BX)
+	VMOVUPS      Y8, 32(BX)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X8, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y0, 32(R8)
 	CMPQ    CX, $0x08
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPS     Y6, Y7, Y7
@@ -756,13 +1022,13 @@ loop6:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X7
 	VMULPS     Y6, Y7, Y7
@@ -776,9 +1042,9 @@ loop8:
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
+done12:
 	LEAQ         (SP), R8
 	VMOVUPS      (R8), Y7
 	VCVTPS2PD    X7, Y0
@@ -797,7 +1063,7 @@ done9:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished5:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -847,51 +1113,93 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
 	VMULPD     Y6, Y7, Y7
+	VMULPD     Y6, Y8, Y8
+	VMULPD     Y6, Y9, Y9
+	VMULPD     Y6, Y10, Y10
 	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Y8
-	VADDPD     Y8, Y7, Y7
+	VMOVUPS    (BX), Y11
+	VMOVUPS    32(BX), Y12
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Y13
+	VMOVUPS    96(BX), Y14
+	VADDPD     Y11, Y7, Y7
+	VADDPD     Y12, Y8, Y8
+	VADDPD     Y13, Y9, Y9
+	VADDPD     Y14, Y10, Y10
 	VMOVUPS    Y7, (BX)
+	VMOVUPS    Y8, 32(BX)
+	VMOVUPS    Y9, 64(BX)
+	VMOVUPS    Y10, 96(BX)
 	VMULPD     Y7, Y7, Y0
 	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    32(BX), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 32(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y8, Y8, Y0
 	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    64(BX), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 64(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMOVUPS    96(BX), Y8
-	VADDPD     Y8, Y7, Y7
-	VMOVUPS    Y7, 96(BX)
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y10, Y10, Y0
 	VADDPD     Y0, Y5, Y5
 	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMULPD  Y6, Y7, Y7
+	VMULPD  Y6, Y8, Y8
+	VMULPD  Y6, Y9, Y9
+	VMULPD  Y6, Y10, Y10
+	VMOVUPS (BX), Y11
+	VMOVUPS 32(BX), Y12
+	VMOVUPS 64(BX), Y13
+	VMOVUPS 96(BX), Y14
+	VADDPD  Y11, Y7, Y7
+	VADDPD  Y12, Y8, Y8
+	VADDPD  Y13, Y9, Y9
+	VADDPD  Y14, Y10, Y10
+	VMOVUPS Y7, (BX)
+	VMOVUPS Y8, 32(BX)
+	VMOVUPS Y9, 64(BX)
+	VMOVUPS Y10, 96(BX)
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y2, Y2
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y3, Y3
+	VMULPD  Y9, Y9, Y0
+	VADDPD  Y0, Y4, Y4
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y5, Y5
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
@@ -899,9 +1207,9 @@ done4:
 	VMOVUPS Y0, 64(R8)
 	VMOVUPS Y0, 96(R8)
 	CMPQ    CX, $0x04
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPD     Y6, Y7, Y7
@@ -915,13 +1223,13 @@ loop6:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	CMPQ CX, $0x01
-	JLT  done9
+	JLT  done12
 
-loop8:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X7
 	VMULPD     Y6, Y7, Y7
@@ -935,9 +1243,9 @@ loop8:
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop8
+	JGE        loop11
 
-done9:
+done12:
 	LEAQ    (SP), R8
 	VMOVUPS (R8), Y7
 	VMULPD  Y7, Y7, Y0
@@ -952,7 +1260,7 @@ done9:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished5:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -982,61 +1290,142 @@ TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPQ DX, $0x10
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ DX, $0x20
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	PREFETCHT0 2112(BX)
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    96(BX), Y7
 	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
-	TESTB      $0x01, (CX)
-	JZ         skip4
-	PREFETCHT0 2048(DI)
-	VMOVUPS    (DI), Y5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
-
-skip4:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    Y4, (SI)
-	VMOVUPS    32(BX), Y4
-	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMULPS     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip5
-	VMOVUPS    32(DI), Y5
-	VADDPS     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
+	VMULPS     Y3, Y4, Y8
+	VMULPS     Y3, Y5, Y9
+	VMULPS     Y3, Y6, Y10
+	VMULPS     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip5:
-	VMOVUPS Y4, 32(SI)
-	ADDQ    $0x00000040, BX
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	SUBQ    $0x10, DX
-	CMPQ    DX, $0x10
-	JGE     loop2
+	TESTB      $0x02, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y8
+	VMOVUPS    32(DI), Y9
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Y10
+	VMOVUPS    96(DI), Y11
+	VADDPS     Y8, Y4, Y8
+	VADDPS     Y9, Y5, Y9
+	VADDPS     Y10, Y6, Y10
+	VADDPS     Y11, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
-done3:
-	TESTQ DX, DX
-	JZ    finished6
-	CMPQ  DX, $0x08
-	JLT   done8
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
+	VMOVUPS    Y5, 32(SI)
+	PREFETCHT0 2112(SI)
+	VMOVUPS    Y6, 64(SI)
+	VMOVUPS    Y7, 96(SI)
+	ADDQ       $0x00000080, BX
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ DX, $0x20
+	JLT  done8
 
 loop7:
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VMOVUPS 64(BX), Y6
+	VMOVUPS 96(BX), Y7
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y6, Y6
+	VMULPS  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y3, Y4, Y8
+	VMULPS  Y3, Y5, Y9
+	VMULPS  Y3, Y6, Y10
+	VMULPS  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip9:
+	TESTB   $0x02, (CX)
+	JZ      skip10
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VMOVUPS 64(DI), Y10
+	VMOVUPS 96(DI), Y11
+	VADDPS  Y8, Y4, Y8
+	VADDPS  Y9, Y5, Y9
+	VADDPS  Y10, Y6, Y10
+	VADDPS  Y11, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip10:
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	VMOVUPS Y6, 64(SI)
+	VMOVUPS Y7, 96(SI)
+	ADDQ    $0x00000080, BX
+	ADDQ    $0x00000080, SI
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x08
+	JLT   done13
+
+loop12:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Y4
 	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip9
+	JZ         skip14
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip14:
+	TESTB      $0x02, (CX)
+	JZ         skip15
 	PREFETCHT0 2048(DI)
 	VMOVUPS    (DI), Y5
 	VADDPS     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip9:
+skip15:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	ADDQ       $0x00000020, BX
@@ -1044,25 +1433,30 @@ skip9:
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop7
+	JGE        loop12
 
-done8:
+done13:
 	CMPQ DX, $0x01
-	JLT  done11
+	JLT  done17
 
-loop10:
+loop16:
 	PREFETCHT0 2048(BX)
 	VMOVSS     (BX), X4
 	VMULPS     Y2, Y4, Y4
-	VMULPS     Y3, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip12
+	JZ         skip18
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip18:
+	TESTB      $0x02, (CX)
+	JZ         skip19
 	PREFETCHT0 2048(DI)
 	VMOVSS     (DI), X5
 	VADDPS     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip12:
+skip19:
 	PREFETCHT0 2048(SI)
 	VMOVSS     X4, (SI)
 	ADDQ       $0x00000004, BX
@@ -1070,10 +1464,10 @@ skip12:
 	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop10
+	JGE        loop16
 
-done11:
-finished6:
+done17:
+finished11:
 	INCQ R8
 	CMPQ R8, 48(AX)
 	JLT  run1
@@ -1094,61 +1488,142 @@ TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPQ DX, $0x08
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ DX, $0x10
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Y4
+	VMOVUPS    32(BX), Y5
+	PREFETCHT0 2112(BX)
+	VMOVUPS    64(BX), Y6
+	VMOVUPS    96(BX), Y7
 	VMULPD     Y2, Y4, Y4
-	VMULPD     Y3, Y4, Y4
-	TESTB      $0x01, (CX)
-	JZ         skip4
-	PREFETCHT0 2048(DI)
-	VMOVUPS    (DI), Y5
-	VADDPD     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
-
-skip4:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    Y4, (SI)
-	VMOVUPS    32(BX), Y4
-	VMULPD     Y2, Y4, Y4
-	VMULPD     Y3, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
+	VMULPD     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip5
-	VMOVUPS    32(DI), Y5
-	VADDPD     Y5, Y4, Y5
-	VMOVAPS    Y5, Y4
+	VMULPD     Y3, Y4, Y8
+	VMULPD     Y3, Y5, Y9
+	VMULPD     Y3, Y6, Y10
+	VMULPD     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip5:
-	VMOVUPS Y4, 32(SI)
-	ADDQ    $0x00000040, BX
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	SUBQ    $0x08, DX
-	CMPQ    DX, $0x08
-	JGE     loop2
+	TESTB      $0x02, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Y8
+	VMOVUPS    32(DI), Y9
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Y10
+	VMOVUPS    96(DI), Y11
+	VADDPD     Y8, Y4, Y8
+	VADDPD     Y9, Y5, Y9
+	VADDPD     Y10, Y6, Y10
+	VADDPD     Y11, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
-done3:
-	TESTQ DX, DX
-	JZ    finished6
-	CMPQ  DX, $0x04
-	JLT   done8
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y4, (SI)
+	VMOVUPS    Y5, 32(SI)
+	PREFETCHT0 2112(SI)
+	VMOVUPS    Y6, 64(SI)
+	VMOVUPS    Y7, 96(SI)
+	ADDQ       $0x00000080, BX
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ DX, $0x10
+	JLT  done8
 
 loop7:
+	VMOVUPS (BX), Y4
+	VMOVUPS 32(BX), Y5
+	VMOVUPS 64(BX), Y6
+	VMOVUPS 96(BX), Y7
+	VMULPD  Y2, Y4, Y4
+	VMULPD  Y2, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Y3, Y4, Y8
+	VMULPD  Y3, Y5, Y9
+	VMULPD  Y3, Y6, Y10
+	VMULPD  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip9:
+	TESTB   $0x02, (CX)
+	JZ      skip10
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VMOVUPS 64(DI), Y10
+	VMOVUPS 96(DI), Y11
+	VADDPD  Y8, Y4, Y8
+	VADDPD  Y9, Y5, Y9
+	VADDPD  Y10, Y6, Y10
+	VADDPD  Y11, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip10:
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	VMOVUPS Y6, 64(SI)
+	VMOVUPS Y7, 96(SI)
+	ADDQ    $0x00000080, BX
+	ADDQ    $0x00000080, SI
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x04
+	JLT   done13
+
+loop12:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Y4
 	VMULPD     Y2, Y4, Y4
-	VMULPD     Y3, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip9
+	JZ         skip14
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip14:
+	TESTB      $0x02, (CX)
+	JZ         skip15
 	PREFETCHT0 2048(DI)
 	VMOVUPS    (DI), Y5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip9:
+skip15:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	ADDQ       $0x00000020, BX
@@ -1156,25 +1631,30 @@ skip9:
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
-	JGE        loop7
+	JGE        loop12
 
-done8:
+done13:
 	CMPQ DX, $0x01
-	JLT  done11
+	JLT  done17
 
-loop10:
+loop16:
 	PREFETCHT0 2048(BX)
 	VMOVSD     (BX), X4
 	VMULPD     Y2, Y4, Y4
-	VMULPD     Y3, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip12
+	JZ         skip18
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip18:
+	TESTB      $0x02, (CX)
+	JZ         skip19
 	PREFETCHT0 2048(DI)
 	VMOVSD     (DI), X5
 	VADDPD     Y5, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip12:
+skip19:
 	PREFETCHT0 2048(SI)
 	VMOVSD     X4, (SI)
 	ADDQ       $0x00000008, BX
@@ -1182,10 +1662,10 @@ skip12:
 	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop10
+	JGE        loop16
 
-done11:
-finished6:
+done17:
+finished11:
 	INCQ R8
 	CMPQ R8, 48(AX)
 	JLT  run1
@@ -1203,46 +1683,66 @@ TEXT ·avx2FillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPQ CX, $0x10
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ CX, $0x20
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	VMOVUPS    Y2, 32(DX)
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop2
+	PREFETCHT0 2112(DX)
+	VMOVUPS    Y2, 64(DX)
+	VMOVUPS    Y2, 96(DX)
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x08
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
 
 loop5:
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y2, 32(DX)
+	VMOVUPS Y2, 64(DX)
+	VMOVUPS Y2, 96(DX)
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSS     X2, (DX)
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
 	INCQ BX
 	CMPQ BX, 48(AX)
 	JLT  run1
@@ -1260,46 +1760,66 @@ TEXT ·avx2FillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPQ CX, $0x08
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ CX, $0x10
+	JLT  done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	VMOVUPS    Y2, 32(DX)
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop2
+	PREFETCHT0 2112(DX)
+	VMOVUPS    Y2, 64(DX)
+	VMOVUPS    Y2, 96(DX)
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x04
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
 
 loop5:
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y2, 32(DX)
+	VMOVUPS Y2, 64(DX)
+	VMOVUPS Y2, 96(DX)
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x04
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSD     X2, (DX)
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
 	INCQ BX
 	CMPQ BX, 48(AX)
 	JLT  run1
@@ -1322,13 +1842,17 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
 	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -1336,31 +1860,58 @@ loop2:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(DX), Y7
-	VMULPS       Y6, Y7, Y7
-	VCVTPS2PD    X7, Y0
+	VCVTPS2PD    X8, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
+	VEXTRACTF128 $0x01, Y8, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop2
+	JGE          loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X8, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y0, 32(SI)
 	CMPQ    CX, $0x08
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPS     Y6, Y7, Y7
@@ -1369,13 +1920,13 @@ loop5:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X7
 	VMULPS     Y6, Y7, Y7
@@ -1384,9 +1935,9 @@ loop7:
 	ADDQ       $0x00000004, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
+done11:
 	LEAQ         (SP), SI
 	VMOVUPS      (SI), Y7
 	VCVTPS2PD    X7, Y0
@@ -1405,7 +1956,7 @@ done8:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished4:
+finished7:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1437,36 +1988,65 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
 	VMULPD     Y6, Y7, Y7
+	VMULPD     Y6, Y8, Y8
+	VMULPD     Y6, Y9, Y9
+	VMULPD     Y6, Y10, Y10
 	VMULPD     Y7, Y7, Y0
 	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y8, Y8, Y0
 	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y9, Y9, Y0
 	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VMULPD     Y7, Y7, Y0
+	VMULPD     Y10, Y10, Y0
 	VADDPD     Y0, Y5, Y5
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMULPD  Y6, Y7, Y7
+	VMULPD  Y6, Y8, Y8
+	VMULPD  Y6, Y9, Y9
+	VMULPD  Y6, Y10, Y10
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y2, Y2
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y3, Y3
+	VMULPD  Y9, Y9, Y0
+	VADDPD  Y0, Y4, Y4
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y5, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
@@ -1474,9 +2054,9 @@ done3:
 	VMOVUPS Y0, 64(SI)
 	VMOVUPS Y0, 96(SI)
 	CMPQ    CX, $0x04
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPD     Y6, Y7, Y7
@@ -1485,13 +2065,13 @@ loop5:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X7
 	VMULPD     Y6, Y7, Y7
@@ -1500,9 +2080,9 @@ loop7:
 	ADDQ       $0x00000008, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
+done11:
 	LEAQ    (SP), SI
 	VMOVUPS (SI), Y7
 	VMULPD  Y7, Y7, Y0
@@ -1517,7 +2097,7 @@ done8:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished4:
+finished7:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1549,41 +2129,68 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0   2048(DX)
 	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
 	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
 	VCVTPS2PD    X7, Y0
 	VADDPD       Y0, Y2, Y2
 	VEXTRACTF128 $0x01, Y7, X1
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(DX), Y7
-	VMULPS       Y6, Y7, Y7
-	VCVTPS2PD    X7, Y0
+	VCVTPS2PD    X8, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
+	VEXTRACTF128 $0x01, Y8, X1
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y5, Y5
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop2
+	JGE          loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS      (DX), Y7
+	VMOVUPS      32(DX), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	VCVTPS2PD    X7, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X8, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, DX
+	SUBQ         $0x10, CX
+	CMPQ         CX, $0x10
+	JGE          loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y0, 32(SI)
 	CMPQ    CX, $0x08
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPS     Y6, Y7, Y7
@@ -1592,13 +2199,13 @@ loop5:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X7
 	VMULPS     Y6, Y7, Y7
@@ -1607,9 +2214,9 @@ loop7:
 	ADDQ       $0x00000004, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
+done11:
 	LEAQ         (SP), SI
 	VMOVUPS      (SI), Y7
 	VCVTPS2PD    X7, Y0
@@ -1624,7 +2231,7 @@ done8:
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished4:
+finished7:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1656,32 +2263,57 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VADDPD     Y7, Y2, Y2
-	VMOVUPS    32(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VADDPD     Y7, Y3, Y3
+	VMOVUPS    32(DX), Y8
 	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Y7
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
 	VMULPD     Y6, Y7, Y7
-	VADDPD     Y7, Y4, Y4
-	VMOVUPS    96(DX), Y7
-	VMULPD     Y6, Y7, Y7
-	VADDPD     Y7, Y5, Y5
+	VMULPD     Y6, Y8, Y8
+	VMULPD     Y6, Y9, Y9
+	VMULPD     Y6, Y10, Y10
+	VADDPD     Y7, Y2, Y2
+	VADDPD     Y8, Y3, Y3
+	VADDPD     Y9, Y4, Y4
+	VADDPD     Y10, Y5, Y5
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMULPD  Y6, Y7, Y7
+	VMULPD  Y6, Y8, Y8
+	VMULPD  Y6, Y9, Y9
+	VMULPD  Y6, Y10, Y10
+	VADDPD  Y7, Y2, Y2
+	VADDPD  Y8, Y3, Y3
+	VADDPD  Y9, Y4, Y4
+	VADDPD  Y10, Y5, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
@@ -1689,9 +2321,9 @@ done3:
 	VMOVUPS Y0, 64(SI)
 	VMOVUPS Y0, 96(SI)
 	CMPQ    CX, $0x04
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Y7
 	VMULPD     Y6, Y7, Y7
@@ -1700,13 +2332,13 @@ loop5:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X7
 	VMULPD     Y6, Y7, Y7
@@ -1715,9 +2347,9 @@ loop7:
 	ADDQ       $0x00000008, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
+done11:
 	LEAQ    (SP), SI
 	VMOVUPS (SI), Y7
 	VADDPD  Y7, Y2, Y2
@@ -1728,7 +2360,7 @@ done8:
 	VMOVUPS 96(SI), Y7
 	VADDPD  Y7, Y5, Y5
 
-finished4:
+finished7:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1753,61 +2385,97 @@ TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007fffffff, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Y4
+	VBROADCASTSS (SP), Y6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x20
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
-	VMOVUPS    32(DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y3, Y5, Y3
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop2
+	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
+	VANDPS     Y6, Y7, Y7
+	VANDPS     Y6, Y8, Y8
+	VANDPS     Y6, Y9, Y9
+	VANDPS     Y6, Y10, Y10
+	VMAXPS     Y2, Y7, Y2
+	VMAXPS     Y3, Y8, Y3
+	VMAXPS     Y4, Y9, Y4
+	VMAXPS     Y5, Y10, Y5
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x08
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
 
 loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VANDPS  Y6, Y7, Y7
+	VANDPS  Y6, Y8, Y8
+	VANDPS  Y6, Y9, Y9
+	VANDPS  Y6, Y10, Y10
+	VMAXPS  Y2, Y7, Y2
+	VMAXPS  Y3, Y8, Y3
+	VMAXPS  Y4, Y9, Y4
+	VMAXPS  Y5, Y10, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
+	VMOVUPS    (DX), Y7
+	VANDPS     Y6, Y7, Y7
+	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
-	VMOVSS     (DX), X5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
+	VMOVSS     (DX), X7
+	VANDPS     Y6, Y7, Y7
+	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
+	VMAXPS       Y4, Y2, Y2
+	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y2, X1
 	VMAXPS       X1, X2, X2
@@ -1833,61 +2501,97 @@ TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Y4
+	VBROADCASTSD (SP), Y6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x08
-	JLT    done3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x10
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
-	VMOVUPS    32(DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y3, Y5, Y3
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop2
+	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
+	VANDPS     Y6, Y7, Y7
+	VANDPS     Y6, Y8, Y8
+	VANDPS     Y6, Y9, Y9
+	VANDPS     Y6, Y10, Y10
+	VMAXPD     Y2, Y7, Y2
+	VMAXPD     Y3, Y8, Y3
+	VMAXPD     Y4, Y9, Y4
+	VMAXPD     Y5, Y10, Y5
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x04
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
 
 loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VANDPS  Y6, Y7, Y7
+	VANDPS  Y6, Y8, Y8
+	VANDPS  Y6, Y9, Y9
+	VANDPS  Y6, Y10, Y10
+	VMAXPD  Y2, Y7, Y2
+	VMAXPD  Y3, Y8, Y3
+	VMAXPD  Y4, Y9, Y4
+	VMAXPD  Y5, Y10, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x04
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
+	VMOVUPS    (DX), Y7
+	VANDPS     Y6, Y7, Y7
+	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
-	VMOVSD     (DX), X5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
+	VMOVSD     (DX), X7
+	VANDPS     Y6, Y7, Y7
+	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
+	VMAXPD       Y4, Y2, Y2
+	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y2, X1
 	VMAXPD       X1, X2, X2
@@ -1910,61 +2614,97 @@ TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007f800000, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Y4
+	VBROADCASTSS (SP), Y6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x20
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
-	VMOVUPS    32(DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y3, Y5, Y3
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop2
+	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
+	VANDPS     Y6, Y7, Y7
+	VANDPS     Y6, Y8, Y8
+	VANDPS     Y6, Y9, Y9
+	VANDPS     Y6, Y10, Y10
+	VMAXPS     Y2, Y7, Y2
+	VMAXPS     Y3, Y8, Y3
+	VMAXPS     Y4, Y9, Y4
+	VMAXPS     Y5, Y10, Y5
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x08
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
 
 loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VANDPS  Y6, Y7, Y7
+	VANDPS  Y6, Y8, Y8
+	VANDPS  Y6, Y9, Y9
+	VANDPS  Y6, Y10, Y10
+	VMAXPS  Y2, Y7, Y2
+	VMAXPS  Y3, Y8, Y3
+	VMAXPS  Y4, Y9, Y4
+	VMAXPS  Y5, Y10, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
+	VMOVUPS    (DX), Y7
+	VANDPS     Y6, Y7, Y7
+	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
-	VMOVSS     (DX), X5
-	VANDPS     Y4, Y5, Y5
-	VMAXPS     Y2, Y5, Y2
+	VMOVSS     (DX), X7
+	VANDPS     Y6, Y7, Y7
+	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
+	VMAXPS       Y4, Y2, Y2
+	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y2, X1
 	VMAXPS       X1, X2, X2
@@ -1990,61 +2730,97 @@ TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Y4
+	VBROADCASTSD (SP), Y6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x08
-	JLT    done3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x10
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
-	VMOVUPS    32(DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y3, Y5, Y3
-	ADDQ       $0x00000040, DX
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop2
+	VMOVUPS    (DX), Y7
+	VMOVUPS    32(DX), Y8
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y9
+	VMOVUPS    96(DX), Y10
+	VANDPS     Y6, Y7, Y7
+	VANDPS     Y6, Y8, Y8
+	VANDPS     Y6, Y9, Y9
+	VANDPS     Y6, Y10, Y10
+	VMAXPD     Y2, Y7, Y2
+	VMAXPD     Y3, Y8, Y3
+	VMAXPD     Y4, Y9, Y4
+	VMAXPD     Y5, Y10, Y5
+	ADDQ       $0x00000080, DX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
 
-done3:
-	TESTQ CX, CX
-	JZ    finished4
-	CMPQ  CX, $0x04
-	JLT   done6
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
 
 loop5:
+	VMOVUPS (DX), Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VANDPS  Y6, Y7, Y7
+	VANDPS  Y6, Y8, Y8
+	VANDPS  Y6, Y9, Y9
+	VANDPS  Y6, Y10, Y10
+	VMAXPD  Y2, Y7, Y2
+	VMAXPD  Y3, Y8, Y3
+	VMAXPD  Y4, Y9, Y4
+	VMAXPD  Y5, Y10, Y5
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x04
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
+	VMOVUPS    (DX), Y7
+	VANDPS     Y6, Y7, Y7
+	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	CMPQ CX, $0x01
-	JLT  done8
+	JLT  done11
 
-loop7:
+loop10:
 	PREFETCHT0 2048(DX)
-	VMOVSD     (DX), X5
-	VANDPS     Y4, Y5, Y5
-	VMAXPD     Y2, Y5, Y2
+	VMOVSD     (DX), X7
+	VANDPS     Y6, Y7, Y7
+	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop7
+	JGE        loop10
 
-done8:
-finished4:
+done11:
+finished7:
+	VMAXPD       Y4, Y2, Y2
+	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
 	VEXTRACTF128 $0x01, Y2, X1
 	VMAXPD       X1, X2, X2
@@ -2059,24 +2835,17 @@ finished4:
 	RET
 
 // func avx2SGDF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2SGDF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2SGDF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS 20(CX), Y5
-	VBROADCASTSS 24(CX), Y6
-	VBROADCASTSS (SP), Y7
-	VBROADCASTSS 8(SP), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -2100,229 +2869,480 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
+	VMOVUPS    (SI), Y4
+	VMOVUPS    32(SI), Y5
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y6
+	VMOVUPS    96(SI), Y7
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMULPS     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMOVAPS    Y11, Y9
+	VMULPS     Y3, Y4, Y8
+	VMULPS     Y3, Y5, Y9
+	VMULPS     Y3, Y6, Y10
+	VMULPS     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip6:
-	TESTB      $0x04, (CX)
-	JZ         skip7
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMULPS     Y5, Y11, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 16(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip7:
-	VBROADCASTSS 28(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip8
-	VMULPS       Y4, Y10, Y11
-	VADDPS       Y11, Y9, Y11
-	VMOVAPS      Y11, Y9
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y13
+	VMULPS       Y12, Y5, Y14
+	VMULPS       Y12, Y6, Y15
+	VMULPS       Y12, Y7, Y12
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y15, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip8:
-	TESTB   $0x02, (CX)
-	JZ      skip9
-	VMOVUPS 32(R8), Y11
-	VMULPS  Y5, Y11, Y11
-	VMULPS  Y6, Y9, Y12
-	VADDPS  Y12, Y11, Y11
-	VANDPS  Y7, Y11, Y12
-	VCMPPS  $0x15, Y8, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VMOVAPS Y11, Y9
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y13
+	VMULPS       Y12, Y5, Y14
+	VMULPS       Y12, Y6, Y15
+	VMULPS       Y12, Y7, Y12
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y15, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip9:
-	TESTB   $0x04, (CX)
-	JZ      skip10
-	VMOVUPS 32(R8), Y11
-	VMULPS  Y5, Y11, Y11
-	VMULPS  Y6, Y9, Y12
-	VADDPS  Y12, Y11, Y11
-	VANDPS  Y7, Y11, Y12
-	VCMPPS  $0x15, Y8, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VMULPS  Y5, Y11, Y11
-	VADDPS  Y11, Y9, Y11
-	VMOVAPS Y11, Y9
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 28(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VSUBPS       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop4
 
-skip10:
-	VBROADCASTSS 28(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000040, R8
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop3
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done11
 
-done4:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x08
-	JLT   done13
+loop10:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y6, Y6
+	VMULPS  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPS  Y3, Y4, Y8
+	VMULPS  Y3, Y5, Y9
+	VMULPS  Y3, Y6, Y10
+	VMULPS  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
 
-loop12:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip14
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+skip12:
+	TESTB        $0x02, (CX)
+	JZ           skip13
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 16(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
+
+skip13:
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y13
+	VMULPS       Y12, Y5, Y14
+	VMULPS       Y12, Y6, Y15
+	VMULPS       Y12, Y7, Y12
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y15, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip14:
-	TESTB      $0x02, (CX)
-	JZ         skip15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMOVAPS    Y11, Y9
+	TESTB        $0x08, (CX)
+	JZ           skip15
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y13
+	VMULPS       Y12, Y5, Y14
+	VMULPS       Y12, Y6, Y15
+	VMULPS       Y12, Y7, Y12
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y15, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip15:
-	TESTB      $0x04, (CX)
-	JZ         skip16
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMULPS     Y5, Y11, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 28(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VSUBPS       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop10
 
-skip16:
-	VBROADCASTSS 28(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x08
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y4
+	VMULPS     Y2, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSS 16(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip20:
+	TESTB        $0x04, (CX)
+	JZ           skip21
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	VMOVAPS      Y5, Y4
+
+skip21:
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip22:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSS 28(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop12
+	JGE          loop17
 
-done13:
+done18:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
+loop23:
 	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSS     (DI), X10
+	VMOVSS     (SI), X4
+	VMULPS     Y2, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip19
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip25
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip19:
-	TESTB      $0x02, (CX)
-	JZ         skip20
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSS     (R8), X11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSS     X11, (R8)
-	VMOVAPS    Y11, Y9
+skip25:
+	TESTB        $0x02, (CX)
+	JZ           skip26
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X5
+	VBROADCASTSS 16(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip20:
-	TESTB      $0x04, (CX)
-	JZ         skip21
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSS     (R8), X11
-	VMULPS     Y5, Y11, Y11
-	VMULPS     Y6, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPS     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSS     X11, (R8)
-	VMULPS     Y5, Y11, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+skip26:
+	TESTB        $0x04, (CX)
+	JZ           skip27
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSS       (R8), X5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	VMOVAPS      Y5, Y4
 
-skip21:
-	VBROADCASTSS 28(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVSS       X9, (DI)
+skip27:
+	TESTB        $0x08, (CX)
+	JZ           skip28
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSS       (R8), X5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip28:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X5
+	VBROADCASTSS 28(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVSS       X4, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished11:
+done24:
+finished16:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -2330,24 +3350,17 @@ finished11:
 	RET
 
 // func avx2SGDF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2SGDF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2SGDF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Y2
 	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD 40(CX), Y6
-	VBROADCASTSD (SP), Y7
-	VBROADCASTSD 8(SP), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -2371,229 +3384,520 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x10
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
+	VMOVUPS    (SI), Y4
+	VMOVUPS    32(SI), Y5
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y6
+	VMOVUPS    96(SI), Y7
+	VMULPD     Y2, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
+	VMULPD     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMOVAPS    Y11, Y9
+	VMULPD     Y3, Y4, Y8
+	VMULPD     Y3, Y5, Y9
+	VMULPD     Y3, Y6, Y10
+	VMULPD     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip6:
-	TESTB      $0x04, (CX)
-	JZ         skip7
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMULPD     Y5, Y11, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 24(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip7:
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip8
-	VMULPD       Y4, Y10, Y11
-	VADDPD       Y11, Y9, Y11
-	VMOVAPS      Y11, Y9
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y13
+	VMULPD       Y12, Y5, Y14
+	VMULPD       Y12, Y6, Y15
+	VMULPD       Y12, Y7, Y12
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y15, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip8:
-	TESTB   $0x02, (CX)
-	JZ      skip9
-	VMOVUPS 32(R8), Y11
-	VMULPD  Y5, Y11, Y11
-	VMULPD  Y6, Y9, Y12
-	VADDPD  Y12, Y11, Y11
-	VANDPS  Y7, Y11, Y12
-	VCMPPD  $0x15, Y8, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VMOVAPS Y11, Y9
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y13
+	VMULPD       Y12, Y5, Y14
+	VMULPD       Y12, Y6, Y15
+	VMULPD       Y12, Y7, Y12
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y15, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip9:
-	TESTB   $0x04, (CX)
-	JZ      skip10
-	VMOVUPS 32(R8), Y11
-	VMULPD  Y5, Y11, Y11
-	VMULPD  Y6, Y9, Y12
-	VADDPD  Y12, Y11, Y11
-	VANDPS  Y7, Y11, Y12
-	VCMPPD  $0x15, Y8, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VMULPD  Y5, Y11, Y11
-	VADDPD  Y11, Y9, Y11
-	VMOVAPS Y11, Y9
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 48(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VSUBPD       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
 
-skip10:
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000040, R8
-	SUBQ         $0x08, DX
-	CMPQ         DX, $0x08
-	JGE          loop3
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done11
 
-done4:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x04
-	JLT   done13
+loop10:
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VMULPD  Y2, Y4, Y4
+	VMULPD  Y2, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPD  Y3, Y4, Y8
+	VMULPD  Y3, Y5, Y9
+	VMULPD  Y3, Y6, Y10
+	VMULPD  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
 
-loop12:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip14
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+skip12:
+	TESTB        $0x02, (CX)
+	JZ           skip13
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 24(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
+
+skip13:
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y13
+	VMULPD       Y12, Y5, Y14
+	VMULPD       Y12, Y6, Y15
+	VMULPD       Y12, Y7, Y12
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y15, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip14:
-	TESTB      $0x02, (CX)
-	JZ         skip15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMOVAPS    Y11, Y9
+	TESTB        $0x08, (CX)
+	JZ           skip15
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y13
+	VMULPD       Y12, Y5, Y14
+	VMULPD       Y12, Y6, Y15
+	VMULPD       Y12, Y7, Y12
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y15, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
 skip15:
-	TESTB      $0x04, (CX)
-	JZ         skip16
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VMULPD     Y5, Y11, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 48(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VSUBPD       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop10
 
-skip16:
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x04
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y4
+	VMULPD     Y2, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSD 24(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip20:
+	TESTB        $0x04, (CX)
+	JZ           skip21
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	VMOVAPS      Y5, Y4
+
+skip21:
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip22:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop12
+	JGE          loop17
 
-done13:
+done18:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
+loop23:
 	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSD     (DI), X10
+	VMOVSD     (SI), X4
+	VMULPD     Y2, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip19
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip25
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip19:
-	TESTB      $0x02, (CX)
-	JZ         skip20
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSD     (R8), X11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSD     X11, (R8)
-	VMOVAPS    Y11, Y9
+skip25:
+	TESTB        $0x02, (CX)
+	JZ           skip26
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X5
+	VBROADCASTSD 24(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip20:
-	TESTB      $0x04, (CX)
-	JZ         skip21
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSD     (R8), X11
-	VMULPD     Y5, Y11, Y11
-	VMULPD     Y6, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y7, Y11, Y12
-	VCMPPD     $0x15, Y8, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSD     X11, (R8)
-	VMULPD     Y5, Y11, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+skip26:
+	TESTB        $0x04, (CX)
+	JZ           skip27
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSD       (R8), X5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	VMOVAPS      Y5, Y4
 
-skip21:
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVSD       X9, (DI)
+skip27:
+	TESTB        $0x08, (CX)
+	JZ           skip28
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSD       (R8), X5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip28:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVSD       X4, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished11:
+done24:
+finished16:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -2601,8 +3905,8 @@ finished11:
 	RET
 
 // func avx2AdamF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdamF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2AdamF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2610,17 +3914,9 @@ TEXT ·avx2AdamF32(SB), NOSPLIT, $16-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS 20(CX), Y5
-	VBROADCASTSS 24(CX), Y6
-	VBROADCASTSS (SP), Y7
-	VBROADCASTSS 8(SP), Y8
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -2648,186 +3944,457 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 32(CX), Y13
-	VMULPS       Y13, Y9, Y9
-	VADDPS       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, (CX)
+loop4:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	PREFETCHT0   2112(SI)
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VMULPS       Y2, Y3, Y3
+	VMULPS       Y2, Y4, Y4
+	VMULPS       Y2, Y5, Y5
+	VMULPS       Y2, Y6, Y6
+	TESTB        $0x01, (CX)
 	JZ           skip6
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VMAXPS       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, (R10)
+	VBROADCASTSS 12(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip6:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 36(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 40(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 44(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 48(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	TESTB        $0x02, (CX)
 	JZ           skip7
-	VMULPS       Y4, Y10, Y11
-	VADDPS       Y11, Y9, Y11
-	VMOVAPS      Y11, Y9
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 16(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y3, Y7
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
 
 skip7:
-	VMULPS       Y9, Y9, Y11
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R9)
-	VMOVUPS      32(R8), Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 32(CX), Y13
-	VMULPS       Y13, Y9, Y9
-	VADDPS       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, 32(R8)
-	TESTB        $0x02, (CX)
+	PREFETCHT0   64(R9)(BX*1)
+	VMOVUPS      64(R9), Y13
+	VMOVUPS      96(R9), Y14
+	VBROADCASTSS 20(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 24(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y11, Y7
+	VADDPS       Y8, Y12, Y8
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	TESTB        $0x04, (CX)
 	JZ           skip8
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
-	VMAXPS       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, 32(R10)
+	PREFETCHT0   64(R10)(BX*1)
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VMAXPS       Y11, Y7, Y11
+	VMAXPS       Y12, Y8, Y12
+	VMAXPS       Y13, Y9, Y13
+	VMAXPS       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VMOVUPS      Y7, (R10)
+	VMOVUPS      Y8, 32(R10)
+	VMOVUPS      Y9, 64(R10)
+	VMOVUPS      Y10, 96(R10)
 
 skip8:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 36(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 40(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y13
+	VMOVUPS      96(R8), Y14
+	VBROADCASTSS 28(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 32(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y11, Y3
+	VADDPS       Y4, Y12, Y4
+	VADDPS       Y5, Y13, Y5
+	VADDPS       Y6, Y14, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
 	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VMULPS       Y2, Y3, Y3
+	VMULPS       Y2, Y4, Y4
+	VMULPS       Y2, Y5, Y5
+	VMULPS       Y2, Y6, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSS 12(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 16(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
 	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000040, R8
-	ADDQ         $0x00000040, R9
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop3
-
-done4:
-	TESTQ DX, DX
-	JZ    finished9
-	CMPQ  DX, $0x08
-	JLT   done11
-
-loop10:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip12
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y3, Y7
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
 
 skip12:
-	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 32(CX), Y13
-	VMULPS       Y13, Y9, Y9
-	VADDPS       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, (CX)
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VMOVUPS      64(R9), Y13
+	VMOVUPS      96(R9), Y14
+	VBROADCASTSS 20(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 24(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y11, Y7
+	VADDPS       Y8, Y12, Y8
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	TESTB        $0x04, (CX)
 	JZ           skip13
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VMAXPS       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, (R10)
+	VMOVUPS      (R10), Y11
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VMAXPS       Y11, Y7, Y11
+	VMAXPS       Y12, Y8, Y12
+	VMAXPS       Y13, Y9, Y13
+	VMAXPS       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VMOVUPS      Y7, (R10)
+	VMOVUPS      Y8, 32(R10)
+	VMOVUPS      Y9, 64(R10)
+	VMOVUPS      Y10, 96(R10)
 
 skip13:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 36(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 40(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMOVUPS      64(R8), Y13
+	VMOVUPS      96(R8), Y14
+	VBROADCASTSS 28(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 32(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y11, Y3
+	VADDPS       Y4, Y12, Y4
+	VADDPS       Y5, Y13, Y5
+	VADDPS       Y6, Y14, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
 	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 48(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished14
+	CMPQ  DX, $0x08
+	JLT   done16
+
+loop15:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y3
+	VMULPS       Y2, Y3, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip17
+	VBROADCASTSS 12(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	TESTB        $0x02, (CX)
+	JZ           skip18
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS 16(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip18:
+	VMULPS       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip19
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VMOVUPS      Y4, (R10)
+
+skip19:
+	VSQRTPS      Y4, Y4
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSS 28(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 32(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
@@ -2835,68 +4402,79 @@ skip13:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop10
+	JGE          loop15
 
-done11:
+done16:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done21
 
-loop14:
-	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSS     (DI), X10
-	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+loop20:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X3
+	VMULPS       Y2, Y3, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip22
+	VBROADCASTSS 12(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip16:
-	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVSS       (R9), X12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSS       X11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVSS       (R8), X12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 32(CX), Y13
-	VMULPS       Y13, Y9, Y9
-	VADDPS       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVSS       X9, (R8)
+skip22:
 	TESTB        $0x02, (CX)
-	JZ           skip17
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSS       (R10), X12
-	VMAXPS       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVSS       X11, (R10)
+	JZ           skip23
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X4
+	VBROADCASTSS 16(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip17:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 36(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VBROADCASTSS 40(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 44(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 48(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVSS       X9, (DI)
+skip23:
+	VMULPS       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*1)
+	VMOVSS       (R9), X5
+	VBROADCASTSS 20(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip24
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSS       (R10), X5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VMOVSS       X4, (R10)
+
+skip24:
+	VSQRTPS      Y4, Y4
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSS       (R8), X5
+	VBROADCASTSS 28(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 32(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VMOVSS       X3, (R8)
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
@@ -2904,10 +4482,10 @@ skip17:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop14
+	JGE          loop20
 
-done15:
-finished9:
+done21:
+finished14:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -2915,8 +4493,8 @@ finished9:
 	RET
 
 // func avx2AdamF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdamF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2AdamF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2924,17 +4502,9 @@ TEXT ·avx2AdamF64(SB), NOSPLIT, $16-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD 40(CX), Y6
-	VBROADCASTSD (SP), Y7
-	VBROADCASTSD 8(SP), Y8
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -2962,186 +4532,493 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x10
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 56(CX), Y13
-	VMULPD       Y13, Y9, Y9
-	VADDPD       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, (CX)
+loop4:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	PREFETCHT0   2112(SI)
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VMULPD       Y2, Y3, Y3
+	VMULPD       Y2, Y4, Y4
+	VMULPD       Y2, Y5, Y5
+	VMULPD       Y2, Y6, Y6
+	TESTB        $0x01, (CX)
 	JZ           skip6
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VMAXPD       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, (R10)
+	VBROADCASTSD 16(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip6:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 64(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 72(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 80(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 88(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	TESTB        $0x02, (CX)
 	JZ           skip7
-	VMULPD       Y4, Y10, Y11
-	VADDPD       Y11, Y9, Y11
-	VMOVAPS      Y11, Y9
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y3, Y7
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
 
 skip7:
-	VMULPD       Y9, Y9, Y11
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R9)
-	VMOVUPS      32(R8), Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 56(CX), Y13
-	VMULPD       Y13, Y9, Y9
-	VADDPD       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, 32(R8)
-	TESTB        $0x02, (CX)
+	PREFETCHT0   64(R9)(BX*1)
+	VMOVUPS      64(R9), Y13
+	VMOVUPS      96(R9), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y11, Y7
+	VADDPD       Y8, Y12, Y8
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	TESTB        $0x04, (CX)
 	JZ           skip8
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
-	VMAXPD       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, 32(R10)
+	PREFETCHT0   64(R10)(BX*1)
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VMAXPD       Y11, Y7, Y11
+	VMAXPD       Y12, Y8, Y12
+	VMAXPD       Y13, Y9, Y13
+	VMAXPD       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VMOVUPS      Y7, (R10)
+	VMOVUPS      Y8, 32(R10)
+	VMOVUPS      Y9, 64(R10)
+	VMOVUPS      Y10, 96(R10)
 
 skip8:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 64(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 72(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y13
+	VMOVUPS      96(R8), Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y11, Y3
+	VADDPD       Y4, Y12, Y4
+	VADDPD       Y5, Y13, Y5
+	VADDPD       Y6, Y14, Y6
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 72(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
 	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
 	VMULPD       Y11, Y10, Y10
 	VBROADCASTSD 88(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMOVUPS      (SI), Y3
+	VMOVUPS      32(SI), Y4
+	VMOVUPS      64(SI), Y5
+	VMOVUPS      96(SI), Y6
+	VMULPD       Y2, Y3, Y3
+	VMULPD       Y2, Y4, Y4
+	VMULPD       Y2, Y5, Y5
+	VMULPD       Y2, Y6, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSD 16(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
 	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000040, R8
-	ADDQ         $0x00000040, R9
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x08, DX
-	CMPQ         DX, $0x08
-	JGE          loop3
-
-done4:
-	TESTQ DX, DX
-	JZ    finished9
-	CMPQ  DX, $0x04
-	JLT   done11
-
-loop10:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip12
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y3, Y7
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
 
 skip12:
-	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 56(CX), Y13
-	VMULPD       Y13, Y9, Y9
-	VADDPD       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	TESTB        $0x02, (CX)
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VMOVUPS      64(R9), Y13
+	VMOVUPS      96(R9), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y11, Y7
+	VADDPD       Y8, Y12, Y8
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	TESTB        $0x04, (CX)
 	JZ           skip13
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VMAXPD       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVUPS      Y11, (R10)
+	VMOVUPS      (R10), Y11
+	VMOVUPS      32(R10), Y12
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VMAXPD       Y11, Y7, Y11
+	VMAXPD       Y12, Y8, Y12
+	VMAXPD       Y13, Y9, Y13
+	VMAXPD       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VMOVUPS      Y7, (R10)
+	VMOVUPS      Y8, 32(R10)
+	VMOVUPS      Y9, 64(R10)
+	VMOVUPS      Y10, 96(R10)
 
 skip13:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 64(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 72(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMOVUPS      64(R8), Y13
+	VMOVUPS      96(R8), Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y11, Y3
+	VADDPD       Y4, Y12, Y4
+	VADDPD       Y5, Y13, Y5
+	VADDPD       Y6, Y14, Y6
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 72(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
 	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
 	VMULPD       Y11, Y10, Y10
 	VBROADCASTSD 88(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished14
+	CMPQ  DX, $0x04
+	JLT   done16
+
+loop15:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y3
+	VMULPD       Y2, Y3, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip17
+	VBROADCASTSD 16(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	TESTB        $0x02, (CX)
+	JZ           skip18
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD 24(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip18:
+	VMULPD       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip19
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VMOVUPS      Y4, (R10)
+
+skip19:
+	VSQRTPD      Y4, Y4
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 72(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	VDIVPD       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD 80(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 88(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
@@ -3149,68 +5026,83 @@ skip13:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop10
+	JGE          loop15
 
-done11:
+done16:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done21
 
-loop14:
-	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSD     (DI), X10
-	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+loop20:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X3
+	VMULPD       Y2, Y3, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip22
+	VBROADCASTSD 16(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip16:
-	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R9)(BX*1)
-	VMOVSD       (R9), X12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSD       X11, (R9)
-	PREFETCHT0   (R8)(BX*1)
-	VMOVSD       (R8), X12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 56(CX), Y13
-	VMULPD       Y13, Y9, Y9
-	VADDPD       Y9, Y12, Y9
-	VANDPS       Y7, Y9, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVSD       X9, (R8)
+skip22:
 	TESTB        $0x02, (CX)
-	JZ           skip17
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSD       (R10), X12
-	VMAXPD       Y12, Y11, Y12
-	VMOVAPS      Y12, Y11
-	VMOVSD       X11, (R10)
+	JZ           skip23
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X4
+	VBROADCASTSD 24(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip17:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 64(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VBROADCASTSD 72(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 80(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 88(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVSD       X9, (DI)
+skip23:
+	VMULPD       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*1)
+	VMOVSD       (R9), X5
+	VBROADCASTSD 32(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip24
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSD       (R10), X5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VMOVSD       X4, (R10)
+
+skip24:
+	VSQRTPD      Y4, Y4
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSD       (R8), X5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VMOVSD       X3, (R8)
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 72(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	VDIVPD       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X4
+	VBROADCASTSD 80(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 88(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
@@ -3218,10 +5110,10 @@ skip17:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop14
+	JGE          loop20
 
-done15:
-finished9:
+done21:
+finished14:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -3229,24 +5121,17 @@ finished9:
 	RET
 
 // func avx2AdagradF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdagradF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2AdagradF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS (SP), Y5
-	VBROADCASTSS 8(SP), Y6
-	VBROADCASTSS 20(CX), Y7
-	VBROADCASTSS 24(CX), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -3270,150 +5155,334 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y9, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPS     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VSQRTPS    Y11, Y11
-	VADDPS     Y7, Y11, Y11
-	VDIVPS     Y11, Y9, Y9
-	VMULPS     Y8, Y9, Y9
-	VSUBPS     Y9, Y10, Y9
-	VMOVUPS    Y9, (DI)
-	VMOVUPS    32(SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	VMOVUPS    32(DI), Y10
+	VMOVUPS    (SI), Y4
+	VMOVUPS    32(SI), Y5
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y6
+	VMOVUPS    96(SI), Y7
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	VMULPS     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip6
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMULPS     Y3, Y4, Y8
+	VMULPS     Y3, Y5, Y9
+	VMULPS     Y3, Y6, Y10
+	VMULPS     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip6:
-	VMOVUPS 32(R8), Y11
-	VMULPS  Y9, Y9, Y12
-	VADDPS  Y12, Y11, Y11
-	VANDPS  Y5, Y11, Y12
-	VCMPPS  $0x15, Y6, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VSQRTPS Y11, Y11
-	VADDPS  Y7, Y11, Y11
-	VDIVPS  Y11, Y9, Y9
-	VMULPS  Y8, Y9, Y9
-	VSUBPS  Y9, Y10, Y9
-	VMOVUPS Y9, 32(DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x10, DX
-	CMPQ    DX, $0x10
-	JGE     loop3
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 16(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
-done4:
-	TESTQ DX, DX
-	JZ    finished7
-	CMPQ  DX, $0x08
-	JLT   done9
+skip7:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y5, Y13
+	VMULPS       Y6, Y6, Y14
+	VMULPS       Y7, Y7, Y15
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y14, Y10, Y10
+	VADDPS       Y15, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y11, Y11
+	VBROADCASTSS 20(CX), Y12
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VDIVPS       Y11, Y7, Y7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VSUBPS       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip10
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y2, Y5, Y5
+	VMULPS  Y2, Y6, Y6
+	VMULPS  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPS  Y3, Y4, Y8
+	VMULPS  Y3, Y5, Y9
+	VMULPS  Y3, Y6, Y10
+	VMULPS  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
 
 skip10:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPS     Y9, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPS     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VSQRTPS    Y11, Y11
-	VADDPS     Y7, Y11, Y11
-	VDIVPS     Y11, Y9, Y9
-	VMULPS     Y8, Y9, Y9
-	VSUBPS     Y9, Y10, Y9
-	VMOVUPS    Y9, (DI)
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, DI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, DX
-	CMPQ       DX, $0x08
-	JGE        loop8
+	TESTB        $0x02, (CX)
+	JZ           skip11
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 16(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VADDPS       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
+
+skip11:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VMULPS       Y4, Y4, Y12
+	VMULPS       Y5, Y5, Y13
+	VMULPS       Y6, Y6, Y14
+	VMULPS       Y7, Y7, Y15
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y14, Y10, Y10
+	VADDPS       Y15, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y11, Y11
+	VBROADCASTSS 20(CX), Y12
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VDIVPS       Y11, Y7, Y7
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VSUBPS       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop8
 
 done9:
-	CMPQ DX, $0x01
-	JLT  done12
+	TESTQ DX, DX
+	JZ    finished12
+	CMPQ  DX, $0x08
+	JLT   done14
 
-loop11:
+loop13:
 	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSS     (DI), X10
+	VMOVUPS    (SI), Y4
+	VMULPS     Y2, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip13
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip15
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip13:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSS     (R8), X11
-	VMULPS     Y9, Y9, Y12
-	VADDPS     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPS     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSS     X11, (R8)
-	VSQRTPS    Y11, Y11
-	VADDPS     Y7, Y11, Y11
-	VDIVPS     Y11, Y9, Y9
-	VMULPS     Y8, Y9, Y9
-	VSUBPS     Y9, Y10, Y9
-	VMOVSS     X9, (DI)
-	ADDQ       $0x00000004, SI
-	ADDQ       $0x00000004, DI
-	ADDQ       $0x00000004, R8
-	SUBQ       $0x01, DX
-	CMPQ       DX, $0x01
-	JGE        loop11
+skip15:
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSS 16(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-done12:
-finished7:
+skip16:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VMULPS       Y4, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	VDIVPS       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop13
+
+done14:
+	CMPQ DX, $0x01
+	JLT  done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X4
+	VMULPS     Y2, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X5
+	VBROADCASTSS 16(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip20:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSS       (R8), X5
+	VMULPS       Y4, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 20(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	VDIVPS       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVSS       X4, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop17
+
+done18:
+finished12:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -3421,24 +5490,17 @@ finished7:
 	RET
 
 // func avx2AdagradF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2AdagradF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2AdagradF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Y2
 	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD (SP), Y5
-	VBROADCASTSD 8(SP), Y6
-	VBROADCASTSD 32(CX), Y7
-	VBROADCASTSD 40(CX), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -3462,150 +5524,354 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x10
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y9, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPD     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VSQRTPD    Y11, Y11
-	VADDPD     Y7, Y11, Y11
-	VDIVPD     Y11, Y9, Y9
-	VMULPD     Y8, Y9, Y9
-	VSUBPD     Y9, Y10, Y9
-	VMOVUPS    Y9, (DI)
-	VMOVUPS    32(SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	VMOVUPS    32(DI), Y10
+	VMOVUPS    (SI), Y4
+	VMOVUPS    32(SI), Y5
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y6
+	VMOVUPS    96(SI), Y7
+	VMULPD     Y2, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
+	VMULPD     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip6
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMULPD     Y3, Y4, Y8
+	VMULPD     Y3, Y5, Y9
+	VMULPD     Y3, Y6, Y10
+	VMULPD     Y3, Y7, Y11
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
 
 skip6:
-	VMOVUPS 32(R8), Y11
-	VMULPD  Y9, Y9, Y12
-	VADDPD  Y12, Y11, Y11
-	VANDPS  Y5, Y11, Y12
-	VCMPPD  $0x15, Y6, Y12, Y1
-	VANDPS  Y11, Y1, Y11
-	VMOVUPS Y11, 32(R8)
-	VSQRTPD Y11, Y11
-	VADDPD  Y7, Y11, Y11
-	VDIVPD  Y11, Y9, Y9
-	VMULPD  Y8, Y9, Y9
-	VSUBPD  Y9, Y10, Y9
-	VMOVUPS Y9, 32(DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x08, DX
-	CMPQ    DX, $0x08
-	JGE     loop3
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 24(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
 
-done4:
-	TESTQ DX, DX
-	JZ    finished7
-	CMPQ  DX, $0x04
-	JLT   done9
+skip7:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	PREFETCHT0   64(R8)(BX*1)
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VMULPD       Y4, Y4, Y12
+	VMULPD       Y5, Y5, Y13
+	VMULPD       Y6, Y6, Y14
+	VMULPD       Y7, Y7, Y15
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VADDPD       Y15, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y11, Y11
+	VBROADCASTSD 32(CX), Y12
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y12, Y9, Y9
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VDIVPD       Y11, Y7, Y7
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VSUBPD       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done9
 
 loop8:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip10
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	VMOVUPS (SI), Y4
+	VMOVUPS 32(SI), Y5
+	VMOVUPS 64(SI), Y6
+	VMOVUPS 96(SI), Y7
+	VMULPD  Y2, Y4, Y4
+	VMULPD  Y2, Y5, Y5
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPD  Y3, Y4, Y8
+	VMULPD  Y3, Y5, Y9
+	VMULPD  Y3, Y6, Y10
+	VMULPD  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
 
 skip10:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y11
-	VMULPD     Y9, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPD     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVUPS    Y11, (R8)
-	VSQRTPD    Y11, Y11
-	VADDPD     Y7, Y11, Y11
-	VDIVPD     Y11, Y9, Y9
-	VMULPD     Y8, Y9, Y9
-	VSUBPD     Y9, Y10, Y9
-	VMOVUPS    Y9, (DI)
-	ADDQ       $0x00000020, SI
-	ADDQ       $0x00000020, DI
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x04, DX
-	CMPQ       DX, $0x04
-	JGE        loop8
+	TESTB        $0x02, (CX)
+	JZ           skip11
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 24(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VADDPD       Y11, Y7, Y11
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+	VMOVAPS      Y11, Y7
+
+skip11:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMOVUPS      64(R8), Y10
+	VMOVUPS      96(R8), Y11
+	VMULPD       Y4, Y4, Y12
+	VMULPD       Y5, Y5, Y13
+	VMULPD       Y6, Y6, Y14
+	VMULPD       Y7, Y7, Y15
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VADDPD       Y15, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y11, Y11
+	VBROADCASTSD 32(CX), Y12
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y12, Y9, Y9
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VDIVPD       Y11, Y7, Y7
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VSUBPD       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop8
 
 done9:
-	CMPQ DX, $0x01
-	JLT  done12
+	TESTQ DX, DX
+	JZ    finished12
+	CMPQ  DX, $0x04
+	JLT   done14
 
-loop11:
+loop13:
 	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSD     (DI), X10
+	VMOVUPS    (SI), Y4
+	VMULPD     Y2, Y4, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip13
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip15
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip13:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVSD     (R8), X11
-	VMULPD     Y9, Y9, Y12
-	VADDPD     Y12, Y11, Y11
-	VANDPS     Y5, Y11, Y12
-	VCMPPD     $0x15, Y6, Y12, Y1
-	VANDPS     Y11, Y1, Y11
-	VMOVSD     X11, (R8)
-	VSQRTPD    Y11, Y11
-	VADDPD     Y7, Y11, Y11
-	VDIVPD     Y11, Y9, Y9
-	VMULPD     Y8, Y9, Y9
-	VSUBPD     Y9, Y10, Y9
-	VMOVSD     X9, (DI)
-	ADDQ       $0x00000008, SI
-	ADDQ       $0x00000008, DI
-	ADDQ       $0x00000008, R8
-	SUBQ       $0x01, DX
-	CMPQ       DX, $0x01
-	JGE        loop11
+skip15:
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSD 24(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-done12:
-finished7:
+skip16:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y5
+	VMULPD       Y4, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	VSQRTPD      Y5, Y5
+	VBROADCASTSD 32(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	VDIVPD       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop13
+
+done14:
+	CMPQ DX, $0x01
+	JLT  done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X4
+	VMULPD     Y2, Y4, Y4
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
+
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X5
+	VBROADCASTSD 24(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+
+skip20:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSD       (R8), X5
+	VMULPD       Y4, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	VSQRTPD      Y5, Y5
+	VBROADCASTSD 32(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	VDIVPD       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVSD       X4, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop17
+
+done18:
+finished12:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -3617,49 +5883,63 @@ finished7:
 TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         72(AX), R8
 	VBROADCASTSS 8(CX), Y6
 	VBROADCASTSS 12(CX), Y7
 	VBROADCASTSS 16(CX), Y8
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	XORQ         R10, R10
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    8(R10), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
+	CMPB   88(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
 
-loop3:
-	PREFETCHT0   2048(DX)
-	VMOVUPS      (DX), Y9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	PREFETCHT0   (BX)(DI*1)
-	VMOVUPS      (BX), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y9, Y9
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
+	VMOVUPS    32(SI), Y10
+	VMULPS     Y6, Y9, Y9
+	VMULPS     Y6, Y10, Y10
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y7, Y9, Y11
+	VMULPS     Y7, Y10, Y12
+	VMOVAPS    Y11, Y9
+	VMOVAPS    Y12, Y10
+
+skip6:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	VMULPS       Y8, Y11, Y11
+	VMULPS       Y8, Y12, Y12
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y12, Y10, Y10
 	VCVTPS2PD    X9, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -3667,76 +5947,124 @@ loop3:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(DX), Y9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VMOVUPS      32(BX), Y10
-	VMULPS       Y8, Y10, Y10
-	VADDPS       Y10, Y9, Y9
-	VCVTPS2PD    X9, Y0
+	VCVTPS2PD    X10, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y9, X1
+	VEXTRACTF128 $0x01, Y10, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
-	ADDQ         $0x00000040, DX
-	ADDQ         $0x00000040, BX
-	SUBQ         $0x10, CX
-	CMPQ         CX, $0x10
-	JGE          loop3
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
 
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Y9
+	VMOVUPS 32(SI), Y10
+	VMULPS  Y6, Y9, Y9
+	VMULPS  Y6, Y10, Y10
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y7, Y9, Y11
+	VMULPS  Y7, Y10, Y12
+	VMOVAPS Y11, Y9
+	VMOVAPS Y12, Y10
+
+skip9:
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	VMULPS       Y8, Y11, Y11
+	VMULPS       Y8, Y12, Y12
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VCVTPS2PD    X9, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y9, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y0, 32(R9)
+	CMPQ    DX, $0x08
+	JLT     done12
 
-loop6:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y9
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y9
 	VMULPS     Y6, Y9, Y9
-	VMULPS     Y7, Y9, Y9
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Y10
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Y7, Y9, Y10
+	VMOVAPS    Y10, Y9
+
+skip13:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y10
 	VMULPS     Y8, Y10, Y10
 	VADDPS     Y10, Y9, Y9
-	VMOVUPS    Y9, (R8)
-	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
+	VMOVUPS    Y9, (R9)
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
 
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
 
-loop8:
-	PREFETCHT0 2048(DX)
-	VMOVSS     (DX), X9
+loop14:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X9
 	VMULPS     Y6, Y9, Y9
-	VMULPS     Y7, Y9, Y9
-	PREFETCHT0 (BX)(DI*1)
-	VMOVSS     (BX), X10
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y7, Y9, Y10
+	VMOVAPS    Y10, Y9
+
+skip16:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVSS     (DI), X10
 	VMULPS     Y8, Y10, Y10
 	VADDPS     Y10, Y9, Y9
-	VMOVSS     X9, (R8)
-	ADDQ       $0x00000004, DX
-	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
+	VMOVSS     X9, (R9)
+	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, DI
+	ADDQ       $0x00000004, R9
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
 
-done9:
-	LEAQ         (SP), R8
-	VMOVUPS      (R8), Y9
+done15:
+	LEAQ         (SP), R9
+	VMOVUPS      (R9), Y9
 	VCVTPS2PD    X9, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -3744,7 +6072,7 @@ done9:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R8), Y9
+	VMOVUPS      32(R9), Y9
 	VCVTPS2PD    X9, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -3753,7 +6081,7 @@ done9:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished5:
+finished10:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -3761,10 +6089,10 @@ finished5:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
+	VMOVSD       X2, (R8)
+	ADDQ         80(AX), R8
+	INCQ         R10
+	CMPQ         R10, 48(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -3774,149 +6102,227 @@ finished5:
 TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         72(AX), R8
 	VBROADCASTSD 8(CX), Y6
-	VBROADCASTSD 16(CX), Y7
-	VBROADCASTSD 24(CX), Y8
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	XORQ         R10, R10
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    8(R10), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPQ   CX, $0x10
-	JLT    done4
+	CMPB   88(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Y10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMULPD     Y9, Y9, Y0
-	VADDPD     Y0, Y2, Y2
-	VMOVUPS    32(DX), Y9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	VMOVUPS    32(BX), Y10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMULPD     Y9, Y9, Y0
-	VADDPD     Y0, Y3, Y3
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Y9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    64(BX), Y10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMULPD     Y9, Y9, Y0
-	VADDPD     Y0, Y4, Y4
-	VMOVUPS    96(DX), Y9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	VMOVUPS    96(BX), Y10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMULPD     Y9, Y9, Y0
-	VADDPD     Y0, Y5, Y5
-	ADDQ       $0x00000080, DX
-	ADDQ       $0x00000080, BX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+loop4:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	PREFETCHT0   2112(SI)
+	VMOVUPS      64(SI), Y9
+	VMOVUPS      96(SI), Y10
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
+	VMULPD       Y6, Y9, Y9
+	VMULPD       Y6, Y10, Y10
+	TESTB        $0x01, (CX)
+	JZ           skip6
+	VBROADCASTSD 16(CX), Y11
+	VMULPD       Y11, Y7, Y12
+	VMULPD       Y11, Y8, Y13
+	VMULPD       Y11, Y9, Y14
+	VMULPD       Y11, Y10, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
 
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
+skip6:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y13
+	VMOVUPS      96(DI), Y14
+	VBROADCASTSD 24(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VMULPD       Y7, Y7, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y9, Y9, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y10, Y10, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VMOVUPS      64(SI), Y9
+	VMOVUPS      96(SI), Y10
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
+	VMULPD       Y6, Y9, Y9
+	VMULPD       Y6, Y10, Y10
+	TESTB        $0x01, (CX)
+	JZ           skip9
+	VBROADCASTSD 16(CX), Y11
+	VMULPD       Y11, Y7, Y12
+	VMULPD       Y11, Y8, Y13
+	VMULPD       Y11, Y9, Y14
+	VMULPD       Y11, Y10, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip9:
+	VMOVUPS      (DI), Y11
+	VMOVUPS      32(DI), Y12
+	VMOVUPS      64(DI), Y13
+	VMOVUPS      96(DI), Y14
+	VBROADCASTSD 24(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VMULPD       Y7, Y7, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y9, Y9, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y10, Y10, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	VMOVUPS Y0, 64(R8)
-	VMOVUPS Y0, 96(R8)
-	CMPQ    CX, $0x04
-	JLT     done7
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y0, 32(R9)
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS Y0, 96(R9)
+	CMPQ    DX, $0x04
+	JLT     done12
 
-loop6:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Y10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMOVUPS    Y9, (R8)
-	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
+loop11:
+	PREFETCHT0   2048(SI)
+	VMOVUPS      (SI), Y7
+	VMULPD       Y6, Y7, Y7
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSD 16(CX), Y8
+	VMULPD       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
 
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
+skip13:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VBROADCASTSD 24(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMOVUPS      Y7, (R9)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop11
 
-loop8:
-	PREFETCHT0 2048(DX)
-	VMOVSD     (DX), X9
-	VMULPD     Y6, Y9, Y9
-	VMULPD     Y7, Y9, Y9
-	PREFETCHT0 (BX)(DI*1)
-	VMOVSD     (BX), X10
-	VMULPD     Y8, Y10, Y10
-	VADDPD     Y10, Y9, Y9
-	VMOVSD     X9, (R8)
-	ADDQ       $0x00000008, DX
-	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, R8
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
 
-done9:
-	LEAQ    (SP), R8
-	VMOVUPS (R8), Y9
-	VMULPD  Y9, Y9, Y0
+loop14:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X7
+	VMULPD       Y6, Y7, Y7
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSD 16(CX), Y8
+	VMULPD       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
+
+skip16:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X8
+	VBROADCASTSD 24(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VADDPD       Y8, Y7, Y7
+	VMOVSD       X7, (R9)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop14
+
+done15:
+	LEAQ    (SP), R9
+	VMOVUPS (R9), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R8), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 32(R9), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R8), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 64(R9), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R8), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 96(R9), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished5:
+finished10:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -3924,17 +6330,17 @@ finished5:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
-	INCQ         R9
-	CMPQ         R9, 48(AX)
+	VMOVSD       X2, (R8)
+	ADDQ         80(AX), R8
+	INCQ         R10
+	CMPQ         R10, 48(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
 // func avx2RMSpropF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2RMSpropF32(SB), NOSPLIT, $24-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2RMSpropF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3942,19 +6348,15 @@ TEXT ·avx2RMSpropF32(SB), NOSPLIT, $24-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 16(SP)
+	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
 	VBROADCASTSS 16(CX), Y4
 	VBROADCASTSS 20(CX), Y5
 	VBROADCASTSS 24(CX), Y6
-	VBROADCASTSS (SP), Y7
-	VBROADCASTSS 8(SP), Y8
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -3982,131 +6384,123 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
 	CMPQ DX, $0x10
-	JLT  done4
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
+	VMOVUPS    (SI), Y7
+	VMOVUPS    32(SI), Y8
+	VMULPS     Y2, Y7, Y7
+	VMULPS     Y2, Y8, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, (CX)
-	JZ           skip6
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPS       Y12, Y9, Y13
-	VMULPS       Y6, Y13, Y13
-	VADDPS       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPS       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, (R9)
-	VMULPS       Y12, Y12, Y12
-	VSUBPS       Y12, Y11, Y12
-	VBROADCASTSS 16(SP), Y13
-	VMAXPS       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	JZ         skip6
+	VMULPS     Y3, Y7, Y9
+	VMULPS     Y3, Y8, Y10
+	VMOVAPS    Y9, Y7
+	VMOVAPS    Y10, Y8
 
 skip6:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip7
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y11
-	VBROADCASTSS 32(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VADDPS       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R10)
-	VMOVAPS      Y11, Y9
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y9
+	VMOVUPS    32(DI), Y10
+	VMULPS     Y4, Y9, Y9
+	VMULPS     Y4, Y10, Y10
+	VADDPS     Y9, Y7, Y9
+	VADDPS     Y10, Y8, Y10
+	VMOVAPS    Y9, Y7
+	VMOVAPS    Y10, Y8
 
 skip7:
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	VMULPS       Y7, Y7, Y9
+	VMULPS       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMULPS       Y5, Y11, Y11
+	VMULPS       Y5, Y12, Y12
+	VMULPS       Y6, Y9, Y9
+	VMULPS       Y6, Y10, Y10
+	VADDPS       Y9, Y11, Y9
+	VADDPS       Y10, Y12, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	TESTB        $0x04, (CX)
 	JZ           skip8
-	VMULPS       Y4, Y10, Y11
-	VADDPS       Y11, Y9, Y11
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VSUBPS       Y11, Y7, Y13
+	VSUBPS       Y12, Y8, Y14
+	VMULPS       Y6, Y13, Y13
+	VMULPS       Y6, Y14, Y14
+	VADDPS       Y13, Y11, Y11
+	VADDPS       Y14, Y12, Y12
+	VBROADCASTSS (SP), Y13
+	VPAND        Y13, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VPAND        Y13, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VMOVUPS      Y11, (R9)
+	VMOVUPS      Y12, 32(R9)
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VSUBPS       Y11, Y9, Y11
+	VSUBPS       Y12, Y10, Y12
+	VBROADCASTSS 8(SP), Y13
+	VMAXPS       Y13, Y11, Y11
+	VMAXPS       Y13, Y12, Y12
 	VMOVAPS      Y11, Y9
+	VMOVAPS      Y12, Y10
 
 skip8:
-	VMULPS       Y9, Y9, Y11
-	VMOVUPS      32(R8), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R8)
-	TESTB        $0x02, (CX)
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VBROADCASTSS 28(CX), Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VDIVPS       Y9, Y7, Y7
+	VDIVPS       Y10, Y8, Y8
+	TESTB        $0x08, (CX)
 	JZ           skip9
-	VMOVUPS      32(R9), Y12
-	VSUBPS       Y12, Y9, Y13
-	VMULPS       Y6, Y13, Y13
-	VADDPS       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPS       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, 32(R9)
-	VMULPS       Y12, Y12, Y12
-	VSUBPS       Y12, Y11, Y12
-	VBROADCASTSS 16(SP), Y13
-	VMAXPS       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y9
+	VMOVUPS      32(R10), Y10
+	VBROADCASTSS 32(CX), Y11
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y9, Y9
+	VADDPS       Y8, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y9, (R10)
+	VMOVUPS      Y10, 32(R10)
+	VMOVAPS      Y9, Y7
+	VMOVAPS      Y10, Y8
 
 skip9:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip10
-	VMOVUPS      32(R10), Y11
-	VBROADCASTSS 32(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VADDPS       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R10)
-	VMOVAPS      Y11, Y9
-
-skip10:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
 	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VSUBPS       Y7, Y9, Y7
+	VSUBPS       Y8, Y10, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
@@ -4114,78 +6508,205 @@ skip10:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x08
-	JLT   done13
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done11
 
-loop12:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip14
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+loop10:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMULPS  Y2, Y7, Y7
+	VMULPS  Y2, Y8, Y8
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPS  Y3, Y7, Y9
+	VMULPS  Y3, Y8, Y10
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Y9
+	VMOVUPS 32(DI), Y10
+	VMULPS  Y4, Y9, Y9
+	VMULPS  Y4, Y10, Y10
+	VADDPS  Y9, Y7, Y9
+	VADDPS  Y10, Y8, Y10
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+
+skip13:
+	VMULPS       Y7, Y7, Y9
+	VMULPS       Y8, Y8, Y10
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMULPS       Y5, Y11, Y11
+	VMULPS       Y5, Y12, Y12
+	VMULPS       Y6, Y9, Y9
+	VMULPS       Y6, Y10, Y10
+	VADDPS       Y9, Y11, Y9
+	VADDPS       Y10, Y12, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VSUBPS       Y11, Y7, Y13
+	VSUBPS       Y12, Y8, Y14
+	VMULPS       Y6, Y13, Y13
+	VMULPS       Y6, Y14, Y14
+	VADDPS       Y13, Y11, Y11
+	VADDPS       Y14, Y12, Y12
+	VBROADCASTSS (SP), Y13
+	VPAND        Y13, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VPAND        Y13, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VMOVUPS      Y11, (R9)
+	VMOVUPS      Y12, 32(R9)
+	VMULPS       Y11, Y11, Y11
+	VMULPS       Y12, Y12, Y12
+	VSUBPS       Y11, Y9, Y11
+	VSUBPS       Y12, Y10, Y12
+	VBROADCASTSS 8(SP), Y13
+	VMAXPS       Y13, Y11, Y11
+	VMAXPS       Y13, Y12, Y12
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y12, Y10
 
 skip14:
-	VMULPS       Y9, Y9, Y11
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, (CX)
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VBROADCASTSS 28(CX), Y11
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VDIVPS       Y9, Y7, Y7
+	VDIVPS       Y10, Y8, Y8
+	TESTB        $0x08, (CX)
 	JZ           skip15
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPS       Y12, Y9, Y13
-	VMULPS       Y6, Y13, Y13
-	VADDPS       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPS       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, (R9)
-	VMULPS       Y12, Y12, Y12
-	VSUBPS       Y12, Y11, Y12
-	VBROADCASTSS 16(SP), Y13
-	VMAXPS       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	VMOVUPS      (R10), Y9
+	VMOVUPS      32(R10), Y10
+	VBROADCASTSS 32(CX), Y11
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y9, Y9
+	VADDPS       Y8, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y9, (R10)
+	VMOVUPS      Y10, 32(R10)
+	VMOVAPS      Y9, Y7
+	VMOVAPS      Y10, Y8
 
 skip15:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip16
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y11
-	VBROADCASTSS 32(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VADDPS       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R10)
-	VMOVAPS      Y11, Y9
-
-skip16:
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
 	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VSUBPS       Y7, Y9, Y7
+	VSUBPS       Y8, Y10, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x08
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMULPS     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y8
+	VMULPS     Y4, Y8, Y8
+	VADDPS     Y8, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip20:
+	VMULPS       Y7, Y7, Y8
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y9
+	VMULPS       Y5, Y9, Y9
+	VMULPS       Y6, Y8, Y8
+	VADDPS       Y8, Y9, Y8
+	VBROADCASTSS (SP), Y9
+	VPAND        Y9, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVUPS      Y8, (R8)
+	TESTB        $0x04, (CX)
+	JZ           skip21
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y9
+	VSUBPS       Y9, Y7, Y10
+	VMULPS       Y6, Y10, Y10
+	VADDPS       Y10, Y9, Y9
+	VBROADCASTSS (SP), Y10
+	VPAND        Y10, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VMOVUPS      Y9, (R9)
+	VMULPS       Y9, Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMAXPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip21:
+	VSQRTPS      Y8, Y8
+	VBROADCASTSS 28(CX), Y9
+	VADDPS       Y9, Y8, Y8
+	VDIVPS       Y8, Y7, Y7
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y8
+	VBROADCASTSS 32(CX), Y9
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y7, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VPAND        Y9, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVUPS      Y8, (R10)
+	VMOVAPS      Y8, Y7
+
+skip22:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VBROADCASTSS 36(CX), Y9
+	VMULPS       Y9, Y7, Y7
+	VSUBPS       Y7, Y8, Y7
+	VMOVUPS      Y7, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
@@ -4193,76 +6714,83 @@ skip16:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop12
+	JGE          loop17
 
-done13:
+done18:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
+loop23:
 	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X9
-	VMULPS     Y2, Y9, Y9
-	VMULPS     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSS     (DI), X10
+	VMOVSS     (SI), X7
+	VMULPS     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
-	VMULPS     Y4, Y10, Y11
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip25
+	VMULPS     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
 
-skip19:
-	VMULPS       Y9, Y9, Y11
+skip25:
+	TESTB      $0x02, (CX)
+	JZ         skip26
+	PREFETCHT0 (DI)(BX*1)
+	VMOVSS     (DI), X8
+	VMULPS     Y4, Y8, Y8
+	VADDPS     Y8, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip26:
+	VMULPS       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
-	VMOVSS       (R8), X12
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSS       X11, (R8)
-	TESTB        $0x02, (CX)
-	JZ           skip20
-	PREFETCHT0   (R9)(BX*1)
-	VMOVSS       (R9), X12
-	VSUBPS       Y12, Y9, Y13
-	VMULPS       Y6, Y13, Y13
-	VADDPS       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPS       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVSS       X12, (R9)
-	VMULPS       Y12, Y12, Y12
-	VSUBPS       Y12, Y11, Y12
-	VBROADCASTSS 16(SP), Y13
-	VMAXPS       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
-
-skip20:
-	VSQRTPS      Y11, Y11
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y11, Y11
-	VDIVPS       Y11, Y9, Y9
+	VMOVSS       (R8), X9
+	VMULPS       Y5, Y9, Y9
+	VMULPS       Y6, Y8, Y8
+	VADDPS       Y8, Y9, Y8
+	VBROADCASTSS (SP), Y9
+	VPAND        Y9, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVSS       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip21
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSS       (R10), X11
-	VBROADCASTSS 32(CX), Y12
-	VMULPS       Y12, Y11, Y11
-	VADDPS       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPS       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSS       X11, (R10)
-	VMOVAPS      Y11, Y9
+	JZ           skip27
+	PREFETCHT0   (R9)(BX*1)
+	VMOVSS       (R9), X9
+	VSUBPS       Y9, Y7, Y10
+	VMULPS       Y6, Y10, Y10
+	VADDPS       Y10, Y9, Y9
+	VBROADCASTSS (SP), Y10
+	VPAND        Y10, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VMOVSS       X9, (R9)
+	VMULPS       Y9, Y9, Y9
+	VSUBPS       Y9, Y8, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMAXPS       Y10, Y9, Y9
+	VMOVAPS      Y9, Y8
 
-skip21:
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VSUBPS       Y9, Y10, Y9
-	VMOVSS       X9, (DI)
+skip27:
+	VSQRTPS      Y8, Y8
+	VBROADCASTSS 28(CX), Y9
+	VADDPS       Y9, Y8, Y8
+	VDIVPS       Y8, Y7, Y7
+	TESTB        $0x08, (CX)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSS       (R10), X8
+	VBROADCASTSS 32(CX), Y9
+	VMULPS       Y9, Y8, Y8
+	VADDPS       Y7, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VPAND        Y9, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVSS       X8, (R10)
+	VMOVAPS      Y8, Y7
+
+skip28:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSS       (DI), X8
+	VBROADCASTSS 36(CX), Y9
+	VMULPS       Y9, Y7, Y7
+	VSUBPS       Y7, Y8, Y7
+	VMOVSS       X7, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
@@ -4270,10 +6798,10 @@ skip21:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished11:
+done24:
+finished16:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -4281,8 +6809,8 @@ finished11:
 	RET
 
 // func avx2RMSpropF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2RMSpropF64(SB), NOSPLIT, $24-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2RMSpropF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4290,19 +6818,15 @@ TEXT ·avx2RMSpropF64(SB), NOSPLIT, $24-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 16(SP)
+	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Y2
 	VBROADCASTSD 16(CX), Y3
 	VBROADCASTSD 24(CX), Y4
 	VBROADCASTSD 32(CX), Y5
 	VBROADCASTSD 40(CX), Y6
-	VBROADCASTSD (SP), Y7
-	VBROADCASTSD 8(SP), Y8
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -4330,131 +6854,135 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
 	CMPQ DX, $0x08
-	JLT  done4
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
+	VMOVUPS    (SI), Y7
+	VMOVUPS    32(SI), Y8
+	VMULPD     Y2, Y7, Y7
+	VMULPD     Y2, Y8, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
-
-skip5:
-	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, (CX)
-	JZ           skip6
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPD       Y12, Y9, Y13
-	VMULPD       Y6, Y13, Y13
-	VADDPD       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPD       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, (R9)
-	VMULPD       Y12, Y12, Y12
-	VSUBPD       Y12, Y11, Y12
-	VBROADCASTSD 16(SP), Y13
-	VMAXPD       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	JZ         skip6
+	VMULPD     Y3, Y7, Y9
+	VMULPD     Y3, Y8, Y10
+	VMOVAPS    Y9, Y7
+	VMOVAPS    Y10, Y8
 
 skip6:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip7
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y11
-	VBROADCASTSD 56(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VADDPD       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R10)
-	VMOVAPS      Y11, Y9
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y9
+	VMOVUPS    32(DI), Y10
+	VMULPD     Y4, Y9, Y9
+	VMULPD     Y4, Y10, Y10
+	VADDPD     Y9, Y7, Y9
+	VADDPD     Y10, Y8, Y10
+	VMOVAPS    Y9, Y7
+	VMOVAPS    Y10, Y8
 
 skip7:
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
-	VMOVUPS      32(SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
-	VMOVUPS      32(DI), Y10
-	TESTB        $0x01, (CX)
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMULPD       Y5, Y11, Y11
+	VMULPD       Y5, Y12, Y12
+	VMULPD       Y6, Y9, Y9
+	VMULPD       Y6, Y10, Y10
+	VADDPD       Y9, Y11, Y9
+	VADDPD       Y10, Y12, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	TESTB        $0x04, (CX)
 	JZ           skip8
-	VMULPD       Y4, Y10, Y11
-	VADDPD       Y11, Y9, Y11
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VSUBPD       Y11, Y7, Y13
+	VSUBPD       Y12, Y8, Y14
+	VMULPD       Y6, Y13, Y13
+	VMULPD       Y6, Y14, Y14
+	VADDPD       Y13, Y11, Y11
+	VADDPD       Y14, Y12, Y12
+	VBROADCASTSD (SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VMOVUPS      Y11, (R9)
+	VMOVUPS      Y12, 32(R9)
+	VMULPD       Y11, Y11, Y11
+	VMULPD       Y12, Y12, Y12
+	VSUBPD       Y11, Y9, Y11
+	VSUBPD       Y12, Y10, Y12
+	VBROADCASTSD 8(SP), Y13
+	VMAXPD       Y13, Y11, Y11
+	VMAXPD       Y13, Y12, Y12
 	VMOVAPS      Y11, Y9
+	VMOVAPS      Y12, Y10
 
 skip8:
-	VMULPD       Y9, Y9, Y11
-	VMOVUPS      32(R8), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R8)
-	TESTB        $0x02, (CX)
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VDIVPD       Y9, Y7, Y7
+	VDIVPD       Y10, Y8, Y8
+	TESTB        $0x08, (CX)
 	JZ           skip9
-	VMOVUPS      32(R9), Y12
-	VSUBPD       Y12, Y9, Y13
-	VMULPD       Y6, Y13, Y13
-	VADDPD       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPD       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, 32(R9)
-	VMULPD       Y12, Y12, Y12
-	VSUBPD       Y12, Y11, Y12
-	VBROADCASTSD 16(SP), Y13
-	VMAXPD       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y9
+	VMOVUPS      32(R10), Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y9, Y9
+	VADDPD       Y8, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y9, (R10)
+	VMOVUPS      Y10, 32(R10)
+	VMOVAPS      Y9, Y7
+	VMOVAPS      Y10, Y8
 
 skip9:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip10
-	VMOVUPS      32(R10), Y11
-	VBROADCASTSD 56(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VADDPD       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, 32(R10)
-	VMOVAPS      Y11, Y9
-
-skip10:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
 	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, 32(DI)
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VSUBPD       Y7, Y9, Y7
+	VSUBPD       Y8, Y10, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
@@ -4462,78 +6990,223 @@ skip10:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop3
+	JGE          loop4
 
-done4:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x04
-	JLT   done13
+done5:
+plain3:
+	CMPQ DX, $0x08
+	JLT  done11
 
-loop12:
-	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Y10
-	TESTB      $0x01, (CX)
-	JZ         skip14
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+loop10:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMULPD  Y2, Y7, Y7
+	VMULPD  Y2, Y8, Y8
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPD  Y3, Y7, Y9
+	VMULPD  Y3, Y8, Y10
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Y9
+	VMOVUPS 32(DI), Y10
+	VMULPD  Y4, Y9, Y9
+	VMULPD  Y4, Y10, Y10
+	VADDPD  Y9, Y7, Y9
+	VADDPD  Y10, Y8, Y10
+	VMOVAPS Y9, Y7
+	VMOVAPS Y10, Y8
+
+skip13:
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	VMOVUPS      (R8), Y11
+	VMOVUPS      32(R8), Y12
+	VMULPD       Y5, Y11, Y11
+	VMULPD       Y5, Y12, Y12
+	VMULPD       Y6, Y9, Y9
+	VMULPD       Y6, Y10, Y10
+	VADDPD       Y9, Y11, Y9
+	VADDPD       Y10, Y12, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VMOVUPS      (R9), Y11
+	VMOVUPS      32(R9), Y12
+	VSUBPD       Y11, Y7, Y13
+	VSUBPD       Y12, Y8, Y14
+	VMULPD       Y6, Y13, Y13
+	VMULPD       Y6, Y14, Y14
+	VADDPD       Y13, Y11, Y11
+	VADDPD       Y14, Y12, Y12
+	VBROADCASTSD (SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VMOVUPS      Y11, (R9)
+	VMOVUPS      Y12, 32(R9)
+	VMULPD       Y11, Y11, Y11
+	VMULPD       Y12, Y12, Y12
+	VSUBPD       Y11, Y9, Y11
+	VSUBPD       Y12, Y10, Y12
+	VBROADCASTSD 8(SP), Y13
+	VMAXPD       Y13, Y11, Y11
+	VMAXPD       Y13, Y12, Y12
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y12, Y10
 
 skip14:
-	VMULPD       Y9, Y9, Y11
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R8)
-	TESTB        $0x02, (CX)
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VDIVPD       Y9, Y7, Y7
+	VDIVPD       Y10, Y8, Y8
+	TESTB        $0x08, (CX)
 	JZ           skip15
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPD       Y12, Y9, Y13
-	VMULPD       Y6, Y13, Y13
-	VADDPD       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPD       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVUPS      Y12, (R9)
-	VMULPD       Y12, Y12, Y12
-	VSUBPD       Y12, Y11, Y12
-	VBROADCASTSD 16(SP), Y13
-	VMAXPD       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
+	VMOVUPS      (R10), Y9
+	VMOVUPS      32(R10), Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y9, Y9
+	VADDPD       Y8, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y9, (R10)
+	VMOVUPS      Y10, 32(R10)
+	VMOVAPS      Y9, Y7
+	VMOVAPS      Y10, Y8
 
 skip15:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
-	TESTB        $0x04, (CX)
-	JZ           skip16
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y11
-	VBROADCASTSD 56(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VADDPD       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVUPS      Y11, (R10)
-	VMOVAPS      Y11, Y9
-
-skip16:
+	VMOVUPS      (DI), Y9
+	VMOVUPS      32(DI), Y10
 	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y9, (DI)
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VSUBPD       Y7, Y9, Y7
+	VSUBPD       Y8, Y10, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x04
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMULPD     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPD     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Y8
+	VMULPD     Y4, Y8, Y8
+	VADDPD     Y8, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip20:
+	VMULPD       Y7, Y7, Y8
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y9
+	VMULPD       Y5, Y9, Y9
+	VMULPD       Y6, Y8, Y8
+	VADDPD       Y8, Y9, Y8
+	VBROADCASTSD (SP), Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y9, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVUPS      Y8, (R8)
+	TESTB        $0x04, (CX)
+	JZ           skip21
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y9
+	VSUBPD       Y9, Y7, Y10
+	VMULPD       Y6, Y10, Y10
+	VADDPD       Y10, Y9, Y9
+	VBROADCASTSD (SP), Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y10, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VMOVUPS      Y9, (R9)
+	VMULPD       Y9, Y9, Y9
+	VSUBPD       Y9, Y8, Y9
+	VBROADCASTSD 8(SP), Y10
+	VMAXPD       Y10, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip21:
+	VSQRTPD      Y8, Y8
+	VBROADCASTSD 48(CX), Y9
+	VADDPD       Y9, Y8, Y8
+	VDIVPD       Y8, Y7, Y7
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y8
+	VBROADCASTSD 56(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VADDPD       Y7, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y9, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVUPS      Y8, (R10)
+	VMOVAPS      Y8, Y7
+
+skip22:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VBROADCASTSD 64(CX), Y9
+	VMULPD       Y9, Y7, Y7
+	VSUBPD       Y7, Y8, Y7
+	VMOVUPS      Y7, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
@@ -4541,76 +7214,89 @@ skip16:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop12
+	JGE          loop17
 
-done13:
+done18:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
+loop23:
 	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X9
-	VMULPD     Y2, Y9, Y9
-	VMULPD     Y3, Y9, Y9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSD     (DI), X10
+	VMOVSD     (SI), X7
+	VMULPD     Y2, Y7, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
-	VMULPD     Y4, Y10, Y11
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y11, Y9
+	JZ         skip25
+	VMULPD     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
 
-skip19:
-	VMULPD       Y9, Y9, Y11
+skip25:
+	TESTB      $0x02, (CX)
+	JZ         skip26
+	PREFETCHT0 (DI)(BX*1)
+	VMOVSD     (DI), X8
+	VMULPD     Y4, Y8, Y8
+	VADDPD     Y8, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip26:
+	VMULPD       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
-	VMOVSD       (R8), X12
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y11, Y12, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSD       X11, (R8)
-	TESTB        $0x02, (CX)
-	JZ           skip20
-	PREFETCHT0   (R9)(BX*1)
-	VMOVSD       (R9), X12
-	VSUBPD       Y12, Y9, Y13
-	VMULPD       Y6, Y13, Y13
-	VADDPD       Y13, Y12, Y12
-	VANDPS       Y7, Y12, Y13
-	VCMPPD       $0x15, Y8, Y13, Y1
-	VANDPS       Y12, Y1, Y12
-	VMOVSD       X12, (R9)
-	VMULPD       Y12, Y12, Y12
-	VSUBPD       Y12, Y11, Y12
-	VBROADCASTSD 16(SP), Y13
-	VMAXPD       Y13, Y12, Y12
-	VMOVAPS      Y12, Y11
-
-skip20:
-	VSQRTPD      Y11, Y11
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y11, Y11
-	VDIVPD       Y11, Y9, Y9
+	VMOVSD       (R8), X9
+	VMULPD       Y5, Y9, Y9
+	VMULPD       Y6, Y8, Y8
+	VADDPD       Y8, Y9, Y8
+	VBROADCASTSD (SP), Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y9, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVSD       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip21
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSD       (R10), X11
-	VBROADCASTSD 56(CX), Y12
-	VMULPD       Y12, Y11, Y11
-	VADDPD       Y9, Y11, Y11
-	VANDPS       Y7, Y11, Y12
-	VCMPPD       $0x15, Y8, Y12, Y1
-	VANDPS       Y11, Y1, Y11
-	VMOVSD       X11, (R10)
-	VMOVAPS      Y11, Y9
+	JZ           skip27
+	PREFETCHT0   (R9)(BX*1)
+	VMOVSD       (R9), X9
+	VSUBPD       Y9, Y7, Y10
+	VMULPD       Y6, Y10, Y10
+	VADDPD       Y10, Y9, Y9
+	VBROADCASTSD (SP), Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y10, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VMOVSD       X9, (R9)
+	VMULPD       Y9, Y9, Y9
+	VSUBPD       Y9, Y8, Y9
+	VBROADCASTSD 8(SP), Y10
+	VMAXPD       Y10, Y9, Y9
+	VMOVAPS      Y9, Y8
 
-skip21:
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VSUBPD       Y9, Y10, Y9
-	VMOVSD       X9, (DI)
+skip27:
+	VSQRTPD      Y8, Y8
+	VBROADCASTSD 48(CX), Y9
+	VADDPD       Y9, Y8, Y8
+	VDIVPD       Y8, Y7, Y7
+	TESTB        $0x08, (CX)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSD       (R10), X8
+	VBROADCASTSD 56(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VADDPD       Y7, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y9, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVSD       X8, (R10)
+	VMOVAPS      Y8, Y7
+
+skip28:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVSD       (DI), X8
+	VBROADCASTSD 64(CX), Y9
+	VMULPD       Y9, Y7, Y7
+	VSUBPD       Y7, Y8, Y7
+	VMOVSD       X7, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
@@ -4618,10 +7304,10 @@ skip21:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished11:
+done24:
+finished16:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -4629,8 +7315,8 @@ finished11:
 	RET
 
 // func avx2LionF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2LionF32(SB), NOSPLIT, $32-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2LionF32(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4640,17 +7326,12 @@ TEXT ·avx2LionF32(SB), NOSPLIT, $32-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x000000003f800000, DX
 	MOVQ         DX, 8(SP)
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 16(SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 24(SP)
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
 	VBROADCASTSS 16(CX), Y4
 	VBROADCASTSS 20(CX), Y5
-	VBROADCASTSS (SP), Y6
-	VBROADCASTSS 8(SP), Y7
-	VBROADCASTSS 24(CX), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -4674,170 +7355,257 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
 	CMPQ DX, $0x10
-	JLT  done4
+	JLT  done5
 
-loop3:
-	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VMOVUPS    32(SI), Y7
+	VMULPS     Y2, Y6, Y6
+	VMULPS     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y3, Y6, Y8
+	VMULPS     Y3, Y7, Y9
+	VMOVAPS    Y8, Y6
+	VMOVAPS    Y9, Y7
+
+skip6:
 	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
-	VMULPS       Y4, Y10, Y11
-	VMULPS       Y5, Y9, Y12
-	VADDPS       Y12, Y11, Y11
-	VCMPPS       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPS       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPS       Y11, Y12, Y11
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMULPS       Y4, Y8, Y10
+	VMULPS       Y4, Y9, Y11
+	VMULPS       Y5, Y6, Y12
+	VMULPS       Y5, Y7, Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VBROADCASTSS 8(SP), Y13
+	VCMPPS       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPS       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPS       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPS       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPS       Y10, Y14, Y10
+	VSUBPS       Y11, Y15, Y11
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
-	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y11, Y11
-	VSUBPS       Y11, Y12, Y11
-	VMOVUPS      Y11, (DI)
-	VBROADCASTSS 32(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VBROADCASTSS 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS 24(SP), Y11
-	VCMPPS       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	VMOVUPS      32(SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
-	VMOVUPS      32(R8), Y10
-	VMULPS       Y4, Y10, Y11
-	VMULPS       Y5, Y9, Y12
-	VADDPS       Y12, Y11, Y11
-	VCMPPS       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPS       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPS       Y11, Y12, Y11
-	VMOVUPS      32(DI), Y12
-	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y11, Y11
-	VSUBPS       Y11, Y12, Y11
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSS 24(CX), Y14
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 28(CX), Y14
+	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y11, Y11
+	VSUBPS       Y10, Y12, Y10
+	VSUBPS       Y11, Y13, Y11
+	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSS 32(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VBROADCASTSS 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS 24(SP), Y11
-	VCMPPS       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, 32(R8)
+	VBROADCASTSS 32(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 36(CX), Y10
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y10, Y7, Y7
+	VADDPS       Y6, Y8, Y6
+	VADDPS       Y7, Y9, Y7
+	VBROADCASTSS 16(SP), Y8
+	VPAND        Y8, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VPAND        Y8, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VMOVUPS      Y6, (R8)
+	VMOVUPS      Y7, 32(R8)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
-	TESTQ DX, DX
-	JZ    finished5
-	CMPQ  DX, $0x08
-	JLT   done7
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
 
-loop6:
-	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
-	VMULPS       Y4, Y10, Y11
-	VMULPS       Y5, Y9, Y12
-	VADDPS       Y12, Y11, Y11
-	VCMPPS       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPS       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPS       Y11, Y12, Y11
-	PREFETCHT0   (DI)(BX*1)
+loop7:
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	VMULPS  Y2, Y6, Y6
+	VMULPS  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y3, Y6, Y8
+	VMULPS  Y3, Y7, Y9
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+
+skip9:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMULPS       Y4, Y8, Y10
+	VMULPS       Y4, Y9, Y11
+	VMULPS       Y5, Y6, Y12
+	VMULPS       Y5, Y7, Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VBROADCASTSS 8(SP), Y13
+	VCMPPS       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPS       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPS       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPS       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPS       Y10, Y14, Y10
+	VSUBPS       Y11, Y15, Y11
 	VMOVUPS      (DI), Y12
-	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y11, Y11
-	VSUBPS       Y11, Y12, Y11
-	VMOVUPS      Y11, (DI)
-	VBROADCASTSS 32(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VBROADCASTSS 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS 24(SP), Y11
-	VCMPPS       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSS 24(CX), Y14
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 28(CX), Y14
+	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y11, Y11
+	VSUBPS       Y10, Y12, Y10
+	VSUBPS       Y11, Y13, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSS 32(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 36(CX), Y10
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y10, Y7, Y7
+	VADDPS       Y6, Y8, Y6
+	VADDPS       Y7, Y9, Y7
+	VBROADCASTSS 16(SP), Y8
+	VPAND        Y8, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VPAND        Y8, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VMOVUPS      Y6, (R8)
+	VMOVUPS      Y7, 32(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VMULPS     Y2, Y6, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip13:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y7
+	VMULPS       Y4, Y7, Y8
+	VMULPS       Y5, Y6, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VBROADCASTSS 8(SP), Y10
+	VCMPPS       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPS       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPS       Y8, Y11, Y8
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y9
+	VBROADCASTSS 24(CX), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 28(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
+	VBROADCASTSS 32(CX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 36(CX), Y8
+	VMULPS       Y8, Y6, Y6
+	VADDPS       Y6, Y7, Y6
+	VBROADCASTSS 16(SP), Y7
+	VPAND        Y7, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVUPS      Y6, (R8)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop6
+	JGE          loop11
 
-done7:
+done12:
 	CMPQ DX, $0x01
-	JLT  done9
+	JLT  done15
 
-loop8:
-	PREFETCHT0   2048(SI)
-	VMOVSS       (SI), X9
-	VMULPS       Y2, Y9, Y9
-	VMULPS       Y3, Y9, Y9
+loop14:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X6
+	VMULPS     Y2, Y6, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip16:
 	PREFETCHT0   (R8)(BX*1)
-	VMOVSS       (R8), X10
-	VMULPS       Y4, Y10, Y11
-	VMULPS       Y5, Y9, Y12
-	VADDPS       Y12, Y11, Y11
-	VCMPPS       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPS       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPS       Y11, Y12, Y11
+	VMOVSS       (R8), X7
+	VMULPS       Y4, Y7, Y8
+	VMULPS       Y5, Y6, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VBROADCASTSS 8(SP), Y10
+	VCMPPS       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPS       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPS       Y8, Y11, Y8
 	PREFETCHT0   (DI)(BX*1)
-	VMOVSS       (DI), X12
-	VMULPS       Y8, Y12, Y12
-	VBROADCASTSS 28(CX), Y13
-	VMULPS       Y13, Y11, Y11
-	VSUBPS       Y11, Y12, Y11
-	VMOVSS       X11, (DI)
-	VBROADCASTSS 32(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VBROADCASTSS 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSS 24(SP), Y11
-	VCMPPS       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVSS       X9, (R8)
+	VMOVSS       (DI), X9
+	VBROADCASTSS 24(CX), Y10
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 28(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVSS       X8, (DI)
+	VBROADCASTSS 32(CX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 36(CX), Y8
+	VMULPS       Y8, Y6, Y6
+	VADDPS       Y6, Y7, Y6
+	VBROADCASTSS 16(SP), Y7
+	VPAND        Y7, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVSS       X6, (R8)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop8
+	JGE          loop14
 
-done9:
-finished5:
+done15:
+finished10:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -4845,8 +7613,8 @@ finished5:
 	RET
 
 // func avx2LionF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2LionF64(SB), NOSPLIT, $32-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2LionF64(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4856,17 +7624,12 @@ TEXT ·avx2LionF64(SB), NOSPLIT, $32-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x3ff0000000000000, DX
 	MOVQ         DX, 8(SP)
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 16(SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 24(SP)
 	VBROADCASTSD 8(CX), Y2
 	VBROADCASTSD 16(CX), Y3
 	VBROADCASTSD 24(CX), Y4
 	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD (SP), Y6
-	VBROADCASTSD 8(SP), Y7
-	VBROADCASTSD 40(CX), Y8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -4890,170 +7653,269 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
 	CMPQ DX, $0x08
-	JLT  done4
+	JLT  done5
 
-loop3:
-	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VMOVUPS    32(SI), Y7
+	VMULPD     Y2, Y6, Y6
+	VMULPD     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Y3, Y6, Y8
+	VMULPD     Y3, Y7, Y9
+	VMOVAPS    Y8, Y6
+	VMOVAPS    Y9, Y7
+
+skip6:
 	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
-	VMULPD       Y4, Y10, Y11
-	VMULPD       Y5, Y9, Y12
-	VADDPD       Y12, Y11, Y11
-	VCMPPD       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPD       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPD       Y11, Y12, Y11
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMULPD       Y4, Y8, Y10
+	VMULPD       Y4, Y9, Y11
+	VMULPD       Y5, Y6, Y12
+	VMULPD       Y5, Y7, Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VBROADCASTSD 8(SP), Y13
+	VCMPPD       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPD       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPD       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPD       Y10, Y14, Y10
+	VSUBPD       Y11, Y15, Y11
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y12
-	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y11, Y11
-	VSUBPD       Y11, Y12, Y11
-	VMOVUPS      Y11, (DI)
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VADDPD       Y9, Y10, Y9
-	VBROADCASTSD 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSD 24(SP), Y11
-	VCMPPD       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
-	VMOVUPS      32(SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
-	VMOVUPS      32(R8), Y10
-	VMULPD       Y4, Y10, Y11
-	VMULPD       Y5, Y9, Y12
-	VADDPD       Y12, Y11, Y11
-	VCMPPD       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPD       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPD       Y11, Y12, Y11
-	VMOVUPS      32(DI), Y12
-	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y11, Y11
-	VSUBPD       Y11, Y12, Y11
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y12, Y12
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y11, Y11
+	VSUBPD       Y10, Y12, Y10
+	VSUBPD       Y11, Y13, Y11
+	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VADDPD       Y9, Y10, Y9
-	VBROADCASTSD 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSD 24(SP), Y11
-	VCMPPD       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, 32(R8)
+	VBROADCASTSD 56(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y10, Y7, Y7
+	VADDPD       Y6, Y8, Y6
+	VADDPD       Y7, Y9, Y7
+	VBROADCASTSD 16(SP), Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VMOVUPS      Y6, (R8)
+	VMOVUPS      Y7, 32(R8)
 	ADDQ         $0x00000040, SI
 	ADDQ         $0x00000040, DI
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop3
+	JGE          loop4
 
-done4:
-	TESTQ DX, DX
-	JZ    finished5
-	CMPQ  DX, $0x04
-	JLT   done7
+done5:
+plain3:
+	CMPQ DX, $0x08
+	JLT  done8
 
-loop6:
-	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
-	VMULPD       Y4, Y10, Y11
-	VMULPD       Y5, Y9, Y12
-	VADDPD       Y12, Y11, Y11
-	VCMPPD       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPD       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPD       Y11, Y12, Y11
-	PREFETCHT0   (DI)(BX*1)
+loop7:
+	VMOVUPS (SI), Y6
+	VMOVUPS 32(SI), Y7
+	VMULPD  Y2, Y6, Y6
+	VMULPD  Y2, Y7, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Y3, Y6, Y8
+	VMULPD  Y3, Y7, Y9
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+
+skip9:
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VMULPD       Y4, Y8, Y10
+	VMULPD       Y4, Y9, Y11
+	VMULPD       Y5, Y6, Y12
+	VMULPD       Y5, Y7, Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VBROADCASTSD 8(SP), Y13
+	VCMPPD       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPD       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPD       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPD       Y10, Y14, Y10
+	VSUBPD       Y11, Y15, Y11
 	VMOVUPS      (DI), Y12
-	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y11, Y11
-	VSUBPD       Y11, Y12, Y11
-	VMOVUPS      Y11, (DI)
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VADDPD       Y9, Y10, Y9
-	VBROADCASTSD 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSD 24(SP), Y11
-	VCMPPD       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVUPS      Y9, (R8)
+	VMOVUPS      32(DI), Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y12, Y12
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y11, Y11
+	VSUBPD       Y10, Y12, Y10
+	VSUBPD       Y11, Y13, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSD 56(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y10, Y7, Y7
+	VADDPD       Y6, Y8, Y6
+	VADDPD       Y7, Y9, Y7
+	VBROADCASTSD 16(SP), Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VMOVUPS      Y6, (R8)
+	VMOVUPS      Y7, 32(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x04
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y6
+	VMULPD     Y2, Y6, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip13:
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y7
+	VMULPD       Y4, Y7, Y8
+	VMULPD       Y5, Y6, Y9
+	VADDPD       Y9, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VBROADCASTSD 8(SP), Y10
+	VCMPPD       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPD       Y8, Y11, Y8
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y9
+	VBROADCASTSD 40(CX), Y10
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 48(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
+	VBROADCASTSD 56(CX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 64(CX), Y8
+	VMULPD       Y8, Y6, Y6
+	VADDPD       Y6, Y7, Y6
+	VBROADCASTSD 16(SP), Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVUPS      Y6, (R8)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop6
+	JGE          loop11
 
-done7:
+done12:
 	CMPQ DX, $0x01
-	JLT  done9
+	JLT  done15
 
-loop8:
-	PREFETCHT0   2048(SI)
-	VMOVSD       (SI), X9
-	VMULPD       Y2, Y9, Y9
-	VMULPD       Y3, Y9, Y9
+loop14:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X6
+	VMULPD     Y2, Y6, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip16:
 	PREFETCHT0   (R8)(BX*1)
-	VMOVSD       (R8), X10
-	VMULPD       Y4, Y10, Y11
-	VMULPD       Y5, Y9, Y12
-	VADDPD       Y12, Y11, Y11
-	VCMPPD       $0x11, Y11, Y6, Y1
-	VANDPS       Y7, Y1, Y12
-	VCMPPD       $0x11, Y6, Y11, Y1
-	VANDPS       Y7, Y1, Y11
-	VSUBPD       Y11, Y12, Y11
+	VMOVSD       (R8), X7
+	VMULPD       Y4, Y7, Y8
+	VMULPD       Y5, Y6, Y9
+	VADDPD       Y9, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VBROADCASTSD 8(SP), Y10
+	VCMPPD       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPD       Y8, Y11, Y8
 	PREFETCHT0   (DI)(BX*1)
-	VMOVSD       (DI), X12
-	VMULPD       Y8, Y12, Y12
-	VBROADCASTSD 48(CX), Y13
-	VMULPD       Y13, Y11, Y11
-	VSUBPD       Y11, Y12, Y11
-	VMOVSD       X11, (DI)
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y9, Y9
-	VADDPD       Y9, Y10, Y9
-	VBROADCASTSD 16(SP), Y10
-	VANDPS       Y10, Y9, Y10
-	VBROADCASTSD 24(SP), Y11
-	VCMPPD       $0x15, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y9
-	VMOVSD       X9, (R8)
+	VMOVSD       (DI), X9
+	VBROADCASTSD 40(CX), Y10
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 48(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVSD       X8, (DI)
+	VBROADCASTSD 56(CX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 64(CX), Y8
+	VMULPD       Y8, Y6, Y6
+	VADDPD       Y6, Y7, Y6
+	VBROADCASTSD 16(SP), Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVSD       X6, (R8)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop8
+	JGE          loop14
 
-done9:
-finished5:
+done15:
+finished10:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -5061,8 +7923,8 @@ finished5:
 	RET
 
 // func avx2DCASGDF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2DCASGDF32(SB), NOSPLIT, $80-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5071,13 +7933,9 @@ TEXT ·avx2DCASGDF32(SB), NOSPLIT, $80-16
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 64(SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 72(SP)
 	VBROADCASTSS 8(CX), Y6
-	VBROADCASTSS 12(CX), Y7
-	VBROADCASTSS 16(CX), Y8
 	XORQ         R13, R13
 	MOVQ         $0x00000800, BX
 
@@ -5107,88 +7965,86 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   DX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VMULPS       Y9, Y9, Y10
-	VMULPS       Y8, Y10, Y11
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip5
+	JZ           skip6
+	VBROADCASTSS 12(CX), Y9
+	VMULPS       Y9, Y7, Y10
+	VMULPS       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
+
+skip6:
+	VMULPS       Y7, Y7, Y9
+	VMULPS       Y8, Y8, Y10
+	VBROADCASTSS 16(CX), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
+	JZ           skip7
 	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VBROADCASTSS 20(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(CX), Y13
-	VMULPS       Y13, Y10, Y10
-	VADDPS       Y10, Y12, Y10
-	VBROADCASTSS 64(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSS 72(SP), Y13
-	VCMPPS       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y10, Y10
+	VMOVUPS      (R10), Y13
+	VMOVUPS      32(R10), Y14
+	VBROADCASTSS 20(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 24(CX), Y15
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS 64(SP), Y13
+	VPAND        Y13, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y13, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 28(CX), Y13
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y13, Y10, Y10
+	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
+	VDIVPS       Y9, Y12, Y9
 	VDIVPS       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip5:
+skip7:
 	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
+	VMOVUPS      (R8), Y9
+	VMOVUPS      32(R8), Y10
 	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPS       Y12, Y10, Y10
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VSUBPS       Y13, Y9, Y9
+	VSUBPS       Y14, Y10, Y10
+	VMULPS       Y9, Y12, Y9
 	VMULPS       Y10, Y11, Y10
-	VADDPS       Y10, Y9, Y9
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y10, Y8, Y8
 	PREFETCHT0   2048(DI)
-	VMOVUPS      Y9, (DI)
-	VCVTPS2PD    X9, Y0
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y9, X1
+	VEXTRACTF128 $0x01, Y7, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(SI), Y9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VMULPS       Y9, Y9, Y10
-	VMULPS       Y8, Y10, Y11
-	TESTB        $0x01, (CX)
-	JZ           skip6
-	VMOVUPS      32(R10), Y12
-	VBROADCASTSS 20(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(CX), Y13
-	VMULPS       Y13, Y10, Y10
-	VADDPS       Y10, Y12, Y10
-	VBROADCASTSS 64(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSS 72(SP), Y13
-	VCMPPS       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y10, Y10
-	VSQRTPS      Y10, Y10
-	VDIVPS       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
-
-skip6:
-	VMOVUPS      32(R8), Y10
-	VMOVUPS      32(R9), Y12
-	VSUBPS       Y12, Y10, Y10
-	VMULPS       Y10, Y11, Y10
-	VADDPS       Y10, Y9, Y9
-	VMOVUPS      Y9, 32(DI)
-	VCVTPS2PD    X9, Y0
+	VCVTPS2PD    X8, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y9, X1
+	VEXTRACTF128 $0x01, Y8, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
@@ -5199,56 +8055,148 @@ skip6:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done9
+
+loop8:
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VMULPS       Y6, Y7, Y7
+	VMULPS       Y6, Y8, Y8
+	TESTB        $0x01, (CX)
+	JZ           skip10
+	VBROADCASTSS 12(CX), Y9
+	VMULPS       Y9, Y7, Y10
+	VMULPS       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
+
+skip10:
+	VMULPS       Y7, Y7, Y9
+	VMULPS       Y8, Y8, Y10
+	VBROADCASTSS 16(CX), Y11
+	VMULPS       Y11, Y9, Y12
+	VMULPS       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
+	JZ           skip11
+	VMOVUPS      (R10), Y13
+	VMOVUPS      32(R10), Y14
+	VBROADCASTSS 20(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 24(CX), Y15
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS 64(SP), Y13
+	VPAND        Y13, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y13, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 28(CX), Y13
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y13, Y10, Y10
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VDIVPS       Y9, Y12, Y9
+	VDIVPS       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
+	VMOVAPS      Y10, Y11
+
+skip11:
+	VMOVUPS      (R8), Y9
+	VMOVUPS      32(R8), Y10
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VSUBPS       Y13, Y9, Y9
+	VSUBPS       Y14, Y10, Y10
+	VMULPS       Y9, Y12, Y9
+	VMULPS       Y10, Y11, Y10
+	VADDPS       Y9, Y7, Y7
+	VADDPS       Y10, Y8, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	VCVTPS2PD    X7, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y7, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X8, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop8
+
+done9:
 	TESTQ   DX, DX
-	JZ      finished7
+	JZ      finished12
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R12)
 	VMOVUPS Y0, 32(R12)
 	CMPQ    DX, $0x08
-	JLT     done9
+	JLT     done14
 
-loop8:
+loop13:
 	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VMULPS       Y9, Y9, Y10
-	VMULPS       Y8, Y10, Y11
+	VMOVUPS      (SI), Y7
+	VMULPS       Y6, Y7, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip10
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VBROADCASTSS 20(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(CX), Y13
-	VMULPS       Y13, Y10, Y10
-	VADDPS       Y10, Y12, Y10
-	VBROADCASTSS 64(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSS 72(SP), Y13
-	VCMPPS       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y10, Y10
-	VSQRTPS      Y10, Y10
-	VDIVPS       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	JZ           skip15
+	VBROADCASTSS 12(CX), Y8
+	VMULPS       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
 
-skip10:
+skip15:
+	VMULPS       Y7, Y7, Y8
+	VBROADCASTSS 16(CX), Y9
+	VMULPS       Y9, Y8, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y10
+	VBROADCASTSS 20(CX), Y11
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 24(CX), Y11
+	VMULPS       Y11, Y8, Y8
+	VADDPS       Y8, Y10, Y8
+	VBROADCASTSS 64(SP), Y10
+	VPAND        Y10, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VBROADCASTSS 28(CX), Y10
+	VADDPS       Y10, Y8, Y8
+	VSQRTPS      Y8, Y8
+	VDIVPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y9
+
+skip16:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y10
+	VMOVUPS    (R8), Y8
 	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Y12
-	VSUBPS     Y12, Y10, Y10
-	VMULPS     Y10, Y11, Y10
-	VADDPS     Y10, Y9, Y9
+	VMOVUPS    (R9), Y10
+	VSUBPS     Y10, Y8, Y8
+	VMULPS     Y8, Y9, Y8
+	VADDPS     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
-	VMOVUPS    Y9, (DI)
-	VMOVUPS    Y9, (R12)
+	VMOVUPS    Y7, (DI)
+	VMOVUPS    Y7, (R12)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, R8
@@ -5257,50 +8205,55 @@ skip10:
 	ADDQ       $0x00000020, R12
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop8
+	JGE        loop13
 
-done9:
+done14:
 	CMPQ DX, $0x01
-	JLT  done12
+	JLT  done18
 
-loop11:
+loop17:
 	PREFETCHT0   2048(SI)
-	VMOVSS       (SI), X9
-	VMULPS       Y6, Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VMULPS       Y9, Y9, Y10
-	VMULPS       Y8, Y10, Y11
+	VMOVSS       (SI), X7
+	VMULPS       Y6, Y7, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip13
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSS       (R10), X12
-	VBROADCASTSS 20(CX), Y13
-	VMULPS       Y13, Y12, Y12
-	VBROADCASTSS 24(CX), Y13
-	VMULPS       Y13, Y10, Y10
-	VADDPS       Y10, Y12, Y10
-	VBROADCASTSS 64(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSS 72(SP), Y13
-	VCMPPS       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSS 28(CX), Y12
-	VADDPS       Y12, Y10, Y10
-	VSQRTPS      Y10, Y10
-	VDIVPS       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	JZ           skip19
+	VBROADCASTSS 12(CX), Y8
+	VMULPS       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
 
-skip13:
+skip19:
+	VMULPS       Y7, Y7, Y8
+	VBROADCASTSS 16(CX), Y9
+	VMULPS       Y9, Y8, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSS       (R10), X10
+	VBROADCASTSS 20(CX), Y11
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 24(CX), Y11
+	VMULPS       Y11, Y8, Y8
+	VADDPS       Y8, Y10, Y8
+	VBROADCASTSS 64(SP), Y10
+	VPAND        Y10, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VBROADCASTSS 28(CX), Y10
+	VADDPS       Y10, Y8, Y8
+	VSQRTPS      Y8, Y8
+	VDIVPS       Y8, Y9, Y8
+	VMOVAPS      Y8, Y9
+
+skip20:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVSS     (R8), X10
+	VMOVSS     (R8), X8
 	PREFETCHT0 (R9)(BX*1)
-	VMOVSS     (R9), X12
-	VSUBPS     Y12, Y10, Y10
-	VMULPS     Y10, Y11, Y10
-	VADDPS     Y10, Y9, Y9
+	VMOVSS     (R9), X10
+	VSUBPS     Y10, Y8, Y8
+	VMULPS     Y8, Y9, Y8
+	VADDPS     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
-	VMOVSS     X9, (DI)
-	VMOVSS     X9, (R12)
+	VMOVSS     X7, (DI)
+	VMOVSS     X7, (R12)
 	ADDQ       $0x00000004, SI
 	ADDQ       $0x00000004, DI
 	ADDQ       $0x00000004, R8
@@ -5309,28 +8262,28 @@ skip13:
 	ADDQ       $0x00000004, R12
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop11
+	JGE        loop17
 
-done12:
+done18:
 	LEAQ         (SP), R12
-	VMOVUPS      (R12), Y9
-	VCVTPS2PD    X9, Y0
+	VMOVUPS      (R12), Y7
+	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y9, X1
+	VEXTRACTF128 $0x01, Y7, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R12), Y9
-	VCVTPS2PD    X9, Y0
+	VMOVUPS      32(R12), Y7
+	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y9, X1
+	VEXTRACTF128 $0x01, Y7, X1
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished7:
+finished12:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -5347,8 +8300,8 @@ finished7:
 	RET
 
 // func avx2DCASGDF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2DCASGDF64(SB), NOSPLIT, $144-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5357,13 +8310,9 @@ TEXT ·avx2DCASGDF64(SB), NOSPLIT, $144-16
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 128(SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 136(SP)
 	VBROADCASTSD 8(CX), Y6
-	VBROADCASTSD 16(CX), Y7
-	VBROADCASTSD 24(CX), Y8
 	XORQ         R13, R13
 	MOVQ         $0x00000800, BX
 
@@ -5393,151 +8342,300 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   DX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, (CX)
-	JZ           skip5
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
-	VSQRTPD      Y10, Y10
-	VDIVPD       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
-
-skip5:
-	PREFETCHT0   (R8)(BX*1)
-	VMOVUPS      (R8), Y10
-	PREFETCHT0   (R9)(BX*1)
-	VMOVUPS      (R9), Y12
-	VSUBPD       Y12, Y10, Y10
-	VMULPD       Y10, Y11, Y10
-	VADDPD       Y10, Y9, Y9
-	PREFETCHT0   2048(DI)
-	VMOVUPS      Y9, (DI)
-	VMULPD       Y9, Y9, Y0
-	VADDPD       Y0, Y2, Y2
-	VMOVUPS      32(SI), Y9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip6
-	VMOVUPS      32(R10), Y12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
-	VSQRTPD      Y10, Y10
-	VDIVPD       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	VBROADCASTSD 16(CX), Y9
+	VMULPD       Y9, Y7, Y10
+	VMULPD       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
 
 skip6:
-	VMOVUPS      32(R8), Y10
-	VMOVUPS      32(R9), Y12
-	VSUBPD       Y12, Y10, Y10
-	VMULPD       Y10, Y11, Y10
-	VADDPD       Y10, Y9, Y9
-	VMOVUPS      Y9, 32(DI)
-	VMULPD       Y9, Y9, Y0
-	VADDPD       Y0, Y3, Y3
-	PREFETCHT0   2112(SI)
-	VMOVUPS      64(SI), Y9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
-	TESTB        $0x01, (CX)
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
 	JZ           skip7
-	PREFETCHT0   64(R10)(BX*1)
-	VMOVUPS      64(R10), Y12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y13
+	VMOVUPS      32(R10), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD 128(SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 48(CX), Y13
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y13, Y10, Y10
+	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
+	VDIVPD       Y9, Y12, Y9
 	VDIVPD       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
 skip7:
-	PREFETCHT0   64(R8)(BX*1)
-	VMOVUPS      64(R8), Y10
-	PREFETCHT0   64(R9)(BX*1)
-	VMOVUPS      64(R9), Y12
-	VSUBPD       Y12, Y10, Y10
+	PREFETCHT0   (R8)(BX*1)
+	VMOVUPS      (R8), Y9
+	VMOVUPS      32(R8), Y10
+	PREFETCHT0   (R9)(BX*1)
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VSUBPD       Y13, Y9, Y9
+	VSUBPD       Y14, Y10, Y10
+	VMULPD       Y9, Y12, Y9
 	VMULPD       Y10, Y11, Y10
-	VADDPD       Y10, Y9, Y9
-	PREFETCHT0   2112(DI)
-	VMOVUPS      Y9, 64(DI)
-	VMULPD       Y9, Y9, Y0
-	VADDPD       Y0, Y4, Y4
-	VMOVUPS      96(SI), Y9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y10, Y8, Y8
+	PREFETCHT0   2048(DI)
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	VMULPD       Y7, Y7, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y3, Y3
+	PREFETCHT0   2112(SI)
+	VMOVUPS      64(SI), Y7
+	VMOVUPS      96(SI), Y8
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip8
-	VMOVUPS      96(R10), Y12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
-	VSQRTPD      Y10, Y10
-	VDIVPD       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	VBROADCASTSD 16(CX), Y9
+	VMULPD       Y9, Y7, Y10
+	VMULPD       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
 
 skip8:
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
+	JZ           skip9
+	PREFETCHT0   64(R10)(BX*1)
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD 128(SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 48(CX), Y13
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y13, Y10, Y10
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VDIVPD       Y9, Y12, Y9
+	VDIVPD       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
+	VMOVAPS      Y10, Y11
+
+skip9:
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Y9
+	VMOVUPS    96(R8), Y10
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Y13
+	VMOVUPS    96(R9), Y14
+	VSUBPD     Y13, Y9, Y9
+	VSUBPD     Y14, Y10, Y10
+	VMULPD     Y9, Y12, Y9
+	VMULPD     Y10, Y11, Y10
+	VADDPD     Y9, Y7, Y7
+	VADDPD     Y10, Y8, Y8
+	PREFETCHT0 2112(DI)
+	VMOVUPS    Y7, 64(DI)
+	VMOVUPS    Y8, 96(DI)
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y4, Y4
+	VMULPD     Y8, Y8, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, R8
+	ADDQ       $0x00000080, R9
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done11
+
+loop10:
+	VMOVUPS      (SI), Y7
+	VMOVUPS      32(SI), Y8
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
+	TESTB        $0x01, (CX)
+	JZ           skip12
+	VBROADCASTSD 16(CX), Y9
+	VMULPD       Y9, Y7, Y10
+	VMULPD       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
+
+skip12:
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
+	JZ           skip13
+	VMOVUPS      (R10), Y13
+	VMOVUPS      32(R10), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD 128(SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 48(CX), Y13
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y13, Y10, Y10
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VDIVPD       Y9, Y12, Y9
+	VDIVPD       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
+	VMOVAPS      Y10, Y11
+
+skip13:
+	VMOVUPS      (R8), Y9
+	VMOVUPS      32(R8), Y10
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VSUBPD       Y13, Y9, Y9
+	VSUBPD       Y14, Y10, Y10
+	VMULPD       Y9, Y12, Y9
+	VMULPD       Y10, Y11, Y10
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y10, Y8, Y8
+	VMOVUPS      Y7, (DI)
+	VMOVUPS      Y8, 32(DI)
+	VMULPD       Y7, Y7, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      64(SI), Y7
+	VMOVUPS      96(SI), Y8
+	VMULPD       Y6, Y7, Y7
+	VMULPD       Y6, Y8, Y8
+	TESTB        $0x01, (CX)
+	JZ           skip14
+	VBROADCASTSD 16(CX), Y9
+	VMULPD       Y9, Y7, Y10
+	VMULPD       Y9, Y8, Y9
+	VMOVAPS      Y10, Y7
+	VMOVAPS      Y9, Y8
+
+skip14:
+	VMULPD       Y7, Y7, Y9
+	VMULPD       Y8, Y8, Y10
+	VBROADCASTSD 24(CX), Y11
+	VMULPD       Y11, Y9, Y12
+	VMULPD       Y11, Y10, Y11
+	TESTB        $0x02, (CX)
+	JZ           skip15
+	VMOVUPS      64(R10), Y13
+	VMOVUPS      96(R10), Y14
+	VBROADCASTSD 32(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 40(CX), Y15
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD 128(SP), Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y13, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 48(CX), Y13
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y13, Y10, Y10
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VDIVPD       Y9, Y12, Y9
+	VDIVPD       Y10, Y11, Y10
+	VMOVAPS      Y9, Y12
+	VMOVAPS      Y10, Y11
+
+skip15:
+	VMOVUPS 64(R8), Y9
 	VMOVUPS 96(R8), Y10
-	VMOVUPS 96(R9), Y12
-	VSUBPD  Y12, Y10, Y10
+	VMOVUPS 64(R9), Y13
+	VMOVUPS 96(R9), Y14
+	VSUBPD  Y13, Y9, Y9
+	VSUBPD  Y14, Y10, Y10
+	VMULPD  Y9, Y12, Y9
 	VMULPD  Y10, Y11, Y10
-	VADDPD  Y10, Y9, Y9
-	VMOVUPS Y9, 96(DI)
-	VMULPD  Y9, Y9, Y0
+	VADDPD  Y9, Y7, Y7
+	VADDPD  Y10, Y8, Y8
+	VMOVUPS Y7, 64(DI)
+	VMOVUPS Y8, 96(DI)
+	VMULPD  Y7, Y7, Y0
+	VADDPD  Y0, Y4, Y4
+	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y5, Y5
 	ADDQ    $0x00000080, SI
 	ADDQ    $0x00000080, DI
@@ -5546,11 +8644,11 @@ skip8:
 	ADDQ    $0x00000080, R10
 	SUBQ    $0x10, DX
 	CMPQ    DX, $0x10
-	JGE     loop3
+	JGE     loop10
 
-done4:
+done11:
 	TESTQ   DX, DX
-	JZ      finished9
+	JZ      finished16
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R12)
@@ -5558,46 +8656,53 @@ done4:
 	VMOVUPS Y0, 64(R12)
 	VMOVUPS Y0, 96(R12)
 	CMPQ    DX, $0x04
-	JLT     done11
+	JLT     done18
 
-loop10:
+loop17:
 	PREFETCHT0   2048(SI)
-	VMOVUPS      (SI), Y9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
+	VMOVUPS      (SI), Y7
+	VMULPD       Y6, Y7, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip12
-	PREFETCHT0   (R10)(BX*1)
-	VMOVUPS      (R10), Y12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
-	VSQRTPD      Y10, Y10
-	VDIVPD       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	JZ           skip19
+	VBROADCASTSD 16(CX), Y8
+	VMULPD       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
 
-skip12:
+skip19:
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD 24(CX), Y9
+	VMULPD       Y9, Y8, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	PREFETCHT0   (R10)(BX*1)
+	VMOVUPS      (R10), Y10
+	VBROADCASTSD 32(CX), Y11
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 40(CX), Y11
+	VMULPD       Y11, Y8, Y8
+	VADDPD       Y8, Y10, Y8
+	VBROADCASTSD 128(SP), Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y10, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VBROADCASTSD 48(CX), Y10
+	VADDPD       Y10, Y8, Y8
+	VSQRTPD      Y8, Y8
+	VDIVPD       Y8, Y9, Y8
+	VMOVAPS      Y8, Y9
+
+skip20:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Y10
+	VMOVUPS    (R8), Y8
 	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Y12
-	VSUBPD     Y12, Y10, Y10
-	VMULPD     Y10, Y11, Y10
-	VADDPD     Y10, Y9, Y9
+	VMOVUPS    (R9), Y10
+	VSUBPD     Y10, Y8, Y8
+	VMULPD     Y8, Y9, Y8
+	VADDPD     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
-	VMOVUPS    Y9, (DI)
-	VMOVUPS    Y9, (R12)
+	VMOVUPS    Y7, (DI)
+	VMOVUPS    Y7, (R12)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, R8
@@ -5606,50 +8711,57 @@ skip12:
 	ADDQ       $0x00000020, R12
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
-	JGE        loop10
+	JGE        loop17
 
-done11:
+done18:
 	CMPQ DX, $0x01
-	JLT  done14
+	JLT  done22
 
-loop13:
+loop21:
 	PREFETCHT0   2048(SI)
-	VMOVSD       (SI), X9
-	VMULPD       Y6, Y9, Y9
-	VMULPD       Y7, Y9, Y9
-	VMULPD       Y9, Y9, Y10
-	VMULPD       Y8, Y10, Y11
+	VMOVSD       (SI), X7
+	VMULPD       Y6, Y7, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip15
-	PREFETCHT0   (R10)(BX*1)
-	VMOVSD       (R10), X12
-	VBROADCASTSD 32(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VBROADCASTSD 40(CX), Y13
-	VMULPD       Y13, Y10, Y10
-	VADDPD       Y10, Y12, Y10
-	VBROADCASTSD 128(SP), Y12
-	VANDPS       Y12, Y10, Y12
-	VBROADCASTSD 136(SP), Y13
-	VCMPPD       $0x15, Y13, Y12, Y1
-	VANDPS       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y12
-	VADDPD       Y12, Y10, Y10
-	VSQRTPD      Y10, Y10
-	VDIVPD       Y10, Y11, Y10
-	VMOVAPS      Y10, Y11
+	JZ           skip23
+	VBROADCASTSD 16(CX), Y8
+	VMULPD       Y8, Y7, Y8
+	VMOVAPS      Y8, Y7
 
-skip15:
+skip23:
+	VMULPD       Y7, Y7, Y8
+	VBROADCASTSD 24(CX), Y9
+	VMULPD       Y9, Y8, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip24
+	PREFETCHT0   (R10)(BX*1)
+	VMOVSD       (R10), X10
+	VBROADCASTSD 32(CX), Y11
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 40(CX), Y11
+	VMULPD       Y11, Y8, Y8
+	VADDPD       Y8, Y10, Y8
+	VBROADCASTSD 128(SP), Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y10, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VBROADCASTSD 48(CX), Y10
+	VADDPD       Y10, Y8, Y8
+	VSQRTPD      Y8, Y8
+	VDIVPD       Y8, Y9, Y8
+	VMOVAPS      Y8, Y9
+
+skip24:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVSD     (R8), X10
+	VMOVSD     (R8), X8
 	PREFETCHT0 (R9)(BX*1)
-	VMOVSD     (R9), X12
-	VSUBPD     Y12, Y10, Y10
-	VMULPD     Y10, Y11, Y10
-	VADDPD     Y10, Y9, Y9
+	VMOVSD     (R9), X10
+	VSUBPD     Y10, Y8, Y8
+	VMULPD     Y8, Y9, Y8
+	VADDPD     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
-	VMOVSD     X9, (DI)
-	VMOVSD     X9, (R12)
+	VMOVSD     X7, (DI)
+	VMOVSD     X7, (R12)
 	ADDQ       $0x00000008, SI
 	ADDQ       $0x00000008, DI
 	ADDQ       $0x00000008, R8
@@ -5658,24 +8770,24 @@ skip15:
 	ADDQ       $0x00000008, R12
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop13
+	JGE        loop21
 
-done14:
+done22:
 	LEAQ    (SP), R12
-	VMOVUPS (R12), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS (R12), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R12), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 32(R12), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R12), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 64(R12), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R12), Y9
-	VMULPD  Y9, Y9, Y0
+	VMOVUPS 96(R12), Y7
+	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished9:
+finished16:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -5692,281 +8804,505 @@ finished9:
 	RET
 
 // func avx2MeanSquareF32(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x000000007fffffff, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x0000000000800000, DI
-	MOVQ         DI, 8(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
 	VBROADCASTSS 8(CX), Y2
 	VBROADCASTSS 12(CX), Y3
 	VBROADCASTSS 16(CX), Y4
 	VBROADCASTSS 20(CX), Y5
 	VBROADCASTSS (SP), Y6
-	VBROADCASTSS 8(SP), Y7
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*4), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*4), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y8
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMOVUPS    32(SI), Y8
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y9
+	VMOVUPS    96(SI), Y10
+	VMULPS     Y2, Y7, Y7
 	VMULPS     Y2, Y8, Y8
-	VMULPS     Y3, Y8, Y8
-	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y4, Y9, Y9
-	VMULPS     Y5, Y8, Y8
-	VADDPS     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPS     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
-	VMOVUPS    32(DX), Y8
-	VMULPS     Y2, Y8, Y8
-	VMULPS     Y3, Y8, Y8
-	VMULPS     Y8, Y8, Y8
-	VMOVUPS    32(SI), Y9
-	VMULPS     Y4, Y9, Y9
-	VMULPS     Y5, Y8, Y8
-	VADDPS     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPS     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	VMULPS     Y2, Y9, Y9
+	VMULPS     Y2, Y10, Y10
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y3, Y7, Y11
+	VMULPS     Y3, Y8, Y12
+	VMULPS     Y3, Y9, Y13
+	VMULPS     Y3, Y10, Y14
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+	VMOVAPS    Y14, Y10
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x08
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y8
-	VMULPS     Y2, Y8, Y8
-	VMULPS     Y3, Y8, Y8
+skip6:
+	VMULPS     Y7, Y7, Y7
 	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Y9
-	VMULPS     Y4, Y9, Y9
+	VMULPS     Y9, Y9, Y9
+	VMULPS     Y10, Y10, Y10
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
+	VMOVUPS    32(R8), Y12
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Y13
+	VMOVUPS    96(R8), Y14
+	VMULPS     Y4, Y11, Y11
+	VMULPS     Y4, Y12, Y12
+	VMULPS     Y4, Y13, Y13
+	VMULPS     Y4, Y14, Y14
+	VMULPS     Y5, Y7, Y7
 	VMULPS     Y5, Y8, Y8
-	VADDPS     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPS     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
-	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, BX
+	VMULPS     Y5, Y9, Y9
+	VMULPS     Y5, Y10, Y10
+	VADDPS     Y7, Y11, Y7
+	VADDPS     Y8, Y12, Y8
+	VADDPS     Y9, Y13, Y9
+	VADDPS     Y10, Y14, Y10
+	VPAND      Y6, Y7, Y1
+	VPSIGND    Y1, Y7, Y7
+	VPAND      Y6, Y8, Y1
+	VPSIGND    Y1, Y8, Y8
+	VPAND      Y6, Y9, Y1
+	VPSIGND    Y1, Y9, Y9
+	VPAND      Y6, Y10, Y1
+	VPSIGND    Y1, Y10, Y10
+	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y8, 32(R8)
+	VMOVUPS    Y9, 64(R8)
+	VMOVUPS    Y10, 96(R8)
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, R8
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMOVUPS 64(SI), Y9
+	VMOVUPS 96(SI), Y10
+	VMULPS  Y2, Y7, Y7
+	VMULPS  Y2, Y8, Y8
+	VMULPS  Y2, Y9, Y9
+	VMULPS  Y2, Y10, Y10
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y3, Y7, Y11
+	VMULPS  Y3, Y8, Y12
+	VMULPS  Y3, Y9, Y13
+	VMULPS  Y3, Y10, Y14
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+	VMOVAPS Y14, Y10
+
+skip9:
+	VMULPS  Y7, Y7, Y7
+	VMULPS  Y8, Y8, Y8
+	VMULPS  Y9, Y9, Y9
+	VMULPS  Y10, Y10, Y10
+	VMOVUPS (R8), Y11
+	VMOVUPS 32(R8), Y12
+	VMOVUPS 64(R8), Y13
+	VMOVUPS 96(R8), Y14
+	VMULPS  Y4, Y11, Y11
+	VMULPS  Y4, Y12, Y12
+	VMULPS  Y4, Y13, Y13
+	VMULPS  Y4, Y14, Y14
+	VMULPS  Y5, Y7, Y7
+	VMULPS  Y5, Y8, Y8
+	VMULPS  Y5, Y9, Y9
+	VMULPS  Y5, Y10, Y10
+	VADDPS  Y7, Y11, Y7
+	VADDPS  Y8, Y12, Y8
+	VADDPS  Y9, Y13, Y9
+	VADDPS  Y10, Y14, Y10
+	VPAND   Y6, Y7, Y1
+	VPSIGND Y1, Y7, Y7
+	VPAND   Y6, Y8, Y1
+	VPSIGND Y1, Y8, Y8
+	VPAND   Y6, Y9, Y1
+	VPSIGND Y1, Y9, Y9
+	VPAND   Y6, Y10, Y1
+	VPSIGND Y1, Y10, Y10
+	VMOVUPS Y7, (R8)
+	VMOVUPS Y8, 32(R8)
+	VMOVUPS Y9, 64(R8)
+	VMOVUPS Y10, 96(R8)
+	ADDQ    $0x00000080, SI
+	ADDQ    $0x00000080, DI
+	ADDQ    $0x00000080, R8
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMULPS     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip13:
+	VMULPS     Y7, Y7, Y7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y8
+	VMULPS     Y4, Y8, Y8
+	VMULPS     Y5, Y7, Y7
+	VADDPS     Y7, Y8, Y7
+	VPAND      Y6, Y7, Y1
+	VPSIGND    Y1, Y7, Y7
+	VMOVUPS    Y7, (R8)
 	ADDQ       $0x00000020, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
+	ADDQ       $0x00000020, DI
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
 
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
 
-loop8:
-	PREFETCHT0 2048(DX)
-	VMOVSS     (DX), X8
-	VMULPS     Y2, Y8, Y8
-	VMULPS     Y3, Y8, Y8
-	VMULPS     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVSS     (SI), X9
-	VMULPS     Y4, Y9, Y9
-	VMULPS     Y5, Y8, Y8
-	VADDPS     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPS     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVSS     X8, (SI)
-	ADDQ       $0x00000004, DX
-	ADDQ       $0x00000004, BX
+loop14:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X7
+	VMULPS     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip16:
+	VMULPS     Y7, Y7, Y7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVSS     (R8), X8
+	VMULPS     Y4, Y8, Y8
+	VMULPS     Y5, Y7, Y7
+	VADDPS     Y7, Y8, Y7
+	VPAND      Y6, Y7, Y1
+	VPSIGND    Y1, Y7, Y7
+	VMOVSS     X7, (R8)
 	ADDQ       $0x00000004, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
+	ADDQ       $0x00000004, DI
+	ADDQ       $0x00000004, R8
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
 
-done9:
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+done15:
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
 // func avx2MeanSquareF64(args *byte, op *byte)
-// Requires: AVX, CMOV, MMX+
-TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x7fffffffffffffff, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x0010000000000000, DI
-	MOVQ         DI, 8(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
 	VBROADCASTSD 8(CX), Y2
 	VBROADCASTSD 16(CX), Y3
 	VBROADCASTSD 24(CX), Y4
 	VBROADCASTSD 32(CX), Y5
 	VBROADCASTSD (SP), Y6
-	VBROADCASTSD 8(SP), Y7
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*8), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*8), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x10
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y8
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMOVUPS    32(SI), Y8
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Y9
+	VMOVUPS    96(SI), Y10
+	VMULPD     Y2, Y7, Y7
 	VMULPD     Y2, Y8, Y8
-	VMULPD     Y3, Y8, Y8
-	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y4, Y9, Y9
-	VMULPD     Y5, Y8, Y8
-	VADDPD     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPD     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
-	VMOVUPS    32(DX), Y8
-	VMULPD     Y2, Y8, Y8
-	VMULPD     Y3, Y8, Y8
-	VMULPD     Y8, Y8, Y8
-	VMOVUPS    32(SI), Y9
-	VMULPD     Y4, Y9, Y9
-	VMULPD     Y5, Y8, Y8
-	VADDPD     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPD     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, 32(SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
+	VMULPD     Y2, Y9, Y9
+	VMULPD     Y2, Y10, Y10
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Y3, Y7, Y11
+	VMULPD     Y3, Y8, Y12
+	VMULPD     Y3, Y9, Y13
+	VMULPD     Y3, Y10, Y14
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+	VMOVAPS    Y14, Y10
 
-done4:
-	TESTQ CX, CX
-	JZ    finished5
-	CMPQ  CX, $0x04
-	JLT   done7
-
-loop6:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Y8
-	VMULPD     Y2, Y8, Y8
-	VMULPD     Y3, Y8, Y8
+skip6:
+	VMULPD     Y7, Y7, Y7
 	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Y9
-	VMULPD     Y4, Y9, Y9
+	VMULPD     Y9, Y9, Y9
+	VMULPD     Y10, Y10, Y10
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y11
+	VMOVUPS    32(R8), Y12
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Y13
+	VMOVUPS    96(R8), Y14
+	VMULPD     Y4, Y11, Y11
+	VMULPD     Y4, Y12, Y12
+	VMULPD     Y4, Y13, Y13
+	VMULPD     Y4, Y14, Y14
+	VMULPD     Y5, Y7, Y7
 	VMULPD     Y5, Y8, Y8
-	VADDPD     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPD     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVUPS    Y8, (SI)
-	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, BX
+	VMULPD     Y5, Y9, Y9
+	VMULPD     Y5, Y10, Y10
+	VADDPD     Y7, Y11, Y7
+	VADDPD     Y8, Y12, Y8
+	VADDPD     Y9, Y13, Y9
+	VADDPD     Y10, Y14, Y10
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y7, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y7, Y1, Y7
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y8, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y8, Y1, Y8
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y9, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y9, Y1, Y9
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y10, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y10, Y1, Y10
+	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y8, 32(R8)
+	VMOVUPS    Y9, 64(R8)
+	VMOVUPS    Y10, 96(R8)
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMOVUPS 64(SI), Y9
+	VMOVUPS 96(SI), Y10
+	VMULPD  Y2, Y7, Y7
+	VMULPD  Y2, Y8, Y8
+	VMULPD  Y2, Y9, Y9
+	VMULPD  Y2, Y10, Y10
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Y3, Y7, Y11
+	VMULPD  Y3, Y8, Y12
+	VMULPD  Y3, Y9, Y13
+	VMULPD  Y3, Y10, Y14
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+	VMOVAPS Y14, Y10
+
+skip9:
+	VMULPD   Y7, Y7, Y7
+	VMULPD   Y8, Y8, Y8
+	VMULPD   Y9, Y9, Y9
+	VMULPD   Y10, Y10, Y10
+	VMOVUPS  (R8), Y11
+	VMOVUPS  32(R8), Y12
+	VMOVUPS  64(R8), Y13
+	VMOVUPS  96(R8), Y14
+	VMULPD   Y4, Y11, Y11
+	VMULPD   Y4, Y12, Y12
+	VMULPD   Y4, Y13, Y13
+	VMULPD   Y4, Y14, Y14
+	VMULPD   Y5, Y7, Y7
+	VMULPD   Y5, Y8, Y8
+	VMULPD   Y5, Y9, Y9
+	VMULPD   Y5, Y10, Y10
+	VADDPD   Y7, Y11, Y7
+	VADDPD   Y8, Y12, Y8
+	VADDPD   Y9, Y13, Y9
+	VADDPD   Y10, Y14, Y10
+	VXORPS   X0, X0, X0
+	VPAND    Y6, Y7, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y7, Y1, Y7
+	VXORPS   X0, X0, X0
+	VPAND    Y6, Y8, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y8, Y1, Y8
+	VXORPS   X0, X0, X0
+	VPAND    Y6, Y9, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y9, Y1, Y9
+	VXORPS   X0, X0, X0
+	VPAND    Y6, Y10, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y10, Y1, Y10
+	VMOVUPS  Y7, (R8)
+	VMOVUPS  Y8, 32(R8)
+	VMOVUPS  Y9, 64(R8)
+	VMOVUPS  Y10, 96(R8)
+	ADDQ     $0x00000080, SI
+	ADDQ     $0x00000080, DI
+	ADDQ     $0x00000080, R8
+	SUBQ     $0x10, DX
+	CMPQ     DX, $0x10
+	JGE      loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x04
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Y7
+	VMULPD     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip13:
+	VMULPD     Y7, Y7, Y7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Y8
+	VMULPD     Y4, Y8, Y8
+	VMULPD     Y5, Y7, Y7
+	VADDPD     Y7, Y8, Y7
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y7, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y7, Y1, Y7
+	VMOVUPS    Y7, (R8)
 	ADDQ       $0x00000020, SI
-	SUBQ       $0x04, CX
-	CMPQ       CX, $0x04
-	JGE        loop6
+	ADDQ       $0x00000020, DI
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x04, DX
+	CMPQ       DX, $0x04
+	JGE        loop11
 
-done7:
-	CMPQ CX, $0x01
-	JLT  done9
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
 
-loop8:
-	PREFETCHT0 2048(DX)
-	VMOVSD     (DX), X8
-	VMULPD     Y2, Y8, Y8
-	VMULPD     Y3, Y8, Y8
-	VMULPD     Y8, Y8, Y8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVSD     (SI), X9
-	VMULPD     Y4, Y9, Y9
-	VMULPD     Y5, Y8, Y8
-	VADDPD     Y8, Y9, Y8
-	VANDPS     Y6, Y8, Y9
-	VCMPPD     $0x15, Y7, Y9, Y1
-	VANDPS     Y8, Y1, Y8
-	VMOVSD     X8, (SI)
-	ADDQ       $0x00000008, DX
-	ADDQ       $0x00000008, BX
+loop14:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X7
+	VMULPD     Y2, Y7, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y3, Y7, Y8
+	VMOVAPS    Y8, Y7
+
+skip16:
+	VMULPD     Y7, Y7, Y7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVSD     (R8), X8
+	VMULPD     Y4, Y8, Y8
+	VMULPD     Y5, Y7, Y7
+	VADDPD     Y7, Y8, Y7
+	VXORPS     X0, X0, X0
+	VPAND      Y6, Y7, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y7, Y1, Y7
+	VMOVSD     X7, (R8)
 	ADDQ       $0x00000008, SI
-	SUBQ       $0x01, CX
-	CMPQ       CX, $0x01
-	JGE        loop8
+	ADDQ       $0x00000008, DI
+	ADDQ       $0x00000008, R8
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
 
-done9:
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+done15:
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

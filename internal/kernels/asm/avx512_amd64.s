@@ -33,10 +33,69 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPS     Z2, Z3, Z3
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z2, Z5, Z5
+	VMULPS     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, (BX)
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    Z4, 64(BX)
+	PREFETCHT0 128(BX)(SI*1)
+	VMOVUPS    Z5, 128(BX)
+	PREFETCHT0 192(BX)(SI*1)
+	VMOVUPS    Z6, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x40
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	VMOVUPS 192(DX), Z6
+	VMULPS  Z2, Z3, Z3
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z2, Z5, Z5
+	VMULPS  Z2, Z6, Z6
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	VMOVUPS Z5, 128(BX)
+	VMOVUPS Z6, 192(BX)
+	ADDQ    $0x00000100, DX
+	ADDQ    $0x00000100, BX
+	SUBQ    $0x40, CX
+	CMPQ    CX, $0x40
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x10
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z3
 	VMULPS     Z2, Z3, Z3
@@ -46,11 +105,9 @@ loop3:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop9
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -63,7 +120,7 @@ done4:
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 
-finished5:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -99,10 +156,69 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPD     Z2, Z3, Z3
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z2, Z5, Z5
+	VMULPD     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, (BX)
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    Z4, 64(BX)
+	PREFETCHT0 128(BX)(SI*1)
+	VMOVUPS    Z5, 128(BX)
+	PREFETCHT0 192(BX)(SI*1)
+	VMOVUPS    Z6, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	VMOVUPS 192(DX), Z6
+	VMULPD  Z2, Z3, Z3
+	VMULPD  Z2, Z4, Z4
+	VMULPD  Z2, Z5, Z5
+	VMULPD  Z2, Z6, Z6
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	VMOVUPS Z5, 128(BX)
+	VMOVUPS Z6, 192(BX)
+	ADDQ    $0x00000100, DX
+	ADDQ    $0x00000100, BX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z3
 	VMULPD     Z2, Z3, Z3
@@ -112,11 +228,9 @@ loop3:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop3
+	JGE        loop9
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -129,7 +243,7 @@ done4:
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 
-finished5:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -168,10 +282,12 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0    2048(DX)
 	VMOVUPS       (DX), Z5
 	VMULPS        Z4, Z5, Z5
@@ -188,11 +304,33 @@ loop3:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop3
+	JGE           loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	VMOVUPS       Z5, (BX)
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop6
+
+done7:
 	TESTQ         CX, CX
-	JZ            finished5
+	JZ            finished8
 	LEAQ          (SP), R8
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (R8)
@@ -218,7 +356,7 @@ done4:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished5:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -266,41 +404,65 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z6
 	VMULPD     Z4, Z5, Z5
+	VMULPD     Z4, Z6, Z6
 	PREFETCHT0 (BX)(DI*1)
 	VMOVUPS    Z5, (BX)
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    Z6, 64(BX)
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    Z5, 64(BX)
-	VMULPD     Z5, Z5, Z0
+	VMULPD     Z6, Z6, Z0
 	VADDPD     Z0, Z3, Z3
 	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z5
+	VMOVUPS 64(DX), Z6
+	VMULPD  Z4, Z5, Z5
+	VMULPD  Z4, Z6, Z6
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	VMULPD  Z5, Z5, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z6, Z6, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z0, 64(R8)
 	CMPQ    CX, $0x08
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
 	VMULPD     Z4, Z5, Z5
@@ -312,9 +474,9 @@ loop6:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	XORQ       R10, R10
 	BTSQ       CX, R10
 	DECQ       R10
@@ -335,7 +497,7 @@ done7:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished5:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -380,10 +542,85 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPS     Z2, Z3, Z3
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z2, Z5, Z5
+	VMULPS     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Z7
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    64(BX), Z8
+	PREFETCHT0 128(BX)(SI*1)
+	VMOVUPS    128(BX), Z9
+	PREFETCHT0 192(BX)(SI*1)
+	VMOVUPS    192(BX), Z10
+	VADDPS     Z7, Z3, Z3
+	VADDPS     Z8, Z4, Z4
+	VADDPS     Z9, Z5, Z5
+	VADDPS     Z10, Z6, Z6
+	VMOVUPS    Z3, (BX)
+	VMOVUPS    Z4, 64(BX)
+	VMOVUPS    Z5, 128(BX)
+	VMOVUPS    Z6, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x40
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	VMOVUPS 192(DX), Z6
+	VMULPS  Z2, Z3, Z3
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z2, Z5, Z5
+	VMULPS  Z2, Z6, Z6
+	VMOVUPS (BX), Z7
+	VMOVUPS 64(BX), Z8
+	VMOVUPS 128(BX), Z9
+	VMOVUPS 192(BX), Z10
+	VADDPS  Z7, Z3, Z3
+	VADDPS  Z8, Z4, Z4
+	VADDPS  Z9, Z5, Z5
+	VADDPS  Z10, Z6, Z6
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	VMOVUPS Z5, 128(BX)
+	VMOVUPS Z6, 192(BX)
+	ADDQ    $0x00000100, DX
+	ADDQ    $0x00000100, BX
+	SUBQ    $0x40, CX
+	CMPQ    CX, $0x40
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x10
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z3
 	VMULPS     Z2, Z3, Z3
@@ -395,11 +632,9 @@ loop3:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop9
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -414,7 +649,7 @@ done4:
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 
-finished5:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -450,10 +685,85 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPD     Z2, Z3, Z3
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z2, Z5, Z5
+	VMULPD     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    (BX), Z7
+	PREFETCHT0 64(BX)(SI*1)
+	VMOVUPS    64(BX), Z8
+	PREFETCHT0 128(BX)(SI*1)
+	VMOVUPS    128(BX), Z9
+	PREFETCHT0 192(BX)(SI*1)
+	VMOVUPS    192(BX), Z10
+	VADDPD     Z7, Z3, Z3
+	VADDPD     Z8, Z4, Z4
+	VADDPD     Z9, Z5, Z5
+	VADDPD     Z10, Z6, Z6
+	VMOVUPS    Z3, (BX)
+	VMOVUPS    Z4, 64(BX)
+	VMOVUPS    Z5, 128(BX)
+	VMOVUPS    Z6, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z3
+	VMOVUPS 64(DX), Z4
+	VMOVUPS 128(DX), Z5
+	VMOVUPS 192(DX), Z6
+	VMULPD  Z2, Z3, Z3
+	VMULPD  Z2, Z4, Z4
+	VMULPD  Z2, Z5, Z5
+	VMULPD  Z2, Z6, Z6
+	VMOVUPS (BX), Z7
+	VMOVUPS 64(BX), Z8
+	VMOVUPS 128(BX), Z9
+	VMOVUPS 192(BX), Z10
+	VADDPD  Z7, Z3, Z3
+	VADDPD  Z8, Z4, Z4
+	VADDPD  Z9, Z5, Z5
+	VADDPD  Z10, Z6, Z6
+	VMOVUPS Z3, (BX)
+	VMOVUPS Z4, 64(BX)
+	VMOVUPS Z5, 128(BX)
+	VMOVUPS Z6, 192(BX)
+	ADDQ    $0x00000100, DX
+	ADDQ    $0x00000100, BX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z3
 	VMULPD     Z2, Z3, Z3
@@ -465,11 +775,9 @@ loop3:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop3
+	JGE        loop9
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -484,7 +792,7 @@ done4:
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 
-finished5:
+finished8:
 	INCQ DI
 	CMPQ DI, 48(AX)
 	JLT  run1
@@ -523,10 +831,12 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0    2048(DX)
 	VMOVUPS       (DX), Z5
 	VMULPS        Z4, Z5, Z5
@@ -545,11 +855,35 @@ loop3:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop3
+	JGE           loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	VMOVUPS       (BX), Z6
+	VADDPS        Z6, Z5, Z5
+	VMOVUPS       Z5, (BX)
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop6
+
+done7:
 	TESTQ         CX, CX
-	JZ            finished5
+	JZ            finished8
 	LEAQ          (SP), R8
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (R8)
@@ -577,7 +911,7 @@ done4:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished5:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -625,45 +959,73 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z6
 	VMULPD     Z4, Z5, Z5
+	VMULPD     Z4, Z6, Z6
 	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Z6
-	VADDPD     Z6, Z5, Z5
+	VMOVUPS    (BX), Z7
+	PREFETCHT0 64(BX)(DI*1)
+	VMOVUPS    64(BX), Z8
+	VADDPD     Z7, Z5, Z5
+	VADDPD     Z8, Z6, Z6
 	VMOVUPS    Z5, (BX)
+	VMOVUPS    Z6, 64(BX)
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Z5
-	VMULPD     Z4, Z5, Z5
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    64(BX), Z6
-	VADDPD     Z6, Z5, Z5
-	VMOVUPS    Z5, 64(BX)
-	VMULPD     Z5, Z5, Z0
+	VMULPD     Z6, Z6, Z0
 	VADDPD     Z0, Z3, Z3
 	ADDQ       $0x00000080, DX
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMOVUPS (DX), Z5
+	VMOVUPS 64(DX), Z6
+	VMULPD  Z4, Z5, Z5
+	VMULPD  Z4, Z6, Z6
+	VMOVUPS (BX), Z7
+	VMOVUPS 64(BX), Z8
+	VADDPD  Z7, Z5, Z5
+	VADDPD  Z8, Z6, Z6
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z6, 64(BX)
+	VMULPD  Z5, Z5, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z6, Z6, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop6
+
+done7:
 	TESTQ   CX, CX
-	JZ      finished5
+	JZ      finished8
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z0, 64(R8)
 	CMPQ    CX, $0x08
-	JLT     done7
+	JLT     done10
 
-loop6:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
 	VMULPD     Z4, Z5, Z5
@@ -677,9 +1039,9 @@ loop6:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop6
+	JGE        loop9
 
-done7:
+done10:
 	XORQ       R10, R10
 	BTSQ       CX, R10
 	DECQ       R10
@@ -702,7 +1064,7 @@ done7:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished5:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -732,22 +1094,148 @@ TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPQ DX, $0x10
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ DX, $0x40
+	JLT  done4
 
-loop2:
+loop3:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Z4
+	PREFETCHT0 2112(BX)
+	VMOVUPS    64(BX), Z5
+	PREFETCHT0 2176(BX)
+	VMOVUPS    128(BX), Z6
+	PREFETCHT0 2240(BX)
+	VMOVUPS    192(BX), Z7
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z2, Z5, Z5
+	VMULPS     Z2, Z6, Z6
+	VMULPS     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip5
+	VMULPS     Z3, Z4, Z8
+	VMULPS     Z3, Z5, Z9
+	VMULPS     Z3, Z6, Z10
+	VMULPS     Z3, Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+
+skip5:
+	TESTB      $0x02, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z8
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Z9
+	PREFETCHT0 2176(DI)
+	VMOVUPS    128(DI), Z10
+	PREFETCHT0 2240(DI)
+	VMOVUPS    192(DI), Z11
+	VADDPS     Z8, Z4, Z8
+	VADDPS     Z9, Z5, Z9
+	VADDPS     Z10, Z6, Z10
+	VADDPS     Z11, Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z4, (SI)
+	PREFETCHT0 2112(SI)
+	VMOVUPS    Z5, 64(SI)
+	PREFETCHT0 2176(SI)
+	VMOVUPS    Z6, 128(SI)
+	PREFETCHT0 2240(SI)
+	VMOVUPS    Z7, 192(SI)
+	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ DX, $0x40
+	JLT  done8
+
+loop7:
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z2, Z5, Z5
+	VMULPS  Z2, Z6, Z6
+	VMULPS  Z2, Z7, Z7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Z3, Z4, Z8
+	VMULPS  Z3, Z5, Z9
+	VMULPS  Z3, Z6, Z10
+	VMULPS  Z3, Z7, Z11
+	VMOVAPS Z8, Z4
+	VMOVAPS Z9, Z5
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+
+skip9:
+	TESTB   $0x02, (CX)
+	JZ      skip10
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	VADDPS  Z8, Z4, Z8
+	VADDPS  Z9, Z5, Z9
+	VADDPS  Z10, Z6, Z10
+	VADDPS  Z11, Z7, Z11
+	VMOVAPS Z8, Z4
+	VMOVAPS Z9, Z5
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+
+skip10:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    $0x00000100, BX
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x10
+	JLT   done13
+
+loop12:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Z4
 	VMULPS     Z2, Z4, Z4
-	VMULPS     Z3, Z4, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip4
+	JZ         skip14
+	VMULPS     Z3, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip14:
+	TESTB      $0x02, (CX)
+	JZ         skip15
 	PREFETCHT0 2048(DI)
 	VMOVUPS    (DI), Z5
 	VADDPS     Z5, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip4:
+skip15:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	ADDQ       $0x00000040, BX
@@ -755,11 +1243,9 @@ skip4:
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop2
+	JGE        loop12
 
-done3:
-	TESTQ      DX, DX
-	JZ         finished5
+done13:
 	XORQ       R9, R9
 	BTSQ       DX, R9
 	DECQ       R9
@@ -767,22 +1253,27 @@ done3:
 	PREFETCHT0 2048(BX)
 	VMOVUPS.Z  (BX), K1, Z4
 	VMULPS     Z2, Z4, Z4
-	VMULPS     Z3, Z4, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip16
+	VMULPS     Z3, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip16:
+	TESTB      $0x02, (CX)
+	JZ         skip17
 	PREFETCHT0 2048(DI)
 	VMOVUPS.Z  (DI), K1, Z5
 	VADDPS     Z5, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip6:
+skip17:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, K1, (SI)
 	LEAQ       (BX)(DX*4), BX
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
 
-finished5:
+finished11:
 	INCQ R8
 	CMPQ R8, 48(AX)
 	JLT  run1
@@ -803,22 +1294,148 @@ TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPQ DX, $0x08
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ DX, $0x20
+	JLT  done4
 
-loop2:
+loop3:
+	PREFETCHT0 2048(BX)
+	VMOVUPS    (BX), Z4
+	PREFETCHT0 2112(BX)
+	VMOVUPS    64(BX), Z5
+	PREFETCHT0 2176(BX)
+	VMOVUPS    128(BX), Z6
+	PREFETCHT0 2240(BX)
+	VMOVUPS    192(BX), Z7
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z2, Z5, Z5
+	VMULPD     Z2, Z6, Z6
+	VMULPD     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip5
+	VMULPD     Z3, Z4, Z8
+	VMULPD     Z3, Z5, Z9
+	VMULPD     Z3, Z6, Z10
+	VMULPD     Z3, Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+
+skip5:
+	TESTB      $0x02, (CX)
+	JZ         skip6
+	PREFETCHT0 2048(DI)
+	VMOVUPS    (DI), Z8
+	PREFETCHT0 2112(DI)
+	VMOVUPS    64(DI), Z9
+	PREFETCHT0 2176(DI)
+	VMOVUPS    128(DI), Z10
+	PREFETCHT0 2240(DI)
+	VMOVUPS    192(DI), Z11
+	VADDPD     Z8, Z4, Z8
+	VADDPD     Z9, Z5, Z9
+	VADDPD     Z10, Z6, Z10
+	VADDPD     Z11, Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+
+skip6:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z4, (SI)
+	PREFETCHT0 2112(SI)
+	VMOVUPS    Z5, 64(SI)
+	PREFETCHT0 2176(SI)
+	VMOVUPS    Z6, 128(SI)
+	PREFETCHT0 2240(SI)
+	VMOVUPS    Z7, 192(SI)
+	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ DX, $0x20
+	JLT  done8
+
+loop7:
+	VMOVUPS (BX), Z4
+	VMOVUPS 64(BX), Z5
+	VMOVUPS 128(BX), Z6
+	VMOVUPS 192(BX), Z7
+	VMULPD  Z2, Z4, Z4
+	VMULPD  Z2, Z5, Z5
+	VMULPD  Z2, Z6, Z6
+	VMULPD  Z2, Z7, Z7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Z3, Z4, Z8
+	VMULPD  Z3, Z5, Z9
+	VMULPD  Z3, Z6, Z10
+	VMULPD  Z3, Z7, Z11
+	VMOVAPS Z8, Z4
+	VMOVAPS Z9, Z5
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+
+skip9:
+	TESTB   $0x02, (CX)
+	JZ      skip10
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	VADDPD  Z8, Z4, Z8
+	VADDPD  Z9, Z5, Z9
+	VADDPD  Z10, Z6, Z10
+	VADDPD  Z11, Z7, Z11
+	VMOVAPS Z8, Z4
+	VMOVAPS Z9, Z5
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+
+skip10:
+	VMOVUPS Z4, (SI)
+	VMOVUPS Z5, 64(SI)
+	VMOVUPS Z6, 128(SI)
+	VMOVUPS Z7, 192(SI)
+	ADDQ    $0x00000100, BX
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x08
+	JLT   done13
+
+loop12:
 	PREFETCHT0 2048(BX)
 	VMOVUPS    (BX), Z4
 	VMULPD     Z2, Z4, Z4
-	VMULPD     Z3, Z4, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip4
+	JZ         skip14
+	VMULPD     Z3, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip14:
+	TESTB      $0x02, (CX)
+	JZ         skip15
 	PREFETCHT0 2048(DI)
 	VMOVUPS    (DI), Z5
 	VADDPD     Z5, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip4:
+skip15:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	ADDQ       $0x00000040, BX
@@ -826,11 +1443,9 @@ skip4:
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop2
+	JGE        loop12
 
-done3:
-	TESTQ      DX, DX
-	JZ         finished5
+done13:
 	XORQ       R9, R9
 	BTSQ       DX, R9
 	DECQ       R9
@@ -838,22 +1453,27 @@ done3:
 	PREFETCHT0 2048(BX)
 	VMOVUPD.Z  (BX), K1, Z4
 	VMULPD     Z2, Z4, Z4
-	VMULPD     Z3, Z4, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip16
+	VMULPD     Z3, Z4, Z5
+	VMOVAPS    Z5, Z4
+
+skip16:
+	TESTB      $0x02, (CX)
+	JZ         skip17
 	PREFETCHT0 2048(DI)
 	VMOVUPD.Z  (DI), K1, Z5
 	VADDPD     Z5, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip6:
+skip17:
 	PREFETCHT0 2048(SI)
 	VMOVUPD    Z4, K1, (SI)
 	LEAQ       (BX)(DX*8), BX
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 
-finished5:
+finished11:
 	INCQ R8
 	CMPQ R8, 48(AX)
 	JLT  run1
@@ -871,20 +1491,55 @@ TEXT ·avx512FillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPQ CX, $0x10
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ CX, $0x40
+	JLT  done4
 
-loop2:
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    Z2, (DX)
+	PREFETCHT0 2112(DX)
+	VMOVUPS    Z2, 64(DX)
+	PREFETCHT0 2176(DX)
+	VMOVUPS    Z2, 128(DX)
+	PREFETCHT0 2240(DX)
+	VMOVUPS    Z2, 192(DX)
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, 192(DX)
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x40, CX
+	CMPQ    CX, $0x40
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x10
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       SI, SI
 	BTSQ       CX, SI
 	DECQ       SI
@@ -893,7 +1548,7 @@ done3:
 	VMOVUPS    Z2, K1, (DX)
 	LEAQ       (DX)(CX*4), DX
 
-finished4:
+finished7:
 	INCQ BX
 	CMPQ BX, 48(AX)
 	JLT  run1
@@ -911,20 +1566,55 @@ TEXT ·avx512FillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPQ CX, $0x08
-	JLT  done3
+	CMPB 88(AX), $0x00
+	JEQ  plain2
+	CMPQ CX, $0x20
+	JLT  done4
 
-loop2:
+loop3:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    Z2, (DX)
+	PREFETCHT0 2112(DX)
+	VMOVUPS    Z2, 64(DX)
+	PREFETCHT0 2176(DX)
+	VMOVUPS    Z2, 128(DX)
+	PREFETCHT0 2240(DX)
+	VMOVUPS    Z2, 192(DX)
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z2, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z2, 192(DX)
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       SI, SI
 	BTSQ       CX, SI
 	DECQ       SI
@@ -933,7 +1623,7 @@ done3:
 	VMOVUPD    Z2, K1, (DX)
 	LEAQ       (DX)(CX*8), DX
 
-finished4:
+finished7:
 	INCQ BX
 	CMPQ BX, 48(AX)
 	JLT  run1
@@ -954,10 +1644,12 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0    2048(DX)
 	VMOVUPS       (DX), Z5
 	VMULPS        Z4, Z5, Z5
@@ -971,11 +1663,31 @@ loop2:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop2
+	JGE           loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	VCVTPS2PD     Y5, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop5
+
+done6:
 	TESTQ         CX, CX
-	JZ            finished4
+	JZ            finished7
 	LEAQ          (SP), SI
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (SI)
@@ -998,7 +1710,7 @@ done3:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished4:
+finished7:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1028,36 +1740,57 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z6
 	VMULPD     Z4, Z5, Z5
+	VMULPD     Z4, Z6, Z6
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Z5
-	VMULPD     Z4, Z5, Z5
-	VMULPD     Z5, Z5, Z0
+	VMULPD     Z6, Z6, Z0
 	VADDPD     Z0, Z3, Z3
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z5
+	VMOVUPS 64(DX), Z6
+	VMULPD  Z4, Z5, Z5
+	VMULPD  Z4, Z6, Z6
+	VMULPD  Z5, Z5, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z6, Z6, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z0, 64(SI)
 	CMPQ    CX, $0x08
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
 	VMULPD     Z4, Z5, Z5
@@ -1066,9 +1799,9 @@ loop5:
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -1086,7 +1819,7 @@ done6:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished4:
+finished7:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1116,10 +1849,12 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0    2048(DX)
 	VMOVUPS       (DX), Z5
 	VMULPS        Z4, Z5, Z5
@@ -1131,11 +1866,29 @@ loop2:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop2
+	JGE           loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS       (DX), Z5
+	VMULPS        Z4, Z5, Z5
+	VCVTPS2PD     Y5, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop5
+
+done6:
 	TESTQ         CX, CX
-	JZ            finished4
+	JZ            finished7
 	LEAQ          (SP), SI
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (SI)
@@ -1156,7 +1909,7 @@ done3:
 	VCVTPS2PD     Y1, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished4:
+finished7:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1186,34 +1939,53 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain2
 	CMPQ   CX, $0x10
-	JLT    done3
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
-	VMULPD     Z4, Z5, Z5
-	VADDPD     Z5, Z2, Z2
 	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Z5
+	VMOVUPS    64(DX), Z6
 	VMULPD     Z4, Z5, Z5
-	VADDPD     Z5, Z3, Z3
+	VMULPD     Z4, Z6, Z6
+	VADDPD     Z5, Z2, Z2
+	VADDPD     Z6, Z3, Z3
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop3
 
-done3:
+done4:
+plain2:
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z5
+	VMOVUPS 64(DX), Z6
+	VMULPD  Z4, Z5, Z5
+	VMULPD  Z4, Z6, Z6
+	VADDPD  Z5, Z2, Z2
+	VADDPD  Z6, Z3, Z3
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x10, CX
+	CMPQ    CX, $0x10
+	JGE     loop5
+
+done6:
 	TESTQ   CX, CX
-	JZ      finished4
+	JZ      finished7
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z0, 64(SI)
 	CMPQ    CX, $0x08
-	JLT     done6
+	JLT     done9
 
-loop5:
+loop8:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    (DX), Z5
 	VMULPD     Z4, Z5, Z5
@@ -1222,9 +1994,9 @@ loop5:
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop5
+	JGE        loop8
 
-done6:
+done9:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -1240,7 +2012,7 @@ done6:
 	VMOVUPS    64(SI), Z5
 	VADDPD     Z5, Z3, Z3
 
-finished4:
+finished7:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1265,39 +2037,96 @@ TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007fffffff, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Z3
+	VBROADCASTSS (SP), Z6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
-	CMPQ   CX, $0x10
-	JLT    done3
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x40
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPS     Z2, Z4, Z2
+	VMOVUPS    (DX), Z7
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z8
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z9
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z10
+	VANDPS     Z6, Z7, Z7
+	VANDPS     Z6, Z8, Z8
+	VANDPS     Z6, Z9, Z9
+	VANDPS     Z6, Z10, Z10
+	VMAXPS     Z2, Z7, Z2
+	VMAXPS     Z3, Z8, Z3
+	VMAXPS     Z4, Z9, Z4
+	VMAXPS     Z5, Z10, Z5
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z7
+	VMOVUPS 64(DX), Z8
+	VMOVUPS 128(DX), Z9
+	VMOVUPS 192(DX), Z10
+	VANDPS  Z6, Z7, Z7
+	VANDPS  Z6, Z8, Z8
+	VANDPS  Z6, Z9, Z9
+	VANDPS  Z6, Z10, Z10
+	VMAXPS  Z2, Z7, Z2
+	VMAXPS  Z3, Z8, Z3
+	VMAXPS  Z4, Z9, Z4
+	VMAXPS  Z5, Z10, Z5
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x40, CX
+	CMPQ    CX, $0x40
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x10
+	JLT   done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
 	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPS.Z  (DX), K1, Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPS     Z2, Z4, Z2
+	VMOVUPS.Z  (DX), K1, Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished4:
+finished7:
+	VMAXPS        Z4, Z2, Z2
+	VMAXPS        Z5, Z3, Z3
+	VMAXPS        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VMAXPS        Y1, Y2, Y2
 	VEXTRACTF128  $0x01, Y2, X1
@@ -1324,39 +2153,96 @@ TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Z3
+	VBROADCASTSD (SP), Z6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
-	CMPQ   CX, $0x08
-	JLT    done3
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x20
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPD     Z2, Z4, Z2
+	VMOVUPS    (DX), Z7
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z8
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z9
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z10
+	VANDPS     Z6, Z7, Z7
+	VANDPS     Z6, Z8, Z8
+	VANDPS     Z6, Z9, Z9
+	VANDPS     Z6, Z10, Z10
+	VMAXPD     Z2, Z7, Z2
+	VMAXPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z9, Z4
+	VMAXPD     Z5, Z10, Z5
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z7
+	VMOVUPS 64(DX), Z8
+	VMOVUPS 128(DX), Z9
+	VMOVUPS 192(DX), Z10
+	VANDPS  Z6, Z7, Z7
+	VANDPS  Z6, Z8, Z8
+	VANDPS  Z6, Z9, Z9
+	VANDPS  Z6, Z10, Z10
+	VMAXPD  Z2, Z7, Z2
+	VMAXPD  Z3, Z8, Z3
+	VMAXPD  Z4, Z9, Z4
+	VMAXPD  Z5, Z10, Z5
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
 	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPD     Z2, Z4, Z2
+	VMOVUPD.Z  (DX), K1, Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished4:
+finished7:
+	VMAXPD        Z4, Z2, Z2
+	VMAXPD        Z5, Z3, Z3
+	VMAXPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VMAXPD        Y1, Y2, Y2
 	VEXTRACTF128  $0x01, Y2, X1
@@ -1380,39 +2266,96 @@ TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x000000007f800000, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Z3
+	VBROADCASTSS (SP), Z6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
-	CMPQ   CX, $0x10
-	JLT    done3
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x40
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPS     Z2, Z4, Z2
+	VMOVUPS    (DX), Z7
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z8
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z9
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z10
+	VANDPS     Z6, Z7, Z7
+	VANDPS     Z6, Z8, Z8
+	VANDPS     Z6, Z9, Z9
+	VANDPS     Z6, Z10, Z10
+	VMAXPS     Z2, Z7, Z2
+	VMAXPS     Z3, Z8, Z3
+	VMAXPS     Z4, Z9, Z4
+	VMAXPS     Z5, Z10, Z5
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z7
+	VMOVUPS 64(DX), Z8
+	VMOVUPS 128(DX), Z9
+	VMOVUPS 192(DX), Z10
+	VANDPS  Z6, Z7, Z7
+	VANDPS  Z6, Z8, Z8
+	VANDPS  Z6, Z9, Z9
+	VANDPS  Z6, Z10, Z10
+	VMAXPS  Z2, Z7, Z2
+	VMAXPS  Z3, Z8, Z3
+	VMAXPS  Z4, Z9, Z4
+	VMAXPS  Z5, Z10, Z5
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x40, CX
+	CMPQ    CX, $0x40
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x10
+	JLT   done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
 	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPS.Z  (DX), K1, Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPS     Z2, Z4, Z2
+	VMOVUPS.Z  (DX), K1, Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished4:
+finished7:
+	VMAXPS        Z4, Z2, Z2
+	VMAXPS        Z5, Z3, Z3
+	VMAXPS        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VMAXPS        Y1, Y2, Y2
 	VEXTRACTF128  $0x01, Y2, X1
@@ -1439,39 +2382,96 @@ TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         72(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Z3
+	VBROADCASTSD (SP), Z6
 	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
-	CMPQ   CX, $0x08
-	JLT    done3
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   88(AX), $0x00
+	JEQ    plain2
+	CMPQ   CX, $0x20
+	JLT    done4
 
-loop2:
+loop3:
 	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPD     Z2, Z4, Z2
+	VMOVUPS    (DX), Z7
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z8
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z9
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z10
+	VANDPS     Z6, Z7, Z7
+	VANDPS     Z6, Z8, Z8
+	VANDPS     Z6, Z9, Z9
+	VANDPS     Z6, Z10, Z10
+	VMAXPD     Z2, Z7, Z2
+	VMAXPD     Z3, Z8, Z3
+	VMAXPD     Z4, Z9, Z4
+	VMAXPD     Z5, Z10, Z5
+	ADDQ       $0x00000100, DX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop3
+
+done4:
+plain2:
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
+	VMOVUPS (DX), Z7
+	VMOVUPS 64(DX), Z8
+	VMOVUPS 128(DX), Z9
+	VMOVUPS 192(DX), Z10
+	VANDPS  Z6, Z7, Z7
+	VANDPS  Z6, Z8, Z8
+	VANDPS  Z6, Z9, Z9
+	VANDPS  Z6, Z10, Z10
+	VMAXPD  Z2, Z7, Z2
+	VMAXPD  Z3, Z8, Z3
+	VMAXPD  Z4, Z9, Z4
+	VMAXPD  Z5, Z10, Z5
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop5
+
+done6:
+	TESTQ CX, CX
+	JZ    finished7
+	CMPQ  CX, $0x08
+	JLT   done9
+
+loop8:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop2
+	JGE        loop8
 
-done3:
-	TESTQ      CX, CX
-	JZ         finished4
+done9:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
 	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z4
-	VANDPS     Z3, Z4, Z4
-	VMAXPD     Z2, Z4, Z2
+	VMOVUPD.Z  (DX), K1, Z7
+	VANDPS     Z6, Z7, Z7
+	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished4:
+finished7:
+	VMAXPD        Z4, Z2, Z2
+	VMAXPD        Z5, Z3, Z3
+	VMAXPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VMAXPD        Y1, Y2, Y2
 	VEXTRACTF128  $0x01, Y2, X1
@@ -1487,25 +2487,22 @@ finished4:
 	RET
 
 // func avx512SGDF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512SGDF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
 	VBROADCASTSS 20(CX), Z5
 	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
-	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 28(CX), Z9
+	VBROADCASTSS 28(CX), Z8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -1529,121 +2526,450 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z10
+	VMOVUPS    (SI), Z9
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z10
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z11
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z12
+	VMULPS     Z2, Z9, Z9
 	VMULPS     Z2, Z10, Z10
-	VMULPS     Z3, Z10, Z10
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z11
+	VMULPS     Z2, Z11, Z11
+	VMULPS     Z2, Z12, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Z4, Z11, Z12
-	VADDPS     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
-
-skip5:
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z6, Z10, Z13
-	VADDPS     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPS     $0x15, Z8, Z13, K2
-	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (R8)
-	VMOVAPS    Z12, Z10
+	VMULPS     Z3, Z9, Z13
+	VMULPS     Z3, Z10, Z14
+	VMULPS     Z3, Z11, Z15
+	VMULPS     Z3, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip6:
-	TESTB      $0x04, (CX)
+	TESTB      $0x02, (CX)
 	JZ         skip7
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z6, Z10, Z13
-	VADDPS     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPS     $0x15, Z8, Z13, K2
-	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (R8)
-	VMULPS     Z5, Z12, Z12
-	VADDPS     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z16
+	VMULPS     Z4, Z13, Z13
+	VMULPS     Z4, Z14, Z14
+	VMULPS     Z4, Z15, Z15
+	VMULPS     Z4, Z16, Z16
+	VADDPS     Z13, Z9, Z13
+	VADDPS     Z14, Z10, Z14
+	VADDPS     Z15, Z11, Z15
+	VADDPS     Z16, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip7:
-	VMULPS  Z9, Z10, Z10
-	VSUBPS  Z10, Z11, Z10
-	VMOVUPS Z10, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x10, DX
-	CMPQ    DX, $0x10
-	JGE     loop3
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z14
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z15
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z16
+	VMULPS     Z5, Z13, Z13
+	VMULPS     Z5, Z14, Z14
+	VMULPS     Z5, Z15, Z15
+	VMULPS     Z5, Z16, Z16
+	VMULPS     Z6, Z9, Z17
+	VMULPS     Z6, Z10, Z18
+	VMULPS     Z6, Z11, Z19
+	VMULPS     Z6, Z12, Z20
+	VADDPS     Z17, Z13, Z13
+	VADDPS     Z18, Z14, Z14
+	VADDPS     Z19, Z15, Z15
+	VADDPS     Z20, Z16, Z16
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished8
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z14
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z15
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z16
+	VMULPS     Z5, Z13, Z13
+	VMULPS     Z5, Z14, Z14
+	VMULPS     Z5, Z15, Z15
+	VMULPS     Z5, Z16, Z16
+	VMULPS     Z6, Z9, Z17
+	VMULPS     Z6, Z10, Z18
+	VMULPS     Z6, Z11, Z19
+	VMULPS     Z6, Z12, Z20
+	VADDPS     Z17, Z13, Z13
+	VADDPS     Z18, Z14, Z14
+	VADDPS     Z19, Z15, Z15
+	VADDPS     Z20, Z16, Z16
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	VMULPS     Z5, Z13, Z13
+	VMULPS     Z5, Z14, Z14
+	VMULPS     Z5, Z15, Z15
+	VMULPS     Z5, Z16, Z16
+	VADDPS     Z13, Z9, Z13
+	VADDPS     Z14, Z10, Z14
+	VADDPS     Z15, Z11, Z15
+	VADDPS     Z16, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
+
+skip9:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z16
+	VMULPS     Z8, Z9, Z9
+	VMULPS     Z8, Z10, Z10
+	VMULPS     Z8, Z11, Z11
+	VMULPS     Z8, Z12, Z12
+	VSUBPS     Z9, Z13, Z9
+	VSUBPS     Z10, Z14, Z10
+	VSUBPS     Z11, Z15, Z11
+	VSUBPS     Z12, Z16, Z12
+	VMOVUPS    Z9, (DI)
+	VMOVUPS    Z10, 64(DI)
+	VMOVUPS    Z11, 128(DI)
+	VMOVUPS    Z12, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done11
+
+loop10:
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	VMULPS  Z2, Z9, Z9
+	VMULPS  Z2, Z10, Z10
+	VMULPS  Z2, Z11, Z11
+	VMULPS  Z2, Z12, Z12
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPS  Z3, Z9, Z13
+	VMULPS  Z3, Z10, Z14
+	VMULPS  Z3, Z11, Z15
+	VMULPS  Z3, Z12, Z16
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPS  Z4, Z13, Z13
+	VMULPS  Z4, Z14, Z14
+	VMULPS  Z4, Z15, Z15
+	VMULPS  Z4, Z16, Z16
+	VADDPS  Z13, Z9, Z13
+	VADDPS  Z14, Z10, Z14
+	VADDPS  Z15, Z11, Z15
+	VADDPS  Z16, Z12, Z16
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
+
+skip13:
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMOVUPS   (R8), Z13
+	VMOVUPS   64(R8), Z14
+	VMOVUPS   128(R8), Z15
+	VMOVUPS   192(R8), Z16
+	VMULPS    Z5, Z13, Z13
+	VMULPS    Z5, Z14, Z14
+	VMULPS    Z5, Z15, Z15
+	VMULPS    Z5, Z16, Z16
+	VMULPS    Z6, Z9, Z17
+	VMULPS    Z6, Z10, Z18
+	VMULPS    Z6, Z11, Z19
+	VMULPS    Z6, Z12, Z20
+	VADDPS    Z17, Z13, Z13
+	VADDPS    Z18, Z14, Z14
+	VADDPS    Z19, Z15, Z15
+	VADDPS    Z20, Z16, Z16
+	VPTESTMD  Z7, Z13, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VPTESTMD  Z7, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z7, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	VMOVAPS   Z13, Z9
+	VMOVAPS   Z14, Z10
+	VMOVAPS   Z15, Z11
+	VMOVAPS   Z16, Z12
+
+skip14:
+	TESTB     $0x08, (CX)
+	JZ        skip15
+	VMOVUPS   (R8), Z13
+	VMOVUPS   64(R8), Z14
+	VMOVUPS   128(R8), Z15
+	VMOVUPS   192(R8), Z16
+	VMULPS    Z5, Z13, Z13
+	VMULPS    Z5, Z14, Z14
+	VMULPS    Z5, Z15, Z15
+	VMULPS    Z5, Z16, Z16
+	VMULPS    Z6, Z9, Z17
+	VMULPS    Z6, Z10, Z18
+	VMULPS    Z6, Z11, Z19
+	VMULPS    Z6, Z12, Z20
+	VADDPS    Z17, Z13, Z13
+	VADDPS    Z18, Z14, Z14
+	VADDPS    Z19, Z15, Z15
+	VADDPS    Z20, Z16, Z16
+	VPTESTMD  Z7, Z13, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VPTESTMD  Z7, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z7, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	VMULPS    Z5, Z13, Z13
+	VMULPS    Z5, Z14, Z14
+	VMULPS    Z5, Z15, Z15
+	VMULPS    Z5, Z16, Z16
+	VADDPS    Z13, Z9, Z13
+	VADDPS    Z14, Z10, Z14
+	VADDPS    Z15, Z11, Z15
+	VADDPS    Z16, Z12, Z16
+	VMOVAPS   Z13, Z9
+	VMOVAPS   Z14, Z10
+	VMOVAPS   Z15, Z11
+	VMOVAPS   Z16, Z12
+
+skip15:
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPS  Z8, Z9, Z9
+	VMULPS  Z8, Z10, Z10
+	VMULPS  Z8, Z11, Z11
+	VMULPS  Z8, Z12, Z12
+	VSUBPS  Z9, Z13, Z9
+	VSUBPS  Z10, Z14, Z10
+	VSUBPS  Z11, Z15, Z11
+	VSUBPS  Z12, Z16, Z12
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x10
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z9
+	VMULPS     Z2, Z9, Z9
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	VMULPS     Z4, Z10, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip20:
+	TESTB      $0x04, (CX)
+	JZ         skip21
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z10
+	VMULPS     Z5, Z10, Z10
+	VMULPS     Z6, Z9, Z11
+	VADDPS     Z11, Z10, Z10
+	VPTESTMD   Z7, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VMOVAPS    Z10, Z9
+
+skip21:
+	TESTB      $0x08, (CX)
+	JZ         skip22
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z10
+	VMULPS     Z5, Z10, Z10
+	VMULPS     Z6, Z9, Z11
+	VADDPS     Z11, Z10, Z10
+	VPTESTMD   Z7, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VMULPS     Z5, Z10, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip22:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	VMULPS     Z8, Z9, Z9
+	VSUBPS     Z9, Z10, Z9
+	VMOVUPS    Z9, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop17
+
+done18:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z10
-	VMULPS     Z2, Z10, Z10
-	VMULPS     Z3, Z10, Z10
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z11
+	VMOVUPS.Z  (SI), K1, Z9
+	VMULPS     Z2, Z9, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip9
-	VMULPS     Z4, Z11, Z12
-	VADDPS     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	JZ         skip23
+	VMULPS     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip9:
+skip23:
 	TESTB      $0x02, (CX)
-	JZ         skip10
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z6, Z10, Z13
-	VADDPS     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPS     $0x15, Z8, Z13, K2
-	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, K1, (R8)
-	VMOVAPS    Z12, Z10
+	JZ         skip24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z10
+	VMULPS     Z4, Z10, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip10:
+skip24:
 	TESTB      $0x04, (CX)
-	JZ         skip11
+	JZ         skip25
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z6, Z10, Z13
-	VADDPS     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPS     $0x15, Z8, Z13, K2
-	VMOVAPS.Z  Z12, K2, Z12
-	VMOVUPS    Z12, K1, (R8)
-	VMULPS     Z5, Z12, Z12
-	VADDPS     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	VMOVUPS.Z  (R8), K1, Z10
+	VMULPS     Z5, Z10, Z10
+	VMULPS     Z6, Z9, Z11
+	VADDPS     Z11, Z10, Z10
+	VPTESTMD   Z7, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, K1, (R8)
+	VMOVAPS    Z10, Z9
 
-skip11:
-	VMULPS  Z9, Z10, Z10
-	VSUBPS  Z10, Z11, Z10
-	VMOVUPS Z10, K1, (DI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    (DI)(DX*4), DI
-	LEAQ    (R8)(DX*4), R8
+skip25:
+	TESTB      $0x08, (CX)
+	JZ         skip26
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z10
+	VMULPS     Z5, Z10, Z10
+	VMULPS     Z6, Z9, Z11
+	VADDPS     Z11, Z10, Z10
+	VPTESTMD   Z7, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, K1, (R8)
+	VMULPS     Z5, Z10, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-finished8:
+skip26:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z10
+	VMULPS     Z8, Z9, Z9
+	VSUBPS     Z9, Z10, Z9
+	VMOVUPS    Z9, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+
+finished16:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -1651,25 +2977,22 @@ finished8:
 	RET
 
 // func avx512SGDF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512SGDF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
 	VBROADCASTSD 32(CX), Z5
 	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
-	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 48(CX), Z9
+	VBROADCASTSD 48(CX), Z8
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -1693,121 +3016,450 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z10
+	VMOVUPS    (SI), Z9
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z10
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z11
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z12
+	VMULPD     Z2, Z9, Z9
 	VMULPD     Z2, Z10, Z10
-	VMULPD     Z3, Z10, Z10
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z11
+	VMULPD     Z2, Z11, Z11
+	VMULPD     Z2, Z12, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Z4, Z11, Z12
-	VADDPD     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
-
-skip5:
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z6, Z10, Z13
-	VADDPD     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPD     $0x15, Z8, Z13, K2
-	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (R8)
-	VMOVAPS    Z12, Z10
+	VMULPD     Z3, Z9, Z13
+	VMULPD     Z3, Z10, Z14
+	VMULPD     Z3, Z11, Z15
+	VMULPD     Z3, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip6:
-	TESTB      $0x04, (CX)
+	TESTB      $0x02, (CX)
 	JZ         skip7
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z6, Z10, Z13
-	VADDPD     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPD     $0x15, Z8, Z13, K2
-	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPS    Z12, (R8)
-	VMULPD     Z5, Z12, Z12
-	VADDPD     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z16
+	VMULPD     Z4, Z13, Z13
+	VMULPD     Z4, Z14, Z14
+	VMULPD     Z4, Z15, Z15
+	VMULPD     Z4, Z16, Z16
+	VADDPD     Z13, Z9, Z13
+	VADDPD     Z14, Z10, Z14
+	VADDPD     Z15, Z11, Z15
+	VADDPD     Z16, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip7:
-	VMULPD  Z9, Z10, Z10
-	VSUBPD  Z10, Z11, Z10
-	VMOVUPS Z10, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x08, DX
-	CMPQ    DX, $0x08
-	JGE     loop3
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z14
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z15
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z16
+	VMULPD     Z5, Z13, Z13
+	VMULPD     Z5, Z14, Z14
+	VMULPD     Z5, Z15, Z15
+	VMULPD     Z5, Z16, Z16
+	VMULPD     Z6, Z9, Z17
+	VMULPD     Z6, Z10, Z18
+	VMULPD     Z6, Z11, Z19
+	VMULPD     Z6, Z12, Z20
+	VADDPD     Z17, Z13, Z13
+	VADDPD     Z18, Z14, Z14
+	VADDPD     Z19, Z15, Z15
+	VADDPD     Z20, Z16, Z16
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished8
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z14
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z15
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z16
+	VMULPD     Z5, Z13, Z13
+	VMULPD     Z5, Z14, Z14
+	VMULPD     Z5, Z15, Z15
+	VMULPD     Z5, Z16, Z16
+	VMULPD     Z6, Z9, Z17
+	VMULPD     Z6, Z10, Z18
+	VMULPD     Z6, Z11, Z19
+	VMULPD     Z6, Z12, Z20
+	VADDPD     Z17, Z13, Z13
+	VADDPD     Z18, Z14, Z14
+	VADDPD     Z19, Z15, Z15
+	VADDPD     Z20, Z16, Z16
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	VMULPD     Z5, Z13, Z13
+	VMULPD     Z5, Z14, Z14
+	VMULPD     Z5, Z15, Z15
+	VMULPD     Z5, Z16, Z16
+	VADDPD     Z13, Z9, Z13
+	VADDPD     Z14, Z10, Z14
+	VADDPD     Z15, Z11, Z15
+	VADDPD     Z16, Z12, Z16
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
+
+skip9:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z16
+	VMULPD     Z8, Z9, Z9
+	VMULPD     Z8, Z10, Z10
+	VMULPD     Z8, Z11, Z11
+	VMULPD     Z8, Z12, Z12
+	VSUBPD     Z9, Z13, Z9
+	VSUBPD     Z10, Z14, Z10
+	VSUBPD     Z11, Z15, Z11
+	VSUBPD     Z12, Z16, Z12
+	VMOVUPS    Z9, (DI)
+	VMOVUPS    Z10, 64(DI)
+	VMOVUPS    Z11, 128(DI)
+	VMOVUPS    Z12, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done11
+
+loop10:
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	VMULPD  Z2, Z9, Z9
+	VMULPD  Z2, Z10, Z10
+	VMULPD  Z2, Z11, Z11
+	VMULPD  Z2, Z12, Z12
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPD  Z3, Z9, Z13
+	VMULPD  Z3, Z10, Z14
+	VMULPD  Z3, Z11, Z15
+	VMULPD  Z3, Z12, Z16
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPD  Z4, Z13, Z13
+	VMULPD  Z4, Z14, Z14
+	VMULPD  Z4, Z15, Z15
+	VMULPD  Z4, Z16, Z16
+	VADDPD  Z13, Z9, Z13
+	VADDPD  Z14, Z10, Z14
+	VADDPD  Z15, Z11, Z15
+	VADDPD  Z16, Z12, Z16
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
+
+skip13:
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMOVUPS   (R8), Z13
+	VMOVUPS   64(R8), Z14
+	VMOVUPS   128(R8), Z15
+	VMOVUPS   192(R8), Z16
+	VMULPD    Z5, Z13, Z13
+	VMULPD    Z5, Z14, Z14
+	VMULPD    Z5, Z15, Z15
+	VMULPD    Z5, Z16, Z16
+	VMULPD    Z6, Z9, Z17
+	VMULPD    Z6, Z10, Z18
+	VMULPD    Z6, Z11, Z19
+	VMULPD    Z6, Z12, Z20
+	VADDPD    Z17, Z13, Z13
+	VADDPD    Z18, Z14, Z14
+	VADDPD    Z19, Z15, Z15
+	VADDPD    Z20, Z16, Z16
+	VPTESTMQ  Z7, Z13, K2
+	VMOVAPD.Z Z13, K2, Z13
+	VPTESTMQ  Z7, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VPTESTMQ  Z7, Z15, K2
+	VMOVAPD.Z Z15, K2, Z15
+	VPTESTMQ  Z7, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	VMOVAPS   Z13, Z9
+	VMOVAPS   Z14, Z10
+	VMOVAPS   Z15, Z11
+	VMOVAPS   Z16, Z12
+
+skip14:
+	TESTB     $0x08, (CX)
+	JZ        skip15
+	VMOVUPS   (R8), Z13
+	VMOVUPS   64(R8), Z14
+	VMOVUPS   128(R8), Z15
+	VMOVUPS   192(R8), Z16
+	VMULPD    Z5, Z13, Z13
+	VMULPD    Z5, Z14, Z14
+	VMULPD    Z5, Z15, Z15
+	VMULPD    Z5, Z16, Z16
+	VMULPD    Z6, Z9, Z17
+	VMULPD    Z6, Z10, Z18
+	VMULPD    Z6, Z11, Z19
+	VMULPD    Z6, Z12, Z20
+	VADDPD    Z17, Z13, Z13
+	VADDPD    Z18, Z14, Z14
+	VADDPD    Z19, Z15, Z15
+	VADDPD    Z20, Z16, Z16
+	VPTESTMQ  Z7, Z13, K2
+	VMOVAPD.Z Z13, K2, Z13
+	VPTESTMQ  Z7, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VPTESTMQ  Z7, Z15, K2
+	VMOVAPD.Z Z15, K2, Z15
+	VPTESTMQ  Z7, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	VMULPD    Z5, Z13, Z13
+	VMULPD    Z5, Z14, Z14
+	VMULPD    Z5, Z15, Z15
+	VMULPD    Z5, Z16, Z16
+	VADDPD    Z13, Z9, Z13
+	VADDPD    Z14, Z10, Z14
+	VADDPD    Z15, Z11, Z15
+	VADDPD    Z16, Z12, Z16
+	VMOVAPS   Z13, Z9
+	VMOVAPS   Z14, Z10
+	VMOVAPS   Z15, Z11
+	VMOVAPS   Z16, Z12
+
+skip15:
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPD  Z8, Z9, Z9
+	VMULPD  Z8, Z10, Z10
+	VMULPD  Z8, Z11, Z11
+	VMULPD  Z8, Z12, Z12
+	VSUBPD  Z9, Z13, Z9
+	VSUBPD  Z10, Z14, Z10
+	VSUBPD  Z11, Z15, Z11
+	VSUBPD  Z12, Z16, Z12
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x08
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z9
+	VMULPD     Z2, Z9, Z9
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPD     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	VMULPD     Z4, Z10, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip20:
+	TESTB      $0x04, (CX)
+	JZ         skip21
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z10
+	VMULPD     Z5, Z10, Z10
+	VMULPD     Z6, Z9, Z11
+	VADDPD     Z11, Z10, Z10
+	VPTESTMQ   Z7, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VMOVAPS    Z10, Z9
+
+skip21:
+	TESTB      $0x08, (CX)
+	JZ         skip22
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z10
+	VMULPD     Z5, Z10, Z10
+	VMULPD     Z6, Z9, Z11
+	VADDPD     Z11, Z10, Z10
+	VPTESTMQ   Z7, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VMULPD     Z5, Z10, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
+
+skip22:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z10
+	VMULPD     Z8, Z9, Z9
+	VSUBPD     Z9, Z10, Z9
+	VMOVUPS    Z9, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop17
+
+done18:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z10
-	VMULPD     Z2, Z10, Z10
-	VMULPD     Z3, Z10, Z10
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z11
+	VMOVUPD.Z  (SI), K1, Z9
+	VMULPD     Z2, Z9, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip9
-	VMULPD     Z4, Z11, Z12
-	VADDPD     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	JZ         skip23
+	VMULPD     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip9:
+skip23:
 	TESTB      $0x02, (CX)
-	JZ         skip10
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z6, Z10, Z13
-	VADDPD     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPD     $0x15, Z8, Z13, K2
-	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPD    Z12, K1, (R8)
-	VMOVAPS    Z12, Z10
+	JZ         skip24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z10
+	VMULPD     Z4, Z10, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip10:
+skip24:
 	TESTB      $0x04, (CX)
-	JZ         skip11
+	JZ         skip25
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z6, Z10, Z13
-	VADDPD     Z13, Z12, Z12
-	VANDPS     Z7, Z12, Z13
-	VCMPPD     $0x15, Z8, Z13, K2
-	VMOVAPD.Z  Z12, K2, Z12
-	VMOVUPD    Z12, K1, (R8)
-	VMULPD     Z5, Z12, Z12
-	VADDPD     Z12, Z10, Z12
-	VMOVAPS    Z12, Z10
+	VMOVUPD.Z  (R8), K1, Z10
+	VMULPD     Z5, Z10, Z10
+	VMULPD     Z6, Z9, Z11
+	VADDPD     Z11, Z10, Z10
+	VPTESTMQ   Z7, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPD    Z10, K1, (R8)
+	VMOVAPS    Z10, Z9
 
-skip11:
-	VMULPD  Z9, Z10, Z10
-	VSUBPD  Z10, Z11, Z10
-	VMOVUPD Z10, K1, (DI)
-	LEAQ    (SI)(DX*8), SI
-	LEAQ    (DI)(DX*8), DI
-	LEAQ    (R8)(DX*8), R8
+skip25:
+	TESTB      $0x08, (CX)
+	JZ         skip26
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z10
+	VMULPD     Z5, Z10, Z10
+	VMULPD     Z6, Z9, Z11
+	VADDPD     Z11, Z10, Z10
+	VPTESTMQ   Z7, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPD    Z10, K1, (R8)
+	VMULPD     Z5, Z10, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-finished8:
+skip26:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z10
+	VMULPD     Z8, Z9, Z9
+	VSUBPD     Z9, Z10, Z9
+	VMOVUPD    Z9, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+
+finished16:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -1815,8 +3467,8 @@ finished8:
 	RET
 
 // func avx512AdamF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AdamF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -1824,23 +3476,20 @@ TEXT ·avx512AdamF32(SB), NOSPLIT, $16-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
 	VBROADCASTSS 20(CX), Z5
 	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
-	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 28(CX), Z9
-	VBROADCASTSS 32(CX), Z10
-	VBROADCASTSS 36(CX), Z11
-	VBROADCASTSS 40(CX), Z12
-	VBROADCASTSS 44(CX), Z13
-	VBROADCASTSS 48(CX), Z14
+	VBROADCASTSS 28(CX), Z8
+	VBROADCASTSS 32(CX), Z9
+	VBROADCASTSS 36(CX), Z10
+	VBROADCASTSS 40(CX), Z11
+	VBROADCASTSS 44(CX), Z12
+	VBROADCASTSS 48(CX), Z13
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -1868,131 +3517,508 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z15
+	VMOVUPS    (SI), Z14
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z15
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z16
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z17
+	VMULPS     Z2, Z14, Z14
 	VMULPS     Z2, Z15, Z15
-	VMULPS     Z3, Z15, Z15
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z16
+	VMULPS     Z2, Z16, Z16
+	VMULPS     Z2, Z17, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Z4, Z16, Z17
-	VADDPS     Z17, Z15, Z17
-	VMOVAPS    Z17, Z15
-
-skip5:
-	VMULPS     Z15, Z15, Z17
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z18
-	VMULPS     Z5, Z18, Z18
-	VMULPS     Z6, Z17, Z17
-	VADDPS     Z17, Z18, Z17
-	VANDPS     Z7, Z17, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VMOVUPS    Z17, (R9)
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z18
-	VMULPS     Z9, Z18, Z18
-	VMULPS     Z10, Z15, Z15
-	VADDPS     Z15, Z18, Z15
-	VANDPS     Z7, Z15, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R8)
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z18
-	VMAXPS     Z18, Z17, Z18
-	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, (R10)
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMULPS     Z3, Z16, Z20
+	VMULPS     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
 
 skip6:
-	VSQRTPS Z17, Z17
-	VMULPS  Z11, Z17, Z17
-	VADDPS  Z12, Z17, Z17
-	VDIVPS  Z17, Z15, Z15
-	VMULPS  Z13, Z16, Z16
-	VMULPS  Z14, Z15, Z15
-	VSUBPS  Z15, Z16, Z15
-	VMOVUPS Z15, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	ADDQ    $0x00000040, R9
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, DX
-	CMPQ    DX, $0x10
-	JGE     loop3
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z18
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z19
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z20
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z21
+	VMULPS     Z4, Z18, Z18
+	VMULPS     Z4, Z19, Z19
+	VMULPS     Z4, Z20, Z20
+	VMULPS     Z4, Z21, Z21
+	VADDPS     Z18, Z14, Z18
+	VADDPS     Z19, Z15, Z19
+	VADDPS     Z20, Z16, Z20
+	VADDPS     Z21, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished7
+skip7:
+	VMULPS     Z14, Z14, Z18
+	VMULPS     Z15, Z15, Z19
+	VMULPS     Z16, Z16, Z20
+	VMULPS     Z17, Z17, Z21
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z22
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Z23
+	PREFETCHT0 128(R9)(BX*1)
+	VMOVUPS    128(R9), Z24
+	PREFETCHT0 192(R9)(BX*1)
+	VMOVUPS    192(R9), Z25
+	VMULPS     Z5, Z22, Z22
+	VMULPS     Z5, Z23, Z23
+	VMULPS     Z5, Z24, Z24
+	VMULPS     Z5, Z25, Z25
+	VMULPS     Z6, Z18, Z18
+	VMULPS     Z6, Z19, Z19
+	VMULPS     Z6, Z20, Z20
+	VMULPS     Z6, Z21, Z21
+	VADDPS     Z18, Z22, Z18
+	VADDPS     Z19, Z23, Z19
+	VADDPS     Z20, Z24, Z20
+	VADDPS     Z21, Z25, Z21
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VPTESTMD   Z7, Z20, K2
+	VMOVAPS.Z  Z20, K2, Z20
+	VPTESTMD   Z7, Z21, K2
+	VMOVAPS.Z  Z21, K2, Z21
+	VMOVUPS    Z18, (R9)
+	VMOVUPS    Z19, 64(R9)
+	VMOVUPS    Z20, 128(R9)
+	VMOVUPS    Z21, 192(R9)
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z22
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z23
+	PREFETCHT0 128(R10)(BX*1)
+	VMOVUPS    128(R10), Z24
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    192(R10), Z25
+	VMAXPS     Z22, Z18, Z22
+	VMAXPS     Z23, Z19, Z23
+	VMAXPS     Z24, Z20, Z24
+	VMAXPS     Z25, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+	VMOVUPS    Z18, (R10)
+	VMOVUPS    Z19, 64(R10)
+	VMOVUPS    Z20, 128(R10)
+	VMOVUPS    Z21, 192(R10)
+
+skip8:
+	VSQRTPS    Z18, Z18
+	VSQRTPS    Z19, Z19
+	VSQRTPS    Z20, Z20
+	VSQRTPS    Z21, Z21
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z22
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z23
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z24
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z25
+	VMULPS     Z8, Z22, Z22
+	VMULPS     Z8, Z23, Z23
+	VMULPS     Z8, Z24, Z24
+	VMULPS     Z8, Z25, Z25
+	VMULPS     Z9, Z14, Z14
+	VMULPS     Z9, Z15, Z15
+	VMULPS     Z9, Z16, Z16
+	VMULPS     Z9, Z17, Z17
+	VADDPS     Z14, Z22, Z14
+	VADDPS     Z15, Z23, Z15
+	VADDPS     Z16, Z24, Z16
+	VADDPS     Z17, Z25, Z17
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
+	VMULPS     Z10, Z18, Z18
+	VMULPS     Z10, Z19, Z19
+	VMULPS     Z10, Z20, Z20
+	VMULPS     Z10, Z21, Z21
+	VADDPS     Z11, Z18, Z18
+	VADDPS     Z11, Z19, Z19
+	VADDPS     Z11, Z20, Z20
+	VADDPS     Z11, Z21, Z21
+	VDIVPS     Z18, Z14, Z14
+	VDIVPS     Z19, Z15, Z15
+	VDIVPS     Z20, Z16, Z16
+	VDIVPS     Z21, Z17, Z17
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z18
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z19
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z20
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z21
+	VMULPS     Z12, Z18, Z18
+	VMULPS     Z12, Z19, Z19
+	VMULPS     Z12, Z20, Z20
+	VMULPS     Z12, Z21, Z21
+	VMULPS     Z13, Z14, Z14
+	VMULPS     Z13, Z15, Z15
+	VMULPS     Z13, Z16, Z16
+	VMULPS     Z13, Z17, Z17
+	VSUBPS     Z14, Z18, Z14
+	VSUBPS     Z15, Z19, Z15
+	VSUBPS     Z16, Z20, Z16
+	VSUBPS     Z17, Z21, Z17
+	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z15, 64(DI)
+	VMOVUPS    Z16, 128(DI)
+	VMOVUPS    Z17, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done10
+
+loop9:
+	VMOVUPS (SI), Z14
+	VMOVUPS 64(SI), Z15
+	VMOVUPS 128(SI), Z16
+	VMOVUPS 192(SI), Z17
+	VMULPS  Z2, Z14, Z14
+	VMULPS  Z2, Z15, Z15
+	VMULPS  Z2, Z16, Z16
+	VMULPS  Z2, Z17, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip11
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMULPS  Z3, Z16, Z20
+	VMULPS  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip11:
+	TESTB   $0x02, (CX)
+	JZ      skip12
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VMOVUPS 192(DI), Z21
+	VMULPS  Z4, Z18, Z18
+	VMULPS  Z4, Z19, Z19
+	VMULPS  Z4, Z20, Z20
+	VMULPS  Z4, Z21, Z21
+	VADDPS  Z18, Z14, Z18
+	VADDPS  Z19, Z15, Z19
+	VADDPS  Z20, Z16, Z20
+	VADDPS  Z21, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip12:
+	VMULPS    Z14, Z14, Z18
+	VMULPS    Z15, Z15, Z19
+	VMULPS    Z16, Z16, Z20
+	VMULPS    Z17, Z17, Z21
+	VMOVUPS   (R9), Z22
+	VMOVUPS   64(R9), Z23
+	VMOVUPS   128(R9), Z24
+	VMOVUPS   192(R9), Z25
+	VMULPS    Z5, Z22, Z22
+	VMULPS    Z5, Z23, Z23
+	VMULPS    Z5, Z24, Z24
+	VMULPS    Z5, Z25, Z25
+	VMULPS    Z6, Z18, Z18
+	VMULPS    Z6, Z19, Z19
+	VMULPS    Z6, Z20, Z20
+	VMULPS    Z6, Z21, Z21
+	VADDPS    Z18, Z22, Z18
+	VADDPS    Z19, Z23, Z19
+	VADDPS    Z20, Z24, Z20
+	VADDPS    Z21, Z25, Z21
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VPTESTMD  Z7, Z20, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VPTESTMD  Z7, Z21, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VMOVUPS   Z18, (R9)
+	VMOVUPS   Z19, 64(R9)
+	VMOVUPS   Z20, 128(R9)
+	VMOVUPS   Z21, 192(R9)
+	TESTB     $0x04, (CX)
+	JZ        skip13
+	VMOVUPS   (R10), Z22
+	VMOVUPS   64(R10), Z23
+	VMOVUPS   128(R10), Z24
+	VMOVUPS   192(R10), Z25
+	VMAXPS    Z22, Z18, Z22
+	VMAXPS    Z23, Z19, Z23
+	VMAXPS    Z24, Z20, Z24
+	VMAXPS    Z25, Z21, Z25
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+	VMOVAPS   Z25, Z21
+	VMOVUPS   Z18, (R10)
+	VMOVUPS   Z19, 64(R10)
+	VMOVUPS   Z20, 128(R10)
+	VMOVUPS   Z21, 192(R10)
+
+skip13:
+	VSQRTPS   Z18, Z18
+	VSQRTPS   Z19, Z19
+	VSQRTPS   Z20, Z20
+	VSQRTPS   Z21, Z21
+	VMOVUPS   (R8), Z22
+	VMOVUPS   64(R8), Z23
+	VMOVUPS   128(R8), Z24
+	VMOVUPS   192(R8), Z25
+	VMULPS    Z8, Z22, Z22
+	VMULPS    Z8, Z23, Z23
+	VMULPS    Z8, Z24, Z24
+	VMULPS    Z8, Z25, Z25
+	VMULPS    Z9, Z14, Z14
+	VMULPS    Z9, Z15, Z15
+	VMULPS    Z9, Z16, Z16
+	VMULPS    Z9, Z17, Z17
+	VADDPS    Z14, Z22, Z14
+	VADDPS    Z15, Z23, Z15
+	VADDPS    Z16, Z24, Z16
+	VADDPS    Z17, Z25, Z17
+	VPTESTMD  Z7, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z7, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VMOVUPS   Z14, (R8)
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z16, 128(R8)
+	VMOVUPS   Z17, 192(R8)
+	VMULPS    Z10, Z18, Z18
+	VMULPS    Z10, Z19, Z19
+	VMULPS    Z10, Z20, Z20
+	VMULPS    Z10, Z21, Z21
+	VADDPS    Z11, Z18, Z18
+	VADDPS    Z11, Z19, Z19
+	VADDPS    Z11, Z20, Z20
+	VADDPS    Z11, Z21, Z21
+	VDIVPS    Z18, Z14, Z14
+	VDIVPS    Z19, Z15, Z15
+	VDIVPS    Z20, Z16, Z16
+	VDIVPS    Z21, Z17, Z17
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS   128(DI), Z20
+	VMOVUPS   192(DI), Z21
+	VMULPS    Z12, Z18, Z18
+	VMULPS    Z12, Z19, Z19
+	VMULPS    Z12, Z20, Z20
+	VMULPS    Z12, Z21, Z21
+	VMULPS    Z13, Z14, Z14
+	VMULPS    Z13, Z15, Z15
+	VMULPS    Z13, Z16, Z16
+	VMULPS    Z13, Z17, Z17
+	VSUBPS    Z14, Z18, Z14
+	VSUBPS    Z15, Z19, Z15
+	VSUBPS    Z16, Z20, Z16
+	VSUBPS    Z17, Z21, Z17
+	VMOVUPS   Z14, (DI)
+	VMOVUPS   Z15, 64(DI)
+	VMOVUPS   Z16, 128(DI)
+	VMOVUPS   Z17, 192(DI)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	ADDQ      $0x00000100, R9
+	ADDQ      $0x00000100, R10
+	SUBQ      $0x40, DX
+	CMPQ      DX, $0x40
+	JGE       loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished14
+	CMPQ  DX, $0x10
+	JLT   done16
+
+loop15:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z14
+	VMULPS     Z2, Z14, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip17
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip17:
+	TESTB      $0x02, (CX)
+	JZ         skip18
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z15
+	VMULPS     Z4, Z15, Z15
+	VADDPS     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip18:
+	VMULPS     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z16
+	VMULPS     Z5, Z16, Z16
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z16, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip19
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z16
+	VMAXPS     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, (R10)
+
+skip19:
+	VSQRTPS    Z15, Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z16
+	VMULPS     Z8, Z16, Z16
+	VMULPS     Z9, Z14, Z14
+	VADDPS     Z14, Z16, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	VMULPS     Z10, Z15, Z15
+	VADDPS     Z11, Z15, Z15
+	VDIVPS     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z15
+	VMULPS     Z12, Z15, Z15
+	VMULPS     Z13, Z14, Z14
+	VSUBPS     Z14, Z15, Z14
+	VMOVUPS    Z14, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop15
+
+done16:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
 	KMOVW      R12, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z15
-	VMULPS     Z2, Z15, Z15
-	VMULPS     Z3, Z15, Z15
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z16
+	VMOVUPS.Z  (SI), K1, Z14
+	VMULPS     Z2, Z14, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip8
-	VMULPS     Z4, Z16, Z17
-	VADDPS     Z17, Z15, Z17
-	VMOVAPS    Z17, Z15
+	JZ         skip20
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
 
-skip8:
-	VMULPS     Z15, Z15, Z17
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS.Z  (R9), K1, Z18
-	VMULPS     Z5, Z18, Z18
-	VMULPS     Z6, Z17, Z17
-	VADDPS     Z17, Z18, Z17
-	VANDPS     Z7, Z17, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VMOVUPS    Z17, K1, (R9)
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z18
-	VMULPS     Z9, Z18, Z18
-	VMULPS     Z10, Z15, Z15
-	VADDPS     Z15, Z18, Z15
-	VANDPS     Z7, Z15, Z18
-	VCMPPS     $0x15, Z8, Z18, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (R8)
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip9
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z15
+	VMULPS     Z4, Z15, Z15
+	VADDPS     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip21:
+	VMULPS     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS.Z  (R9), K1, Z16
+	VMULPS     Z5, Z16, Z16
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z16, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, K1, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip22
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS.Z  (R10), K1, Z18
-	VMAXPS     Z18, Z17, Z18
-	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, K1, (R10)
+	VMOVUPS.Z  (R10), K1, Z16
+	VMAXPS     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, K1, (R10)
 
-skip9:
-	VSQRTPS Z17, Z17
-	VMULPS  Z11, Z17, Z17
-	VADDPS  Z12, Z17, Z17
-	VDIVPS  Z17, Z15, Z15
-	VMULPS  Z13, Z16, Z16
-	VMULPS  Z14, Z15, Z15
-	VSUBPS  Z15, Z16, Z15
-	VMOVUPS Z15, K1, (DI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    (DI)(DX*4), DI
-	LEAQ    (R8)(DX*4), R8
-	LEAQ    (R9)(DX*4), R9
-	LEAQ    (R10)(DX*4), R10
+skip22:
+	VSQRTPS    Z15, Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z16
+	VMULPS     Z8, Z16, Z16
+	VMULPS     Z9, Z14, Z14
+	VADDPS     Z14, Z16, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, K1, (R8)
+	VMULPS     Z10, Z15, Z15
+	VADDPS     Z11, Z15, Z15
+	VDIVPS     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z15
+	VMULPS     Z12, Z15, Z15
+	VMULPS     Z13, Z14, Z14
+	VSUBPS     Z14, Z15, Z14
+	VMOVUPS    Z14, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+	LEAQ       (R9)(DX*4), R9
+	LEAQ       (R10)(DX*4), R10
 
-finished7:
+finished14:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -2000,8 +4026,8 @@ finished7:
 	RET
 
 // func avx512AdamF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AdamF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2009,23 +4035,20 @@ TEXT ·avx512AdamF64(SB), NOSPLIT, $16-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
 	VBROADCASTSD 32(CX), Z5
 	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
-	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 48(CX), Z9
-	VBROADCASTSD 56(CX), Z10
-	VBROADCASTSD 64(CX), Z11
-	VBROADCASTSD 72(CX), Z12
-	VBROADCASTSD 80(CX), Z13
-	VBROADCASTSD 88(CX), Z14
+	VBROADCASTSD 48(CX), Z8
+	VBROADCASTSD 56(CX), Z9
+	VBROADCASTSD 64(CX), Z10
+	VBROADCASTSD 72(CX), Z11
+	VBROADCASTSD 80(CX), Z12
+	VBROADCASTSD 88(CX), Z13
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -2053,131 +4076,508 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z15
+	VMOVUPS    (SI), Z14
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z15
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z16
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z17
+	VMULPD     Z2, Z14, Z14
 	VMULPD     Z2, Z15, Z15
-	VMULPD     Z3, Z15, Z15
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z16
+	VMULPD     Z2, Z16, Z16
+	VMULPD     Z2, Z17, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Z4, Z16, Z17
-	VADDPD     Z17, Z15, Z17
-	VMOVAPS    Z17, Z15
-
-skip5:
-	VMULPD     Z15, Z15, Z17
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z18
-	VMULPD     Z5, Z18, Z18
-	VMULPD     Z6, Z17, Z17
-	VADDPD     Z17, Z18, Z17
-	VANDPS     Z7, Z17, Z18
-	VCMPPD     $0x15, Z8, Z18, K2
-	VMOVAPD.Z  Z17, K2, Z17
-	VMOVUPS    Z17, (R9)
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z18
-	VMULPD     Z9, Z18, Z18
-	VMULPD     Z10, Z15, Z15
-	VADDPD     Z15, Z18, Z15
-	VANDPS     Z7, Z15, Z18
-	VCMPPD     $0x15, Z8, Z18, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R8)
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z18
-	VMAXPD     Z18, Z17, Z18
-	VMOVAPS    Z18, Z17
-	VMOVUPS    Z17, (R10)
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMULPD     Z3, Z16, Z20
+	VMULPD     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
 
 skip6:
-	VSQRTPD Z17, Z17
-	VMULPD  Z11, Z17, Z17
-	VADDPD  Z12, Z17, Z17
-	VDIVPD  Z17, Z15, Z15
-	VMULPD  Z13, Z16, Z16
-	VMULPD  Z14, Z15, Z15
-	VSUBPD  Z15, Z16, Z15
-	VMOVUPS Z15, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	ADDQ    $0x00000040, R9
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, DX
-	CMPQ    DX, $0x08
-	JGE     loop3
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z18
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z19
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z20
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z21
+	VMULPD     Z4, Z18, Z18
+	VMULPD     Z4, Z19, Z19
+	VMULPD     Z4, Z20, Z20
+	VMULPD     Z4, Z21, Z21
+	VADDPD     Z18, Z14, Z18
+	VADDPD     Z19, Z15, Z19
+	VADDPD     Z20, Z16, Z20
+	VADDPD     Z21, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished7
+skip7:
+	VMULPD     Z14, Z14, Z18
+	VMULPD     Z15, Z15, Z19
+	VMULPD     Z16, Z16, Z20
+	VMULPD     Z17, Z17, Z21
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z22
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Z23
+	PREFETCHT0 128(R9)(BX*1)
+	VMOVUPS    128(R9), Z24
+	PREFETCHT0 192(R9)(BX*1)
+	VMOVUPS    192(R9), Z25
+	VMULPD     Z5, Z22, Z22
+	VMULPD     Z5, Z23, Z23
+	VMULPD     Z5, Z24, Z24
+	VMULPD     Z5, Z25, Z25
+	VMULPD     Z6, Z18, Z18
+	VMULPD     Z6, Z19, Z19
+	VMULPD     Z6, Z20, Z20
+	VMULPD     Z6, Z21, Z21
+	VADDPD     Z18, Z22, Z18
+	VADDPD     Z19, Z23, Z19
+	VADDPD     Z20, Z24, Z20
+	VADDPD     Z21, Z25, Z21
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VPTESTMQ   Z7, Z21, K2
+	VMOVAPD.Z  Z21, K2, Z21
+	VMOVUPS    Z18, (R9)
+	VMOVUPS    Z19, 64(R9)
+	VMOVUPS    Z20, 128(R9)
+	VMOVUPS    Z21, 192(R9)
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z22
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z23
+	PREFETCHT0 128(R10)(BX*1)
+	VMOVUPS    128(R10), Z24
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    192(R10), Z25
+	VMAXPD     Z22, Z18, Z22
+	VMAXPD     Z23, Z19, Z23
+	VMAXPD     Z24, Z20, Z24
+	VMAXPD     Z25, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+	VMOVUPS    Z18, (R10)
+	VMOVUPS    Z19, 64(R10)
+	VMOVUPS    Z20, 128(R10)
+	VMOVUPS    Z21, 192(R10)
+
+skip8:
+	VSQRTPD    Z18, Z18
+	VSQRTPD    Z19, Z19
+	VSQRTPD    Z20, Z20
+	VSQRTPD    Z21, Z21
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z22
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z23
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z24
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z25
+	VMULPD     Z8, Z22, Z22
+	VMULPD     Z8, Z23, Z23
+	VMULPD     Z8, Z24, Z24
+	VMULPD     Z8, Z25, Z25
+	VMULPD     Z9, Z14, Z14
+	VMULPD     Z9, Z15, Z15
+	VMULPD     Z9, Z16, Z16
+	VMULPD     Z9, Z17, Z17
+	VADDPD     Z14, Z22, Z14
+	VADDPD     Z15, Z23, Z15
+	VADDPD     Z16, Z24, Z16
+	VADDPD     Z17, Z25, Z17
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
+	VMULPD     Z10, Z18, Z18
+	VMULPD     Z10, Z19, Z19
+	VMULPD     Z10, Z20, Z20
+	VMULPD     Z10, Z21, Z21
+	VADDPD     Z11, Z18, Z18
+	VADDPD     Z11, Z19, Z19
+	VADDPD     Z11, Z20, Z20
+	VADDPD     Z11, Z21, Z21
+	VDIVPD     Z18, Z14, Z14
+	VDIVPD     Z19, Z15, Z15
+	VDIVPD     Z20, Z16, Z16
+	VDIVPD     Z21, Z17, Z17
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z18
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z19
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z20
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z21
+	VMULPD     Z12, Z18, Z18
+	VMULPD     Z12, Z19, Z19
+	VMULPD     Z12, Z20, Z20
+	VMULPD     Z12, Z21, Z21
+	VMULPD     Z13, Z14, Z14
+	VMULPD     Z13, Z15, Z15
+	VMULPD     Z13, Z16, Z16
+	VMULPD     Z13, Z17, Z17
+	VSUBPD     Z14, Z18, Z14
+	VSUBPD     Z15, Z19, Z15
+	VSUBPD     Z16, Z20, Z16
+	VSUBPD     Z17, Z21, Z17
+	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z15, 64(DI)
+	VMOVUPS    Z16, 128(DI)
+	VMOVUPS    Z17, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMOVUPS (SI), Z14
+	VMOVUPS 64(SI), Z15
+	VMOVUPS 128(SI), Z16
+	VMOVUPS 192(SI), Z17
+	VMULPD  Z2, Z14, Z14
+	VMULPD  Z2, Z15, Z15
+	VMULPD  Z2, Z16, Z16
+	VMULPD  Z2, Z17, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip11
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMULPD  Z3, Z16, Z20
+	VMULPD  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip11:
+	TESTB   $0x02, (CX)
+	JZ      skip12
+	VMOVUPS (DI), Z18
+	VMOVUPS 64(DI), Z19
+	VMOVUPS 128(DI), Z20
+	VMOVUPS 192(DI), Z21
+	VMULPD  Z4, Z18, Z18
+	VMULPD  Z4, Z19, Z19
+	VMULPD  Z4, Z20, Z20
+	VMULPD  Z4, Z21, Z21
+	VADDPD  Z18, Z14, Z18
+	VADDPD  Z19, Z15, Z19
+	VADDPD  Z20, Z16, Z20
+	VADDPD  Z21, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip12:
+	VMULPD    Z14, Z14, Z18
+	VMULPD    Z15, Z15, Z19
+	VMULPD    Z16, Z16, Z20
+	VMULPD    Z17, Z17, Z21
+	VMOVUPS   (R9), Z22
+	VMOVUPS   64(R9), Z23
+	VMOVUPS   128(R9), Z24
+	VMOVUPS   192(R9), Z25
+	VMULPD    Z5, Z22, Z22
+	VMULPD    Z5, Z23, Z23
+	VMULPD    Z5, Z24, Z24
+	VMULPD    Z5, Z25, Z25
+	VMULPD    Z6, Z18, Z18
+	VMULPD    Z6, Z19, Z19
+	VMULPD    Z6, Z20, Z20
+	VMULPD    Z6, Z21, Z21
+	VADDPD    Z18, Z22, Z18
+	VADDPD    Z19, Z23, Z19
+	VADDPD    Z20, Z24, Z20
+	VADDPD    Z21, Z25, Z21
+	VPTESTMQ  Z7, Z18, K2
+	VMOVAPD.Z Z18, K2, Z18
+	VPTESTMQ  Z7, Z19, K2
+	VMOVAPD.Z Z19, K2, Z19
+	VPTESTMQ  Z7, Z20, K2
+	VMOVAPD.Z Z20, K2, Z20
+	VPTESTMQ  Z7, Z21, K2
+	VMOVAPD.Z Z21, K2, Z21
+	VMOVUPS   Z18, (R9)
+	VMOVUPS   Z19, 64(R9)
+	VMOVUPS   Z20, 128(R9)
+	VMOVUPS   Z21, 192(R9)
+	TESTB     $0x04, (CX)
+	JZ        skip13
+	VMOVUPS   (R10), Z22
+	VMOVUPS   64(R10), Z23
+	VMOVUPS   128(R10), Z24
+	VMOVUPS   192(R10), Z25
+	VMAXPD    Z22, Z18, Z22
+	VMAXPD    Z23, Z19, Z23
+	VMAXPD    Z24, Z20, Z24
+	VMAXPD    Z25, Z21, Z25
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+	VMOVAPS   Z25, Z21
+	VMOVUPS   Z18, (R10)
+	VMOVUPS   Z19, 64(R10)
+	VMOVUPS   Z20, 128(R10)
+	VMOVUPS   Z21, 192(R10)
+
+skip13:
+	VSQRTPD   Z18, Z18
+	VSQRTPD   Z19, Z19
+	VSQRTPD   Z20, Z20
+	VSQRTPD   Z21, Z21
+	VMOVUPS   (R8), Z22
+	VMOVUPS   64(R8), Z23
+	VMOVUPS   128(R8), Z24
+	VMOVUPS   192(R8), Z25
+	VMULPD    Z8, Z22, Z22
+	VMULPD    Z8, Z23, Z23
+	VMULPD    Z8, Z24, Z24
+	VMULPD    Z8, Z25, Z25
+	VMULPD    Z9, Z14, Z14
+	VMULPD    Z9, Z15, Z15
+	VMULPD    Z9, Z16, Z16
+	VMULPD    Z9, Z17, Z17
+	VADDPD    Z14, Z22, Z14
+	VADDPD    Z15, Z23, Z15
+	VADDPD    Z16, Z24, Z16
+	VADDPD    Z17, Z25, Z17
+	VPTESTMQ  Z7, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VPTESTMQ  Z7, Z15, K2
+	VMOVAPD.Z Z15, K2, Z15
+	VPTESTMQ  Z7, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VMOVUPS   Z14, (R8)
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z16, 128(R8)
+	VMOVUPS   Z17, 192(R8)
+	VMULPD    Z10, Z18, Z18
+	VMULPD    Z10, Z19, Z19
+	VMULPD    Z10, Z20, Z20
+	VMULPD    Z10, Z21, Z21
+	VADDPD    Z11, Z18, Z18
+	VADDPD    Z11, Z19, Z19
+	VADDPD    Z11, Z20, Z20
+	VADDPD    Z11, Z21, Z21
+	VDIVPD    Z18, Z14, Z14
+	VDIVPD    Z19, Z15, Z15
+	VDIVPD    Z20, Z16, Z16
+	VDIVPD    Z21, Z17, Z17
+	VMOVUPS   (DI), Z18
+	VMOVUPS   64(DI), Z19
+	VMOVUPS   128(DI), Z20
+	VMOVUPS   192(DI), Z21
+	VMULPD    Z12, Z18, Z18
+	VMULPD    Z12, Z19, Z19
+	VMULPD    Z12, Z20, Z20
+	VMULPD    Z12, Z21, Z21
+	VMULPD    Z13, Z14, Z14
+	VMULPD    Z13, Z15, Z15
+	VMULPD    Z13, Z16, Z16
+	VMULPD    Z13, Z17, Z17
+	VSUBPD    Z14, Z18, Z14
+	VSUBPD    Z15, Z19, Z15
+	VSUBPD    Z16, Z20, Z16
+	VSUBPD    Z17, Z21, Z17
+	VMOVUPS   Z14, (DI)
+	VMOVUPS   Z15, 64(DI)
+	VMOVUPS   Z16, 128(DI)
+	VMOVUPS   Z17, 192(DI)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	ADDQ      $0x00000100, R9
+	ADDQ      $0x00000100, R10
+	SUBQ      $0x20, DX
+	CMPQ      DX, $0x20
+	JGE       loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished14
+	CMPQ  DX, $0x08
+	JLT   done16
+
+loop15:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z14
+	VMULPD     Z2, Z14, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip17
+	VMULPD     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip17:
+	TESTB      $0x02, (CX)
+	JZ         skip18
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z15
+	VMULPD     Z4, Z15, Z15
+	VADDPD     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip18:
+	VMULPD     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z16
+	VMULPD     Z5, Z16, Z16
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z16, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip19
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z16
+	VMAXPD     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, (R10)
+
+skip19:
+	VSQRTPD    Z15, Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z16
+	VMULPD     Z8, Z16, Z16
+	VMULPD     Z9, Z14, Z14
+	VADDPD     Z14, Z16, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	VMULPD     Z10, Z15, Z15
+	VADDPD     Z11, Z15, Z15
+	VDIVPD     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z15
+	VMULPD     Z12, Z15, Z15
+	VMULPD     Z13, Z14, Z14
+	VSUBPD     Z14, Z15, Z14
+	VMOVUPS    Z14, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop15
+
+done16:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
 	KMOVW      R12, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z15
-	VMULPD     Z2, Z15, Z15
-	VMULPD     Z3, Z15, Z15
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z16
+	VMOVUPD.Z  (SI), K1, Z14
+	VMULPD     Z2, Z14, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip8
-	VMULPD     Z4, Z16, Z17
-	VADDPD     Z17, Z15, Z17
-	VMOVAPS    Z17, Z15
+	JZ         skip20
+	VMULPD     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
 
-skip8:
-	VMULPD     Z15, Z15, Z17
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPD.Z  (R9), K1, Z18
-	VMULPD     Z5, Z18, Z18
-	VMULPD     Z6, Z17, Z17
-	VADDPD     Z17, Z18, Z17
-	VANDPS     Z7, Z17, Z18
-	VCMPPD     $0x15, Z8, Z18, K2
-	VMOVAPD.Z  Z17, K2, Z17
-	VMOVUPD    Z17, K1, (R9)
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z18
-	VMULPD     Z9, Z18, Z18
-	VMULPD     Z10, Z15, Z15
-	VADDPD     Z15, Z18, Z15
-	VANDPS     Z7, Z15, Z18
-	VCMPPD     $0x15, Z8, Z18, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (R8)
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip9
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z15
+	VMULPD     Z4, Z15, Z15
+	VADDPD     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip21:
+	VMULPD     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPD.Z  (R9), K1, Z16
+	VMULPD     Z5, Z16, Z16
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z16, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPD    Z15, K1, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip22
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPD.Z  (R10), K1, Z18
-	VMAXPD     Z18, Z17, Z18
-	VMOVAPS    Z18, Z17
-	VMOVUPD    Z17, K1, (R10)
+	VMOVUPD.Z  (R10), K1, Z16
+	VMAXPD     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPD    Z15, K1, (R10)
 
-skip9:
-	VSQRTPD Z17, Z17
-	VMULPD  Z11, Z17, Z17
-	VADDPD  Z12, Z17, Z17
-	VDIVPD  Z17, Z15, Z15
-	VMULPD  Z13, Z16, Z16
-	VMULPD  Z14, Z15, Z15
-	VSUBPD  Z15, Z16, Z15
-	VMOVUPD Z15, K1, (DI)
-	LEAQ    (SI)(DX*8), SI
-	LEAQ    (DI)(DX*8), DI
-	LEAQ    (R8)(DX*8), R8
-	LEAQ    (R9)(DX*8), R9
-	LEAQ    (R10)(DX*8), R10
+skip22:
+	VSQRTPD    Z15, Z15
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z16
+	VMULPD     Z8, Z16, Z16
+	VMULPD     Z9, Z14, Z14
+	VADDPD     Z14, Z16, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPD    Z14, K1, (R8)
+	VMULPD     Z10, Z15, Z15
+	VADDPD     Z11, Z15, Z15
+	VDIVPD     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z15
+	VMULPD     Z12, Z15, Z15
+	VMULPD     Z13, Z14, Z14
+	VSUBPD     Z14, Z15, Z14
+	VMOVUPD    Z14, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+	LEAQ       (R9)(DX*8), R9
+	LEAQ       (R10)(DX*8), R10
 
-finished7:
+finished14:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -2185,24 +4585,21 @@ finished7:
 	RET
 
 // func avx512AdagradF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AdagradF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
 	VBROADCASTSS (SP), Z5
-	VBROADCASTSS 8(SP), Z6
-	VBROADCASTSS 20(CX), Z7
-	VBROADCASTSS 24(CX), Z8
+	VBROADCASTSS 20(CX), Z6
+	VBROADCASTSS 24(CX), Z7
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -2226,83 +4623,322 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z9
+	VMOVUPS    (SI), Z8
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z9
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z10
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z11
+	VMULPS     Z2, Z8, Z8
 	VMULPS     Z2, Z9, Z9
-	VMULPS     Z3, Z9, Z9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z10
+	VMULPS     Z2, Z10, Z10
+	VMULPS     Z2, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Z4, Z10, Z11
-	VADDPS     Z11, Z9, Z11
-	VMOVAPS    Z11, Z9
+	JZ         skip6
+	VMULPS     Z3, Z8, Z12
+	VMULPS     Z3, Z9, Z13
+	VMULPS     Z3, Z10, Z14
+	VMULPS     Z3, Z11, Z15
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
 
-skip5:
+skip6:
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z12
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z13
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z14
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z15
+	VMULPS     Z4, Z12, Z12
+	VMULPS     Z4, Z13, Z13
+	VMULPS     Z4, Z14, Z14
+	VMULPS     Z4, Z15, Z15
+	VADDPS     Z12, Z8, Z12
+	VADDPS     Z13, Z9, Z13
+	VADDPS     Z14, Z10, Z14
+	VADDPS     Z15, Z11, Z15
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+
+skip7:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z11
-	VMULPS     Z9, Z9, Z12
-	VADDPS     Z12, Z11, Z11
-	VANDPS     Z5, Z11, Z12
-	VCMPPS     $0x15, Z6, Z12, K2
-	VMOVAPS.Z  Z11, K2, Z11
-	VMOVUPS    Z11, (R8)
-	VSQRTPS    Z11, Z11
-	VADDPS     Z7, Z11, Z11
-	VDIVPS     Z11, Z9, Z9
-	VMULPS     Z8, Z9, Z9
-	VSUBPS     Z9, Z10, Z9
-	VMOVUPS    Z9, (DI)
+	VMOVUPS    (R8), Z12
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z13
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z14
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z15
+	VMULPS     Z8, Z8, Z16
+	VMULPS     Z9, Z9, Z17
+	VMULPS     Z10, Z10, Z18
+	VMULPS     Z11, Z11, Z19
+	VADDPS     Z16, Z12, Z12
+	VADDPS     Z17, Z13, Z13
+	VADDPS     Z18, Z14, Z14
+	VADDPS     Z19, Z15, Z15
+	VPTESTMD   Z5, Z12, K2
+	VMOVAPS.Z  Z12, K2, Z12
+	VPTESTMD   Z5, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VPTESTMD   Z5, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VPTESTMD   Z5, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z12, (R8)
+	VMOVUPS    Z13, 64(R8)
+	VMOVUPS    Z14, 128(R8)
+	VMOVUPS    Z15, 192(R8)
+	VSQRTPS    Z12, Z12
+	VSQRTPS    Z13, Z13
+	VSQRTPS    Z14, Z14
+	VSQRTPS    Z15, Z15
+	VADDPS     Z6, Z12, Z12
+	VADDPS     Z6, Z13, Z13
+	VADDPS     Z6, Z14, Z14
+	VADDPS     Z6, Z15, Z15
+	VDIVPS     Z12, Z8, Z8
+	VDIVPS     Z13, Z9, Z9
+	VDIVPS     Z14, Z10, Z10
+	VDIVPS     Z15, Z11, Z11
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z12
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z13
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z14
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z15
+	VMULPS     Z7, Z8, Z8
+	VMULPS     Z7, Z9, Z9
+	VMULPS     Z7, Z10, Z10
+	VMULPS     Z7, Z11, Z11
+	VSUBPS     Z8, Z12, Z8
+	VSUBPS     Z9, Z13, Z9
+	VSUBPS     Z10, Z14, Z10
+	VSUBPS     Z11, Z15, Z11
+	VMOVUPS    Z8, (DI)
+	VMOVUPS    Z9, 64(DI)
+	VMOVUPS    Z10, 128(DI)
+	VMOVUPS    Z11, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done9
+
+loop8:
+	VMOVUPS (SI), Z8
+	VMOVUPS 64(SI), Z9
+	VMOVUPS 128(SI), Z10
+	VMOVUPS 192(SI), Z11
+	VMULPS  Z2, Z8, Z8
+	VMULPS  Z2, Z9, Z9
+	VMULPS  Z2, Z10, Z10
+	VMULPS  Z2, Z11, Z11
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPS  Z3, Z8, Z12
+	VMULPS  Z3, Z9, Z13
+	VMULPS  Z3, Z10, Z14
+	VMULPS  Z3, Z11, Z15
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+
+skip10:
+	TESTB   $0x02, (CX)
+	JZ      skip11
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	VMULPS  Z4, Z12, Z12
+	VMULPS  Z4, Z13, Z13
+	VMULPS  Z4, Z14, Z14
+	VMULPS  Z4, Z15, Z15
+	VADDPS  Z12, Z8, Z12
+	VADDPS  Z13, Z9, Z13
+	VADDPS  Z14, Z10, Z14
+	VADDPS  Z15, Z11, Z15
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+
+skip11:
+	VMOVUPS   (R8), Z12
+	VMOVUPS   64(R8), Z13
+	VMOVUPS   128(R8), Z14
+	VMOVUPS   192(R8), Z15
+	VMULPS    Z8, Z8, Z16
+	VMULPS    Z9, Z9, Z17
+	VMULPS    Z10, Z10, Z18
+	VMULPS    Z11, Z11, Z19
+	VADDPS    Z16, Z12, Z12
+	VADDPS    Z17, Z13, Z13
+	VADDPS    Z18, Z14, Z14
+	VADDPS    Z19, Z15, Z15
+	VPTESTMD  Z5, Z12, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VPTESTMD  Z5, Z13, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VPTESTMD  Z5, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z5, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VMOVUPS   Z12, (R8)
+	VMOVUPS   Z13, 64(R8)
+	VMOVUPS   Z14, 128(R8)
+	VMOVUPS   Z15, 192(R8)
+	VSQRTPS   Z12, Z12
+	VSQRTPS   Z13, Z13
+	VSQRTPS   Z14, Z14
+	VSQRTPS   Z15, Z15
+	VADDPS    Z6, Z12, Z12
+	VADDPS    Z6, Z13, Z13
+	VADDPS    Z6, Z14, Z14
+	VADDPS    Z6, Z15, Z15
+	VDIVPS    Z12, Z8, Z8
+	VDIVPS    Z13, Z9, Z9
+	VDIVPS    Z14, Z10, Z10
+	VDIVPS    Z15, Z11, Z11
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS   192(DI), Z15
+	VMULPS    Z7, Z8, Z8
+	VMULPS    Z7, Z9, Z9
+	VMULPS    Z7, Z10, Z10
+	VMULPS    Z7, Z11, Z11
+	VSUBPS    Z8, Z12, Z8
+	VSUBPS    Z9, Z13, Z9
+	VSUBPS    Z10, Z14, Z10
+	VSUBPS    Z11, Z15, Z11
+	VMOVUPS   Z8, (DI)
+	VMOVUPS   Z9, 64(DI)
+	VMOVUPS   Z10, 128(DI)
+	VMOVUPS   Z11, 192(DI)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x40, DX
+	CMPQ      DX, $0x40
+	JGE       loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished12
+	CMPQ  DX, $0x10
+	JLT   done14
+
+loop13:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z8
+	VMULPS     Z2, Z8, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip15
+	VMULPS     Z3, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip15:
+	TESTB      $0x02, (CX)
+	JZ         skip16
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z9
+	VMULPS     Z4, Z9, Z9
+	VADDPS     Z9, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip16:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z9
+	VMULPS     Z8, Z8, Z10
+	VADDPS     Z10, Z9, Z9
+	VPTESTMD   Z5, Z9, K2
+	VMOVAPS.Z  Z9, K2, Z9
+	VMOVUPS    Z9, (R8)
+	VSQRTPS    Z9, Z9
+	VADDPS     Z6, Z9, Z9
+	VDIVPS     Z9, Z8, Z8
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z9
+	VMULPS     Z7, Z8, Z8
+	VSUBPS     Z8, Z9, Z8
+	VMOVUPS    Z8, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop3
+	JGE        loop13
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished6
+done14:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z9
-	VMULPS     Z2, Z9, Z9
-	VMULPS     Z3, Z9, Z9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z10
+	VMOVUPS.Z  (SI), K1, Z8
+	VMULPS     Z2, Z8, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip7
-	VMULPS     Z4, Z10, Z11
-	VADDPS     Z11, Z9, Z11
-	VMOVAPS    Z11, Z9
+	JZ         skip17
+	VMULPS     Z3, Z8, Z9
+	VMOVAPS    Z9, Z8
 
-skip7:
+skip17:
+	TESTB      $0x02, (CX)
+	JZ         skip18
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z9
+	VMULPS     Z4, Z9, Z9
+	VADDPS     Z9, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip18:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z11
-	VMULPS     Z9, Z9, Z12
-	VADDPS     Z12, Z11, Z11
-	VANDPS     Z5, Z11, Z12
-	VCMPPS     $0x15, Z6, Z12, K2
-	VMOVAPS.Z  Z11, K2, Z11
-	VMOVUPS    Z11, K1, (R8)
-	VSQRTPS    Z11, Z11
-	VADDPS     Z7, Z11, Z11
-	VDIVPS     Z11, Z9, Z9
-	VMULPS     Z8, Z9, Z9
-	VSUBPS     Z9, Z10, Z9
-	VMOVUPS    Z9, K1, (DI)
+	VMOVUPS.Z  (R8), K1, Z9
+	VMULPS     Z8, Z8, Z10
+	VADDPS     Z10, Z9, Z9
+	VPTESTMD   Z5, Z9, K2
+	VMOVAPS.Z  Z9, K2, Z9
+	VMOVUPS    Z9, K1, (R8)
+	VSQRTPS    Z9, Z9
+	VADDPS     Z6, Z9, Z9
+	VDIVPS     Z9, Z8, Z8
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z9
+	VMULPS     Z7, Z8, Z8
+	VSUBPS     Z8, Z9, Z8
+	VMOVUPS    Z8, K1, (DI)
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished6:
+finished12:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -2310,24 +4946,21 @@ finished6:
 	RET
 
 // func avx512AdagradF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512AdagradF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
 	VBROADCASTSD (SP), Z5
-	VBROADCASTSD 8(SP), Z6
-	VBROADCASTSD 32(CX), Z7
-	VBROADCASTSD 40(CX), Z8
+	VBROADCASTSD 32(CX), Z6
+	VBROADCASTSD 40(CX), Z7
 	XORQ         R9, R9
 	MOVQ         $0x00000800, BX
 
@@ -2351,83 +4984,322 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z9
+	VMOVUPS    (SI), Z8
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z9
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z10
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z11
+	VMULPD     Z2, Z8, Z8
 	VMULPD     Z2, Z9, Z9
-	VMULPD     Z3, Z9, Z9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z10
+	VMULPD     Z2, Z10, Z10
+	VMULPD     Z2, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Z4, Z10, Z11
-	VADDPD     Z11, Z9, Z11
-	VMOVAPS    Z11, Z9
+	JZ         skip6
+	VMULPD     Z3, Z8, Z12
+	VMULPD     Z3, Z9, Z13
+	VMULPD     Z3, Z10, Z14
+	VMULPD     Z3, Z11, Z15
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
 
-skip5:
+skip6:
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z12
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z13
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z14
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z15
+	VMULPD     Z4, Z12, Z12
+	VMULPD     Z4, Z13, Z13
+	VMULPD     Z4, Z14, Z14
+	VMULPD     Z4, Z15, Z15
+	VADDPD     Z12, Z8, Z12
+	VADDPD     Z13, Z9, Z13
+	VADDPD     Z14, Z10, Z14
+	VADDPD     Z15, Z11, Z15
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+	VMOVAPS    Z15, Z11
+
+skip7:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z11
-	VMULPD     Z9, Z9, Z12
-	VADDPD     Z12, Z11, Z11
-	VANDPS     Z5, Z11, Z12
-	VCMPPD     $0x15, Z6, Z12, K2
-	VMOVAPD.Z  Z11, K2, Z11
-	VMOVUPS    Z11, (R8)
-	VSQRTPD    Z11, Z11
-	VADDPD     Z7, Z11, Z11
-	VDIVPD     Z11, Z9, Z9
-	VMULPD     Z8, Z9, Z9
-	VSUBPD     Z9, Z10, Z9
-	VMOVUPS    Z9, (DI)
+	VMOVUPS    (R8), Z12
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z13
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z14
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z15
+	VMULPD     Z8, Z8, Z16
+	VMULPD     Z9, Z9, Z17
+	VMULPD     Z10, Z10, Z18
+	VMULPD     Z11, Z11, Z19
+	VADDPD     Z16, Z12, Z12
+	VADDPD     Z17, Z13, Z13
+	VADDPD     Z18, Z14, Z14
+	VADDPD     Z19, Z15, Z15
+	VPTESTMQ   Z5, Z12, K2
+	VMOVAPD.Z  Z12, K2, Z12
+	VPTESTMQ   Z5, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VPTESTMQ   Z5, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VPTESTMQ   Z5, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPS    Z12, (R8)
+	VMOVUPS    Z13, 64(R8)
+	VMOVUPS    Z14, 128(R8)
+	VMOVUPS    Z15, 192(R8)
+	VSQRTPD    Z12, Z12
+	VSQRTPD    Z13, Z13
+	VSQRTPD    Z14, Z14
+	VSQRTPD    Z15, Z15
+	VADDPD     Z6, Z12, Z12
+	VADDPD     Z6, Z13, Z13
+	VADDPD     Z6, Z14, Z14
+	VADDPD     Z6, Z15, Z15
+	VDIVPD     Z12, Z8, Z8
+	VDIVPD     Z13, Z9, Z9
+	VDIVPD     Z14, Z10, Z10
+	VDIVPD     Z15, Z11, Z11
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z12
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z13
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z14
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z15
+	VMULPD     Z7, Z8, Z8
+	VMULPD     Z7, Z9, Z9
+	VMULPD     Z7, Z10, Z10
+	VMULPD     Z7, Z11, Z11
+	VSUBPD     Z8, Z12, Z8
+	VSUBPD     Z9, Z13, Z9
+	VSUBPD     Z10, Z14, Z10
+	VSUBPD     Z11, Z15, Z11
+	VMOVUPS    Z8, (DI)
+	VMOVUPS    Z9, 64(DI)
+	VMOVUPS    Z10, 128(DI)
+	VMOVUPS    Z11, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done9
+
+loop8:
+	VMOVUPS (SI), Z8
+	VMOVUPS 64(SI), Z9
+	VMOVUPS 128(SI), Z10
+	VMOVUPS 192(SI), Z11
+	VMULPD  Z2, Z8, Z8
+	VMULPD  Z2, Z9, Z9
+	VMULPD  Z2, Z10, Z10
+	VMULPD  Z2, Z11, Z11
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPD  Z3, Z8, Z12
+	VMULPD  Z3, Z9, Z13
+	VMULPD  Z3, Z10, Z14
+	VMULPD  Z3, Z11, Z15
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+
+skip10:
+	TESTB   $0x02, (CX)
+	JZ      skip11
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	VMULPD  Z4, Z12, Z12
+	VMULPD  Z4, Z13, Z13
+	VMULPD  Z4, Z14, Z14
+	VMULPD  Z4, Z15, Z15
+	VADDPD  Z12, Z8, Z12
+	VADDPD  Z13, Z9, Z13
+	VADDPD  Z14, Z10, Z14
+	VADDPD  Z15, Z11, Z15
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+	VMOVAPS Z15, Z11
+
+skip11:
+	VMOVUPS   (R8), Z12
+	VMOVUPS   64(R8), Z13
+	VMOVUPS   128(R8), Z14
+	VMOVUPS   192(R8), Z15
+	VMULPD    Z8, Z8, Z16
+	VMULPD    Z9, Z9, Z17
+	VMULPD    Z10, Z10, Z18
+	VMULPD    Z11, Z11, Z19
+	VADDPD    Z16, Z12, Z12
+	VADDPD    Z17, Z13, Z13
+	VADDPD    Z18, Z14, Z14
+	VADDPD    Z19, Z15, Z15
+	VPTESTMQ  Z5, Z12, K2
+	VMOVAPD.Z Z12, K2, Z12
+	VPTESTMQ  Z5, Z13, K2
+	VMOVAPD.Z Z13, K2, Z13
+	VPTESTMQ  Z5, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VPTESTMQ  Z5, Z15, K2
+	VMOVAPD.Z Z15, K2, Z15
+	VMOVUPS   Z12, (R8)
+	VMOVUPS   Z13, 64(R8)
+	VMOVUPS   Z14, 128(R8)
+	VMOVUPS   Z15, 192(R8)
+	VSQRTPD   Z12, Z12
+	VSQRTPD   Z13, Z13
+	VSQRTPD   Z14, Z14
+	VSQRTPD   Z15, Z15
+	VADDPD    Z6, Z12, Z12
+	VADDPD    Z6, Z13, Z13
+	VADDPD    Z6, Z14, Z14
+	VADDPD    Z6, Z15, Z15
+	VDIVPD    Z12, Z8, Z8
+	VDIVPD    Z13, Z9, Z9
+	VDIVPD    Z14, Z10, Z10
+	VDIVPD    Z15, Z11, Z11
+	VMOVUPS   (DI), Z12
+	VMOVUPS   64(DI), Z13
+	VMOVUPS   128(DI), Z14
+	VMOVUPS   192(DI), Z15
+	VMULPD    Z7, Z8, Z8
+	VMULPD    Z7, Z9, Z9
+	VMULPD    Z7, Z10, Z10
+	VMULPD    Z7, Z11, Z11
+	VSUBPD    Z8, Z12, Z8
+	VSUBPD    Z9, Z13, Z9
+	VSUBPD    Z10, Z14, Z10
+	VSUBPD    Z11, Z15, Z11
+	VMOVUPS   Z8, (DI)
+	VMOVUPS   Z9, 64(DI)
+	VMOVUPS   Z10, 128(DI)
+	VMOVUPS   Z11, 192(DI)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x20, DX
+	CMPQ      DX, $0x20
+	JGE       loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished12
+	CMPQ  DX, $0x08
+	JLT   done14
+
+loop13:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z8
+	VMULPD     Z2, Z8, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip15
+	VMULPD     Z3, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip15:
+	TESTB      $0x02, (CX)
+	JZ         skip16
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z9
+	VMULPD     Z4, Z9, Z9
+	VADDPD     Z9, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip16:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z9
+	VMULPD     Z8, Z8, Z10
+	VADDPD     Z10, Z9, Z9
+	VPTESTMQ   Z5, Z9, K2
+	VMOVAPD.Z  Z9, K2, Z9
+	VMOVUPS    Z9, (R8)
+	VSQRTPD    Z9, Z9
+	VADDPD     Z6, Z9, Z9
+	VDIVPD     Z9, Z8, Z8
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z9
+	VMULPD     Z7, Z8, Z8
+	VSUBPD     Z8, Z9, Z8
+	VMOVUPS    Z8, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop3
+	JGE        loop13
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished6
+done14:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z9
-	VMULPD     Z2, Z9, Z9
-	VMULPD     Z3, Z9, Z9
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z10
+	VMOVUPD.Z  (SI), K1, Z8
+	VMULPD     Z2, Z8, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip7
-	VMULPD     Z4, Z10, Z11
-	VADDPD     Z11, Z9, Z11
-	VMOVAPS    Z11, Z9
+	JZ         skip17
+	VMULPD     Z3, Z8, Z9
+	VMOVAPS    Z9, Z8
 
-skip7:
+skip17:
+	TESTB      $0x02, (CX)
+	JZ         skip18
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z9
+	VMULPD     Z4, Z9, Z9
+	VADDPD     Z9, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip18:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z11
-	VMULPD     Z9, Z9, Z12
-	VADDPD     Z12, Z11, Z11
-	VANDPS     Z5, Z11, Z12
-	VCMPPD     $0x15, Z6, Z12, K2
-	VMOVAPD.Z  Z11, K2, Z11
-	VMOVUPD    Z11, K1, (R8)
-	VSQRTPD    Z11, Z11
-	VADDPD     Z7, Z11, Z11
-	VDIVPD     Z11, Z9, Z9
-	VMULPD     Z8, Z9, Z9
-	VSUBPD     Z9, Z10, Z9
-	VMOVUPD    Z9, K1, (DI)
+	VMOVUPD.Z  (R8), K1, Z9
+	VMULPD     Z8, Z8, Z10
+	VADDPD     Z10, Z9, Z9
+	VPTESTMQ   Z5, Z9, K2
+	VMOVAPD.Z  Z9, K2, Z9
+	VMOVUPD    Z9, K1, (R8)
+	VSQRTPD    Z9, Z9
+	VADDPD     Z6, Z9, Z9
+	VDIVPD     Z9, Z8, Z8
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z9
+	VMULPD     Z7, Z8, Z8
+	VSUBPD     Z8, Z9, Z8
+	VMOVUPD    Z8, K1, (DI)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished6:
+finished12:
 	INCQ R9
 	CMPQ R9, 48(AX)
 	JLT  run1
@@ -2439,45 +5311,52 @@ finished6:
 TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         72(AX), R8
 	VBROADCASTSS 8(CX), Z4
 	VBROADCASTSS 12(CX), Z5
 	VBROADCASTSS 16(CX), Z6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	XORQ         R10, R10
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    8(R10), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*4), DI
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
+	CMPB   88(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
 
-loop3:
-	PREFETCHT0    2048(DX)
-	VMOVUPS       (DX), Z7
-	VMULPS        Z4, Z7, Z7
-	VMULPS        Z5, Z7, Z7
-	PREFETCHT0    (BX)(DI*1)
-	VMOVUPS       (BX), Z8
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	VMULPS     Z4, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Z5, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip6:
+	PREFETCHT0    (DI)(BX*1)
+	VMOVUPS       (DI), Z8
 	VMULPS        Z6, Z8, Z8
 	VADDPS        Z8, Z7, Z7
 	VCVTPS2PD     Y7, Z0
@@ -2487,35 +5366,70 @@ loop3:
 	VCVTPS2PD     Y1, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000040, DX
-	ADDQ          $0x00000040, BX
-	SUBQ          $0x10, CX
-	CMPQ          CX, $0x10
-	JGE           loop3
+	ADDQ          $0x00000040, SI
+	ADDQ          $0x00000040, DI
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
+	JGE           loop4
 
-done4:
-	TESTQ         CX, CX
-	JZ            finished5
-	LEAQ          (SP), R8
-	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (R8)
-	XORQ          R10, R10
-	BTSQ          CX, R10
-	DECQ          R10
-	KMOVW         R10, K1
-	PREFETCHT0    2048(DX)
-	VMOVUPS.Z     (DX), K1, Z7
-	VMULPS        Z4, Z7, Z7
-	VMULPS        Z5, Z7, Z7
-	PREFETCHT0    (BX)(DI*1)
-	VMOVUPS.Z     (BX), K1, Z8
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z7
+	VMULPS  Z4, Z7, Z7
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Z5, Z7, Z8
+	VMOVAPS Z8, Z7
+
+skip9:
+	VMOVUPS       (DI), Z8
 	VMULPS        Z6, Z8, Z8
 	VADDPS        Z8, Z7, Z7
-	VMOVUPS       Z7, K1, (R8)
-	LEAQ          (DX)(CX*4), DX
-	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SP), R8
-	VMOVUPS       (R8), Z7
+	VCVTPS2PD     Y7, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, SI
+	ADDQ          $0x00000040, DI
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
+	JGE           loop7
+
+done8:
+	TESTQ      DX, DX
+	JZ         finished10
+	LEAQ       (SP), R9
+	VXORPS     X0, X0, X0
+	VMOVUPS    Z0, (R9)
+	XORQ       R11, R11
+	BTSQ       DX, R11
+	DECQ       R11
+	KMOVW      R11, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z7
+	VMULPS     Z4, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip11
+	VMULPS     Z5, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip11:
+	PREFETCHT0    (DI)(BX*1)
+	VMOVUPS.Z     (DI), K1, Z8
+	VMULPS        Z6, Z8, Z8
+	VADDPS        Z8, Z7, Z7
+	VMOVUPS       Z7, K1, (R9)
+	LEAQ          (SI)(DX*4), SI
+	LEAQ          (DI)(DX*4), DI
+	LEAQ          (SP), R9
+	VMOVUPS       (R9), Z7
 	VCVTPS2PD     Y7, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -2524,7 +5438,7 @@ done4:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished5:
+finished10:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -2532,10 +5446,10 @@ finished5:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
+	VMOVSD        X2, (R8)
+	ADDQ          80(AX), R8
+	INCQ          R10
+	CMPQ          R10, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2545,117 +5459,169 @@ finished5:
 TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         72(AX), R8
 	VBROADCASTSD 8(CX), Z4
 	VBROADCASTSD 16(CX), Z5
 	VBROADCASTSD 24(CX), Z6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	XORQ         R10, R10
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
-	TESTQ   R8, R8
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R9
+	TESTQ   R9, R9
 	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    8(R10), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*8), DI
 
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPQ   CX, $0x10
-	JLT    done4
+	CMPB   88(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z7
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z8
 	VMULPD     Z4, Z7, Z7
-	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Z8
-	VMULPD     Z6, Z8, Z8
-	VADDPD     Z8, Z7, Z7
+	VMULPD     Z4, Z8, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Z5, Z7, Z9
+	VMULPD     Z5, Z8, Z10
+	VMOVAPS    Z9, Z7
+	VMOVAPS    Z10, Z8
+
+skip6:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z9
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z10
+	VMULPD     Z6, Z9, Z9
+	VMULPD     Z6, Z10, Z10
+	VADDPD     Z9, Z7, Z7
+	VADDPD     Z10, Z8, Z8
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z2, Z2
-	PREFETCHT0 2112(DX)
-	VMOVUPS    64(DX), Z7
-	VMULPD     Z4, Z7, Z7
-	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 64(BX)(DI*1)
-	VMOVUPS    64(BX), Z8
-	VMULPD     Z6, Z8, Z8
-	VADDPD     Z8, Z7, Z7
-	VMULPD     Z7, Z7, Z0
+	VMULPD     Z8, Z8, Z0
 	VADDPD     Z0, Z3, Z3
-	ADDQ       $0x00000080, DX
-	ADDQ       $0x00000080, BX
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	ADDQ       $0x00000080, SI
+	ADDQ       $0x00000080, DI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
 
-done4:
-	TESTQ   CX, CX
-	JZ      finished5
-	LEAQ    (SP), R8
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z7
+	VMOVUPS 64(SI), Z8
+	VMULPD  Z4, Z7, Z7
+	VMULPD  Z4, Z8, Z8
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Z5, Z7, Z9
+	VMULPD  Z5, Z8, Z10
+	VMOVAPS Z9, Z7
+	VMOVAPS Z10, Z8
+
+skip9:
+	VMOVUPS (DI), Z9
+	VMOVUPS 64(DI), Z10
+	VMULPD  Z6, Z9, Z9
+	VMULPD  Z6, Z10, Z10
+	VADDPD  Z9, Z7, Z7
+	VADDPD  Z10, Z8, Z8
+	VMULPD  Z7, Z7, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z8, Z8, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, SI
+	ADDQ    $0x00000080, DI
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z0, 64(R8)
-	CMPQ    CX, $0x08
-	JLT     done7
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z0, 64(R9)
+	CMPQ    DX, $0x08
+	JLT     done12
 
-loop6:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z7
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
 	VMULPD     Z4, Z7, Z7
-	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Z8
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Z5, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip13:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
-	VMOVUPS    Z7, (R8)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, R8
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop6
+	VMOVUPS    Z7, (R9)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R9
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
 
-done7:
-	XORQ       R10, R10
-	BTSQ       CX, R10
-	DECQ       R10
-	KMOVW      R10, K1
-	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z7
+done12:
+	XORQ       R11, R11
+	BTSQ       DX, R11
+	DECQ       R11
+	KMOVW      R11, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z7
 	VMULPD     Z4, Z7, Z7
-	VMULPD     Z5, Z7, Z7
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPD.Z  (BX), K1, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Z5, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip14:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z8
 	VMULPD     Z6, Z8, Z8
 	VADDPD     Z8, Z7, Z7
-	VMOVUPD    Z7, K1, (R8)
-	LEAQ       (DX)(CX*8), DX
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SP), R8
-	VMOVUPS    (R8), Z7
+	VMOVUPD    Z7, K1, (R9)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (SP), R9
+	VMOVUPS    (R9), Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R8), Z7
+	VMOVUPS    64(R9), Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished5:
+finished10:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -2663,17 +5629,17 @@ finished5:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
-	INCQ          R9
-	CMPQ          R9, 48(AX)
+	VMOVSD        X2, (R8)
+	ADDQ          80(AX), R8
+	INCQ          R10
+	CMPQ          R10, 48(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
 // func avx512RMSpropF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF32(SB), NOSPLIT, $24-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512RMSpropF32(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2681,12 +5647,10 @@ TEXT ·avx512RMSpropF32(SB), NOSPLIT, $24-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 16(SP)
+	MOVQ         DX, 8(SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
@@ -2694,10 +5658,9 @@ TEXT ·avx512RMSpropF32(SB), NOSPLIT, $24-16
 	VBROADCASTSS 24(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 16(SP), Z9
-	VBROADCASTSS 28(CX), Z10
-	VBROADCASTSS 32(CX), Z11
-	VBROADCASTSS 36(CX), Z12
+	VBROADCASTSS 28(CX), Z9
+	VBROADCASTSS 32(CX), Z10
+	VBROADCASTSS 36(CX), Z11
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -2725,151 +5688,574 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPQ DX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z13
+	VMOVUPS    (SI), Z12
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z13
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z14
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z15
+	VMULPS     Z2, Z12, Z12
 	VMULPS     Z2, Z13, Z13
-	VMULPS     Z3, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z14
+	VMULPS     Z2, Z14, Z14
+	VMULPS     Z2, Z15, Z15
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPS     Z4, Z14, Z15
-	VADDPS     Z15, Z13, Z15
-	VMOVAPS    Z15, Z13
-
-skip5:
-	VMULPS     Z13, Z13, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z16
-	VMULPS     Z5, Z16, Z16
-	VMULPS     Z6, Z15, Z15
-	VADDPS     Z15, Z16, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPS     $0x15, Z8, Z16, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R8)
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z16
-	VSUBPS     Z16, Z13, Z17
-	VMULPS     Z6, Z17, Z17
-	VADDPS     Z17, Z16, Z16
-	VANDPS     Z7, Z16, Z17
-	VCMPPS     $0x15, Z8, Z17, K2
-	VMOVAPS.Z  Z16, K2, Z16
-	VMOVUPS    Z16, (R9)
-	VMULPS     Z16, Z16, Z16
-	VSUBPS     Z16, Z15, Z16
-	VMAXPS     Z9, Z16, Z16
-	VMOVAPS    Z16, Z15
+	VMULPS     Z3, Z12, Z16
+	VMULPS     Z3, Z13, Z17
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
 
 skip6:
-	VSQRTPS    Z15, Z15
-	VADDPS     Z10, Z15, Z15
-	VDIVPS     Z15, Z13, Z13
-	TESTB      $0x04, (CX)
+	TESTB      $0x02, (CX)
 	JZ         skip7
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMULPS     Z11, Z15, Z15
-	VADDPS     Z13, Z15, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPS     $0x15, Z8, Z16, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R10)
-	VMOVAPS    Z15, Z13
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z17
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z18
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z19
+	VMULPS     Z4, Z16, Z16
+	VMULPS     Z4, Z17, Z17
+	VMULPS     Z4, Z18, Z18
+	VMULPS     Z4, Z19, Z19
+	VADDPS     Z16, Z12, Z16
+	VADDPS     Z17, Z13, Z17
+	VADDPS     Z18, Z14, Z18
+	VADDPS     Z19, Z15, Z19
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
 
 skip7:
-	VMULPS  Z12, Z13, Z13
-	VSUBPS  Z13, Z14, Z13
-	VMOVUPS Z13, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	ADDQ    $0x00000040, R9
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x10, DX
-	CMPQ    DX, $0x10
-	JGE     loop3
+	VMULPS     Z12, Z12, Z16
+	VMULPS     Z13, Z13, Z17
+	VMULPS     Z14, Z14, Z18
+	VMULPS     Z15, Z15, Z19
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z20
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z21
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z22
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z23
+	VMULPS     Z5, Z20, Z20
+	VMULPS     Z5, Z21, Z21
+	VMULPS     Z5, Z22, Z22
+	VMULPS     Z5, Z23, Z23
+	VMULPS     Z6, Z16, Z16
+	VMULPS     Z6, Z17, Z17
+	VMULPS     Z6, Z18, Z18
+	VMULPS     Z6, Z19, Z19
+	VADDPS     Z16, Z20, Z16
+	VADDPS     Z17, Z21, Z17
+	VADDPS     Z18, Z22, Z18
+	VADDPS     Z19, Z23, Z19
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VMOVUPS    Z16, (R8)
+	VMOVUPS    Z17, 64(R8)
+	VMOVUPS    Z18, 128(R8)
+	VMOVUPS    Z19, 192(R8)
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z20
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Z21
+	PREFETCHT0 128(R9)(BX*1)
+	VMOVUPS    128(R9), Z22
+	PREFETCHT0 192(R9)(BX*1)
+	VMOVUPS    192(R9), Z23
+	VSUBPS     Z20, Z12, Z24
+	VSUBPS     Z21, Z13, Z25
+	VSUBPS     Z22, Z14, Z26
+	VSUBPS     Z23, Z15, Z27
+	VMULPS     Z6, Z24, Z24
+	VMULPS     Z6, Z25, Z25
+	VMULPS     Z6, Z26, Z26
+	VMULPS     Z6, Z27, Z27
+	VADDPS     Z24, Z20, Z20
+	VADDPS     Z25, Z21, Z21
+	VADDPS     Z26, Z22, Z22
+	VADDPS     Z27, Z23, Z23
+	VPTESTMD   Z7, Z20, K2
+	VMOVAPS.Z  Z20, K2, Z20
+	VPTESTMD   Z7, Z21, K2
+	VMOVAPS.Z  Z21, K2, Z21
+	VPTESTMD   Z7, Z22, K2
+	VMOVAPS.Z  Z22, K2, Z22
+	VPTESTMD   Z7, Z23, K2
+	VMOVAPS.Z  Z23, K2, Z23
+	VMOVUPS    Z20, (R9)
+	VMOVUPS    Z21, 64(R9)
+	VMOVUPS    Z22, 128(R9)
+	VMOVUPS    Z23, 192(R9)
+	VMULPS     Z20, Z20, Z20
+	VMULPS     Z21, Z21, Z21
+	VMULPS     Z22, Z22, Z22
+	VMULPS     Z23, Z23, Z23
+	VSUBPS     Z20, Z16, Z20
+	VSUBPS     Z21, Z17, Z21
+	VSUBPS     Z22, Z18, Z22
+	VSUBPS     Z23, Z19, Z23
+	VMAXPS     Z8, Z20, Z20
+	VMAXPS     Z8, Z21, Z21
+	VMAXPS     Z8, Z22, Z22
+	VMAXPS     Z8, Z23, Z23
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished8
+skip8:
+	VSQRTPS    Z16, Z16
+	VSQRTPS    Z17, Z17
+	VSQRTPS    Z18, Z18
+	VSQRTPS    Z19, Z19
+	VADDPS     Z9, Z16, Z16
+	VADDPS     Z9, Z17, Z17
+	VADDPS     Z9, Z18, Z18
+	VADDPS     Z9, Z19, Z19
+	VDIVPS     Z16, Z12, Z12
+	VDIVPS     Z17, Z13, Z13
+	VDIVPS     Z18, Z14, Z14
+	VDIVPS     Z19, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z16
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z17
+	PREFETCHT0 128(R10)(BX*1)
+	VMOVUPS    128(R10), Z18
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    192(R10), Z19
+	VMULPS     Z10, Z16, Z16
+	VMULPS     Z10, Z17, Z17
+	VMULPS     Z10, Z18, Z18
+	VMULPS     Z10, Z19, Z19
+	VADDPS     Z12, Z16, Z16
+	VADDPS     Z13, Z17, Z17
+	VADDPS     Z14, Z18, Z18
+	VADDPS     Z15, Z19, Z19
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VMOVUPS    Z16, (R10)
+	VMOVUPS    Z17, 64(R10)
+	VMOVUPS    Z18, 128(R10)
+	VMOVUPS    Z19, 192(R10)
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+
+skip9:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z17
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z18
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z19
+	VMULPS     Z11, Z12, Z12
+	VMULPS     Z11, Z13, Z13
+	VMULPS     Z11, Z14, Z14
+	VMULPS     Z11, Z15, Z15
+	VSUBPS     Z12, Z16, Z12
+	VSUBPS     Z13, Z17, Z13
+	VSUBPS     Z14, Z18, Z14
+	VSUBPS     Z15, Z19, Z15
+	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z13, 64(DI)
+	VMOVUPS    Z14, 128(DI)
+	VMOVUPS    Z15, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done11
+
+loop10:
+	VMOVUPS (SI), Z12
+	VMOVUPS 64(SI), Z13
+	VMOVUPS 128(SI), Z14
+	VMOVUPS 192(SI), Z15
+	VMULPS  Z2, Z12, Z12
+	VMULPS  Z2, Z13, Z13
+	VMULPS  Z2, Z14, Z14
+	VMULPS  Z2, Z15, Z15
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPS  Z3, Z12, Z16
+	VMULPS  Z3, Z13, Z17
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMOVAPS Z16, Z12
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	VMULPS  Z4, Z16, Z16
+	VMULPS  Z4, Z17, Z17
+	VMULPS  Z4, Z18, Z18
+	VMULPS  Z4, Z19, Z19
+	VADDPS  Z16, Z12, Z16
+	VADDPS  Z17, Z13, Z17
+	VADDPS  Z18, Z14, Z18
+	VADDPS  Z19, Z15, Z19
+	VMOVAPS Z16, Z12
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+
+skip13:
+	VMULPS    Z12, Z12, Z16
+	VMULPS    Z13, Z13, Z17
+	VMULPS    Z14, Z14, Z18
+	VMULPS    Z15, Z15, Z19
+	VMOVUPS   (R8), Z20
+	VMOVUPS   64(R8), Z21
+	VMOVUPS   128(R8), Z22
+	VMOVUPS   192(R8), Z23
+	VMULPS    Z5, Z20, Z20
+	VMULPS    Z5, Z21, Z21
+	VMULPS    Z5, Z22, Z22
+	VMULPS    Z5, Z23, Z23
+	VMULPS    Z6, Z16, Z16
+	VMULPS    Z6, Z17, Z17
+	VMULPS    Z6, Z18, Z18
+	VMULPS    Z6, Z19, Z19
+	VADDPS    Z16, Z20, Z16
+	VADDPS    Z17, Z21, Z17
+	VADDPS    Z18, Z22, Z18
+	VADDPS    Z19, Z23, Z19
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VMOVUPS   Z16, (R8)
+	VMOVUPS   Z17, 64(R8)
+	VMOVUPS   Z18, 128(R8)
+	VMOVUPS   Z19, 192(R8)
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMOVUPS   (R9), Z20
+	VMOVUPS   64(R9), Z21
+	VMOVUPS   128(R9), Z22
+	VMOVUPS   192(R9), Z23
+	VSUBPS    Z20, Z12, Z24
+	VSUBPS    Z21, Z13, Z25
+	VSUBPS    Z22, Z14, Z26
+	VSUBPS    Z23, Z15, Z27
+	VMULPS    Z6, Z24, Z24
+	VMULPS    Z6, Z25, Z25
+	VMULPS    Z6, Z26, Z26
+	VMULPS    Z6, Z27, Z27
+	VADDPS    Z24, Z20, Z20
+	VADDPS    Z25, Z21, Z21
+	VADDPS    Z26, Z22, Z22
+	VADDPS    Z27, Z23, Z23
+	VPTESTMD  Z7, Z20, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VPTESTMD  Z7, Z21, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VPTESTMD  Z7, Z22, K2
+	VMOVAPS.Z Z22, K2, Z22
+	VPTESTMD  Z7, Z23, K2
+	VMOVAPS.Z Z23, K2, Z23
+	VMOVUPS   Z20, (R9)
+	VMOVUPS   Z21, 64(R9)
+	VMOVUPS   Z22, 128(R9)
+	VMOVUPS   Z23, 192(R9)
+	VMULPS    Z20, Z20, Z20
+	VMULPS    Z21, Z21, Z21
+	VMULPS    Z22, Z22, Z22
+	VMULPS    Z23, Z23, Z23
+	VSUBPS    Z20, Z16, Z20
+	VSUBPS    Z21, Z17, Z21
+	VSUBPS    Z22, Z18, Z22
+	VSUBPS    Z23, Z19, Z23
+	VMAXPS    Z8, Z20, Z20
+	VMAXPS    Z8, Z21, Z21
+	VMAXPS    Z8, Z22, Z22
+	VMAXPS    Z8, Z23, Z23
+	VMOVAPS   Z20, Z16
+	VMOVAPS   Z21, Z17
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+
+skip14:
+	VSQRTPS   Z16, Z16
+	VSQRTPS   Z17, Z17
+	VSQRTPS   Z18, Z18
+	VSQRTPS   Z19, Z19
+	VADDPS    Z9, Z16, Z16
+	VADDPS    Z9, Z17, Z17
+	VADDPS    Z9, Z18, Z18
+	VADDPS    Z9, Z19, Z19
+	VDIVPS    Z16, Z12, Z12
+	VDIVPS    Z17, Z13, Z13
+	VDIVPS    Z18, Z14, Z14
+	VDIVPS    Z19, Z15, Z15
+	TESTB     $0x08, (CX)
+	JZ        skip15
+	VMOVUPS   (R10), Z16
+	VMOVUPS   64(R10), Z17
+	VMOVUPS   128(R10), Z18
+	VMOVUPS   192(R10), Z19
+	VMULPS    Z10, Z16, Z16
+	VMULPS    Z10, Z17, Z17
+	VMULPS    Z10, Z18, Z18
+	VMULPS    Z10, Z19, Z19
+	VADDPS    Z12, Z16, Z16
+	VADDPS    Z13, Z17, Z17
+	VADDPS    Z14, Z18, Z18
+	VADDPS    Z15, Z19, Z19
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VMOVUPS   Z16, (R10)
+	VMOVUPS   Z17, 64(R10)
+	VMOVUPS   Z18, 128(R10)
+	VMOVUPS   Z19, 192(R10)
+	VMOVAPS   Z16, Z12
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+
+skip15:
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	VMULPS  Z11, Z12, Z12
+	VMULPS  Z11, Z13, Z13
+	VMULPS  Z11, Z14, Z14
+	VMULPS  Z11, Z15, Z15
+	VSUBPS  Z12, Z16, Z12
+	VSUBPS  Z13, Z17, Z13
+	VSUBPS  Z14, Z18, Z14
+	VSUBPS  Z15, Z19, Z15
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x10
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z12
+	VMULPS     Z2, Z12, Z12
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Z3, Z12, Z13
+	VMOVAPS    Z13, Z12
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	VMULPS     Z4, Z13, Z13
+	VADDPS     Z13, Z12, Z13
+	VMOVAPS    Z13, Z12
+
+skip20:
+	VMULPS     Z12, Z12, Z13
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z14
+	VMULPS     Z5, Z14, Z14
+	VMULPS     Z6, Z13, Z13
+	VADDPS     Z13, Z14, Z13
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip21
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z14
+	VSUBPS     Z14, Z12, Z15
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z14, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R9)
+	VMULPS     Z14, Z14, Z14
+	VSUBPS     Z14, Z13, Z14
+	VMAXPS     Z8, Z14, Z14
+	VMOVAPS    Z14, Z13
+
+skip21:
+	VSQRTPS    Z13, Z13
+	VADDPS     Z9, Z13, Z13
+	VDIVPS     Z13, Z12, Z12
+	TESTB      $0x08, (CX)
+	JZ         skip22
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z13
+	VMULPS     Z10, Z13, Z13
+	VADDPS     Z12, Z13, Z13
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R10)
+	VMOVAPS    Z13, Z12
+
+skip22:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	VMULPS     Z11, Z12, Z12
+	VSUBPS     Z12, Z13, Z12
+	VMOVUPS    Z12, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop17
+
+done18:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
 	KMOVW      R12, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z13
-	VMULPS     Z2, Z13, Z13
-	VMULPS     Z3, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z14
+	VMOVUPS.Z  (SI), K1, Z12
+	VMULPS     Z2, Z12, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip9
-	VMULPS     Z4, Z14, Z15
-	VADDPS     Z15, Z13, Z15
-	VMOVAPS    Z15, Z13
+	JZ         skip23
+	VMULPS     Z3, Z12, Z13
+	VMOVAPS    Z13, Z12
 
-skip9:
-	VMULPS     Z13, Z13, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z16
-	VMULPS     Z5, Z16, Z16
-	VMULPS     Z6, Z15, Z15
-	VADDPS     Z15, Z16, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPS     $0x15, Z8, Z16, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (R8)
+skip23:
 	TESTB      $0x02, (CX)
-	JZ         skip10
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS.Z  (R9), K1, Z16
-	VSUBPS     Z16, Z13, Z17
-	VMULPS     Z6, Z17, Z17
-	VADDPS     Z17, Z16, Z16
-	VANDPS     Z7, Z16, Z17
-	VCMPPS     $0x15, Z8, Z17, K2
-	VMOVAPS.Z  Z16, K2, Z16
-	VMOVUPS    Z16, K1, (R9)
-	VMULPS     Z16, Z16, Z16
-	VSUBPS     Z16, Z15, Z16
-	VMAXPS     Z9, Z16, Z16
-	VMOVAPS    Z16, Z15
+	JZ         skip24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z13
+	VMULPS     Z4, Z13, Z13
+	VADDPS     Z13, Z12, Z13
+	VMOVAPS    Z13, Z12
 
-skip10:
-	VSQRTPS    Z15, Z15
-	VADDPS     Z10, Z15, Z15
-	VDIVPS     Z15, Z13, Z13
+skip24:
+	VMULPS     Z12, Z12, Z13
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z14
+	VMULPS     Z5, Z14, Z14
+	VMULPS     Z6, Z13, Z13
+	VADDPS     Z13, Z14, Z13
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, K1, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip11
+	JZ         skip25
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS.Z  (R9), K1, Z14
+	VSUBPS     Z14, Z12, Z15
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z14, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, K1, (R9)
+	VMULPS     Z14, Z14, Z14
+	VSUBPS     Z14, Z13, Z14
+	VMAXPS     Z8, Z14, Z14
+	VMOVAPS    Z14, Z13
+
+skip25:
+	VSQRTPS    Z13, Z13
+	VADDPS     Z9, Z13, Z13
+	VDIVPS     Z13, Z12, Z12
+	TESTB      $0x08, (CX)
+	JZ         skip26
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS.Z  (R10), K1, Z15
-	VMULPS     Z11, Z15, Z15
-	VADDPS     Z13, Z15, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPS     $0x15, Z8, Z16, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z15, K1, (R10)
-	VMOVAPS    Z15, Z13
+	VMOVUPS.Z  (R10), K1, Z13
+	VMULPS     Z10, Z13, Z13
+	VADDPS     Z12, Z13, Z13
+	VPTESTMD   Z7, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, K1, (R10)
+	VMOVAPS    Z13, Z12
 
-skip11:
-	VMULPS  Z12, Z13, Z13
-	VSUBPS  Z13, Z14, Z13
-	VMOVUPS Z13, K1, (DI)
-	LEAQ    (SI)(DX*4), SI
-	LEAQ    (DI)(DX*4), DI
-	LEAQ    (R8)(DX*4), R8
-	LEAQ    (R9)(DX*4), R9
-	LEAQ    (R10)(DX*4), R10
+skip26:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z13
+	VMULPS     Z11, Z12, Z12
+	VSUBPS     Z12, Z13, Z12
+	VMOVUPS    Z12, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+	LEAQ       (R9)(DX*4), R9
+	LEAQ       (R10)(DX*4), R10
 
-finished8:
+finished16:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -2877,8 +6263,8 @@ finished8:
 	RET
 
 // func avx512RMSpropF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF64(SB), NOSPLIT, $24-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512RMSpropF64(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2886,12 +6272,10 @@ TEXT ·avx512RMSpropF64(SB), NOSPLIT, $24-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 8(SP)
 	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 16(SP)
+	MOVQ         DX, 8(SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
@@ -2899,10 +6283,9 @@ TEXT ·avx512RMSpropF64(SB), NOSPLIT, $24-16
 	VBROADCASTSD 40(CX), Z6
 	VBROADCASTSD (SP), Z7
 	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 16(SP), Z9
-	VBROADCASTSD 48(CX), Z10
-	VBROADCASTSD 56(CX), Z11
-	VBROADCASTSD 64(CX), Z12
+	VBROADCASTSD 48(CX), Z9
+	VBROADCASTSD 56(CX), Z10
+	VBROADCASTSD 64(CX), Z11
 	XORQ         R11, R11
 	MOVQ         $0x00000800, BX
 
@@ -2930,151 +6313,574 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPQ DX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z13
+	VMOVUPS    (SI), Z12
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z13
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z14
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z15
+	VMULPD     Z2, Z12, Z12
 	VMULPD     Z2, Z13, Z13
-	VMULPD     Z3, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z14
+	VMULPD     Z2, Z14, Z14
+	VMULPD     Z2, Z15, Z15
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	VMULPD     Z4, Z14, Z15
-	VADDPD     Z15, Z13, Z15
-	VMOVAPS    Z15, Z13
-
-skip5:
-	VMULPD     Z13, Z13, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z16
-	VMULPD     Z5, Z16, Z16
-	VMULPD     Z6, Z15, Z15
-	VADDPD     Z15, Z16, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPD     $0x15, Z8, Z16, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R8)
-	TESTB      $0x02, (CX)
 	JZ         skip6
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z16
-	VSUBPD     Z16, Z13, Z17
-	VMULPD     Z6, Z17, Z17
-	VADDPD     Z17, Z16, Z16
-	VANDPS     Z7, Z16, Z17
-	VCMPPD     $0x15, Z8, Z17, K2
-	VMOVAPD.Z  Z16, K2, Z16
-	VMOVUPS    Z16, (R9)
-	VMULPD     Z16, Z16, Z16
-	VSUBPD     Z16, Z15, Z16
-	VMAXPD     Z9, Z16, Z16
-	VMOVAPS    Z16, Z15
+	VMULPD     Z3, Z12, Z16
+	VMULPD     Z3, Z13, Z17
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
 
 skip6:
-	VSQRTPD    Z15, Z15
-	VADDPD     Z10, Z15, Z15
-	VDIVPD     Z15, Z13, Z13
-	TESTB      $0x04, (CX)
+	TESTB      $0x02, (CX)
 	JZ         skip7
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMULPD     Z11, Z15, Z15
-	VADDPD     Z13, Z15, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPD     $0x15, Z8, Z16, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z15, (R10)
-	VMOVAPS    Z15, Z13
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z17
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z18
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z19
+	VMULPD     Z4, Z16, Z16
+	VMULPD     Z4, Z17, Z17
+	VMULPD     Z4, Z18, Z18
+	VMULPD     Z4, Z19, Z19
+	VADDPD     Z16, Z12, Z16
+	VADDPD     Z17, Z13, Z17
+	VADDPD     Z18, Z14, Z18
+	VADDPD     Z19, Z15, Z19
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
 
 skip7:
-	VMULPD  Z12, Z13, Z13
-	VSUBPD  Z13, Z14, Z13
-	VMOVUPS Z13, (DI)
-	ADDQ    $0x00000040, SI
-	ADDQ    $0x00000040, DI
-	ADDQ    $0x00000040, R8
-	ADDQ    $0x00000040, R9
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x08, DX
-	CMPQ    DX, $0x08
-	JGE     loop3
+	VMULPD     Z12, Z12, Z16
+	VMULPD     Z13, Z13, Z17
+	VMULPD     Z14, Z14, Z18
+	VMULPD     Z15, Z15, Z19
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z20
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z21
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z22
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z23
+	VMULPD     Z5, Z20, Z20
+	VMULPD     Z5, Z21, Z21
+	VMULPD     Z5, Z22, Z22
+	VMULPD     Z5, Z23, Z23
+	VMULPD     Z6, Z16, Z16
+	VMULPD     Z6, Z17, Z17
+	VMULPD     Z6, Z18, Z18
+	VMULPD     Z6, Z19, Z19
+	VADDPD     Z16, Z20, Z16
+	VADDPD     Z17, Z21, Z17
+	VADDPD     Z18, Z22, Z18
+	VADDPD     Z19, Z23, Z19
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VMOVUPS    Z16, (R8)
+	VMOVUPS    Z17, 64(R8)
+	VMOVUPS    Z18, 128(R8)
+	VMOVUPS    Z19, 192(R8)
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z20
+	PREFETCHT0 64(R9)(BX*1)
+	VMOVUPS    64(R9), Z21
+	PREFETCHT0 128(R9)(BX*1)
+	VMOVUPS    128(R9), Z22
+	PREFETCHT0 192(R9)(BX*1)
+	VMOVUPS    192(R9), Z23
+	VSUBPD     Z20, Z12, Z24
+	VSUBPD     Z21, Z13, Z25
+	VSUBPD     Z22, Z14, Z26
+	VSUBPD     Z23, Z15, Z27
+	VMULPD     Z6, Z24, Z24
+	VMULPD     Z6, Z25, Z25
+	VMULPD     Z6, Z26, Z26
+	VMULPD     Z6, Z27, Z27
+	VADDPD     Z24, Z20, Z20
+	VADDPD     Z25, Z21, Z21
+	VADDPD     Z26, Z22, Z22
+	VADDPD     Z27, Z23, Z23
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VPTESTMQ   Z7, Z21, K2
+	VMOVAPD.Z  Z21, K2, Z21
+	VPTESTMQ   Z7, Z22, K2
+	VMOVAPD.Z  Z22, K2, Z22
+	VPTESTMQ   Z7, Z23, K2
+	VMOVAPD.Z  Z23, K2, Z23
+	VMOVUPS    Z20, (R9)
+	VMOVUPS    Z21, 64(R9)
+	VMOVUPS    Z22, 128(R9)
+	VMOVUPS    Z23, 192(R9)
+	VMULPD     Z20, Z20, Z20
+	VMULPD     Z21, Z21, Z21
+	VMULPD     Z22, Z22, Z22
+	VMULPD     Z23, Z23, Z23
+	VSUBPD     Z20, Z16, Z20
+	VSUBPD     Z21, Z17, Z21
+	VSUBPD     Z22, Z18, Z22
+	VSUBPD     Z23, Z19, Z23
+	VMAXPD     Z8, Z20, Z20
+	VMAXPD     Z8, Z21, Z21
+	VMAXPD     Z8, Z22, Z22
+	VMAXPD     Z8, Z23, Z23
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
 
-done4:
-	TESTQ      DX, DX
-	JZ         finished8
+skip8:
+	VSQRTPD    Z16, Z16
+	VSQRTPD    Z17, Z17
+	VSQRTPD    Z18, Z18
+	VSQRTPD    Z19, Z19
+	VADDPD     Z9, Z16, Z16
+	VADDPD     Z9, Z17, Z17
+	VADDPD     Z9, Z18, Z18
+	VADDPD     Z9, Z19, Z19
+	VDIVPD     Z16, Z12, Z12
+	VDIVPD     Z17, Z13, Z13
+	VDIVPD     Z18, Z14, Z14
+	VDIVPD     Z19, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z16
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z17
+	PREFETCHT0 128(R10)(BX*1)
+	VMOVUPS    128(R10), Z18
+	PREFETCHT0 192(R10)(BX*1)
+	VMOVUPS    192(R10), Z19
+	VMULPD     Z10, Z16, Z16
+	VMULPD     Z10, Z17, Z17
+	VMULPD     Z10, Z18, Z18
+	VMULPD     Z10, Z19, Z19
+	VADDPD     Z12, Z16, Z16
+	VADDPD     Z13, Z17, Z17
+	VADDPD     Z14, Z18, Z18
+	VADDPD     Z15, Z19, Z19
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VMOVUPS    Z16, (R10)
+	VMOVUPS    Z17, 64(R10)
+	VMOVUPS    Z18, 128(R10)
+	VMOVUPS    Z19, 192(R10)
+	VMOVAPS    Z16, Z12
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+
+skip9:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z17
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z18
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z19
+	VMULPD     Z11, Z12, Z12
+	VMULPD     Z11, Z13, Z13
+	VMULPD     Z11, Z14, Z14
+	VMULPD     Z11, Z15, Z15
+	VSUBPD     Z12, Z16, Z12
+	VSUBPD     Z13, Z17, Z13
+	VSUBPD     Z14, Z18, Z14
+	VSUBPD     Z15, Z19, Z15
+	VMOVUPS    Z12, (DI)
+	VMOVUPS    Z13, 64(DI)
+	VMOVUPS    Z14, 128(DI)
+	VMOVUPS    Z15, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done11
+
+loop10:
+	VMOVUPS (SI), Z12
+	VMOVUPS 64(SI), Z13
+	VMOVUPS 128(SI), Z14
+	VMOVUPS 192(SI), Z15
+	VMULPD  Z2, Z12, Z12
+	VMULPD  Z2, Z13, Z13
+	VMULPD  Z2, Z14, Z14
+	VMULPD  Z2, Z15, Z15
+	TESTB   $0x01, (CX)
+	JZ      skip12
+	VMULPD  Z3, Z12, Z16
+	VMULPD  Z3, Z13, Z17
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMOVAPS Z16, Z12
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+
+skip12:
+	TESTB   $0x02, (CX)
+	JZ      skip13
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	VMULPD  Z4, Z16, Z16
+	VMULPD  Z4, Z17, Z17
+	VMULPD  Z4, Z18, Z18
+	VMULPD  Z4, Z19, Z19
+	VADDPD  Z16, Z12, Z16
+	VADDPD  Z17, Z13, Z17
+	VADDPD  Z18, Z14, Z18
+	VADDPD  Z19, Z15, Z19
+	VMOVAPS Z16, Z12
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+
+skip13:
+	VMULPD    Z12, Z12, Z16
+	VMULPD    Z13, Z13, Z17
+	VMULPD    Z14, Z14, Z18
+	VMULPD    Z15, Z15, Z19
+	VMOVUPS   (R8), Z20
+	VMOVUPS   64(R8), Z21
+	VMOVUPS   128(R8), Z22
+	VMOVUPS   192(R8), Z23
+	VMULPD    Z5, Z20, Z20
+	VMULPD    Z5, Z21, Z21
+	VMULPD    Z5, Z22, Z22
+	VMULPD    Z5, Z23, Z23
+	VMULPD    Z6, Z16, Z16
+	VMULPD    Z6, Z17, Z17
+	VMULPD    Z6, Z18, Z18
+	VMULPD    Z6, Z19, Z19
+	VADDPD    Z16, Z20, Z16
+	VADDPD    Z17, Z21, Z17
+	VADDPD    Z18, Z22, Z18
+	VADDPD    Z19, Z23, Z19
+	VPTESTMQ  Z7, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VPTESTMQ  Z7, Z18, K2
+	VMOVAPD.Z Z18, K2, Z18
+	VPTESTMQ  Z7, Z19, K2
+	VMOVAPD.Z Z19, K2, Z19
+	VMOVUPS   Z16, (R8)
+	VMOVUPS   Z17, 64(R8)
+	VMOVUPS   Z18, 128(R8)
+	VMOVUPS   Z19, 192(R8)
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMOVUPS   (R9), Z20
+	VMOVUPS   64(R9), Z21
+	VMOVUPS   128(R9), Z22
+	VMOVUPS   192(R9), Z23
+	VSUBPD    Z20, Z12, Z24
+	VSUBPD    Z21, Z13, Z25
+	VSUBPD    Z22, Z14, Z26
+	VSUBPD    Z23, Z15, Z27
+	VMULPD    Z6, Z24, Z24
+	VMULPD    Z6, Z25, Z25
+	VMULPD    Z6, Z26, Z26
+	VMULPD    Z6, Z27, Z27
+	VADDPD    Z24, Z20, Z20
+	VADDPD    Z25, Z21, Z21
+	VADDPD    Z26, Z22, Z22
+	VADDPD    Z27, Z23, Z23
+	VPTESTMQ  Z7, Z20, K2
+	VMOVAPD.Z Z20, K2, Z20
+	VPTESTMQ  Z7, Z21, K2
+	VMOVAPD.Z Z21, K2, Z21
+	VPTESTMQ  Z7, Z22, K2
+	VMOVAPD.Z Z22, K2, Z22
+	VPTESTMQ  Z7, Z23, K2
+	VMOVAPD.Z Z23, K2, Z23
+	VMOVUPS   Z20, (R9)
+	VMOVUPS   Z21, 64(R9)
+	VMOVUPS   Z22, 128(R9)
+	VMOVUPS   Z23, 192(R9)
+	VMULPD    Z20, Z20, Z20
+	VMULPD    Z21, Z21, Z21
+	VMULPD    Z22, Z22, Z22
+	VMULPD    Z23, Z23, Z23
+	VSUBPD    Z20, Z16, Z20
+	VSUBPD    Z21, Z17, Z21
+	VSUBPD    Z22, Z18, Z22
+	VSUBPD    Z23, Z19, Z23
+	VMAXPD    Z8, Z20, Z20
+	VMAXPD    Z8, Z21, Z21
+	VMAXPD    Z8, Z22, Z22
+	VMAXPD    Z8, Z23, Z23
+	VMOVAPS   Z20, Z16
+	VMOVAPS   Z21, Z17
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+
+skip14:
+	VSQRTPD   Z16, Z16
+	VSQRTPD   Z17, Z17
+	VSQRTPD   Z18, Z18
+	VSQRTPD   Z19, Z19
+	VADDPD    Z9, Z16, Z16
+	VADDPD    Z9, Z17, Z17
+	VADDPD    Z9, Z18, Z18
+	VADDPD    Z9, Z19, Z19
+	VDIVPD    Z16, Z12, Z12
+	VDIVPD    Z17, Z13, Z13
+	VDIVPD    Z18, Z14, Z14
+	VDIVPD    Z19, Z15, Z15
+	TESTB     $0x08, (CX)
+	JZ        skip15
+	VMOVUPS   (R10), Z16
+	VMOVUPS   64(R10), Z17
+	VMOVUPS   128(R10), Z18
+	VMOVUPS   192(R10), Z19
+	VMULPD    Z10, Z16, Z16
+	VMULPD    Z10, Z17, Z17
+	VMULPD    Z10, Z18, Z18
+	VMULPD    Z10, Z19, Z19
+	VADDPD    Z12, Z16, Z16
+	VADDPD    Z13, Z17, Z17
+	VADDPD    Z14, Z18, Z18
+	VADDPD    Z15, Z19, Z19
+	VPTESTMQ  Z7, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VPTESTMQ  Z7, Z18, K2
+	VMOVAPD.Z Z18, K2, Z18
+	VPTESTMQ  Z7, Z19, K2
+	VMOVAPD.Z Z19, K2, Z19
+	VMOVUPS   Z16, (R10)
+	VMOVUPS   Z17, 64(R10)
+	VMOVUPS   Z18, 128(R10)
+	VMOVUPS   Z19, 192(R10)
+	VMOVAPS   Z16, Z12
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+
+skip15:
+	VMOVUPS (DI), Z16
+	VMOVUPS 64(DI), Z17
+	VMOVUPS 128(DI), Z18
+	VMOVUPS 192(DI), Z19
+	VMULPD  Z11, Z12, Z12
+	VMULPD  Z11, Z13, Z13
+	VMULPD  Z11, Z14, Z14
+	VMULPD  Z11, Z15, Z15
+	VSUBPD  Z12, Z16, Z12
+	VSUBPD  Z13, Z17, Z13
+	VSUBPD  Z14, Z18, Z14
+	VSUBPD  Z15, Z19, Z15
+	VMOVUPS Z12, (DI)
+	VMOVUPS Z13, 64(DI)
+	VMOVUPS Z14, 128(DI)
+	VMOVUPS Z15, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop10
+
+done11:
+	TESTQ DX, DX
+	JZ    finished16
+	CMPQ  DX, $0x08
+	JLT   done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z12
+	VMULPD     Z2, Z12, Z12
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPD     Z3, Z12, Z13
+	VMOVAPS    Z13, Z12
+
+skip19:
+	TESTB      $0x02, (CX)
+	JZ         skip20
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	VMULPD     Z4, Z13, Z13
+	VADDPD     Z13, Z12, Z13
+	VMOVAPS    Z13, Z12
+
+skip20:
+	VMULPD     Z12, Z12, Z13
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z14
+	VMULPD     Z5, Z14, Z14
+	VMULPD     Z6, Z13, Z13
+	VADDPD     Z13, Z14, Z13
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip21
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z14
+	VSUBPD     Z14, Z12, Z15
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z14, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R9)
+	VMULPD     Z14, Z14, Z14
+	VSUBPD     Z14, Z13, Z14
+	VMAXPD     Z8, Z14, Z14
+	VMOVAPS    Z14, Z13
+
+skip21:
+	VSQRTPD    Z13, Z13
+	VADDPD     Z9, Z13, Z13
+	VDIVPD     Z13, Z12, Z12
+	TESTB      $0x08, (CX)
+	JZ         skip22
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z13
+	VMULPD     Z10, Z13, Z13
+	VADDPD     Z12, Z13, Z13
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R10)
+	VMOVAPS    Z13, Z12
+
+skip22:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z13
+	VMULPD     Z11, Z12, Z12
+	VSUBPD     Z12, Z13, Z12
+	VMOVUPS    Z12, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop17
+
+done18:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
 	KMOVW      R12, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z13
-	VMULPD     Z2, Z13, Z13
-	VMULPD     Z3, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z14
+	VMOVUPD.Z  (SI), K1, Z12
+	VMULPD     Z2, Z12, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip9
-	VMULPD     Z4, Z14, Z15
-	VADDPD     Z15, Z13, Z15
-	VMOVAPS    Z15, Z13
+	JZ         skip23
+	VMULPD     Z3, Z12, Z13
+	VMOVAPS    Z13, Z12
 
-skip9:
-	VMULPD     Z13, Z13, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z16
-	VMULPD     Z5, Z16, Z16
-	VMULPD     Z6, Z15, Z15
-	VADDPD     Z15, Z16, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPD     $0x15, Z8, Z16, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (R8)
+skip23:
 	TESTB      $0x02, (CX)
-	JZ         skip10
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPD.Z  (R9), K1, Z16
-	VSUBPD     Z16, Z13, Z17
-	VMULPD     Z6, Z17, Z17
-	VADDPD     Z17, Z16, Z16
-	VANDPS     Z7, Z16, Z17
-	VCMPPD     $0x15, Z8, Z17, K2
-	VMOVAPD.Z  Z16, K2, Z16
-	VMOVUPD    Z16, K1, (R9)
-	VMULPD     Z16, Z16, Z16
-	VSUBPD     Z16, Z15, Z16
-	VMAXPD     Z9, Z16, Z16
-	VMOVAPS    Z16, Z15
+	JZ         skip24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z13
+	VMULPD     Z4, Z13, Z13
+	VADDPD     Z13, Z12, Z13
+	VMOVAPS    Z13, Z12
 
-skip10:
-	VSQRTPD    Z15, Z15
-	VADDPD     Z10, Z15, Z15
-	VDIVPD     Z15, Z13, Z13
+skip24:
+	VMULPD     Z12, Z12, Z13
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z14
+	VMULPD     Z5, Z14, Z14
+	VMULPD     Z6, Z13, Z13
+	VADDPD     Z13, Z14, Z13
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPD    Z13, K1, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip11
+	JZ         skip25
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPD.Z  (R9), K1, Z14
+	VSUBPD     Z14, Z12, Z15
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z14, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPD    Z14, K1, (R9)
+	VMULPD     Z14, Z14, Z14
+	VSUBPD     Z14, Z13, Z14
+	VMAXPD     Z8, Z14, Z14
+	VMOVAPS    Z14, Z13
+
+skip25:
+	VSQRTPD    Z13, Z13
+	VADDPD     Z9, Z13, Z13
+	VDIVPD     Z13, Z12, Z12
+	TESTB      $0x08, (CX)
+	JZ         skip26
 	PREFETCHT0 (R10)(BX*1)
-	VMOVUPD.Z  (R10), K1, Z15
-	VMULPD     Z11, Z15, Z15
-	VADDPD     Z13, Z15, Z15
-	VANDPS     Z7, Z15, Z16
-	VCMPPD     $0x15, Z8, Z16, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPD    Z15, K1, (R10)
-	VMOVAPS    Z15, Z13
+	VMOVUPD.Z  (R10), K1, Z13
+	VMULPD     Z10, Z13, Z13
+	VADDPD     Z12, Z13, Z13
+	VPTESTMQ   Z7, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPD    Z13, K1, (R10)
+	VMOVAPS    Z13, Z12
 
-skip11:
-	VMULPD  Z12, Z13, Z13
-	VSUBPD  Z13, Z14, Z13
-	VMOVUPD Z13, K1, (DI)
-	LEAQ    (SI)(DX*8), SI
-	LEAQ    (DI)(DX*8), DI
-	LEAQ    (R8)(DX*8), R8
-	LEAQ    (R9)(DX*8), R9
-	LEAQ    (R10)(DX*8), R10
+skip26:
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z13
+	VMULPD     Z11, Z12, Z12
+	VSUBPD     Z12, Z13, Z12
+	VMOVUPD    Z12, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+	LEAQ       (R9)(DX*8), R9
+	LEAQ       (R10)(DX*8), R10
 
-finished8:
+finished16:
 	INCQ R11
 	CMPQ R11, 48(AX)
 	JLT  run1
@@ -3082,21 +6888,19 @@ finished8:
 	RET
 
 // func avx512LionF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF32(SB), NOSPLIT, $32-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512LionF32(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x0000000000000000, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x000000003f800000, DI
-	MOVQ         DI, 8(SP)
-	MOVQ         $0x000000007fffffff, DI
-	MOVQ         DI, 16(SP)
-	MOVQ         $0x0000000000800000, DI
-	MOVQ         DI, 24(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 16(SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
@@ -3108,129 +6912,373 @@ TEXT ·avx512LionF32(SB), NOSPLIT, $32-16
 	VBROADCASTSS 32(CX), Z10
 	VBROADCASTSS 36(CX), Z11
 	VBROADCASTSS 16(SP), Z12
-	VBROADCASTSS 24(SP), Z13
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*4), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*4), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z14
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z14
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z15
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z16
+	VMULPS     Z2, Z13, Z13
 	VMULPS     Z2, Z14, Z14
-	VMULPS     Z3, Z14, Z14
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Z15
-	VMULPS     Z4, Z15, Z16
-	VMULPS     Z5, Z14, Z17
-	VADDPS     Z17, Z16, Z16
-	VCMPPS     $0x11, Z16, Z6, K2
-	VMOVAPS.Z  Z7, K2, Z17
-	VCMPPS     $0x11, Z6, Z16, K2
-	VMOVAPS.Z  Z7, K2, Z16
-	VSUBPS     Z16, Z17, Z16
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Z17
-	VMULPS     Z8, Z17, Z17
-	VMULPS     Z9, Z16, Z16
-	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, (BX)
-	VMULPS     Z10, Z15, Z15
+	VMULPS     Z2, Z15, Z15
+	VMULPS     Z2, Z16, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Z3, Z13, Z17
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMULPS     Z3, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip6:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z17
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z18
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z19
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z20
+	VMULPS     Z4, Z17, Z21
+	VMULPS     Z4, Z18, Z22
+	VMULPS     Z4, Z19, Z23
+	VMULPS     Z4, Z20, Z24
+	VMULPS     Z5, Z13, Z25
+	VMULPS     Z5, Z14, Z26
+	VMULPS     Z5, Z15, Z27
+	VMULPS     Z5, Z16, Z28
+	VADDPS     Z25, Z21, Z21
+	VADDPS     Z26, Z22, Z22
+	VADDPS     Z27, Z23, Z23
+	VADDPS     Z28, Z24, Z24
+	VCMPPS     $0x11, Z21, Z6, K2
+	VMOVAPS.Z  Z7, K2, Z25
+	VCMPPS     $0x11, Z22, Z6, K2
+	VMOVAPS.Z  Z7, K2, Z26
+	VCMPPS     $0x11, Z23, Z6, K2
+	VMOVAPS.Z  Z7, K2, Z27
+	VCMPPS     $0x11, Z24, Z6, K2
+	VMOVAPS.Z  Z7, K2, Z28
+	VCMPPS     $0x11, Z6, Z21, K2
+	VMOVAPS.Z  Z7, K2, Z21
+	VCMPPS     $0x11, Z6, Z22, K2
+	VMOVAPS.Z  Z7, K2, Z22
+	VCMPPS     $0x11, Z6, Z23, K2
+	VMOVAPS.Z  Z7, K2, Z23
+	VCMPPS     $0x11, Z6, Z24, K2
+	VMOVAPS.Z  Z7, K2, Z24
+	VSUBPS     Z21, Z25, Z21
+	VSUBPS     Z22, Z26, Z22
+	VSUBPS     Z23, Z27, Z23
+	VSUBPS     Z24, Z28, Z24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z25
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z26
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z27
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z28
+	VMULPS     Z8, Z25, Z25
+	VMULPS     Z8, Z26, Z26
+	VMULPS     Z8, Z27, Z27
+	VMULPS     Z8, Z28, Z28
+	VMULPS     Z9, Z21, Z21
+	VMULPS     Z9, Z22, Z22
+	VMULPS     Z9, Z23, Z23
+	VMULPS     Z9, Z24, Z24
+	VSUBPS     Z21, Z25, Z21
+	VSUBPS     Z22, Z26, Z22
+	VSUBPS     Z23, Z27, Z23
+	VSUBPS     Z24, Z28, Z24
+	VMOVUPS    Z21, (DI)
+	VMOVUPS    Z22, 64(DI)
+	VMOVUPS    Z23, 128(DI)
+	VMOVUPS    Z24, 192(DI)
+	VMULPS     Z10, Z17, Z17
+	VMULPS     Z10, Z18, Z18
+	VMULPS     Z10, Z19, Z19
+	VMULPS     Z10, Z20, Z20
+	VMULPS     Z11, Z13, Z13
 	VMULPS     Z11, Z14, Z14
-	VADDPS     Z14, Z15, Z14
-	VANDPS     Z12, Z14, Z15
-	VCMPPS     $0x15, Z13, Z15, K2
+	VMULPS     Z11, Z15, Z15
+	VMULPS     Z11, Z16, Z16
+	VADDPS     Z13, Z17, Z13
+	VADDPS     Z14, Z18, Z14
+	VADDPS     Z15, Z19, Z15
+	VADDPS     Z16, Z20, Z16
+	VPTESTMD   Z12, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VPTESTMD   Z12, Z14, K2
 	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
+	VPTESTMD   Z12, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VPTESTMD   Z12, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z13
+	VMOVUPS 64(SI), Z14
+	VMOVUPS 128(SI), Z15
+	VMOVUPS 192(SI), Z16
+	VMULPS  Z2, Z13, Z13
+	VMULPS  Z2, Z14, Z14
+	VMULPS  Z2, Z15, Z15
+	VMULPS  Z2, Z16, Z16
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Z3, Z13, Z17
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMULPS  Z3, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip9:
+	VMOVUPS   (R8), Z17
+	VMOVUPS   64(R8), Z18
+	VMOVUPS   128(R8), Z19
+	VMOVUPS   192(R8), Z20
+	VMULPS    Z4, Z17, Z21
+	VMULPS    Z4, Z18, Z22
+	VMULPS    Z4, Z19, Z23
+	VMULPS    Z4, Z20, Z24
+	VMULPS    Z5, Z13, Z25
+	VMULPS    Z5, Z14, Z26
+	VMULPS    Z5, Z15, Z27
+	VMULPS    Z5, Z16, Z28
+	VADDPS    Z25, Z21, Z21
+	VADDPS    Z26, Z22, Z22
+	VADDPS    Z27, Z23, Z23
+	VADDPS    Z28, Z24, Z24
+	VCMPPS    $0x11, Z21, Z6, K2
+	VMOVAPS.Z Z7, K2, Z25
+	VCMPPS    $0x11, Z22, Z6, K2
+	VMOVAPS.Z Z7, K2, Z26
+	VCMPPS    $0x11, Z23, Z6, K2
+	VMOVAPS.Z Z7, K2, Z27
+	VCMPPS    $0x11, Z24, Z6, K2
+	VMOVAPS.Z Z7, K2, Z28
+	VCMPPS    $0x11, Z6, Z21, K2
+	VMOVAPS.Z Z7, K2, Z21
+	VCMPPS    $0x11, Z6, Z22, K2
+	VMOVAPS.Z Z7, K2, Z22
+	VCMPPS    $0x11, Z6, Z23, K2
+	VMOVAPS.Z Z7, K2, Z23
+	VCMPPS    $0x11, Z6, Z24, K2
+	VMOVAPS.Z Z7, K2, Z24
+	VSUBPS    Z21, Z25, Z21
+	VSUBPS    Z22, Z26, Z22
+	VSUBPS    Z23, Z27, Z23
+	VSUBPS    Z24, Z28, Z24
+	VMOVUPS   (DI), Z25
+	VMOVUPS   64(DI), Z26
+	VMOVUPS   128(DI), Z27
+	VMOVUPS   192(DI), Z28
+	VMULPS    Z8, Z25, Z25
+	VMULPS    Z8, Z26, Z26
+	VMULPS    Z8, Z27, Z27
+	VMULPS    Z8, Z28, Z28
+	VMULPS    Z9, Z21, Z21
+	VMULPS    Z9, Z22, Z22
+	VMULPS    Z9, Z23, Z23
+	VMULPS    Z9, Z24, Z24
+	VSUBPS    Z21, Z25, Z21
+	VSUBPS    Z22, Z26, Z22
+	VSUBPS    Z23, Z27, Z23
+	VSUBPS    Z24, Z28, Z24
+	VMOVUPS   Z21, (DI)
+	VMOVUPS   Z22, 64(DI)
+	VMOVUPS   Z23, 128(DI)
+	VMOVUPS   Z24, 192(DI)
+	VMULPS    Z10, Z17, Z17
+	VMULPS    Z10, Z18, Z18
+	VMULPS    Z10, Z19, Z19
+	VMULPS    Z10, Z20, Z20
+	VMULPS    Z11, Z13, Z13
+	VMULPS    Z11, Z14, Z14
+	VMULPS    Z11, Z15, Z15
+	VMULPS    Z11, Z16, Z16
+	VADDPS    Z13, Z17, Z13
+	VADDPS    Z14, Z18, Z14
+	VADDPS    Z15, Z19, Z15
+	VADDPS    Z16, Z20, Z16
+	VPTESTMD  Z12, Z13, K2
+	VMOVAPS.Z Z13, K2, Z13
+	VPTESTMD  Z12, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z12, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VPTESTMD  Z12, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x40, DX
+	CMPQ      DX, $0x40
+	JGE       loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x10
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
+	VMULPS     Z2, Z13, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip13:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z14
+	VMULPS     Z4, Z14, Z15
+	VMULPS     Z5, Z13, Z16
+	VADDPS     Z16, Z15, Z15
+	VCMPPS     $0x11, Z15, Z6, K2
+	VMOVAPS.Z  Z7, K2, Z16
+	VCMPPS     $0x11, Z6, Z15, K2
+	VMOVAPS.Z  Z7, K2, Z15
+	VSUBPS     Z15, Z16, Z15
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	VMULPS     Z8, Z16, Z16
+	VMULPS     Z9, Z15, Z15
+	VSUBPS     Z15, Z16, Z15
+	VMOVUPS    Z15, (DI)
+	VMULPS     Z10, Z14, Z14
+	VMULPS     Z11, Z13, Z13
+	VADDPS     Z13, Z14, Z13
+	VPTESTMD   Z12, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R8)
 	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop11
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(DX)
-	VMOVUPS.Z  (DX), K1, Z14
-	VMULPS     Z2, Z14, Z14
-	VMULPS     Z3, Z14, Z14
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS.Z  (SI), K1, Z15
-	VMULPS     Z4, Z15, Z16
-	VMULPS     Z5, Z14, Z17
-	VADDPS     Z17, Z16, Z16
-	VCMPPS     $0x11, Z16, Z6, K2
-	VMOVAPS.Z  Z7, K2, Z17
-	VCMPPS     $0x11, Z6, Z16, K2
+done12:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z13
+	VMULPS     Z2, Z13, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPS     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip14:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z14
+	VMULPS     Z4, Z14, Z15
+	VMULPS     Z5, Z13, Z16
+	VADDPS     Z16, Z15, Z15
+	VCMPPS     $0x11, Z15, Z6, K2
 	VMOVAPS.Z  Z7, K2, Z16
-	VSUBPS     Z16, Z17, Z16
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS.Z  (BX), K1, Z17
-	VMULPS     Z8, Z17, Z17
-	VMULPS     Z9, Z16, Z16
-	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, K1, (BX)
-	VMULPS     Z10, Z15, Z15
-	VMULPS     Z11, Z14, Z14
-	VADDPS     Z14, Z15, Z14
-	VANDPS     Z12, Z14, Z15
-	VCMPPS     $0x15, Z13, Z15, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, K1, (SI)
-	LEAQ       (DX)(CX*4), DX
-	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
+	VCMPPS     $0x11, Z6, Z15, K2
+	VMOVAPS.Z  Z7, K2, Z15
+	VSUBPS     Z15, Z16, Z15
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS.Z  (DI), K1, Z16
+	VMULPS     Z8, Z16, Z16
+	VMULPS     Z9, Z15, Z15
+	VSUBPS     Z15, Z16, Z15
+	VMOVUPS    Z15, K1, (DI)
+	VMULPS     Z10, Z14, Z14
+	VMULPS     Z11, Z13, Z13
+	VADDPS     Z13, Z14, Z13
+	VPTESTMD   Z12, Z13, K2
+	VMOVAPS.Z  Z13, K2, Z13
+	VMOVUPS    Z13, K1, (R8)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
 
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
 // func avx512LionF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF64(SB), NOSPLIT, $32-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512LionF64(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x0000000000000000, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x3ff0000000000000, DI
-	MOVQ         DI, 8(SP)
-	MOVQ         $0x7fffffffffffffff, DI
-	MOVQ         DI, 16(SP)
-	MOVQ         $0x0010000000000000, DI
-	MOVQ         DI, 24(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, 16(SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
@@ -3242,116 +7290,362 @@ TEXT ·avx512LionF64(SB), NOSPLIT, $32-16
 	VBROADCASTSD 56(CX), Z10
 	VBROADCASTSD 64(CX), Z11
 	VBROADCASTSD 16(SP), Z12
-	VBROADCASTSD 24(SP), Z13
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*8), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*8), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z14
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z14
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z15
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z16
+	VMULPD     Z2, Z13, Z13
 	VMULPD     Z2, Z14, Z14
-	VMULPD     Z3, Z14, Z14
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Z15
-	VMULPD     Z4, Z15, Z16
-	VMULPD     Z5, Z14, Z17
-	VADDPD     Z17, Z16, Z16
-	VCMPPD     $0x11, Z16, Z6, K2
-	VMOVAPD.Z  Z7, K2, Z17
-	VCMPPD     $0x11, Z6, Z16, K2
-	VMOVAPD.Z  Z7, K2, Z16
-	VSUBPD     Z16, Z17, Z16
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPS    (BX), Z17
-	VMULPD     Z8, Z17, Z17
-	VMULPD     Z9, Z16, Z16
-	VSUBPD     Z16, Z17, Z16
-	VMOVUPS    Z16, (BX)
-	VMULPD     Z10, Z15, Z15
+	VMULPD     Z2, Z15, Z15
+	VMULPD     Z2, Z16, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Z3, Z13, Z17
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMULPD     Z3, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip6:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z17
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z18
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z19
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z20
+	VMULPD     Z4, Z17, Z21
+	VMULPD     Z4, Z18, Z22
+	VMULPD     Z4, Z19, Z23
+	VMULPD     Z4, Z20, Z24
+	VMULPD     Z5, Z13, Z25
+	VMULPD     Z5, Z14, Z26
+	VMULPD     Z5, Z15, Z27
+	VMULPD     Z5, Z16, Z28
+	VADDPD     Z25, Z21, Z21
+	VADDPD     Z26, Z22, Z22
+	VADDPD     Z27, Z23, Z23
+	VADDPD     Z28, Z24, Z24
+	VCMPPD     $0x11, Z21, Z6, K2
+	VMOVAPD.Z  Z7, K2, Z25
+	VCMPPD     $0x11, Z22, Z6, K2
+	VMOVAPD.Z  Z7, K2, Z26
+	VCMPPD     $0x11, Z23, Z6, K2
+	VMOVAPD.Z  Z7, K2, Z27
+	VCMPPD     $0x11, Z24, Z6, K2
+	VMOVAPD.Z  Z7, K2, Z28
+	VCMPPD     $0x11, Z6, Z21, K2
+	VMOVAPD.Z  Z7, K2, Z21
+	VCMPPD     $0x11, Z6, Z22, K2
+	VMOVAPD.Z  Z7, K2, Z22
+	VCMPPD     $0x11, Z6, Z23, K2
+	VMOVAPD.Z  Z7, K2, Z23
+	VCMPPD     $0x11, Z6, Z24, K2
+	VMOVAPD.Z  Z7, K2, Z24
+	VSUBPD     Z21, Z25, Z21
+	VSUBPD     Z22, Z26, Z22
+	VSUBPD     Z23, Z27, Z23
+	VSUBPD     Z24, Z28, Z24
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z25
+	PREFETCHT0 64(DI)(BX*1)
+	VMOVUPS    64(DI), Z26
+	PREFETCHT0 128(DI)(BX*1)
+	VMOVUPS    128(DI), Z27
+	PREFETCHT0 192(DI)(BX*1)
+	VMOVUPS    192(DI), Z28
+	VMULPD     Z8, Z25, Z25
+	VMULPD     Z8, Z26, Z26
+	VMULPD     Z8, Z27, Z27
+	VMULPD     Z8, Z28, Z28
+	VMULPD     Z9, Z21, Z21
+	VMULPD     Z9, Z22, Z22
+	VMULPD     Z9, Z23, Z23
+	VMULPD     Z9, Z24, Z24
+	VSUBPD     Z21, Z25, Z21
+	VSUBPD     Z22, Z26, Z22
+	VSUBPD     Z23, Z27, Z23
+	VSUBPD     Z24, Z28, Z24
+	VMOVUPS    Z21, (DI)
+	VMOVUPS    Z22, 64(DI)
+	VMOVUPS    Z23, 128(DI)
+	VMOVUPS    Z24, 192(DI)
+	VMULPD     Z10, Z17, Z17
+	VMULPD     Z10, Z18, Z18
+	VMULPD     Z10, Z19, Z19
+	VMULPD     Z10, Z20, Z20
+	VMULPD     Z11, Z13, Z13
 	VMULPD     Z11, Z14, Z14
-	VADDPD     Z14, Z15, Z14
-	VANDPS     Z12, Z14, Z15
-	VCMPPD     $0x15, Z13, Z15, K2
+	VMULPD     Z11, Z15, Z15
+	VMULPD     Z11, Z16, Z16
+	VADDPD     Z13, Z17, Z13
+	VADDPD     Z14, Z18, Z14
+	VADDPD     Z15, Z19, Z15
+	VADDPD     Z16, Z20, Z16
+	VPTESTMQ   Z12, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VPTESTMQ   Z12, Z14, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
+	VPTESTMQ   Z12, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VPTESTMQ   Z12, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z13
+	VMOVUPS 64(SI), Z14
+	VMOVUPS 128(SI), Z15
+	VMOVUPS 192(SI), Z16
+	VMULPD  Z2, Z13, Z13
+	VMULPD  Z2, Z14, Z14
+	VMULPD  Z2, Z15, Z15
+	VMULPD  Z2, Z16, Z16
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Z3, Z13, Z17
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMULPD  Z3, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip9:
+	VMOVUPS   (R8), Z17
+	VMOVUPS   64(R8), Z18
+	VMOVUPS   128(R8), Z19
+	VMOVUPS   192(R8), Z20
+	VMULPD    Z4, Z17, Z21
+	VMULPD    Z4, Z18, Z22
+	VMULPD    Z4, Z19, Z23
+	VMULPD    Z4, Z20, Z24
+	VMULPD    Z5, Z13, Z25
+	VMULPD    Z5, Z14, Z26
+	VMULPD    Z5, Z15, Z27
+	VMULPD    Z5, Z16, Z28
+	VADDPD    Z25, Z21, Z21
+	VADDPD    Z26, Z22, Z22
+	VADDPD    Z27, Z23, Z23
+	VADDPD    Z28, Z24, Z24
+	VCMPPD    $0x11, Z21, Z6, K2
+	VMOVAPD.Z Z7, K2, Z25
+	VCMPPD    $0x11, Z22, Z6, K2
+	VMOVAPD.Z Z7, K2, Z26
+	VCMPPD    $0x11, Z23, Z6, K2
+	VMOVAPD.Z Z7, K2, Z27
+	VCMPPD    $0x11, Z24, Z6, K2
+	VMOVAPD.Z Z7, K2, Z28
+	VCMPPD    $0x11, Z6, Z21, K2
+	VMOVAPD.Z Z7, K2, Z21
+	VCMPPD    $0x11, Z6, Z22, K2
+	VMOVAPD.Z Z7, K2, Z22
+	VCMPPD    $0x11, Z6, Z23, K2
+	VMOVAPD.Z Z7, K2, Z23
+	VCMPPD    $0x11, Z6, Z24, K2
+	VMOVAPD.Z Z7, K2, Z24
+	VSUBPD    Z21, Z25, Z21
+	VSUBPD    Z22, Z26, Z22
+	VSUBPD    Z23, Z27, Z23
+	VSUBPD    Z24, Z28, Z24
+	VMOVUPS   (DI), Z25
+	VMOVUPS   64(DI), Z26
+	VMOVUPS   128(DI), Z27
+	VMOVUPS   192(DI), Z28
+	VMULPD    Z8, Z25, Z25
+	VMULPD    Z8, Z26, Z26
+	VMULPD    Z8, Z27, Z27
+	VMULPD    Z8, Z28, Z28
+	VMULPD    Z9, Z21, Z21
+	VMULPD    Z9, Z22, Z22
+	VMULPD    Z9, Z23, Z23
+	VMULPD    Z9, Z24, Z24
+	VSUBPD    Z21, Z25, Z21
+	VSUBPD    Z22, Z26, Z22
+	VSUBPD    Z23, Z27, Z23
+	VSUBPD    Z24, Z28, Z24
+	VMOVUPS   Z21, (DI)
+	VMOVUPS   Z22, 64(DI)
+	VMOVUPS   Z23, 128(DI)
+	VMOVUPS   Z24, 192(DI)
+	VMULPD    Z10, Z17, Z17
+	VMULPD    Z10, Z18, Z18
+	VMULPD    Z10, Z19, Z19
+	VMULPD    Z10, Z20, Z20
+	VMULPD    Z11, Z13, Z13
+	VMULPD    Z11, Z14, Z14
+	VMULPD    Z11, Z15, Z15
+	VMULPD    Z11, Z16, Z16
+	VADDPD    Z13, Z17, Z13
+	VADDPD    Z14, Z18, Z14
+	VADDPD    Z15, Z19, Z15
+	VADDPD    Z16, Z20, Z16
+	VPTESTMQ  Z12, Z13, K2
+	VMOVAPD.Z Z13, K2, Z13
+	VPTESTMQ  Z12, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VPTESTMQ  Z12, Z15, K2
+	VMOVAPD.Z Z15, K2, Z15
+	VPTESTMQ  Z12, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x20, DX
+	CMPQ      DX, $0x20
+	JGE       loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z13
+	VMULPD     Z2, Z13, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip13:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z14
+	VMULPD     Z4, Z14, Z15
+	VMULPD     Z5, Z13, Z16
+	VADDPD     Z16, Z15, Z15
+	VCMPPD     $0x11, Z15, Z6, K2
+	VMOVAPD.Z  Z7, K2, Z16
+	VCMPPD     $0x11, Z6, Z15, K2
+	VMOVAPD.Z  Z7, K2, Z15
+	VSUBPD     Z15, Z16, Z15
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z16
+	VMULPD     Z8, Z16, Z16
+	VMULPD     Z9, Z15, Z15
+	VSUBPD     Z15, Z16, Z15
+	VMOVUPS    Z15, (DI)
+	VMULPD     Z10, Z14, Z14
+	VMULPD     Z11, Z13, Z13
+	VADDPD     Z13, Z14, Z13
+	VPTESTMQ   Z12, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPS    Z13, (R8)
 	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z14
-	VMULPD     Z2, Z14, Z14
-	VMULPD     Z3, Z14, Z14
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPD.Z  (SI), K1, Z15
-	VMULPD     Z4, Z15, Z16
-	VMULPD     Z5, Z14, Z17
-	VADDPD     Z17, Z16, Z16
-	VCMPPD     $0x11, Z16, Z6, K2
-	VMOVAPD.Z  Z7, K2, Z17
-	VCMPPD     $0x11, Z6, Z16, K2
+done12:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z13
+	VMULPD     Z2, Z13, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip14:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z14
+	VMULPD     Z4, Z14, Z15
+	VMULPD     Z5, Z13, Z16
+	VADDPD     Z16, Z15, Z15
+	VCMPPD     $0x11, Z15, Z6, K2
 	VMOVAPD.Z  Z7, K2, Z16
-	VSUBPD     Z16, Z17, Z16
-	PREFETCHT0 (BX)(DI*1)
-	VMOVUPD.Z  (BX), K1, Z17
-	VMULPD     Z8, Z17, Z17
-	VMULPD     Z9, Z16, Z16
-	VSUBPD     Z16, Z17, Z16
-	VMOVUPD    Z16, K1, (BX)
-	VMULPD     Z10, Z15, Z15
-	VMULPD     Z11, Z14, Z14
-	VADDPD     Z14, Z15, Z14
-	VANDPS     Z12, Z14, Z15
-	VCMPPD     $0x15, Z13, Z15, K2
-	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPD    Z14, K1, (SI)
-	LEAQ       (DX)(CX*8), DX
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
+	VCMPPD     $0x11, Z6, Z15, K2
+	VMOVAPD.Z  Z7, K2, Z15
+	VSUBPD     Z15, Z16, Z15
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPD.Z  (DI), K1, Z16
+	VMULPD     Z8, Z16, Z16
+	VMULPD     Z9, Z15, Z15
+	VSUBPD     Z15, Z16, Z15
+	VMOVUPD    Z15, K1, (DI)
+	VMULPD     Z10, Z14, Z14
+	VMULPD     Z11, Z13, Z13
+	VADDPD     Z13, Z14, Z13
+	VPTESTMQ   Z12, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VMOVUPD    Z13, K1, (R8)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
 
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
 // func avx512DCASGDF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF32(SB), NOSPLIT, $80-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3360,18 +7654,15 @@ TEXT ·avx512DCASGDF32(SB), NOSPLIT, $80-16
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x000000007fffffff, DX
+	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 64(SP)
-	MOVQ         $0x0000000000800000, DX
-	MOVQ         DX, 72(SP)
 	VBROADCASTSS 8(CX), Z4
 	VBROADCASTSS 12(CX), Z5
 	VBROADCASTSS 16(CX), Z6
 	VBROADCASTSS 20(CX), Z7
 	VBROADCASTSS 24(CX), Z8
 	VBROADCASTSS 64(SP), Z9
-	VBROADCASTSS 72(SP), Z10
-	VBROADCASTSS 28(CX), Z11
+	VBROADCASTSS 28(CX), Z10
 	XORQ         R13, R13
 	MOVQ         $0x00000800, BX
 
@@ -3399,45 +7690,51 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   DX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z12
-	VMULPS     Z4, Z12, Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z12, Z12, Z13
-	VMULPS     Z6, Z13, Z14
+	VMOVUPS    (SI), Z11
+	VMULPS     Z4, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip5
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMULPS     Z7, Z15, Z15
-	VMULPS     Z8, Z13, Z13
-	VADDPS     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPS     $0x15, Z10, Z15, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VADDPS     Z11, Z13, Z13
-	VSQRTPS    Z13, Z13
-	VDIVPS     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
+	JZ         skip6
+	VMULPS     Z5, Z11, Z12
+	VMOVAPS    Z12, Z11
 
-skip5:
+skip6:
+	VMULPS     Z11, Z11, Z12
+	VMULPS     Z6, Z12, Z13
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z14
+	VMULPS     Z7, Z14, Z14
+	VMULPS     Z8, Z12, Z12
+	VADDPS     Z12, Z14, Z12
+	VPTESTMD   Z9, Z12, K2
+	VMOVAPS.Z  Z12, K2, Z12
+	VADDPS     Z10, Z12, Z12
+	VSQRTPS    Z12, Z12
+	VDIVPS     Z12, Z13, Z12
+	VMOVAPS    Z12, Z13
+
+skip7:
 	PREFETCHT0    (R8)(BX*1)
-	VMOVUPS       (R8), Z13
+	VMOVUPS       (R8), Z12
 	PREFETCHT0    (R9)(BX*1)
-	VMOVUPS       (R9), Z15
-	VSUBPS        Z15, Z13, Z13
-	VMULPS        Z13, Z14, Z13
-	VADDPS        Z13, Z12, Z12
+	VMOVUPS       (R9), Z14
+	VSUBPS        Z14, Z12, Z12
+	VMULPS        Z12, Z13, Z12
+	VADDPS        Z12, Z11, Z11
 	PREFETCHT0    2048(DI)
-	VMOVUPS       Z12, (DI)
-	VCVTPS2PD     Y12, Z0
+	VMOVUPS       Z11, (DI)
+	VCVTPS2PD     Y11, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z12, Y1
+	VEXTRACTF64X4 $0x01, Z11, Y1
 	VCVTPS2PD     Y1, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
@@ -3448,11 +7745,63 @@ skip5:
 	ADDQ          $0x00000040, R10
 	SUBQ          $0x10, DX
 	CMPQ          DX, $0x10
-	JGE           loop3
+	JGE           loop4
 
-done4:
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done9
+
+loop8:
+	VMOVUPS (SI), Z11
+	VMULPS  Z4, Z11, Z11
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPS  Z5, Z11, Z12
+	VMOVAPS Z12, Z11
+
+skip10:
+	VMULPS    Z11, Z11, Z12
+	VMULPS    Z6, Z12, Z13
+	TESTB     $0x02, (CX)
+	JZ        skip11
+	VMOVUPS   (R10), Z14
+	VMULPS    Z7, Z14, Z14
+	VMULPS    Z8, Z12, Z12
+	VADDPS    Z12, Z14, Z12
+	VPTESTMD  Z9, Z12, K2
+	VMOVAPS.Z Z12, K2, Z12
+	VADDPS    Z10, Z12, Z12
+	VSQRTPS   Z12, Z12
+	VDIVPS    Z12, Z13, Z12
+	VMOVAPS   Z12, Z13
+
+skip11:
+	VMOVUPS       (R8), Z12
+	VMOVUPS       (R9), Z14
+	VSUBPS        Z14, Z12, Z12
+	VMULPS        Z12, Z13, Z12
+	VADDPS        Z12, Z11, Z11
+	VMOVUPS       Z11, (DI)
+	VCVTPS2PD     Y11, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z11, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, SI
+	ADDQ          $0x00000040, DI
+	ADDQ          $0x00000040, R8
+	ADDQ          $0x00000040, R9
+	ADDQ          $0x00000040, R10
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
+	JGE           loop8
+
+done9:
 	TESTQ      DX, DX
-	JZ         finished6
+	JZ         finished12
 	LEAQ       (SP), R12
 	VXORPS     X0, X0, X0
 	VMOVUPS    Z0, (R12)
@@ -3461,53 +7810,57 @@ done4:
 	DECQ       R14
 	KMOVW      R14, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z12
-	VMULPS     Z4, Z12, Z12
-	VMULPS     Z5, Z12, Z12
-	VMULPS     Z12, Z12, Z13
-	VMULPS     Z6, Z13, Z14
+	VMOVUPS.Z  (SI), K1, Z11
+	VMULPS     Z4, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip7
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS.Z  (R10), K1, Z15
-	VMULPS     Z7, Z15, Z15
-	VMULPS     Z8, Z13, Z13
-	VADDPS     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPS     $0x15, Z10, Z15, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VADDPS     Z11, Z13, Z13
-	VSQRTPS    Z13, Z13
-	VDIVPS     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
+	JZ         skip13
+	VMULPS     Z5, Z11, Z12
+	VMOVAPS    Z12, Z11
 
-skip7:
+skip13:
+	VMULPS     Z11, Z11, Z12
+	VMULPS     Z6, Z12, Z13
+	TESTB      $0x02, (CX)
+	JZ         skip14
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS.Z  (R10), K1, Z14
+	VMULPS     Z7, Z14, Z14
+	VMULPS     Z8, Z12, Z12
+	VADDPS     Z12, Z14, Z12
+	VPTESTMD   Z9, Z12, K2
+	VMOVAPS.Z  Z12, K2, Z12
+	VADDPS     Z10, Z12, Z12
+	VSQRTPS    Z12, Z12
+	VDIVPS     Z12, Z13, Z12
+	VMOVAPS    Z12, Z13
+
+skip14:
 	PREFETCHT0    (R8)(BX*1)
-	VMOVUPS.Z     (R8), K1, Z13
+	VMOVUPS.Z     (R8), K1, Z12
 	PREFETCHT0    (R9)(BX*1)
-	VMOVUPS.Z     (R9), K1, Z15
-	VSUBPS        Z15, Z13, Z13
-	VMULPS        Z13, Z14, Z13
-	VADDPS        Z13, Z12, Z12
+	VMOVUPS.Z     (R9), K1, Z14
+	VSUBPS        Z14, Z12, Z12
+	VMULPS        Z12, Z13, Z12
+	VADDPS        Z12, Z11, Z11
 	PREFETCHT0    2048(DI)
-	VMOVUPS       Z12, K1, (DI)
-	VMOVUPS       Z12, K1, (R12)
+	VMOVUPS       Z11, K1, (DI)
+	VMOVUPS       Z11, K1, (R12)
 	LEAQ          (SI)(DX*4), SI
 	LEAQ          (DI)(DX*4), DI
 	LEAQ          (R8)(DX*4), R8
 	LEAQ          (R9)(DX*4), R9
 	LEAQ          (R10)(DX*4), R10
 	LEAQ          (SP), R12
-	VMOVUPS       (R12), Z12
-	VCVTPS2PD     Y12, Z0
+	VMOVUPS       (R12), Z11
+	VCVTPS2PD     Y11, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z12, Y1
+	VEXTRACTF64X4 $0x01, Z11, Y1
 	VCVTPS2PD     Y1, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished6:
+finished12:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -3524,8 +7877,8 @@ finished6:
 	RET
 
 // func avx512DCASGDF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF64(SB), NOSPLIT, $144-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3534,18 +7887,15 @@ TEXT ·avx512DCASGDF64(SB), NOSPLIT, $144-16
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
 	MOVQ         72(AX), R11
-	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 128(SP)
-	MOVQ         $0x0010000000000000, DX
-	MOVQ         DX, 136(SP)
 	VBROADCASTSD 8(CX), Z4
 	VBROADCASTSD 16(CX), Z5
 	VBROADCASTSD 24(CX), Z6
 	VBROADCASTSD 32(CX), Z7
 	VBROADCASTSD 40(CX), Z8
 	VBROADCASTSD 128(SP), Z9
-	VBROADCASTSD 136(SP), Z10
-	VBROADCASTSD 48(CX), Z11
+	VBROADCASTSD 48(CX), Z10
 	XORQ         R13, R13
 	MOVQ         $0x00000800, BX
 
@@ -3573,74 +7923,76 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
+	CMPB   88(AX), $0x00
+	JEQ    plain3
 	CMPQ   DX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z12
-	VMULPD     Z4, Z12, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z12, Z12, Z13
-	VMULPD     Z6, Z13, Z14
-	TESTB      $0x01, (CX)
-	JZ         skip5
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMULPD     Z7, Z15, Z15
-	VMULPD     Z8, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPD     $0x15, Z10, Z15, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VADDPD     Z11, Z13, Z13
-	VSQRTPD    Z13, Z13
-	VDIVPD     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
-
-skip5:
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z13
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z15
-	VSUBPD     Z15, Z13, Z13
-	VMULPD     Z13, Z14, Z13
-	VADDPD     Z13, Z12, Z12
-	PREFETCHT0 2048(DI)
-	VMOVUPS    Z12, (DI)
-	VMULPD     Z12, Z12, Z0
-	VADDPD     Z0, Z2, Z2
+	VMOVUPS    (SI), Z11
 	PREFETCHT0 2112(SI)
 	VMOVUPS    64(SI), Z12
+	VMULPD     Z4, Z11, Z11
 	VMULPD     Z4, Z12, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z12, Z12, Z13
-	VMULPD     Z6, Z13, Z14
 	TESTB      $0x01, (CX)
 	JZ         skip6
-	PREFETCHT0 64(R10)(BX*1)
-	VMOVUPS    64(R10), Z15
-	VMULPD     Z7, Z15, Z15
-	VMULPD     Z8, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPD     $0x15, Z10, Z15, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VADDPD     Z11, Z13, Z13
-	VSQRTPD    Z13, Z13
-	VDIVPD     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
+	VMULPD     Z5, Z11, Z13
+	VMULPD     Z5, Z12, Z14
+	VMOVAPS    Z13, Z11
+	VMOVAPS    Z14, Z12
 
 skip6:
+	VMULPD     Z11, Z11, Z13
+	VMULPD     Z12, Z12, Z14
+	VMULPD     Z6, Z13, Z15
+	VMULPD     Z6, Z14, Z16
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z17
+	PREFETCHT0 64(R10)(BX*1)
+	VMOVUPS    64(R10), Z18
+	VMULPD     Z7, Z17, Z17
+	VMULPD     Z7, Z18, Z18
+	VMULPD     Z8, Z13, Z13
+	VMULPD     Z8, Z14, Z14
+	VADDPD     Z13, Z17, Z13
+	VADDPD     Z14, Z18, Z14
+	VPTESTMQ   Z9, Z13, K2
+	VMOVAPD.Z  Z13, K2, Z13
+	VPTESTMQ   Z9, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VADDPD     Z10, Z13, Z13
+	VADDPD     Z10, Z14, Z14
+	VSQRTPD    Z13, Z13
+	VSQRTPD    Z14, Z14
+	VDIVPD     Z13, Z15, Z13
+	VDIVPD     Z14, Z16, Z14
+	VMOVAPS    Z13, Z15
+	VMOVAPS    Z14, Z16
+
+skip7:
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z13
 	PREFETCHT0 64(R8)(BX*1)
-	VMOVUPS    64(R8), Z13
+	VMOVUPS    64(R8), Z14
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z17
 	PREFETCHT0 64(R9)(BX*1)
-	VMOVUPS    64(R9), Z15
-	VSUBPD     Z15, Z13, Z13
-	VMULPD     Z13, Z14, Z13
-	VADDPD     Z13, Z12, Z12
+	VMOVUPS    64(R9), Z18
+	VSUBPD     Z17, Z13, Z13
+	VSUBPD     Z18, Z14, Z14
+	VMULPD     Z13, Z15, Z13
+	VMULPD     Z14, Z16, Z14
+	VADDPD     Z13, Z11, Z11
+	VADDPD     Z14, Z12, Z12
+	PREFETCHT0 2048(DI)
+	VMOVUPS    Z11, (DI)
 	PREFETCHT0 2112(DI)
 	VMOVUPS    Z12, 64(DI)
+	VMULPD     Z11, Z11, Z0
+	VADDPD     Z0, Z2, Z2
 	VMULPD     Z12, Z12, Z0
 	VADDPD     Z0, Z3, Z3
 	ADDQ       $0x00000080, SI
@@ -3650,51 +8002,126 @@ skip6:
 	ADDQ       $0x00000080, R10
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done9
+
+loop8:
+	VMOVUPS (SI), Z11
+	VMOVUPS 64(SI), Z12
+	VMULPD  Z4, Z11, Z11
+	VMULPD  Z4, Z12, Z12
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPD  Z5, Z11, Z13
+	VMULPD  Z5, Z12, Z14
+	VMOVAPS Z13, Z11
+	VMOVAPS Z14, Z12
+
+skip10:
+	VMULPD    Z11, Z11, Z13
+	VMULPD    Z12, Z12, Z14
+	VMULPD    Z6, Z13, Z15
+	VMULPD    Z6, Z14, Z16
+	TESTB     $0x02, (CX)
+	JZ        skip11
+	VMOVUPS   (R10), Z17
+	VMOVUPS   64(R10), Z18
+	VMULPD    Z7, Z17, Z17
+	VMULPD    Z7, Z18, Z18
+	VMULPD    Z8, Z13, Z13
+	VMULPD    Z8, Z14, Z14
+	VADDPD    Z13, Z17, Z13
+	VADDPD    Z14, Z18, Z14
+	VPTESTMQ  Z9, Z13, K2
+	VMOVAPD.Z Z13, K2, Z13
+	VPTESTMQ  Z9, Z14, K2
+	VMOVAPD.Z Z14, K2, Z14
+	VADDPD    Z10, Z13, Z13
+	VADDPD    Z10, Z14, Z14
+	VSQRTPD   Z13, Z13
+	VSQRTPD   Z14, Z14
+	VDIVPD    Z13, Z15, Z13
+	VDIVPD    Z14, Z16, Z14
+	VMOVAPS   Z13, Z15
+	VMOVAPS   Z14, Z16
+
+skip11:
+	VMOVUPS (R8), Z13
+	VMOVUPS 64(R8), Z14
+	VMOVUPS (R9), Z17
+	VMOVUPS 64(R9), Z18
+	VSUBPD  Z17, Z13, Z13
+	VSUBPD  Z18, Z14, Z14
+	VMULPD  Z13, Z15, Z13
+	VMULPD  Z14, Z16, Z14
+	VADDPD  Z13, Z11, Z11
+	VADDPD  Z14, Z12, Z12
+	VMOVUPS Z11, (DI)
+	VMOVUPS Z12, 64(DI)
+	VMULPD  Z11, Z11, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z12, Z12, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, SI
+	ADDQ    $0x00000080, DI
+	ADDQ    $0x00000080, R8
+	ADDQ    $0x00000080, R9
+	ADDQ    $0x00000080, R10
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop8
+
+done9:
 	TESTQ   DX, DX
-	JZ      finished7
+	JZ      finished12
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R12)
 	VMOVUPS Z0, 64(R12)
 	CMPQ    DX, $0x08
-	JLT     done9
+	JLT     done14
 
-loop8:
+loop13:
 	PREFETCHT0 2048(SI)
-	VMOVUPS    (SI), Z12
-	VMULPD     Z4, Z12, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z12, Z12, Z13
-	VMULPD     Z6, Z13, Z14
+	VMOVUPS    (SI), Z11
+	VMULPD     Z4, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip10
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMULPD     Z7, Z15, Z15
-	VMULPD     Z8, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPD     $0x15, Z10, Z15, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VADDPD     Z11, Z13, Z13
-	VSQRTPD    Z13, Z13
-	VDIVPD     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
+	JZ         skip15
+	VMULPD     Z5, Z11, Z12
+	VMOVAPS    Z12, Z11
 
-skip10:
+skip15:
+	VMULPD     Z11, Z11, Z12
+	VMULPD     Z6, Z12, Z13
+	TESTB      $0x02, (CX)
+	JZ         skip16
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R10), Z14
+	VMULPD     Z7, Z14, Z14
+	VMULPD     Z8, Z12, Z12
+	VADDPD     Z12, Z14, Z12
+	VPTESTMQ   Z9, Z12, K2
+	VMOVAPD.Z  Z12, K2, Z12
+	VADDPD     Z10, Z12, Z12
+	VSQRTPD    Z12, Z12
+	VDIVPD     Z12, Z13, Z12
+	VMOVAPS    Z12, Z13
+
+skip16:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS    (R8), Z13
+	VMOVUPS    (R8), Z12
 	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z15
-	VSUBPD     Z15, Z13, Z13
-	VMULPD     Z13, Z14, Z13
-	VADDPD     Z13, Z12, Z12
+	VMOVUPS    (R9), Z14
+	VSUBPD     Z14, Z12, Z12
+	VMULPD     Z12, Z13, Z12
+	VADDPD     Z12, Z11, Z11
 	PREFETCHT0 2048(DI)
-	VMOVUPS    Z12, (DI)
-	VMOVUPS    Z12, (R12)
+	VMOVUPS    Z11, (DI)
+	VMOVUPS    Z11, (R12)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
@@ -3703,59 +8130,63 @@ skip10:
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop8
+	JGE        loop13
 
-done9:
+done14:
 	XORQ       R14, R14
 	BTSQ       DX, R14
 	DECQ       R14
 	KMOVW      R14, K1
 	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z12
-	VMULPD     Z4, Z12, Z12
-	VMULPD     Z5, Z12, Z12
-	VMULPD     Z12, Z12, Z13
-	VMULPD     Z6, Z13, Z14
+	VMOVUPD.Z  (SI), K1, Z11
+	VMULPD     Z4, Z11, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip11
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPD.Z  (R10), K1, Z15
-	VMULPD     Z7, Z15, Z15
-	VMULPD     Z8, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VANDPS     Z9, Z13, Z15
-	VCMPPD     $0x15, Z10, Z15, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VADDPD     Z11, Z13, Z13
-	VSQRTPD    Z13, Z13
-	VDIVPD     Z13, Z14, Z13
-	VMOVAPS    Z13, Z14
+	JZ         skip17
+	VMULPD     Z5, Z11, Z12
+	VMOVAPS    Z12, Z11
 
-skip11:
+skip17:
+	VMULPD     Z11, Z11, Z12
+	VMULPD     Z6, Z12, Z13
+	TESTB      $0x02, (CX)
+	JZ         skip18
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPD.Z  (R10), K1, Z14
+	VMULPD     Z7, Z14, Z14
+	VMULPD     Z8, Z12, Z12
+	VADDPD     Z12, Z14, Z12
+	VPTESTMQ   Z9, Z12, K2
+	VMOVAPD.Z  Z12, K2, Z12
+	VADDPD     Z10, Z12, Z12
+	VSQRTPD    Z12, Z12
+	VDIVPD     Z12, Z13, Z12
+	VMOVAPS    Z12, Z13
+
+skip18:
 	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z13
+	VMOVUPD.Z  (R8), K1, Z12
 	PREFETCHT0 (R9)(BX*1)
-	VMOVUPD.Z  (R9), K1, Z15
-	VSUBPD     Z15, Z13, Z13
-	VMULPD     Z13, Z14, Z13
-	VADDPD     Z13, Z12, Z12
+	VMOVUPD.Z  (R9), K1, Z14
+	VSUBPD     Z14, Z12, Z12
+	VMULPD     Z12, Z13, Z12
+	VADDPD     Z12, Z11, Z11
 	PREFETCHT0 2048(DI)
-	VMOVUPD    Z12, K1, (DI)
-	VMOVUPD    Z12, K1, (R12)
+	VMOVUPD    Z11, K1, (DI)
+	VMOVUPD    Z11, K1, (R12)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 	LEAQ       (R9)(DX*8), R9
 	LEAQ       (R10)(DX*8), R10
 	LEAQ       (SP), R12
-	VMOVUPS    (R12), Z12
-	VMULPD     Z12, Z12, Z0
+	VMOVUPS    (R12), Z11
+	VMULPD     Z11, Z11, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R12), Z12
-	VMULPD     Z12, Z12, Z0
+	VMOVUPS    64(R12), Z11
+	VMULPD     Z11, Z11, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished7:
+finished12:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -3772,197 +8203,485 @@ finished7:
 	RET
 
 // func avx512MeanSquareF32(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x000000007fffffff, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x0000000000800000, DI
-	MOVQ         DI, 8(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
 	VBROADCASTSS 8(CX), Z2
 	VBROADCASTSS 12(CX), Z3
 	VBROADCASTSS 16(CX), Z4
 	VBROADCASTSS 20(CX), Z5
 	VBROADCASTSS (SP), Z6
-	VBROADCASTSS 8(SP), Z7
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*4), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*4), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x04, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPQ CX, $0x10
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z8
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z8
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z9
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z10
+	VMULPS     Z2, Z7, Z7
 	VMULPS     Z2, Z8, Z8
-	VMULPS     Z3, Z8, Z8
+	VMULPS     Z2, Z9, Z9
+	VMULPS     Z2, Z10, Z10
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Z3, Z7, Z11
+	VMULPS     Z3, Z8, Z12
+	VMULPS     Z3, Z9, Z13
+	VMULPS     Z3, Z10, Z14
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+
+skip6:
+	VMULPS     Z7, Z7, Z7
 	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Z9
-	VMULPS     Z4, Z9, Z9
+	VMULPS     Z9, Z9, Z9
+	VMULPS     Z10, Z10, Z10
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z11
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z12
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z13
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z14
+	VMULPS     Z4, Z11, Z11
+	VMULPS     Z4, Z12, Z12
+	VMULPS     Z4, Z13, Z13
+	VMULPS     Z4, Z14, Z14
+	VMULPS     Z5, Z7, Z7
 	VMULPS     Z5, Z8, Z8
-	VADDPS     Z8, Z9, Z8
-	VANDPS     Z6, Z8, Z9
-	VCMPPS     $0x15, Z7, Z9, K2
+	VMULPS     Z5, Z9, Z9
+	VMULPS     Z5, Z10, Z10
+	VADDPS     Z7, Z11, Z7
+	VADDPS     Z8, Z12, Z8
+	VADDPS     Z9, Z13, Z9
+	VADDPS     Z10, Z14, Z10
+	VPTESTMD   Z6, Z7, K2
+	VMOVAPS.Z  Z7, K2, Z7
+	VPTESTMD   Z6, Z8, K2
 	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
+	VPTESTMD   Z6, Z9, K2
+	VMOVAPS.Z  Z9, K2, Z9
+	VPTESTMD   Z6, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z7, (R8)
+	VMOVUPS    Z8, 64(R8)
+	VMOVUPS    Z9, 128(R8)
+	VMOVUPS    Z10, 192(R8)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x40
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z7
+	VMOVUPS 64(SI), Z8
+	VMOVUPS 128(SI), Z9
+	VMOVUPS 192(SI), Z10
+	VMULPS  Z2, Z7, Z7
+	VMULPS  Z2, Z8, Z8
+	VMULPS  Z2, Z9, Z9
+	VMULPS  Z2, Z10, Z10
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Z3, Z7, Z11
+	VMULPS  Z3, Z8, Z12
+	VMULPS  Z3, Z9, Z13
+	VMULPS  Z3, Z10, Z14
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+
+skip9:
+	VMULPS    Z7, Z7, Z7
+	VMULPS    Z8, Z8, Z8
+	VMULPS    Z9, Z9, Z9
+	VMULPS    Z10, Z10, Z10
+	VMOVUPS   (R8), Z11
+	VMOVUPS   64(R8), Z12
+	VMOVUPS   128(R8), Z13
+	VMOVUPS   192(R8), Z14
+	VMULPS    Z4, Z11, Z11
+	VMULPS    Z4, Z12, Z12
+	VMULPS    Z4, Z13, Z13
+	VMULPS    Z4, Z14, Z14
+	VMULPS    Z5, Z7, Z7
+	VMULPS    Z5, Z8, Z8
+	VMULPS    Z5, Z9, Z9
+	VMULPS    Z5, Z10, Z10
+	VADDPS    Z7, Z11, Z7
+	VADDPS    Z8, Z12, Z8
+	VADDPS    Z9, Z13, Z9
+	VADDPS    Z10, Z14, Z10
+	VPTESTMD  Z6, Z7, K2
+	VMOVAPS.Z Z7, K2, Z7
+	VPTESTMD  Z6, Z8, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VPTESTMD  Z6, Z9, K2
+	VMOVAPS.Z Z9, K2, Z9
+	VPTESTMD  Z6, Z10, K2
+	VMOVAPS.Z Z10, K2, Z10
+	VMOVUPS   Z7, (R8)
+	VMOVUPS   Z8, 64(R8)
+	VMOVUPS   Z9, 128(R8)
+	VMOVUPS   Z10, 192(R8)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x40, DX
+	CMPQ      DX, $0x40
+	JGE       loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x10
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	VMULPS     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Z3, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip13:
+	VMULPS     Z7, Z7, Z7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z8
+	VMULPS     Z4, Z8, Z8
+	VMULPS     Z5, Z7, Z7
+	VADDPS     Z7, Z8, Z7
+	VPTESTMD   Z6, Z7, K2
+	VMOVAPS.Z  Z7, K2, Z7
+	VMOVUPS    Z7, (R8)
 	ADDQ       $0x00000040, SI
-	SUBQ       $0x10, CX
-	CMPQ       CX, $0x10
-	JGE        loop3
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop11
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(DX)
-	VMOVUPS.Z  (DX), K1, Z8
-	VMULPS     Z2, Z8, Z8
-	VMULPS     Z3, Z8, Z8
-	VMULPS     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS.Z  (SI), K1, Z9
-	VMULPS     Z4, Z9, Z9
-	VMULPS     Z5, Z8, Z8
-	VADDPS     Z8, Z9, Z8
-	VANDPS     Z6, Z8, Z9
-	VCMPPS     $0x15, Z7, Z9, K2
-	VMOVAPS.Z  Z8, K2, Z8
-	VMOVUPS    Z8, K1, (SI)
-	LEAQ       (DX)(CX*4), DX
-	LEAQ       (BX)(CX*4), BX
-	LEAQ       (SI)(CX*4), SI
+done12:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z7
+	VMULPS     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPS     Z3, Z7, Z8
+	VMOVAPS    Z8, Z7
 
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+skip14:
+	VMULPS     Z7, Z7, Z7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS.Z  (R8), K1, Z8
+	VMULPS     Z4, Z8, Z8
+	VMULPS     Z5, Z7, Z7
+	VADDPS     Z7, Z8, Z7
+	VPTESTMD   Z6, Z7, K2
+	VMOVAPS.Z  Z7, K2, Z7
+	VMOVUPS    Z7, K1, (R8)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
 // func avx512MeanSquareF64(args *byte, op *byte)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $16-16
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
-	MOVQ         (AX), DX
-	MOVQ         8(AX), BX
-	MOVQ         16(AX), SI
-	MOVQ         $0x7fffffffffffffff, DI
-	MOVQ         DI, (SP)
-	MOVQ         $0x0010000000000000, DI
-	MOVQ         DI, 8(SP)
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
 	VBROADCASTSD 8(CX), Z2
 	VBROADCASTSD 16(CX), Z3
 	VBROADCASTSD 24(CX), Z4
 	VBROADCASTSD 32(CX), Z5
 	VBROADCASTSD (SP), Z6
-	VBROADCASTSD 8(SP), Z7
-	XORQ         R8, R8
-	MOVQ         $0x00000800, DI
+	XORQ         R9, R9
+	MOVQ         $0x00000800, BX
 
 run1:
-	MOVQ    40(AX), CX
-	MOVQ    56(AX), R9
-	TESTQ   R9, R9
+	MOVQ    40(AX), DX
+	MOVQ    56(AX), R10
+	TESTQ   R10, R10
 	JZ      placed2
-	LEAQ    8(R8), DI
-	CMPQ    DI, 64(AX)
-	CMOVQGE R8, DI
-	MOVQ    (R9)(DI*8), DI
-	MOVQ    (R9)(R8*8), R9
-	SUBQ    R9, DI
-	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R9
-	MOVQ    8(AX), BX
-	LEAQ    (BX)(R9*8), BX
-	MOVQ    16(AX), SI
-	LEAQ    (SI)(R9*8), SI
+	LEAQ    8(R9), BX
+	CMPQ    BX, 64(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMUL3Q  $0x08, BX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPQ CX, $0x08
-	JLT  done4
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
 
-loop3:
-	PREFETCHT0 2048(DX)
-	VMOVUPS    (DX), Z8
+loop4:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	PREFETCHT0 2112(SI)
+	VMOVUPS    64(SI), Z8
+	PREFETCHT0 2176(SI)
+	VMOVUPS    128(SI), Z9
+	PREFETCHT0 2240(SI)
+	VMOVUPS    192(SI), Z10
+	VMULPD     Z2, Z7, Z7
 	VMULPD     Z2, Z8, Z8
-	VMULPD     Z3, Z8, Z8
+	VMULPD     Z2, Z9, Z9
+	VMULPD     Z2, Z10, Z10
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Z3, Z7, Z11
+	VMULPD     Z3, Z8, Z12
+	VMULPD     Z3, Z9, Z13
+	VMULPD     Z3, Z10, Z14
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
+
+skip6:
+	VMULPD     Z7, Z7, Z7
 	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPS    (SI), Z9
-	VMULPD     Z4, Z9, Z9
+	VMULPD     Z9, Z9, Z9
+	VMULPD     Z10, Z10, Z10
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z11
+	PREFETCHT0 64(R8)(BX*1)
+	VMOVUPS    64(R8), Z12
+	PREFETCHT0 128(R8)(BX*1)
+	VMOVUPS    128(R8), Z13
+	PREFETCHT0 192(R8)(BX*1)
+	VMOVUPS    192(R8), Z14
+	VMULPD     Z4, Z11, Z11
+	VMULPD     Z4, Z12, Z12
+	VMULPD     Z4, Z13, Z13
+	VMULPD     Z4, Z14, Z14
+	VMULPD     Z5, Z7, Z7
 	VMULPD     Z5, Z8, Z8
-	VADDPD     Z8, Z9, Z8
-	VANDPS     Z6, Z8, Z9
-	VCMPPD     $0x15, Z7, Z9, K2
+	VMULPD     Z5, Z9, Z9
+	VMULPD     Z5, Z10, Z10
+	VADDPD     Z7, Z11, Z7
+	VADDPD     Z8, Z12, Z8
+	VADDPD     Z9, Z13, Z9
+	VADDPD     Z10, Z14, Z10
+	VPTESTMQ   Z6, Z7, K2
+	VMOVAPD.Z  Z7, K2, Z7
+	VPTESTMQ   Z6, Z8, K2
 	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPS    Z8, (SI)
-	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, BX
+	VPTESTMQ   Z6, Z9, K2
+	VMOVAPD.Z  Z9, K2, Z9
+	VPTESTMQ   Z6, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPS    Z7, (R8)
+	VMOVUPS    Z8, 64(R8)
+	VMOVUPS    Z9, 128(R8)
+	VMOVUPS    Z10, 192(R8)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x20
+	JLT  done8
+
+loop7:
+	VMOVUPS (SI), Z7
+	VMOVUPS 64(SI), Z8
+	VMOVUPS 128(SI), Z9
+	VMOVUPS 192(SI), Z10
+	VMULPD  Z2, Z7, Z7
+	VMULPD  Z2, Z8, Z8
+	VMULPD  Z2, Z9, Z9
+	VMULPD  Z2, Z10, Z10
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Z3, Z7, Z11
+	VMULPD  Z3, Z8, Z12
+	VMULPD  Z3, Z9, Z13
+	VMULPD  Z3, Z10, Z14
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+	VMOVAPS Z14, Z10
+
+skip9:
+	VMULPD    Z7, Z7, Z7
+	VMULPD    Z8, Z8, Z8
+	VMULPD    Z9, Z9, Z9
+	VMULPD    Z10, Z10, Z10
+	VMOVUPS   (R8), Z11
+	VMOVUPS   64(R8), Z12
+	VMOVUPS   128(R8), Z13
+	VMOVUPS   192(R8), Z14
+	VMULPD    Z4, Z11, Z11
+	VMULPD    Z4, Z12, Z12
+	VMULPD    Z4, Z13, Z13
+	VMULPD    Z4, Z14, Z14
+	VMULPD    Z5, Z7, Z7
+	VMULPD    Z5, Z8, Z8
+	VMULPD    Z5, Z9, Z9
+	VMULPD    Z5, Z10, Z10
+	VADDPD    Z7, Z11, Z7
+	VADDPD    Z8, Z12, Z8
+	VADDPD    Z9, Z13, Z9
+	VADDPD    Z10, Z14, Z10
+	VPTESTMQ  Z6, Z7, K2
+	VMOVAPD.Z Z7, K2, Z7
+	VPTESTMQ  Z6, Z8, K2
+	VMOVAPD.Z Z8, K2, Z8
+	VPTESTMQ  Z6, Z9, K2
+	VMOVAPD.Z Z9, K2, Z9
+	VPTESTMQ  Z6, Z10, K2
+	VMOVAPD.Z Z10, K2, Z10
+	VMOVUPS   Z7, (R8)
+	VMOVUPS   Z8, 64(R8)
+	VMOVUPS   Z9, 128(R8)
+	VMOVUPS   Z10, 192(R8)
+	ADDQ      $0x00000100, SI
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, R8
+	SUBQ      $0x20, DX
+	CMPQ      DX, $0x20
+	JGE       loop7
+
+done8:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
+
+loop11:
+	PREFETCHT0 2048(SI)
+	VMOVUPS    (SI), Z7
+	VMULPD     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Z3, Z7, Z8
+	VMOVAPS    Z8, Z7
+
+skip13:
+	VMULPD     Z7, Z7, Z7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R8), Z8
+	VMULPD     Z4, Z8, Z8
+	VMULPD     Z5, Z7, Z7
+	VADDPD     Z7, Z8, Z7
+	VPTESTMQ   Z6, Z7, K2
+	VMOVAPD.Z  Z7, K2, Z7
+	VMOVUPS    Z7, (R8)
 	ADDQ       $0x00000040, SI
-	SUBQ       $0x08, CX
-	CMPQ       CX, $0x08
-	JGE        loop3
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
 
-done4:
-	TESTQ      CX, CX
-	JZ         finished5
-	XORQ       R9, R9
-	BTSQ       CX, R9
-	DECQ       R9
-	KMOVW      R9, K1
-	PREFETCHT0 2048(DX)
-	VMOVUPD.Z  (DX), K1, Z8
-	VMULPD     Z2, Z8, Z8
-	VMULPD     Z3, Z8, Z8
-	VMULPD     Z8, Z8, Z8
-	PREFETCHT0 (SI)(DI*1)
-	VMOVUPD.Z  (SI), K1, Z9
-	VMULPD     Z4, Z9, Z9
-	VMULPD     Z5, Z8, Z8
-	VADDPD     Z8, Z9, Z8
-	VANDPS     Z6, Z8, Z9
-	VCMPPD     $0x15, Z7, Z9, K2
-	VMOVAPD.Z  Z8, K2, Z8
-	VMOVUPD    Z8, K1, (SI)
-	LEAQ       (DX)(CX*8), DX
-	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SI)(CX*8), SI
+done12:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z7
+	VMULPD     Z2, Z7, Z7
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Z3, Z7, Z8
+	VMOVAPS    Z8, Z7
 
-finished5:
-	INCQ R8
-	CMPQ R8, 48(AX)
+skip14:
+	VMULPD     Z7, Z7, Z7
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPD.Z  (R8), K1, Z8
+	VMULPD     Z4, Z8, Z8
+	VMULPD     Z5, Z7, Z7
+	VADDPD     Z7, Z8, Z7
+	VPTESTMQ   Z6, Z7, K2
+	VMOVAPD.Z  Z7, K2, Z7
+	VMOVUPD    Z7, K1, (R8)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+
+finished10:
+	INCQ R9
+	CMPQ R9, 48(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

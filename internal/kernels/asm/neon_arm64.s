@@ -35,37 +35,64 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
-	FMOVQ 16(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ F3, 48(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $4, R9
+done5:
+
+plain3:
+	CMP $16, R9
 	BLT done7
 
 loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $4, R9
+	BLT done10
+
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
@@ -76,13 +103,13 @@ loop6:
 	ADD $16, R1
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F3
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
@@ -93,11 +120,11 @@ loop8:
 	ADD $4, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 
-finished5:
+finished8:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -135,37 +162,64 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
-	FMOVQ 16(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ F3, 48(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $2, R9
+done5:
+
+plain3:
+	CMP $8, R9
 	BLT done7
 
 loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $2, R9
+	BLT done10
+
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
@@ -176,13 +230,13 @@ loop6:
 	ADD $16, R1
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F3
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
@@ -193,11 +247,11 @@ loop8:
 	ADD $8, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 
-finished5:
+finished8:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -243,57 +297,108 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 16(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 32(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 48(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
+	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -301,9 +406,9 @@ done4:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done7
+	BLT done10
 
-loop6:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -316,13 +421,13 @@ loop6:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -335,9 +440,9 @@ loop8:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -368,7 +473,7 @@ done9:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -425,64 +530,119 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 16(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 32(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 48(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
 	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ F11, 64(R1)
+	FMOVQ F12, 80(R1)
+	FMOVQ F13, 96(R1)
+	FMOVQ F14, 112(R1)
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 80(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 96(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ F11, 112(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ F11, 64(R1)
+	FMOVQ F12, 80(R1)
+	FMOVQ F13, 96(R1)
+	FMOVQ F14, 112(R1)
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -494,9 +654,9 @@ done4:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done7
+	BLT done10
 
-loop6:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -509,13 +669,13 @@ loop6:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -528,9 +688,9 @@ loop8:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -557,7 +717,7 @@ done9:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -606,45 +766,80 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	FMOVQ F3, 0(R1)
-	FMOVQ 16(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ 16(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ 32(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	FMOVQ 48(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	FMOVQ F3, 48(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $4, R9
+done5:
+
+plain3:
+	CMP $16, R9
 	BLT done7
 
 loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $4, R9
+	BLT done10
+
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
@@ -657,13 +852,13 @@ loop6:
 	ADD $16, R1
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F3
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
@@ -676,11 +871,11 @@ loop8:
 	ADD $4, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 
-finished5:
+finished8:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -718,45 +913,80 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
 	FMOVQ F3, 0(R1)
-	FMOVQ 16(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ 16(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
-	FMOVQ F3, 16(R1)
-	FMOVQ 32(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ 32(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
-	FMOVQ F3, 32(R1)
-	FMOVQ 48(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	FMOVQ 48(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
-	FMOVQ F3, 48(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $2, R9
+done5:
+
+plain3:
+	CMP $8, R9
 	BLT done7
 
 loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R1), F7
+	FMOVQ 16(R1), F8
+	FMOVQ 32(R1), F9
+	FMOVQ 48(R1), F10
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $2, R9
+	BLT done10
+
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F3
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
@@ -769,13 +999,13 @@ loop6:
 	ADD $16, R1
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F3
 	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
@@ -788,11 +1018,11 @@ loop8:
 	ADD $8, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 
-finished5:
+finished8:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -838,65 +1068,124 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ 16(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 16(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ 32(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 32(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	FMOVQ 48(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	FMOVQ F11, 48(R1)
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
+	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -904,9 +1193,9 @@ done4:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done7
+	BLT done10
 
-loop6:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -921,13 +1210,13 @@ loop6:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -942,9 +1231,9 @@ loop8:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -975,7 +1264,7 @@ done9:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1032,80 +1321,151 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 16(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 16(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 32(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 32(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 48(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 48(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
 	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	FMOVQ F11, 64(R1)
+	FMOVQ F12, 80(R1)
+	FMOVQ F13, 96(R1)
+	FMOVQ F14, 112(R1)
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 80(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 80(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 96(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 96(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	FMOVQ 112(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	FMOVQ F11, 112(R1)
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R1), F15
+	FMOVQ 80(R1), F16
+	FMOVQ 96(R1), F17
+	FMOVQ 112(R1), F18
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ F11, 64(R1)
+	FMOVQ F12, 80(R1)
+	FMOVQ F13, 96(R1)
+	FMOVQ F14, 112(R1)
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1117,9 +1477,9 @@ done4:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done7
+	BLT done10
 
-loop6:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -1134,13 +1494,13 @@ loop6:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop9
 
-done7:
+done10:
 	CMP $1, R9
-	BLT done9
+	BLT done12
 
-loop8:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -1155,9 +1515,9 @@ loop8:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop11
 
-done9:
+done12:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -1184,7 +1544,7 @@ done9:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1220,77 +1580,133 @@ TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	TBZ $0, R12, skip4
-	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	VMOV V5.B16, V4.B16
-
-skip4:
-	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R0), F4
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	TBZ $0, R12, skip5
-	FMOVQ 16(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	VMOV V5.B16, V4.B16
+	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
+	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
+	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
 
 skip5:
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R0), F4
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	TBZ $0, R12, skip6
-	FMOVQ 32(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	VMOV V5.B16, V4.B16
+	TBZ $1, R12, skip6
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a9 // fadd v9.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
 
 skip6:
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R0), F4
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	TBZ $0, R12, skip7
-	FMOVQ 48(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
-	VMOV V5.B16, V4.B16
-
-skip7:
-	FMOVQ F4, 48(R1)
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished8
+done4:
+
+plain2:
+	CMP $16, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	TBZ $0, R12, skip9
+	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
+	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
+	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+
+skip9:
+	TBZ $1, R12, skip10
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
+	WORD $0x4e29d4a9 // fadd v9.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+
+skip10:
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished11
 	CMP $4, R9
-	BLT done10
+	BLT done13
 
-loop9:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F4
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	TBZ $0, R12, skip11
+	TBZ $0, R12, skip14
+	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
+	VMOV V5.B16, V4.B16
+
+skip14:
+	TBZ $1, R12, skip15
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F5
 	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
 	VMOV V5.B16, V4.B16
 
-skip11:
+skip15:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	ADD $16, R0
@@ -1298,24 +1714,28 @@ skip11:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop12
 
-done10:
+done13:
 	CMP $1, R9
-	BLT done13
+	BLT done17
 
-loop12:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F4
 	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
-	TBZ $0, R12, skip14
+	TBZ $0, R12, skip18
+	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
+	VMOV V5.B16, V4.B16
+
+skip18:
+	TBZ $1, R12, skip19
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVS 0(R2), F5
 	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
 	VMOV V5.B16, V4.B16
 
-skip14:
+skip19:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVS F4, 0(R1)
 	ADD $4, R0
@@ -1323,11 +1743,11 @@ skip14:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop12
+	BGE loop16
 
-done13:
+done17:
 
-finished8:
+finished11:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -1352,77 +1772,133 @@ TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $8, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
 	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
-	TBZ $0, R12, skip4
-	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
-	VMOV V5.B16, V4.B16
-
-skip4:
-	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F4, 0(R1)
-	FMOVQ 16(R0), F4
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
 	TBZ $0, R12, skip5
-	FMOVQ 16(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
-	VMOV V5.B16, V4.B16
+	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
+	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
+	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
+	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
 
 skip5:
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R0), F4
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
-	TBZ $0, R12, skip6
-	FMOVQ 32(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
-	VMOV V5.B16, V4.B16
+	TBZ $1, R12, skip6
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4ca // fadd v10.2d, v6.2d, v10.2d
+	WORD $0x4e6bd4eb // fadd v11.2d, v7.2d, v11.2d
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
 
 skip6:
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R0), F4
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
-	TBZ $0, R12, skip7
-	FMOVQ 48(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
-	VMOV V5.B16, V4.B16
-
-skip7:
-	FMOVQ F4, 48(R1)
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished8
+done4:
+
+plain2:
+	CMP $8, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F4
+	FMOVQ 16(R0), F5
+	FMOVQ 32(R0), F6
+	FMOVQ 48(R0), F7
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	TBZ $0, R12, skip9
+	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
+	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
+	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
+	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+
+skip9:
+	TBZ $1, R12, skip10
+	FMOVQ 0(R2), F8
+	FMOVQ 16(R2), F9
+	FMOVQ 32(R2), F10
+	FMOVQ 48(R2), F11
+	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4ca // fadd v10.2d, v6.2d, v10.2d
+	WORD $0x4e6bd4eb // fadd v11.2d, v7.2d, v11.2d
+	VMOV V8.B16, V4.B16
+	VMOV V9.B16, V5.B16
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+
+skip10:
+	FMOVQ F4, 0(R1)
+	FMOVQ F5, 16(R1)
+	FMOVQ F6, 32(R1)
+	FMOVQ F7, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished11
 	CMP $2, R9
-	BLT done10
+	BLT done13
 
-loop9:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F4
 	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
-	TBZ $0, R12, skip11
+	TBZ $0, R12, skip14
+	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
+	VMOV V5.B16, V4.B16
+
+skip14:
+	TBZ $1, R12, skip15
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F5
 	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
 	VMOV V5.B16, V4.B16
 
-skip11:
+skip15:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	ADD $16, R0
@@ -1430,24 +1906,28 @@ skip11:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop12
 
-done10:
+done13:
 	CMP $1, R9
-	BLT done13
+	BLT done17
 
-loop12:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F4
 	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e63dc84 // fmul v4.2d, v4.2d, v3.2d
-	TBZ $0, R12, skip14
+	TBZ $0, R12, skip18
+	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
+	VMOV V5.B16, V4.B16
+
+skip18:
+	TBZ $1, R12, skip19
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVD 0(R2), F5
 	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
 	VMOV V5.B16, V4.B16
 
-skip14:
+skip19:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVD F4, 0(R1)
 	ADD $8, R0
@@ -1455,11 +1935,11 @@ skip14:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop12
+	BGE loop16
 
-done13:
+done17:
 
-finished8:
+finished11:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -1480,10 +1960,12 @@ TEXT ·neonFillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -1492,36 +1974,52 @@ loop2:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $4, R9
+done4:
+
+plain2:
+	CMP $16, R9
 	BLT done6
 
 loop5:
+	FMOVQ F2, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $4, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS F2, 0(R0)
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -1542,10 +2040,12 @@ TEXT ·neonFillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $8, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -1554,36 +2054,52 @@ loop2:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $2, R9
+done4:
+
+plain2:
+	CMP $8, R9
 	BLT done6
 
 loop5:
+	FMOVQ F2, 0(R0)
+	FMOVQ F2, 16(R0)
+	FMOVQ F2, 32(R0)
+	FMOVQ F2, 48(R0)
+	ADD $64, R0
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $2, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD F2, 0(R0)
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -1612,50 +2128,96 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
+done4:
+
+plain2:
+	CMP $16, R9
+	BLT done6
+
+loop5:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1663,9 +2225,9 @@ done3:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done6
+	BLT done9
 
-loop5:
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -1674,13 +2236,13 @@ loop5:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -1689,9 +2251,9 @@ loop7:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -1722,7 +2284,7 @@ done8:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished4:
+finished7:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1762,51 +2324,97 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
 	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
+done4:
+
+plain2:
+	CMP $16, R9
+	BLT done6
+
+loop5:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1818,9 +2426,9 @@ done3:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done6
+	BLT done9
 
-loop5:
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -1829,13 +2437,13 @@ loop5:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -1844,9 +2452,9 @@ loop7:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -1873,7 +2481,7 @@ done8:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished4:
+finished7:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1913,42 +2521,80 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
+done4:
+
+plain2:
+	CMP $16, R9
+	BLT done6
+
+loop5:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1956,9 +2602,9 @@ done3:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done6
+	BLT done9
 
-loop5:
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -1967,13 +2613,13 @@ loop5:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F11
 	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
@@ -1982,9 +2628,9 @@ loop7:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -2007,7 +2653,7 @@ done8:
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished4:
+finished7:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -2047,43 +2693,81 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
-	FMOVQ 16(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd463 // fadd v3.2d, v3.2d, v11.2d
-	FMOVQ 32(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd484 // fadd v4.2d, v4.2d, v11.2d
-	FMOVQ 48(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd4a5 // fadd v5.2d, v5.2d, v11.2d
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	WORD $0x4e6dd484 // fadd v4.2d, v4.2d, v13.2d
+	WORD $0x4e6ed4a5 // fadd v5.2d, v5.2d, v14.2d
 	PRFM 2112(R0), PLDL1KEEP
 	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
 	WORD $0x4e6bd4c6 // fadd v6.2d, v6.2d, v11.2d
-	FMOVQ 80(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd4e7 // fadd v7.2d, v7.2d, v11.2d
-	FMOVQ 96(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
-	FMOVQ 112(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x4e6bd529 // fadd v9.2d, v9.2d, v11.2d
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
+	WORD $0x4e6ed529 // fadd v9.2d, v9.2d, v14.2d
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
+done4:
+
+plain2:
+	CMP $16, R9
+	BLT done6
+
+loop5:
+	FMOVQ 0(R0), F11
+	FMOVQ 16(R0), F12
+	FMOVQ 32(R0), F13
+	FMOVQ 48(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	WORD $0x4e6dd484 // fadd v4.2d, v4.2d, v13.2d
+	WORD $0x4e6ed4a5 // fadd v5.2d, v5.2d, v14.2d
+	FMOVQ 64(R0), F11
+	FMOVQ 80(R0), F12
+	FMOVQ 96(R0), F13
+	FMOVQ 112(R0), F14
+	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x4e6bd4c6 // fadd v6.2d, v6.2d, v11.2d
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
+	WORD $0x4e6ed529 // fadd v9.2d, v9.2d, v14.2d
+	ADD $128, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -2095,9 +2779,9 @@ done3:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done6
+	BLT done9
 
-loop5:
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -2106,13 +2790,13 @@ loop5:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F11
 	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
@@ -2121,9 +2805,9 @@ loop7:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
@@ -2142,7 +2826,7 @@ done8:
 	FMOVQ 112(R5), F11
 	WORD $0x4e6bd529 // fadd v9.2d, v9.2d, v11.2d
 
-finished4:
+finished7:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -2178,42 +2862,76 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea3e4e1 // fcmgt v1.4s, v7.4s, v3.4s
-	WORD $0x6e631ce1 // bsl v1.16b, v7.16b, v3.16b
+	WORD $0x6ea3e501 // fcmgt v1.4s, v8.4s, v3.4s
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
 	VMOV V1.B16, V3.B16
-	FMOVQ 32(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea4e4e1 // fcmgt v1.4s, v7.4s, v4.4s
-	WORD $0x6e641ce1 // bsl v1.16b, v7.16b, v4.16b
+	WORD $0x6ea4e521 // fcmgt v1.4s, v9.4s, v4.4s
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
 	VMOV V1.B16, V4.B16
-	FMOVQ 48(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea5e4e1 // fcmgt v1.4s, v7.4s, v5.4s
-	WORD $0x6e651ce1 // bsl v1.16b, v7.16b, v5.16b
+	WORD $0x6ea5e541 // fcmgt v1.4s, v10.4s, v5.4s
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $4, R9
+done4:
+
+plain2:
+	CMP $16, R9
 	BLT done6
 
 loop5:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
+	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
+	VMOV V1.B16, V2.B16
+	WORD $0x6ea3e501 // fcmgt v1.4s, v8.4s, v3.4s
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
+	VMOV V1.B16, V3.B16
+	WORD $0x6ea4e521 // fcmgt v1.4s, v9.4s, v4.4s
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
+	VMOV V1.B16, V4.B16
+	WORD $0x6ea5e541 // fcmgt v1.4s, v10.4s, v5.4s
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
+	VMOV V1.B16, V5.B16
+	ADD $64, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $4, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2223,13 +2941,13 @@ loop5:
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2239,11 +2957,11 @@ loop7:
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	WORD $0x6ea4e441 // fcmgt v1.4s, v2.4s, v4.4s
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -2282,42 +3000,76 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $8, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee3e4e1 // fcmgt v1.2d, v7.2d, v3.2d
-	WORD $0x6e631ce1 // bsl v1.16b, v7.16b, v3.16b
+	WORD $0x6ee3e501 // fcmgt v1.2d, v8.2d, v3.2d
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
 	VMOV V1.B16, V3.B16
-	FMOVQ 32(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee4e4e1 // fcmgt v1.2d, v7.2d, v4.2d
-	WORD $0x6e641ce1 // bsl v1.16b, v7.16b, v4.16b
+	WORD $0x6ee4e521 // fcmgt v1.2d, v9.2d, v4.2d
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
 	VMOV V1.B16, V4.B16
-	FMOVQ 48(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee5e4e1 // fcmgt v1.2d, v7.2d, v5.2d
-	WORD $0x6e651ce1 // bsl v1.16b, v7.16b, v5.16b
+	WORD $0x6ee5e541 // fcmgt v1.2d, v10.2d, v5.2d
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $2, R9
+done4:
+
+plain2:
+	CMP $8, R9
 	BLT done6
 
 loop5:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
+	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
+	VMOV V1.B16, V2.B16
+	WORD $0x6ee3e501 // fcmgt v1.2d, v8.2d, v3.2d
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
+	VMOV V1.B16, V3.B16
+	WORD $0x6ee4e521 // fcmgt v1.2d, v9.2d, v4.2d
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
+	VMOV V1.B16, V4.B16
+	WORD $0x6ee5e541 // fcmgt v1.2d, v10.2d, v5.2d
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
+	VMOV V1.B16, V5.B16
+	ADD $64, R0
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $2, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2327,13 +3079,13 @@ loop5:
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2343,11 +3095,11 @@ loop7:
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	WORD $0x6ee4e441 // fcmgt v1.2d, v2.2d, v4.2d
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -2385,42 +3137,76 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $16, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea3e4e1 // fcmgt v1.4s, v7.4s, v3.4s
-	WORD $0x6e631ce1 // bsl v1.16b, v7.16b, v3.16b
+	WORD $0x6ea3e501 // fcmgt v1.4s, v8.4s, v3.4s
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
 	VMOV V1.B16, V3.B16
-	FMOVQ 32(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea4e4e1 // fcmgt v1.4s, v7.4s, v4.4s
-	WORD $0x6e641ce1 // bsl v1.16b, v7.16b, v4.16b
+	WORD $0x6ea4e521 // fcmgt v1.4s, v9.4s, v4.4s
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
 	VMOV V1.B16, V4.B16
-	FMOVQ 48(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ea5e4e1 // fcmgt v1.4s, v7.4s, v5.4s
-	WORD $0x6e651ce1 // bsl v1.16b, v7.16b, v5.16b
+	WORD $0x6ea5e541 // fcmgt v1.4s, v10.4s, v5.4s
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $4, R9
+done4:
+
+plain2:
+	CMP $16, R9
 	BLT done6
 
 loop5:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
+	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
+	VMOV V1.B16, V2.B16
+	WORD $0x6ea3e501 // fcmgt v1.4s, v8.4s, v3.4s
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
+	VMOV V1.B16, V3.B16
+	WORD $0x6ea4e521 // fcmgt v1.4s, v9.4s, v4.4s
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
+	VMOV V1.B16, V4.B16
+	WORD $0x6ea5e541 // fcmgt v1.4s, v10.4s, v5.4s
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
+	VMOV V1.B16, V5.B16
+	ADD $64, R0
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $4, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2430,13 +3216,13 @@ loop5:
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2446,11 +3232,11 @@ loop7:
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	WORD $0x6ea4e441 // fcmgt v1.4s, v2.4s, v4.4s
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -2489,42 +3275,76 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain2
 	CMP $8, R9
-	BLT done3
+	BLT done4
 
-loop2:
+loop3:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
-	FMOVQ 16(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee3e4e1 // fcmgt v1.2d, v7.2d, v3.2d
-	WORD $0x6e631ce1 // bsl v1.16b, v7.16b, v3.16b
+	WORD $0x6ee3e501 // fcmgt v1.2d, v8.2d, v3.2d
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
 	VMOV V1.B16, V3.B16
-	FMOVQ 32(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee4e4e1 // fcmgt v1.2d, v7.2d, v4.2d
-	WORD $0x6e641ce1 // bsl v1.16b, v7.16b, v4.16b
+	WORD $0x6ee4e521 // fcmgt v1.2d, v9.2d, v4.2d
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
 	VMOV V1.B16, V4.B16
-	FMOVQ 48(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x6ee5e4e1 // fcmgt v1.2d, v7.2d, v5.2d
-	WORD $0x6e651ce1 // bsl v1.16b, v7.16b, v5.16b
+	WORD $0x6ee5e541 // fcmgt v1.2d, v10.2d, v5.2d
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop2
+	BGE loop3
 
-done3:
-	CBZ R9, finished4
-	CMP $2, R9
+done4:
+
+plain2:
+	CMP $8, R9
 	BLT done6
 
 loop5:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
+	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
+	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
+	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
+	VMOV V1.B16, V2.B16
+	WORD $0x6ee3e501 // fcmgt v1.2d, v8.2d, v3.2d
+	WORD $0x6e631d01 // bsl v1.16b, v8.16b, v3.16b
+	VMOV V1.B16, V3.B16
+	WORD $0x6ee4e521 // fcmgt v1.2d, v9.2d, v4.2d
+	WORD $0x6e641d21 // bsl v1.16b, v9.16b, v4.16b
+	VMOV V1.B16, V4.B16
+	WORD $0x6ee5e541 // fcmgt v1.2d, v10.2d, v5.2d
+	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
+	VMOV V1.B16, V5.B16
+	ADD $64, R0
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop5
+
+done6:
+	CBZ R9, finished7
+	CMP $2, R9
+	BLT done9
+
+loop8:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2534,13 +3354,13 @@ loop5:
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop5
+	BGE loop8
 
-done6:
+done9:
 	CMP $1, R9
-	BLT done8
+	BLT done11
 
-loop7:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F7
 	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
@@ -2550,11 +3370,11 @@ loop7:
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop7
+	BGE loop10
 
-done8:
+done11:
 
-finished4:
+finished7:
 	WORD $0x6ee4e441 // fcmgt v1.2d, v2.2d, v4.2d
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -2593,12 +3413,10 @@ TEXT ·neonSGDF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.S4]
 	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V7.S4
-	MOVD $0x800000, R13
-	VDUP R13, V8.S4
 	ADD $28, R7, R13
-	VLD1R (R13), [V9.S4]
+	VLD1R (R13), [V8.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -2622,290 +3440,426 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F10
+	FMOVQ 0(R0), F9
+	FMOVQ 16(R0), F10
+	FMOVQ 32(R0), F11
+	FMOVQ 48(R0), F12
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
 	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F11
-	TBZ $0, R12, skip5
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip5:
-	TBZ $1, R12, skip6
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip6:
-	TBZ $2, R12, skip7
-	ADD R10, R2, R13
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip7:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	FMOVQ F10, 0(R1)
-	FMOVQ 16(R0), F10
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	FMOVQ 16(R1), F11
-	TBZ $0, R12, skip8
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	TBZ $2, R12, skip8
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
+	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip8:
-	TBZ $1, R12, skip9
-	FMOVQ 16(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 16(R2)
-	VMOV V12.B16, V10.B16
+	TBZ $3, R12, skip9
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
+	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip9:
-	TBZ $2, R12, skip10
-	FMOVQ 16(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 16(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip10:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
 	FMOVQ F10, 16(R1)
-	FMOVQ 32(R0), F10
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	FMOVQ 32(R1), F11
-	TBZ $0, R12, skip11
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip11:
-	TBZ $1, R12, skip12
-	FMOVQ 32(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 32(R2)
-	VMOV V12.B16, V10.B16
-
-skip12:
-	TBZ $2, R12, skip13
-	FMOVQ 32(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 32(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip13:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	FMOVQ F10, 32(R1)
-	FMOVQ 48(R0), F10
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	FMOVQ 48(R1), F11
-	TBZ $0, R12, skip14
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip14:
-	TBZ $1, R12, skip15
-	FMOVQ 48(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 48(R2)
-	VMOV V12.B16, V10.B16
-
-skip15:
-	TBZ $2, R12, skip16
-	FMOVQ 48(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 48(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
-
-skip16:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	FMOVQ F10, 48(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished17
-	CMP $4, R9
-	BLT done19
+done5:
 
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F10
+plain3:
+	CMP $16, R9
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F9
+	FMOVQ 16(R0), F10
+	FMOVQ 32(R0), F11
+	FMOVQ 48(R0), F12
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
 	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	TBZ $0, R12, skip12
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip12:
+	TBZ $1, R12, skip13
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip13:
+	TBZ $2, R12, skip14
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
+	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip14:
+	TBZ $3, R12, skip15
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
+	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip15:
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop10
+
+done11:
+	CBZ R9, finished16
+	CMP $4, R9
+	BLT done18
+
+loop17:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F9
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	TBZ $0, R12, skip19
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F11
-	TBZ $0, R12, skip20
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R1), F10
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
 
 skip20:
-	TBZ $1, R12, skip21
+	TBZ $2, R12, skip21
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R2), F10
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	VMOV V10.B16, V9.B16
 
 skip21:
-	TBZ $2, R12, skip22
+	TBZ $3, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R2), F10
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
 
 skip22:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	FMOVQ F10, 0(R1)
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop18
+	BGE loop17
 
-done19:
+done18:
 	CMP $1, R9
 	BLT done24
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F10
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F11
+	FMOVS 0(R0), F9
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
 	TBZ $0, R12, skip25
-	WORD $0x6e24dd6c // fmul v12.4s, v11.4s, v4.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
 
 skip25:
 	TBZ $1, R12, skip26
-	ADD R10, R2, R13
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVS F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	FMOVS 0(R1), F10
+	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
 
 skip26:
 	TBZ $2, R12, skip27
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F12
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x6e26dd4d // fmul v13.4s, v10.4s, v6.4s
-	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eade501 // fcmgt v1.4s, v8.4s, v13.4s
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVS F12, 0(R2)
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x4e2cd54c // fadd v12.4s, v10.4s, v12.4s
-	VMOV V12.B16, V10.B16
+	FMOVS 0(R2), F10
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVS F10, 0(R2)
+	VMOV V10.B16, V9.B16
 
 skip27:
-	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
-	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
-	FMOVS F10, 0(R1)
+	TBZ $3, R12, skip28
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R2), F10
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
+	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVS F10, 0(R2)
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
+
+skip28:
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R1), F10
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVS F9, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -2915,7 +3869,7 @@ skip27:
 
 done24:
 
-finished17:
+finished16:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -2941,12 +3895,10 @@ TEXT ·neonSGDF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.D2]
 	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V7.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V8.D2
 	ADD $48, R7, R13
-	VLD1R (R13), [V9.D2]
+	VLD1R (R13), [V8.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -2970,290 +3922,426 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F10
+	FMOVQ 0(R0), F9
+	FMOVQ 16(R0), F10
+	FMOVQ 32(R0), F11
+	FMOVQ 48(R0), F12
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
 	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F11
-	TBZ $0, R12, skip5
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip5:
-	TBZ $1, R12, skip6
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip6:
-	TBZ $2, R12, skip7
-	ADD R10, R2, R13
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip7:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
-	FMOVQ F10, 0(R1)
-	FMOVQ 16(R0), F10
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
-	FMOVQ 16(R1), F11
-	TBZ $0, R12, skip8
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	TBZ $2, R12, skip8
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
+	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
+	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
+	WORD $0x6e66dd94 // fmul v20.2d, v12.2d, v6.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip8:
-	TBZ $1, R12, skip9
-	FMOVQ 16(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 16(R2)
-	VMOV V12.B16, V10.B16
+	TBZ $3, R12, skip9
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
+	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
+	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
+	WORD $0x6e66dd94 // fmul v20.2d, v12.2d, v6.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip9:
-	TBZ $2, R12, skip10
-	FMOVQ 16(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 16(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip10:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
 	FMOVQ F10, 16(R1)
-	FMOVQ 32(R0), F10
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
-	FMOVQ 32(R1), F11
-	TBZ $0, R12, skip11
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip11:
-	TBZ $1, R12, skip12
-	FMOVQ 32(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 32(R2)
-	VMOV V12.B16, V10.B16
-
-skip12:
-	TBZ $2, R12, skip13
-	FMOVQ 32(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 32(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip13:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
-	FMOVQ F10, 32(R1)
-	FMOVQ 48(R0), F10
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
-	FMOVQ 48(R1), F11
-	TBZ $0, R12, skip14
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip14:
-	TBZ $1, R12, skip15
-	FMOVQ 48(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 48(R2)
-	VMOV V12.B16, V10.B16
-
-skip15:
-	TBZ $2, R12, skip16
-	FMOVQ 48(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 48(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
-
-skip16:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
-	FMOVQ F10, 48(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished17
-	CMP $2, R9
-	BLT done19
+done5:
 
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F10
+plain3:
+	CMP $8, R9
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F9
+	FMOVQ 16(R0), F10
+	FMOVQ 32(R0), F11
+	FMOVQ 48(R0), F12
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
 	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
+	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	TBZ $0, R12, skip12
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip12:
+	TBZ $1, R12, skip13
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip13:
+	TBZ $2, R12, skip14
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
+	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
+	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
+	WORD $0x6e66dd94 // fmul v20.2d, v12.2d, v6.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip14:
+	TBZ $3, R12, skip15
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
+	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
+	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
+	WORD $0x6e66dd94 // fmul v20.2d, v12.2d, v6.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip15:
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop10
+
+done11:
+	CBZ R9, finished16
+	CMP $2, R9
+	BLT done18
+
+loop17:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F9
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
+	TBZ $0, R12, skip19
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F11
-	TBZ $0, R12, skip20
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R1), F10
+	WORD $0x6e64dd4a // fmul v10.2d, v10.2d, v4.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
 
 skip20:
-	TBZ $1, R12, skip21
+	TBZ $2, R12, skip21
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R2), F10
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	VMOV V10.B16, V9.B16
 
 skip21:
-	TBZ $2, R12, skip22
+	TBZ $3, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	FMOVQ 0(R2), F10
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
 
 skip22:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
-	FMOVQ F10, 0(R1)
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVQ F9, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop18
+	BGE loop17
 
-done19:
+done18:
 	CMP $1, R9
 	BLT done24
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F10
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e63dd4a // fmul v10.2d, v10.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F11
+	FMOVD 0(R0), F9
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
 	TBZ $0, R12, skip25
-	WORD $0x6e64dd6c // fmul v12.2d, v11.2d, v4.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
 
 skip25:
 	TBZ $1, R12, skip26
-	ADD R10, R2, R13
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVD F12, 0(R2)
-	VMOV V12.B16, V10.B16
+	FMOVD 0(R1), F10
+	WORD $0x6e64dd4a // fmul v10.2d, v10.2d, v4.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
 
 skip26:
 	TBZ $2, R12, skip27
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F12
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x6e66dd4d // fmul v13.2d, v10.2d, v6.2d
-	WORD $0x4e6dd58c // fadd v12.2d, v12.2d, v13.2d
-	WORD $0x4e271d8d // and v13.16b, v12.16b, v7.16b
-	WORD $0x6eede501 // fcmgt v1.2d, v8.2d, v13.2d
-	WORD $0x4e611d8c // bic v12.16b, v12.16b, v1.16b
-	FMOVD F12, 0(R2)
-	WORD $0x6e65dd8c // fmul v12.2d, v12.2d, v5.2d
-	WORD $0x4e6cd54c // fadd v12.2d, v10.2d, v12.2d
-	VMOV V12.B16, V10.B16
+	FMOVD 0(R2), F10
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVD F10, 0(R2)
+	VMOV V10.B16, V9.B16
 
 skip27:
-	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
-	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
-	FMOVD F10, 0(R1)
+	TBZ $3, R12, skip28
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R2), F10
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVD F10, 0(R2)
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
+
+skip28:
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R1), F10
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVD F9, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -3263,7 +4351,7 @@ skip27:
 
 done24:
 
-finished17:
+finished16:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -3291,22 +4379,20 @@ TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.S4]
 	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V7.S4
-	MOVD $0x800000, R13
-	VDUP R13, V8.S4
 	ADD $28, R7, R13
-	VLD1R (R13), [V9.S4]
+	VLD1R (R13), [V8.S4]
 	ADD $32, R7, R13
-	VLD1R (R13), [V10.S4]
+	VLD1R (R13), [V9.S4]
 	ADD $36, R7, R13
-	VLD1R (R13), [V11.S4]
+	VLD1R (R13), [V10.S4]
 	ADD $40, R7, R13
-	VLD1R (R13), [V12.S4]
+	VLD1R (R13), [V11.S4]
 	ADD $44, R7, R13
-	VLD1R (R13), [V13.S4]
+	VLD1R (R13), [V12.S4]
 	ADD $48, R7, R13
-	VLD1R (R13), [V14.S4]
+	VLD1R (R13), [V13.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -3334,195 +4420,184 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
+	FMOVQ 0(R0), F14
+	FMOVQ 16(R0), F15
+	FMOVQ 32(R0), F16
+	FMOVQ 48(R0), F17
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
 	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	TBZ $0, R12, skip5
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
-
-skip5:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip6
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
 skip6:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	FMOVQ F15, 0(R1)
-	FMOVQ 16(R0), F15
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	FMOVQ 16(R1), F16
-	TBZ $0, R12, skip7
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
 skip7:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	FMOVQ 16(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 16(R3)
-	FMOVQ 16(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R2)
-	TBZ $1, R12, skip8
-	FMOVQ 16(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 16(R4)
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F22
+	FMOVQ 16(R3), F23
+	FMOVQ 32(R3), F24
+	FMOVQ 48(R3), F25
+	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R12, skip8
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
 skip8:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F22
+	FMOVQ 16(R2), F23
+	FMOVQ 32(R2), F24
+	FMOVQ 48(R2), F25
+	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
+	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
+	WORD $0x6e28df18 // fmul v24.4s, v24.4s, v8.4s
+	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
+	WORD $0x4e2bd673 // fadd v19.4s, v19.4s, v11.4s
+	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
+	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
+	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x6e2cdeb5 // fmul v21.4s, v21.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
 	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
-	FMOVQ 32(R0), F15
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	FMOVQ 32(R1), F16
-	TBZ $0, R12, skip9
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
-
-skip9:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	FMOVQ 32(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 32(R3)
-	FMOVQ 32(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R2)
-	TBZ $1, R12, skip10
-	FMOVQ 32(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 32(R4)
-
-skip10:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	FMOVQ F15, 32(R1)
-	FMOVQ 48(R0), F15
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	FMOVQ 48(R1), F16
-	TBZ $0, R12, skip11
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
-
-skip11:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	FMOVQ 48(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 48(R3)
-	FMOVQ 48(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R2)
-	TBZ $1, R12, skip12
-	FMOVQ 48(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 48(R4)
-
-skip12:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	FMOVQ F15, 48(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -3530,67 +4605,249 @@ skip12:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished13
-	CMP $4, R9
-	BLT done15
+done5:
 
-loop14:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
+plain3:
+	CMP $16, R9
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F14
+	FMOVQ 16(R0), F15
+	FMOVQ 32(R0), F16
+	FMOVQ 48(R0), F17
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
 	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	TBZ $0, R12, skip16
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	TBZ $0, R12, skip11
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
-skip16:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip17
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+skip11:
+	TBZ $1, R12, skip12
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
+	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip12:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	FMOVQ 0(R3), F22
+	FMOVQ 16(R3), F23
+	FMOVQ 32(R3), F24
+	FMOVQ 48(R3), F25
+	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R12, skip13
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip13:
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	FMOVQ 0(R2), F22
+	FMOVQ 16(R2), F23
+	FMOVQ 32(R2), F24
+	FMOVQ 48(R2), F25
+	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
+	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
+	WORD $0x6e28df18 // fmul v24.4s, v24.4s, v8.4s
+	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
+	WORD $0x4e2bd673 // fadd v19.4s, v19.4s, v11.4s
+	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
+	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
+	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x6e2cdeb5 // fmul v21.4s, v21.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop9
+
+done10:
+	CBZ R9, finished14
+	CMP $4, R9
+	BLT done16
+
+loop15:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F14
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	TBZ $0, R12, skip17
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
 
 skip17:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	FMOVQ F15, 0(R1)
+	TBZ $1, R12, skip18
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F15
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
+
+skip18:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F16
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R12, skip19
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
+
+skip19:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F16
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F15
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -3598,66 +4855,71 @@ skip17:
 	ADD $16, R4
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 	CMP $1, R9
-	BLT done19
+	BLT done21
 
-loop18:
+loop20:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F15
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	FMOVS 0(R0), F14
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	TBZ $0, R12, skip22
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip22:
+	TBZ $1, R12, skip23
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F16
-	TBZ $0, R12, skip20
-	WORD $0x6e24de11 // fmul v17.4s, v16.4s, v4.4s
-	WORD $0x4e31d5f1 // fadd v17.4s, v15.4s, v17.4s
-	VMOV V17.B16, V15.B16
+	FMOVS 0(R1), F15
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
 
-skip20:
-	WORD $0x6e2fddf1 // fmul v17.4s, v15.4s, v15.4s
+skip23:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F18
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVS F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F18
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2fd64f // fadd v15.4s, v18.4s, v15.4s
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVS F15, 0(R2)
-	TBZ $1, R12, skip21
+	FMOVS 0(R3), F16
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R3)
+	TBZ $2, R12, skip24
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVS F17, 0(R4)
+	FMOVS 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVS F15, 0(R4)
 
-skip21:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	WORD $0x6e31fdef // fdiv v15.4s, v15.4s, v17.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2eddef // fmul v15.4s, v15.4s, v14.4s
-	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	FMOVS F15, 0(R1)
+skip24:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R2), F16
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R2)
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R1), F15
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	FMOVS F14, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -3665,11 +4927,11 @@ skip21:
 	ADD $4, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop18
+	BGE loop20
 
-done19:
+done21:
 
-finished13:
+finished14:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -3697,22 +4959,20 @@ TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.D2]
 	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V7.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V8.D2
 	ADD $48, R7, R13
-	VLD1R (R13), [V9.D2]
+	VLD1R (R13), [V8.D2]
 	ADD $56, R7, R13
-	VLD1R (R13), [V10.D2]
+	VLD1R (R13), [V9.D2]
 	ADD $64, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $72, R7, R13
-	VLD1R (R13), [V12.D2]
+	VLD1R (R13), [V11.D2]
 	ADD $80, R7, R13
-	VLD1R (R13), [V13.D2]
+	VLD1R (R13), [V12.D2]
 	ADD $88, R7, R13
-	VLD1R (R13), [V14.D2]
+	VLD1R (R13), [V13.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -3740,195 +5000,184 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
+	FMOVQ 0(R0), F14
+	FMOVQ 16(R0), F15
+	FMOVQ 32(R0), F16
+	FMOVQ 48(R0), F17
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
 	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	TBZ $0, R12, skip5
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
-
-skip5:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip6
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	WORD $0x6e62de31 // fmul v17.2d, v17.2d, v2.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
 skip6:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	FMOVQ F15, 0(R1)
-	FMOVQ 16(R0), F15
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
-	FMOVQ 16(R1), F16
-	TBZ $0, R12, skip7
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
+	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	WORD $0x6e64de94 // fmul v20.2d, v20.2d, v4.2d
+	WORD $0x6e64deb5 // fmul v21.2d, v21.2d, v4.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
 skip7:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
-	FMOVQ 16(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 16(R3)
-	FMOVQ 16(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R2)
-	TBZ $1, R12, skip8
-	FMOVQ 16(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 16(R4)
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F22
+	FMOVQ 16(R3), F23
+	FMOVQ 32(R3), F24
+	FMOVQ 48(R3), F25
+	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
+	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
+	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R12, skip8
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
 skip8:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F22
+	FMOVQ 16(R2), F23
+	FMOVQ 32(R2), F24
+	FMOVQ 48(R2), F25
+	WORD $0x6e68ded6 // fmul v22.2d, v22.2d, v8.2d
+	WORD $0x6e68def7 // fmul v23.2d, v23.2d, v8.2d
+	WORD $0x6e68df18 // fmul v24.2d, v24.2d, v8.2d
+	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
+	WORD $0x4e6bd652 // fadd v18.2d, v18.2d, v11.2d
+	WORD $0x4e6bd673 // fadd v19.2d, v19.2d, v11.2d
+	WORD $0x4e6bd694 // fadd v20.2d, v20.2d, v11.2d
+	WORD $0x4e6bd6b5 // fadd v21.2d, v21.2d, v11.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
 	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
-	FMOVQ 32(R0), F15
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
-	FMOVQ 32(R1), F16
-	TBZ $0, R12, skip9
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
-
-skip9:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
-	FMOVQ 32(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 32(R3)
-	FMOVQ 32(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R2)
-	TBZ $1, R12, skip10
-	FMOVQ 32(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 32(R4)
-
-skip10:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	FMOVQ F15, 32(R1)
-	FMOVQ 48(R0), F15
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
-	FMOVQ 48(R1), F16
-	TBZ $0, R12, skip11
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
-
-skip11:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
-	FMOVQ 48(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 48(R3)
-	FMOVQ 48(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R2)
-	TBZ $1, R12, skip12
-	FMOVQ 48(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 48(R4)
-
-skip12:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	FMOVQ F15, 48(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -3936,67 +5185,249 @@ skip12:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished13
-	CMP $2, R9
-	BLT done15
+done5:
 
-loop14:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
+plain3:
+	CMP $8, R9
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F14
+	FMOVQ 16(R0), F15
+	FMOVQ 32(R0), F16
+	FMOVQ 48(R0), F17
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
 	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	TBZ $0, R12, skip16
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
+	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	WORD $0x6e62de31 // fmul v17.2d, v17.2d, v2.2d
+	TBZ $0, R12, skip11
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 
-skip16:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip17
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+skip11:
+	TBZ $1, R12, skip12
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
+	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	WORD $0x6e64de94 // fmul v20.2d, v20.2d, v4.2d
+	WORD $0x6e64deb5 // fmul v21.2d, v21.2d, v4.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip12:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	FMOVQ 0(R3), F22
+	FMOVQ 16(R3), F23
+	FMOVQ 32(R3), F24
+	FMOVQ 48(R3), F25
+	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
+	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
+	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R12, skip13
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip13:
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	FMOVQ 0(R2), F22
+	FMOVQ 16(R2), F23
+	FMOVQ 32(R2), F24
+	FMOVQ 48(R2), F25
+	WORD $0x6e68ded6 // fmul v22.2d, v22.2d, v8.2d
+	WORD $0x6e68def7 // fmul v23.2d, v23.2d, v8.2d
+	WORD $0x6e68df18 // fmul v24.2d, v24.2d, v8.2d
+	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
+	WORD $0x4e6bd652 // fadd v18.2d, v18.2d, v11.2d
+	WORD $0x4e6bd673 // fadd v19.2d, v19.2d, v11.2d
+	WORD $0x4e6bd694 // fadd v20.2d, v20.2d, v11.2d
+	WORD $0x4e6bd6b5 // fadd v21.2d, v21.2d, v11.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop9
+
+done10:
+	CBZ R9, finished14
+	CMP $2, R9
+	BLT done16
+
+loop15:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F14
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	TBZ $0, R12, skip17
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
 
 skip17:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	FMOVQ F15, 0(R1)
+	TBZ $1, R12, skip18
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F15
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
+
+skip18:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F16
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R12, skip19
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
+
+skip19:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F16
+	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x4e6bd5ef // fadd v15.2d, v15.2d, v11.2d
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F15
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -4004,66 +5435,71 @@ skip17:
 	ADD $16, R4
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 	CMP $1, R9
-	BLT done19
+	BLT done21
 
-loop18:
+loop20:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F15
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e63ddef // fmul v15.2d, v15.2d, v3.2d
+	FMOVD 0(R0), F14
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	TBZ $0, R12, skip22
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip22:
+	TBZ $1, R12, skip23
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F16
-	TBZ $0, R12, skip20
-	WORD $0x6e64de11 // fmul v17.2d, v16.2d, v4.2d
-	WORD $0x4e71d5f1 // fadd v17.2d, v15.2d, v17.2d
-	VMOV V17.B16, V15.B16
+	FMOVD 0(R1), F15
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
 
-skip20:
-	WORD $0x6e6fddf1 // fmul v17.2d, v15.2d, v15.2d
+skip23:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F18
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4e271e32 // and v18.16b, v17.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611e31 // bic v17.16b, v17.16b, v1.16b
-	FMOVD F17, 0(R3)
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F18
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6fd64f // fadd v15.2d, v18.2d, v15.2d
-	WORD $0x4e271df2 // and v18.16b, v15.16b, v7.16b
-	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVD F15, 0(R2)
-	TBZ $1, R12, skip21
+	FMOVD 0(R3), F16
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R3)
+	TBZ $2, R12, skip24
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVD F17, 0(R4)
+	FMOVD 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVD F15, 0(R4)
 
-skip21:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	WORD $0x6e71fdef // fdiv v15.2d, v15.2d, v17.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6eddef // fmul v15.2d, v15.2d, v14.2d
-	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	FMOVD F15, 0(R1)
+skip24:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R2), F16
+	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R2)
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x4e6bd5ef // fadd v15.2d, v15.2d, v11.2d
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R1), F15
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	FMOVD F14, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -4071,11 +5507,11 @@ skip21:
 	ADD $8, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop18
+	BGE loop20
 
-done19:
+done21:
 
-finished13:
+finished14:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -4097,14 +5533,12 @@ TEXT ·neonAdagradF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V3.S4]
 	ADD $16, R7, R13
 	VLD1R (R13), [V4.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V5.S4
-	MOVD $0x800000, R13
-	VDUP R13, V6.S4
 	ADD $20, R7, R13
-	VLD1R (R13), [V7.S4]
+	VLD1R (R13), [V6.S4]
 	ADD $24, R7, R13
-	VLD1R (R13), [V8.S4]
+	VLD1R (R13), [V7.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -4128,198 +5562,316 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	TBZ $0, R12, skip5
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
-
-skip5:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 0(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVQ F9, 0(R1)
+	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	FMOVQ 16(R1), F10
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
 	TBZ $0, R12, skip6
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
+	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
 
 skip6:
-	FMOVQ 16(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 16(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVQ F9, 16(R1)
-	FMOVQ 32(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	FMOVQ 32(R1), F10
-	TBZ $0, R12, skip7
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
 
 skip7:
-	FMOVQ 32(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 32(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVQ F9, 32(R1)
-	FMOVQ 48(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	FMOVQ 48(R1), F10
-	TBZ $0, R12, skip8
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
-
-skip8:
-	FMOVQ 48(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 48(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVQ F9, 48(R1)
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
+	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
+	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
+	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
+	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
+	WORD $0x6e2cfd08 // fdiv v8.4s, v8.4s, v12.4s
+	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished9
-	CMP $4, R9
-	BLT done11
+done5:
 
-loop10:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
+plain3:
+	CMP $16, R9
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
 	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	TBZ $0, R12, skip10
+	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+
+skip10:
+	TBZ $1, R12, skip11
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+
+skip11:
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
+	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
+	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
+	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
+	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
+	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
+	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
+	WORD $0x6e2cfd08 // fdiv v8.4s, v8.4s, v12.4s
+	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
+	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
+	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
+	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop8
+
+done9:
+	CBZ R9, finished12
+	CMP $4, R9
+	BLT done14
+
+loop13:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F8
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	TBZ $0, R12, skip15
+	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
+	VMOV V9.B16, V8.B16
+
+skip15:
+	TBZ $1, R12, skip16
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	TBZ $0, R12, skip12
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
+	FMOVQ 0(R1), F9
+	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	VMOV V9.B16, V8.B16
 
-skip12:
+skip16:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 0(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVQ F9, 0(R1)
+	FMOVQ 0(R2), F9
+	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ F9, 0(R2)
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
+	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F9
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
+	FMOVQ F8, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop10
+	BGE loop13
 
-done11:
+done14:
 	CMP $1, R9
-	BLT done14
+	BLT done18
 
-loop13:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	FMOVS 0(R0), F8
+	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	TBZ $0, R12, skip19
+	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
+	VMOV V9.B16, V8.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F10
-	TBZ $0, R12, skip15
-	WORD $0x6e24dd4b // fmul v11.4s, v10.4s, v4.4s
-	WORD $0x4e2bd52b // fadd v11.4s, v9.4s, v11.4s
-	VMOV V11.B16, V9.B16
+	FMOVS 0(R1), F9
+	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
+	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
+	VMOV V9.B16, V8.B16
 
-skip15:
+skip20:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F11
-	WORD $0x6e29dd2c // fmul v12.4s, v9.4s, v9.4s
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eace4c1 // fcmgt v1.4s, v6.4s, v12.4s
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVS F11, 0(R2)
-	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
-	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
-	WORD $0x6e2bfd29 // fdiv v9.4s, v9.4s, v11.4s
-	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
-	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
-	FMOVS F9, 0(R1)
+	FMOVS 0(R2), F9
+	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVS F9, 0(R2)
+	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
+	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
+	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R1), F9
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
+	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
+	FMOVS F8, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop13
+	BGE loop17
 
-done14:
+done18:
 
-finished9:
+finished12:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -4341,14 +5893,12 @@ TEXT ·neonAdagradF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V3.D2]
 	ADD $24, R7, R13
 	VLD1R (R13), [V4.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V5.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V6.D2
 	ADD $32, R7, R13
-	VLD1R (R13), [V7.D2]
+	VLD1R (R13), [V6.D2]
 	ADD $40, R7, R13
-	VLD1R (R13), [V8.D2]
+	VLD1R (R13), [V7.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -4372,198 +5922,316 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	TBZ $0, R12, skip5
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
-
-skip5:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 0(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVQ F9, 0(R1)
+	FMOVQ 0(R0), F8
 	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
-	FMOVQ 16(R1), F10
+	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
 	TBZ $0, R12, skip6
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
+	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
 
 skip6:
-	FMOVQ 16(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 16(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVQ F9, 16(R1)
-	FMOVQ 32(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
-	FMOVQ 32(R1), F10
-	TBZ $0, R12, skip7
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
 
 skip7:
-	FMOVQ 32(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 32(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVQ F9, 32(R1)
-	FMOVQ 48(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
-	FMOVQ 48(R1), F10
-	TBZ $0, R12, skip8
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
-
-skip8:
-	FMOVQ 48(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 48(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVQ F9, 48(R1)
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e68dd10 // fmul v16.2d, v8.2d, v8.2d
+	WORD $0x6e69dd31 // fmul v17.2d, v9.2d, v9.2d
+	WORD $0x6e6add52 // fmul v18.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6ee1f98c // fsqrt v12.2d, v12.2d
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x4e66d58c // fadd v12.2d, v12.2d, v6.2d
+	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
+	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
+	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
+	WORD $0x6e6cfd08 // fdiv v8.2d, v8.2d, v12.2d
+	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
+	WORD $0x6e67dd29 // fmul v9.2d, v9.2d, v7.2d
+	WORD $0x6e67dd4a // fmul v10.2d, v10.2d, v7.2d
+	WORD $0x6e67dd6b // fmul v11.2d, v11.2d, v7.2d
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished9
-	CMP $2, R9
-	BLT done11
+done5:
 
-loop10:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
+plain3:
+	CMP $8, R9
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F8
+	FMOVQ 16(R0), F9
+	FMOVQ 32(R0), F10
+	FMOVQ 48(R0), F11
+	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
 	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
+	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
+	TBZ $0, R12, skip10
+	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+
+skip10:
+	TBZ $1, R12, skip11
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+
+skip11:
+	FMOVQ 0(R2), F12
+	FMOVQ 16(R2), F13
+	FMOVQ 32(R2), F14
+	FMOVQ 48(R2), F15
+	WORD $0x6e68dd10 // fmul v16.2d, v8.2d, v8.2d
+	WORD $0x6e69dd31 // fmul v17.2d, v9.2d, v9.2d
+	WORD $0x6e6add52 // fmul v18.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6ee1f98c // fsqrt v12.2d, v12.2d
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x4e66d58c // fadd v12.2d, v12.2d, v6.2d
+	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
+	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
+	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
+	WORD $0x6e6cfd08 // fdiv v8.2d, v8.2d, v12.2d
+	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	FMOVQ 0(R1), F12
+	FMOVQ 16(R1), F13
+	FMOVQ 32(R1), F14
+	FMOVQ 48(R1), F15
+	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
+	WORD $0x6e67dd29 // fmul v9.2d, v9.2d, v7.2d
+	WORD $0x6e67dd4a // fmul v10.2d, v10.2d, v7.2d
+	WORD $0x6e67dd6b // fmul v11.2d, v11.2d, v7.2d
+	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	FMOVQ F8, 0(R1)
+	FMOVQ F9, 16(R1)
+	FMOVQ F10, 32(R1)
+	FMOVQ F11, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop8
+
+done9:
+	CBZ R9, finished12
+	CMP $2, R9
+	BLT done14
+
+loop13:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F8
+	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
+	TBZ $0, R12, skip15
+	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
+	VMOV V9.B16, V8.B16
+
+skip15:
+	TBZ $1, R12, skip16
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	TBZ $0, R12, skip12
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
+	FMOVQ 0(R1), F9
+	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
+	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
+	VMOV V9.B16, V8.B16
 
-skip12:
+skip16:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVQ F11, 0(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVQ F9, 0(R1)
+	FMOVQ 0(R2), F9
+	WORD $0x6e68dd0a // fmul v10.2d, v8.2d, v8.2d
+	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ F9, 0(R2)
+	WORD $0x6ee1f929 // fsqrt v9.2d, v9.2d
+	WORD $0x4e66d529 // fadd v9.2d, v9.2d, v6.2d
+	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F9
+	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
+	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
+	FMOVQ F8, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop10
+	BGE loop13
 
-done11:
+done14:
 	CMP $1, R9
-	BLT done14
+	BLT done18
 
-loop13:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e63dd29 // fmul v9.2d, v9.2d, v3.2d
+	FMOVD 0(R0), F8
+	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
+	TBZ $0, R12, skip19
+	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
+	VMOV V9.B16, V8.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F10
-	TBZ $0, R12, skip15
-	WORD $0x6e64dd4b // fmul v11.2d, v10.2d, v4.2d
-	WORD $0x4e6bd52b // fadd v11.2d, v9.2d, v11.2d
-	VMOV V11.B16, V9.B16
+	FMOVD 0(R1), F9
+	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
+	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
+	VMOV V9.B16, V8.B16
 
-skip15:
+skip20:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F11
-	WORD $0x6e69dd2c // fmul v12.2d, v9.2d, v9.2d
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
-	WORD $0x4e251d6c // and v12.16b, v11.16b, v5.16b
-	WORD $0x6eece4c1 // fcmgt v1.2d, v6.2d, v12.2d
-	WORD $0x4e611d6b // bic v11.16b, v11.16b, v1.16b
-	FMOVD F11, 0(R2)
-	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
-	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
-	WORD $0x6e6bfd29 // fdiv v9.2d, v9.2d, v11.2d
-	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
-	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
-	FMOVD F9, 0(R1)
+	FMOVD 0(R2), F9
+	WORD $0x6e68dd0a // fmul v10.2d, v8.2d, v8.2d
+	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVD F9, 0(R2)
+	WORD $0x6ee1f929 // fsqrt v9.2d, v9.2d
+	WORD $0x4e66d529 // fadd v9.2d, v9.2d, v6.2d
+	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R1), F9
+	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
+	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
+	FMOVD F8, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop13
+	BGE loop17
 
-done14:
+done18:
 
-finished9:
+finished12:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -4613,69 +6281,146 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip6:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
+	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	FMOVQ 16(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	FMOVQ 32(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	FMOVQ 48(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	TBZ $0, R12, skip9
+	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip9:
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
+	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
+	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
+	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished10
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -4683,13 +6428,17 @@ done4:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done7
+	BLT done12
 
-loop6:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F13
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	TBZ $0, R12, skip13
+	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
+	VMOV V14.B16, V13.B16
+
+skip13:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F14
@@ -4701,17 +6450,21 @@ loop6:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop11
 
-done7:
+done12:
 	CMP $1, R9
-	BLT done9
+	BLT done15
 
-loop8:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F13
 	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	TBZ $0, R12, skip16
+	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
+	VMOV V14.B16, V13.B16
+
+skip16:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F14
@@ -4723,9 +6476,9 @@ loop8:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop14
 
-done9:
+done15:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
@@ -4756,7 +6509,7 @@ done9:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished10:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -4817,88 +6570,195 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
 	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip6:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 16(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 32(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 48(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
 	FMOVQ 64(R0), F13
+	FMOVQ 80(R0), F14
+	FMOVQ 96(R0), F15
+	FMOVQ 112(R0), F16
 	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	TBZ $0, R12, skip7
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip7:
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 80(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 96(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	FMOVQ 112(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	TBZ $0, R12, skip10
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip10:
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F13
+	FMOVQ 80(R0), F14
+	FMOVQ 96(R0), F15
+	FMOVQ 112(R0), F16
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	TBZ $0, R12, skip11
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip11:
+	FMOVQ 64(R1), F17
+	FMOVQ 80(R1), F18
+	FMOVQ 96(R1), F19
+	FMOVQ 112(R1), F20
+	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop8
+
+done9:
+	CBZ R9, finished12
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -4910,13 +6770,17 @@ done4:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done7
+	BLT done14
 
-loop6:
+loop13:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F13
 	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	TBZ $0, R12, skip15
+	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
+	VMOV V14.B16, V13.B16
+
+skip15:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F14
@@ -4928,17 +6792,21 @@ loop6:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop13
 
-done7:
+done14:
 	CMP $1, R9
-	BLT done9
+	BLT done17
 
-loop8:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F13
 	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	TBZ $0, R12, skip18
+	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
+	VMOV V14.B16, V13.B16
+
+skip18:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F14
@@ -4950,9 +6818,9 @@ loop8:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop16
 
-done9:
+done17:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
@@ -4979,7 +6847,7 @@ done9:
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished5:
+finished12:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -5018,18 +6886,16 @@ TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.S4]
 	ADD $24, R7, R13
 	VLD1R (R13), [V6.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V7.S4
-	MOVD $0x800000, R13
-	VDUP R13, V8.S4
 	MOVD $0x0, R13
-	VDUP R13, V9.S4
+	VDUP R13, V8.S4
 	ADD $28, R7, R13
-	VLD1R (R13), [V10.S4]
+	VLD1R (R13), [V9.S4]
 	ADD $32, R7, R13
-	VLD1R (R13), [V11.S4]
+	VLD1R (R13), [V10.S4]
 	ADD $36, R7, R13
-	VLD1R (R13), [V12.S4]
+	VLD1R (R13), [V11.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -5057,231 +6923,207 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
+	FMOVQ 0(R0), F12
+	FMOVQ 16(R0), F13
+	FMOVQ 32(R0), F14
+	FMOVQ 48(R0), F15
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
 	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	TBZ $0, R12, skip5
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
-
-skip5:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip6
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 0(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip6:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip7
-	ADD R10, R4, R13
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip7:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ 16(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	FMOVQ 16(R1), F14
-	TBZ $0, R12, skip8
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	FMOVQ F18, 32(R2)
+	FMOVQ F19, 48(R2)
+	TBZ $2, R12, skip8
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x4eb4d598 // fsub v24.4s, v12.4s, v20.4s
+	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
+	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
+	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
+	WORD $0x6e26df18 // fmul v24.4s, v24.4s, v6.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
+	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
+	WORD $0x4eb4d614 // fsub v20.4s, v16.4s, v20.4s
+	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
+	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
+	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
+	WORD $0x6ea8e681 // fcmgt v1.4s, v20.4s, v8.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip8:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	FMOVQ 16(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R2)
-	TBZ $1, R12, skip9
-	FMOVQ 16(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 16(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x4e29d610 // fadd v16.4s, v16.4s, v9.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
+	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	TBZ $3, R12, skip9
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
+	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R4)
+	FMOVQ F17, 16(R4)
+	FMOVQ F18, 32(R4)
+	FMOVQ F19, 48(R4)
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip9:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip10
-	FMOVQ 16(R4), F15
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
 	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R4)
-	VMOV V15.B16, V13.B16
-
-skip10:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	FMOVQ F12, 0(R1)
 	FMOVQ F13, 16(R1)
-	FMOVQ 32(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	FMOVQ 32(R1), F14
-	TBZ $0, R12, skip11
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
-
-skip11:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	FMOVQ 32(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R2)
-	TBZ $1, R12, skip12
-	FMOVQ 32(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 32(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-
-skip12:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip13
-	FMOVQ 32(R4), F15
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R4)
-	VMOV V15.B16, V13.B16
-
-skip13:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVQ F13, 32(R1)
-	FMOVQ 48(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	FMOVQ 48(R1), F14
-	TBZ $0, R12, skip14
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
-
-skip14:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	FMOVQ 48(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R2)
-	TBZ $1, R12, skip15
-	FMOVQ 48(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 48(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-
-skip15:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip16
-	FMOVQ 48(R4), F15
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R4)
-	VMOV V15.B16, V13.B16
-
-skip16:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVQ F13, 48(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5289,76 +7131,280 @@ skip16:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished17
-	CMP $4, R9
-	BLT done19
+done5:
 
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
+plain3:
+	CMP $16, R9
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F12
+	FMOVQ 16(R0), F13
+	FMOVQ 32(R0), F14
+	FMOVQ 48(R0), F15
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
 	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	TBZ $0, R12, skip12
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip12:
+	TBZ $1, R12, skip13
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
+	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
+	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip13:
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
+	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	FMOVQ F18, 32(R2)
+	FMOVQ F19, 48(R2)
+	TBZ $2, R12, skip14
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x4eb4d598 // fsub v24.4s, v12.4s, v20.4s
+	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
+	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
+	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
+	WORD $0x6e26df18 // fmul v24.4s, v24.4s, v6.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
+	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
+	WORD $0x4eb4d614 // fsub v20.4s, v16.4s, v20.4s
+	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
+	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
+	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
+	WORD $0x6ea8e681 // fcmgt v1.4s, v20.4s, v8.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip14:
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x4e29d610 // fadd v16.4s, v16.4s, v9.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
+	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	TBZ $3, R12, skip15
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
+	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R4)
+	FMOVQ F17, 16(R4)
+	FMOVQ F18, 32(R4)
+	FMOVQ F19, 48(R4)
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip15:
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop10
+
+done11:
+	CBZ R9, finished16
+	CMP $4, R9
+	BLT done18
+
+loop17:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F12
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	TBZ $0, R12, skip19
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	VMOV V13.B16, V12.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	TBZ $0, R12, skip20
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R1), F13
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
+	VMOV V13.B16, V12.B16
 
 skip20:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip21
+	FMOVQ 0(R2), F14
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	TBZ $2, R12, skip21
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 0(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	FMOVQ 0(R3), F14
+	WORD $0x4eaed58f // fsub v15.4s, v12.4s, v14.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
+	WORD $0x4eaed5ae // fsub v14.4s, v13.4s, v14.4s
+	WORD $0x6ea8e5c1 // fcmgt v1.4s, v14.4s, v8.4s
+	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
+	VMOV V1.B16, V14.B16
+	VMOV V14.B16, V13.B16
 
 skip21:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip22
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
+	TBZ $3, R12, skip22
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R4), F13
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R4)
+	VMOV V13.B16, V12.B16
 
 skip22:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVQ F13, 0(R1)
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
+	FMOVQ F12, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -5366,75 +7412,79 @@ skip22:
 	ADD $16, R4
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop18
+	BGE loop17
 
-done19:
+done18:
 	CMP $1, R9
 	BLT done24
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F14
+	FMOVS 0(R0), F12
+	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
 	TBZ $0, R12, skip25
-	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
-	WORD $0x4e2fd5af // fadd v15.4s, v13.4s, v15.4s
-	VMOV V15.B16, V13.B16
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	VMOV V13.B16, V12.B16
 
 skip25:
-	WORD $0x6e2dddaf // fmul v15.4s, v13.4s, v13.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVS F15, 0(R2)
 	TBZ $1, R12, skip26
-	ADD R10, R3, R13
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F16
-	WORD $0x4eb0d5b1 // fsub v17.4s, v13.4s, v16.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVS F16, 0(R3)
-	WORD $0x6e30de10 // fmul v16.4s, v16.4s, v16.4s
-	WORD $0x4eb0d5f0 // fsub v16.4s, v15.4s, v16.4s
-	WORD $0x6ea9e601 // fcmgt v1.4s, v16.4s, v9.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	FMOVS 0(R1), F13
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
+	VMOV V13.B16, V12.B16
 
 skip26:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ffdad // fdiv v13.4s, v13.4s, v15.4s
-	TBZ $2, R12, skip27
-	ADD R10, R4, R13
+	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F15
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4e2dd5ef // fadd v15.4s, v15.4s, v13.4s
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVS F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVS 0(R2), F14
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
+	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVS F13, 0(R2)
+	TBZ $2, R12, skip27
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R3), F14
+	WORD $0x4eaed58f // fsub v15.4s, v12.4s, v14.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R3)
+	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
+	WORD $0x4eaed5ae // fsub v14.4s, v13.4s, v14.4s
+	WORD $0x6ea8e5c1 // fcmgt v1.4s, v14.4s, v8.4s
+	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
+	VMOV V1.B16, V14.B16
+	VMOV V14.B16, V13.B16
 
 skip27:
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVS F13, 0(R1)
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
+	TBZ $3, R12, skip28
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R4), F13
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVS F13, 0(R4)
+	VMOV V13.B16, V12.B16
+
+skip28:
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS 0(R1), F13
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
+	FMOVS F12, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -5446,7 +7496,7 @@ skip27:
 
 done24:
 
-finished17:
+finished16:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -5474,18 +7524,16 @@ TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V5.D2]
 	ADD $40, R7, R13
 	VLD1R (R13), [V6.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V7.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V8.D2
 	MOVD $0x0, R13
-	VDUP R13, V9.D2
+	VDUP R13, V8.D2
 	ADD $48, R7, R13
-	VLD1R (R13), [V10.D2]
+	VLD1R (R13), [V9.D2]
 	ADD $56, R7, R13
-	VLD1R (R13), [V11.D2]
+	VLD1R (R13), [V10.D2]
 	ADD $64, R7, R13
-	VLD1R (R13), [V12.D2]
+	VLD1R (R13), [V11.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -5513,231 +7561,207 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
+	FMOVQ 0(R0), F12
+	FMOVQ 16(R0), F13
+	FMOVQ 32(R0), F14
+	FMOVQ 48(R0), F15
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
 	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	TBZ $0, R12, skip5
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
-
-skip5:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip6
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 0(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip6:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip7
-	ADD R10, R4, R13
+	TBZ $1, R12, skip7
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	WORD $0x6e64de31 // fmul v17.2d, v17.2d, v4.2d
+	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
+	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip7:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
-	FMOVQ F13, 0(R1)
-	FMOVQ 16(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
-	FMOVQ 16(R1), F14
-	TBZ $0, R12, skip8
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	ADD R10, R2, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
+	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
+	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	FMOVQ F18, 32(R2)
+	FMOVQ F19, 48(R2)
+	TBZ $2, R12, skip8
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x4ef4d598 // fsub v24.2d, v12.2d, v20.2d
+	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
+	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
+	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
+	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
+	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6e74de94 // fmul v20.2d, v20.2d, v20.2d
+	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
+	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
+	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
+	WORD $0x4ef4d614 // fsub v20.2d, v16.2d, v20.2d
+	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
+	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
+	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip8:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	FMOVQ 16(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R2)
-	TBZ $1, R12, skip9
-	FMOVQ 16(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 16(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x4e69d610 // fadd v16.2d, v16.2d, v9.2d
+	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
+	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
+	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	TBZ $3, R12, skip9
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
+	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
+	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
+	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R4)
+	FMOVQ F17, 16(R4)
+	FMOVQ F18, 32(R4)
+	FMOVQ F19, 48(R4)
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 
 skip9:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip10
-	FMOVQ 16(R4), F15
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
 	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 16(R4)
-	VMOV V15.B16, V13.B16
-
-skip10:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	FMOVQ F12, 0(R1)
 	FMOVQ F13, 16(R1)
-	FMOVQ 32(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
-	FMOVQ 32(R1), F14
-	TBZ $0, R12, skip11
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
-
-skip11:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	FMOVQ 32(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R2)
-	TBZ $1, R12, skip12
-	FMOVQ 32(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 32(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-
-skip12:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip13
-	FMOVQ 32(R4), F15
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 32(R4)
-	VMOV V15.B16, V13.B16
-
-skip13:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
-	FMOVQ F13, 32(R1)
-	FMOVQ 48(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
-	FMOVQ 48(R1), F14
-	TBZ $0, R12, skip14
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
-
-skip14:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	FMOVQ 48(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R2)
-	TBZ $1, R12, skip15
-	FMOVQ 48(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 48(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-
-skip15:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip16
-	FMOVQ 48(R4), F15
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 48(R4)
-	VMOV V15.B16, V13.B16
-
-skip16:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
-	FMOVQ F13, 48(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5745,76 +7769,280 @@ skip16:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished17
-	CMP $2, R9
-	BLT done19
+done5:
 
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
+plain3:
+	CMP $8, R9
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F12
+	FMOVQ 16(R0), F13
+	FMOVQ 32(R0), F14
+	FMOVQ 48(R0), F15
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
 	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
+	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	TBZ $0, R12, skip12
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip12:
+	TBZ $1, R12, skip13
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	WORD $0x6e64de31 // fmul v17.2d, v17.2d, v4.2d
+	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
+	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip13:
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	FMOVQ 0(R2), F20
+	FMOVQ 16(R2), F21
+	FMOVQ 32(R2), F22
+	FMOVQ 48(R2), F23
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
+	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
+	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R2)
+	FMOVQ F17, 16(R2)
+	FMOVQ F18, 32(R2)
+	FMOVQ F19, 48(R2)
+	TBZ $2, R12, skip14
+	FMOVQ 0(R3), F20
+	FMOVQ 16(R3), F21
+	FMOVQ 32(R3), F22
+	FMOVQ 48(R3), F23
+	WORD $0x4ef4d598 // fsub v24.2d, v12.2d, v20.2d
+	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
+	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
+	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
+	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
+	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6e74de94 // fmul v20.2d, v20.2d, v20.2d
+	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
+	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
+	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
+	WORD $0x4ef4d614 // fsub v20.2d, v16.2d, v20.2d
+	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
+	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
+	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip14:
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x4e69d610 // fadd v16.2d, v16.2d, v9.2d
+	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
+	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
+	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	TBZ $3, R12, skip15
+	FMOVQ 0(R4), F16
+	FMOVQ 16(R4), F17
+	FMOVQ 32(R4), F18
+	FMOVQ 48(R4), F19
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
+	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
+	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
+	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R4)
+	FMOVQ F17, 16(R4)
+	FMOVQ F18, 32(R4)
+	FMOVQ F19, 48(R4)
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip15:
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop10
+
+done11:
+	CBZ R9, finished16
+	CMP $2, R9
+	BLT done18
+
+loop17:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F12
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	TBZ $0, R12, skip19
+	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
+	VMOV V13.B16, V12.B16
+
+skip19:
+	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	TBZ $0, R12, skip20
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R1), F13
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
+	VMOV V13.B16, V12.B16
 
 skip20:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
+	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R2)
-	TBZ $1, R12, skip21
+	FMOVQ 0(R2), F14
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	TBZ $2, R12, skip21
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVQ F16, 0(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	FMOVQ 0(R3), F14
+	WORD $0x4eeed58f // fsub v15.2d, v12.2d, v14.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x4eeed5ae // fsub v14.2d, v13.2d, v14.2d
+	WORD $0x6ee8e5c1 // fcmgt v1.2d, v14.2d, v8.2d
+	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
+	VMOV V1.B16, V14.B16
+	VMOV V14.B16, V13.B16
 
 skip21:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip22
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
+	TBZ $3, R12, skip22
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVQ 0(R4), F13
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R4)
+	VMOV V13.B16, V12.B16
 
 skip22:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
-	FMOVQ F13, 0(R1)
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
+	FMOVQ F12, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -5822,75 +8050,79 @@ skip22:
 	ADD $16, R4
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop18
+	BGE loop17
 
-done19:
+done18:
 	CMP $1, R9
 	BLT done24
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e63ddad // fmul v13.2d, v13.2d, v3.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F14
+	FMOVD 0(R0), F12
+	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
 	TBZ $0, R12, skip25
-	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
-	WORD $0x4e6fd5af // fadd v15.2d, v13.2d, v15.2d
-	VMOV V15.B16, V13.B16
+	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
+	VMOV V13.B16, V12.B16
 
 skip25:
-	WORD $0x6e6dddaf // fmul v15.2d, v13.2d, v13.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVD F15, 0(R2)
 	TBZ $1, R12, skip26
-	ADD R10, R3, R13
+	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F16
-	WORD $0x4ef0d5b1 // fsub v17.2d, v13.2d, v16.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x4e271e11 // and v17.16b, v16.16b, v7.16b
-	WORD $0x6ef1e501 // fcmgt v1.2d, v8.2d, v17.2d
-	WORD $0x4e611e10 // bic v16.16b, v16.16b, v1.16b
-	FMOVD F16, 0(R3)
-	WORD $0x6e70de10 // fmul v16.2d, v16.2d, v16.2d
-	WORD $0x4ef0d5f0 // fsub v16.2d, v15.2d, v16.2d
-	WORD $0x6ee9e601 // fcmgt v1.2d, v16.2d, v9.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	FMOVD 0(R1), F13
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
+	VMOV V13.B16, V12.B16
 
 skip26:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ffdad // fdiv v13.2d, v13.2d, v15.2d
-	TBZ $2, R12, skip27
-	ADD R10, R4, R13
+	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
+	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F15
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4e6dd5ef // fadd v15.2d, v15.2d, v13.2d
-	WORD $0x4e271df0 // and v16.16b, v15.16b, v7.16b
-	WORD $0x6ef0e501 // fcmgt v1.2d, v8.2d, v16.2d
-	WORD $0x4e611def // bic v15.16b, v15.16b, v1.16b
-	FMOVD F15, 0(R4)
-	VMOV V15.B16, V13.B16
+	FMOVD 0(R2), F14
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVD F13, 0(R2)
+	TBZ $2, R12, skip27
+	ADD R10, R3, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R3), F14
+	WORD $0x4eeed58f // fsub v15.2d, v12.2d, v14.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R3)
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x4eeed5ae // fsub v14.2d, v13.2d, v14.2d
+	WORD $0x6ee8e5c1 // fcmgt v1.2d, v14.2d, v8.2d
+	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
+	VMOV V1.B16, V14.B16
+	VMOV V14.B16, V13.B16
 
 skip27:
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
-	FMOVD F13, 0(R1)
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
+	TBZ $3, R12, skip28
+	ADD R10, R4, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R4), F13
+	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVD F13, 0(R4)
+	VMOV V13.B16, V12.B16
+
+skip28:
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD 0(R1), F13
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
+	FMOVD F12, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -5902,7 +8134,7 @@ skip27:
 
 done24:
 
-finished17:
+finished16:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -5938,10 +8170,8 @@ TEXT ·neonLionF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V10.S4]
 	ADD $36, R7, R13
 	VLD1R (R13), [V11.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V12.S4
-	MOVD $0x800000, R13
-	VDUP R13, V13.S4
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -5965,204 +8195,328 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
 	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip6:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e24de35 // fmul v21.4s, v17.4s, v4.4s
+	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
+	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
+	WORD $0x6e24de98 // fmul v24.4s, v20.4s, v4.4s
+	WORD $0x6e25ddb9 // fmul v25.4s, v13.4s, v5.4s
+	WORD $0x6e25ddda // fmul v26.4s, v14.4s, v5.4s
+	WORD $0x6e25ddfb // fmul v27.4s, v15.4s, v5.4s
+	WORD $0x6e25de1c // fmul v28.4s, v16.4s, v5.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x6ea6e6a1 // fcmgt v1.4s, v21.4s, v6.4s
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6c1 // fcmgt v1.4s, v22.4s, v6.4s
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6e1 // fcmgt v1.4s, v23.4s, v6.4s
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ea6e701 // fcmgt v1.4s, v24.4s, v6.4s
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6eb5e4c1 // fcmgt v1.4s, v6.4s, v21.4s
+	WORD $0x4e211cf5 // and v21.16b, v7.16b, v1.16b
+	WORD $0x6eb6e4c1 // fcmgt v1.4s, v6.4s, v22.4s
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6eb7e4c1 // fcmgt v1.4s, v6.4s, v23.4s
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6eb8e4c1 // fcmgt v1.4s, v6.4s, v24.4s
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 0(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	WORD $0x6e28df5a // fmul v26.4s, v26.4s, v8.4s
+	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
+	WORD $0x6e28df9c // fmul v28.4s, v28.4s, v8.4s
+	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
+	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
+	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	FMOVQ F21, 0(R1)
+	FMOVQ F22, 16(R1)
+	FMOVQ F23, 32(R1)
+	FMOVQ F24, 48(R1)
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
 	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ 16(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	FMOVQ 16(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ 16(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 16(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4eac8da1 // cmtst v1.4s, v13.4s, v12.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eac8de1 // cmtst v1.4s, v15.4s, v12.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eac8e01 // cmtst v1.4s, v16.4s, v12.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
 	FMOVQ F14, 16(R2)
-	FMOVQ 32(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	FMOVQ 32(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ 32(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 32(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 32(R2)
-	FMOVQ 48(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	FMOVQ 48(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ 48(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 48(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 48(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $4, R9
-	BLT done7
+done5:
 
-loop6:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
+plain3:
+	CMP $16, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
 	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	TBZ $0, R12, skip9
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip9:
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e24de35 // fmul v21.4s, v17.4s, v4.4s
+	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
+	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
+	WORD $0x6e24de98 // fmul v24.4s, v20.4s, v4.4s
+	WORD $0x6e25ddb9 // fmul v25.4s, v13.4s, v5.4s
+	WORD $0x6e25ddda // fmul v26.4s, v14.4s, v5.4s
+	WORD $0x6e25ddfb // fmul v27.4s, v15.4s, v5.4s
+	WORD $0x6e25de1c // fmul v28.4s, v16.4s, v5.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x6ea6e6a1 // fcmgt v1.4s, v21.4s, v6.4s
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6c1 // fcmgt v1.4s, v22.4s, v6.4s
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6e1 // fcmgt v1.4s, v23.4s, v6.4s
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ea6e701 // fcmgt v1.4s, v24.4s, v6.4s
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6eb5e4c1 // fcmgt v1.4s, v6.4s, v21.4s
+	WORD $0x4e211cf5 // and v21.16b, v7.16b, v1.16b
+	WORD $0x6eb6e4c1 // fcmgt v1.4s, v6.4s, v22.4s
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6eb7e4c1 // fcmgt v1.4s, v6.4s, v23.4s
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6eb8e4c1 // fcmgt v1.4s, v6.4s, v24.4s
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	WORD $0x6e28df5a // fmul v26.4s, v26.4s, v8.4s
+	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
+	WORD $0x6e28df9c // fmul v28.4s, v28.4s, v8.4s
+	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
+	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
+	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	FMOVQ F21, 0(R1)
+	FMOVQ F22, 16(R1)
+	FMOVQ F23, 32(R1)
+	FMOVQ F24, 48(R1)
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x4e2dd62d // fadd v13.4s, v17.4s, v13.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4eac8da1 // cmtst v1.4s, v13.4s, v12.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eac8de1 // cmtst v1.4s, v15.4s, v12.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eac8e01 // cmtst v1.4s, v16.4s, v12.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished10
+	CMP $4, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F13
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	TBZ $0, R12, skip13
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
+
+skip13:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	FMOVQ 0(R2), F14
+	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
+	WORD $0x6e25ddb0 // fmul v16.4s, v13.4s, v5.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x6ea6e5e1 // fcmgt v1.4s, v15.4s, v6.4s
 	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 0(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
+	FMOVQ 0(R1), F16
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	FMOVQ F15, 0(R1)
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
+	WORD $0x4eac8da1 // cmtst v1.4s, v13.4s, v12.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop11
 
-done7:
+done12:
 	CMP $1, R9
-	BLT done9
+	BLT done15
 
-loop8:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	FMOVS 0(R0), F13
+	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	TBZ $0, R12, skip16
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
+
+skip16:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F15
-	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
-	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
-	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
-	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	FMOVS 0(R2), F14
+	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
+	WORD $0x6e25ddb0 // fmul v16.4s, v13.4s, v5.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x6ea6e5e1 // fcmgt v1.4s, v15.4s, v6.4s
 	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F17
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVS F16, 0(R1)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVS F14, 0(R2)
+	FMOVS 0(R1), F16
+	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
+	FMOVS F15, 0(R1)
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
+	WORD $0x4eac8da1 // cmtst v1.4s, v13.4s, v12.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVS F13, 0(R2)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop14
 
-done9:
+done15:
 
-finished5:
+finished10:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -6198,10 +8552,8 @@ TEXT ·neonLionF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V10.D2]
 	ADD $64, R7, R13
 	VLD1R (R13), [V11.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V12.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V13.D2
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -6225,204 +8577,328 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
 	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
+	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip6:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e64de35 // fmul v21.2d, v17.2d, v4.2d
+	WORD $0x6e64de56 // fmul v22.2d, v18.2d, v4.2d
+	WORD $0x6e64de77 // fmul v23.2d, v19.2d, v4.2d
+	WORD $0x6e64de98 // fmul v24.2d, v20.2d, v4.2d
+	WORD $0x6e65ddb9 // fmul v25.2d, v13.2d, v5.2d
+	WORD $0x6e65ddda // fmul v26.2d, v14.2d, v5.2d
+	WORD $0x6e65ddfb // fmul v27.2d, v15.2d, v5.2d
+	WORD $0x6e65de1c // fmul v28.2d, v16.2d, v5.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x6ee6e6a1 // fcmgt v1.2d, v21.2d, v6.2d
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6c1 // fcmgt v1.2d, v22.2d, v6.2d
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6e1 // fcmgt v1.2d, v23.2d, v6.2d
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ee6e701 // fcmgt v1.2d, v24.2d, v6.2d
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ef5e4c1 // fcmgt v1.2d, v6.2d, v21.2d
+	WORD $0x4e211cf5 // and v21.16b, v7.16b, v1.16b
+	WORD $0x6ef6e4c1 // fcmgt v1.2d, v6.2d, v22.2d
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6ef7e4c1 // fcmgt v1.2d, v6.2d, v23.2d
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6ef8e4c1 // fcmgt v1.2d, v6.2d, v24.2d
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 0(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	WORD $0x6e68df5a // fmul v26.2d, v26.2d, v8.2d
+	WORD $0x6e68df7b // fmul v27.2d, v27.2d, v8.2d
+	WORD $0x6e68df9c // fmul v28.2d, v28.2d, v8.2d
+	WORD $0x6e69deb5 // fmul v21.2d, v21.2d, v9.2d
+	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
+	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
+	WORD $0x6e69df18 // fmul v24.2d, v24.2d, v9.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	FMOVQ F21, 0(R1)
+	FMOVQ F22, 16(R1)
+	FMOVQ F23, 32(R1)
+	FMOVQ F24, 48(R1)
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
 	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ 16(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
-	FMOVQ 16(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ 16(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 16(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x6e6bde10 // fmul v16.2d, v16.2d, v11.2d
+	WORD $0x4e6dd62d // fadd v13.2d, v17.2d, v13.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4eec8da1 // cmtst v1.2d, v13.2d, v12.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eec8de1 // cmtst v1.2d, v15.2d, v12.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eec8e01 // cmtst v1.2d, v16.2d, v12.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
 	FMOVQ F14, 16(R2)
-	FMOVQ 32(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
-	FMOVQ 32(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ 32(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 32(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 32(R2)
-	FMOVQ 48(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
-	FMOVQ 48(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
-	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ 48(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 48(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 48(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $2, R9
-	BLT done7
+done5:
 
-loop6:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
+plain3:
+	CMP $8, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F13
+	FMOVQ 16(R0), F14
+	FMOVQ 32(R0), F15
+	FMOVQ 48(R0), F16
+	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
 	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
+	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	TBZ $0, R12, skip9
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip9:
+	FMOVQ 0(R2), F17
+	FMOVQ 16(R2), F18
+	FMOVQ 32(R2), F19
+	FMOVQ 48(R2), F20
+	WORD $0x6e64de35 // fmul v21.2d, v17.2d, v4.2d
+	WORD $0x6e64de56 // fmul v22.2d, v18.2d, v4.2d
+	WORD $0x6e64de77 // fmul v23.2d, v19.2d, v4.2d
+	WORD $0x6e64de98 // fmul v24.2d, v20.2d, v4.2d
+	WORD $0x6e65ddb9 // fmul v25.2d, v13.2d, v5.2d
+	WORD $0x6e65ddda // fmul v26.2d, v14.2d, v5.2d
+	WORD $0x6e65ddfb // fmul v27.2d, v15.2d, v5.2d
+	WORD $0x6e65de1c // fmul v28.2d, v16.2d, v5.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x6ee6e6a1 // fcmgt v1.2d, v21.2d, v6.2d
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6c1 // fcmgt v1.2d, v22.2d, v6.2d
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6e1 // fcmgt v1.2d, v23.2d, v6.2d
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ee6e701 // fcmgt v1.2d, v24.2d, v6.2d
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ef5e4c1 // fcmgt v1.2d, v6.2d, v21.2d
+	WORD $0x4e211cf5 // and v21.16b, v7.16b, v1.16b
+	WORD $0x6ef6e4c1 // fcmgt v1.2d, v6.2d, v22.2d
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6ef7e4c1 // fcmgt v1.2d, v6.2d, v23.2d
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6ef8e4c1 // fcmgt v1.2d, v6.2d, v24.2d
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	FMOVQ 0(R1), F25
+	FMOVQ 16(R1), F26
+	FMOVQ 32(R1), F27
+	FMOVQ 48(R1), F28
+	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	WORD $0x6e68df5a // fmul v26.2d, v26.2d, v8.2d
+	WORD $0x6e68df7b // fmul v27.2d, v27.2d, v8.2d
+	WORD $0x6e68df9c // fmul v28.2d, v28.2d, v8.2d
+	WORD $0x6e69deb5 // fmul v21.2d, v21.2d, v9.2d
+	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
+	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
+	WORD $0x6e69df18 // fmul v24.2d, v24.2d, v9.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	FMOVQ F21, 0(R1)
+	FMOVQ F22, 16(R1)
+	FMOVQ F23, 32(R1)
+	FMOVQ F24, 48(R1)
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x6e6bde10 // fmul v16.2d, v16.2d, v11.2d
+	WORD $0x4e6dd62d // fadd v13.2d, v17.2d, v13.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4eec8da1 // cmtst v1.2d, v13.2d, v12.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eec8de1 // cmtst v1.2d, v15.2d, v12.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eec8e01 // cmtst v1.2d, v16.2d, v12.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished10
+	CMP $2, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F13
+	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
+	TBZ $0, R12, skip13
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
+
+skip13:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	FMOVQ 0(R2), F14
+	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
+	WORD $0x6e65ddb0 // fmul v16.2d, v13.2d, v5.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+	WORD $0x6ee6e5e1 // fcmgt v1.2d, v15.2d, v6.2d
 	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 0(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
+	FMOVQ 0(R1), F16
+	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	FMOVQ F15, 0(R1)
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x4eec8da1 // cmtst v1.2d, v13.2d, v12.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop11
 
-done7:
+done12:
 	CMP $1, R9
-	BLT done9
+	BLT done15
 
-loop8:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e63ddce // fmul v14.2d, v14.2d, v3.2d
+	FMOVD 0(R0), F13
+	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
+	TBZ $0, R12, skip16
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
+
+skip16:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F15
-	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
-	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
-	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
-	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
-	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
-	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	FMOVD 0(R2), F14
+	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
+	WORD $0x6e65ddb0 // fmul v16.2d, v13.2d, v5.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+	WORD $0x6ee6e5e1 // fcmgt v1.2d, v15.2d, v6.2d
 	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
+	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F17
-	WORD $0x6e68de31 // fmul v17.2d, v17.2d, v8.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVD F16, 0(R1)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
-	WORD $0x4e2c1dcf // and v15.16b, v14.16b, v12.16b
-	WORD $0x6eefe5a1 // fcmgt v1.2d, v13.2d, v15.2d
-	WORD $0x4e611dce // bic v14.16b, v14.16b, v1.16b
-	FMOVD F14, 0(R2)
+	FMOVD 0(R1), F16
+	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
+	FMOVD F15, 0(R1)
+	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
+	WORD $0x4eec8da1 // cmtst v1.2d, v13.2d, v12.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVD F13, 0(R2)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop14
 
-done9:
+done15:
 
-finished5:
+finished10:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -6450,12 +8926,6 @@ TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-16
 	VLD1R (R13), [V13.S4]
 	ADD $24, R7, R13
 	VLD1R (R13), [V14.S4]
-	MOVD $0x7fffffff, R13
-	VDUP R13, V15.S4
-	MOVD $0x800000, R13
-	VDUP R13, V16.S4
-	ADD $28, R7, R13
-	VLD1R (R13), [V17.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -6489,136 +8959,136 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F18
+	FMOVQ 0(R0), F15
+	FMOVQ 16(R0), F16
+	FMOVQ 32(R0), F17
+	FMOVQ 48(R0), F18
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
 	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip5
+	TBZ $0, R12, skip6
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
+	WORD $0x6e2bde56 // fmul v22.4s, v18.4s, v11.4s
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip6:
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e2cde77 // fmul v23.4s, v19.4s, v12.4s
+	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
+	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
+	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
+	TBZ $1, R12, skip7
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
+	FMOVQ 32(R4), F29
+	FMOVQ 48(R4), F30
+	WORD $0x6e2ddf7b // fmul v27.4s, v27.4s, v13.4s
+	WORD $0x6e2ddf9c // fmul v28.4s, v28.4s, v13.4s
+	WORD $0x6e2ddfbd // fmul v29.4s, v29.4s, v13.4s
+	WORD $0x6e2ddfde // fmul v30.4s, v30.4s, v13.4s
 	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
+	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	WORD $0x6e2eded6 // fmul v22.4s, v22.4s, v14.4s
+	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
+	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
+	WORD $0x4e35d7b5 // fadd v21.4s, v29.4s, v21.4s
+	WORD $0x4e36d7d6 // fadd v22.4s, v30.4s, v22.4s
+	MOVD $0x7f800000, R13
+	VDUP R13, V27.S4
+	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ebb8ea1 // cmtst v1.4s, v21.4s, v27.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $28, R7, R13
+	VLD1R (R13), [V27.S4]
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
+	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
+	WORD $0x4e3bd6d6 // fadd v22.4s, v22.4s, v27.4s
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6e33fef3 // fdiv v19.4s, v23.4s, v19.4s
+	WORD $0x6e34ff14 // fdiv v20.4s, v24.4s, v20.4s
+	WORD $0x6e35ff35 // fdiv v21.4s, v25.4s, v21.4s
+	WORD $0x6e36ff56 // fdiv v22.4s, v26.4s, v22.4s
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
 
-skip5:
+skip7:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F19
+	FMOVQ 16(R2), F20
+	FMOVQ 32(R2), F21
+	FMOVQ 48(R2), F22
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	FMOVQ 0(R3), F27
+	FMOVQ 16(R3), F28
+	FMOVQ 32(R3), F29
+	FMOVQ 48(R3), F30
+	WORD $0x4ebbd673 // fsub v19.4s, v19.4s, v27.4s
+	WORD $0x4ebcd694 // fsub v20.4s, v20.4s, v28.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	WORD $0x6e34df14 // fmul v20.4s, v24.4s, v20.4s
+	WORD $0x6e35df35 // fmul v21.4s, v25.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F18, 0(R1)
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
+	FMOVQ F18, 48(R1)
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R0), F18
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip6
-	FMOVQ 16(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
-
-skip6:
-	FMOVQ 16(R2), F19
-	FMOVQ 16(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
-	FMOVQ F18, 16(R1)
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R0), F18
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip7
-	FMOVQ 32(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
-
-skip7:
-	FMOVQ 32(R2), F19
-	FMOVQ 32(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
-	FMOVQ F18, 32(R1)
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x0e617a20 // fcvtl v0.2d, v17.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e617a20 // fcvtl2 v0.2d, v17.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R0), F18
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip8
-	FMOVQ 48(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
-
-skip8:
-	FMOVQ 48(R2), F19
-	FMOVQ 48(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
-	FMOVQ F18, 48(R1)
 	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -6632,10 +9102,148 @@ skip8:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished9
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F15
+	FMOVQ 16(R0), F16
+	FMOVQ 32(R0), F17
+	FMOVQ 48(R0), F18
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	TBZ $0, R12, skip10
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
+	WORD $0x6e2bde56 // fmul v22.4s, v18.4s, v11.4s
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip10:
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e2cde77 // fmul v23.4s, v19.4s, v12.4s
+	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
+	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
+	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
+	TBZ $1, R12, skip11
+	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
+	FMOVQ 32(R4), F29
+	FMOVQ 48(R4), F30
+	WORD $0x6e2ddf7b // fmul v27.4s, v27.4s, v13.4s
+	WORD $0x6e2ddf9c // fmul v28.4s, v28.4s, v13.4s
+	WORD $0x6e2ddfbd // fmul v29.4s, v29.4s, v13.4s
+	WORD $0x6e2ddfde // fmul v30.4s, v30.4s, v13.4s
+	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
+	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
+	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
+	WORD $0x6e2eded6 // fmul v22.4s, v22.4s, v14.4s
+	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
+	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
+	WORD $0x4e35d7b5 // fadd v21.4s, v29.4s, v21.4s
+	WORD $0x4e36d7d6 // fadd v22.4s, v30.4s, v22.4s
+	MOVD $0x7f800000, R13
+	VDUP R13, V27.S4
+	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ebb8ea1 // cmtst v1.4s, v21.4s, v27.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $28, R7, R13
+	VLD1R (R13), [V27.S4]
+	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
+	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
+	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
+	WORD $0x4e3bd6d6 // fadd v22.4s, v22.4s, v27.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6e33fef3 // fdiv v19.4s, v23.4s, v19.4s
+	WORD $0x6e34ff14 // fdiv v20.4s, v24.4s, v20.4s
+	WORD $0x6e35ff35 // fdiv v21.4s, v25.4s, v21.4s
+	WORD $0x6e36ff56 // fdiv v22.4s, v26.4s, v22.4s
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
+
+skip11:
+	FMOVQ 0(R2), F19
+	FMOVQ 16(R2), F20
+	FMOVQ 32(R2), F21
+	FMOVQ 48(R2), F22
+	FMOVQ 0(R3), F27
+	FMOVQ 16(R3), F28
+	FMOVQ 32(R3), F29
+	FMOVQ 48(R3), F30
+	WORD $0x4ebbd673 // fsub v19.4s, v19.4s, v27.4s
+	WORD $0x4ebcd694 // fsub v20.4s, v20.4s, v28.4s
+	WORD $0x4ebdd6b5 // fsub v21.4s, v21.4s, v29.4s
+	WORD $0x4ebed6d6 // fsub v22.4s, v22.4s, v30.4s
+	WORD $0x6e33def3 // fmul v19.4s, v23.4s, v19.4s
+	WORD $0x6e34df14 // fmul v20.4s, v24.4s, v20.4s
+	WORD $0x6e35df35 // fmul v21.4s, v25.4s, v21.4s
+	WORD $0x6e36df56 // fmul v22.4s, v26.4s, v22.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
+	FMOVQ F18, 48(R1)
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617a20 // fcvtl v0.2d, v17.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a20 // fcvtl2 v0.2d, v17.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop8
+
+done9:
+	CBZ R9, finished12
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -6643,43 +9251,50 @@ done4:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done11
+	BLT done14
 
-loop10:
+loop13:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F18
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip12
+	FMOVQ 0(R0), F15
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	TBZ $0, R12, skip15
+	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
+	VMOV V16.B16, V15.B16
+
+skip15:
+	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
+	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
+	TBZ $1, R12, skip16
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
+	FMOVQ 0(R4), F18
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	MOVD $0x7f800000, R13
+	VDUP R13, V18.S4
+	WORD $0x4eb28e01 // cmtst v1.4s, v16.4s, v18.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	ADD $28, R7, R13
+	VLD1R (R13), [V18.S4]
+	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	VMOV V16.B16, V17.B16
 
-skip12:
+skip16:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F19
+	FMOVQ 0(R2), F16
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	FMOVQ 0(R3), F18
+	WORD $0x4eb2d610 // fsub v16.4s, v16.4s, v18.4s
+	WORD $0x6e30de30 // fmul v16.4s, v17.4s, v16.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F18, 0(R1)
-	FMOVQ F18, 0(R5)
+	FMOVQ F15, 0(R1)
+	FMOVQ F15, 0(R5)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -6688,47 +9303,54 @@ skip12:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop10
+	BGE loop13
 
-done11:
+done14:
 	CMP $1, R9
-	BLT done14
+	BLT done18
 
-loop13:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F18
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
-	WORD $0x6e2cde74 // fmul v20.4s, v19.4s, v12.4s
-	TBZ $0, R12, skip15
+	FMOVS 0(R0), F15
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	TBZ $0, R12, skip19
+	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
+	VMOV V16.B16, V15.B16
+
+skip19:
+	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
+	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
+	TBZ $1, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F21
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
-	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6eb5e601 // fcmgt v1.4s, v16.4s, v21.4s
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e31d673 // fadd v19.4s, v19.4s, v17.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6e33fe93 // fdiv v19.4s, v20.4s, v19.4s
-	VMOV V19.B16, V20.B16
+	FMOVS 0(R4), F18
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	MOVD $0x7f800000, R13
+	VDUP R13, V18.S4
+	WORD $0x4eb28e01 // cmtst v1.4s, v16.4s, v18.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	ADD $28, R7, R13
+	VLD1R (R13), [V18.S4]
+	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
+	VMOV V16.B16, V17.B16
 
-skip15:
+skip20:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F19
+	FMOVS 0(R2), F16
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F21
-	WORD $0x4eb5d673 // fsub v19.4s, v19.4s, v21.4s
-	WORD $0x6e33de93 // fmul v19.4s, v20.4s, v19.4s
-	WORD $0x4e33d652 // fadd v18.4s, v18.4s, v19.4s
+	FMOVS 0(R3), F18
+	WORD $0x4eb2d610 // fsub v16.4s, v16.4s, v18.4s
+	WORD $0x6e30de30 // fmul v16.4s, v17.4s, v16.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVS F18, 0(R1)
-	FMOVS F18, 0(R5)
+	FMOVS F15, 0(R1)
+	FMOVS F15, 0(R5)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -6737,40 +9359,40 @@ skip15:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop13
+	BGE loop17
 
-done14:
+done18:
 	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F18
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	FMOVQ 0(R5), F15
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F18
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	FMOVQ 16(R5), F15
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F18
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	FMOVQ 32(R5), F15
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F18
-	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	FMOVQ 48(R5), F15
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished9:
+finished12:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -6809,12 +9431,6 @@ TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-16
 	VLD1R (R13), [V13.D2]
 	ADD $40, R7, R13
 	VLD1R (R13), [V14.D2]
-	MOVD $0x7fffffffffffffff, R13
-	VDUP R13, V15.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V16.D2
-	ADD $48, R7, R13
-	VLD1R (R13), [V17.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -6848,240 +9464,238 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F18
+	FMOVQ 0(R0), F15
+	FMOVQ 16(R0), F16
+	FMOVQ 32(R0), F17
+	FMOVQ 48(R0), F18
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
 	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip5
+	TBZ $0, R12, skip6
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip6:
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e6cde77 // fmul v23.2d, v19.2d, v12.2d
+	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
+	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
+	TBZ $1, R12, skip7
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
+	FMOVQ 32(R4), F29
+	FMOVQ 48(R4), F30
+	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
+	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
+	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
+	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
+	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
+	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
+	WORD $0x6e6eded6 // fmul v22.2d, v22.2d, v14.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V27.D2]
+	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
+	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
+	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
+	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6e73fef3 // fdiv v19.2d, v23.2d, v19.2d
+	WORD $0x6e74ff14 // fdiv v20.2d, v24.2d, v20.2d
+	WORD $0x6e75ff35 // fdiv v21.2d, v25.2d, v21.2d
+	WORD $0x6e76ff56 // fdiv v22.2d, v26.2d, v22.2d
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
 
-skip5:
+skip7:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F19
+	FMOVQ 16(R2), F20
+	FMOVQ 32(R2), F21
+	FMOVQ 48(R2), F22
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVQ 0(R3), F27
+	FMOVQ 16(R3), F28
+	FMOVQ 32(R3), F29
+	FMOVQ 48(R3), F30
+	WORD $0x4efbd673 // fsub v19.2d, v19.2d, v27.2d
+	WORD $0x4efcd694 // fsub v20.2d, v20.2d, v28.2d
+	WORD $0x4efdd6b5 // fsub v21.2d, v21.2d, v29.2d
+	WORD $0x4efed6d6 // fsub v22.2d, v22.2d, v30.2d
+	WORD $0x6e73def3 // fmul v19.2d, v23.2d, v19.2d
+	WORD $0x6e74df14 // fmul v20.2d, v24.2d, v20.2d
+	WORD $0x6e75df35 // fmul v21.2d, v25.2d, v21.2d
+	WORD $0x6e76df56 // fmul v22.2d, v26.2d, v22.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F18, 0(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip6
-	FMOVQ 16(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip6:
-	FMOVQ 16(R2), F19
-	FMOVQ 16(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
-	FMOVQ F18, 16(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip7
-	FMOVQ 32(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip7:
-	FMOVQ 32(R2), F19
-	FMOVQ 32(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
-	FMOVQ F18, 32(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip8
-	FMOVQ 48(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip8:
-	FMOVQ 48(R2), F19
-	FMOVQ 48(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
 	FMOVQ F18, 48(R1)
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F18
+	FMOVQ 64(R0), F15
+	FMOVQ 80(R0), F16
+	FMOVQ 96(R0), F17
+	FMOVQ 112(R0), F18
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
 	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip8
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip8:
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e6cde77 // fmul v23.2d, v19.2d, v12.2d
+	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
+	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
+	TBZ $1, R12, skip9
 	ADD R10, R4, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	FMOVQ 64(R4), F27
+	FMOVQ 80(R4), F28
+	FMOVQ 96(R4), F29
+	FMOVQ 112(R4), F30
+	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
+	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
+	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
+	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
+	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
+	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
+	WORD $0x6e6eded6 // fmul v22.2d, v22.2d, v14.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V27.D2]
+	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
+	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
+	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
+	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6e73fef3 // fdiv v19.2d, v23.2d, v19.2d
+	WORD $0x6e74ff14 // fdiv v20.2d, v24.2d, v20.2d
+	WORD $0x6e75ff35 // fdiv v21.2d, v25.2d, v21.2d
+	WORD $0x6e76ff56 // fdiv v22.2d, v26.2d, v22.2d
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
 
 skip9:
 	ADD R10, R2, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ 64(R2), F19
+	FMOVQ 80(R2), F20
+	FMOVQ 96(R2), F21
+	FMOVQ 112(R2), F22
 	ADD R10, R3, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVQ 64(R3), F27
+	FMOVQ 80(R3), F28
+	FMOVQ 96(R3), F29
+	FMOVQ 112(R3), F30
+	WORD $0x4efbd673 // fsub v19.2d, v19.2d, v27.2d
+	WORD $0x4efcd694 // fsub v20.2d, v20.2d, v28.2d
+	WORD $0x4efdd6b5 // fsub v21.2d, v21.2d, v29.2d
+	WORD $0x4efed6d6 // fsub v22.2d, v22.2d, v30.2d
+	WORD $0x6e73def3 // fmul v19.2d, v23.2d, v19.2d
+	WORD $0x6e74df14 // fmul v20.2d, v24.2d, v20.2d
+	WORD $0x6e75df35 // fmul v21.2d, v25.2d, v21.2d
+	WORD $0x6e76df56 // fmul v22.2d, v26.2d, v22.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
 	PRFM 2112(R1), PLDL1KEEP
-	FMOVQ F18, 64(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip10
-	FMOVQ 80(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip10:
-	FMOVQ 80(R2), F19
-	FMOVQ 80(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
-	FMOVQ F18, 80(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip11
-	FMOVQ 96(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip11:
-	FMOVQ 96(R2), F19
-	FMOVQ 96(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
-	FMOVQ F18, 96(R1)
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
-	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip12
-	FMOVQ 112(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
-
-skip12:
-	FMOVQ 112(R2), F19
-	FMOVQ 112(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVQ F15, 64(R1)
+	FMOVQ F16, 80(R1)
+	FMOVQ F17, 96(R1)
 	FMOVQ F18, 112(R1)
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
 	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
@@ -7091,10 +9705,238 @@ skip12:
 	ADD $128, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished13
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F15
+	FMOVQ 16(R0), F16
+	FMOVQ 32(R0), F17
+	FMOVQ 48(R0), F18
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	TBZ $0, R12, skip12
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip12:
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e6cde77 // fmul v23.2d, v19.2d, v12.2d
+	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
+	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
+	TBZ $1, R12, skip13
+	FMOVQ 0(R4), F27
+	FMOVQ 16(R4), F28
+	FMOVQ 32(R4), F29
+	FMOVQ 48(R4), F30
+	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
+	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
+	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
+	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
+	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
+	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
+	WORD $0x6e6eded6 // fmul v22.2d, v22.2d, v14.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V27.D2]
+	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
+	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
+	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
+	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6e73fef3 // fdiv v19.2d, v23.2d, v19.2d
+	WORD $0x6e74ff14 // fdiv v20.2d, v24.2d, v20.2d
+	WORD $0x6e75ff35 // fdiv v21.2d, v25.2d, v21.2d
+	WORD $0x6e76ff56 // fdiv v22.2d, v26.2d, v22.2d
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
+
+skip13:
+	FMOVQ 0(R2), F19
+	FMOVQ 16(R2), F20
+	FMOVQ 32(R2), F21
+	FMOVQ 48(R2), F22
+	FMOVQ 0(R3), F27
+	FMOVQ 16(R3), F28
+	FMOVQ 32(R3), F29
+	FMOVQ 48(R3), F30
+	WORD $0x4efbd673 // fsub v19.2d, v19.2d, v27.2d
+	WORD $0x4efcd694 // fsub v20.2d, v20.2d, v28.2d
+	WORD $0x4efdd6b5 // fsub v21.2d, v21.2d, v29.2d
+	WORD $0x4efed6d6 // fsub v22.2d, v22.2d, v30.2d
+	WORD $0x6e73def3 // fmul v19.2d, v23.2d, v19.2d
+	WORD $0x6e74df14 // fmul v20.2d, v24.2d, v20.2d
+	WORD $0x6e75df35 // fmul v21.2d, v25.2d, v21.2d
+	WORD $0x6e76df56 // fmul v22.2d, v26.2d, v22.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	FMOVQ F15, 0(R1)
+	FMOVQ F16, 16(R1)
+	FMOVQ F17, 32(R1)
+	FMOVQ F18, 48(R1)
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F15
+	FMOVQ 80(R0), F16
+	FMOVQ 96(R0), F17
+	FMOVQ 112(R0), F18
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	TBZ $0, R12, skip14
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+
+skip14:
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e6cde77 // fmul v23.2d, v19.2d, v12.2d
+	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
+	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
+	TBZ $1, R12, skip15
+	FMOVQ 64(R4), F27
+	FMOVQ 80(R4), F28
+	FMOVQ 96(R4), F29
+	FMOVQ 112(R4), F30
+	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
+	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
+	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
+	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
+	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
+	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
+	WORD $0x6e6eded6 // fmul v22.2d, v22.2d, v14.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V27.D2]
+	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
+	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
+	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
+	WORD $0x4e7bd6d6 // fadd v22.2d, v22.2d, v27.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6e73fef3 // fdiv v19.2d, v23.2d, v19.2d
+	WORD $0x6e74ff14 // fdiv v20.2d, v24.2d, v20.2d
+	WORD $0x6e75ff35 // fdiv v21.2d, v25.2d, v21.2d
+	WORD $0x6e76ff56 // fdiv v22.2d, v26.2d, v22.2d
+	VMOV V19.B16, V23.B16
+	VMOV V20.B16, V24.B16
+	VMOV V21.B16, V25.B16
+	VMOV V22.B16, V26.B16
+
+skip15:
+	FMOVQ 64(R2), F19
+	FMOVQ 80(R2), F20
+	FMOVQ 96(R2), F21
+	FMOVQ 112(R2), F22
+	FMOVQ 64(R3), F27
+	FMOVQ 80(R3), F28
+	FMOVQ 96(R3), F29
+	FMOVQ 112(R3), F30
+	WORD $0x4efbd673 // fsub v19.2d, v19.2d, v27.2d
+	WORD $0x4efcd694 // fsub v20.2d, v20.2d, v28.2d
+	WORD $0x4efdd6b5 // fsub v21.2d, v21.2d, v29.2d
+	WORD $0x4efed6d6 // fsub v22.2d, v22.2d, v30.2d
+	WORD $0x6e73def3 // fmul v19.2d, v23.2d, v19.2d
+	WORD $0x6e74df14 // fmul v20.2d, v24.2d, v20.2d
+	WORD $0x6e75df35 // fmul v21.2d, v25.2d, v21.2d
+	WORD $0x6e76df56 // fmul v22.2d, v26.2d, v22.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	FMOVQ F15, 64(R1)
+	FMOVQ F16, 80(R1)
+	FMOVQ F17, 96(R1)
+	FMOVQ F18, 112(R1)
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R4
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop10
+
+done11:
+	CBZ R9, finished16
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -7106,43 +9948,50 @@ done4:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done15
+	BLT done18
 
-loop14:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip16
+	FMOVQ 0(R0), F15
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	TBZ $0, R12, skip19
+	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
+	VMOV V16.B16, V15.B16
+
+skip19:
+	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
+	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
+	TBZ $1, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
+	FMOVQ 0(R4), F18
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V18.D2
+	WORD $0x4ef28e01 // cmtst v1.2d, v16.2d, v18.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V18.D2]
+	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
+	VMOV V16.B16, V17.B16
 
-skip16:
+skip20:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F19
+	FMOVQ 0(R2), F16
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVQ 0(R3), F18
+	WORD $0x4ef2d610 // fsub v16.2d, v16.2d, v18.2d
+	WORD $0x6e70de30 // fmul v16.2d, v17.2d, v16.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVQ F18, 0(R1)
-	FMOVQ F18, 0(R5)
+	FMOVQ F15, 0(R1)
+	FMOVQ F15, 0(R5)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -7151,47 +10000,54 @@ skip16:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop14
+	BGE loop17
 
-done15:
+done18:
 	CMP $1, R9
-	BLT done18
+	BLT done22
 
-loop17:
+loop21:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F18
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
-	WORD $0x6e6cde74 // fmul v20.2d, v19.2d, v12.2d
-	TBZ $0, R12, skip19
+	FMOVD 0(R0), F15
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	TBZ $0, R12, skip23
+	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
+	VMOV V16.B16, V15.B16
+
+skip23:
+	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
+	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
+	TBZ $1, R12, skip24
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F21
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
-	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
-	WORD $0x4e2f1e75 // and v21.16b, v19.16b, v15.16b
-	WORD $0x6ef5e601 // fcmgt v1.2d, v16.2d, v21.2d
-	WORD $0x4e611e73 // bic v19.16b, v19.16b, v1.16b
-	WORD $0x4e71d673 // fadd v19.2d, v19.2d, v17.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6e73fe93 // fdiv v19.2d, v20.2d, v19.2d
-	VMOV V19.B16, V20.B16
+	FMOVD 0(R4), F18
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
+	MOVD $0x7ff0000000000000, R13
+	VDUP R13, V18.D2
+	WORD $0x4ef28e01 // cmtst v1.2d, v16.2d, v18.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	ADD $48, R7, R13
+	VLD1R (R13), [V18.D2]
+	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
+	VMOV V16.B16, V17.B16
 
-skip19:
+skip24:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F19
+	FMOVD 0(R2), F16
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F21
-	WORD $0x4ef5d673 // fsub v19.2d, v19.2d, v21.2d
-	WORD $0x6e73de93 // fmul v19.2d, v20.2d, v19.2d
-	WORD $0x4e73d652 // fadd v18.2d, v18.2d, v19.2d
+	FMOVD 0(R3), F18
+	WORD $0x4ef2d610 // fsub v16.2d, v16.2d, v18.2d
+	WORD $0x6e70de30 // fmul v16.2d, v17.2d, v16.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
 	PRFM 2048(R1), PLDL1KEEP
-	FMOVD F18, 0(R1)
-	FMOVD F18, 0(R5)
+	FMOVD F15, 0(R1)
+	FMOVD F15, 0(R5)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -7200,36 +10056,36 @@ skip19:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop17
+	BGE loop21
 
-done18:
+done22:
 	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 0(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 16(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 32(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 48(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 64(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 80(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 96(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F18
-	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	FMOVQ 112(R5), F15
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished13:
+finished16:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -7264,10 +10120,8 @@ TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V4.S4]
 	ADD $20, R7, R13
 	VLD1R (R13), [V5.S4]
-	MOVD $0x7fffffff, R13
+	MOVD $0x7f800000, R13
 	VDUP R13, V6.S4
-	MOVD $0x800000, R13
-	VDUP R13, V7.S4
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -7291,126 +10145,202 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	TBZ $0, R12, skip6
+	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
+	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+
+skip6:
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
+	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R2)
-	FMOVQ 16(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 16(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e27d567 // fadd v7.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea68d01 // cmtst v1.4s, v8.4s, v6.4s
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4ea68d21 // cmtst v1.4s, v9.4s, v6.4s
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea68d41 // cmtst v1.4s, v10.4s, v6.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F7, 0(R2)
 	FMOVQ F8, 16(R2)
-	FMOVQ 32(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 32(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 32(R2)
-	FMOVQ 48(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
-	FMOVQ 48(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 48(R2)
+	FMOVQ F9, 32(R2)
+	FMOVQ F10, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $4, R9
-	BLT done7
+done5:
 
-loop6:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
+plain3:
+	CMP $16, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
 	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	TBZ $0, R12, skip9
+	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
+	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+
+skip9:
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
+	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
+	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
+	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x4e27d567 // fadd v7.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	WORD $0x4e2ad5ca // fadd v10.4s, v14.4s, v10.4s
+	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea68d01 // cmtst v1.4s, v8.4s, v6.4s
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4ea68d21 // cmtst v1.4s, v9.4s, v6.4s
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ea68d41 // cmtst v1.4s, v10.4s, v6.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F7, 0(R2)
+	FMOVQ F8, 16(R2)
+	FMOVQ F9, 32(R2)
+	FMOVQ F10, 48(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished10
+	CMP $4, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F7
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	TBZ $0, R12, skip13
+	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
+	VMOV V8.B16, V7.B16
+
+skip13:
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R2)
+	FMOVQ 0(R2), F8
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
+	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	FMOVQ F7, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop6
+	BGE loop11
 
-done7:
+done12:
 	CMP $1, R9
-	BLT done9
+	BLT done15
 
-loop8:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	FMOVS 0(R0), F7
+	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	TBZ $0, R12, skip16
+	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
+	VMOV V8.B16, V7.B16
+
+skip16:
+	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x4e28d528 // fadd v8.4s, v9.4s, v8.4s
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ea9e4e1 // fcmgt v1.4s, v7.4s, v9.4s
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVS F8, 0(R2)
+	FMOVS 0(R2), F8
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
+	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	FMOVS F7, 0(R2)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop14
 
-done9:
+done15:
 
-finished5:
+finished10:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11
@@ -7434,10 +10364,8 @@ TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V4.D2]
 	ADD $32, R7, R13
 	VLD1R (R13), [V5.D2]
-	MOVD $0x7fffffffffffffff, R13
+	MOVD $0x7ff0000000000000, R13
 	VDUP R13, V6.D2
-	MOVD $0x10000000000000, R13
-	VDUP R13, V7.D2
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -7461,126 +10389,202 @@ run1:
 	ADD R13, R2
 
 placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
+	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	TBZ $0, R12, skip6
+	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
+	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+
+skip6:
+	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
+	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
+	WORD $0x6e6add4a // fmul v10.2d, v10.2d, v10.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	WORD $0x6e64dd6b // fmul v11.2d, v11.2d, v4.2d
+	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R2)
-	FMOVQ 16(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
-	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 16(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
-	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
+	WORD $0x6e65dd29 // fmul v9.2d, v9.2d, v5.2d
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x4e67d567 // fadd v7.2d, v11.2d, v7.2d
+	WORD $0x4e68d588 // fadd v8.2d, v12.2d, v8.2d
+	WORD $0x4e69d5a9 // fadd v9.2d, v13.2d, v9.2d
+	WORD $0x4e6ad5ca // fadd v10.2d, v14.2d, v10.2d
+	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ee68d01 // cmtst v1.2d, v8.2d, v6.2d
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4ee68d21 // cmtst v1.2d, v9.2d, v6.2d
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ee68d41 // cmtst v1.2d, v10.2d, v6.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F7, 0(R2)
 	FMOVQ F8, 16(R2)
-	FMOVQ 32(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
-	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 32(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
-	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 32(R2)
-	FMOVQ 48(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
-	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
-	FMOVQ 48(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
-	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 48(R2)
+	FMOVQ F9, 32(R2)
+	FMOVQ F10, 48(R2)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
-	CBZ R9, finished5
-	CMP $2, R9
-	BLT done7
+done5:
 
-loop6:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
+plain3:
+	CMP $8, R9
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F7
+	FMOVQ 16(R0), F8
+	FMOVQ 32(R0), F9
+	FMOVQ 48(R0), F10
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
 	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
+	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
+	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	TBZ $0, R12, skip9
+	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
+	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+
+skip9:
+	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
+	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
+	WORD $0x6e6add4a // fmul v10.2d, v10.2d, v10.2d
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	WORD $0x6e64dd6b // fmul v11.2d, v11.2d, v4.2d
+	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
+	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
+	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
+	WORD $0x6e65dd29 // fmul v9.2d, v9.2d, v5.2d
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x4e67d567 // fadd v7.2d, v11.2d, v7.2d
+	WORD $0x4e68d588 // fadd v8.2d, v12.2d, v8.2d
+	WORD $0x4e69d5a9 // fadd v9.2d, v13.2d, v9.2d
+	WORD $0x4e6ad5ca // fadd v10.2d, v14.2d, v10.2d
+	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ee68d01 // cmtst v1.2d, v8.2d, v6.2d
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	WORD $0x4ee68d21 // cmtst v1.2d, v9.2d, v6.2d
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	WORD $0x4ee68d41 // cmtst v1.2d, v10.2d, v6.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F7, 0(R2)
+	FMOVQ F8, 16(R2)
+	FMOVQ F9, 32(R2)
+	FMOVQ F10, 48(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop7
+
+done8:
+	CBZ R9, finished10
+	CMP $2, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F7
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	TBZ $0, R12, skip13
+	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
+	VMOV V8.B16, V7.B16
+
+skip13:
+	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
-	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVQ F8, 0(R2)
+	FMOVQ 0(R2), F8
+	WORD $0x6e64dd08 // fmul v8.2d, v8.2d, v4.2d
+	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
+	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
+	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	FMOVQ F7, 0(R2)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop6
+	BGE loop11
 
-done7:
+done12:
 	CMP $1, R9
-	BLT done9
+	BLT done15
 
-loop8:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e63dd08 // fmul v8.2d, v8.2d, v3.2d
-	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
+	FMOVD 0(R0), F7
+	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	TBZ $0, R12, skip16
+	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
+	VMOV V8.B16, V7.B16
+
+skip16:
+	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
-	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
-	WORD $0x4e68d528 // fadd v8.2d, v9.2d, v8.2d
-	WORD $0x4e261d09 // and v9.16b, v8.16b, v6.16b
-	WORD $0x6ee9e4e1 // fcmgt v1.2d, v7.2d, v9.2d
-	WORD $0x4e611d08 // bic v8.16b, v8.16b, v1.16b
-	FMOVD F8, 0(R2)
+	FMOVD 0(R2), F8
+	WORD $0x6e64dd08 // fmul v8.2d, v8.2d, v4.2d
+	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
+	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
+	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	FMOVD F7, 0(R2)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop8
+	BGE loop14
 
-done9:
+done15:
 
-finished5:
+finished10:
 	ADD $1, R11
 	MOVD 48(R6), R13
 	CMP R13, R11

@@ -12,9 +12,9 @@ type allocator struct {
 	free  []int
 }
 
-func newAllocator(f *formula, temps []int) *allocator {
-	a := &allocator{steps: f.steps, last: map[int]int{}, reg: map[int]int{}, temps: temps, free: slices.Clone(temps)}
-	for i, s := range f.steps {
+func newAllocator(steps []step, temps []int) *allocator {
+	a := &allocator{steps: steps, last: map[int]int{}, reg: map[int]int{}, temps: temps, free: slices.Clone(temps)}
+	for i, s := range steps {
 		for _, v := range append([]int{s.dst}, s.args...) {
 			a.last[v] = i
 		}
@@ -41,7 +41,7 @@ func (a *allocator) write(step int) int {
 	v := a.steps[step].dst
 	if _, ok := a.reg[v]; !ok {
 		if len(a.free) == 0 {
-			panic("the formula needs more registers than minTemps")
+			panic("the formula needs more registers than there are")
 		}
 		a.reg[v], a.free = a.free[0], a.free[1:]
 	}

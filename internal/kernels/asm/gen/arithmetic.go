@@ -25,8 +25,12 @@ func scaledAdd(withSquares bool) func(*formula) {
 }
 
 // gradient is the first operand under its pending scale, which comes as two
-// factors so that it may lie outside the range of the element type.
-func (f *formula) gradient() value { return f.packed("g").load().times("Scale").times("Boost") }
+// factors if it lies outside the range of the element type.
+func (f *formula) gradient() value {
+	g := f.packed("g").load().times("Scale")
+	f.when("Boosted", func() { g.set(g.times("Boost")) })
+	return g
+}
 
 func scale(f *formula) {
 	g := f.gradient()

@@ -29,11 +29,10 @@ type operand struct {
 type literal struct{ narrow, wide uint64 }
 
 var (
-	zero           = literal{}
-	one            = literal{0x3f80_0000, 0x3ff0 << 48}
-	smallestNormal = literal{1 << 23, 1 << 52}
-	magnitudeBits  = literal{1<<31 - 1, 1<<63 - 1}
-	exponentBits   = literal{0xff << 23, 0x7ff << 52}
+	zero          = literal{}
+	one           = literal{0x3f80_0000, 0x3ff0 << 48}
+	magnitudeBits = literal{1<<31 - 1, 1<<63 - 1}
+	exponentBits  = literal{0xff << 23, 0x7ff << 52}
 )
 
 // A fold reduces each run to one float64.
@@ -65,9 +64,9 @@ const (
 	opDiv
 	opSqrt
 	opAnd
-	opMax        // a > b ? a : b
-	opIfLess     // a < b ? c : 0
-	opUnlessLess // a < b ? 0 : c
+	opMax    // a > b ? a : b
+	opIfLess // a < b ? c : 0
+	opIfAny  // a&b != 0 ? a : 0, for a b without the sign bit
 )
 
 type step struct {
@@ -75,7 +74,11 @@ type step struct {
 	dst  int // a value, or -1
 	args []int
 	ref  int // the operand, constant, literal or option
+
+	vector int // which of those that are done abreast
 }
+
+func (s step) isConstant() bool { return s.op == opConstant || s.op == opLiteral }
 
 // A value is a number that the formula has computed.
 type value struct {
@@ -83,11 +86,14 @@ type value struct {
 	id int
 }
 
-// sharedConstants have the same place in every kernel.
-var sharedConstants = []string{"Scale", "Boost"}
+// These have the same place in every kernel.
+var (
+	sharedConstants = []string{"Scale", "Boost"}
+	sharedOptions   = []string{"Boosted"}
+)
 
 func define(name string, body func(*formula)) *formula {
-	f := &formula{name: name, constants: slices.Clone(sharedConstants)}
+	f := &formula{name: name, constants: slices.Clone(sharedConstants), options: slices.Clone(sharedOptions)}
 	body(f)
 	return f
 }
@@ -171,9 +177,7 @@ func (v value) times(constant string) value { return v.mul(v.f.k(constant)) }
 func (v value) mask(l literal) value        { return v.f.compute(opAnd, 0, v, v.f.literal(l)) }
 
 // flush gives 0 for anything below the smallest normal number.
-func (v value) flush() value {
-	return v.f.compute(opUnlessLess, 0, v.mask(magnitudeBits), v.f.literal(smallestNormal), v)
-}
+func (v value) flush() value { return v.f.compute(opIfAny, 0, v, v.f.literal(exponentBits)) }
 
 // sign gives -1, 0 or 1, and 0 for NaN.
 func (v value) sign() value {

@@ -40,21 +40,24 @@ func tableFile(fs []*formula) ([]byte, error) {
 		fmt.Fprintf(out, "Op%s Kernel = %d // %s\n", f.name, i, strings.Join(names, ", "))
 		most = max(most, len(f.constants))
 	}
-	out.WriteString(")\n\n// Places in Op.K that every kernel shares.\nconst (\n")
+	out.WriteString(")\n\n// Places in Op.K, and options, that every kernel shares.\nconst (\n")
 	for i, name := range sharedConstants {
 		fmt.Fprintf(out, "K%s = %d\n", name, i)
 	}
+	for i, name := range sharedOptions {
+		fmt.Fprintf(out, "%s Options = 1 << %d\n", name, i)
+	}
 	out.WriteString(")\n")
 	for _, f := range fs {
-		if len(f.constants) == len(sharedConstants) && len(f.options) == 0 {
+		if len(f.constants) == len(sharedConstants) && len(f.options) == len(sharedOptions) {
 			continue
 		}
 		fmt.Fprintf(out, "\n// Op%s's places in Op.K, and its options.\nconst (\n", f.name)
 		for i, name := range f.constants[len(sharedConstants):] {
 			fmt.Fprintf(out, "%s%s = %d\n", f.name, name, len(sharedConstants)+i)
 		}
-		for i, name := range f.options {
-			fmt.Fprintf(out, "%s%s Options = 1 << %d\n", f.name, name, i)
+		for i, name := range f.options[len(sharedOptions):] {
+			fmt.Fprintf(out, "%s%s Options = 1 << %d\n", f.name, name, len(sharedOptions)+i)
 		}
 		out.WriteString(")\n")
 	}

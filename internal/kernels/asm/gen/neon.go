@@ -121,6 +121,14 @@ func (a *arm) unlessDone(body func()) {
 	a.mark(done)
 }
 
+func (a *arm) ifPrefetching(body func()) {
+	done := a.label("plain")
+	a.op("MOVBU %d(%s), %s", argPrefetch, rArgs, rT)
+	a.op("CBZ %s, %s", rT, done)
+	body()
+	a.mark(done)
+}
+
 func (a *arm) partial(body func(extent)) {
 	a.while(1, func() {
 		body(single)

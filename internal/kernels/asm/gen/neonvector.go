@@ -21,7 +21,7 @@ var (
 	}
 	fcmgt = encoding{"fcmgt", 0x6ea0e400}
 	and   = encoding{"and", 0x4e201c00}
-	bic   = encoding{"bic", 0x4e601c00}
+	cmtst = encoding{"cmtst", 0x4ea08c00}
 	bsl   = encoding{"bsl", 0x6e601c00}
 )
 
@@ -89,9 +89,9 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	case opIfLess:
 		a.vector(fcmgt, size, 1, args[1], args[0])
 		a.vector(and, 1, dst, args[2], 1)
-	case opUnlessLess:
-		a.vector(fcmgt, size, 1, args[1], args[0])
-		a.vector(bic, 1, dst, args[2], 1)
+	case opIfAny:
+		a.vector(cmtst, size, 1, args[0], args[1])
+		a.vector(and, 1, dst, args[0], 1)
 	default:
 		a.vector(floatOps[op], size, append([]int{dst}, args...)...)
 	}

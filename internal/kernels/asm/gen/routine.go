@@ -16,6 +16,7 @@ const (
 	argKnown    = argIndex + 8
 	argOut      = argKnown + 8
 	argOutStep  = argOut + 8
+	argPrefetch = argOutStep + 8
 )
 
 // Offsets in kernels.Op.
@@ -28,7 +29,8 @@ const (
 	lanes      = 16   // float64 accumulators in a sum; element i goes to lane i mod 16
 	line       = 64   // bytes in a cache line
 	runsAhead  = 8    // how far ahead indexed runs are prefetched
-	bytesAhead = 2048 // and consecutive data: hardware prefetchers stop at each page
+	bytesAhead = 2048 // and consecutive data
+	maxAbreast = 4    // vectors; enough to keep the divider busy
 )
 
 // isa is an instruction set.
@@ -66,6 +68,7 @@ type machine interface {
 	eachRun(body func())
 	while(elements int, body func()) // while that many are left in the run
 	unlessDone(body func())
+	ifPrefetching(body func())
 	partial(body func(extent)) // for what is left, less than a vector
 	advance(elements int, spilling bool)
 	startSpill()
@@ -90,9 +93,10 @@ type routine struct {
 	size int // bytes in an element
 	m    machine
 
-	folds  []int          // accumulators
-	pinned map[[2]int]int // constants that stay in a register
-	temps  []int
+	together int            // vectors that the main loop does abreast
+	folds    []int          // accumulators
+	pinned   map[[2]int]int // constants that stay in a register
+	temps    []int
 }
 
 func routines(fs []*formula, set isa) []*routine {
@@ -121,7 +125,7 @@ func (r *routine) stride() int {
 	if r.fold.adds() {
 		return lanes
 	}
-	return line / r.size
+	return max(line/r.size, r.together*r.vector())
 }
 
 func (r *routine) emit(m machine) {
@@ -132,37 +136,51 @@ func (r *routine) emit(m machine) {
 		for _, acc := range r.folds {
 			m.clear(acc)
 		}
-		m.while(r.stride(), func() {
-			for at := 0; at < r.stride(); at += r.vector() {
-				r.body(at, whole, false)
-			}
-			m.advance(r.stride(), false)
-		})
+		m.ifPrefetching(func() { r.loop(true) })
+		r.loop(false)
 		m.unlessDone(r.tail)
 		r.finish()
 	})
 	m.leave()
 }
 
+func (r *routine) loop(prefetch bool) {
+	r.m.while(r.stride(), func() {
+		for at := 0; at < r.stride(); at += r.together * r.vector() {
+			r.body(turn{first: at, vectors: r.together, prefetch: prefetch})
+		}
+		r.m.advance(r.stride(), false)
+	})
+}
+
+func (r *routine) accumulators() int {
+	switch {
+	case r.fold.adds():
+		return lanes * 8 / r.isa.bytes
+	case r.fold == foldMax:
+		return r.stride() / r.vector()
+	default:
+		return 0
+	}
+}
+
 func (r *routine) assignRegisters() {
-	const minTemps = 7
 	next := 2
 	take := func() int { next++; return next - 1 }
 
-	accumulators := 0
-	if r.fold.adds() {
-		accumulators = lanes * 8 / r.isa.bytes
-	} else if r.fold == foldMax {
-		accumulators = r.stride() / r.vector()
+	r.together = maxAbreast
+	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.abreast(r.together)) > r.isa.registers {
+		r.together /= 2
 	}
-	for range accumulators {
+	minTemps := pressure(r.abreast(r.together))
+	for range r.accumulators() {
 		r.folds = append(r.folds, take())
 	}
 	// Constants that find no register are broadcast from memory at each use.
 	r.pinned = map[[2]int]int{}
 	for _, s := range r.steps {
 		key := [2]int{int(s.op), s.ref}
-		if _, done := r.pinned[key]; !done && (s.op == opConstant || s.op == opLiteral) && next < r.isa.registers-minTemps {
+		if _, done := r.pinned[key]; !done && s.isConstant() && next < r.isa.registers-minTemps {
 			r.pinned[key] = take()
 			r.broadcast(s, r.pinned[key])
 		}
@@ -194,11 +212,11 @@ func (r *routine) tail() {
 	eachSpilled(func(at int) { m.store(spill, at*r.size, whole, 0) })
 	if r.stride() > r.vector() {
 		m.while(r.vector(), func() {
-			r.body(0, whole, spilling)
+			r.body(turn{vectors: 1, spilling: spilling, prefetch: true})
 			m.advance(r.vector(), spilling)
 		})
 	}
-	m.partial(func(e extent) { r.body(0, e, spilling) })
+	m.partial(func(e extent) { r.body(turn{vectors: 1, extent: e, spilling: spilling, prefetch: true}) })
 	if spilling {
 		m.startSpill()
 	}
@@ -208,21 +226,31 @@ func (r *routine) tail() {
 	})
 }
 
-// body emits the formula for the vector that starts at element at.
-func (r *routine) body(at int, e extent, spilling bool) {
-	m, offset := r.m, at*r.size
-	regs := newAllocator(r.formula, r.temps)
+// A turn is one copy of the formula in a routine's code.
+type turn struct {
+	first    int // the element at which it starts
+	vectors  int // that it does abreast
+	extent   extent
+	spilling bool
+	prefetch bool
+}
+
+func (r *routine) body(t turn) {
+	m, steps, e := r.m, r.abreast(t.vectors), t.extent
+	regs := newAllocator(steps, r.temps)
 	var end func()
-	for i, s := range r.steps {
-		args := regs.read(i)
+	for i, s := range steps {
+		args, at := regs.read(i), t.first+s.vector*r.vector()
+		offset := at * r.size
+		prefetch := t.prefetch && offset%line == 0
 		switch s.op {
 		case opLoad:
-			if offset%line == 0 {
+			if prefetch {
 				m.prefetch(r.operands[s.ref], offset)
 			}
 			m.load(s.ref, offset, e, regs.write(i))
 		case opStore:
-			if o := r.operands[s.ref]; offset%line == 0 && !o.loaded {
+			if o := r.operands[s.ref]; prefetch && !o.loaded {
 				m.prefetch(o, offset)
 			}
 			m.store(s.ref, offset, e, args[0])
@@ -237,7 +265,7 @@ func (r *routine) body(at int, e extent, spilling bool) {
 		case opEnd:
 			end()
 		case opFold:
-			if spilling {
+			if t.spilling {
 				m.store(spill, 0, e, args[0])
 			} else {
 				r.accumulate(at, args[0])

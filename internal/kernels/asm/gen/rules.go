@@ -3,13 +3,15 @@ package main
 // The formulas of the update rules. Their operands are the gradient, the
 // weights, and then the rule's state.
 
-// decayed begins a rule with L2 decay: it gives g + Decay·w, and w.
-func (f *formula) decayed() (g, w value, weights *operand) {
+// decayed begins a rule with L2 decay: it gives g + Decay·w, and the weights.
+func (f *formula) decayed() (g value, weights *operand) {
 	g, weights = f.gradient(), f.placed("w")
-	w = weights.load()
-	f.when("L2", func() { g.set(g.add(w.times("Decay"))) })
-	return g, w, weights
+	f.when("L2", func() { g.set(g.add(weights.load().times("Decay"))) })
+	return g, weights
 }
+
+// descend subtracts Rate·step from o.
+func (o *operand) descend(step value) { o.store(o.load().sub(step.times("Rate"))) }
 
 // blend gives keep·o + gain·x.
 func (o *operand) blend(keep, gain string, x value) value {
@@ -24,34 +26,35 @@ func (o *operand) remember(v value) value {
 }
 
 func sgd(f *formula) {
-	g, w, weights := f.decayed()
+	g, weights := f.decayed()
 	buffer := f.placed("momentum")
 	f.when("Heavy", func() { g.set(buffer.remember(buffer.blend("Momentum", "Gain", g))) })
 	f.when("Nesterov", func() {
 		b := buffer.remember(buffer.blend("Momentum", "Gain", g))
 		g.set(g.add(b.times("Momentum")))
 	})
-	weights.store(w.sub(g.times("Rate")))
+	weights.descend(g)
 }
 
 func adam(f *formula) {
-	g, w, weights := f.decayed()
+	g, weights := f.decayed()
 	first, second, highest := f.placed("mean"), f.placed("square"), f.placed("maxSquare")
 	v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
-	m := first.remember(first.blend("Beta1", "Gain1", g))
 	f.when("AMSGrad", func() {
 		v.set(v.max(highest.load()))
 		highest.store(v)
 	})
-	step := m.div(v.sqrt().times("Unbias").add(f.k("Eps")))
-	weights.store(w.times("Shrink").sub(step.times("Rate")))
+	root := v.sqrt() // first, since it takes longest
+	m := first.remember(first.blend("Beta1", "Gain1", g))
+	step := m.div(root.times("Unbias").add(f.k("Eps")))
+	weights.store(weights.load().times("Shrink").sub(step.times("Rate")))
 }
 
 func adagrad(f *formula) {
-	g, w, weights := f.decayed()
+	g, weights := f.decayed()
 	sum := f.placed("sum")
 	s := sum.remember(sum.load().add(g.mul(g)))
-	weights.store(w.sub(g.div(s.sqrt().add(f.k("Eps"))).times("Rate")))
+	weights.descend(g.div(s.sqrt().add(f.k("Eps"))))
 }
 
 // rowSquares is the first half of row-wise Adagrad. It reads the weights even
@@ -62,7 +65,7 @@ func rowSquares(f *formula) {
 }
 
 func rmsprop(f *formula) {
-	g, w, weights := f.decayed()
+	g, weights := f.decayed()
 	second, first, buffer := f.placed("square"), f.placed("mean"), f.placed("momentum")
 	v := second.remember(second.blend("Alpha", "Gain", g.mul(g)))
 	f.when("Centered", func() {
@@ -73,7 +76,7 @@ func rmsprop(f *formula) {
 	})
 	step := g.div(v.sqrt().add(f.k("Eps")))
 	f.when("Heavy", func() { step.set(buffer.remember(buffer.load().times("Momentum").add(step))) })
-	weights.store(w.sub(step.times("Rate")))
+	weights.descend(step)
 }
 
 func lion(f *formula) {

@@ -147,6 +147,14 @@ func (x *x86) unlessDone(body func()) {
 	x.c.Label(string(done))
 }
 
+func (x *x86) ifPrefetching(body func()) {
+	done := x.label("plain")
+	x.c.CMPB(x.arg(argPrefetch), avo.U8(0))
+	x.c.JEQ(done)
+	body()
+	x.c.Label(string(done))
+}
+
 // partial goes one element at a time on AVX2, whose masked moves are slow on
 // some processors and touch the masked-off memory under some emulators.
 func (x *x86) partial(body func(extent)) {

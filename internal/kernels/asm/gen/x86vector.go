@@ -5,11 +5,8 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// Predicates of VCMPPS and VCMPPD.
-const (
-	less    = avo.U8(0x11) // false for NaN
-	notLess = avo.U8(0x15) // true for NaN
-)
+// less is a predicate of VCMPPS and VCMPPD. It is false for NaN.
+const less = avo.U8(0x11)
 
 // sized picks the float32 or the float64 form of an instruction.
 func sized[F any](size int, narrow, wide F) F {
@@ -82,20 +79,36 @@ func (x *x86) compute(op opcode, size, dst int, args ...int) {
 		c.VMOVAPS(a, out)
 	case opSqrt:
 		sized(size, c.VSQRTPS, c.VSQRTPD)(a, out)
-	case opIfLess, opUnlessLess:
-		compare, predicate := sized(size, c.VCMPPS, c.VCMPPD), less
-		if op == opUnlessLess {
-			predicate = notLess
-		}
+	case opIfAny:
+		x.ifAny(size, out, a, x.vec(args[1]))
+	case opIfLess:
+		compare := sized(size, c.VCMPPS, c.VCMPPD)
 		if x.r.isa == avx512 {
-			compare(predicate, x.vec(args[1]), a, reg.K2)
+			compare(less, x.vec(args[1]), a, reg.K2)
 			sized(size, c.VMOVAPS_Z, c.VMOVAPD_Z)(x.vec(args[2]), reg.K2, out)
 		} else {
-			compare(predicate, x.vec(args[1]), a, x.vec(1))
+			compare(less, x.vec(args[1]), a, x.vec(1))
 			c.VANDPS(x.vec(args[2]), x.vec(1), out)
 		}
 	default:
 		x.binary(op, size)(x.vec(args[1]), a, out)
+	}
+}
+
+func (x *x86) ifAny(size int, out, a, bits reg.Physical) {
+	c, common := x.c, x.vec(1)
+	switch {
+	case x.r.isa == avx512:
+		sized(size, c.VPTESTMD, c.VPTESTMQ)(bits, a, reg.K2)
+		sized(size, c.VMOVAPS_Z, c.VMOVAPD_Z)(a, reg.K2, out)
+	case size == 4:
+		c.VPAND(bits, a, common)
+		c.VPSIGND(common, a, out)
+	default:
+		x.clear(0)
+		c.VPAND(bits, a, common)
+		c.VPCMPEQQ(x.vec(0), common, common)
+		c.VPANDN(a, common, out)
 	}
 }
 

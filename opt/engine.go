@@ -115,7 +115,7 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 	// Neighbours nearly always have the same clock, and then share their constants.
 	var (
 		op     *kernels.Op[A]
-		opFor  clock
+		opFor  *clock
 		scaled = kernels.GradientOp[A](e.rule.kernel, g.Scale())
 	)
 	e.ops = e.ops[:0]
@@ -127,8 +127,8 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 		}
 		s, b := &e.slots[entry.Param], &bindings[entry.Param]
 		e.fit(s, b)
-		if s.clock = s.clock.next(e.rule.betas); op == nil || s.clock != opFor {
-			op, opFor = e.keep(&scaled), s.clock
+		if s.clock.advance(e.rule.betas); op == nil || !s.clock.equals(opFor) {
+			op, opFor = e.keep(&scaled), &s.clock
 			e.rule.constants(op, s.clock, lr)
 		}
 		if e.rule.perRow(b) {

@@ -35,14 +35,19 @@ type clock struct {
 	powers [2]float64
 }
 
-func (c clock) next(betas []float64) clock {
+func (c *clock) advance(betas []float64) {
 	c.step++
 	for i, b := range betas {
 		if c.powers[i] *= b; c.powers[i] < 0x1p-100 { // long past mattering, and short of subnormal
 			c.powers[i] = 0
 		}
 	}
-	return c
+}
+
+// equals is == field by field. A copy of a clock that was just advanced stalls
+// the processor for as long as a tiny tensor's whole update.
+func (c *clock) equals(d *clock) bool {
+	return c.step == d.step && c.powers[0] == d.powers[0] && c.powers[1] == d.powers[1]
 }
 
 // perRow reports whether a parameter's moments are one for each row. Where a

@@ -31,7 +31,8 @@ func AppendSpans[A Float](spans []Span[A], op *Op[A], n int, arrays ...[]A) []Sp
 		}
 		spans = spans[:last+1]
 		s := &spans[last]
-		*s = Span[A]{op: op, n: min(Block, n-done)}
+		s.at = operands{} // apart from the rest, or it is built on the stack and copied
+		s.op, s.n = op, min(Block, n-done)
 		for i, data := range arrays {
 			if data != nil {
 				_ = data[n-1]
@@ -51,7 +52,8 @@ func RunSpans[A Float](spans []Span[A], results []float64) {
 	results = results[:len(spans)]
 	for i := range spans {
 		s := &spans[i]
-		args.Operands, args.Width, args.Out = s.at, s.n, &results[i]
+		args.Operands = s.at
+		args.Width, args.Out = s.n, &results[i]
 		execute(s.op, &args)
 	}
 }

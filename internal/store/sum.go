@@ -90,7 +90,9 @@ func (s *Sum[A]) Entries() []Entry[A] {
 	for i := range s.cells {
 		switch c := &s.cells[i]; {
 		case c.content == dense: // the usual case, built in place
-			entries = append(entries, Entry[A]{Runs: kernels.Runs{Size: len(c.buffer)}, Param: i, Values: c.buffer, Squares: c.squares, Measured: c.measured})
+			entries = append(entries, Entry[A]{})
+			e := &entries[len(entries)-1]
+			e.Size, e.Param, e.Values, e.Squares, e.Measured = len(c.buffer), i, c.buffer, c.squares, c.measured
 		case c.content == sparse:
 			e, _ := s.Entry(i)
 			entries = append(entries, e)

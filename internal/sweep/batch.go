@@ -41,7 +41,7 @@ func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) {
 
 // AddDense is Add for the first n elements.
 func (b *Batch[A]) AddDense(op *kernels.Op[A], n int, arrays ...[]A) {
-	b.spans = kernels.AppendSpans(b.spans, op, n, arrays...)
+	b.spans, b.elements = kernels.AppendSpans(b.spans, op, n, arrays...), b.elements+n
 }
 
 // AddRuns is Add for a Width above 0. The call is valid until the next one.
@@ -60,14 +60,17 @@ func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) 
 
 // Run runs the batch.
 func (b *Batch[A]) Run(pace *Pace) {
+	workers, backward := pace.next(b.elements)
 	first, size := 0, 0
-	for i := range b.spans {
-		if size += b.spans[i].Len(); size >= chunkSize || i == len(b.spans)-1 {
-			b.chunks, b.elements = append(b.chunks, chunk{noCall, first, i + 1}), b.elements+size
+	for i := 0; i < len(b.spans) && (workers != 1 || backward); i++ {
+		if size += b.spans[i].Len(); size >= chunkSize {
+			b.chunks = append(b.chunks, chunk{noCall, first, i + 1})
 			first, size = i+1, 0
 		}
 	}
-	workers, backward := pace.next(b.elements)
+	if first < len(b.spans) {
+		b.chunks = append(b.chunks, chunk{noCall, first, len(b.spans)})
+	}
 	b.results = slices.Grow(b.results[:0], len(b.spans))[:len(b.spans)]
 	b.job.Run(b, len(b.chunks), workers, backward)
 }

@@ -3,15 +3,8 @@ package kernels
 import (
 	"unsafe"
 
-	"github.com/klauspost/cpuid/v2"
-
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
-
-// prefetchStreams says whether consecutive data is prefetched, as indexed runs
-// always are. That speeds up a pass over memory on Intel's processors, whose own
-// prefetchers stop at each page, and slows it by a fifth on AMD's.
-var prefetchStreams = cpuid.CPU.VendorID == cpuid.Intel
 
 // execute runs op on what args points to. The Go loops take only one run.
 func execute[A Float](op *Op[A], args *asm.Args) {
@@ -52,7 +45,7 @@ func generic[A Float](op *Op[A], operands *[asm.MaxOperands]unsafe.Pointer, n in
 	}
 	scale := op.K[KScale]
 	switch op.Kernel {
-	case OpCopy:
+	case OpCopy, OpCopyPastCache:
 		copyGo(at(0), at(1), scale)
 	case OpCopySquares:
 		copyGo(at(0), at(1), scale)

@@ -4,24 +4,25 @@ package kernels
 
 // The kernels, with their operands. [x] is placed, and the rest are packed.
 const (
-	OpCopy        Kernel = 0  // src, [dst]
-	OpCopySquares Kernel = 1  // src, [dst]
-	OpAdd         Kernel = 2  // src, [dst]
-	OpAddSquares  Kernel = 3  // src, [dst]
-	OpScale       Kernel = 4  // g, dst, plus
-	OpFill        Kernel = 5  // dst
-	OpSquares     Kernel = 6  // src
-	OpTotal       Kernel = 7  // src
-	OpPeak        Kernel = 8  // src
-	OpExponent    Kernel = 9  // src
-	OpSGD         Kernel = 10 // g, [w], [momentum]
-	OpAdam        Kernel = 11 // g, [w], [mean], [square], [maxSquare]
-	OpAdagrad     Kernel = 12 // g, [w], [sum]
-	OpRowSquares  Kernel = 13 // g, [w]
-	OpRMSprop     Kernel = 14 // g, [w], [square], [mean], [momentum]
-	OpLion        Kernel = 15 // g, [w], [mean]
-	OpDCASGD      Kernel = 16 // g, dst, [w], [pulled], [square]
-	OpMeanSquare  Kernel = 17 // g, [w], [square]
+	OpCopy          Kernel = 0  // src, [dst]
+	OpCopySquares   Kernel = 1  // src, [dst]
+	OpCopyPastCache Kernel = 2  // src, [dst]
+	OpAdd           Kernel = 3  // src, [dst]
+	OpAddSquares    Kernel = 4  // src, [dst]
+	OpScale         Kernel = 5  // g, dst, plus
+	OpFill          Kernel = 6  // dst
+	OpSquares       Kernel = 7  // src
+	OpTotal         Kernel = 8  // src
+	OpPeak          Kernel = 9  // src
+	OpExponent      Kernel = 10 // src
+	OpSGD           Kernel = 11 // g, [w], [momentum]
+	OpAdam          Kernel = 12 // g, [w], [mean], [square], [maxSquare]
+	OpAdagrad       Kernel = 13 // g, [w], [sum]
+	OpRowSquares    Kernel = 14 // g, [w]
+	OpRMSprop       Kernel = 15 // g, [w], [square], [mean], [momentum]
+	OpLion          Kernel = 16 // g, [w], [mean]
+	OpDCASGD        Kernel = 17 // g, dst, [w], [pulled], [square]
+	OpMeanSquare    Kernel = 18 // g, [w], [square]
 )
 
 // Places in Op.K, and options, that every kernel shares.
@@ -116,22 +117,23 @@ const (
 const maxConstants = 11
 
 var signatures = [...]signature{
-	OpCopy:        {name: "Copy", operands: 2, placed: 0b10, written: 0b10, adds: false},
-	OpCopySquares: {name: "CopySquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
-	OpAdd:         {name: "Add", operands: 2, placed: 0b10, written: 0b10, adds: false},
-	OpAddSquares:  {name: "AddSquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
-	OpScale:       {name: "Scale", operands: 3, placed: 0b0, written: 0b10, adds: false},
-	OpFill:        {name: "Fill", operands: 1, placed: 0b0, written: 0b1, adds: false},
-	OpSquares:     {name: "Squares", operands: 1, placed: 0b0, written: 0b0, adds: true},
-	OpTotal:       {name: "Total", operands: 1, placed: 0b0, written: 0b0, adds: true},
-	OpPeak:        {name: "Peak", operands: 1, placed: 0b0, written: 0b0, adds: false},
-	OpExponent:    {name: "Exponent", operands: 1, placed: 0b0, written: 0b0, adds: false},
-	OpSGD:         {name: "SGD", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpAdam:        {name: "Adam", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
-	OpAdagrad:     {name: "Adagrad", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpRowSquares:  {name: "RowSquares", operands: 2, placed: 0b10, written: 0b0, adds: true},
-	OpRMSprop:     {name: "RMSprop", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
-	OpLion:        {name: "Lion", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpDCASGD:      {name: "DCASGD", operands: 5, placed: 0b11100, written: 0b10, adds: true},
-	OpMeanSquare:  {name: "MeanSquare", operands: 3, placed: 0b110, written: 0b100, adds: false},
+	OpCopy:          {name: "Copy", operands: 2, placed: 0b10, written: 0b10, adds: false},
+	OpCopySquares:   {name: "CopySquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
+	OpCopyPastCache: {name: "CopyPastCache", operands: 2, placed: 0b10, written: 0b10, adds: false},
+	OpAdd:           {name: "Add", operands: 2, placed: 0b10, written: 0b10, adds: false},
+	OpAddSquares:    {name: "AddSquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
+	OpScale:         {name: "Scale", operands: 3, placed: 0b0, written: 0b10, adds: false},
+	OpFill:          {name: "Fill", operands: 1, placed: 0b0, written: 0b1, adds: false},
+	OpSquares:       {name: "Squares", operands: 1, placed: 0b0, written: 0b0, adds: true},
+	OpTotal:         {name: "Total", operands: 1, placed: 0b0, written: 0b0, adds: true},
+	OpPeak:          {name: "Peak", operands: 1, placed: 0b0, written: 0b0, adds: false},
+	OpExponent:      {name: "Exponent", operands: 1, placed: 0b0, written: 0b0, adds: false},
+	OpSGD:           {name: "SGD", operands: 3, placed: 0b110, written: 0b110, adds: false},
+	OpAdam:          {name: "Adam", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
+	OpAdagrad:       {name: "Adagrad", operands: 3, placed: 0b110, written: 0b110, adds: false},
+	OpRowSquares:    {name: "RowSquares", operands: 2, placed: 0b10, written: 0b0, adds: true},
+	OpRMSprop:       {name: "RMSprop", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
+	OpLion:          {name: "Lion", operands: 3, placed: 0b110, written: 0b110, adds: false},
+	OpDCASGD:        {name: "DCASGD", operands: 5, placed: 0b11100, written: 0b10, adds: true},
+	OpMeanSquare:    {name: "MeanSquare", operands: 3, placed: 0b110, written: 0b100, adds: false},
 }

@@ -25,6 +25,9 @@ func (s *Sum[A]) Add(factor A, measure bool) {
 			s.queue(e.Param, e.Values)
 		}
 	}
+	if !measure {
+		s.first.Kernel = kernels.CopyOf[A](s.batch.Elements())
+	}
 	s.runQueued(measure)
 
 	// Dense ones come first, so that a tied embedding needs no sparse sum.

@@ -58,6 +58,9 @@ func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) 
 	return call
 }
 
+// Elements returns how many the calls cover.
+func (b *Batch[A]) Elements() int { return b.elements }
+
 // Run runs the batch.
 func (b *Batch[A]) Run(pace *Pace) {
 	workers, backward := pace.next(b.elements)

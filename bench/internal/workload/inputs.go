@@ -4,17 +4,20 @@ import (
 	"math/rand/v2"
 
 	"golang.org/x/exp/constraints"
+
+	"github.com/gradfold/gradfold/internal/store"
 )
 
 // Batches holds a window's gradients, by micro-batch and then by tensor.
 type Batches[A constraints.Float] [MicroBatches][][]A
 
 // Zeros returns a slice of zeros for each tensor. Each is an allocation of its
-// own, as in a user's model.
+// own, as in a user's model, and comes as grad.Zeros makes it: aligned, and on
+// huge pages if it is large. PyTorch's inputs are the same in both.
 func Zeros[A constraints.Float](s Set) [][]A {
 	tensors := make([][]A, len(s.Shapes))
 	for i, n := range s.Sizes() {
-		tensors[i] = make([]A, n)
+		tensors[i] = store.Aligned[A](n)
 	}
 	return tensors
 }

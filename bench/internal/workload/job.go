@@ -106,7 +106,7 @@ func NewWindow[A grad.Float](s Set, batches Batches[A]) (*Job[A], error) {
 // NewRowWindow returns the table's next window as a job. The parameter has the
 // given number of rows, which may be more than t draws from.
 func NewRowWindow(t *Table, rows int) (*Job[float32], error) {
-	weights := make([]float32, rows*TableWidth)
+	weights := Zeros[float32](TableSet(rows))[0]
 	copy(weights, Weights[float32](t.Set())[0])
 	ps := new(grad.Params[float32])
 	p, err := ps.Add(TensorName(0), weights, rows, TableWidth)

@@ -93,7 +93,7 @@ func (t *Table) MostlyZero() [][]float32 {
 // writtenZeros returns a table of zeros that has memory behind it. Pages that
 // were never written all map to one page of zeros, and are read at cache speed.
 func (t *Table) writtenZeros() []float32 {
-	dense := make([]float32, t.Rows*TableWidth)
+	dense := Zeros[float32](t.Set())[0]
 	clear(dense)
 	return dense
 }

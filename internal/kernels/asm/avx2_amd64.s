@@ -604,6 +604,398 @@ finished8:
 	VZEROUPPER
 	RET
 
+// func avx2CopyPastCacheF32(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2CopyPastCacheF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSS 8(CX), Y2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
+	VMULPS     Y2, Y3, Y3
+	VMULPS     Y2, Y4, Y4
+	VMULPS     Y2, Y5, Y5
+	VMULPS     Y2, Y6, Y6
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned6
+	VMOVNTPS   Y3, (BX)
+	JMP        stored7
+
+unaligned6:
+	VMOVUPS Y3, (BX)
+
+stored7:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned8
+	VMOVNTPS Y4, 32(BX)
+	JMP      stored9
+
+unaligned8:
+	VMOVUPS Y4, 32(BX)
+
+stored9:
+	PREFETCHT0 64(BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned10
+	VMOVNTPS   Y5, 64(BX)
+	JMP        stored11
+
+unaligned10:
+	VMOVUPS Y5, 64(BX)
+
+stored11:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned12
+	VMOVNTPS Y6, 96(BX)
+	JMP      stored13
+
+unaligned12:
+	VMOVUPS Y6, 96(BX)
+
+stored13:
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, BX
+	SUBQ $0x20, CX
+	CMPQ CX, $0x20
+	JGE  loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done15
+
+loop14:
+	VMOVUPS  (DX), Y3
+	VMOVUPS  32(DX), Y4
+	VMOVUPS  64(DX), Y5
+	VMOVUPS  96(DX), Y6
+	VMULPS   Y2, Y3, Y3
+	VMULPS   Y2, Y4, Y4
+	VMULPS   Y2, Y5, Y5
+	VMULPS   Y2, Y6, Y6
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned16
+	VMOVNTPS Y3, (BX)
+	JMP      stored17
+
+unaligned16:
+	VMOVUPS Y3, (BX)
+
+stored17:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned18
+	VMOVNTPS Y4, 32(BX)
+	JMP      stored19
+
+unaligned18:
+	VMOVUPS Y4, 32(BX)
+
+stored19:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned20
+	VMOVNTPS Y5, 64(BX)
+	JMP      stored21
+
+unaligned20:
+	VMOVUPS Y5, 64(BX)
+
+stored21:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned22
+	VMOVNTPS Y6, 96(BX)
+	JMP      stored23
+
+unaligned22:
+	VMOVUPS Y6, 96(BX)
+
+stored23:
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, BX
+	SUBQ $0x20, CX
+	CMPQ CX, $0x20
+	JGE  loop14
+
+done15:
+	TESTQ CX, CX
+	JZ    finished24
+	CMPQ  CX, $0x08
+	JLT   done26
+
+loop25:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned27
+	VMOVNTPS   Y3, (BX)
+	JMP        stored28
+
+unaligned27:
+	VMOVUPS Y3, (BX)
+
+stored28:
+	ADDQ $0x00000020, DX
+	ADDQ $0x00000020, BX
+	SUBQ $0x08, CX
+	CMPQ CX, $0x08
+	JGE  loop25
+
+done26:
+	CMPQ CX, $0x01
+	JLT  done30
+
+loop29:
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X3
+	VMULPS     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSS     X3, (BX)
+	ADDQ       $0x00000004, DX
+	ADDQ       $0x00000004, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop29
+
+done30:
+finished24:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func avx2CopyPastCacheF64(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·avx2CopyPastCacheF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSD 8(CX), Y2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x10
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMOVUPS    32(DX), Y4
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Y5
+	VMOVUPS    96(DX), Y6
+	VMULPD     Y2, Y3, Y3
+	VMULPD     Y2, Y4, Y4
+	VMULPD     Y2, Y5, Y5
+	VMULPD     Y2, Y6, Y6
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned6
+	VMOVNTPS   Y3, (BX)
+	JMP        stored7
+
+unaligned6:
+	VMOVUPS Y3, (BX)
+
+stored7:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned8
+	VMOVNTPS Y4, 32(BX)
+	JMP      stored9
+
+unaligned8:
+	VMOVUPS Y4, 32(BX)
+
+stored9:
+	PREFETCHT0 64(BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned10
+	VMOVNTPS   Y5, 64(BX)
+	JMP        stored11
+
+unaligned10:
+	VMOVUPS Y5, 64(BX)
+
+stored11:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned12
+	VMOVNTPS Y6, 96(BX)
+	JMP      stored13
+
+unaligned12:
+	VMOVUPS Y6, 96(BX)
+
+stored13:
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, BX
+	SUBQ $0x10, CX
+	CMPQ CX, $0x10
+	JGE  loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done15
+
+loop14:
+	VMOVUPS  (DX), Y3
+	VMOVUPS  32(DX), Y4
+	VMOVUPS  64(DX), Y5
+	VMOVUPS  96(DX), Y6
+	VMULPD   Y2, Y3, Y3
+	VMULPD   Y2, Y4, Y4
+	VMULPD   Y2, Y5, Y5
+	VMULPD   Y2, Y6, Y6
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned16
+	VMOVNTPS Y3, (BX)
+	JMP      stored17
+
+unaligned16:
+	VMOVUPS Y3, (BX)
+
+stored17:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned18
+	VMOVNTPS Y4, 32(BX)
+	JMP      stored19
+
+unaligned18:
+	VMOVUPS Y4, 32(BX)
+
+stored19:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned20
+	VMOVNTPS Y5, 64(BX)
+	JMP      stored21
+
+unaligned20:
+	VMOVUPS Y5, 64(BX)
+
+stored21:
+	TESTQ    $0x0000001f, BX
+	JNZ      unaligned22
+	VMOVNTPS Y6, 96(BX)
+	JMP      stored23
+
+unaligned22:
+	VMOVUPS Y6, 96(BX)
+
+stored23:
+	ADDQ $0x00000080, DX
+	ADDQ $0x00000080, BX
+	SUBQ $0x10, CX
+	CMPQ CX, $0x10
+	JGE  loop14
+
+done15:
+	TESTQ CX, CX
+	JZ    finished24
+	CMPQ  CX, $0x04
+	JLT   done26
+
+loop25:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Y3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000001f, BX
+	JNZ        unaligned27
+	VMOVNTPS   Y3, (BX)
+	JMP        stored28
+
+unaligned27:
+	VMOVUPS Y3, (BX)
+
+stored28:
+	ADDQ $0x00000020, DX
+	ADDQ $0x00000020, BX
+	SUBQ $0x04, CX
+	CMPQ CX, $0x04
+	JGE  loop25
+
+done26:
+	CMPQ CX, $0x01
+	JLT  done30
+
+loop29:
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X3
+	VMULPD     Y2, Y3, Y3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVSD     X3, (BX)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop29
+
+done30:
+finished24:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
 // func avx2AddF32(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
 TEXT ·avx2AddF32(SB), NOSPLIT, $0-16

@@ -513,6 +513,398 @@ finished8:
 	VZEROUPPER
 	RET
 
+// func avx512CopyPastCacheF32(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512CopyPastCacheF32(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSS 8(CX), Z2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x04, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*4), BX
+
+placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x40
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPS     Z2, Z3, Z3
+	VMULPS     Z2, Z4, Z4
+	VMULPS     Z2, Z5, Z5
+	VMULPS     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned6
+	VMOVNTPS   Z3, (BX)
+	JMP        stored7
+
+unaligned6:
+	VMOVUPS Z3, (BX)
+
+stored7:
+	PREFETCHT0 64(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned8
+	VMOVNTPS   Z4, 64(BX)
+	JMP        stored9
+
+unaligned8:
+	VMOVUPS Z4, 64(BX)
+
+stored9:
+	PREFETCHT0 128(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned10
+	VMOVNTPS   Z5, 128(BX)
+	JMP        stored11
+
+unaligned10:
+	VMOVUPS Z5, 128(BX)
+
+stored11:
+	PREFETCHT0 192(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned12
+	VMOVNTPS   Z6, 192(BX)
+	JMP        stored13
+
+unaligned12:
+	VMOVUPS Z6, 192(BX)
+
+stored13:
+	ADDQ $0x00000100, DX
+	ADDQ $0x00000100, BX
+	SUBQ $0x40, CX
+	CMPQ CX, $0x40
+	JGE  loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x40
+	JLT  done15
+
+loop14:
+	VMOVUPS  (DX), Z3
+	VMOVUPS  64(DX), Z4
+	VMOVUPS  128(DX), Z5
+	VMOVUPS  192(DX), Z6
+	VMULPS   Z2, Z3, Z3
+	VMULPS   Z2, Z4, Z4
+	VMULPS   Z2, Z5, Z5
+	VMULPS   Z2, Z6, Z6
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned16
+	VMOVNTPS Z3, (BX)
+	JMP      stored17
+
+unaligned16:
+	VMOVUPS Z3, (BX)
+
+stored17:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned18
+	VMOVNTPS Z4, 64(BX)
+	JMP      stored19
+
+unaligned18:
+	VMOVUPS Z4, 64(BX)
+
+stored19:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned20
+	VMOVNTPS Z5, 128(BX)
+	JMP      stored21
+
+unaligned20:
+	VMOVUPS Z5, 128(BX)
+
+stored21:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned22
+	VMOVNTPS Z6, 192(BX)
+	JMP      stored23
+
+unaligned22:
+	VMOVUPS Z6, 192(BX)
+
+stored23:
+	ADDQ $0x00000100, DX
+	ADDQ $0x00000100, BX
+	SUBQ $0x40, CX
+	CMPQ CX, $0x40
+	JGE  loop14
+
+done15:
+	TESTQ CX, CX
+	JZ    finished24
+	CMPQ  CX, $0x10
+	JLT   done26
+
+loop25:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned27
+	VMOVNTPS   Z3, (BX)
+	JMP        stored28
+
+unaligned27:
+	VMOVUPS Z3, (BX)
+
+stored28:
+	ADDQ $0x00000040, DX
+	ADDQ $0x00000040, BX
+	SUBQ $0x10, CX
+	CMPQ CX, $0x10
+	JGE  loop25
+
+done26:
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPS.Z  (DX), K1, Z3
+	VMULPS     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPS    Z3, K1, (BX)
+	LEAQ       (DX)(CX*4), DX
+	LEAQ       (BX)(CX*4), BX
+
+finished24:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func avx512CopyPastCacheF64(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·avx512CopyPastCacheF64(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	VBROADCASTSD 8(CX), Z2
+	XORQ         DI, DI
+	MOVQ         $0x00000800, SI
+
+run1:
+	MOVQ    40(AX), CX
+	MOVQ    56(AX), R8
+	TESTQ   R8, R8
+	JZ      placed2
+	LEAQ    8(DI), SI
+	CMPQ    SI, 64(AX)
+	CMOVQGE DI, SI
+	MOVQ    (R8)(SI*8), SI
+	MOVQ    (R8)(DI*8), R8
+	SUBQ    R8, SI
+	IMULQ   CX, SI
+	IMUL3Q  $0x08, SI, SI
+	IMULQ   CX, R8
+	MOVQ    8(AX), BX
+	LEAQ    (BX)(R8*8), BX
+
+placed2:
+	CMPB 88(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	PREFETCHT0 2112(DX)
+	VMOVUPS    64(DX), Z4
+	PREFETCHT0 2176(DX)
+	VMOVUPS    128(DX), Z5
+	PREFETCHT0 2240(DX)
+	VMOVUPS    192(DX), Z6
+	VMULPD     Z2, Z3, Z3
+	VMULPD     Z2, Z4, Z4
+	VMULPD     Z2, Z5, Z5
+	VMULPD     Z2, Z6, Z6
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned6
+	VMOVNTPS   Z3, (BX)
+	JMP        stored7
+
+unaligned6:
+	VMOVUPS Z3, (BX)
+
+stored7:
+	PREFETCHT0 64(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned8
+	VMOVNTPS   Z4, 64(BX)
+	JMP        stored9
+
+unaligned8:
+	VMOVUPS Z4, 64(BX)
+
+stored9:
+	PREFETCHT0 128(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned10
+	VMOVNTPS   Z5, 128(BX)
+	JMP        stored11
+
+unaligned10:
+	VMOVUPS Z5, 128(BX)
+
+stored11:
+	PREFETCHT0 192(BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned12
+	VMOVNTPS   Z6, 192(BX)
+	JMP        stored13
+
+unaligned12:
+	VMOVUPS Z6, 192(BX)
+
+stored13:
+	ADDQ $0x00000100, DX
+	ADDQ $0x00000100, BX
+	SUBQ $0x20, CX
+	CMPQ CX, $0x20
+	JGE  loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done15
+
+loop14:
+	VMOVUPS  (DX), Z3
+	VMOVUPS  64(DX), Z4
+	VMOVUPS  128(DX), Z5
+	VMOVUPS  192(DX), Z6
+	VMULPD   Z2, Z3, Z3
+	VMULPD   Z2, Z4, Z4
+	VMULPD   Z2, Z5, Z5
+	VMULPD   Z2, Z6, Z6
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned16
+	VMOVNTPS Z3, (BX)
+	JMP      stored17
+
+unaligned16:
+	VMOVUPS Z3, (BX)
+
+stored17:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned18
+	VMOVNTPS Z4, 64(BX)
+	JMP      stored19
+
+unaligned18:
+	VMOVUPS Z4, 64(BX)
+
+stored19:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned20
+	VMOVNTPS Z5, 128(BX)
+	JMP      stored21
+
+unaligned20:
+	VMOVUPS Z5, 128(BX)
+
+stored21:
+	TESTQ    $0x0000003f, BX
+	JNZ      unaligned22
+	VMOVNTPS Z6, 192(BX)
+	JMP      stored23
+
+unaligned22:
+	VMOVUPS Z6, 192(BX)
+
+stored23:
+	ADDQ $0x00000100, DX
+	ADDQ $0x00000100, BX
+	SUBQ $0x20, CX
+	CMPQ CX, $0x20
+	JGE  loop14
+
+done15:
+	TESTQ CX, CX
+	JZ    finished24
+	CMPQ  CX, $0x08
+	JLT   done26
+
+loop25:
+	PREFETCHT0 2048(DX)
+	VMOVUPS    (DX), Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	TESTQ      $0x0000003f, BX
+	JNZ        unaligned27
+	VMOVNTPS   Z3, (BX)
+	JMP        stored28
+
+unaligned27:
+	VMOVUPS Z3, (BX)
+
+stored28:
+	ADDQ $0x00000040, DX
+	ADDQ $0x00000040, BX
+	SUBQ $0x08, CX
+	CMPQ CX, $0x08
+	JGE  loop25
+
+done26:
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z3
+	VMULPD     Z2, Z3, Z3
+	PREFETCHT0 (BX)(SI*1)
+	VMOVUPD    Z3, K1, (BX)
+	LEAQ       (DX)(CX*8), DX
+	LEAQ       (BX)(CX*8), BX
+
+finished24:
+	INCQ DI
+	CMPQ DI, 48(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
 // func avx512AddF32(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
 TEXT ·avx512AddF32(SB), NOSPLIT, $0-16

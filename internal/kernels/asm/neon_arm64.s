@@ -735,6 +735,260 @@ finished8:
 	BLT run1
 	RET
 
+// func neonCopyPastCacheF32(args *Args, op unsafe.Pointer)
+TEXT ·neonCopyPastCacheF32(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R6
+	MOVD op+8(FP), R7
+	MOVD 72(R6), R8
+	MOVBU 0(R7), R12
+	MOVD 0(R6), R0
+	MOVD 8(R6), R1
+	ADD $8, R7, R13
+	VLD1R (R13), [V2.S4]
+	MOVD ZR, R11
+	MOVD $2048, R10
+
+run1:
+	MOVD 40(R6), R9
+	MOVD 56(R6), R13
+	CBZ R13, placed2
+	ADD $8, R11, R10
+	MOVD 64(R6), R14
+	CMP R14, R10
+	CSEL LT, R10, R11, R10
+	MOVD (R13)(R10<<3), R10
+	MOVD (R13)(R11<<3), R13
+	LSL $2, R9, R14
+	SUB R13, R10
+	MUL R14, R10
+	MUL R14, R13
+	MOVD 8(R6), R1
+	ADD R13, R1
+
+placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
+	CMP $16, R9
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
+	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R9
+	CMP $16, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $4, R9
+	BLT done10
+
+loop9:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F3
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ F3, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R9
+	CMP $4, R9
+	BGE loop9
+
+done10:
+	CMP $1, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F3
+	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVS F3, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop11
+
+done12:
+
+finished8:
+	ADD $1, R11
+	MOVD 48(R6), R13
+	CMP R13, R11
+	BLT run1
+	RET
+
+// func neonCopyPastCacheF64(args *Args, op unsafe.Pointer)
+TEXT ·neonCopyPastCacheF64(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R6
+	MOVD op+8(FP), R7
+	MOVD 72(R6), R8
+	MOVBU 0(R7), R12
+	MOVD 0(R6), R0
+	MOVD 8(R6), R1
+	ADD $8, R7, R13
+	VLD1R (R13), [V2.D2]
+	MOVD ZR, R11
+	MOVD $2048, R10
+
+run1:
+	MOVD 40(R6), R9
+	MOVD 56(R6), R13
+	CBZ R13, placed2
+	ADD $8, R11, R10
+	MOVD 64(R6), R14
+	CMP R14, R10
+	CSEL LT, R10, R11, R10
+	MOVD (R13)(R10<<3), R10
+	MOVD (R13)(R11<<3), R13
+	LSL $3, R9, R14
+	SUB R13, R10
+	MUL R14, R10
+	MUL R14, R13
+	MOVD 8(R6), R1
+	ADD R13, R1
+
+placed2:
+	MOVBU 88(R6), R13
+	CBZ R13, plain3
+	CMP $8, R9
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $8, R9
+	BLT done7
+
+loop6:
+	FMOVQ 0(R0), F3
+	FMOVQ 16(R0), F4
+	FMOVQ 32(R0), F5
+	FMOVQ 48(R0), F6
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
+	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ F3, 0(R1)
+	FMOVQ F4, 16(R1)
+	FMOVQ F5, 32(R1)
+	FMOVQ F6, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R9
+	CMP $8, R9
+	BGE loop6
+
+done7:
+	CBZ R9, finished8
+	CMP $2, R9
+	BLT done10
+
+loop9:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F3
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ F3, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $2, R9
+	CMP $2, R9
+	BGE loop9
+
+done10:
+	CMP $1, R9
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F3
+	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVD F3, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	SUB $1, R9
+	CMP $1, R9
+	BGE loop11
+
+done12:
+
+finished8:
+	ADD $1, R11
+	MOVD 48(R6), R13
+	CMP R13, R11
+	BLT run1
+	RET
+
 // func neonAddF32(args *Args, op unsafe.Pointer)
 TEXT ·neonAddF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6

@@ -18,68 +18,72 @@ func AVX2(routine int, args *Args, op unsafe.Pointer) {
 	case 3:
 		avx2CopySquaresF64(args, op)
 	case 4:
-		avx2AddF32(args, op)
+		avx2CopyPastCacheF32(args, op)
 	case 5:
-		avx2AddF64(args, op)
+		avx2CopyPastCacheF64(args, op)
 	case 6:
-		avx2AddSquaresF32(args, op)
+		avx2AddF32(args, op)
 	case 7:
-		avx2AddSquaresF64(args, op)
+		avx2AddF64(args, op)
 	case 8:
-		avx2ScaleF32(args, op)
+		avx2AddSquaresF32(args, op)
 	case 9:
-		avx2ScaleF64(args, op)
+		avx2AddSquaresF64(args, op)
 	case 10:
-		avx2FillF32(args, op)
+		avx2ScaleF32(args, op)
 	case 11:
-		avx2FillF64(args, op)
+		avx2ScaleF64(args, op)
 	case 12:
-		avx2SquaresF32(args, op)
+		avx2FillF32(args, op)
 	case 13:
-		avx2SquaresF64(args, op)
+		avx2FillF64(args, op)
 	case 14:
-		avx2TotalF32(args, op)
+		avx2SquaresF32(args, op)
 	case 15:
-		avx2TotalF64(args, op)
+		avx2SquaresF64(args, op)
 	case 16:
-		avx2PeakF32(args, op)
+		avx2TotalF32(args, op)
 	case 17:
-		avx2PeakF64(args, op)
+		avx2TotalF64(args, op)
 	case 18:
-		avx2ExponentF32(args, op)
+		avx2PeakF32(args, op)
 	case 19:
-		avx2ExponentF64(args, op)
+		avx2PeakF64(args, op)
 	case 20:
-		avx2SGDF32(args, op)
+		avx2ExponentF32(args, op)
 	case 21:
-		avx2SGDF64(args, op)
+		avx2ExponentF64(args, op)
 	case 22:
-		avx2AdamF32(args, op)
+		avx2SGDF32(args, op)
 	case 23:
-		avx2AdamF64(args, op)
+		avx2SGDF64(args, op)
 	case 24:
-		avx2AdagradF32(args, op)
+		avx2AdamF32(args, op)
 	case 25:
-		avx2AdagradF64(args, op)
+		avx2AdamF64(args, op)
 	case 26:
-		avx2RowSquaresF32(args, op)
+		avx2AdagradF32(args, op)
 	case 27:
-		avx2RowSquaresF64(args, op)
+		avx2AdagradF64(args, op)
 	case 28:
-		avx2RMSpropF32(args, op)
+		avx2RowSquaresF32(args, op)
 	case 29:
-		avx2RMSpropF64(args, op)
+		avx2RowSquaresF64(args, op)
 	case 30:
-		avx2LionF32(args, op)
+		avx2RMSpropF32(args, op)
 	case 31:
-		avx2LionF64(args, op)
+		avx2RMSpropF64(args, op)
 	case 32:
-		avx2DCASGDF32(args, op)
+		avx2LionF32(args, op)
 	case 33:
-		avx2DCASGDF64(args, op)
+		avx2LionF64(args, op)
 	case 34:
-		avx2MeanSquareF32(args, op)
+		avx2DCASGDF32(args, op)
 	case 35:
+		avx2DCASGDF64(args, op)
+	case 36:
+		avx2MeanSquareF32(args, op)
+	case 37:
 		avx2MeanSquareF64(args, op)
 	}
 }
@@ -95,6 +99,12 @@ func avx2CopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func avx2CopySquaresF64(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func avx2CopyPastCacheF32(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func avx2CopyPastCacheF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func avx2AddF32(args *Args, op unsafe.Pointer)
@@ -204,68 +214,72 @@ func AVX512(routine int, args *Args, op unsafe.Pointer) {
 	case 3:
 		avx512CopySquaresF64(args, op)
 	case 4:
-		avx512AddF32(args, op)
+		avx512CopyPastCacheF32(args, op)
 	case 5:
-		avx512AddF64(args, op)
+		avx512CopyPastCacheF64(args, op)
 	case 6:
-		avx512AddSquaresF32(args, op)
+		avx512AddF32(args, op)
 	case 7:
-		avx512AddSquaresF64(args, op)
+		avx512AddF64(args, op)
 	case 8:
-		avx512ScaleF32(args, op)
+		avx512AddSquaresF32(args, op)
 	case 9:
-		avx512ScaleF64(args, op)
+		avx512AddSquaresF64(args, op)
 	case 10:
-		avx512FillF32(args, op)
+		avx512ScaleF32(args, op)
 	case 11:
-		avx512FillF64(args, op)
+		avx512ScaleF64(args, op)
 	case 12:
-		avx512SquaresF32(args, op)
+		avx512FillF32(args, op)
 	case 13:
-		avx512SquaresF64(args, op)
+		avx512FillF64(args, op)
 	case 14:
-		avx512TotalF32(args, op)
+		avx512SquaresF32(args, op)
 	case 15:
-		avx512TotalF64(args, op)
+		avx512SquaresF64(args, op)
 	case 16:
-		avx512PeakF32(args, op)
+		avx512TotalF32(args, op)
 	case 17:
-		avx512PeakF64(args, op)
+		avx512TotalF64(args, op)
 	case 18:
-		avx512ExponentF32(args, op)
+		avx512PeakF32(args, op)
 	case 19:
-		avx512ExponentF64(args, op)
+		avx512PeakF64(args, op)
 	case 20:
-		avx512SGDF32(args, op)
+		avx512ExponentF32(args, op)
 	case 21:
-		avx512SGDF64(args, op)
+		avx512ExponentF64(args, op)
 	case 22:
-		avx512AdamF32(args, op)
+		avx512SGDF32(args, op)
 	case 23:
-		avx512AdamF64(args, op)
+		avx512SGDF64(args, op)
 	case 24:
-		avx512AdagradF32(args, op)
+		avx512AdamF32(args, op)
 	case 25:
-		avx512AdagradF64(args, op)
+		avx512AdamF64(args, op)
 	case 26:
-		avx512RowSquaresF32(args, op)
+		avx512AdagradF32(args, op)
 	case 27:
-		avx512RowSquaresF64(args, op)
+		avx512AdagradF64(args, op)
 	case 28:
-		avx512RMSpropF32(args, op)
+		avx512RowSquaresF32(args, op)
 	case 29:
-		avx512RMSpropF64(args, op)
+		avx512RowSquaresF64(args, op)
 	case 30:
-		avx512LionF32(args, op)
+		avx512RMSpropF32(args, op)
 	case 31:
-		avx512LionF64(args, op)
+		avx512RMSpropF64(args, op)
 	case 32:
-		avx512DCASGDF32(args, op)
+		avx512LionF32(args, op)
 	case 33:
-		avx512DCASGDF64(args, op)
+		avx512LionF64(args, op)
 	case 34:
-		avx512MeanSquareF32(args, op)
+		avx512DCASGDF32(args, op)
 	case 35:
+		avx512DCASGDF64(args, op)
+	case 36:
+		avx512MeanSquareF32(args, op)
+	case 37:
 		avx512MeanSquareF64(args, op)
 	}
 }
@@ -281,6 +295,12 @@ func avx512CopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func avx512CopySquaresF64(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func avx512CopyPastCacheF32(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func avx512CopyPastCacheF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func avx512AddF32(args *Args, op unsafe.Pointer)

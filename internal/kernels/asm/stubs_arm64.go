@@ -18,68 +18,72 @@ func NEON(routine int, args *Args, op unsafe.Pointer) {
 	case 3:
 		neonCopySquaresF64(args, op)
 	case 4:
-		neonAddF32(args, op)
+		neonCopyPastCacheF32(args, op)
 	case 5:
-		neonAddF64(args, op)
+		neonCopyPastCacheF64(args, op)
 	case 6:
-		neonAddSquaresF32(args, op)
+		neonAddF32(args, op)
 	case 7:
-		neonAddSquaresF64(args, op)
+		neonAddF64(args, op)
 	case 8:
-		neonScaleF32(args, op)
+		neonAddSquaresF32(args, op)
 	case 9:
-		neonScaleF64(args, op)
+		neonAddSquaresF64(args, op)
 	case 10:
-		neonFillF32(args, op)
+		neonScaleF32(args, op)
 	case 11:
-		neonFillF64(args, op)
+		neonScaleF64(args, op)
 	case 12:
-		neonSquaresF32(args, op)
+		neonFillF32(args, op)
 	case 13:
-		neonSquaresF64(args, op)
+		neonFillF64(args, op)
 	case 14:
-		neonTotalF32(args, op)
+		neonSquaresF32(args, op)
 	case 15:
-		neonTotalF64(args, op)
+		neonSquaresF64(args, op)
 	case 16:
-		neonPeakF32(args, op)
+		neonTotalF32(args, op)
 	case 17:
-		neonPeakF64(args, op)
+		neonTotalF64(args, op)
 	case 18:
-		neonExponentF32(args, op)
+		neonPeakF32(args, op)
 	case 19:
-		neonExponentF64(args, op)
+		neonPeakF64(args, op)
 	case 20:
-		neonSGDF32(args, op)
+		neonExponentF32(args, op)
 	case 21:
-		neonSGDF64(args, op)
+		neonExponentF64(args, op)
 	case 22:
-		neonAdamF32(args, op)
+		neonSGDF32(args, op)
 	case 23:
-		neonAdamF64(args, op)
+		neonSGDF64(args, op)
 	case 24:
-		neonAdagradF32(args, op)
+		neonAdamF32(args, op)
 	case 25:
-		neonAdagradF64(args, op)
+		neonAdamF64(args, op)
 	case 26:
-		neonRowSquaresF32(args, op)
+		neonAdagradF32(args, op)
 	case 27:
-		neonRowSquaresF64(args, op)
+		neonAdagradF64(args, op)
 	case 28:
-		neonRMSpropF32(args, op)
+		neonRowSquaresF32(args, op)
 	case 29:
-		neonRMSpropF64(args, op)
+		neonRowSquaresF64(args, op)
 	case 30:
-		neonLionF32(args, op)
+		neonRMSpropF32(args, op)
 	case 31:
-		neonLionF64(args, op)
+		neonRMSpropF64(args, op)
 	case 32:
-		neonDCASGDF32(args, op)
+		neonLionF32(args, op)
 	case 33:
-		neonDCASGDF64(args, op)
+		neonLionF64(args, op)
 	case 34:
-		neonMeanSquareF32(args, op)
+		neonDCASGDF32(args, op)
 	case 35:
+		neonDCASGDF64(args, op)
+	case 36:
+		neonMeanSquareF32(args, op)
+	case 37:
 		neonMeanSquareF64(args, op)
 	}
 }
@@ -95,6 +99,12 @@ func neonCopySquaresF32(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func neonCopySquaresF64(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func neonCopyPastCacheF32(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func neonCopyPastCacheF64(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func neonAddF32(args *Args, op unsafe.Pointer)

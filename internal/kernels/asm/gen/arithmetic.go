@@ -13,6 +13,12 @@ func scaledCopy(withSquares bool) func(*formula) {
 	}
 }
 
+// copyPastCache spares the read that an ordinary store makes of what it overwrites.
+func copyPastCache(f *formula) {
+	scaledCopy(false)(f)
+	f.pastCache = true
+}
+
 func scaledAdd(withSquares bool) func(*formula) {
 	return func(f *formula) {
 		src, dst := f.packed("src"), f.placed("dst")

@@ -11,6 +11,7 @@ type formula struct {
 	literals  []literal // constants that are part of the code
 	options   []string  // bits in Op.Options
 	fold      fold
+	pastCache bool // whether its stores bypass the cache, where the machine can
 	steps     []step
 	values    int
 }

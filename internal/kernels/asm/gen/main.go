@@ -22,6 +22,7 @@ func formulas() []*formula {
 	return []*formula{
 		define("Copy", scaledCopy(false)),
 		define("CopySquares", scaledCopy(true)),
+		define("CopyPastCache", copyPastCache),
 		define("Add", scaledAdd(false)),
 		define("AddSquares", scaledAdd(true)),
 		define("Scale", scale),

@@ -83,6 +83,9 @@ func (x *x86) enter() {
 }
 
 func (x *x86) leave() {
+	if x.r.pastCache {
+		x.c.SFENCE() // or another core could miss those stores
+	}
 	x.c.VZEROUPPER()
 	x.c.RET()
 }

@@ -40,12 +40,29 @@ func (x *x86) store(operand, offset int, e extent, src int) {
 	c, at, size := x.c, x.address(operand, offset), x.r.size
 	switch e {
 	case whole:
-		c.VMOVUPS(x.vec(src), at)
+		if x.r.pastCache {
+			x.storePastCache(at, src)
+		} else {
+			c.VMOVUPS(x.vec(src), at)
+		}
 	case masked:
 		sized(size, c.VMOVUPS, c.VMOVUPD)(x.vec(src), reg.K1, at)
 	case single:
 		sized(size, c.VMOVSS, c.VMOVSD)(low(src, 16), at)
 	}
+}
+
+// storePastCache tests the alignment at each store, which costs nothing beside
+// the wait for memory.
+func (x *x86) storePastCache(at avo.Mem, src int) {
+	c, unaligned, done := x.c, x.label("unaligned"), x.label("stored")
+	c.TESTQ(avo.U32(x.r.isa.bytes-1), at.Base)
+	c.JNZ(unaligned)
+	c.VMOVNTPS(x.vec(src), at)
+	c.JMP(done)
+	c.Label(string(unaligned))
+	c.VMOVUPS(x.vec(src), at)
+	c.Label(string(done))
 }
 
 func (x *x86) broadcast(from avo.Mem, dst int) {

@@ -1,9 +1,10 @@
 // Package pool shares a job's chunks between the caller and persistent helper
 // goroutines.
 //
-// The caller always works, and never waits for a helper that has not started,
-// so a job on a busy machine costs little more than it does alone. Between jobs
-// the helpers hold no reference to any, and soon sleep.
+// The caller always works, never waits for a helper that has not started, and
+// does without helpers for a while when they have cost it time. So a job on a
+// busy machine costs little more than it does alone. Between jobs the helpers
+// hold no reference to any, and soon sleep.
 package pool
 
 import (
@@ -24,6 +25,7 @@ type Job struct {
 	offered  []*helper
 	seats    atomic.Int32 // shares that helpers have taken
 	pending  atomic.Int32 // the caller, and helpers that may still touch the job
+	worked   atomic.Int64 // nanoseconds, by all together
 	done     chan struct{}
 }
 
@@ -37,16 +39,24 @@ func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 			workers = limit
 		}
 	}
-	if workers = min(workers, chunks); workers <= 1 {
-		for i := range chunks {
-			if backward {
-				i = chunks - 1 - i
-			}
-			work.Do(i)
+	if workers = min(workers, chunks); workers > 1 {
+		if start := time.Now(); account.allows(start) {
+			j.divide(work, chunks, workers, backward)
+			j.together(start)
+			return
 		}
-		return
 	}
-	j.divide(work, chunks, workers, backward)
+	for i := range chunks {
+		if backward {
+			i = chunks - 1 - i
+		}
+		work.Do(i)
+	}
+}
+
+// together does a divided job with the helpers that are free, and books what they saved.
+func (j *Job) together(start time.Time) {
+	workers := len(j.shares)
 	for _, h := range helpers(workers - 1) {
 		if len(j.offered) < workers-1 && h.offer(j) {
 			j.offered = append(j.offered, h)
@@ -55,6 +65,14 @@ func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 	j.take(0)
 	j.wait(workers)
 	j.work = nil
+	if len(j.offered) > 0 {
+		now := time.Now()
+		saved := time.Duration(j.worked.Load()) - now.Sub(start)
+		if j.seats.Load() == 0 {
+			saved -= patience // it will wake late and spin, perhaps on this core
+		}
+		account.book(now, saved)
+	}
 }
 
 func (j *Job) divide(work Work, chunks, workers int, backward bool) {
@@ -66,17 +84,21 @@ func (j *Job) divide(work Work, chunks, workers int, backward bool) {
 		j.shares[i].set(int(int64(i)*int64(chunks)/int64(workers)), int(int64(i+1)*int64(chunks)/int64(workers)))
 	}
 	j.seats.Store(0)
+	j.worked.Store(0)
 	j.pending.Store(int32(workers))
 }
 
 // take does a share, and then the others from their far ends.
 func (j *Job) take(seat int) {
+	watch := stopwatch{start: time.Now()}
 	for i := range j.shares {
 		s, fromEnd := &j.shares[(seat+i)%len(j.shares)], j.backward == (i == 0)
 		for chunk, ok := s.next(fromEnd); ok; chunk, ok = s.next(fromEnd) {
 			j.work.Do(chunk)
+			watch.lap(time.Since(watch.start))
 		}
 	}
+	j.worked.Add(int64(watch.worked()))
 }
 
 // wait withdraws the offers that no helper took, and waits for the others.

@@ -21,7 +21,15 @@ func (t *tally) Do(chunk int) {
 	}
 }
 
+// forgive ends a rest, so that the next job is shared.
+func forgive() {
+	account.mu.Lock()
+	defer account.mu.Unlock()
+	account.balance, account.until = 0, time.Time{}
+}
+
 func withProcs(t *testing.T, n int) {
+	forgive()
 	before := runtime.GOMAXPROCS(n)
 	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
 }
@@ -36,6 +44,7 @@ func TestEveryChunkIsDoneOnceWhileJobsCompeteForHelpers(t *testing.T) {
 			var job Job
 			for n := range 300 {
 				work := &tally{make([]int, n%40)}
+				forgive()
 				job.Run(work, len(work.counts), n%7, n%3 == 0)
 				assert.Equal(t, slices.Repeat([]int{1}, len(work.counts)), work.counts)
 			}
@@ -66,6 +75,20 @@ func TestAHelperTakesPartAndIsWaitedFor(t *testing.T) {
 	work := &meeting{met: make(chan struct{})}
 	new(Job).Run(work, 2, 2, false)
 	assert.True(t, work.finished)
+}
+
+func TestAHelperThatHeldTheCallerUpIsLeftOutForAWhile(t *testing.T) {
+	withProcs(t, 2)
+	start := time.Now()
+	new(Job).Run(&meeting{met: make(chan struct{})}, 2, 2, false)
+	assert.False(t, account.allows(start.Add(20*patience*restPerLoss)))
+
+	account.until = start.Add(time.Hour)
+	var job Job
+	work := &tally{make([]int, 8)}
+	job.Run(work, 8, 2, false)
+	assert.Equal(t, slices.Repeat([]int{1}, 8), work.counts)
+	assert.Empty(t, job.shares)
 }
 
 func TestIdleHelpersSleepAndKeepNothingAlive(t *testing.T) {

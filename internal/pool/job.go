@@ -39,13 +39,26 @@ func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 			workers = limit
 		}
 	}
-	if workers = min(workers, chunks); workers > 1 {
-		if start := time.Now(); account.allows(start) {
-			j.divide(work, chunks, workers, backward)
-			j.together(start)
-			return
-		}
+	if workers = min(workers, chunks); workers <= 1 {
+		alone(work, chunks, backward)
+		return
 	}
+	if start := time.Now(); account.resting() || frozen(start) {
+		alone(work, chunks, backward)
+		account.alone(time.Since(start))
+	} else {
+		j.divide(work, chunks, workers, backward)
+		j.together(start)
+	}
+}
+
+// frozen reports whether a time lacks a monotonic reading, as in a
+// testing/synctest bubble. There the clock stands still, and a spin would never end.
+func frozen(now time.Time) bool {
+	return now == now.Round(0) //nolint:staticcheck // Equal ignores that reading
+}
+
+func alone(work Work, chunks int, backward bool) {
 	for i := range chunks {
 		if backward {
 			i = chunks - 1 - i
@@ -66,12 +79,11 @@ func (j *Job) together(start time.Time) {
 	j.wait(workers)
 	j.work = nil
 	if len(j.offered) > 0 {
-		now := time.Now()
-		saved := time.Duration(j.worked.Load()) - now.Sub(start)
+		saved := time.Duration(j.worked.Load()) - time.Since(start)
 		if j.seats.Load() == 0 {
 			saved -= patience // it will wake late and spin, perhaps on this core
 		}
-		account.book(now, saved)
+		account.shared(saved)
 	}
 }
 
@@ -98,7 +110,11 @@ func (j *Job) take(seat int) {
 			watch.lap(time.Since(watch.start))
 		}
 	}
-	j.worked.Add(int64(watch.worked()))
+	worked := watch.worked()
+	if seat > 0 {
+		worked /= 2 // cores slow each other down, so the caller alone would have needed less
+	}
+	j.worked.Add(int64(worked))
 }
 
 // wait withdraws the offers that no helper took, and waits for the others.

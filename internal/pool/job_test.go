@@ -25,7 +25,7 @@ func (t *tally) Do(chunk int) {
 func forgive() {
 	account.mu.Lock()
 	defer account.mu.Unlock()
-	account.balance, account.until = 0, time.Time{}
+	account.balance, account.rest = 0, 0
 }
 
 func withProcs(t *testing.T, n int) {
@@ -79,11 +79,9 @@ func TestAHelperTakesPartAndIsWaitedFor(t *testing.T) {
 
 func TestAHelperThatHeldTheCallerUpIsLeftOutForAWhile(t *testing.T) {
 	withProcs(t, 2)
-	start := time.Now()
 	new(Job).Run(&meeting{met: make(chan struct{})}, 2, 2, false)
-	assert.False(t, account.allows(start.Add(20*patience*restPerLoss)))
+	assert.GreaterOrEqual(t, account.rest, 20*patience*restPerLoss)
 
-	account.until = start.Add(time.Hour)
 	var job Job
 	work := &tally{make([]int, 8)}
 	job.Run(work, 8, 2, false)

@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// A loss is followed by this many times as long without helpers, so on a
-	// busy machine they cost under 2%.
+	// A loss is followed by this many times as much work without helpers, so on
+	// a busy machine they cost under 2%.
 	restPerLoss = 64
 	longestRest = 250 * time.Millisecond
 
@@ -23,27 +23,32 @@ const (
 type ledger struct {
 	mu      sync.Mutex
 	balance time.Duration // since the last rest, at most maxCredit
-	until   time.Time
+	rest    time.Duration // of work still to be done alone
 }
 
 // account is the process's one ledger, since its jobs compete for the same cores.
 var account ledger
 
-// allows refuses a time without a monotonic reading, which is what the clock in
-// a testing/synctest bubble gives. It stands still, so a spin would never end.
-func (l *ledger) allows(now time.Time) bool {
+func (l *ledger) resting() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return now != now.Round(0) && !now.Before(l.until) //nolint:staticcheck // Equal ignores that reading
+	return l.rest > 0
 }
 
-// book records what a shared job saved, which is negative for a loss.
-func (l *ledger) book(now time.Time, saved time.Duration) {
+// shared records what a shared job saved, which is negative for a loss.
+func (l *ledger) shared(saved time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.balance = min(l.balance+saved, maxCredit); l.balance < -trialCredit {
-		l.balance, l.until = 0, now.Add(min(-l.balance*restPerLoss, longestRest))
+		l.balance, l.rest = 0, min(-l.balance*restPerLoss, longestRest)
 	}
+}
+
+// alone records a job that was done during a rest.
+func (l *ledger) alone(took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.rest = max(0, l.rest-took)
 }
 
 // stopwatch times one goroutine's chunks.

@@ -21,12 +21,14 @@ func TestARestFollowsOnlyLossesThatGainsDoNotCover(t *testing.T) {
 		"the machine was suspended":  {[]time.Duration{-time.Hour}, 250 * ms},
 	} {
 		var l ledger
-		now := time.Now()
 		for _, saved := range c.saved {
-			l.book(now, saved)
+			l.shared(saved)
 		}
-		assert.True(t, l.allows(now.Add(c.rest)), name)
-		assert.Equal(t, c.rest == 0, l.allows(now.Add(c.rest-1)), name)
+		assert.Equal(t, c.rest, l.rest, name)
+		l.alone(c.rest / 2)
+		assert.Equal(t, c.rest > 0, l.resting(), name)
+		l.alone(c.rest / 2)
+		assert.False(t, l.resting(), name)
 	}
 }
 

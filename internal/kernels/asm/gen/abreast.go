@@ -29,18 +29,3 @@ func (f *formula) abreast(n int) []step {
 	}
 	return steps
 }
-
-// pressure returns the most values that the steps keep alive at once.
-func pressure(steps []step) (most int) {
-	all := make([]int, len(steps))
-	for i := range all {
-		all[i] = i
-	}
-	a := newAllocator(steps, all)
-	for i, s := range steps {
-		if a.read(i); s.dst >= 0 {
-			most = max(most, a.write(i)+1)
-		}
-	}
-	return most
-}

@@ -6,25 +6,6 @@ import (
 	"strings"
 )
 
-// Offsets in asm.Args.
-const (
-	maxOperands = 5
-	argOperands = 0
-	argWidth    = 8 * maxOperands
-	argRuns     = argWidth + 8
-	argIndex    = argRuns + 8
-	argKnown    = argIndex + 8
-	argOut      = argKnown + 8
-	argOutStep  = argOut + 8
-	argPrefetch = argOutStep + 8
-)
-
-// Offsets in kernels.Op.
-const (
-	offsetOptions = 0
-	offsetK       = 8
-)
-
 const (
 	lanes      = 16   // float64 accumulators in a sum; element i goes to lane i mod 16
 	line       = 64   // bytes in a cache line
@@ -32,58 +13,6 @@ const (
 	bytesAhead = 2048 // and consecutive data
 	maxAbreast = 4    // vectors; enough to keep the divider busy
 )
-
-// isa is an instruction set.
-type isa struct {
-	name      string
-	bytes     int // in a vector
-	registers int
-}
-
-var (
-	avx2   = isa{"AVX2", 32, 16}
-	avx512 = isa{"AVX512", 64, 32}
-	neon   = isa{"NEON", 16, 32}
-)
-
-// An extent is how much of a vector is loaded and stored. Lanes that are not
-// loaded hold zero.
-type extent int
-
-const (
-	whole  extent = iota
-	masked        // all elements that are left
-	single        // one element
-)
-
-// spill stands for an operand on the stack. A sum's last elements are collected
-// there, so that they reach their lanes in the same way at every vector width.
-const spill = maxOperands
-
-// A machine emits one instruction set. Vector registers are numbers, of which
-// the machine may use 0 and 1 as scratch.
-type machine interface {
-	enter()
-	leave()
-	eachRun(body func())
-	while(elements int, body func()) // while that many are left in the run
-	unlessDone(body func())
-	ifPrefetching(body func())
-	partial(body func(extent)) // for what is left, less than a vector
-	advance(elements int, spilling bool)
-	startSpill()
-	skipUnless(option int) (end func())
-
-	prefetch(o *operand, offset int)
-	load(operand, offset int, e extent, dst int)
-	store(operand, offset int, e extent, src int)
-	constant(index, dst int)
-	literal(index, dst int)
-	clear(dst int)
-	compute(op opcode, size, dst int, args ...int)
-	widen(src, half, dst int)
-	finish(src int) // reduces one register and stores the run's result
-}
 
 // A routine is one formula for one element size and instruction set. It holds
 // what all machines share: the loops, and the use of vector registers.
@@ -151,51 +80,6 @@ func (r *routine) loop(prefetch bool) {
 		}
 		r.m.advance(r.stride(), false)
 	})
-}
-
-func (r *routine) accumulators() int {
-	switch {
-	case r.fold.adds():
-		return lanes * 8 / r.isa.bytes
-	case r.fold == foldMax:
-		return r.stride() / r.vector()
-	default:
-		return 0
-	}
-}
-
-func (r *routine) assignRegisters() {
-	next := 2
-	take := func() int { next++; return next - 1 }
-
-	r.together = maxAbreast
-	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.abreast(r.together)) > r.isa.registers {
-		r.together /= 2
-	}
-	minTemps := pressure(r.abreast(r.together))
-	for range r.accumulators() {
-		r.folds = append(r.folds, take())
-	}
-	// Constants that find no register are broadcast from memory at each use.
-	r.pinned = map[[2]int]int{}
-	for _, s := range r.steps {
-		key := [2]int{int(s.op), s.ref}
-		if _, done := r.pinned[key]; !done && s.isConstant() && next < r.isa.registers-minTemps {
-			r.pinned[key] = take()
-			r.broadcast(s, r.pinned[key])
-		}
-	}
-	for next < r.isa.registers {
-		r.temps = append(r.temps, take())
-	}
-}
-
-func (r *routine) broadcast(s step, dst int) {
-	if s.op == opConstant {
-		r.m.constant(s.ref, dst)
-	} else {
-		r.m.literal(s.ref, dst)
-	}
 }
 
 func (r *routine) tail() {
@@ -274,50 +158,6 @@ func (r *routine) body(t turn) {
 			m.compute(s.op, r.size, regs.write(i), args...)
 		}
 	}
-}
-
-func (r *routine) accumulate(at, src int) {
-	m := r.m
-	if r.fold == foldMax {
-		acc := r.folds[at/r.vector()]
-		m.compute(opMax, r.size, acc, src, acc)
-		return
-	}
-	for half := range 8 / r.size {
-		x := src
-		if r.size == 4 {
-			x = 0
-			m.widen(src, half, x)
-		}
-		if r.fold == foldSquares {
-			m.compute(opMul, 8, 0, x, x)
-			x = 0
-		}
-		acc := r.folds[at*8/r.isa.bytes+half]
-		m.compute(opAdd, 8, acc, acc, x)
-	}
-}
-
-// finish combines the lanes by halves: i with i+8, then i+4, i+2 and i+1.
-func (r *routine) finish() {
-	if r.fold == noFold {
-		return
-	}
-	op, size := r.combiner()
-	for half := len(r.folds) / 2; half > 0; half /= 2 {
-		for i := range half {
-			r.m.compute(op, size, r.folds[i], r.folds[i], r.folds[i+half])
-		}
-	}
-	r.m.finish(r.folds[0])
-}
-
-// combiner gives the operation that joins two accumulators, and their element size.
-func (r *routine) combiner() (opcode, int) {
-	if r.fold == foldMax {
-		return opMax, r.size
-	}
-	return opAdd, 8
 }
 
 func (f *formula) hasPlaced() bool {

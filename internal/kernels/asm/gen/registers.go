@@ -2,6 +2,56 @@ package main
 
 import "slices"
 
+// assignRegisters does as many vectors abreast as fit, and gives what is left to constants.
+func (r *routine) assignRegisters() {
+	next := 2
+	take := func() int { next++; return next - 1 }
+
+	r.together = maxAbreast
+	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.abreast(r.together)) > r.isa.registers {
+		r.together /= 2
+	}
+	minTemps := pressure(r.abreast(r.together))
+	for range r.accumulators() {
+		r.folds = append(r.folds, take())
+	}
+	// Constants that find no register are broadcast from memory at each use.
+	r.pinned = map[[2]int]int{}
+	for _, s := range r.steps {
+		key := [2]int{int(s.op), s.ref}
+		if _, done := r.pinned[key]; !done && s.isConstant() && next < r.isa.registers-minTemps {
+			r.pinned[key] = take()
+			r.broadcast(s, r.pinned[key])
+		}
+	}
+	for next < r.isa.registers {
+		r.temps = append(r.temps, take())
+	}
+}
+
+func (r *routine) broadcast(s step, dst int) {
+	if s.op == opConstant {
+		r.m.constant(s.ref, dst)
+	} else {
+		r.m.literal(s.ref, dst)
+	}
+}
+
+// pressure returns the most values that the steps keep alive at once.
+func pressure(steps []step) (most int) {
+	all := make([]int, len(steps))
+	for i := range all {
+		all[i] = i
+	}
+	a := newAllocator(steps, all)
+	for i, s := range steps {
+		if a.read(i); s.dst >= 0 {
+			most = max(most, a.write(i)+1)
+		}
+	}
+	return most
+}
+
 // An allocator gives each value of a formula a register from its first step to
 // its last. Formulas only branch forward, so one scan is enough.
 type allocator struct {

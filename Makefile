@@ -1,6 +1,7 @@
 # The generator, the Gorgonia adapter and the peers are modules of their own, so
 # that users never download what they need.
 MODULES := . internal/kernels/asm/gen adapt/gorgonia bench/peers
+TAGGED = $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build.*(mpi|purego)' .)))
 FUZZTIME ?= 20s
 
 .PHONY: test bench bench-peers generate lint fuzz api check-install ci
@@ -22,8 +23,8 @@ generate:
 # Needs golangci-lint 2, and an MPI for the files behind the tag mpi.
 lint:
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run); done
-	go vet -tags mpi,purego ./...
-	golangci-lint run --build-tags mpi,purego
+	go vet -tags mpi,purego $(TAGGED)
+	golangci-lint run --build-tags mpi,purego $(TAGGED)
 
 fuzz:
 	set -e; git grep '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func (\w+).*| \1|' | while read -r dir name; do \

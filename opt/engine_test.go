@@ -113,23 +113,43 @@ func TestCenteredVarianceNeverGoesNegative(t *testing.T) {
 
 func TestMomentsAreNeverSubnormal(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) {
-		ps, w := single([]float64{1})
-		o := must(opt.NewAdam(ps, opt.AdamConfig{Beta1: 0.9, Beta2: 0.9, Eps: 1e-8}))
-		step(t, o, 1e-3, w.Dense([]float64{1}))
-		zero := gradients(ps, w.Dense([]float64{0}))
-		var moments []float64
-		for n := range 10000 {
-			check(o.Step(zero, 1e-3))
-			if n < 6600 || n > 6800 && n < 9999 { // 0.1·0.9ⁿ passes 2⁻¹⁰²² near step 6700
-				continue
-			}
-			all := dump(o)
-			moments = float64s(all["state.w.exp_avg"] + all["state.w.exp_avg_sq"])
-			for _, m := range moments {
-				require.True(t, m == 0 && n > 6600 || m >= 0x1p-1022, "step %d: %g", n, m)
-			}
+		decayToNothing[float32](t, 0x1p-126, 807) // the last n at which 0.1·0.9ⁿ is normal
+		decayToNothing[float64](t, 0x1p-1022, 6701)
+	})
+}
+
+func decayToNothing[A grad.Float](t *testing.T, smallest A, last int) {
+	ps, w := single([]A{1})
+	o := must(opt.NewAdam(ps, opt.AdamConfig{Beta1: 0.9, Beta2: 0.9, Eps: 1e-8}))
+	step(t, o, 1e-3, w.Dense([]A{1}))
+	zero := gradients(ps, w.Dense([]A{0}))
+	moments := func() []A {
+		all, both := dump(o), make([]A, 2)
+		must(binary.Decode([]byte(all["state.w.exp_avg"]+all["state.w.exp_avg_sq"]), binary.NativeEndian, both))
+		return both
+	}
+	for range last {
+		check(o.Step(zero, 1e-3))
+	}
+	assert.GreaterOrEqual(t, slices.Min(moments()), smallest)
+	check(o.Step(zero, 1e-3))
+	assert.Equal(t, []A{0, 0}, moments())
+}
+
+func TestEveryRuleTakesAScaleBelowTheNormalNumbers(t *testing.T) {
+	forEveryRule(t, func(t *testing.T, build maker[float32]) {
+		ps, w := single(noise[float32](0, 200), 2, 100)
+		twin := ps.Clone()
+		a, b := build(ps), build(twin)
+		small, huge := noise[float32](1, 200), noise[float32](1, 200)
+		for i := range small {
+			small[i], huge[i] = small[i]/4, huge[i]*0x1p126
 		}
-		assert.Equal(t, []float64{0, 0}, moments)
+		step(t, a, 0.1, w.Dense(small))
+		g := gradients(twin, w.Dense(huge))
+		check(g.Rescale(0x1p-128))
+		check(b.Step(g, 0.1))
+		assert.Equal(t, dump(ps, a), dump(twin, b))
 	})
 }
 

@@ -1,8 +1,6 @@
 package train
 
 import (
-	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -105,56 +103,6 @@ func (r *run[A, B]) add(out *Output[A]) error {
 	return r.emit(&event)
 }
 
-// windowReport is what a process says of its window. Its tally follows.
-type windowReport struct {
-	Cursor  cursor
-	Pending int64
-}
-
-// join makes the open window that of the whole job, unless filling it failed
-// somewhere. It is false if no process had any batch left.
-func (r *run[A, B]) join(filling error) (more bool, err error) {
-	if r.job.peers == nil {
-		r.cursors[0] = r.cursor
-		return r.acc.Pending() > 0, filling
-	}
-	mine, err := binary.Append(nil, binary.LittleEndian, windowReport{r.cursor, int64(r.acc.Pending())})
-	all, filling := r.job.gather(graver(filling, err), r.window.appendTo(mine))
-
-	var total tally
-	cursors := make([]cursor, r.size)
-	for rank, encoded := range all {
-		var report windowReport
-		n, err := binary.Decode(encoded, binary.LittleEndian, &report)
-		if err != nil {
-			return false, r.job.fail(err)
-		}
-		part, err := parseTally(encoded[n:])
-		if err != nil {
-			return false, r.job.fail(err)
-		}
-		total.merge(&part)
-		more = more || report.Pending > 0
-		cursors[rank] = report.Cursor
-		r.cursors[rank].Reported = report.Cursor.Reported
-	}
-	r.folder.stale = true // the others may have moved
-	if filling != nil {
-		return false, filling
-	}
-	if more {
-		if err := r.acc.AllReduce(context.WithoutCancel(r.ctx), r.job.peers); err != nil {
-			// The window may be gone, so go back to where it began.
-			r.acc.Reset()
-			r.dropWindow()
-			r.cursor = r.cursors[r.rank]
-			return false, r.job.fail(err)
-		}
-	}
-	r.cursors, r.window = cursors, total
-	return more, nil
-}
-
 // apply steps on the held gradient, if there is one and closing its window did
 // not fail. Take cannot be undone, so the gradient is held until a step succeeds.
 func (r *run[A, B]) apply(closing error) error {
@@ -184,29 +132,7 @@ func (r *run[A, B]) rate(err error) (lr float64, _ error) {
 	if r.job.peers == nil {
 		return lr, err
 	}
-	var mine []byte
-	if holding && err == nil {
-		mine = fmt.Append(nil, lr)
-		if refusal := r.cfg.Optimizer.Check(r.held, lr); !errors.Is(refusal, grad.ErrNonFinite) {
-			err = r.stepError(refusal)
-		}
-	}
-	all, err := r.job.gather(err, mine)
-	if err != nil {
-		return 0, err
-	}
-	// A process holds nothing if it took this step in a call where another failed to.
-	first := -1
-	for rank, rate := range all {
-		switch {
-		case len(rate) == 0:
-		case first < 0:
-			first = rank
-		case string(rate) != string(all[first]):
-			return 0, configError("the Schedule gave %s on rank %d and %s on rank %d: all processes need the same one", all[first], first, rate, rank)
-		}
-	}
-	return lr, nil
+	return lr, r.agreeOnStep(holding, lr, err)
 }
 
 func (r *run[A, B]) stepAt(lr float64) error {

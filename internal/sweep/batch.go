@@ -65,7 +65,7 @@ func (b *Batch[A]) Elements() int { return b.elements }
 func (b *Batch[A]) Run(pace *Pace) {
 	workers, backward := pace.next(b.elements)
 	first, size := 0, 0
-	for i := 0; i < len(b.spans) && (workers != 1 || backward); i++ {
+	for i := 0; i < len(b.spans) && b.elements >= minShared; i++ {
 		if size += b.spans[i].Len(); size >= chunkSize {
 			b.chunks = append(b.chunks, chunk{noCall, first, i + 1})
 			first, size = i+1, 0

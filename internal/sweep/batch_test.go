@@ -40,3 +40,18 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 		b.Reset()
 	}
 }
+
+func TestOnePassWarmsABatchForBothDirections(t *testing.T) {
+	var (
+		batch Batch[float32]
+		pace  Pace
+	)
+	pace.SetWorkers(1)
+	op, data := kernels.NewOp[float32](kernels.OpFill, 1), make([]float32, 2*minShared)
+	// AllocsPerRun makes one call that it does not count.
+	require.Zero(t, testing.AllocsPerRun(1, func() {
+		batch.AddDense(&op, len(data), data)
+		batch.Run(&pace)
+		batch.Reset()
+	}))
+}

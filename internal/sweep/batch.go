@@ -9,8 +9,13 @@ import (
 	"github.com/gradfold/gradfold/internal/pool"
 )
 
-// chunkSize is the elements that a worker takes at a time.
-const chunkSize = 2 * kernels.Block
+// A worker takes chunkSize elements at a time, or up to longChunk of a pass that
+// has plenty. The processor's prefetcher starts afresh on each chunk of a backward pass.
+const (
+	chunkSize = 2 * kernels.Block
+	longChunk = 16 * chunkSize
+	plenty    = 64 // chunks
+)
 
 // Batch is kernel calls that write to separate memory. The zero value is ready.
 // Results do not depend on the number of workers: each block's result is kept,
@@ -64,9 +69,9 @@ func (b *Batch[A]) Elements() int { return b.elements }
 // Run runs the batch.
 func (b *Batch[A]) Run(pace *Pace) {
 	workers, backward := pace.next(b.elements)
-	first, size := 0, 0
+	first, size, enough := 0, 0, min(max(chunkSize, b.elements/plenty), longChunk)
 	for i := 0; i < len(b.spans) && b.elements >= minShared; i++ {
-		if size += b.spans[i].Len(); size >= chunkSize {
+		if size += b.spans[i].Len(); size >= enough {
 			b.chunks = append(b.chunks, chunk{noCall, first, i + 1})
 			first, size = i+1, 0
 		}

@@ -42,14 +42,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -69,14 +69,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -94,8 +94,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -111,8 +111,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS F3, 0(R1)
@@ -169,14 +169,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -196,14 +196,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -221,8 +221,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -238,8 +238,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD F3, 0(R1)
@@ -304,14 +304,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
@@ -355,14 +355,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -410,8 +410,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
@@ -429,8 +429,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS F11, 0(R1)
@@ -537,14 +537,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
@@ -560,14 +560,14 @@ loop4:
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ F11, 64(R1)
@@ -595,14 +595,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -615,14 +615,14 @@ loop6:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	FMOVQ F11, 64(R1)
 	FMOVQ F12, 80(R1)
 	FMOVQ F13, 96(R1)
@@ -658,8 +658,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F11, 0(R1)
@@ -677,8 +677,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD F11, 0(R1)
@@ -773,14 +773,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -800,14 +800,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -825,8 +825,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -842,8 +842,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS F3, 0(R1)
@@ -900,14 +900,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -927,14 +927,14 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -952,8 +952,8 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ F3, 0(R1)
@@ -969,8 +969,8 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD F3, 0(R1)
@@ -1027,24 +1027,24 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F7
-	FMOVQ 16(R1), F8
-	FMOVQ 32(R1), F9
-	FMOVQ 48(R1), F10
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -1062,22 +1062,22 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	FMOVQ 0(R1), F7
-	FMOVQ 16(R1), F8
-	FMOVQ 32(R1), F9
-	FMOVQ 48(R1), F10
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -1095,12 +1095,12 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -1114,12 +1114,12 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F3
-	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F4
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVS 0(R1), F0
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	FMOVS F3, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
@@ -1174,24 +1174,24 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F7
-	FMOVQ 16(R1), F8
-	FMOVQ 32(R1), F9
-	FMOVQ 48(R1), F10
-	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
-	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -1209,22 +1209,22 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F3
-	FMOVQ 16(R0), F4
-	FMOVQ 32(R0), F5
-	FMOVQ 48(R0), F6
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
-	FMOVQ 0(R1), F7
-	FMOVQ 16(R1), F8
-	FMOVQ 32(R1), F9
-	FMOVQ 48(R1), F10
-	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
-	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
-	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
-	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
@@ -1242,12 +1242,12 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -1261,12 +1261,12 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F3
-	WORD $0x6e62dc63 // fmul v3.2d, v3.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F4
-	WORD $0x4e64d463 // fadd v3.2d, v3.2d, v4.2d
+	FMOVD 0(R1), F0
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	FMOVD F3, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
@@ -1329,24 +1329,24 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	FMOVQ 16(R1), F16
-	FMOVQ 32(R1), F17
-	FMOVQ 48(R1), F18
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -1388,22 +1388,22 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	FMOVQ 0(R1), F15
-	FMOVQ 16(R1), F16
-	FMOVQ 32(R1), F17
-	FMOVQ 48(R1), F18
-	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -1451,12 +1451,12 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	FMOVQ F11, 0(R1)
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
@@ -1472,12 +1472,12 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F12
-	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	FMOVS 0(R1), F0
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	FMOVS F11, 0(R1)
 	FMOVS F11, 0(R5)
 	ADD $4, R0
@@ -1582,24 +1582,24 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	FMOVQ 16(R1), F16
-	FMOVQ 32(R1), F17
-	FMOVQ 48(R1), F18
-	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -1613,24 +1613,24 @@ loop4:
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R1), F15
-	FMOVQ 80(R1), F16
-	FMOVQ 96(R1), F17
-	FMOVQ 112(R1), F18
-	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ 64(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ F11, 64(R1)
 	FMOVQ F12, 80(R1)
 	FMOVQ F13, 96(R1)
@@ -1656,22 +1656,22 @@ plain3:
 	BLT done7
 
 loop6:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	FMOVQ 0(R1), F15
-	FMOVQ 16(R1), F16
-	FMOVQ 32(R1), F17
-	FMOVQ 48(R1), F18
-	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -1684,22 +1684,22 @@ loop6:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	FMOVQ 64(R1), F15
-	FMOVQ 80(R1), F16
-	FMOVQ 96(R1), F17
-	FMOVQ 112(R1), F18
-	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 64(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ F11, 64(R1)
 	FMOVQ F12, 80(R1)
 	FMOVQ F13, 96(R1)
@@ -1735,12 +1735,12 @@ done7:
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVQ F11, 0(R1)
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
@@ -1756,12 +1756,12 @@ done10:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F12
-	WORD $0x4e6cd56b // fadd v11.2d, v11.2d, v12.2d
+	FMOVD 0(R1), F0
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVD F11, 0(R1)
 	FMOVD F11, 0(R5)
 	ADD $8, R0
@@ -1841,14 +1841,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip5
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
@@ -1862,14 +1862,14 @@ loop3:
 skip5:
 	TBZ $1, R12, skip6
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a9 // fadd v9.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d4a9 // fadd v9.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d4ca // fadd v10.4s, v6.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d4eb // fadd v11.4s, v7.4s, v0.4s
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
 	VMOV V10.B16, V6.B16
@@ -1895,14 +1895,14 @@ plain2:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
-	WORD $0x6e22dca5 // fmul v5.4s, v5.4s, v2.4s
-	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip9
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
@@ -1915,14 +1915,14 @@ loop7:
 
 skip9:
 	TBZ $1, R12, skip10
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e28d488 // fadd v8.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a9 // fadd v9.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4ca // fadd v10.4s, v6.4s, v10.4s
-	WORD $0x4e2bd4eb // fadd v11.4s, v7.4s, v11.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d4a9 // fadd v9.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d4ca // fadd v10.4s, v6.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d4eb // fadd v11.4s, v7.4s, v0.4s
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
 	VMOV V10.B16, V6.B16
@@ -1947,8 +1947,8 @@ done8:
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F4
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip14
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
@@ -1956,8 +1956,8 @@ loop12:
 skip14:
 	TBZ $1, R12, skip15
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	VMOV V5.B16, V4.B16
 
 skip15:
@@ -1976,8 +1976,8 @@ done13:
 
 loop16:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F4
-	WORD $0x6e22dc84 // fmul v4.4s, v4.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip18
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
@@ -1985,8 +1985,8 @@ loop16:
 skip18:
 	TBZ $1, R12, skip19
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVS 0(R2), F5
-	WORD $0x4e25d485 // fadd v5.4s, v4.4s, v5.4s
+	FMOVS 0(R2), F0
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	VMOV V5.B16, V4.B16
 
 skip19:
@@ -2033,14 +2033,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip5
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
@@ -2054,14 +2054,14 @@ loop3:
 skip5:
 	TBZ $1, R12, skip6
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
-	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
-	WORD $0x4e6ad4ca // fadd v10.2d, v6.2d, v10.2d
-	WORD $0x4e6bd4eb // fadd v11.2d, v7.2d, v11.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d4a9 // fadd v9.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d4ca // fadd v10.2d, v6.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d4eb // fadd v11.2d, v7.2d, v0.2d
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
 	VMOV V10.B16, V6.B16
@@ -2087,14 +2087,14 @@ plain2:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F4
-	FMOVQ 16(R0), F5
-	FMOVQ 32(R0), F6
-	FMOVQ 48(R0), F7
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
-	WORD $0x6e62dca5 // fmul v5.2d, v5.2d, v2.2d
-	WORD $0x6e62dcc6 // fmul v6.2d, v6.2d, v2.2d
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip9
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
@@ -2107,14 +2107,14 @@ loop7:
 
 skip9:
 	TBZ $1, R12, skip10
-	FMOVQ 0(R2), F8
-	FMOVQ 16(R2), F9
-	FMOVQ 32(R2), F10
-	FMOVQ 48(R2), F11
-	WORD $0x4e68d488 // fadd v8.2d, v4.2d, v8.2d
-	WORD $0x4e69d4a9 // fadd v9.2d, v5.2d, v9.2d
-	WORD $0x4e6ad4ca // fadd v10.2d, v6.2d, v10.2d
-	WORD $0x4e6bd4eb // fadd v11.2d, v7.2d, v11.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d4a9 // fadd v9.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d4ca // fadd v10.2d, v6.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d4eb // fadd v11.2d, v7.2d, v0.2d
 	VMOV V8.B16, V4.B16
 	VMOV V9.B16, V5.B16
 	VMOV V10.B16, V6.B16
@@ -2139,8 +2139,8 @@ done8:
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F4
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip14
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
@@ -2148,8 +2148,8 @@ loop12:
 skip14:
 	TBZ $1, R12, skip15
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVQ 0(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
 	VMOV V5.B16, V4.B16
 
 skip15:
@@ -2168,8 +2168,8 @@ done13:
 
 loop16:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F4
-	WORD $0x6e62dc84 // fmul v4.2d, v4.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip18
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
@@ -2177,8 +2177,8 @@ loop16:
 skip18:
 	TBZ $1, R12, skip19
 	PRFM 2048(R2), PLDL1KEEP
-	FMOVD 0(R2), F5
-	WORD $0x4e65d485 // fadd v5.2d, v4.2d, v5.2d
+	FMOVD 0(R2), F0
+	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
 	VMOV V5.B16, V4.B16
 
 skip19:
@@ -2389,14 +2389,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
@@ -2433,14 +2433,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
@@ -2483,8 +2483,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
 	ADD $16, R5
@@ -2498,8 +2498,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVS F11, 0(R5)
 	ADD $4, R0
 	ADD $4, R5
@@ -2585,14 +2585,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
@@ -2602,14 +2602,14 @@ loop3:
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
@@ -2630,14 +2630,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
@@ -2646,14 +2646,14 @@ loop5:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x6e6cdd80 // fmul v0.2d, v12.2d, v12.2d
@@ -2684,8 +2684,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
 	ADD $16, R5
@@ -2699,8 +2699,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVD F11, 0(R5)
 	ADD $8, R0
 	ADD $8, R5
@@ -2782,14 +2782,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
@@ -2818,14 +2818,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
@@ -2860,8 +2860,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
 	ADD $16, R5
@@ -2875,8 +2875,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F11
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVS F11, 0(R5)
 	ADD $4, R0
 	ADD $4, R5
@@ -2954,27 +2954,27 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
 	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
 	WORD $0x4e6dd484 // fadd v4.2d, v4.2d, v13.2d
 	WORD $0x4e6ed4a5 // fadd v5.2d, v5.2d, v14.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x4e6bd4c6 // fadd v6.2d, v6.2d, v11.2d
 	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
 	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
@@ -2991,26 +2991,26 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
 	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
 	WORD $0x4e6dd484 // fadd v4.2d, v4.2d, v13.2d
 	WORD $0x4e6ed4a5 // fadd v5.2d, v5.2d, v14.2d
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
-	WORD $0x6e6add8c // fmul v12.2d, v12.2d, v10.2d
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
 	WORD $0x4e6bd4c6 // fadd v6.2d, v6.2d, v11.2d
 	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
 	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
@@ -3037,8 +3037,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ F11, 0(R5)
 	ADD $16, R0
 	ADD $16, R5
@@ -3052,8 +3052,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F11
-	WORD $0x6e6add6b // fmul v11.2d, v11.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVD F11, 0(R5)
 	ADD $8, R0
 	ADD $8, R5
@@ -3123,14 +3123,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3155,14 +3155,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3187,8 +3187,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3203,8 +3203,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVS 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3261,14 +3261,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3293,14 +3293,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3325,8 +3325,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3341,8 +3341,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVD 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3398,14 +3398,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3430,14 +3430,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3462,8 +3462,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3478,8 +3478,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVS 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ea2e4e1 // fcmgt v1.4s, v7.4s, v2.4s
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3536,14 +3536,14 @@ run1:
 
 loop3:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3568,14 +3568,14 @@ plain2:
 	BLT done6
 
 loop5:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
-	WORD $0x4e261d08 // and v8.16b, v8.16b, v6.16b
-	WORD $0x4e261d29 // and v9.16b, v9.16b, v6.16b
-	WORD $0x4e261d4a // and v10.16b, v10.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
+	FMOVQ 16(R0), F0
+	WORD $0x4e201cc8 // and v8.16b, v6.16b, v0.16b
+	FMOVQ 32(R0), F0
+	WORD $0x4e201cc9 // and v9.16b, v6.16b, v0.16b
+	FMOVQ 48(R0), F0
+	WORD $0x4e201cca // and v10.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3600,8 +3600,8 @@ done6:
 
 loop8:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVQ 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3616,8 +3616,8 @@ done9:
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F7
-	WORD $0x4e261ce7 // and v7.16b, v7.16b, v6.16b
+	FMOVD 0(R0), F0
+	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	WORD $0x6ee2e4e1 // fcmgt v1.2d, v7.2d, v2.2d
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
@@ -3701,14 +3701,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	FMOVQ 16(R0), F10
-	FMOVQ 32(R0), F11
-	FMOVQ 48(R0), F12
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
@@ -3723,14 +3723,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	FMOVQ 16(R1), F14
-	FMOVQ 32(R1), F15
-	FMOVQ 48(R1), F16
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
 	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
 	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
@@ -3744,14 +3744,14 @@ skip7:
 	TBZ $2, R12, skip8
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
 	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
 	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
@@ -3781,14 +3781,14 @@ skip8:
 	TBZ $3, R12, skip9
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
 	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
 	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
@@ -3855,14 +3855,14 @@ plain3:
 	BLT done11
 
 loop10:
-	FMOVQ 0(R0), F9
-	FMOVQ 16(R0), F10
-	FMOVQ 32(R0), F11
-	FMOVQ 48(R0), F12
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip12
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
@@ -3875,14 +3875,14 @@ loop10:
 
 skip12:
 	TBZ $1, R12, skip13
-	FMOVQ 0(R1), F13
-	FMOVQ 16(R1), F14
-	FMOVQ 32(R1), F15
-	FMOVQ 48(R1), F16
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
 	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
 	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
 	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
@@ -3894,14 +3894,14 @@ skip12:
 
 skip13:
 	TBZ $2, R12, skip14
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
 	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
 	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
@@ -3929,14 +3929,14 @@ skip13:
 
 skip14:
 	TBZ $3, R12, skip15
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26dd31 // fmul v17.4s, v9.4s, v6.4s
 	WORD $0x6e26dd52 // fmul v18.4s, v10.4s, v6.4s
 	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
@@ -4001,8 +4001,8 @@ done11:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip19
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
@@ -4011,8 +4011,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
@@ -4020,8 +4020,8 @@ skip20:
 	TBZ $2, R12, skip21
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F10
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
@@ -4033,8 +4033,8 @@ skip21:
 	TBZ $3, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F10
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
@@ -4064,8 +4064,8 @@ done18:
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F9
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip25
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
@@ -4074,8 +4074,8 @@ skip25:
 	TBZ $1, R12, skip26
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F10
-	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
@@ -4083,8 +4083,8 @@ skip26:
 	TBZ $2, R12, skip27
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F10
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	FMOVS 0(R2), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
@@ -4096,8 +4096,8 @@ skip27:
 	TBZ $3, R12, skip28
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F10
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	FMOVS 0(R2), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
 	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
 	WORD $0x4ea78d41 // cmtst v1.4s, v10.4s, v7.4s
@@ -4183,14 +4183,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	FMOVQ 16(R0), F10
-	FMOVQ 32(R0), F11
-	FMOVQ 48(R0), F12
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
@@ -4205,14 +4205,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	FMOVQ 16(R1), F14
-	FMOVQ 32(R1), F15
-	FMOVQ 48(R1), F16
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
-	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
 	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
 	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
 	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
@@ -4226,14 +4226,14 @@ skip7:
 	TBZ $2, R12, skip8
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
-	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
 	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
 	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
@@ -4263,14 +4263,14 @@ skip8:
 	TBZ $3, R12, skip9
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
-	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
 	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
 	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
@@ -4337,14 +4337,14 @@ plain3:
 	BLT done11
 
 loop10:
-	FMOVQ 0(R0), F9
-	FMOVQ 16(R0), F10
-	FMOVQ 32(R0), F11
-	FMOVQ 48(R0), F12
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip12
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
@@ -4357,14 +4357,14 @@ loop10:
 
 skip12:
 	TBZ $1, R12, skip13
-	FMOVQ 0(R1), F13
-	FMOVQ 16(R1), F14
-	FMOVQ 32(R1), F15
-	FMOVQ 48(R1), F16
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
-	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
 	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
 	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
 	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
@@ -4376,14 +4376,14 @@ skip12:
 
 skip13:
 	TBZ $2, R12, skip14
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
-	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
 	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
 	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
@@ -4411,14 +4411,14 @@ skip13:
 
 skip14:
 	TBZ $3, R12, skip15
-	FMOVQ 0(R2), F13
-	FMOVQ 16(R2), F14
-	FMOVQ 32(R2), F15
-	FMOVQ 48(R2), F16
-	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
-	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66dd31 // fmul v17.2d, v9.2d, v6.2d
 	WORD $0x6e66dd52 // fmul v18.2d, v10.2d, v6.2d
 	WORD $0x6e66dd73 // fmul v19.2d, v11.2d, v6.2d
@@ -4483,8 +4483,8 @@ done11:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip19
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
@@ -4493,8 +4493,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F10
-	WORD $0x6e64dd4a // fmul v10.2d, v10.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
@@ -4502,8 +4502,8 @@ skip20:
 	TBZ $2, R12, skip21
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F10
-	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
@@ -4515,8 +4515,8 @@ skip21:
 	TBZ $3, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F10
-	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
@@ -4546,8 +4546,8 @@ done18:
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F9
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip25
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
@@ -4556,8 +4556,8 @@ skip25:
 	TBZ $1, R12, skip26
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F10
-	WORD $0x6e64dd4a // fmul v10.2d, v10.2d, v4.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
@@ -4565,8 +4565,8 @@ skip26:
 	TBZ $2, R12, skip27
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F10
-	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	FMOVD 0(R2), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
@@ -4578,8 +4578,8 @@ skip27:
 	TBZ $3, R12, skip28
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F10
-	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	FMOVD 0(R2), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
 	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
 	WORD $0x4ee78d41 // cmtst v1.2d, v10.2d, v7.2d
@@ -4681,14 +4681,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
-	FMOVQ 16(R0), F15
-	FMOVQ 32(R0), F16
-	FMOVQ 48(R0), F17
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
-	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -4703,14 +4703,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
-	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
-	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
 	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
@@ -4727,14 +4727,14 @@ skip7:
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F22
-	FMOVQ 16(R3), F23
-	FMOVQ 32(R3), F24
-	FMOVQ 48(R3), F25
-	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
-	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
-	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
-	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
 	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
@@ -4790,14 +4790,14 @@ skip8:
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F22
-	FMOVQ 16(R2), F23
-	FMOVQ 32(R2), F24
-	FMOVQ 48(R2), F25
-	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
-	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
-	WORD $0x6e28df18 // fmul v24.4s, v24.4s, v8.4s
-	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
@@ -4832,14 +4832,14 @@ skip8:
 	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
-	WORD $0x6e2cdeb5 // fmul v21.4s, v21.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
 	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
 	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
 	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
@@ -4868,14 +4868,14 @@ plain3:
 	BLT done10
 
 loop9:
-	FMOVQ 0(R0), F14
-	FMOVQ 16(R0), F15
-	FMOVQ 32(R0), F16
-	FMOVQ 48(R0), F17
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
-	WORD $0x6e22de31 // fmul v17.4s, v17.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip11
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -4888,14 +4888,14 @@ loop9:
 
 skip11:
 	TBZ $1, R12, skip12
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
-	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
-	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
 	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
@@ -4910,14 +4910,14 @@ skip12:
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	FMOVQ 0(R3), F22
-	FMOVQ 16(R3), F23
-	FMOVQ 32(R3), F24
-	FMOVQ 48(R3), F25
-	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
-	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
-	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
-	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
 	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
@@ -4969,14 +4969,14 @@ skip13:
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
-	FMOVQ 0(R2), F22
-	FMOVQ 16(R2), F23
-	FMOVQ 32(R2), F24
-	FMOVQ 48(R2), F25
-	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
-	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
-	WORD $0x6e28df18 // fmul v24.4s, v24.4s, v8.4s
-	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
@@ -5009,14 +5009,14 @@ skip13:
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
 	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
 	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
-	WORD $0x6e2cdeb5 // fmul v21.4s, v21.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
 	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
 	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
 	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
@@ -5045,8 +5045,8 @@ done10:
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip17
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
@@ -5055,8 +5055,8 @@ skip17:
 	TBZ $1, R12, skip18
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
 	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
 	VMOV V15.B16, V14.B16
 
@@ -5064,8 +5064,8 @@ skip18:
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
@@ -5085,8 +5085,8 @@ skip19:
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
@@ -5097,8 +5097,8 @@ skip19:
 	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
 	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
 	FMOVQ F14, 0(R1)
@@ -5117,8 +5117,8 @@ done16:
 
 loop20:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F14
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip22
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
@@ -5127,8 +5127,8 @@ skip22:
 	TBZ $1, R12, skip23
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F15
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
 	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
 	VMOV V15.B16, V14.B16
 
@@ -5136,8 +5136,8 @@ skip23:
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F16
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	FMOVS 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
 	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
 	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
@@ -5157,8 +5157,8 @@ skip24:
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F16
-	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVS 0(R2), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
@@ -5169,8 +5169,8 @@ skip24:
 	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F15
-	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
 	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
 	FMOVS F14, 0(R1)
@@ -5261,14 +5261,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
-	FMOVQ 16(R0), F15
-	FMOVQ 32(R0), F16
-	FMOVQ 48(R0), F17
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
-	WORD $0x6e62de31 // fmul v17.2d, v17.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -5283,14 +5283,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
-	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
-	WORD $0x6e64de94 // fmul v20.2d, v20.2d, v4.2d
-	WORD $0x6e64deb5 // fmul v21.2d, v21.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
 	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
@@ -5307,14 +5307,14 @@ skip7:
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F22
-	FMOVQ 16(R3), F23
-	FMOVQ 32(R3), F24
-	FMOVQ 48(R3), F25
-	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
-	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
-	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
-	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
 	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
@@ -5370,14 +5370,14 @@ skip8:
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F22
-	FMOVQ 16(R2), F23
-	FMOVQ 32(R2), F24
-	FMOVQ 48(R2), F25
-	WORD $0x6e68ded6 // fmul v22.2d, v22.2d, v8.2d
-	WORD $0x6e68def7 // fmul v23.2d, v23.2d, v8.2d
-	WORD $0x6e68df18 // fmul v24.2d, v24.2d, v8.2d
-	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
@@ -5412,14 +5412,14 @@ skip8:
 	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
-	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
 	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
 	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
 	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
@@ -5448,14 +5448,14 @@ plain3:
 	BLT done10
 
 loop9:
-	FMOVQ 0(R0), F14
-	FMOVQ 16(R0), F15
-	FMOVQ 32(R0), F16
-	FMOVQ 48(R0), F17
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
-	WORD $0x6e62de31 // fmul v17.2d, v17.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip11
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -5468,14 +5468,14 @@ loop9:
 
 skip11:
 	TBZ $1, R12, skip12
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
-	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
-	WORD $0x6e64de94 // fmul v20.2d, v20.2d, v4.2d
-	WORD $0x6e64deb5 // fmul v21.2d, v21.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
 	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
@@ -5490,14 +5490,14 @@ skip12:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
-	FMOVQ 0(R3), F22
-	FMOVQ 16(R3), F23
-	FMOVQ 32(R3), F24
-	FMOVQ 48(R3), F25
-	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
-	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
-	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
-	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
 	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
@@ -5549,14 +5549,14 @@ skip13:
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
-	FMOVQ 0(R2), F22
-	FMOVQ 16(R2), F23
-	FMOVQ 32(R2), F24
-	FMOVQ 48(R2), F25
-	WORD $0x6e68ded6 // fmul v22.2d, v22.2d, v8.2d
-	WORD $0x6e68def7 // fmul v23.2d, v23.2d, v8.2d
-	WORD $0x6e68df18 // fmul v24.2d, v24.2d, v8.2d
-	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
@@ -5589,14 +5589,14 @@ skip13:
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
 	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
 	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
-	FMOVQ 0(R1), F18
-	FMOVQ 16(R1), F19
-	FMOVQ 32(R1), F20
-	FMOVQ 48(R1), F21
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
-	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
 	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
 	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
 	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
@@ -5625,8 +5625,8 @@ done10:
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip17
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
@@ -5635,8 +5635,8 @@ skip17:
 	TBZ $1, R12, skip18
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
 	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
 	VMOV V15.B16, V14.B16
 
@@ -5644,8 +5644,8 @@ skip18:
 	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
 	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
@@ -5665,8 +5665,8 @@ skip19:
 	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F16
-	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
@@ -5677,8 +5677,8 @@ skip19:
 	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F15
-	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
 	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
 	FMOVQ F14, 0(R1)
@@ -5697,8 +5697,8 @@ done16:
 
 loop20:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F14
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip22
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
@@ -5707,8 +5707,8 @@ skip22:
 	TBZ $1, R12, skip23
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F15
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
 	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
 	VMOV V15.B16, V14.B16
 
@@ -5716,8 +5716,8 @@ skip23:
 	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F16
-	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	FMOVD 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
 	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
 	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
@@ -5737,8 +5737,8 @@ skip24:
 	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F16
-	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	FMOVD 0(R2), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
@@ -5749,8 +5749,8 @@ skip24:
 	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F15
-	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
 	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
 	FMOVD F14, 0(R1)
@@ -5823,14 +5823,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 32(R0), F10
-	FMOVQ 48(R0), F11
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -5845,14 +5845,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
 	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
 	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
 	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
@@ -5863,20 +5863,20 @@ skip6:
 	VMOV V15.B16, V11.B16
 
 skip7:
+	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
+	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	FMOVQ 16(R2), F13
-	FMOVQ 32(R2), F14
-	FMOVQ 48(R2), F15
-	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
-	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
-	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
 	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
@@ -5933,14 +5933,14 @@ plain3:
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 32(R0), F10
-	FMOVQ 48(R0), F11
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
-	WORD $0x6e22dd6b // fmul v11.4s, v11.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip10
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -5953,14 +5953,14 @@ loop8:
 
 skip10:
 	TBZ $1, R12, skip11
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
 	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
 	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
 	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
@@ -5971,18 +5971,18 @@ skip10:
 	VMOV V15.B16, V11.B16
 
 skip11:
-	FMOVQ 0(R2), F12
-	FMOVQ 16(R2), F13
-	FMOVQ 32(R2), F14
-	FMOVQ 48(R2), F15
-	WORD $0x6e28dd10 // fmul v16.4s, v8.4s, v8.4s
-	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
-	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
-	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
-	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
-	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
+	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
 	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
@@ -6037,8 +6037,8 @@ done9:
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip15
 	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
 	VMOV V9.B16, V8.B16
@@ -6047,17 +6047,17 @@ skip15:
 	TBZ $1, R12, skip16
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
 	VMOV V9.B16, V8.B16
 
 skip16:
+	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
 	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
 	FMOVQ F9, 0(R2)
@@ -6083,8 +6083,8 @@ done14:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F8
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip19
 	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
 	VMOV V9.B16, V8.B16
@@ -6093,17 +6093,17 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F9
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
 	VMOV V9.B16, V8.B16
 
 skip20:
+	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F9
-	WORD $0x6e28dd0a // fmul v10.4s, v8.4s, v8.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	FMOVS 0(R2), F0
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
 	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
 	FMOVS F9, 0(R2)
@@ -6183,14 +6183,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 32(R0), F10
-	FMOVQ 48(R0), F11
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -6205,14 +6205,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
 	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
 	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
 	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
@@ -6223,20 +6223,20 @@ skip6:
 	VMOV V15.B16, V11.B16
 
 skip7:
+	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
+	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F12
-	FMOVQ 16(R2), F13
-	FMOVQ 32(R2), F14
-	FMOVQ 48(R2), F15
-	WORD $0x6e68dd10 // fmul v16.2d, v8.2d, v8.2d
-	WORD $0x6e69dd31 // fmul v17.2d, v9.2d, v9.2d
-	WORD $0x6e6add52 // fmul v18.2d, v10.2d, v10.2d
-	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
-	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
 	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
@@ -6293,14 +6293,14 @@ plain3:
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F8
-	FMOVQ 16(R0), F9
-	FMOVQ 32(R0), F10
-	FMOVQ 48(R0), F11
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
-	WORD $0x6e62dd6b // fmul v11.2d, v11.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip10
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -6313,14 +6313,14 @@ loop8:
 
 skip10:
 	TBZ $1, R12, skip11
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
-	WORD $0x6e64ddef // fmul v15.2d, v15.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
 	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
 	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
 	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
@@ -6331,18 +6331,18 @@ skip10:
 	VMOV V15.B16, V11.B16
 
 skip11:
-	FMOVQ 0(R2), F12
-	FMOVQ 16(R2), F13
-	FMOVQ 32(R2), F14
-	FMOVQ 48(R2), F15
-	WORD $0x6e68dd10 // fmul v16.2d, v8.2d, v8.2d
-	WORD $0x6e69dd31 // fmul v17.2d, v9.2d, v9.2d
-	WORD $0x6e6add52 // fmul v18.2d, v10.2d, v10.2d
-	WORD $0x6e6bdd73 // fmul v19.2d, v11.2d, v11.2d
-	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
-	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
-	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
-	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
+	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
 	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
@@ -6397,8 +6397,8 @@ done9:
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip15
 	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
 	VMOV V9.B16, V8.B16
@@ -6407,17 +6407,17 @@ skip15:
 	TBZ $1, R12, skip16
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc89 // fmul v9.2d, v4.2d, v0.2d
 	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
 	VMOV V9.B16, V8.B16
 
 skip16:
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F9
-	WORD $0x6e68dd0a // fmul v10.2d, v8.2d, v8.2d
-	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
 	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
 	FMOVQ F9, 0(R2)
@@ -6443,8 +6443,8 @@ done14:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F8
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip19
 	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
 	VMOV V9.B16, V8.B16
@@ -6453,17 +6453,17 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F9
-	WORD $0x6e64dd29 // fmul v9.2d, v9.2d, v4.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc89 // fmul v9.2d, v4.2d, v0.2d
 	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
 	VMOV V9.B16, V8.B16
 
 skip20:
+	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F9
-	WORD $0x6e68dd0a // fmul v10.2d, v8.2d, v8.2d
-	WORD $0x4e6ad529 // fadd v9.2d, v9.2d, v10.2d
+	FMOVD 0(R2), F0
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
 	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
 	FMOVD F9, 0(R2)
@@ -6542,14 +6542,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
@@ -6563,14 +6563,14 @@ loop4:
 skip6:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	FMOVQ 16(R1), F18
-	FMOVQ 32(R1), F19
-	FMOVQ 48(R1), F20
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
@@ -6612,14 +6612,14 @@ plain3:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip9
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
@@ -6631,14 +6631,14 @@ loop7:
 	VMOV V20.B16, V16.B16
 
 skip9:
-	FMOVQ 0(R1), F17
-	FMOVQ 16(R1), F18
-	FMOVQ 32(R1), F19
-	FMOVQ 48(R1), F20
-	WORD $0x6e2cde31 // fmul v17.4s, v17.4s, v12.4s
-	WORD $0x6e2cde52 // fmul v18.4s, v18.4s, v12.4s
-	WORD $0x6e2cde73 // fmul v19.4s, v19.4s, v12.4s
-	WORD $0x6e2cde94 // fmul v20.4s, v20.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
 	WORD $0x4e31d5ad // fadd v13.4s, v13.4s, v17.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
@@ -6686,8 +6686,8 @@ done8:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip13
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
@@ -6695,8 +6695,8 @@ loop11:
 skip13:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	FMOVQ F13, 0(R5)
 	ADD $16, R0
@@ -6712,8 +6712,8 @@ done12:
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip16
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
@@ -6721,8 +6721,8 @@ loop14:
 skip16:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F14
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	FMOVS F13, 0(R5)
 	ADD $4, R0
@@ -6831,14 +6831,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
@@ -6852,14 +6852,14 @@ loop4:
 skip6:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F17
-	FMOVQ 16(R1), F18
-	FMOVQ 32(R1), F19
-	FMOVQ 48(R1), F20
-	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
 	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
 	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
@@ -6873,14 +6873,14 @@ skip6:
 	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F13
-	FMOVQ 80(R0), F14
-	FMOVQ 96(R0), F15
-	FMOVQ 112(R0), F16
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip7
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
@@ -6894,14 +6894,14 @@ skip6:
 skip7:
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R1), F17
-	FMOVQ 80(R1), F18
-	FMOVQ 96(R1), F19
-	FMOVQ 112(R1), F20
-	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	FMOVQ 64(R1), F0
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
 	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
 	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
@@ -6927,14 +6927,14 @@ plain3:
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip10
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
@@ -6946,14 +6946,14 @@ loop8:
 	VMOV V20.B16, V16.B16
 
 skip10:
-	FMOVQ 0(R1), F17
-	FMOVQ 16(R1), F18
-	FMOVQ 32(R1), F19
-	FMOVQ 48(R1), F20
-	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
 	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
 	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
@@ -6966,14 +6966,14 @@ skip10:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F13
-	FMOVQ 80(R0), F14
-	FMOVQ 96(R0), F15
-	FMOVQ 112(R0), F16
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
-	WORD $0x6e6addce // fmul v14.2d, v14.2d, v10.2d
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip11
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
@@ -6985,14 +6985,14 @@ skip10:
 	VMOV V20.B16, V16.B16
 
 skip11:
-	FMOVQ 64(R1), F17
-	FMOVQ 80(R1), F18
-	FMOVQ 96(R1), F19
-	FMOVQ 112(R1), F20
-	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	FMOVQ 64(R1), F0
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
 	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
 	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
 	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
@@ -7028,8 +7028,8 @@ done9:
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip15
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
@@ -7037,8 +7037,8 @@ loop13:
 skip15:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
 	FMOVQ F13, 0(R5)
 	ADD $16, R0
@@ -7054,8 +7054,8 @@ done14:
 
 loop16:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip18
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
@@ -7063,8 +7063,8 @@ loop16:
 skip18:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F14
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
 	FMOVD F13, 0(R5)
 	ADD $8, R0
@@ -7184,14 +7184,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F12
-	FMOVQ 16(R0), F13
-	FMOVQ 32(R0), F14
-	FMOVQ 48(R0), F15
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
@@ -7206,14 +7206,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
 	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
@@ -7230,14 +7230,14 @@ skip7:
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F20
-	FMOVQ 16(R2), F21
-	FMOVQ 32(R2), F22
-	FMOVQ 48(R2), F23
-	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
-	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
-	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
-	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
 	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
@@ -7330,14 +7330,14 @@ skip8:
 	TBZ $3, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	FMOVQ 16(R4), F17
-	FMOVQ 32(R4), F18
-	FMOVQ 48(R4), F19
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
 	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
 	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
 	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
@@ -7394,14 +7394,14 @@ plain3:
 	BLT done11
 
 loop10:
-	FMOVQ 0(R0), F12
-	FMOVQ 16(R0), F13
-	FMOVQ 32(R0), F14
-	FMOVQ 48(R0), F15
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip12
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
@@ -7414,14 +7414,14 @@ loop10:
 
 skip12:
 	TBZ $1, R12, skip13
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
 	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
@@ -7436,14 +7436,14 @@ skip13:
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	FMOVQ 0(R2), F20
-	FMOVQ 16(R2), F21
-	FMOVQ 32(R2), F22
-	FMOVQ 48(R2), F23
-	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
-	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
-	WORD $0x6e25ded6 // fmul v22.4s, v22.4s, v5.4s
-	WORD $0x6e25def7 // fmul v23.4s, v23.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
 	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
@@ -7532,14 +7532,14 @@ skip14:
 	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
 	TBZ $3, R12, skip15
-	FMOVQ 0(R4), F16
-	FMOVQ 16(R4), F17
-	FMOVQ 32(R4), F18
-	FMOVQ 48(R4), F19
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
 	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
 	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
 	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
@@ -7594,8 +7594,8 @@ done11:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F12
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip19
 	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
 	VMOV V13.B16, V12.B16
@@ -7604,8 +7604,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
 	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
 	VMOV V13.B16, V12.B16
 
@@ -7613,8 +7613,8 @@ skip20:
 	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F14
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
 	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
 	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
@@ -7644,8 +7644,8 @@ skip21:
 	TBZ $3, R12, skip22
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
@@ -7674,8 +7674,8 @@ done18:
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F12
-	WORD $0x6e22dd8c // fmul v12.4s, v12.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip25
 	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
 	VMOV V13.B16, V12.B16
@@ -7684,8 +7684,8 @@ skip25:
 	TBZ $1, R12, skip26
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F13
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
 	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
 	VMOV V13.B16, V12.B16
 
@@ -7693,8 +7693,8 @@ skip26:
 	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F14
-	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	FMOVS 0(R2), F0
+	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
 	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
 	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
@@ -7724,8 +7724,8 @@ skip27:
 	TBZ $3, R12, skip28
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F13
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	FMOVS 0(R4), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
@@ -7822,14 +7822,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F12
-	FMOVQ 16(R0), F13
-	FMOVQ 32(R0), F14
-	FMOVQ 48(R0), F15
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
@@ -7844,14 +7844,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
-	WORD $0x6e64de31 // fmul v17.2d, v17.2d, v4.2d
-	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
-	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
 	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
@@ -7868,14 +7868,14 @@ skip7:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F20
-	FMOVQ 16(R2), F21
-	FMOVQ 32(R2), F22
-	FMOVQ 48(R2), F23
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
-	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
-	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
 	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
@@ -7968,14 +7968,14 @@ skip8:
 	TBZ $3, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	FMOVQ 16(R4), F17
-	FMOVQ 32(R4), F18
-	FMOVQ 48(R4), F19
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
 	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
 	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
 	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
@@ -8032,14 +8032,14 @@ plain3:
 	BLT done11
 
 loop10:
-	FMOVQ 0(R0), F12
-	FMOVQ 16(R0), F13
-	FMOVQ 32(R0), F14
-	FMOVQ 48(R0), F15
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip12
 	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
@@ -8052,14 +8052,14 @@ loop10:
 
 skip12:
 	TBZ $1, R12, skip13
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e64de10 // fmul v16.2d, v16.2d, v4.2d
-	WORD $0x6e64de31 // fmul v17.2d, v17.2d, v4.2d
-	WORD $0x6e64de52 // fmul v18.2d, v18.2d, v4.2d
-	WORD $0x6e64de73 // fmul v19.2d, v19.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
 	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
@@ -8074,14 +8074,14 @@ skip13:
 	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
-	FMOVQ 0(R2), F20
-	FMOVQ 16(R2), F21
-	FMOVQ 32(R2), F22
-	FMOVQ 48(R2), F23
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
-	WORD $0x6e65ded6 // fmul v22.2d, v22.2d, v5.2d
-	WORD $0x6e65def7 // fmul v23.2d, v23.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
 	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
@@ -8170,14 +8170,14 @@ skip14:
 	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
 	TBZ $3, R12, skip15
-	FMOVQ 0(R4), F16
-	FMOVQ 16(R4), F17
-	FMOVQ 32(R4), F18
-	FMOVQ 48(R4), F19
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
 	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
 	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
 	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
@@ -8232,8 +8232,8 @@ done11:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F12
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip19
 	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
 	VMOV V13.B16, V12.B16
@@ -8242,8 +8242,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
 	VMOV V13.B16, V12.B16
 
@@ -8251,8 +8251,8 @@ skip20:
 	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F14
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
 	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
 	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
@@ -8282,8 +8282,8 @@ skip21:
 	TBZ $3, R12, skip22
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
@@ -8312,8 +8312,8 @@ done18:
 
 loop23:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F12
-	WORD $0x6e62dd8c // fmul v12.2d, v12.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip25
 	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
 	VMOV V13.B16, V12.B16
@@ -8322,8 +8322,8 @@ skip25:
 	TBZ $1, R12, skip26
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F13
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
 	VMOV V13.B16, V12.B16
 
@@ -8331,8 +8331,8 @@ skip26:
 	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F14
-	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	FMOVD 0(R2), F0
+	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
 	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
 	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
@@ -8362,8 +8362,8 @@ skip27:
 	TBZ $3, R12, skip28
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F13
-	WORD $0x6e6addad // fmul v13.2d, v13.2d, v10.2d
+	FMOVD 0(R4), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
@@ -8456,14 +8456,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
@@ -8515,14 +8515,14 @@ skip6:
 	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
-	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
-	WORD $0x6e28df5a // fmul v26.4s, v26.4s, v8.4s
-	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
-	WORD $0x6e28df9c // fmul v28.4s, v28.4s, v8.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1a // fmul v26.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1b // fmul v27.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
 	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
 	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
 	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
@@ -8573,14 +8573,14 @@ plain3:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
-	WORD $0x6e22ddce // fmul v14.4s, v14.4s, v2.4s
-	WORD $0x6e22ddef // fmul v15.4s, v15.4s, v2.4s
-	WORD $0x6e22de10 // fmul v16.4s, v16.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip9
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
@@ -8628,14 +8628,14 @@ skip9:
 	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
 	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
 	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
-	WORD $0x6e28df39 // fmul v25.4s, v25.4s, v8.4s
-	WORD $0x6e28df5a // fmul v26.4s, v26.4s, v8.4s
-	WORD $0x6e28df7b // fmul v27.4s, v27.4s, v8.4s
-	WORD $0x6e28df9c // fmul v28.4s, v28.4s, v8.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1a // fmul v26.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1b // fmul v27.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
 	WORD $0x6e29deb5 // fmul v21.4s, v21.4s, v9.4s
 	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
 	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
@@ -8686,8 +8686,8 @@ done8:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip13
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
@@ -8706,8 +8706,8 @@ skip13:
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	FMOVQ F15, 0(R1)
@@ -8730,8 +8730,8 @@ done12:
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F13
-	WORD $0x6e22ddad // fmul v13.4s, v13.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip16
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
@@ -8750,8 +8750,8 @@ skip16:
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F16
-	WORD $0x6e28de10 // fmul v16.4s, v16.4s, v8.4s
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
 	FMOVS F15, 0(R1)
@@ -8838,14 +8838,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
@@ -8897,14 +8897,14 @@ skip6:
 	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
-	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
-	WORD $0x6e68df5a // fmul v26.2d, v26.2d, v8.2d
-	WORD $0x6e68df7b // fmul v27.2d, v27.2d, v8.2d
-	WORD $0x6e68df9c // fmul v28.2d, v28.2d, v8.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1a // fmul v26.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1b // fmul v27.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
 	WORD $0x6e69deb5 // fmul v21.2d, v21.2d, v9.2d
 	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
 	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
@@ -8955,14 +8955,14 @@ plain3:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F13
-	FMOVQ 16(R0), F14
-	FMOVQ 32(R0), F15
-	FMOVQ 48(R0), F16
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
-	WORD $0x6e62ddce // fmul v14.2d, v14.2d, v2.2d
-	WORD $0x6e62ddef // fmul v15.2d, v15.2d, v2.2d
-	WORD $0x6e62de10 // fmul v16.2d, v16.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip9
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
@@ -9010,14 +9010,14 @@ skip9:
 	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
 	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
 	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
-	WORD $0x6e68df39 // fmul v25.2d, v25.2d, v8.2d
-	WORD $0x6e68df5a // fmul v26.2d, v26.2d, v8.2d
-	WORD $0x6e68df7b // fmul v27.2d, v27.2d, v8.2d
-	WORD $0x6e68df9c // fmul v28.2d, v28.2d, v8.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1a // fmul v26.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1b // fmul v27.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
 	WORD $0x6e69deb5 // fmul v21.2d, v21.2d, v9.2d
 	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
 	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
@@ -9068,8 +9068,8 @@ done8:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip13
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
@@ -9088,8 +9088,8 @@ skip13:
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	FMOVQ F15, 0(R1)
@@ -9112,8 +9112,8 @@ done12:
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F13
-	WORD $0x6e62ddad // fmul v13.2d, v13.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip16
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
@@ -9132,8 +9132,8 @@ skip16:
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F16
-	WORD $0x6e68de10 // fmul v16.2d, v16.2d, v8.2d
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
 	FMOVD F15, 0(R1)
@@ -9220,14 +9220,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
-	FMOVQ 16(R0), F16
-	FMOVQ 32(R0), F17
-	FMOVQ 48(R0), F18
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
@@ -9250,14 +9250,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	FMOVQ 32(R4), F29
-	FMOVQ 48(R4), F30
-	WORD $0x6e2ddf7b // fmul v27.4s, v27.4s, v13.4s
-	WORD $0x6e2ddf9c // fmul v28.4s, v28.4s, v13.4s
-	WORD $0x6e2ddfbd // fmul v29.4s, v29.4s, v13.4s
-	WORD $0x6e2ddfde // fmul v30.4s, v30.4s, v13.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20ddbb // fmul v27.4s, v13.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20ddbc // fmul v28.4s, v13.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20ddbd // fmul v29.4s, v13.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20ddbe // fmul v30.4s, v13.4s, v0.4s
 	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
 	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
 	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
@@ -9365,14 +9365,14 @@ plain3:
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F15
-	FMOVQ 16(R0), F16
-	FMOVQ 32(R0), F17
-	FMOVQ 48(R0), F18
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip10
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
@@ -9393,14 +9393,14 @@ skip10:
 	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
 	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
 	TBZ $1, R12, skip11
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	FMOVQ 32(R4), F29
-	FMOVQ 48(R4), F30
-	WORD $0x6e2ddf7b // fmul v27.4s, v27.4s, v13.4s
-	WORD $0x6e2ddf9c // fmul v28.4s, v28.4s, v13.4s
-	WORD $0x6e2ddfbd // fmul v29.4s, v29.4s, v13.4s
-	WORD $0x6e2ddfde // fmul v30.4s, v30.4s, v13.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20ddbb // fmul v27.4s, v13.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20ddbc // fmul v28.4s, v13.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20ddbd // fmul v29.4s, v13.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20ddbe // fmul v30.4s, v13.4s, v0.4s
 	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
 	WORD $0x6e2ede94 // fmul v20.4s, v20.4s, v14.4s
 	WORD $0x6e2edeb5 // fmul v21.4s, v21.4s, v14.4s
@@ -9509,8 +9509,8 @@ done9:
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip15
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
@@ -9521,8 +9521,8 @@ skip15:
 	TBZ $1, R12, skip16
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	FMOVQ 0(R4), F0
+	WORD $0x6e20ddb2 // fmul v18.4s, v13.4s, v0.4s
 	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
 	MOVD $0x7f800000, R13
@@ -9565,8 +9565,8 @@ done14:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F15
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	TBZ $0, R12, skip19
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
@@ -9577,8 +9577,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F18
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	FMOVS 0(R4), F0
+	WORD $0x6e20ddb2 // fmul v18.4s, v13.4s, v0.4s
 	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
 	MOVD $0x7f800000, R13
@@ -9725,14 +9725,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
-	FMOVQ 16(R0), F16
-	FMOVQ 32(R0), F17
-	FMOVQ 48(R0), F18
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
@@ -9755,14 +9755,14 @@ skip6:
 	TBZ $1, R12, skip7
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	FMOVQ 32(R4), F29
-	FMOVQ 48(R4), F30
-	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
-	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
-	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
-	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60ddbc // fmul v28.2d, v13.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60ddbd // fmul v29.2d, v13.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60ddbe // fmul v30.2d, v13.2d, v0.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
 	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
 	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
@@ -9839,14 +9839,14 @@ skip7:
 	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	PRFM 2112(R0), PLDL1KEEP
-	FMOVQ 64(R0), F15
-	FMOVQ 80(R0), F16
-	FMOVQ 96(R0), F17
-	FMOVQ 112(R0), F18
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip8
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
@@ -9869,14 +9869,14 @@ skip8:
 	TBZ $1, R12, skip9
 	ADD R10, R4, R13
 	PRFM 64(R13), PLDL1KEEP
-	FMOVQ 64(R4), F27
-	FMOVQ 80(R4), F28
-	FMOVQ 96(R4), F29
-	FMOVQ 112(R4), F30
-	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
-	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
-	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
-	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	FMOVQ 64(R4), F0
+	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
+	FMOVQ 80(R4), F0
+	WORD $0x6e60ddbc // fmul v28.2d, v13.2d, v0.2d
+	FMOVQ 96(R4), F0
+	WORD $0x6e60ddbd // fmul v29.2d, v13.2d, v0.2d
+	FMOVQ 112(R4), F0
+	WORD $0x6e60ddbe // fmul v30.2d, v13.2d, v0.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
 	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
 	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
@@ -9968,14 +9968,14 @@ plain3:
 	BLT done11
 
 loop10:
-	FMOVQ 0(R0), F15
-	FMOVQ 16(R0), F16
-	FMOVQ 32(R0), F17
-	FMOVQ 48(R0), F18
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip12
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
@@ -9996,14 +9996,14 @@ skip12:
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
 	TBZ $1, R12, skip13
-	FMOVQ 0(R4), F27
-	FMOVQ 16(R4), F28
-	FMOVQ 32(R4), F29
-	FMOVQ 48(R4), F30
-	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
-	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
-	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
-	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60ddbc // fmul v28.2d, v13.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60ddbd // fmul v29.2d, v13.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60ddbe // fmul v30.2d, v13.2d, v0.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
 	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
 	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
@@ -10074,14 +10074,14 @@ skip13:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F15
-	FMOVQ 80(R0), F16
-	FMOVQ 96(R0), F17
-	FMOVQ 112(R0), F18
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x6e6ade10 // fmul v16.2d, v16.2d, v10.2d
-	WORD $0x6e6ade31 // fmul v17.2d, v17.2d, v10.2d
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip14
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
@@ -10102,14 +10102,14 @@ skip14:
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
 	TBZ $1, R12, skip15
-	FMOVQ 64(R4), F27
-	FMOVQ 80(R4), F28
-	FMOVQ 96(R4), F29
-	FMOVQ 112(R4), F30
-	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
-	WORD $0x6e6ddf9c // fmul v28.2d, v28.2d, v13.2d
-	WORD $0x6e6ddfbd // fmul v29.2d, v29.2d, v13.2d
-	WORD $0x6e6ddfde // fmul v30.2d, v30.2d, v13.2d
+	FMOVQ 64(R4), F0
+	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
+	FMOVQ 80(R4), F0
+	WORD $0x6e60ddbc // fmul v28.2d, v13.2d, v0.2d
+	FMOVQ 96(R4), F0
+	WORD $0x6e60ddbd // fmul v29.2d, v13.2d, v0.2d
+	FMOVQ 112(R4), F0
+	WORD $0x6e60ddbe // fmul v30.2d, v13.2d, v0.2d
 	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
 	WORD $0x6e6ede94 // fmul v20.2d, v20.2d, v14.2d
 	WORD $0x6e6edeb5 // fmul v21.2d, v21.2d, v14.2d
@@ -10206,8 +10206,8 @@ done11:
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F15
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip19
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
@@ -10218,8 +10218,8 @@ skip19:
 	TBZ $1, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	FMOVQ 0(R4), F0
+	WORD $0x6e60ddb2 // fmul v18.2d, v13.2d, v0.2d
 	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
 	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
 	MOVD $0x7ff0000000000000, R13
@@ -10262,8 +10262,8 @@ done18:
 
 loop21:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F15
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	TBZ $0, R12, skip23
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
@@ -10274,8 +10274,8 @@ skip23:
 	TBZ $1, R12, skip24
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F18
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	FMOVD 0(R4), F0
+	WORD $0x6e60ddb2 // fmul v18.2d, v13.2d, v0.2d
 	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
 	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
 	MOVD $0x7ff0000000000000, R13
@@ -10406,14 +10406,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip6
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
@@ -10431,14 +10431,14 @@ skip6:
 	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	FMOVQ 16(R2), F12
-	FMOVQ 32(R2), F13
-	FMOVQ 48(R2), F14
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
@@ -10473,14 +10473,14 @@ plain3:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
-	WORD $0x6e22dd08 // fmul v8.4s, v8.4s, v2.4s
-	WORD $0x6e22dd29 // fmul v9.4s, v9.4s, v2.4s
-	WORD $0x6e22dd4a // fmul v10.4s, v10.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip9
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
@@ -10496,14 +10496,14 @@ skip9:
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
 	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
-	FMOVQ 0(R2), F11
-	FMOVQ 16(R2), F12
-	FMOVQ 32(R2), F13
-	FMOVQ 48(R2), F14
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
@@ -10538,8 +10538,8 @@ done8:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip13
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
@@ -10548,8 +10548,8 @@ skip13:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F8
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
 	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
 	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
@@ -10568,8 +10568,8 @@ done12:
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F7
-	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip16
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
@@ -10578,8 +10578,8 @@ skip16:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F8
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	FMOVS 0(R2), F0
+	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
 	WORD $0x4e27d507 // fadd v7.4s, v8.4s, v7.4s
 	WORD $0x4ea68ce1 // cmtst v1.4s, v7.4s, v6.4s
@@ -10650,14 +10650,14 @@ placed2:
 
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip6
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
@@ -10675,14 +10675,14 @@ skip6:
 	WORD $0x6e6add4a // fmul v10.2d, v10.2d, v10.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F11
-	FMOVQ 16(R2), F12
-	FMOVQ 32(R2), F13
-	FMOVQ 48(R2), F14
-	WORD $0x6e64dd6b // fmul v11.2d, v11.2d, v4.2d
-	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x6e65dd29 // fmul v9.2d, v9.2d, v5.2d
@@ -10717,14 +10717,14 @@ plain3:
 	BLT done8
 
 loop7:
-	FMOVQ 0(R0), F7
-	FMOVQ 16(R0), F8
-	FMOVQ 32(R0), F9
-	FMOVQ 48(R0), F10
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
-	WORD $0x6e62dd08 // fmul v8.2d, v8.2d, v2.2d
-	WORD $0x6e62dd29 // fmul v9.2d, v9.2d, v2.2d
-	WORD $0x6e62dd4a // fmul v10.2d, v10.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip9
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
@@ -10740,14 +10740,14 @@ skip9:
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
 	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
 	WORD $0x6e6add4a // fmul v10.2d, v10.2d, v10.2d
-	FMOVQ 0(R2), F11
-	FMOVQ 16(R2), F12
-	FMOVQ 32(R2), F13
-	FMOVQ 48(R2), F14
-	WORD $0x6e64dd6b // fmul v11.2d, v11.2d, v4.2d
-	WORD $0x6e64dd8c // fmul v12.2d, v12.2d, v4.2d
-	WORD $0x6e64ddad // fmul v13.2d, v13.2d, v4.2d
-	WORD $0x6e64ddce // fmul v14.2d, v14.2d, v4.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
 	WORD $0x6e65dd08 // fmul v8.2d, v8.2d, v5.2d
 	WORD $0x6e65dd29 // fmul v9.2d, v9.2d, v5.2d
@@ -10782,8 +10782,8 @@ done8:
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F7
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip13
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
@@ -10792,8 +10792,8 @@ skip13:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F8
-	WORD $0x6e64dd08 // fmul v8.2d, v8.2d, v4.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc88 // fmul v8.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
 	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
 	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d
@@ -10812,8 +10812,8 @@ done12:
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F7
-	WORD $0x6e62dce7 // fmul v7.2d, v7.2d, v2.2d
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip16
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
@@ -10822,8 +10822,8 @@ skip16:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F8
-	WORD $0x6e64dd08 // fmul v8.2d, v8.2d, v4.2d
+	FMOVD 0(R2), F0
+	WORD $0x6e60dc88 // fmul v8.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
 	WORD $0x4e67d507 // fadd v7.2d, v8.2d, v7.2d
 	WORD $0x4ee68ce1 // cmtst v1.2d, v7.2d, v6.2d

@@ -76,7 +76,9 @@ type step struct {
 	args []int
 	ref  int // the operand, constant, literal or option
 
-	vector int // which of those that are done abreast
+	// Set by schedule.
+	vector     int  // which of those that are done abreast
+	fromMemory bool // its second argument is the operand ref
 }
 
 func (s step) isConstant() bool { return s.op == opConstant || s.op == opLiteral }

@@ -67,6 +67,7 @@ type machine interface {
 	literal(index, dst int)
 	clear(dst int)
 	compute(op opcode, size, dst int, args ...int)
+	computeFrom(op opcode, dst, arg, operand, offset int, e extent) // with a second argument in memory
 	widen(src, half, dst int)
 	finish(src int) // reduces one register and stores the run's result
 }

@@ -97,6 +97,11 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	}
 }
 
+func (a *arm) computeFrom(op opcode, dst, arg, operand, offset int, e extent) {
+	a.load(operand, offset, e, 0)
+	a.compute(op, a.r.size, dst, arg, 0)
+}
+
 func (a *arm) widen(src, half, dst int) {
 	if half == 0 {
 		a.word(0x0e617800, "fcvtl v%d.2d, v%d.2s", dst, src)

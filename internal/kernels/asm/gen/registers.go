@@ -8,10 +8,10 @@ func (r *routine) assignRegisters() {
 	take := func() int { next++; return next - 1 }
 
 	r.together = maxAbreast
-	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.abreast(r.together)) > r.isa.registers {
+	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.schedule(r.together)) > r.isa.registers {
 		r.together /= 2
 	}
-	minTemps := pressure(r.abreast(r.together))
+	minTemps := pressure(r.schedule(r.together))
 	for range r.accumulators() {
 		r.folds = append(r.folds, take())
 	}

@@ -120,18 +120,22 @@ type turn struct {
 }
 
 func (r *routine) body(t turn) {
-	m, steps, e := r.m, r.abreast(t.vectors), t.extent
+	m, steps, e := r.m, r.schedule(t.vectors), t.extent
 	regs := newAllocator(steps, r.temps)
 	var end func()
 	for i, s := range steps {
 		args, at := regs.read(i), t.first+s.vector*r.vector()
 		offset := at * r.size
 		prefetch := t.prefetch && offset%line == 0
+		if prefetch && (s.op == opLoad || s.fromMemory) {
+			m.prefetch(r.operands[s.ref], offset)
+		}
+		if s.fromMemory {
+			m.computeFrom(s.op, regs.write(i), args[0], s.ref, offset, e)
+			continue
+		}
 		switch s.op {
 		case opLoad:
-			if prefetch {
-				m.prefetch(r.operands[s.ref], offset)
-			}
 			m.load(s.ref, offset, e, regs.write(i))
 		case opStore:
 			if o := r.operands[s.ref]; prefetch && !o.loaded {

@@ -112,6 +112,15 @@ func (x *x86) compute(op opcode, size, dst int, args ...int) {
 	}
 }
 
+func (x *x86) computeFrom(op opcode, dst, arg, operand, offset int, e extent) {
+	var second avo.Op = x.address(operand, offset)
+	if e != whole {
+		x.load(operand, offset, e, 0)
+		second = x.vec(0)
+	}
+	x.binary(op, x.r.size)(second, x.vec(arg), x.vec(dst))
+}
+
 func (x *x86) ifAny(size int, out, a, bits reg.Physical) {
 	c, common := x.c, x.vec(1)
 	switch {

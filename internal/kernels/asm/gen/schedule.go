@@ -1,0 +1,60 @@
+package main
+
+import "slices"
+
+// schedule returns the formula's steps as the routine emits them for n vectors.
+func (r *routine) schedule(n int) []step { return r.abreast(withMemoryOperands(r.steps), n) }
+
+// withMemoryOperands leaves a load to the step that needs it, if there is only
+// one and its arguments commute. That saves a register, and on x86 an instruction.
+func withMemoryOperands(steps []step) []step {
+	steps = slices.Clone(steps)
+	for i, load := range slices.Backward(steps) {
+		if load.op != opLoad {
+			continue
+		}
+		later := steps[i+1:]
+		mentions := func(s step) bool { return s.dst == load.dst || slices.Contains(s.args, load.dst) }
+		at := slices.IndexFunc(later, func(s step) bool { return mentions(s) || s.op == opStore && s.ref == load.ref })
+		if at < 0 || slices.ContainsFunc(later[at+1:], mentions) {
+			continue
+		}
+		user := &later[at]
+		if !slices.Contains([]opcode{opAdd, opMul, opAnd}, user.op) || user.fromMemory || user.args[0] == user.args[1] {
+			continue
+		}
+		user.args = slices.DeleteFunc(slices.Clone(user.args), func(v int) bool { return v == load.dst })
+		user.ref, user.fromMemory = load.ref, true
+		steps = slices.Delete(steps, i, i+1)
+	}
+	return steps
+}
+
+// abreast returns the steps for n neighbouring vectors, each step done for all
+// of them before the next. They share their constants and their tests of the
+// options, and the processor finds n independent chains close together.
+func (f *formula) abreast(single []step, n int) []step {
+	shared := map[int]bool{-1: true}
+	rename := func(v, vector int) int {
+		if shared[v] {
+			return v
+		}
+		return v + vector*f.values
+	}
+	var steps []step
+	for _, s := range single {
+		if s.isConstant() || s.op == opWhen || s.op == opEnd {
+			shared[s.dst], steps = true, append(steps, s)
+			continue
+		}
+		for vector := range n {
+			own := s
+			own.dst, own.args, own.vector = rename(s.dst, vector), slices.Clone(s.args), vector
+			for i, v := range own.args {
+				own.args[i] = rename(v, vector)
+			}
+			steps = append(steps, own)
+		}
+	}
+	return steps
+}

@@ -79,11 +79,7 @@ func (j *Job) together(start time.Time) {
 	j.wait(workers)
 	j.work = nil
 	if len(j.offered) > 0 {
-		saved := time.Duration(j.worked.Load()) - time.Since(start)
-		if j.seats.Load() == 0 {
-			saved -= patience // it will wake late and spin, perhaps on this core
-		}
-		account.shared(saved)
+		account.shared(time.Duration(j.worked.Load())-time.Since(start), j.seats.Load() == 0)
 	}
 }
 

@@ -25,7 +25,7 @@ func (t *tally) Do(chunk int) {
 func forgive() {
 	account.mu.Lock()
 	defer account.mu.Unlock()
-	account.balance, account.rest = 0, 0
+	account.balance, account.rest, account.strikes = 0, 0, 0
 }
 
 func withProcs(t *testing.T, n int) {
@@ -80,7 +80,7 @@ func TestAHelperTakesPartAndIsWaitedFor(t *testing.T) {
 func TestAHelperThatHeldTheCallerUpIsLeftOutForAWhile(t *testing.T) {
 	withProcs(t, 2)
 	new(Job).Run(&meeting{met: make(chan struct{})}, 2, 2, false)
-	assert.GreaterOrEqual(t, account.rest, 20*patience*restPerLoss)
+	assert.GreaterOrEqual(t, account.rest, 2*20*patience)
 
 	var job Job
 	work := &tally{make([]int, 8)}

@@ -6,14 +6,15 @@ import (
 )
 
 const (
-	// A loss is followed by this many times as much work without helpers, so on
-	// a busy machine they cost under 2%.
-	restPerLoss = 64
+	// A loss is followed by some times as much work without helpers: twice as
+	// much after a hiccup, and doubling while losses recur, until they cost under 2%.
+	maxStrikes  = 6
 	longestRest = 250 * time.Millisecond
 
-	// Gains up to maxCredit are set against later losses, so that one hiccup
-	// starts no rest. A trial is enough for a sleeping helper to miss a pass or two.
+	// Gains are set against later losses, up to maxCredit, and from goodCredit on
+	// they wipe out the strikes. A trial lets a sleeping helper miss a pass or two.
 	maxCredit   = 20 * time.Millisecond
+	goodCredit  = 40 * patience
 	trialCredit = 3 * patience
 )
 
@@ -24,6 +25,8 @@ type ledger struct {
 	mu      sync.Mutex
 	balance time.Duration // since the last rest, at most maxCredit
 	rest    time.Duration // of work still to be done alone
+	strikes int           // rests in a row
+	absent  bool          // whether no helper came to the last shared job
 }
 
 // account is the process's one ledger, since its jobs compete for the same cores.
@@ -36,11 +39,19 @@ func (l *ledger) resting() bool {
 }
 
 // shared records what a shared job saved, which is negative for a loss.
-func (l *ledger) shared(saved time.Duration) {
+func (l *ledger) shared(saved time.Duration, absent bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.balance = min(l.balance+saved, maxCredit); l.balance < -trialCredit {
-		l.balance, l.rest = 0, min(-l.balance*restPerLoss, longestRest)
+	if absent && l.absent {
+		saved -= patience // it woke late and spun for nothing, perhaps on the caller's core
+	}
+	l.balance, l.absent = min(l.balance+saved, maxCredit), absent
+	switch {
+	case l.balance >= goodCredit:
+		l.strikes = 0
+	case l.balance < -trialCredit:
+		l.strikes = min(l.strikes+1, maxStrikes)
+		l.balance, l.rest = 0, min(min(-l.balance, longestRest)<<l.strikes, longestRest)
 	}
 }
 

@@ -120,9 +120,9 @@ func allocated(f func()) uint64 {
 }
 
 func TestSaveAndLoadMakeNoCopyOfTheData(t *testing.T) {
-	path, part := tempPath(t), tensor("w", make([]float32, 2<<20))
+	path, part := tempPath(t), tensor("w", make([]float32, 12<<20))
 	assert.Less(t, allocated(func() { require.NoError(t, Save(path, part)) }), uint64(1<<20))
-	assert.Less(t, allocated(func() { require.NoError(t, Load(path, part)) }), uint64(1<<20))
+	assert.Less(t, allocated(func() { require.NoError(t, Load(path, part)) }), uint64(6<<20))
 }
 
 // Work that grew with the square of the count would take minutes here.

@@ -3,10 +3,8 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/gradfold/gradfold/internal/safetensors"
@@ -128,18 +126,11 @@ func (s *source) Read(item state.Item) error {
 			convert(item.Data[first*to.Size():], to, chunk, t.Dtype)
 		})
 	}
-	var sum uint32
-	offset := t.Begin
-	for chunk := range slices.Chunk(item.Data, chunkSize) {
-		if err := s.readAt(chunk, offset); err != nil {
-			return err
-		}
-		offset += int64(len(chunk))
-		if s.ours {
-			sum = crc32.Update(sum, crc32.IEEETable, chunk)
-		}
-		swapOrder(chunk, to.Size())
+	sum, err := readSummed(s.file.Data, item.Data, t.Begin, t.Len())
+	if err != nil {
+		return err
 	}
+	swapOrder(item.Data, to.Size())
 	// A program such as cp overwrites in place, and may have since the check.
 	if s.ours && sum != s.sums[i] {
 		return fmt.Errorf("%w: the file changed while it was being read", ErrCorrupt)
@@ -154,17 +145,10 @@ func (s *source) eachChunk(t safetensors.Tensor, use func(first int, chunk []byt
 	}
 	for done := int64(0); done < t.Len(); done += chunkSize {
 		chunk := s.buffer[:min(t.Len()-done, chunkSize)]
-		if err := s.readAt(chunk, t.Begin+done); err != nil {
+		if err := readAt(s.file.Data, chunk, t.Begin+done); err != nil {
 			return err
 		}
 		use(int(done/int64(t.Dtype.Size())), chunk)
-	}
-	return nil
-}
-
-func (s *source) readAt(p []byte, offset int64) error {
-	if n, err := s.file.Data.ReadAt(p, offset); n < len(p) {
-		return readError(err)
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package checkpoint
 
 import (
-	"bufio"
 	"fmt"
-	"hash/crc32"
 	"strconv"
 
 	"github.com/gradfold/gradfold/internal/safetensors"
@@ -35,18 +33,12 @@ func verify(file *safetensors.Reader) ([]uint32, error) {
 	return sums, nil
 }
 
-func sumTensors(file *safetensors.Reader) ([]uint32, error) {
-	data := bufio.NewReaderSize(file.Data, int(min(file.Data.Size(), chunkSize)))
-	sums := make([]uint32, len(file.Tensors))
+func sumTensors(file *safetensors.Reader) (sums []uint32, err error) {
+	buffer := make([]byte, min(file.Data.Size(), piecesInFlight*pieceSize))
+	sums = make([]uint32, len(file.Tensors))
 	for i, t := range file.Tensors {
-		for left := t.Len(); left > 0; {
-			if _, err := data.Peek(1); err != nil { // refills an empty buffer
-				return nil, readError(err)
-			}
-			chunk, _ := data.Peek(int(min(left, int64(data.Buffered()))))
-			sums[i] = crc32.Update(sums[i], crc32.IEEETable, chunk)
-			n, _ := data.Discard(len(chunk)) // like Peek, it cannot fail on buffered bytes
-			left -= int64(n)
+		if sums[i], err = readSummed(file.Data, buffer, t.Begin, t.Len()); err != nil {
+			return nil, err
 		}
 	}
 	return sums, nil

@@ -50,13 +50,7 @@ func (s *sieve[A]) pick(cfg *SparseConfig, e store.Entry[A], scale float64) stor
 	}
 	// Rounded as the values are, so that 0.1 does not exceed a threshold of 0.1.
 	threshold = float64(kernels.Narrow[A](threshold))
-	kept := s.kept[:0]
-	for block, peak := range s.peaks {
-		if peak*scale > threshold {
-			kept = append(kept, block)
-		}
-	}
-	if s.kept = kept; cfg.KeepTop > 0 {
+	if s.kept = appendAbove(s.kept[:0], s.peaks, scale, threshold); cfg.KeepTop > 0 {
 		// Without the allowance, a share of 0.1 of 30 blocks would be 4.
 		s.keepLargest(int(math.Ceil(cfg.KeepTop * float64(len(s.peaks)) * (1 - 0x1p-50))))
 	}
@@ -64,6 +58,20 @@ func (s *sieve[A]) pick(cfg *SparseConfig, e store.Entry[A], scale float64) stor
 		return e
 	}
 	return s.gather(&e)
+}
+
+// appendAbove appends the blocks whose peak, scaled, exceeds the threshold.
+func appendAbove(kept []int, peaks []float64, scale, threshold float64) []int {
+	for block := 0; block < len(peaks); block++ {
+		// Most fall short, and a loop of their own keeps clear of append's spills.
+		skipped := slices.IndexFunc(peaks[block:], func(peak float64) bool { return peak*scale > threshold })
+		if skipped < 0 {
+			break
+		}
+		block += skipped
+		kept = append(kept, block)
+	}
+	return kept
 }
 
 // spread returns the standard deviation and the norm of values.

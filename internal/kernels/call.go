@@ -163,6 +163,9 @@ func (c *Call[A]) together(op *Op[A], first, last int, out []float64) {
 	}
 	if at := first * c.runs.Width; c.runs.Index == nil {
 		args.Operands = c.moved(op, at, at)
+		if !prefetchStreams && args.Runs%4 == 0 {
+			args.Quarter = args.Runs / 4
+		}
 	} else {
 		args.Operands, args.Index, args.Known = c.moved(op, at, 0), &c.runs.Index[first], len(c.runs.Index)-first
 	}

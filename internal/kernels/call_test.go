@@ -177,7 +177,7 @@ func TestRunsGiveTheBitsOfGo(t *testing.T) {
 
 func sameBitsRuns[A Float](t *testing.T) {
 	eachOp(t, func(t *testing.T, op *Op[A], rng *rand.Rand) {
-		for _, c := range []struct{ width, runs int }{{1, 300}, {3, 20}, {16, 20}, {37, 12}, {64, 12}, {Block + 5, 2}} {
+		for _, c := range []struct{ width, runs int }{{1, 300}, {3, 20}, {16, 20}, {37, 13}, {64, 12}, {Block + 5, 2}} {
 			if testing.Short() && c.width > Block {
 				continue
 			}

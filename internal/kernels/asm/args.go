@@ -21,5 +21,6 @@ type Args struct {
 	Known    int      // entries of Index, at least Runs; the rest are for prefetching
 	Out      *float64 // where a reduction puts a run's result
 	OutStep  int      // bytes from one result to the next
+	Quarter  int      // 0, or Runs/4 if the four quarters of the runs may be read in turn
 	Prefetch bool     // whether the main loop asks for memory ahead of its use
 }

@@ -33,7 +33,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -147,7 +147,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x10
 	JLT  done5
@@ -266,7 +266,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -438,7 +438,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -601,7 +601,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -788,7 +788,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x10
 	JLT  done5
@@ -975,7 +975,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -1100,7 +1100,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x10
 	JLT  done5
@@ -1230,7 +1230,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -1409,7 +1409,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -1568,7 +1568,7 @@ TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ DX, $0x20
 	JLT  done4
@@ -1748,7 +1748,7 @@ TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ DX, $0x10
 	JLT  done4
@@ -1925,7 +1925,7 @@ TEXT ·avx2FillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ CX, $0x20
 	JLT  done4
@@ -2002,7 +2002,7 @@ TEXT ·avx2FillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ CX, $0x10
 	JLT  done4
@@ -2084,7 +2084,7 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2225,7 +2225,7 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2357,7 +2357,7 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2486,7 +2486,7 @@ run1:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2603,17 +2603,34 @@ TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*4), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x20
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2627,14 +2644,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2646,28 +2663,28 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2675,10 +2692,10 @@ loop10:
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	VMAXPS       Y4, Y2, Y2
 	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
@@ -2710,17 +2727,34 @@ TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*8), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2734,14 +2768,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2753,28 +2787,28 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x04
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2782,10 +2816,10 @@ loop10:
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	VMAXPD       Y4, Y2, Y2
 	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
@@ -2814,17 +2848,34 @@ TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*4), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x20
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2838,14 +2889,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2857,28 +2908,28 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2886,10 +2937,10 @@ loop10:
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	VMAXPS       Y4, Y2, Y2
 	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
@@ -2921,17 +2972,34 @@ TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*8), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2945,14 +3013,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2964,28 +3032,28 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x04
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2993,10 +3061,10 @@ loop10:
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	VMAXPD       Y4, Y2, Y2
 	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
@@ -3047,7 +3115,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -3526,7 +3594,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -4050,7 +4118,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -4593,7 +4661,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -5174,7 +5242,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -5507,7 +5575,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -5858,7 +5926,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -6066,7 +6134,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -6297,7 +6365,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -6747,7 +6815,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x08
 	JLT  done5
@@ -7228,7 +7296,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -7516,7 +7584,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x08
 	JLT  done5
@@ -7818,7 +7886,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -8185,7 +8253,7 @@ placed2:
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -8666,7 +8734,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -8890,7 +8958,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5

@@ -33,7 +33,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x40
 	JLT  done5
@@ -147,7 +147,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -264,7 +264,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -384,7 +384,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -517,7 +517,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x40
 	JLT  done5
@@ -704,7 +704,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -891,7 +891,7 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x40
 	JLT  done5
@@ -1016,7 +1016,7 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -1144,7 +1144,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -1268,7 +1268,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -1393,7 +1393,7 @@ TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ DX, $0x40
 	JLT  done4
@@ -1575,7 +1575,7 @@ TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), DX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ DX, $0x20
 	JLT  done4
@@ -1754,7 +1754,7 @@ TEXT ·avx512FillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ CX, $0x40
 	JLT  done4
@@ -1829,7 +1829,7 @@ TEXT ·avx512FillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ 40(AX), CX
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain2
 	CMPQ CX, $0x20
 	JLT  done4
@@ -1907,7 +1907,7 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2001,7 +2001,7 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2105,7 +2105,7 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2193,7 +2193,7 @@ run1:
 	MOVQ   40(AX), CX
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain2
 	CMPQ   CX, $0x10
 	JLT    done4
@@ -2290,17 +2290,34 @@ TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*4), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x40
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2316,14 +2333,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x40
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2335,24 +2352,24 @@ loop5:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x40, CX
 	CMPQ   CX, $0x40
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x10
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2363,7 +2380,7 @@ done9:
 	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished7:
+finished8:
 	VMAXPS        Z4, Z2, Z2
 	VMAXPS        Z5, Z3, Z3
 	VMAXPS        Z3, Z2, Z2
@@ -2397,17 +2414,34 @@ TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*8), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x20
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2423,14 +2457,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2442,24 +2476,24 @@ loop5:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2470,7 +2504,7 @@ done9:
 	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished7:
+finished8:
 	VMAXPD        Z4, Z2, Z2
 	VMAXPD        Z5, Z3, Z3
 	VMAXPD        Z3, Z2, Z2
@@ -2501,17 +2535,34 @@ TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*4), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x40
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2527,14 +2578,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x40
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2546,24 +2597,24 @@ loop5:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x40, CX
 	CMPQ   CX, $0x40
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x10
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2574,7 +2625,7 @@ done9:
 	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished7:
+finished8:
 	VMAXPS        Z4, Z2, Z2
 	VMAXPS        Z5, Z3, Z3
 	VMAXPS        Z3, Z2, Z2
@@ -2608,17 +2659,34 @@ TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
 	XORQ         SI, SI
 
 run1:
-	MOVQ   40(AX), CX
+	MOVQ  40(AX), CX
+	MOVQ  88(AX), DI
+	TESTQ DI, DI
+	JZ    inOrder2
+	MOVQ  SI, DX
+	ANDQ  $0x03, DX
+	IMULQ DX, DI
+	MOVQ  SI, DX
+	SHRQ  $0x02, DX
+	ADDQ  DX, DI
+	MOVQ  DI, BX
+	IMULQ 80(AX), BX
+	ADDQ  72(AX), BX
+	IMULQ CX, DI
+	MOVQ  (AX), DX
+	LEAQ  (DX)(DI*8), DX
+
+inOrder2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   88(AX), $0x00
-	JEQ    plain2
+	CMPB   96(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x20
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2634,14 +2702,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2653,24 +2721,24 @@ loop5:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2681,7 +2749,7 @@ done9:
 	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished7:
+finished8:
 	VMAXPD        Z4, Z2, Z2
 	VMAXPD        Z5, Z3, Z3
 	VMAXPD        Z3, Z2, Z2
@@ -2739,7 +2807,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -3193,7 +3261,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -3658,7 +3726,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -4172,7 +4240,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -4674,7 +4742,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -5008,7 +5076,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -5337,7 +5405,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -5481,7 +5549,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -5671,7 +5739,7 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -6260,7 +6328,7 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -6846,7 +6914,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -7206,7 +7274,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -7565,7 +7633,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -7794,7 +7862,7 @@ run1:
 placed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   88(AX), $0x00
+	CMPB   96(AX), $0x00
 	JEQ    plain3
 	CMPQ   DX, $0x10
 	JLT    done5
@@ -8101,7 +8169,7 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -8325,7 +8393,7 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 88(AX), $0x00
+	CMPB 96(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5

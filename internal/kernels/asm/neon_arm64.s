@@ -35,7 +35,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -162,7 +162,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -297,7 +297,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -530,7 +530,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -766,7 +766,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -893,7 +893,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -1020,7 +1020,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -1167,7 +1167,7 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -1322,7 +1322,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -1575,7 +1575,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -1834,7 +1834,7 @@ TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -2026,7 +2026,7 @@ TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $8, R9
 	BLT done4
@@ -2214,7 +2214,7 @@ TEXT ·neonFillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -2294,7 +2294,7 @@ TEXT ·neonFillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $8, R9
 	BLT done4
@@ -2382,7 +2382,7 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -2578,7 +2578,7 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -2775,7 +2775,7 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -2947,7 +2947,7 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -3116,7 +3116,7 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -3254,7 +3254,7 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $8, R9
 	BLT done4
@@ -3391,7 +3391,7 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $16, R9
 	BLT done4
@@ -3529,7 +3529,7 @@ run1:
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain2
 	CMP $8, R9
 	BLT done4
@@ -3694,7 +3694,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -4176,7 +4176,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -4674,7 +4674,7 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -5254,7 +5254,7 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -5816,7 +5816,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -6176,7 +6176,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -6535,7 +6535,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -6824,7 +6824,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -7177,7 +7177,7 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -7815,7 +7815,7 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -8449,7 +8449,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -8831,7 +8831,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5
@@ -9213,7 +9213,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -9718,7 +9718,7 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -10399,7 +10399,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $16, R9
 	BLT done5
@@ -10643,7 +10643,7 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 88(R6), R13
+	MOVBU 96(R6), R13
 	CBZ R13, plain3
 	CMP $8, R9
 	BLT done5

@@ -10,7 +10,8 @@ const (
 	argKnown    = argIndex + 8
 	argOut      = argKnown + 8
 	argOutStep  = argOut + 8
-	argPrefetch = argOutStep + 8
+	argQuarter  = argOutStep + 8
+	argPrefetch = argQuarter + 8
 )
 
 // Offsets in kernels.Op.

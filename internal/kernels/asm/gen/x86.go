@@ -100,6 +100,8 @@ func (x *x86) eachRun(body func()) {
 	c.MOVQ(x.arg(argWidth), x.left)
 	if x.r.hasPlaced() {
 		x.place(run)
+	} else if x.r.fold == foldMax {
+		x.byQuarters(run)
 	}
 	body()
 	c.INCQ(run)
@@ -128,6 +130,27 @@ func (x *x86) place(run reg.GPVirtual) {
 			c.LEAQ(avo.Mem{Base: p, Index: at, Scale: size}, p)
 		}
 	}
+	c.Label(string(done))
+}
+
+// byQuarters moves to run/4 of quarter run%4, if Args allows it. A scan has only
+// one operand, and the processor fetches four streams faster than one.
+func (x *x86) byQuarters(run reg.GPVirtual) {
+	c, done, part := x.c, x.label("inOrder"), x.c.GP64()
+	at := x.fetch(argQuarter)
+	c.TESTQ(at, at)
+	c.JZ(done)
+	c.MOVQ(run, part)
+	c.ANDQ(avo.U8(3), part)
+	c.IMULQ(part, at)
+	c.MOVQ(run, part)
+	c.SHRQ(avo.U8(2), part)
+	c.ADDQ(part, at)
+	c.MOVQ(at, x.out)
+	c.IMULQ(x.arg(argOutStep), x.out)
+	c.ADDQ(x.arg(argOut), x.out)
+	c.IMULQ(x.left, at)
+	c.LEAQ(avo.Mem{Base: x.fetch(argOperands), Index: at, Scale: uint8(x.r.size)}, x.pointers[0])
 	c.Label(string(done))
 }
 

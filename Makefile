@@ -15,7 +15,7 @@ bench:
 # Needs GRADFOLD_PYTHON, a Python with torch. The tag turns on Gorgonia's assembly.
 bench-peers:
 	cd bench/peers && go run -tags "$$(grep -qsw avx /proc/cpuinfo && echo avx)" . \
-		-table ../../docs/peers.md -chart ../../docs/peers.svg
+		-table ../../docs/performance.md -chart ../../docs/peers.svg
 
 generate:
 	go generate ./internal/kernels

@@ -27,7 +27,7 @@ type options struct {
 func main() {
 	o := options{python: os.Getenv("GRADFOLD_PYTHON")}
 	flag.StringVar(&o.rows, "rows", "", "measure only the rows that match this `regexp`: "+rowIDs())
-	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output")
+	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
 	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
 	flag.IntVar(&o.rounds, "rounds", 21, "how many turns each side takes")
 	flag.DurationVar(&o.turn, "turn", 40*time.Millisecond, "how long a side is timed in each turn")
@@ -85,7 +85,7 @@ func report(o options, out io.Writer, results []result, machine []string) error 
 		return err
 	}
 	if o.table != "" {
-		if err := os.WriteFile(o.table, []byte(tables), 0o644); err != nil {
+		if err := writeTables(o.table, tables); err != nil {
 			return err
 		}
 	}

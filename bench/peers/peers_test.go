@@ -97,3 +97,17 @@ func TestBadOptionsSayWhatIsWrong(t *testing.T) {
 		assert.ErrorContains(t, run(o, io.Discard, io.Discard), want)
 	}
 }
+
+func TestOnlyTheMarkedPartOfAPageIsReplaced(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "page.md")
+	for page, want := range map[string]string{
+		"a\n<!-- peers -->\nold\n<!-- /peers -->\nz\n": "a\n<!-- peers -->\nnew\n<!-- /peers -->\nz\n",
+		"a\n<!-- peers -->\nz\n":                       "a\n<!-- peers -->\nz\n",
+	} {
+		require.NoError(t, os.WriteFile(path, []byte(page), 0o644))
+		assert.Equal(t, page == want, writeTables(path, "new\n") != nil)
+		got, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, want, string(got))
+	}
+}

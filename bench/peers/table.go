@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,6 +52,24 @@ func markdown(results []result, machine []string) string {
 		fmt.Fprintf(&b, "- %s\n", text)
 	}
 	return b.String()
+}
+
+const opening, closing = "<!-- peers -->", "<!-- /peers -->"
+
+// writeTables replaces the marked part of a page, or the whole of any other file.
+func writeTables(path, tables string) error {
+	page, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if before, rest, ok := strings.Cut(string(page), opening); ok {
+		_, after, ok := strings.Cut(rest, closing)
+		if !ok {
+			return fmt.Errorf("%s has no %s after its %s", path, closing, opening)
+		}
+		tables = before + opening + "\n" + tables + closing + after
+	}
+	return os.WriteFile(path, []byte(tables), 0o644)
 }
 
 func verdict(ratio, target float64) string {

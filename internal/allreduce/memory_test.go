@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
 )
 
 func TestAWarmJoinAllocatesNothing(t *testing.T) {
@@ -29,12 +31,12 @@ func TestAWarmJoinAllocatesNothing(t *testing.T) {
 			done <- window(1)
 		}
 	}()
-	assert.Zero(t, testing.AllocsPerRun(5, func() {
+	kernelstest.NoAllocs(t, func() {
 		start <- true
 		if ours, theirs := window(0), <-done; ours != nil || theirs != nil {
 			t.Error(ours, theirs)
 		}
-	}))
+	})
 }
 
 func TestScratchMemoryDoesNotFollowTheWindowsSize(t *testing.T) {

@@ -126,13 +126,16 @@ func (s *source) Read(item state.Item) error {
 			convert(item.Data[first*to.Size():], to, chunk, t.Dtype)
 		})
 	}
+	defer swapOrder(item.Data, to.Size())
+	if !s.ours {
+		return readAt(s.file.Data, item.Data, t.Begin)
+	}
 	sum, err := readSummed(s.file.Data, item.Data, t.Begin, t.Len())
 	if err != nil {
 		return err
 	}
-	swapOrder(item.Data, to.Size())
 	// A program such as cp overwrites in place, and may have since the check.
-	if s.ours && sum != s.sums[i] {
+	if sum != s.sums[i] {
 		return fmt.Errorf("%w: the file changed while it was being read", ErrCorrupt)
 	}
 	return nil

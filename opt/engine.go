@@ -127,7 +127,7 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 		}
 		s, b := &e.slots[entry.Param], &bindings[entry.Param]
 		e.fit(s, b)
-		if s.clock.advance(e.rule.betas); op == nil || !s.clock.equals(opFor) {
+		if s.clock.advance(e.rule.betas); op == nil || s.clock != *opFor {
 			op, opFor = e.keep(&scaled), &s.clock
 			e.rule.constants(op, s.clock, lr)
 		}

@@ -44,12 +44,6 @@ func (c *clock) advance(betas []float64) {
 	}
 }
 
-// equals is == field by field. A copy of a clock that was just advanced stalls
-// the processor for as long as a tiny tensor's whole update.
-func (c *clock) equals(d *clock) bool {
-	return c.step == d.step && c.powers[0] == d.powers[0] && c.powers[1] == d.powers[1]
-}
-
 // perRow reports whether a parameter's moments are one for each row. Where a
 // row is one element, that is the ordinary rule.
 func (r *rule[A]) perRow(b *store.Binding[A]) bool { return r.rowWise && b.Row() > 1 }

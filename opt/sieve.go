@@ -62,14 +62,10 @@ func (s *sieve[A]) pick(cfg *SparseConfig, e store.Entry[A], scale float64) stor
 
 // appendAbove appends the blocks whose peak, scaled, exceeds the threshold.
 func appendAbove(kept []int, peaks []float64, scale, threshold float64) []int {
-	for block := 0; block < len(peaks); block++ {
-		// Most fall short, and a loop of their own keeps clear of append's spills.
-		skipped := slices.IndexFunc(peaks[block:], func(peak float64) bool { return peak*scale > threshold })
-		if skipped < 0 {
-			break
+	for block, peak := range peaks {
+		if peak*scale > threshold {
+			kept = append(kept, block)
 		}
-		block += skipped
-		kept = append(kept, block)
 	}
 	return kept
 }

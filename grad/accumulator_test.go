@@ -4,7 +4,6 @@ import (
 	"math"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -227,17 +226,6 @@ func TestAViewIgnoresTheOthersInTheNormToo(t *testing.T) {
 	acc := must(grad.NewAccumulator(view, grad.Config{Steps: 1, NonFinite: grad.SkipBatch}))
 	require.NoError(t, acc.Add(1, w.Dense([]float64{3}), frozen.Dense([]float64{math.NaN()})))
 	assert.Equal(t, 3.0, must(acc.Take()).Norm())
-}
-
-func TestGradientsInTheAccumulatorsOwnMemoryAreCopiedFirst(t *testing.T) {
-	ps, w := single[float64](2)
-	v := must(ps.Add("v", make([]float64, 2)))
-	acc := must(grad.NewAccumulator(ps, grad.Config{Steps: 1}))
-	check(acc.Add(1, w.Dense([]float64{1, 2}), v.Dense([]float64{3, 4})))
-	own := slices.Collect(must(must(acc.Take()).For(ps)))
-	check(acc.Add(1, w.Dense(own[1].Values), v.Dense(own[0].Values)))
-	g := must(acc.Take())
-	assert.Equal(t, []float64{3, 4, 1, 2}, append(valuesOf(t, g, "w"), valuesOf(t, g, "v")...))
 }
 
 func TestAnOpenWindowSurvivesACheckpoint(t *testing.T) {

@@ -114,9 +114,9 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 	}
 	// Neighbours nearly always have the same clock, and then share their constants.
 	var (
-		op     *kernels.Op[A]
-		opFor  *clock
-		scaled = kernels.GradientOp[A](e.rule.kernel, g.Scale())
+		op            *kernels.Op[A]
+		before, after clock
+		scaled        = kernels.GradientOp[A](e.rule.kernel, g.Scale())
 	)
 	e.ops = e.ops[:0]
 	bindings := e.params.Bindings()
@@ -126,15 +126,21 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 			continue
 		}
 		s, b := &e.slots[entry.Param], &bindings[entry.Param]
-		e.fit(s, b)
-		if s.clock.advance(e.rule.betas); op == nil || s.clock != *opFor {
-			op, opFor = e.keep(&scaled), &s.clock
-			e.rule.constants(op, s.clock, lr)
+		if s.length != b.Size {
+			e.fit(s, b)
 		}
-		if e.rule.perRow(b) {
+		if op == nil || s.clock != before {
+			op, before, after = e.keep(&scaled), s.clock, s.clock
+			after.advance(e.rule.betas)
+			e.rule.constants(op, after, lr)
+		}
+		switch s.clock = after; {
+		case e.rule.perRow(b):
 			e.addRowWise(op, entry, s, b)
-		} else {
-			e.batch.Add(op, entry.Runs, entry.Values, b.Data, s.moments[0], s.moments[1], s.moments[2])
+		case entry.Sparse():
+			e.batch.AddRuns(op, entry.Runs, entry.Values, b.Data, s.moments[0], s.moments[1], s.moments[2])
+		default:
+			e.batch.AddDense(op, entry.Size, entry.Values, b.Data, s.moments[0], s.moments[1], s.moments[2])
 		}
 	}
 	e.batch.Finish(e.params.Pace())

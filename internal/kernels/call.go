@@ -50,7 +50,7 @@ func CeilDiv(a, b int) int {
 	return (a-1)/b + 1
 }
 
-// Call is an Op bound to runs of a Width above 0. Dense work takes a [Span].
+// Call is an Op bound to runs of a Width above 0. Dense work takes [Spans].
 type Call[A Float] struct {
 	op   *Op[A]
 	at   operands
@@ -157,7 +157,7 @@ func (c *Call[A]) one(op *Op[A], run int) (result float64) {
 // together does whole runs in one call into assembly.
 func (c *Call[A]) together(op *Op[A], first, last int, out []float64) {
 	var unwanted float64
-	args := asm.Args{Width: c.runs.Width, Runs: last - first, Out: &unwanted}
+	args := asm.Args{Span: asm.Span{Width: c.runs.Width}, Runs: last - first, Out: &unwanted}
 	if len(out) > 0 {
 		args.Out, args.OutStep = &out[0], 8
 	}

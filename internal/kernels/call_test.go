@@ -65,6 +65,7 @@ type trial[A Float] struct {
 	runs  Runs
 	draw  func(*rand.Rand) A
 	place func(operand, n int) (around, data []A)
+	cuts  []int // where dense work ends one tensor and starts the next
 }
 
 func (tr trial[A]) check(t *testing.T, rng *rand.Rand) {
@@ -112,10 +113,18 @@ func (tr trial[A]) check(t *testing.T, rng *rand.Rand) {
 func (tr trial[A]) run(set ISA, operands [][]A) []float64 {
 	defer Use(set)()
 	if tr.runs.Width == 0 {
-		spans := AppendSpans(nil, tr.op, tr.runs.Size, operands...)
-		results := make([]float64, len(spans))
-		RunSpans(spans, results)
-		return results
+		var l Spans[A]
+		end := tr.runs.Size
+		for _, start := range slices.Backward(append([]int{0}, tr.cuts...)) { // so that no span follows the last
+			var parts [][]A
+			for _, data := range operands {
+				parts = append(parts, data[start:end])
+			}
+			l.Append(tr.op, end-start, parts...)
+			end = start
+		}
+		l.Run(0, l.Groups())
+		return l.Results().rest
 	}
 	var c Call[A]
 	c.Bind(tr.op, tr.runs, operands...)
@@ -161,13 +170,25 @@ func TestEveryInstructionSetGivesTheBitsOfGo(t *testing.T) {
 func sameBitsDense[A Float](t *testing.T) {
 	eachOp(t, func(t *testing.T, op *Op[A], rng *rand.Rand) {
 		for _, n := range lengths() {
-			trial[A]{op, Runs{Size: n}, awkward[A], padded[A](n / 16)}.check(t, rng)
+			trial[A]{op, Runs{Size: n}, awkward[A], padded[A](n / 16), nil}.check(t, rng)
 			for shift := range 16 {
 				if shift == n%16 || !testing.Short() && n <= 300 && op.Options == optionsOf[op.Kernel] {
-					trial[A]{op, Runs{Size: n}, ordinary[A], padded[A](shift)}.check(t, rng)
+					trial[A]{op, Runs{Size: n}, ordinary[A], padded[A](shift), nil}.check(t, rng)
 				}
 			}
 		}
+	})
+}
+
+func TestAGroupOfTensorsGivesTheBitsOfGo(t *testing.T) {
+	forBothTypes(t, sameBitsGroup[float32], sameBitsGroup[float64])
+}
+
+func sameBitsGroup[A Float](t *testing.T) {
+	cuts := []int{1, 2, 2, 9, 25, 57, 130, 131, 387, 390}
+	eachOp(t, func(t *testing.T, op *Op[A], rng *rand.Rand) {
+		trial[A]{op, Runs{Size: 500}, ordinary[A], padded[A](3), cuts}.check(t, rng)
+		trial[A]{op, Runs{Size: 500}, awkward[A], padded[A](8), cuts}.check(t, rng)
 	})
 }
 
@@ -183,13 +204,13 @@ func sameBitsRuns[A Float](t *testing.T) {
 			}
 			size := c.width*c.runs - c.width/2 // the last run is short
 			index := append(rng.Perm(c.runs), 0, c.runs-1, 0)
-			trial[A]{op, Runs{size, c.width, index}, ordinary[A], padded[A](3)}.check(t, rng)
-			trial[A]{op, Runs{size, c.width, nil}, awkward[A], padded[A](3)}.check(t, rng)
+			trial[A]{op, Runs{size, c.width, index}, ordinary[A], padded[A](3), nil}.check(t, rng)
+			trial[A]{op, Runs{size, c.width, nil}, awkward[A], padded[A](3), nil}.check(t, rng)
 
 			if op.Kernel == OpAdagrad {
 				rows := *op
 				rows.Kernel = OpRowAdagrad
-				trial[A]{&rows, Runs{c.width * c.runs, c.width, rng.Perm(c.runs)}, ordinary[A], padded[A](3)}.check(t, rng)
+				trial[A]{&rows, Runs{c.width * c.runs, c.width, rng.Perm(c.runs)}, ordinary[A], padded[A](3), nil}.check(t, rng)
 			}
 		}
 	})

@@ -6,29 +6,44 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-// execute runs op on what args points to. The Go loops take only one run.
+// execute runs op on what args points to. The Go loops take only one run, or a list.
 func execute[A Float](op *Op[A], args *asm.Args) {
 	if active == Go {
-		*args.Out = generic(op, &args.Operands, args.Width)
+		spans := spansOf(args)
+		results := unsafe.Slice(args.Out, len(spans))
+		for i := range spans {
+			results[i] = generic(op, &spans[i].Operands, spans[i].Width)
+		}
 		return
 	}
 	if raceEnabled {
-		announceAll(&signatures[op.Kernel], args, args.Width*Size[A]())
+		announceAll(&signatures[op.Kernel], args, Size[A]())
 	}
 	args.Prefetch = prefetchStreams || args.Index != nil
 	assembly(2*int(op.Kernel)+Size[A]()/8, args, unsafe.Pointer(op))
 }
 
-func announceAll(sig *signature, args *asm.Args, runBytes int) {
-	for i, p := range args.Operands[:sig.operands] {
-		write := sig.written>>i&1 != 0
-		switch {
-		case p == nil:
-		case args.Index == nil || sig.placed>>i&1 == 0:
-			announce(p, args.Runs*runBytes, write)
-		default:
-			for _, run := range unsafe.Slice(args.Index, args.Runs) {
-				announce(unsafe.Add(p, run*runBytes), runBytes, write)
+func spansOf(args *asm.Args) []asm.Span {
+	if args.List == nil {
+		return unsafe.Slice(&args.Span, 1)
+	}
+	return unsafe.Slice(args.List, args.Runs)
+}
+
+func announceAll(sig *signature, args *asm.Args, size int) {
+	spans := spansOf(args)
+	for _, s := range spans {
+		runBytes := s.Width * size
+		for i, p := range s.Operands[:sig.operands] {
+			write := sig.written>>i&1 != 0
+			switch {
+			case p == nil:
+			case args.Index == nil || sig.placed>>i&1 == 0:
+				announce(p, args.Runs/len(spans)*runBytes, write)
+			default:
+				for _, run := range unsafe.Slice(args.Index, args.Runs) {
+					announce(unsafe.Add(p, run*runBytes), runBytes, write)
+				}
 			}
 		}
 	}

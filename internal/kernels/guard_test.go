@@ -44,11 +44,11 @@ func besideGuardPages[A Float](t *testing.T) {
 	eachOp(t, func(t *testing.T, op *Op[A], rng *rand.Rand) {
 		for _, n := range lengths() {
 			if n <= 300 {
-				trial[A]{op, Runs{Size: n}, ordinary[A], atStart}.check(t, rng)
-				trial[A]{op, Runs{Size: n}, ordinary[A], atEnd}.check(t, rng)
+				trial[A]{op, Runs{Size: n}, ordinary[A], atStart, nil}.check(t, rng)
+				trial[A]{op, Runs{Size: n}, ordinary[A], atEnd, nil}.check(t, rng)
 			}
 		}
 		copy(index, rng.Perm(len(index)))
-		trial[A]{op, Runs{19 * len(index), 19, index}, ordinary[A], atEnd}.check(t, rng)
+		trial[A]{op, Runs{19 * len(index), 19, index}, ordinary[A], atEnd, nil}.check(t, rng)
 	})
 }

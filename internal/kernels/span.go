@@ -14,54 +14,121 @@ const Block = 8192
 // operands is where a kernel's arrays start. One that the options leave unused is nil.
 type operands [asm.MaxOperands]unsafe.Pointer
 
-// Span is an Op bound to at most one block of consecutive elements. It is small
-// and quick to make, since a model may have thousands of tiny tensors.
-type Span[A Float] struct {
-	op *Op[A]
-	at operands
-	n  int
+// Spans is dense work, cut into spans of at most one block. A model may have
+// thousands of tiny tensors, so neighbours that share an Op form a group, which
+// is one call into assembly. The zero value is empty.
+type Spans[A Float] struct {
+	spans   []asm.Span // zero beyond its length
+	results []float64  // for each span; as long as spans can get
+	groups  []group[A]
+
+	// The last group takes spans of op, while they fit in room and end before limit.
+	op          *Op[A]
+	room, limit int
 }
 
-// AppendSpans appends the spans of op over the first n elements of each array.
-func AppendSpans[A Float](spans []Span[A], op *Op[A], n int, arrays ...[]A) []Span[A] {
+// group is the spans from its first to the next group's.
+type group[A Float] struct {
+	op            *Op[A]
+	first, before int // the spans and the elements of all earlier groups
+}
+
+// Append adds op over the first n elements of each array.
+func (l *Spans[A]) Append(op *Op[A], n int, arrays ...[]A) {
 	for done := 0; done < n; done += Block {
-		last := len(spans)
-		if last == cap(spans) {
-			spans = slices.Grow(spans, CeilDiv(n-done, Block))
+		at, width := len(l.spans), min(Block, n-done)
+		if op != l.op || width > l.room || at == l.limit {
+			l.startGroup(op)
 		}
-		spans = spans[:last+1]
-		s := &spans[last]
-		s.at = operands{} // apart from the rest, or it is built on the stack and copied
-		s.op, s.n = op, min(Block, n-done)
+		l.spans = l.spans[:at+1]
+		l.room -= width
+		s := &l.spans[at]
+		s.Width = width
 		for i, data := range arrays {
 			if data != nil {
 				_ = data[n-1]
-				s.at[i] = unsafe.Pointer(&data[done])
+				s.Operands[i] = unsafe.Pointer(&data[done])
 			}
 		}
 	}
-	return spans
 }
 
-// Len returns the elements in the span.
-func (s *Span[A]) Len() int { return s.n }
+// TryPair is Append for all of src, which is not empty, if that fits in the last
+// group. It is just small enough to be inlined, and would not be with a helper.
+func (l *Spans[A]) TryPair(op *Op[A], src, dst []A) bool {
+	at, n := len(l.spans), len(src)
+	if op != l.op || n > l.room || at == l.limit {
+		return false
+	}
+	l.spans = l.spans[:at+1]
+	l.room -= n
+	s := &l.spans[at]
+	s.Width = n
+	s.Operands[0] = unsafe.Pointer(&src[0])
+	s.Operands[1] = unsafe.Pointer(&dst[:n][0])
+	return true
+}
 
-// RunSpans runs each span, and stores a reduction's result for it in results.
-func RunSpans[A Float](spans []Span[A], results []float64) {
-	args := asm.Args{Runs: 1}
-	results = results[:len(spans)]
-	for i := range spans {
-		s := &spans[i]
-		args.Operands = s.at
-		args.Width, args.Out = s.n, &results[i]
-		execute(s.op, &args)
+func (l *Spans[A]) startGroup(op *Op[A]) {
+	l.groups = append(l.groups, group[A]{op, len(l.spans), l.Elements()})
+	if l.spans = slices.Grow(l.spans, 1); len(l.results) < cap(l.spans) {
+		l.results = make([]float64, cap(l.spans))
+	}
+	l.op, l.room, l.limit = op, Block, min(len(l.spans)+maxBlockRuns, cap(l.spans))
+}
+
+// Groups returns the number of groups.
+func (l *Spans[A]) Groups() int { return len(l.groups) }
+
+// Before returns the elements in the groups before one.
+func (l *Spans[A]) Before(group int) int { return l.groups[group].before }
+
+// Elements returns the elements in all groups.
+func (l *Spans[A]) Elements() int {
+	if len(l.groups) == 0 {
+		return 0
+	}
+	return l.groups[len(l.groups)-1].before + Block - l.room
+}
+
+// Run runs the groups from first to end. Different groups may run at the same time.
+func (l *Spans[A]) Run(first, end int) {
+	args := asm.Args{OutStep: 8}
+	for i := first; i < end; i++ {
+		g, last := &l.groups[i], len(l.spans)
+		if i+1 < len(l.groups) {
+			last = l.groups[i+1].first
+		}
+		args.List, args.Runs, args.Out = &l.spans[g.first], last-g.first, &l.results[g.first]
+		execute(g.op, &args)
 	}
 }
 
-// Combine joins the results of spans of one kernel, in order.
-func Combine[A Float](spans []Span[A], results []float64) (result float64) {
-	for i, r := range results {
-		result = spans[i].op.Kernel.combine(result, r)
+// Reset empties the list, and lets go of the memory that it named.
+func (l *Spans[A]) Reset() {
+	clear(l.spans)
+	clear(l.groups)
+	l.spans, l.groups, l.op = l.spans[:0], l.groups[:0], nil
+}
+
+// Results reads what the reductions in a list gave. They must all be sums, or all maxima.
+type Results struct {
+	kernel Kernel
+	rest   []float64
+}
+
+// Results is for a list that has run, and is valid until it runs again.
+func (l *Spans[A]) Results() Results {
+	if len(l.groups) == 0 {
+		return Results{}
+	}
+	return Results{l.groups[0].op.Kernel, l.results[:len(l.spans)]}
+}
+
+// Next returns the result of the next Append, which covered n elements.
+func (r *Results) Next(n int) (result float64) {
+	for ; n > 0; n -= Block {
+		result, r.rest = r.kernel.combine(result, r.rest[0]), r.rest[1:]
 	}
 	return result
 }

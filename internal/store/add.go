@@ -50,12 +50,16 @@ func (c *cell[A]) takes(n int) bool {
 
 // queue puts a dense gradient in the batch. It will overwrite a cell that is not dense.
 func (s *Sum[A]) queue(param int, values []A) {
-	c, op := &s.cells[param], &s.first
-	if c.content == dense {
-		op = &s.next
-	}
-	s.batch.AddDense(op, len(values), values, c.buffer)
+	c := &s.cells[param]
+	s.batch.AddDense(s.opFor(c), len(values), values, c.buffer)
 	s.queued = append(s.queued, int32(param))
+}
+
+func (s *Sum[A]) opFor(c *cell[A]) *kernels.Op[A] {
+	if c.content == dense {
+		return &s.next
+	}
+	return &s.first
 }
 
 func (s *Sum[A]) runQueued(measure bool) {

@@ -17,6 +17,8 @@ func spanOf[E Float | int](data []E, owner int) span {
 	return span{start, start + uintptr(len(data))*unsafe.Sizeof(E(0)), owner}
 }
 
+func (s span) holds(inner span) bool { return s.start <= inner.start && inner.end <= s.end }
+
 // spans is memory that does not overlap, in order.
 type spans []span
 
@@ -31,6 +33,18 @@ func (ss spans) after(address uintptr) int {
 		}
 	}
 	return lo
+}
+
+// gapAt returns the memory between the spans that end by address and the rest.
+func (ss spans) gapAt(address uintptr) span {
+	i, gap := ss.after(address), span{end: ^uintptr(0)}
+	if i > 0 {
+		gap.start = ss[i-1].end
+	}
+	if i < len(ss) {
+		gap.end = ss[i].start
+	}
+	return gap
 }
 
 // find returns the owner of memory that s overlaps.

@@ -15,13 +15,13 @@ import (
 // piece then goes straight into the batch, which is what keeps tiny tensors cheap.
 func (s *Sum[A]) Stage(pieces []Piece[A], direct bool) error {
 	bindings := s.params.set.bindings()
-	for i := range pieces {
-		p := &pieces[i]
-		if at := int(p.param); direct && p.form == denseForm && at < len(bindings) &&
-			bindings[at].def == p.def && bindings[at].Size == len(p.values) && s.tryQueue(at, p.values) {
-			continue
+	for ; len(pieces) > 0; pieces = pieces[1:] {
+		if direct {
+			if pieces = s.queueUsual(pieces); len(pieces) == 0 {
+				break
+			}
 		}
-		if err := s.stage(p, bindings); err != nil {
+		if err := s.stage(&pieces[0], bindings); err != nil {
 			s.Unstage()
 			return err
 		}
@@ -52,16 +52,32 @@ func (s *Sum[A]) StageEntry(e *Entry[A]) {
 	}
 }
 
-// tryQueue stages a dense gradient in the batch, if it is its parameter's first
-// in this micro-batch and the cell is ready for it. A cell outside the view never is.
-func (s *Sum[A]) tryQueue(param int, values []A) bool {
-	c := &s.cells[param]
-	if c.turn == s.turn || !c.takes(len(values)) || s.ownedSpans().overlaps(spanOf(values, 0)) {
-		return false
+// queueUsual stages pieces in the batch, and returns them from the first that is
+// not usual. The usual piece is dense, its parameter's first in this micro-batch,
+// and for a cell that is ready for it. A tiny one costs no call.
+func (s *Sum[A]) queueUsual(pieces []Piece[A]) []Piece[A] {
+	var free span // memory around the last piece that is not the sum's
+	for i := range pieces {
+		p := &pieces[i]
+		if p.form != denseForm || uint(p.param) >= uint(len(s.cells)) {
+			return pieces[i:]
+		}
+		c := &s.cells[p.param]
+		if c.def != p.def || c.turn == s.turn || p.size != len(p.values) || !c.takes(p.size) {
+			return pieces[i:]
+		}
+		if at := spanOf(p.values, 0); !free.holds(at) {
+			if free = s.ownedSpans().gapAt(at.start); !free.holds(at) {
+				return pieces[i:]
+			}
+		}
+		if c.turn = s.turn; s.batch.Spans().TryPair(s.opFor(c), p.values, c.buffer) {
+			s.queued = append(s.queued, p.param)
+		} else {
+			s.queue(int(p.param), p.values)
+		}
 	}
-	c.turn = s.turn
-	s.queue(param, values)
-	return true
+	return nil
 }
 
 // Unstage drops the staged gradients.

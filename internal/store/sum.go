@@ -41,6 +41,7 @@ const (
 // cell is one parameter's sum. Its memory is allocated when it is first needed,
 // kept between windows, and never zeroed.
 type cell[A Float] struct {
+	def      *def // its parameter's, or nil outside the view
 	content  content
 	measured bool
 	repeated bool   // in the staged micro-batch
@@ -53,7 +54,11 @@ type cell[A Float] struct {
 // NewSum returns an empty sum, and seals the parameters.
 func NewSum[A Float](params *Params[A]) *Sum[A] {
 	params.Seal()
-	return &Sum[A]{params: params, turn: 1, cells: make([]cell[A], len(params.Bindings()))}
+	cells := make([]cell[A], len(params.Bindings()))
+	for i, b := range params.All() {
+		cells[i].def = b.def
+	}
+	return &Sum[A]{params: params, turn: 1, cells: cells}
 }
 
 // Params returns what the sum was built on.

@@ -3,8 +3,6 @@
 package sweep
 
 import (
-	"slices"
-
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/pool"
 )
@@ -21,16 +19,15 @@ const (
 // Results do not depend on the number of workers: each block's result is kept,
 // and they are combined in order.
 type Batch[A kernels.Float] struct {
-	spans   []kernels.Span[A]
-	results []float64 // for each span
+	spans   kernels.Spans[A]
 	calls   []kernels.Call[A]
+	inCalls int // elements
 
-	chunks   []chunk
-	elements int
-	job      pool.Job
+	chunks []chunk
+	job    pool.Job
 }
 
-// chunk is a range of spans, or of the blocks of one call.
+// chunk is a range of the groups of spans, or of the blocks of one call.
 type chunk struct{ call, first, end int }
 
 const noCall = -1
@@ -46,8 +43,11 @@ func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) {
 
 // AddDense is Add for the first n elements.
 func (b *Batch[A]) AddDense(op *kernels.Op[A], n int, arrays ...[]A) {
-	b.spans, b.elements = kernels.AppendSpans(b.spans, op, n, arrays...), b.elements+n
+	b.spans.Append(op, n, arrays...)
 }
+
+// Spans returns the dense work, for a loop that cannot afford a call to AddDense.
+func (b *Batch[A]) Spans() *kernels.Spans[A] { return &b.spans }
 
 // AddRuns is Add for a Width above 0. The call is valid until the next one.
 func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) *kernels.Call[A] {
@@ -59,27 +59,27 @@ func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) 
 	for first, each := 0, max(1, chunkSize/max(1, size)); first < blocks; first += each {
 		b.chunks = append(b.chunks, chunk{number, first, min(first+each, blocks)})
 	}
-	b.elements += runs.Len()
+	b.inCalls += runs.Len()
 	return call
 }
 
 // Elements returns how many the calls cover.
-func (b *Batch[A]) Elements() int { return b.elements }
+func (b *Batch[A]) Elements() int { return b.spans.Elements() + b.inCalls }
 
 // Run runs the batch.
 func (b *Batch[A]) Run(pace *Pace) {
-	workers, backward := pace.next(b.elements)
-	first, size, enough := 0, 0, min(max(chunkSize, b.elements/plenty), longChunk)
-	for i := 0; i < len(b.spans) && b.elements >= minShared; i++ {
-		if size += b.spans[i].Len(); size >= enough {
-			b.chunks = append(b.chunks, chunk{noCall, first, i + 1})
-			first, size = i+1, 0
+	elements, groups := b.Elements(), b.spans.Groups()
+	workers, backward := pace.next(elements)
+	first, enough := 0, min(max(chunkSize, elements/plenty), longChunk)
+	for i := 0; i < groups && elements >= minShared; i++ {
+		if b.spans.Before(i)-b.spans.Before(first) >= enough {
+			b.chunks = append(b.chunks, chunk{noCall, first, i})
+			first = i
 		}
 	}
-	if first < len(b.spans) {
-		b.chunks = append(b.chunks, chunk{noCall, first, len(b.spans)})
+	if first < groups {
+		b.chunks = append(b.chunks, chunk{noCall, first, groups})
 	}
-	b.results = slices.Grow(b.results[:0], len(b.spans))[:len(b.spans)]
 	b.job.Run(b, len(b.chunks), workers, backward)
 }
 
@@ -87,7 +87,7 @@ func (b *Batch[A]) Run(pace *Pace) {
 func (b *Batch[A]) Do(number int) {
 	c := b.chunks[number]
 	if c.call == noCall {
-		kernels.RunSpans(b.spans[c.first:c.end], b.results[c.first:c.end])
+		b.spans.Run(c.first, c.end)
 		return
 	}
 	for block := c.first; block < c.end; block++ {
@@ -95,28 +95,14 @@ func (b *Batch[A]) Do(number int) {
 	}
 }
 
-// Results reads the results of a batch that has run.
-type Results[A kernels.Float] struct {
-	spans   []kernels.Span[A]
-	results []float64
-}
-
-// Results returns what the dense reductions gave, valid until Reset.
-func (b *Batch[A]) Results() Results[A] { return Results[A]{b.spans, b.results} }
-
-// Next returns the result of the next dense call, which covered n elements.
-func (r *Results[A]) Next(n int) float64 {
-	blocks := kernels.CeilDiv(n, kernels.Block)
-	result := kernels.Combine(r.spans, r.results[:blocks])
-	r.spans, r.results = r.spans[blocks:], r.results[blocks:]
-	return result
-}
+// Results returns what the dense reductions gave, valid until the next Run.
+func (b *Batch[A]) Results() kernels.Results { return b.spans.Results() }
 
 // Reset empties the batch, and lets go of the memory that it named.
 func (b *Batch[A]) Reset() {
-	clear(b.spans)
+	b.spans.Reset()
 	clear(b.calls)
-	b.spans, b.calls, b.chunks, b.elements = b.spans[:0], b.calls[:0], b.chunks[:0], 0
+	b.calls, b.chunks, b.inCalls = b.calls[:0], b.chunks[:0], 0
 }
 
 // Finish is Run and Reset, for calls whose results are not needed.

@@ -7,15 +7,21 @@ import "unsafe"
 // MaxOperands is the most arrays that a kernel works on.
 const MaxOperands = 5
 
+// Span is Width consecutive elements of each operand.
+type Span struct {
+	Operands [MaxOperands]unsafe.Pointer
+	Width    int
+}
+
 // Args is the first argument of every routine, and a *kernels.Op the second.
 // The generator knows the layout of both.
 //
 // A routine goes through Runs runs of Width elements; both are at least 1. In a
 // packed operand run r starts at element r·Width. In a placed one it starts at
-// Index[r]·Width, or at r·Width if Index is nil.
+// Index[r]·Width, or at r·Width if Index is nil. With a List, run r is List[r].
 type Args struct {
-	Operands [MaxOperands]unsafe.Pointer
-	Width    int
+	Span
+	List     *Span
 	Runs     int
 	Index    *int
 	Known    int      // entries of Index, at least Runs; the rest are for prefetching

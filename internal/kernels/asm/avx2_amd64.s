@@ -17,11 +17,11 @@ TEXT ·avx2CopyF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -33,12 +33,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	VMULPS     32(DX), Y2, Y4
@@ -55,14 +64,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS  (DX), Y2, Y3
 	VMULPS  32(DX), Y2, Y4
 	VMULPS  64(DX), Y2, Y5
@@ -75,15 +84,15 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
@@ -92,13 +101,13 @@ loop9:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
@@ -108,12 +117,12 @@ loop11:
 	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -131,11 +140,11 @@ TEXT ·avx2CopyF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -147,12 +156,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	VMULPD     32(DX), Y2, Y4
@@ -169,14 +187,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Y2, Y3
 	VMULPD  32(DX), Y2, Y4
 	VMULPD  64(DX), Y2, Y5
@@ -189,15 +207,15 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x04
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
@@ -206,13 +224,13 @@ loop9:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
@@ -222,12 +240,12 @@ loop11:
 	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -239,18 +257,18 @@ TEXT ·avx2CopySquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSS 8(CX), Y6
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -262,16 +280,25 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0   2048(DX)
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
@@ -296,14 +323,14 @@ loop4:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
 	VMOVUPS      Y7, (BX)
@@ -326,19 +353,19 @@ loop6:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop6
+	JGE          loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y0, 32(R8)
 	CMPQ    CX, $0x08
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	PREFETCHT0 (BX)(DI*1)
@@ -349,13 +376,13 @@ loop9:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
@@ -367,9 +394,9 @@ loop11:
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	LEAQ         (SP), R8
 	VMOVUPS      (R8), Y7
 	VCVTPS2PD    X7, Y0
@@ -388,7 +415,7 @@ done12:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished8:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -397,9 +424,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
+	ADDQ         88(AX), SI
 	INCQ         R9
-	CMPQ         R9, 48(AX)
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -411,18 +438,18 @@ TEXT ·avx2CopySquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSD 8(CX), Y6
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -434,16 +461,25 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMULPD     32(DX), Y6, Y8
@@ -468,14 +504,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Y6, Y7
 	VMULPD  32(DX), Y6, Y8
 	VMULPD  64(DX), Y6, Y9
@@ -496,11 +532,11 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
@@ -508,9 +544,9 @@ done7:
 	VMOVUPS Y0, 64(R8)
 	VMOVUPS Y0, 96(R8)
 	CMPQ    CX, $0x04
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	PREFETCHT0 (BX)(DI*1)
@@ -521,13 +557,13 @@ loop9:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
@@ -539,9 +575,9 @@ loop11:
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	LEAQ    (SP), R8
 	VMOVUPS (R8), Y7
 	VMULPD  Y7, Y7, Y0
@@ -556,7 +592,7 @@ done12:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished8:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -565,9 +601,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
+	ADDQ         88(AX), SI
 	INCQ         R9
-	CMPQ         R9, 48(AX)
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -585,11 +621,11 @@ TEXT ·avx2CopyPastCacheF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -601,12 +637,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	VMULPS     32(DX), Y2, Y4
@@ -615,130 +660,130 @@ loop4:
 	VMULPS     96(DX), Y2, Y6
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned6
+	JNZ        unaligned7
 	VMOVNTPS   Y3, (BX)
-	JMP        stored7
+	JMP        stored8
 
-unaligned6:
+unaligned7:
 	VMOVUPS Y3, (BX)
 
-stored7:
+stored8:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned8
+	JNZ      unaligned9
 	VMOVNTPS Y4, 32(BX)
-	JMP      stored9
+	JMP      stored10
 
-unaligned8:
+unaligned9:
 	VMOVUPS Y4, 32(BX)
 
-stored9:
+stored10:
 	PREFETCHT0 64(BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned10
+	JNZ        unaligned11
 	VMOVNTPS   Y5, 64(BX)
-	JMP        stored11
+	JMP        stored12
 
-unaligned10:
+unaligned11:
 	VMOVUPS Y5, 64(BX)
 
-stored11:
+stored12:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned12
+	JNZ      unaligned13
 	VMOVNTPS Y6, 96(BX)
-	JMP      stored13
+	JMP      stored14
 
-unaligned12:
+unaligned13:
 	VMOVUPS Y6, 96(BX)
 
-stored13:
+stored14:
 	ADDQ $0x00000080, DX
 	ADDQ $0x00000080, BX
 	SUBQ $0x20, CX
 	CMPQ CX, $0x20
-	JGE  loop4
+	JGE  loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	VMULPS   (DX), Y2, Y3
 	VMULPS   32(DX), Y2, Y4
 	VMULPS   64(DX), Y2, Y5
 	VMULPS   96(DX), Y2, Y6
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned16
+	JNZ      unaligned17
 	VMOVNTPS Y3, (BX)
-	JMP      stored17
+	JMP      stored18
 
-unaligned16:
+unaligned17:
 	VMOVUPS Y3, (BX)
 
-stored17:
+stored18:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned18
+	JNZ      unaligned19
 	VMOVNTPS Y4, 32(BX)
-	JMP      stored19
+	JMP      stored20
 
-unaligned18:
+unaligned19:
 	VMOVUPS Y4, 32(BX)
 
-stored19:
+stored20:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned20
+	JNZ      unaligned21
 	VMOVNTPS Y5, 64(BX)
-	JMP      stored21
+	JMP      stored22
 
-unaligned20:
+unaligned21:
 	VMOVUPS Y5, 64(BX)
 
-stored21:
+stored22:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned22
+	JNZ      unaligned23
 	VMOVNTPS Y6, 96(BX)
-	JMP      stored23
+	JMP      stored24
 
-unaligned22:
+unaligned23:
 	VMOVUPS Y6, 96(BX)
 
-stored23:
+stored24:
 	ADDQ $0x00000080, DX
 	ADDQ $0x00000080, BX
 	SUBQ $0x20, CX
 	CMPQ CX, $0x20
-	JGE  loop14
+	JGE  loop15
 
-done15:
+done16:
 	TESTQ CX, CX
-	JZ    finished24
+	JZ    finished25
 	CMPQ  CX, $0x08
-	JLT   done26
+	JLT   done27
 
-loop25:
+loop26:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned27
+	JNZ        unaligned28
 	VMOVNTPS   Y3, (BX)
-	JMP        stored28
+	JMP        stored29
 
-unaligned27:
+unaligned28:
 	VMOVUPS Y3, (BX)
 
-stored28:
+stored29:
 	ADDQ $0x00000020, DX
 	ADDQ $0x00000020, BX
 	SUBQ $0x08, CX
 	CMPQ CX, $0x08
-	JGE  loop25
+	JGE  loop26
 
-done26:
+done27:
 	CMPQ CX, $0x01
-	JLT  done30
+	JLT  done31
 
-loop29:
+loop30:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
@@ -748,12 +793,12 @@ loop29:
 	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop29
+	JGE        loop30
 
-done30:
-finished24:
+done31:
+finished25:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	SFENCE
 	VZEROUPPER
@@ -772,11 +817,11 @@ TEXT ·avx2CopyPastCacheF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -788,12 +833,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	VMULPD     32(DX), Y2, Y4
@@ -802,130 +856,130 @@ loop4:
 	VMULPD     96(DX), Y2, Y6
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned6
+	JNZ        unaligned7
 	VMOVNTPS   Y3, (BX)
-	JMP        stored7
+	JMP        stored8
 
-unaligned6:
+unaligned7:
 	VMOVUPS Y3, (BX)
 
-stored7:
+stored8:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned8
+	JNZ      unaligned9
 	VMOVNTPS Y4, 32(BX)
-	JMP      stored9
+	JMP      stored10
 
-unaligned8:
+unaligned9:
 	VMOVUPS Y4, 32(BX)
 
-stored9:
+stored10:
 	PREFETCHT0 64(BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned10
+	JNZ        unaligned11
 	VMOVNTPS   Y5, 64(BX)
-	JMP        stored11
+	JMP        stored12
 
-unaligned10:
+unaligned11:
 	VMOVUPS Y5, 64(BX)
 
-stored11:
+stored12:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned12
+	JNZ      unaligned13
 	VMOVNTPS Y6, 96(BX)
-	JMP      stored13
+	JMP      stored14
 
-unaligned12:
+unaligned13:
 	VMOVUPS Y6, 96(BX)
 
-stored13:
+stored14:
 	ADDQ $0x00000080, DX
 	ADDQ $0x00000080, BX
 	SUBQ $0x10, CX
 	CMPQ CX, $0x10
-	JGE  loop4
+	JGE  loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	VMULPD   (DX), Y2, Y3
 	VMULPD   32(DX), Y2, Y4
 	VMULPD   64(DX), Y2, Y5
 	VMULPD   96(DX), Y2, Y6
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned16
+	JNZ      unaligned17
 	VMOVNTPS Y3, (BX)
-	JMP      stored17
+	JMP      stored18
 
-unaligned16:
+unaligned17:
 	VMOVUPS Y3, (BX)
 
-stored17:
+stored18:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned18
+	JNZ      unaligned19
 	VMOVNTPS Y4, 32(BX)
-	JMP      stored19
+	JMP      stored20
 
-unaligned18:
+unaligned19:
 	VMOVUPS Y4, 32(BX)
 
-stored19:
+stored20:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned20
+	JNZ      unaligned21
 	VMOVNTPS Y5, 64(BX)
-	JMP      stored21
+	JMP      stored22
 
-unaligned20:
+unaligned21:
 	VMOVUPS Y5, 64(BX)
 
-stored21:
+stored22:
 	TESTQ    $0x0000001f, BX
-	JNZ      unaligned22
+	JNZ      unaligned23
 	VMOVNTPS Y6, 96(BX)
-	JMP      stored23
+	JMP      stored24
 
-unaligned22:
+unaligned23:
 	VMOVUPS Y6, 96(BX)
 
-stored23:
+stored24:
 	ADDQ $0x00000080, DX
 	ADDQ $0x00000080, BX
 	SUBQ $0x10, CX
 	CMPQ CX, $0x10
-	JGE  loop14
+	JGE  loop15
 
-done15:
+done16:
 	TESTQ CX, CX
-	JZ    finished24
+	JZ    finished25
 	CMPQ  CX, $0x04
-	JLT   done26
+	JLT   done27
 
-loop25:
+loop26:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000001f, BX
-	JNZ        unaligned27
+	JNZ        unaligned28
 	VMOVNTPS   Y3, (BX)
-	JMP        stored28
+	JMP        stored29
 
-unaligned27:
+unaligned28:
 	VMOVUPS Y3, (BX)
 
-stored28:
+stored29:
 	ADDQ $0x00000020, DX
 	ADDQ $0x00000020, BX
 	SUBQ $0x04, CX
 	CMPQ CX, $0x04
-	JGE  loop25
+	JGE  loop26
 
-done26:
+done27:
 	CMPQ CX, $0x01
-	JLT  done30
+	JLT  done31
 
-loop29:
+loop30:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
@@ -935,12 +989,12 @@ loop29:
 	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop29
+	JGE        loop30
 
-done30:
-finished24:
+done31:
+finished25:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	SFENCE
 	VZEROUPPER
@@ -959,11 +1013,11 @@ TEXT ·avx2AddF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -975,12 +1029,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	VMULPS     32(DX), Y2, Y4
@@ -1001,14 +1064,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS  (DX), Y2, Y3
 	VMULPS  32(DX), Y2, Y4
 	VMULPS  64(DX), Y2, Y5
@@ -1025,15 +1088,15 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
@@ -1043,13 +1106,13 @@ loop9:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
@@ -1061,12 +1124,12 @@ loop11:
 	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1084,11 +1147,11 @@ TEXT ·avx2AddF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -1100,12 +1163,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	VMULPD     32(DX), Y2, Y4
@@ -1126,14 +1198,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Y2, Y3
 	VMULPD  32(DX), Y2, Y4
 	VMULPD  64(DX), Y2, Y5
@@ -1150,15 +1222,15 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x04
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
 	PREFETCHT0 (BX)(SI*1)
@@ -1168,13 +1240,13 @@ loop9:
 	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
@@ -1186,12 +1258,12 @@ loop11:
 	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1203,18 +1275,18 @@ TEXT ·avx2AddSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSS 8(CX), Y6
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -1226,16 +1298,25 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0   2048(DX)
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
@@ -1262,14 +1343,14 @@ loop4:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
 	VADDPS       (BX), Y7, Y7
@@ -1294,19 +1375,19 @@ loop6:
 	ADDQ         $0x00000040, BX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop6
+	JGE          loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y0, 32(R8)
 	CMPQ    CX, $0x08
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	PREFETCHT0 (BX)(DI*1)
@@ -1318,13 +1399,13 @@ loop9:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
@@ -1338,9 +1419,9 @@ loop11:
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	LEAQ         (SP), R8
 	VMOVUPS      (R8), Y7
 	VCVTPS2PD    X7, Y0
@@ -1359,7 +1440,7 @@ done12:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished8:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1368,9 +1449,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
+	ADDQ         88(AX), SI
 	INCQ         R9
-	CMPQ         R9, 48(AX)
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -1382,18 +1463,18 @@ TEXT ·avx2AddSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSD 8(CX), Y6
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -1405,16 +1486,25 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMULPD     32(DX), Y6, Y8
@@ -1443,14 +1533,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Y6, Y7
 	VMULPD  32(DX), Y6, Y8
 	VMULPD  64(DX), Y6, Y9
@@ -1475,11 +1565,11 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R8)
@@ -1487,9 +1577,9 @@ done7:
 	VMOVUPS Y0, 64(R8)
 	VMOVUPS Y0, 96(R8)
 	CMPQ    CX, $0x04
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	PREFETCHT0 (BX)(DI*1)
@@ -1501,13 +1591,13 @@ loop9:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
@@ -1521,9 +1611,9 @@ loop11:
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	LEAQ    (SP), R8
 	VMOVUPS (R8), Y7
 	VMULPD  Y7, Y7, Y0
@@ -1538,7 +1628,7 @@ done12:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished8:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -1547,9 +1637,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (SI)
-	ADDQ         80(AX), SI
+	ADDQ         88(AX), SI
 	INCQ         R9
-	CMPQ         R9, 48(AX)
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -1567,13 +1657,23 @@ TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-16
 	XORQ         R8, R8
 
 run1:
-	MOVQ 40(AX), DX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ DX, $0x20
-	JLT  done4
+	MOVQ   40(AX), DX
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed2
+	IMUL3Q $0x30, R8, DX
+	MOVQ   (R9)(DX*1), BX
+	MOVQ   8(R9)(DX*1), SI
+	MOVQ   16(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(BX)
 	VMULPS     (BX), Y2, Y4
 	VMULPS     32(BX), Y2, Y5
@@ -1581,7 +1681,7 @@ loop3:
 	VMULPS     64(BX), Y2, Y6
 	VMULPS     96(BX), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip5
+	JZ         skip6
 	VMULPS     Y3, Y4, Y8
 	VMULPS     Y3, Y5, Y9
 	VMULPS     Y3, Y6, Y10
@@ -1591,9 +1691,9 @@ loop3:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip5:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip6
+	JZ         skip7
 	PREFETCHT0 2048(DI)
 	VADDPS     (DI), Y4, Y8
 	VADDPS     32(DI), Y5, Y9
@@ -1605,7 +1705,7 @@ skip5:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip6:
+skip7:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	VMOVUPS    Y5, 32(SI)
@@ -1617,20 +1717,20 @@ skip6:
 	ADDQ       $0x00000080, DI
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ DX, $0x20
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (BX), Y2, Y4
 	VMULPS  32(BX), Y2, Y5
 	VMULPS  64(BX), Y2, Y6
 	VMULPS  96(BX), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Y3, Y4, Y8
 	VMULPS  Y3, Y5, Y9
 	VMULPS  Y3, Y6, Y10
@@ -1640,9 +1740,9 @@ loop7:
 	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
 
-skip9:
+skip10:
 	TESTB   $0x02, (CX)
-	JZ      skip10
+	JZ      skip11
 	VADDPS  (DI), Y4, Y8
 	VADDPS  32(DI), Y5, Y9
 	VADDPS  64(DI), Y6, Y10
@@ -1652,7 +1752,7 @@ skip9:
 	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
 
-skip10:
+skip11:
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y5, 32(SI)
 	VMOVUPS Y6, 64(SI)
@@ -1662,30 +1762,30 @@ skip10:
 	ADDQ    $0x00000080, DI
 	SUBQ    $0x20, DX
 	CMPQ    DX, $0x20
-	JGE     loop7
+	JGE     loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished11
+	JZ    finished12
 	CMPQ  DX, $0x08
-	JLT   done13
+	JLT   done14
 
-loop12:
+loop13:
 	PREFETCHT0 2048(BX)
 	VMULPS     (BX), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPS     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip14:
+skip15:
 	TESTB      $0x02, (CX)
-	JZ         skip15
+	JZ         skip16
 	PREFETCHT0 2048(DI)
 	VADDPS     (DI), Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip15:
+skip16:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	ADDQ       $0x00000020, BX
@@ -1693,30 +1793,30 @@ skip15:
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop12
+	JGE        loop13
 
-done13:
+done14:
 	CMPQ DX, $0x01
-	JLT  done17
+	JLT  done18
 
-loop16:
+loop17:
 	PREFETCHT0 2048(BX)
 	VMOVSS     (BX), X0
 	VMULPS     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip18
+	JZ         skip19
 	VMULPS     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip18:
+skip19:
 	TESTB      $0x02, (CX)
-	JZ         skip19
+	JZ         skip20
 	PREFETCHT0 2048(DI)
 	VMOVSS     (DI), X0
 	VADDPS     Y0, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip19:
+skip20:
 	PREFETCHT0 2048(SI)
 	VMOVSS     X4, (SI)
 	ADDQ       $0x00000004, BX
@@ -1724,12 +1824,12 @@ skip19:
 	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop16
+	JGE        loop17
 
-done17:
-finished11:
+done18:
+finished12:
 	INCQ R8
-	CMPQ R8, 48(AX)
+	CMPQ R8, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1747,13 +1847,23 @@ TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-16
 	XORQ         R8, R8
 
 run1:
-	MOVQ 40(AX), DX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ DX, $0x10
-	JLT  done4
+	MOVQ   40(AX), DX
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed2
+	IMUL3Q $0x30, R8, DX
+	MOVQ   (R9)(DX*1), BX
+	MOVQ   8(R9)(DX*1), SI
+	MOVQ   16(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x10
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(BX)
 	VMULPD     (BX), Y2, Y4
 	VMULPD     32(BX), Y2, Y5
@@ -1761,7 +1871,7 @@ loop3:
 	VMULPD     64(BX), Y2, Y6
 	VMULPD     96(BX), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip5
+	JZ         skip6
 	VMULPD     Y3, Y4, Y8
 	VMULPD     Y3, Y5, Y9
 	VMULPD     Y3, Y6, Y10
@@ -1771,9 +1881,9 @@ loop3:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip5:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip6
+	JZ         skip7
 	PREFETCHT0 2048(DI)
 	VADDPD     (DI), Y4, Y8
 	VADDPD     32(DI), Y5, Y9
@@ -1785,7 +1895,7 @@ skip5:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip6:
+skip7:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	VMOVUPS    Y5, 32(SI)
@@ -1797,20 +1907,20 @@ skip6:
 	ADDQ       $0x00000080, DI
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (BX), Y2, Y4
 	VMULPD  32(BX), Y2, Y5
 	VMULPD  64(BX), Y2, Y6
 	VMULPD  96(BX), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Y3, Y4, Y8
 	VMULPD  Y3, Y5, Y9
 	VMULPD  Y3, Y6, Y10
@@ -1820,9 +1930,9 @@ loop7:
 	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
 
-skip9:
+skip10:
 	TESTB   $0x02, (CX)
-	JZ      skip10
+	JZ      skip11
 	VADDPD  (DI), Y4, Y8
 	VADDPD  32(DI), Y5, Y9
 	VADDPD  64(DI), Y6, Y10
@@ -1832,7 +1942,7 @@ skip9:
 	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
 
-skip10:
+skip11:
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y5, 32(SI)
 	VMOVUPS Y6, 64(SI)
@@ -1842,30 +1952,30 @@ skip10:
 	ADDQ    $0x00000080, DI
 	SUBQ    $0x10, DX
 	CMPQ    DX, $0x10
-	JGE     loop7
+	JGE     loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished11
+	JZ    finished12
 	CMPQ  DX, $0x04
-	JLT   done13
+	JLT   done14
 
-loop12:
+loop13:
 	PREFETCHT0 2048(BX)
 	VMULPD     (BX), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPD     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip14:
+skip15:
 	TESTB      $0x02, (CX)
-	JZ         skip15
+	JZ         skip16
 	PREFETCHT0 2048(DI)
 	VADDPD     (DI), Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip15:
+skip16:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Y4, (SI)
 	ADDQ       $0x00000020, BX
@@ -1873,30 +1983,30 @@ skip15:
 	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
-	JGE        loop12
+	JGE        loop13
 
-done13:
+done14:
 	CMPQ DX, $0x01
-	JLT  done17
+	JLT  done18
 
-loop16:
+loop17:
 	PREFETCHT0 2048(BX)
 	VMOVSD     (BX), X0
 	VMULPD     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip18
+	JZ         skip19
 	VMULPD     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip18:
+skip19:
 	TESTB      $0x02, (CX)
-	JZ         skip19
+	JZ         skip20
 	PREFETCHT0 2048(DI)
 	VMOVSD     (DI), X0
 	VADDPD     Y0, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip19:
+skip20:
 	PREFETCHT0 2048(SI)
 	VMOVSD     X4, (SI)
 	ADDQ       $0x00000008, BX
@@ -1904,12 +2014,12 @@ skip19:
 	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop16
+	JGE        loop17
 
-done17:
-finished11:
+done18:
+finished12:
 	INCQ R8
-	CMPQ R8, 48(AX)
+	CMPQ R8, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1924,13 +2034,21 @@ TEXT ·avx2FillF32(SB), NOSPLIT, $0-16
 	XORQ         BX, BX
 
 run1:
-	MOVQ 40(AX), CX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ CX, $0x20
-	JLT  done4
+	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, BX, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	VMOVUPS    Y2, 32(DX)
@@ -1940,14 +2058,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y2, 32(DX)
 	VMOVUPS Y2, 64(DX)
@@ -1955,38 +2073,38 @@ loop5:
 	ADDQ    $0x00000080, DX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop5
+	JGE     loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     X2, (DX)
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	INCQ BX
-	CMPQ BX, 48(AX)
+	CMPQ BX, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -2001,13 +2119,21 @@ TEXT ·avx2FillF64(SB), NOSPLIT, $0-16
 	XORQ         BX, BX
 
 run1:
-	MOVQ 40(AX), CX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ CX, $0x10
-	JLT  done4
+	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, BX, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x10
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	VMOVUPS    Y2, 32(DX)
@@ -2017,14 +2143,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y2, 32(DX)
 	VMOVUPS Y2, 64(DX)
@@ -2032,38 +2158,38 @@ loop5:
 	ADDQ    $0x00000080, DX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop5
+	JGE     loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x04
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Y2, (DX)
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     X2, (DX)
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
-finished7:
+done12:
+finished8:
 	INCQ BX
-	CMPQ BX, 48(AX)
+	CMPQ BX, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -2074,22 +2200,30 @@ TEXT ·avx2SquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSS 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(DX)
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
@@ -2110,14 +2244,14 @@ loop3:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
 	VCVTPS2PD    X7, Y0
@@ -2137,19 +2271,19 @@ loop5:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop5
+	JGE          loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y0, 32(SI)
 	CMPQ    CX, $0x08
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	VMOVUPS    Y7, (SI)
@@ -2157,13 +2291,13 @@ loop8:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
@@ -2172,9 +2306,9 @@ loop10:
 	ADDQ       $0x00000004, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
+done12:
 	LEAQ         (SP), SI
 	VMOVUPS      (SI), Y7
 	VCVTPS2PD    X7, Y0
@@ -2193,7 +2327,7 @@ done11:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished7:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -2202,9 +2336,9 @@ finished7:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         DI
-	CMPQ         DI, 48(AX)
+	CMPQ         DI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2215,22 +2349,30 @@ TEXT ·avx2SquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSD 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMULPD     32(DX), Y6, Y8
@@ -2248,14 +2390,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPD (DX), Y6, Y7
 	VMULPD 32(DX), Y6, Y8
 	VMULPD 64(DX), Y6, Y9
@@ -2271,11 +2413,11 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
@@ -2283,9 +2425,9 @@ done6:
 	VMOVUPS Y0, 64(SI)
 	VMOVUPS Y0, 96(SI)
 	CMPQ    CX, $0x04
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMOVUPS    Y7, (SI)
@@ -2293,13 +2435,13 @@ loop8:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
@@ -2308,9 +2450,9 @@ loop10:
 	ADDQ       $0x00000008, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
+done12:
 	LEAQ    (SP), SI
 	VMOVUPS (SI), Y7
 	VMULPD  Y7, Y7, Y0
@@ -2325,7 +2467,7 @@ done11:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished7:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -2334,9 +2476,9 @@ finished7:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         DI
-	CMPQ         DI, 48(AX)
+	CMPQ         DI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2347,22 +2489,30 @@ TEXT ·avx2TotalF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSS 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0   2048(DX)
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
@@ -2379,14 +2529,14 @@ loop3:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop3
+	JGE          loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPS       (DX), Y6, Y7
 	VMULPS       32(DX), Y6, Y8
 	VCVTPS2PD    X7, Y0
@@ -2402,19 +2552,19 @@ loop5:
 	ADDQ         $0x00000040, DX
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
-	JGE          loop5
+	JGE          loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y0, 32(SI)
 	CMPQ    CX, $0x08
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	VMOVUPS    Y7, (SI)
@@ -2422,13 +2572,13 @@ loop8:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
@@ -2437,9 +2587,9 @@ loop10:
 	ADDQ       $0x00000004, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
+done12:
 	LEAQ         (SP), SI
 	VMOVUPS      (SI), Y7
 	VCVTPS2PD    X7, Y0
@@ -2454,7 +2604,7 @@ done11:
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished7:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -2463,9 +2613,9 @@ finished7:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         DI
-	CMPQ         DI, 48(AX)
+	CMPQ         DI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2476,22 +2626,30 @@ TEXT ·avx2TotalF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSD 8(CX), Y6
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMULPD     32(DX), Y6, Y8
@@ -2505,14 +2663,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPD (DX), Y6, Y7
 	VMULPD 32(DX), Y6, Y8
 	VMULPD 64(DX), Y6, Y9
@@ -2524,11 +2682,11 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (SI)
@@ -2536,9 +2694,9 @@ done6:
 	VMOVUPS Y0, 64(SI)
 	VMOVUPS Y0, 96(SI)
 	CMPQ    CX, $0x04
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
 	VMOVUPS    Y7, (SI)
@@ -2546,13 +2704,13 @@ loop8:
 	ADDQ       $0x00000020, SI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	CMPQ CX, $0x01
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
@@ -2561,9 +2719,9 @@ loop10:
 	ADDQ       $0x00000008, SI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop10
+	JGE        loop11
 
-done11:
+done12:
 	LEAQ    (SP), SI
 	VMOVUPS (SI), Y7
 	VADDPD  Y7, Y2, Y2
@@ -2574,7 +2732,7 @@ done11:
 	VMOVUPS 96(SI), Y7
 	VADDPD  Y7, Y5, Y5
 
-finished7:
+finished8:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -2583,9 +2741,9 @@ finished7:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         DI
-	CMPQ         DI, 48(AX)
+	CMPQ         DI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2596,7 +2754,7 @@ TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x000000007fffffff, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSS (SP), Y6
@@ -2604,7 +2762,7 @@ TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2614,23 +2772,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*4), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x20
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2644,14 +2810,14 @@ loop4:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2663,28 +2829,28 @@ loop6:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2692,10 +2858,10 @@ loop11:
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	VMAXPS       Y4, Y2, Y2
 	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
@@ -2707,9 +2873,9 @@ finished8:
 	VMAXPS       X1, X2, X2
 	VCVTSS2SD    X2, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         SI
-	CMPQ         SI, 48(AX)
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2720,7 +2886,7 @@ TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSD (SP), Y6
@@ -2728,7 +2894,7 @@ TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2738,23 +2904,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*8), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2768,14 +2942,14 @@ loop4:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2787,28 +2961,28 @@ loop6:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x04
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2816,10 +2990,10 @@ loop11:
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	VMAXPD       Y4, Y2, Y2
 	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
@@ -2828,9 +3002,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VMAXPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         SI
-	CMPQ         SI, 48(AX)
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2841,7 +3015,7 @@ TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x000000007f800000, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSS (SP), Y6
@@ -2849,7 +3023,7 @@ TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2859,23 +3033,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*4), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x20
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -2889,14 +3071,14 @@ loop4:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -2908,28 +3090,28 @@ loop6:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPS     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -2937,10 +3119,10 @@ loop11:
 	ADDQ       $0x00000004, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	VMAXPS       Y4, Y2, Y2
 	VMAXPS       Y5, Y3, Y3
 	VMAXPS       Y3, Y2, Y2
@@ -2952,9 +3134,9 @@ finished8:
 	VMAXPS       X1, X2, X2
 	VCVTSS2SD    X2, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         SI
-	CMPQ         SI, 48(AX)
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -2965,7 +3147,7 @@ TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSD (SP), Y6
@@ -2973,7 +3155,7 @@ TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2983,23 +3165,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*8), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VANDPS     32(DX), Y6, Y8
@@ -3013,14 +3203,14 @@ loop4:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Y6, Y7
 	VANDPS 32(DX), Y6, Y8
 	VANDPS 64(DX), Y6, Y9
@@ -3032,28 +3222,28 @@ loop6:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x04
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Y6, Y7
 	VMAXPD     Y2, Y7, Y2
 	ADDQ       $0x00000020, DX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	CMPQ CX, $0x01
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VANDPS     Y0, Y6, Y7
@@ -3061,10 +3251,10 @@ loop11:
 	ADDQ       $0x00000008, DX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
-	JGE        loop11
+	JGE        loop12
 
-done12:
-finished8:
+done13:
+finished9:
 	VMAXPD       Y4, Y2, Y2
 	VMAXPD       Y5, Y3, Y3
 	VMAXPD       Y3, Y2, Y2
@@ -3073,9 +3263,9 @@ finished8:
 	VUNPCKHPD    X2, X2, X1
 	VMAXPD       X1, X2, X2
 	VMOVSD       X2, (BX)
-	ADDQ         80(AX), BX
+	ADDQ         88(AX), BX
 	INCQ         SI
-	CMPQ         SI, 48(AX)
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -3097,11 +3287,11 @@ TEXT ·avx2SGDF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -3115,12 +3305,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y4
 	VMULPS     32(SI), Y2, Y5
@@ -3128,7 +3328,7 @@ loop4:
 	VMULPS     64(SI), Y2, Y6
 	VMULPS     96(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y3, Y4, Y8
 	VMULPS     Y3, Y5, Y9
 	VMULPS     Y3, Y6, Y10
@@ -3138,9 +3338,9 @@ loop4:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip6:
+skip7:
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSS 16(CX), Y8
 	PREFETCHT0   (DI)(BX*1)
 	VMULPS       (DI), Y8, Y9
@@ -3157,45 +3357,8 @@ skip6:
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
-skip7:
-	TESTB        $0x04, (CX)
-	JZ           skip8
-	VBROADCASTSS 20(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
-	VMULPS       (R8), Y8, Y9
-	VMULPS       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
-	VMULPS       64(R8), Y8, Y11
-	VMULPS       96(R8), Y8, Y8
-	VBROADCASTSS 24(CX), Y12
-	VMULPS       Y12, Y4, Y13
-	VMULPS       Y12, Y5, Y14
-	VMULPS       Y12, Y6, Y15
-	VMULPS       Y12, Y7, Y12
-	VADDPS       Y13, Y9, Y9
-	VADDPS       Y14, Y10, Y10
-	VADDPS       Y15, Y11, Y11
-	VADDPS       Y12, Y8, Y8
-	VBROADCASTSS (SP), Y12
-	VPAND        Y12, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y12, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	VPAND        Y12, Y11, Y1
-	VPSIGND      Y1, Y11, Y11
-	VPAND        Y12, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VMOVUPS      Y9, (R8)
-	VMOVUPS      Y10, 32(R8)
-	VMOVUPS      Y11, 64(R8)
-	VMOVUPS      Y8, 96(R8)
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y11, Y6
-	VMOVAPS      Y8, Y7
-
 skip8:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip9
 	VBROADCASTSS 20(CX), Y8
 	PREFETCHT0   (R8)(BX*1)
@@ -3226,91 +3389,19 @@ skip8:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSS 20(CX), Y12
-	VMULPS       Y12, Y9, Y9
-	VMULPS       Y12, Y10, Y10
-	VMULPS       Y12, Y11, Y11
-	VMULPS       Y12, Y8, Y8
-	VADDPS       Y9, Y4, Y9
-	VADDPS       Y10, Y5, Y10
-	VADDPS       Y11, Y6, Y11
-	VADDPS       Y8, Y7, Y8
 	VMOVAPS      Y9, Y4
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
 skip9:
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y8
-	VMOVUPS      32(DI), Y9
-	PREFETCHT0   64(DI)(BX*1)
-	VMOVUPS      64(DI), Y10
-	VMOVUPS      96(DI), Y11
-	VBROADCASTSS 28(CX), Y12
-	VMULPS       Y12, Y4, Y4
-	VMULPS       Y12, Y5, Y5
-	VMULPS       Y12, Y6, Y6
-	VMULPS       Y12, Y7, Y7
-	VSUBPS       Y4, Y8, Y4
-	VSUBPS       Y5, Y9, Y5
-	VSUBPS       Y6, Y10, Y6
-	VSUBPS       Y7, Y11, Y7
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y7, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000080, R8
-	SUBQ         $0x20, DX
-	CMPQ         DX, $0x20
-	JGE          loop4
-
-done5:
-plain3:
-	CMPQ DX, $0x20
-	JLT  done11
-
-loop10:
-	VMULPS  (SI), Y2, Y4
-	VMULPS  32(SI), Y2, Y5
-	VMULPS  64(SI), Y2, Y6
-	VMULPS  96(SI), Y2, Y7
-	TESTB   $0x01, (CX)
-	JZ      skip12
-	VMULPS  Y3, Y4, Y8
-	VMULPS  Y3, Y5, Y9
-	VMULPS  Y3, Y6, Y10
-	VMULPS  Y3, Y7, Y11
-	VMOVAPS Y8, Y4
-	VMOVAPS Y9, Y5
-	VMOVAPS Y10, Y6
-	VMOVAPS Y11, Y7
-
-skip12:
-	TESTB        $0x02, (CX)
-	JZ           skip13
-	VBROADCASTSS 16(CX), Y8
-	VMULPS       (DI), Y8, Y9
-	VMULPS       32(DI), Y8, Y10
-	VMULPS       64(DI), Y8, Y11
-	VMULPS       96(DI), Y8, Y8
-	VADDPS       Y9, Y4, Y9
-	VADDPS       Y10, Y5, Y10
-	VADDPS       Y11, Y6, Y11
-	VADDPS       Y8, Y7, Y8
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y11, Y6
-	VMOVAPS      Y8, Y7
-
-skip13:
-	TESTB        $0x04, (CX)
-	JZ           skip14
+	TESTB        $0x08, (CX)
+	JZ           skip10
 	VBROADCASTSS 20(CX), Y8
+	PREFETCHT0   (R8)(BX*1)
 	VMULPS       (R8), Y8, Y9
 	VMULPS       32(R8), Y8, Y10
+	PREFETCHT0   64(R8)(BX*1)
 	VMULPS       64(R8), Y8, Y11
 	VMULPS       96(R8), Y8, Y8
 	VBROADCASTSS 24(CX), Y12
@@ -3335,13 +3426,87 @@ skip13:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
+	VBROADCASTSS 20(CX), Y12
+	VMULPS       Y12, Y9, Y9
+	VMULPS       Y12, Y10, Y10
+	VMULPS       Y12, Y11, Y11
+	VMULPS       Y12, Y8, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y11, Y6, Y11
+	VADDPS       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip10:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 28(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VSUBPS       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done12
+
+loop11:
+	VMULPS  (SI), Y2, Y4
+	VMULPS  32(SI), Y2, Y5
+	VMULPS  64(SI), Y2, Y6
+	VMULPS  96(SI), Y2, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPS  Y3, Y4, Y8
+	VMULPS  Y3, Y5, Y9
+	VMULPS  Y3, Y6, Y10
+	VMULPS  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSS 16(CX), Y8
+	VMULPS       (DI), Y8, Y9
+	VMULPS       32(DI), Y8, Y10
+	VMULPS       64(DI), Y8, Y11
+	VMULPS       96(DI), Y8, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y11, Y6, Y11
+	VADDPS       Y8, Y7, Y8
 	VMOVAPS      Y9, Y4
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
 skip14:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip15
 	VBROADCASTSS 20(CX), Y8
 	VMULPS       (R8), Y8, Y9
@@ -3370,6 +3535,41 @@ skip14:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 20(CX), Y8
+	VMULPS       (R8), Y8, Y9
+	VMULPS       32(R8), Y8, Y10
+	VMULPS       64(R8), Y8, Y11
+	VMULPS       96(R8), Y8, Y8
+	VBROADCASTSS 24(CX), Y12
+	VMULPS       Y12, Y4, Y13
+	VMULPS       Y12, Y5, Y14
+	VMULPS       Y12, Y6, Y15
+	VMULPS       Y12, Y7, Y12
+	VADDPS       Y13, Y9, Y9
+	VADDPS       Y14, Y10, Y10
+	VADDPS       Y15, Y11, Y11
+	VADDPS       Y12, Y8, Y8
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	VMOVUPS      Y11, 64(R8)
+	VMOVUPS      Y8, 96(R8)
 	VBROADCASTSS 20(CX), Y12
 	VMULPS       Y12, Y9, Y9
 	VMULPS       Y12, Y10, Y10
@@ -3384,7 +3584,7 @@ skip14:
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
-skip15:
+skip16:
 	VMOVUPS      (DI), Y8
 	VMOVUPS      32(DI), Y9
 	VMOVUPS      64(DI), Y10
@@ -3407,34 +3607,34 @@ skip15:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPS     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip19:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip20
+	JZ           skip21
 	VBROADCASTSS 16(CX), Y5
 	PREFETCHT0   (DI)(BX*1)
 	VMULPS       (DI), Y5, Y5
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip20:
+skip21:
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip22
 	VBROADCASTSS 20(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
 	VMULPS       (R8), Y5, Y5
@@ -3447,9 +3647,9 @@ skip20:
 	VMOVUPS      Y5, (R8)
 	VMOVAPS      Y5, Y4
 
-skip21:
+skip22:
 	TESTB        $0x08, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSS 20(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
 	VMULPS       (R8), Y5, Y5
@@ -3465,7 +3665,7 @@ skip21:
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip22:
+skip23:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y5
 	VBROADCASTSS 28(CX), Y6
@@ -3477,24 +3677,24 @@ skip22:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop17
+	JGE          loop18
 
-done18:
+done19:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done25
 
-loop23:
+loop24:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip25
+	JZ         skip26
 	VMULPS     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip25:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip26
+	JZ           skip27
 	VBROADCASTSS 16(CX), Y5
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSS       (DI), X0
@@ -3502,24 +3702,8 @@ skip25:
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip26:
-	TESTB        $0x04, (CX)
-	JZ           skip27
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
-	VMOVSS       (R8), X0
-	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 24(CX), Y6
-	VMULPS       Y6, Y4, Y6
-	VADDPS       Y6, Y5, Y5
-	VBROADCASTSS (SP), Y6
-	VPAND        Y6, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VMOVSS       X5, (R8)
-	VMOVAPS      Y5, Y4
-
 skip27:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip28
 	VBROADCASTSS 20(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -3532,12 +3716,28 @@ skip27:
 	VPAND        Y6, Y5, Y1
 	VPSIGND      Y1, Y5, Y5
 	VMOVSS       X5, (R8)
+	VMOVAPS      Y5, Y4
+
+skip28:
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 20(CX), Y5
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 24(CX), Y6
+	VMULPS       Y6, Y4, Y6
+	VADDPS       Y6, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
 	VBROADCASTSS 20(CX), Y6
 	VMULPS       Y6, Y5, Y5
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip28:
+skip29:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSS       (DI), X5
 	VBROADCASTSS 28(CX), Y6
@@ -3549,12 +3749,12 @@ skip28:
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop24
 
-done24:
-finished16:
+done25:
+finished17:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -3576,11 +3776,11 @@ TEXT ·avx2SGDF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -3594,12 +3794,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y4
 	VMULPD     32(SI), Y2, Y5
@@ -3607,7 +3817,7 @@ loop4:
 	VMULPD     64(SI), Y2, Y6
 	VMULPD     96(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y3, Y4, Y8
 	VMULPD     Y3, Y5, Y9
 	VMULPD     Y3, Y6, Y10
@@ -3617,9 +3827,9 @@ loop4:
 	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
 
-skip6:
+skip7:
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSD 24(CX), Y8
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y8, Y9
@@ -3636,53 +3846,8 @@ skip6:
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
-skip7:
-	TESTB        $0x04, (CX)
-	JZ           skip8
-	VBROADCASTSD 32(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
-	VMULPD       (R8), Y8, Y9
-	VMULPD       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
-	VMULPD       64(R8), Y8, Y11
-	VMULPD       96(R8), Y8, Y8
-	VBROADCASTSD 40(CX), Y12
-	VMULPD       Y12, Y4, Y13
-	VMULPD       Y12, Y5, Y14
-	VMULPD       Y12, Y6, Y15
-	VMULPD       Y12, Y7, Y12
-	VADDPD       Y13, Y9, Y9
-	VADDPD       Y14, Y10, Y10
-	VADDPD       Y15, Y11, Y11
-	VADDPD       Y12, Y8, Y8
-	VBROADCASTSD (SP), Y12
-	VXORPS       X0, X0, X0
-	VPAND        Y12, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y12, Y10, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	VXORPS       X0, X0, X0
-	VPAND        Y12, Y11, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y11, Y1, Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y12, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VMOVUPS      Y9, (R8)
-	VMOVUPS      Y10, 32(R8)
-	VMOVUPS      Y11, 64(R8)
-	VMOVUPS      Y8, 96(R8)
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y11, Y6
-	VMOVAPS      Y8, Y7
-
 skip8:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip9
 	VBROADCASTSD 32(CX), Y8
 	PREFETCHT0   (R8)(BX*1)
@@ -3721,91 +3886,19 @@ skip8:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSD 32(CX), Y12
-	VMULPD       Y12, Y9, Y9
-	VMULPD       Y12, Y10, Y10
-	VMULPD       Y12, Y11, Y11
-	VMULPD       Y12, Y8, Y8
-	VADDPD       Y9, Y4, Y9
-	VADDPD       Y10, Y5, Y10
-	VADDPD       Y11, Y6, Y11
-	VADDPD       Y8, Y7, Y8
 	VMOVAPS      Y9, Y4
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
 skip9:
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y8
-	VMOVUPS      32(DI), Y9
-	PREFETCHT0   64(DI)(BX*1)
-	VMOVUPS      64(DI), Y10
-	VMOVUPS      96(DI), Y11
-	VBROADCASTSD 48(CX), Y12
-	VMULPD       Y12, Y4, Y4
-	VMULPD       Y12, Y5, Y5
-	VMULPD       Y12, Y6, Y6
-	VMULPD       Y12, Y7, Y7
-	VSUBPD       Y4, Y8, Y4
-	VSUBPD       Y5, Y9, Y5
-	VSUBPD       Y6, Y10, Y6
-	VSUBPD       Y7, Y11, Y7
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y7, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000080, R8
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop4
-
-done5:
-plain3:
-	CMPQ DX, $0x10
-	JLT  done11
-
-loop10:
-	VMULPD  (SI), Y2, Y4
-	VMULPD  32(SI), Y2, Y5
-	VMULPD  64(SI), Y2, Y6
-	VMULPD  96(SI), Y2, Y7
-	TESTB   $0x01, (CX)
-	JZ      skip12
-	VMULPD  Y3, Y4, Y8
-	VMULPD  Y3, Y5, Y9
-	VMULPD  Y3, Y6, Y10
-	VMULPD  Y3, Y7, Y11
-	VMOVAPS Y8, Y4
-	VMOVAPS Y9, Y5
-	VMOVAPS Y10, Y6
-	VMOVAPS Y11, Y7
-
-skip12:
-	TESTB        $0x02, (CX)
-	JZ           skip13
-	VBROADCASTSD 24(CX), Y8
-	VMULPD       (DI), Y8, Y9
-	VMULPD       32(DI), Y8, Y10
-	VMULPD       64(DI), Y8, Y11
-	VMULPD       96(DI), Y8, Y8
-	VADDPD       Y9, Y4, Y9
-	VADDPD       Y10, Y5, Y10
-	VADDPD       Y11, Y6, Y11
-	VADDPD       Y8, Y7, Y8
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y11, Y6
-	VMOVAPS      Y8, Y7
-
-skip13:
-	TESTB        $0x04, (CX)
-	JZ           skip14
+	TESTB        $0x08, (CX)
+	JZ           skip10
 	VBROADCASTSD 32(CX), Y8
+	PREFETCHT0   (R8)(BX*1)
 	VMULPD       (R8), Y8, Y9
 	VMULPD       32(R8), Y8, Y10
+	PREFETCHT0   64(R8)(BX*1)
 	VMULPD       64(R8), Y8, Y11
 	VMULPD       96(R8), Y8, Y8
 	VBROADCASTSD 40(CX), Y12
@@ -3838,13 +3931,87 @@ skip13:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
+	VBROADCASTSD 32(CX), Y12
+	VMULPD       Y12, Y9, Y9
+	VMULPD       Y12, Y10, Y10
+	VMULPD       Y12, Y11, Y11
+	VMULPD       Y12, Y8, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y11, Y6, Y11
+	VADDPD       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip10:
+	PREFETCHT0   (DI)(BX*1)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*1)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 48(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VSUBPD       Y7, Y11, Y7
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done12
+
+loop11:
+	VMULPD  (SI), Y2, Y4
+	VMULPD  32(SI), Y2, Y5
+	VMULPD  64(SI), Y2, Y6
+	VMULPD  96(SI), Y2, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPD  Y3, Y4, Y8
+	VMULPD  Y3, Y5, Y9
+	VMULPD  Y3, Y6, Y10
+	VMULPD  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSD 24(CX), Y8
+	VMULPD       (DI), Y8, Y9
+	VMULPD       32(DI), Y8, Y10
+	VMULPD       64(DI), Y8, Y11
+	VMULPD       96(DI), Y8, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y11, Y6, Y11
+	VADDPD       Y8, Y7, Y8
 	VMOVAPS      Y9, Y4
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
 skip14:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip15
 	VBROADCASTSD 32(CX), Y8
 	VMULPD       (R8), Y8, Y9
@@ -3881,6 +4048,49 @@ skip14:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSD 32(CX), Y8
+	VMULPD       (R8), Y8, Y9
+	VMULPD       32(R8), Y8, Y10
+	VMULPD       64(R8), Y8, Y11
+	VMULPD       96(R8), Y8, Y8
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       Y12, Y4, Y13
+	VMULPD       Y12, Y5, Y14
+	VMULPD       Y12, Y6, Y15
+	VMULPD       Y12, Y7, Y12
+	VADDPD       Y13, Y9, Y9
+	VADDPD       Y14, Y10, Y10
+	VADDPD       Y15, Y11, Y11
+	VADDPD       Y12, Y8, Y8
+	VBROADCASTSD (SP), Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVUPS      Y9, (R8)
+	VMOVUPS      Y10, 32(R8)
+	VMOVUPS      Y11, 64(R8)
+	VMOVUPS      Y8, 96(R8)
 	VBROADCASTSD 32(CX), Y12
 	VMULPD       Y12, Y9, Y9
 	VMULPD       Y12, Y10, Y10
@@ -3895,7 +4105,7 @@ skip14:
 	VMOVAPS      Y11, Y6
 	VMOVAPS      Y8, Y7
 
-skip15:
+skip16:
 	VMOVUPS      (DI), Y8
 	VMOVUPS      32(DI), Y9
 	VMOVUPS      64(DI), Y10
@@ -3918,34 +4128,34 @@ skip15:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x04
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPD     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip19:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip20
+	JZ           skip21
 	VBROADCASTSD 24(CX), Y5
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y5, Y5
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip20:
+skip21:
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip22
 	VBROADCASTSD 32(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
 	VMULPD       (R8), Y5, Y5
@@ -3960,9 +4170,9 @@ skip20:
 	VMOVUPS      Y5, (R8)
 	VMOVAPS      Y5, Y4
 
-skip21:
+skip22:
 	TESTB        $0x08, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSD 32(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
 	VMULPD       (R8), Y5, Y5
@@ -3980,7 +4190,7 @@ skip21:
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip22:
+skip23:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y5
 	VBROADCASTSD 48(CX), Y6
@@ -3992,24 +4202,24 @@ skip22:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop17
+	JGE          loop18
 
-done18:
+done19:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done25
 
-loop23:
+loop24:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip25
+	JZ         skip26
 	VMULPD     Y3, Y4, Y5
 	VMOVAPS    Y5, Y4
 
-skip25:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip26
+	JZ           skip27
 	VBROADCASTSD 24(CX), Y5
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X0
@@ -4017,26 +4227,8 @@ skip25:
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip26:
-	TESTB        $0x04, (CX)
-	JZ           skip27
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
-	VMOVSD       (R8), X0
-	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 40(CX), Y6
-	VMULPD       Y6, Y4, Y6
-	VADDPD       Y6, Y5, Y5
-	VBROADCASTSD (SP), Y6
-	VXORPS       X0, X0, X0
-	VPAND        Y6, Y5, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
-	VMOVSD       X5, (R8)
-	VMOVAPS      Y5, Y4
-
 skip27:
-	TESTB        $0x08, (CX)
+	TESTB        $0x04, (CX)
 	JZ           skip28
 	VBROADCASTSD 32(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -4051,12 +4243,30 @@ skip27:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y5, Y1, Y5
 	VMOVSD       X5, (R8)
+	VMOVAPS      Y5, Y4
+
+skip28:
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 32(CX), Y5
+	PREFETCHT0   (R8)(BX*1)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 40(CX), Y6
+	VMULPD       Y6, Y4, Y6
+	VADDPD       Y6, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
 	VBROADCASTSD 32(CX), Y6
 	VMULPD       Y6, Y5, Y5
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
-skip28:
+skip29:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X5
 	VBROADCASTSD 48(CX), Y6
@@ -4068,12 +4278,12 @@ skip28:
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop24
 
-done24:
-finished16:
+done25:
+finished17:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -4096,11 +4306,11 @@ TEXT ·avx2AdamF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -4118,12 +4328,24 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
@@ -4131,7 +4353,7 @@ loop4:
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip6
+	JZ           skip7
 	VBROADCASTSS 12(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -4142,9 +4364,9 @@ loop4:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip6:
+skip7:
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSS 16(CX), Y7
 	PREFETCHT0   (DI)(BX*1)
 	VMULPS       (DI), Y7, Y8
@@ -4161,7 +4383,7 @@ skip6:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip8:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
@@ -4196,7 +4418,7 @@ skip7:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip8
+	JZ           skip9
 	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
@@ -4216,7 +4438,7 @@ skip7:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip8:
+skip9:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
@@ -4291,20 +4513,20 @@ skip8:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done10
+	JLT  done11
 
-loop9:
+loop10:
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip11
+	JZ           skip12
 	VBROADCASTSS 12(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -4315,9 +4537,9 @@ loop9:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip11:
+skip12:
 	TESTB        $0x02, (CX)
-	JZ           skip12
+	JZ           skip13
 	VBROADCASTSS 16(CX), Y7
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
@@ -4332,7 +4554,7 @@ skip11:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip12:
+skip13:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
@@ -4365,7 +4587,7 @@ skip12:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip13
+	JZ           skip14
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -4383,7 +4605,7 @@ skip12:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip13:
+skip14:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
@@ -4454,33 +4676,33 @@ skip13:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished14
+	JZ    finished15
 	CMPQ  DX, $0x08
-	JLT   done16
+	JLT   done17
 
-loop15:
+loop16:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip17
+	JZ           skip18
 	VBROADCASTSS 12(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip17:
+skip18:
 	TESTB        $0x02, (CX)
-	JZ           skip18
+	JZ           skip19
 	VBROADCASTSS 16(CX), Y4
 	PREFETCHT0   (DI)(BX*1)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip18:
+skip19:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 20(CX), Y5
 	PREFETCHT0   (R9)(BX*1)
@@ -4493,14 +4715,14 @@ skip18:
 	VPSIGND      Y1, Y4, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip19
+	JZ           skip20
 	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip19:
+skip20:
 	VSQRTPS      Y4, Y4
 	VBROADCASTSS 28(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -4531,25 +4753,25 @@ skip19:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop15
+	JGE          loop16
 
-done16:
+done17:
 	CMPQ DX, $0x01
-	JLT  done21
+	JLT  done22
 
-loop20:
+loop21:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSS 12(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip22:
+skip23:
 	TESTB        $0x02, (CX)
-	JZ           skip23
+	JZ           skip24
 	VBROADCASTSS 16(CX), Y4
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSS       (DI), X0
@@ -4557,7 +4779,7 @@ skip22:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip24:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 20(CX), Y5
 	PREFETCHT0   (R9)(BX*1)
@@ -4571,14 +4793,14 @@ skip23:
 	VPSIGND      Y1, Y4, Y4
 	VMOVSS       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip24
+	JZ           skip25
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSS       X4, (R10)
 
-skip24:
+skip25:
 	VSQRTPS      Y4, Y4
 	VBROADCASTSS 28(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -4611,12 +4833,12 @@ skip24:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop20
+	JGE          loop21
 
-done21:
-finished14:
+done22:
+finished15:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -4639,11 +4861,11 @@ TEXT ·avx2AdamF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -4661,12 +4883,24 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
@@ -4674,7 +4908,7 @@ loop4:
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip6
+	JZ           skip7
 	VBROADCASTSD 16(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -4685,9 +4919,9 @@ loop4:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip6:
+skip7:
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSD 24(CX), Y7
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y7, Y8
@@ -4704,7 +4938,7 @@ skip6:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip8:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
@@ -4747,7 +4981,7 @@ skip7:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip8
+	JZ           skip9
 	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
@@ -4767,7 +5001,7 @@ skip7:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip8:
+skip9:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
@@ -4850,20 +5084,20 @@ skip8:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done10
+	JLT  done11
 
-loop9:
+loop10:
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip11
+	JZ           skip12
 	VBROADCASTSD 16(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -4874,9 +5108,9 @@ loop9:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip11:
+skip12:
 	TESTB        $0x02, (CX)
-	JZ           skip12
+	JZ           skip13
 	VBROADCASTSD 24(CX), Y7
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
@@ -4891,7 +5125,7 @@ skip11:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip12:
+skip13:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
@@ -4932,7 +5166,7 @@ skip12:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip13
+	JZ           skip14
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -4950,7 +5184,7 @@ skip12:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip13:
+skip14:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
@@ -5029,33 +5263,33 @@ skip13:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished14
+	JZ    finished15
 	CMPQ  DX, $0x04
-	JLT   done16
+	JLT   done17
 
-loop15:
+loop16:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip17
+	JZ           skip18
 	VBROADCASTSD 16(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip17:
+skip18:
 	TESTB        $0x02, (CX)
-	JZ           skip18
+	JZ           skip19
 	VBROADCASTSD 24(CX), Y4
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip18:
+skip19:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 32(CX), Y5
 	PREFETCHT0   (R9)(BX*1)
@@ -5070,14 +5304,14 @@ skip18:
 	VPANDN       Y4, Y1, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip19
+	JZ           skip20
 	PREFETCHT0   (R10)(BX*1)
 	VMOVUPS      (R10), Y5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip19:
+skip20:
 	VSQRTPD      Y4, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -5110,25 +5344,25 @@ skip19:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop15
+	JGE          loop16
 
-done16:
+done17:
 	CMPQ DX, $0x01
-	JLT  done21
+	JLT  done22
 
-loop20:
+loop21:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSD 16(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip22:
+skip23:
 	TESTB        $0x02, (CX)
-	JZ           skip23
+	JZ           skip24
 	VBROADCASTSD 24(CX), Y4
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X0
@@ -5136,7 +5370,7 @@ skip22:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip24:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 32(CX), Y5
 	PREFETCHT0   (R9)(BX*1)
@@ -5152,14 +5386,14 @@ skip23:
 	VPANDN       Y4, Y1, Y4
 	VMOVSD       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip24
+	JZ           skip25
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSD       X4, (R10)
 
-skip24:
+skip25:
 	VSQRTPD      Y4, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R8)(BX*1)
@@ -5194,12 +5428,12 @@ skip24:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop20
+	JGE          loop21
 
-done21:
-finished14:
+done22:
+finished15:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5224,11 +5458,11 @@ TEXT ·avx2AdagradF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -5242,12 +5476,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	VMULPS     32(SI), Y2, Y8
@@ -5255,7 +5499,7 @@ loop4:
 	VMULPS     64(SI), Y2, Y9
 	VMULPS     96(SI), Y2, Y10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y3, Y7, Y11
 	VMULPS     Y3, Y8, Y12
 	VMULPS     Y3, Y9, Y13
@@ -5265,9 +5509,9 @@ loop4:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Y4, Y11
 	VMULPS     32(DI), Y4, Y12
@@ -5283,7 +5527,7 @@ skip6:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip7:
+skip8:
 	VMULPS       Y7, Y7, Y11
 	VMULPS       Y8, Y8, Y12
 	VMULPS       Y9, Y9, Y13
@@ -5342,20 +5586,20 @@ skip7:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPS  (SI), Y2, Y7
 	VMULPS  32(SI), Y2, Y8
 	VMULPS  64(SI), Y2, Y9
 	VMULPS  96(SI), Y2, Y10
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPS  Y3, Y7, Y11
 	VMULPS  Y3, Y8, Y12
 	VMULPS  Y3, Y9, Y13
@@ -5365,9 +5609,9 @@ loop8:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip10:
+skip11:
 	TESTB   $0x02, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPS  (DI), Y4, Y11
 	VMULPS  32(DI), Y4, Y12
 	VMULPS  64(DI), Y4, Y13
@@ -5381,7 +5625,7 @@ skip10:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip11:
+skip12:
 	VMULPS       Y7, Y7, Y11
 	VMULPS       Y8, Y8, Y12
 	VMULPS       Y9, Y9, Y13
@@ -5436,31 +5680,31 @@ skip11:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop8
+	JGE          loop9
 
-done9:
+done10:
 	TESTQ DX, DX
-	JZ    finished12
+	JZ    finished13
 	CMPQ  DX, $0x08
-	JLT   done14
+	JLT   done15
 
-loop13:
+loop14:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip16
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip15:
+skip16:
 	TESTB      $0x02, (CX)
-	JZ         skip16
+	JZ         skip17
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip16:
+skip17:
 	VMULPS       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VADDPS       (R8), Y8, Y8
@@ -5481,31 +5725,31 @@ skip16:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop13
+	JGE          loop14
 
-done14:
+done15:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X0
 	VMULPS     Y0, Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip21:
 	VMULPS       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X0
@@ -5527,12 +5771,12 @@ skip20:
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop18
 
-done18:
-finished12:
+done19:
+finished13:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5557,11 +5801,11 @@ TEXT ·avx2AdagradF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -5575,12 +5819,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	VMULPD     32(SI), Y2, Y8
@@ -5588,7 +5842,7 @@ loop4:
 	VMULPD     64(SI), Y2, Y9
 	VMULPD     96(SI), Y2, Y10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y3, Y7, Y11
 	VMULPD     Y3, Y8, Y12
 	VMULPD     Y3, Y9, Y13
@@ -5598,9 +5852,9 @@ loop4:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Y4, Y11
 	VMULPD     32(DI), Y4, Y12
@@ -5616,7 +5870,7 @@ skip6:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip7:
+skip8:
 	VMULPD       Y7, Y7, Y11
 	VMULPD       Y8, Y8, Y12
 	VMULPD       Y9, Y9, Y13
@@ -5683,20 +5937,20 @@ skip7:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPD  (SI), Y2, Y7
 	VMULPD  32(SI), Y2, Y8
 	VMULPD  64(SI), Y2, Y9
 	VMULPD  96(SI), Y2, Y10
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPD  Y3, Y7, Y11
 	VMULPD  Y3, Y8, Y12
 	VMULPD  Y3, Y9, Y13
@@ -5706,9 +5960,9 @@ loop8:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip10:
+skip11:
 	TESTB   $0x02, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPD  (DI), Y4, Y11
 	VMULPD  32(DI), Y4, Y12
 	VMULPD  64(DI), Y4, Y13
@@ -5722,7 +5976,7 @@ skip10:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip11:
+skip12:
 	VMULPD       Y7, Y7, Y11
 	VMULPD       Y8, Y8, Y12
 	VMULPD       Y9, Y9, Y13
@@ -5785,31 +6039,31 @@ skip11:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop8
+	JGE          loop9
 
-done9:
+done10:
 	TESTQ DX, DX
-	JZ    finished12
+	JZ    finished13
 	CMPQ  DX, $0x04
-	JLT   done14
+	JLT   done15
 
-loop13:
+loop14:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip16
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip15:
+skip16:
 	TESTB      $0x02, (CX)
-	JZ         skip16
+	JZ         skip17
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip16:
+skip17:
 	VMULPD       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VADDPD       (R8), Y8, Y8
@@ -5832,31 +6086,31 @@ skip16:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop13
+	JGE          loop14
 
-done14:
+done15:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMOVSD     (DI), X0
 	VMULPD     Y0, Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip21:
 	VMULPD       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X0
@@ -5880,12 +6134,12 @@ skip20:
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop18
 
-done18:
-finished12:
+done19:
+finished13:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5897,7 +6151,7 @@ TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         72(AX), R8
+	MOVQ         80(AX), R8
 	VBROADCASTSS 8(CX), Y6
 	VBROADCASTSS 12(CX), Y7
 	VBROADCASTSS 16(CX), Y8
@@ -5906,11 +6160,11 @@ TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R9
+	MOVQ    64(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
 	LEAQ    8(R10), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R10, BX
 	MOVQ    (R9)(BX*8), BX
 	MOVQ    (R9)(R10*8), R9
@@ -5922,27 +6176,36 @@ run1:
 	LEAQ    (DI)(R9*4), DI
 
 placed2:
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed3
+	IMUL3Q $0x30, R10, DX
+	MOVQ   (R9)(DX*1), SI
+	MOVQ   8(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y6, Y9
 	VMULPS     32(SI), Y6, Y10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y7, Y9, Y11
 	VMULPS     Y7, Y10, Y12
 	VMOVAPS    Y11, Y9
 	VMOVAPS    Y12, Y10
 
-skip6:
+skip7:
 	PREFETCHT0   (DI)(BX*1)
 	VMULPS       (DI), Y8, Y11
 	VMULPS       32(DI), Y8, Y12
@@ -5966,24 +6229,24 @@ skip6:
 	ADDQ         $0x00000040, DI
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Y6, Y9
 	VMULPS  32(SI), Y6, Y10
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Y7, Y9, Y11
 	VMULPS  Y7, Y10, Y12
 	VMOVAPS Y11, Y9
 	VMOVAPS Y12, Y10
 
-skip9:
+skip10:
 	VMULPS       (DI), Y8, Y11
 	VMULPS       32(DI), Y8, Y12
 	VADDPS       Y11, Y9, Y9
@@ -6006,27 +6269,27 @@ skip9:
 	ADDQ         $0x00000040, DI
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop7
+	JGE          loop8
 
-done8:
+done9:
 	TESTQ   DX, DX
-	JZ      finished10
+	JZ      finished11
 	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y0, 32(R9)
 	CMPQ    DX, $0x08
-	JLT     done12
+	JLT     done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y6, Y9
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Y7, Y9, Y10
 	VMOVAPS    Y10, Y9
 
-skip13:
+skip14:
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Y8, Y10
 	VADDPS     Y10, Y9, Y9
@@ -6036,22 +6299,22 @@ skip13:
 	ADDQ       $0x00000020, R9
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y6, Y9
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPS     Y7, Y9, Y10
 	VMOVAPS    Y10, Y9
 
-skip16:
+skip17:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X0
 	VMULPS     Y0, Y8, Y10
@@ -6062,9 +6325,9 @@ skip16:
 	ADDQ       $0x00000004, R9
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop14
+	JGE        loop15
 
-done15:
+done16:
 	LEAQ         (SP), R9
 	VMOVUPS      (R9), Y9
 	VCVTPS2PD    X9, Y0
@@ -6083,7 +6346,7 @@ done15:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished10:
+finished11:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -6092,9 +6355,9 @@ finished10:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (R8)
-	ADDQ         80(AX), R8
+	ADDQ         88(AX), R8
 	INCQ         R10
-	CMPQ         R10, 48(AX)
+	CMPQ         R10, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -6106,7 +6369,7 @@ TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         72(AX), R8
+	MOVQ         80(AX), R8
 	VBROADCASTSD 8(CX), Y6
 	VBROADCASTSD 16(CX), Y7
 	XORQ         R10, R10
@@ -6114,11 +6377,11 @@ TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R9
+	MOVQ    64(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
 	LEAQ    8(R10), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R10, BX
 	MOVQ    (R9)(BX*8), BX
 	MOVQ    (R9)(R10*8), R9
@@ -6130,16 +6393,25 @@ run1:
 	LEAQ    (DI)(R9*8), DI
 
 placed2:
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed3
+	IMUL3Q $0x30, R10, DX
+	MOVQ   (R9)(DX*1), SI
+	MOVQ   8(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y6, Y8
 	VMULPD     32(SI), Y6, Y9
@@ -6147,7 +6419,7 @@ loop4:
 	VMULPD     64(SI), Y6, Y10
 	VMULPD     96(SI), Y6, Y11
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y7, Y8, Y12
 	VMULPD     Y7, Y9, Y13
 	VMULPD     Y7, Y10, Y14
@@ -6157,7 +6429,7 @@ loop4:
 	VMOVAPS    Y14, Y10
 	VMOVAPS    Y15, Y11
 
-skip6:
+skip7:
 	VBROADCASTSD 24(CX), Y12
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y12, Y13
@@ -6181,20 +6453,20 @@ skip6:
 	ADDQ         $0x00000080, DI
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Y6, Y8
 	VMULPD  32(SI), Y6, Y9
 	VMULPD  64(SI), Y6, Y10
 	VMULPD  96(SI), Y6, Y11
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Y7, Y8, Y12
 	VMULPD  Y7, Y9, Y13
 	VMULPD  Y7, Y10, Y14
@@ -6204,7 +6476,7 @@ loop7:
 	VMOVAPS Y14, Y10
 	VMOVAPS Y15, Y11
 
-skip9:
+skip10:
 	VBROADCASTSD 24(CX), Y12
 	VMULPD       (DI), Y12, Y13
 	VMULPD       32(DI), Y12, Y14
@@ -6226,11 +6498,11 @@ skip9:
 	ADDQ         $0x00000080, DI
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop7
+	JGE          loop8
 
-done8:
+done9:
 	TESTQ   DX, DX
-	JZ      finished10
+	JZ      finished11
 	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R9)
@@ -6238,17 +6510,17 @@ done8:
 	VMOVUPS Y0, 64(R9)
 	VMOVUPS Y0, 96(R9)
 	CMPQ    DX, $0x04
-	JLT     done12
+	JLT     done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y6, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Y7, Y8, Y9
 	VMOVAPS    Y9, Y8
 
-skip13:
+skip14:
 	VBROADCASTSD 24(CX), Y9
 	PREFETCHT0   (DI)(BX*1)
 	VMULPD       (DI), Y9, Y9
@@ -6259,22 +6531,22 @@ skip13:
 	ADDQ         $0x00000020, R9
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y6, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPD     Y7, Y8, Y9
 	VMOVAPS    Y9, Y8
 
-skip16:
+skip17:
 	VBROADCASTSD 24(CX), Y9
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X0
@@ -6286,9 +6558,9 @@ skip16:
 	ADDQ         $0x00000008, R9
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop14
+	JGE          loop15
 
-done15:
+done16:
 	LEAQ    (SP), R9
 	VMOVUPS (R9), Y8
 	VMULPD  Y8, Y8, Y0
@@ -6303,7 +6575,7 @@ done15:
 	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished10:
+finished11:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -6312,9 +6584,9 @@ finished10:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (R8)
-	ADDQ         80(AX), R8
+	ADDQ         88(AX), R8
 	INCQ         R10
-	CMPQ         R10, 48(AX)
+	CMPQ         R10, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -6343,11 +6615,11 @@ TEXT ·avx2RMSpropF32(SB), NOSPLIT, $16-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -6365,25 +6637,37 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	VMULPS     32(SI), Y2, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y3, Y7, Y9
 	VMULPS     Y3, Y8, Y10
 	VMOVAPS    Y9, Y7
 	VMOVAPS    Y10, Y8
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Y4, Y9
 	VMULPS     32(DI), Y4, Y10
@@ -6392,7 +6676,7 @@ skip6:
 	VMOVAPS    Y9, Y7
 	VMOVAPS    Y10, Y8
 
-skip7:
+skip8:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
 	PREFETCHT0   (R8)(BX*1)
@@ -6410,7 +6694,7 @@ skip7:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip8
+	JZ           skip9
 	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
@@ -6437,7 +6721,7 @@ skip7:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip8:
+skip9:
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
 	VBROADCASTSS 28(CX), Y11
@@ -6446,7 +6730,7 @@ skip8:
 	VDIVPS       Y9, Y7, Y7
 	VDIVPS       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
-	JZ           skip9
+	JZ           skip10
 	VBROADCASTSS 32(CX), Y9
 	PREFETCHT0   (R10)(BX*1)
 	VMULPS       (R10), Y9, Y10
@@ -6463,7 +6747,7 @@ skip8:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip9:
+skip10:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
@@ -6481,26 +6765,26 @@ skip9:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPS  (SI), Y2, Y7
 	VMULPS  32(SI), Y2, Y8
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPS  Y3, Y7, Y9
 	VMULPS  Y3, Y8, Y10
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPS  (DI), Y4, Y9
 	VMULPS  32(DI), Y4, Y10
 	VADDPS  Y9, Y7, Y9
@@ -6508,7 +6792,7 @@ skip12:
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip13:
+skip14:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
 	VMULPS       (R8), Y5, Y11
@@ -6525,7 +6809,7 @@ skip13:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip14
+	JZ           skip15
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPS       Y11, Y7, Y13
@@ -6551,7 +6835,7 @@ skip13:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip14:
+skip15:
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
 	VBROADCASTSS 28(CX), Y11
@@ -6560,7 +6844,7 @@ skip14:
 	VDIVPS       Y9, Y7, Y7
 	VDIVPS       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
-	JZ           skip15
+	JZ           skip16
 	VBROADCASTSS 32(CX), Y9
 	VMULPS       (R10), Y9, Y10
 	VMULPS       32(R10), Y9, Y9
@@ -6576,7 +6860,7 @@ skip14:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip15:
+skip16:
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
 	VBROADCASTSS 36(CX), Y11
@@ -6593,31 +6877,31 @@ skip15:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip21:
 	VMULPS       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMULPS       (R8), Y5, Y9
@@ -6628,7 +6912,7 @@ skip20:
 	VPSIGND      Y1, Y8, Y8
 	VMOVUPS      Y8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip22
 	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y9
 	VSUBPS       Y9, Y7, Y10
@@ -6644,13 +6928,13 @@ skip20:
 	VMAXPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip21:
+skip22:
 	VSQRTPS      Y8, Y8
 	VBROADCASTSS 28(CX), Y9
 	VADDPS       Y9, Y8, Y8
 	VDIVPS       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSS 32(CX), Y8
 	PREFETCHT0   (R10)(BX*1)
 	VMULPS       (R10), Y8, Y8
@@ -6661,7 +6945,7 @@ skip21:
 	VMOVUPS      Y8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip22:
+skip23:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y8
 	VBROADCASTSS 36(CX), Y9
@@ -6675,31 +6959,31 @@ skip22:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop17
+	JGE          loop18
 
-done18:
+done19:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done25
 
-loop23:
+loop24:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip25
+	JZ         skip26
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip25:
+skip26:
 	TESTB      $0x02, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (DI)(BX*1)
 	VMOVSS     (DI), X0
 	VMULPS     Y0, Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip26:
+skip27:
 	VMULPS       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X0
@@ -6711,7 +6995,7 @@ skip26:
 	VPSIGND      Y1, Y8, Y8
 	VMOVSS       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip27
+	JZ           skip28
 	PREFETCHT0   (R9)(BX*1)
 	VMOVSS       (R9), X9
 	VSUBPS       Y9, Y7, Y10
@@ -6727,13 +7011,13 @@ skip26:
 	VMAXPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip27:
+skip28:
 	VSQRTPS      Y8, Y8
 	VBROADCASTSS 28(CX), Y9
 	VADDPS       Y9, Y8, Y8
 	VDIVPS       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip28
+	JZ           skip29
 	VBROADCASTSS 32(CX), Y8
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X0
@@ -6745,7 +7029,7 @@ skip27:
 	VMOVSS       X8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip28:
+skip29:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSS       (DI), X8
 	VBROADCASTSS 36(CX), Y9
@@ -6759,12 +7043,12 @@ skip28:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop24
 
-done24:
-finished16:
+done25:
+finished17:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -6793,11 +7077,11 @@ TEXT ·avx2RMSpropF64(SB), NOSPLIT, $16-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -6815,25 +7099,37 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x08
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x08
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	VMULPD     32(SI), Y2, Y8
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y3, Y7, Y9
 	VMULPD     Y3, Y8, Y10
 	VMOVAPS    Y9, Y7
 	VMOVAPS    Y10, Y8
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Y4, Y9
 	VMULPD     32(DI), Y4, Y10
@@ -6842,7 +7138,7 @@ skip6:
 	VMOVAPS    Y9, Y7
 	VMOVAPS    Y10, Y8
 
-skip7:
+skip8:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	PREFETCHT0   (R8)(BX*1)
@@ -6864,7 +7160,7 @@ skip7:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip8
+	JZ           skip9
 	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
@@ -6895,7 +7191,7 @@ skip7:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip8:
+skip9:
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
 	VBROADCASTSD 48(CX), Y11
@@ -6904,7 +7200,7 @@ skip8:
 	VDIVPD       Y9, Y7, Y7
 	VDIVPD       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
-	JZ           skip9
+	JZ           skip10
 	VBROADCASTSD 56(CX), Y9
 	PREFETCHT0   (R10)(BX*1)
 	VMULPD       (R10), Y9, Y10
@@ -6925,7 +7221,7 @@ skip8:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip9:
+skip10:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
@@ -6943,26 +7239,26 @@ skip9:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x08
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD  (SI), Y2, Y7
 	VMULPD  32(SI), Y2, Y8
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPD  Y3, Y7, Y9
 	VMULPD  Y3, Y8, Y10
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPD  (DI), Y4, Y9
 	VMULPD  32(DI), Y4, Y10
 	VADDPD  Y9, Y7, Y9
@@ -6970,7 +7266,7 @@ skip12:
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip13:
+skip14:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VMULPD       (R8), Y5, Y11
@@ -6991,7 +7287,7 @@ skip13:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip14
+	JZ           skip15
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPD       Y11, Y7, Y13
@@ -7021,7 +7317,7 @@ skip13:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip14:
+skip15:
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
 	VBROADCASTSD 48(CX), Y11
@@ -7030,7 +7326,7 @@ skip14:
 	VDIVPD       Y9, Y7, Y7
 	VDIVPD       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
-	JZ           skip15
+	JZ           skip16
 	VBROADCASTSD 56(CX), Y9
 	VMULPD       (R10), Y9, Y10
 	VMULPD       32(R10), Y9, Y9
@@ -7050,7 +7346,7 @@ skip14:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip15:
+skip16:
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
 	VBROADCASTSD 64(CX), Y11
@@ -7067,31 +7363,31 @@ skip15:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x04
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip21:
 	VMULPD       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMULPD       (R8), Y5, Y9
@@ -7104,7 +7400,7 @@ skip20:
 	VPANDN       Y8, Y1, Y8
 	VMOVUPS      Y8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip22
 	PREFETCHT0   (R9)(BX*1)
 	VMOVUPS      (R9), Y9
 	VSUBPD       Y9, Y7, Y10
@@ -7122,13 +7418,13 @@ skip20:
 	VMAXPD       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip21:
+skip22:
 	VSQRTPD      Y8, Y8
 	VBROADCASTSD 48(CX), Y9
 	VADDPD       Y9, Y8, Y8
 	VDIVPD       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip22
+	JZ           skip23
 	VBROADCASTSD 56(CX), Y8
 	PREFETCHT0   (R10)(BX*1)
 	VMULPD       (R10), Y8, Y8
@@ -7141,7 +7437,7 @@ skip21:
 	VMOVUPS      Y8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip22:
+skip23:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVUPS      (DI), Y8
 	VBROADCASTSD 64(CX), Y9
@@ -7155,31 +7451,31 @@ skip22:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop17
+	JGE          loop18
 
-done18:
+done19:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done25
 
-loop23:
+loop24:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip25
+	JZ         skip26
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip25:
+skip26:
 	TESTB      $0x02, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (DI)(BX*1)
 	VMOVSD     (DI), X0
 	VMULPD     Y0, Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip26:
+skip27:
 	VMULPD       Y7, Y7, Y8
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X0
@@ -7193,7 +7489,7 @@ skip26:
 	VPANDN       Y8, Y1, Y8
 	VMOVSD       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip27
+	JZ           skip28
 	PREFETCHT0   (R9)(BX*1)
 	VMOVSD       (R9), X9
 	VSUBPD       Y9, Y7, Y10
@@ -7211,13 +7507,13 @@ skip26:
 	VMAXPD       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip27:
+skip28:
 	VSQRTPD      Y8, Y8
 	VBROADCASTSD 48(CX), Y9
 	VADDPD       Y9, Y8, Y8
 	VDIVPD       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip28
+	JZ           skip29
 	VBROADCASTSD 56(CX), Y8
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X0
@@ -7231,7 +7527,7 @@ skip27:
 	VMOVSD       X8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip28:
+skip29:
 	PREFETCHT0   (DI)(BX*1)
 	VMOVSD       (DI), X8
 	VBROADCASTSD 64(CX), Y9
@@ -7245,12 +7541,12 @@ skip28:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop24
 
-done24:
-finished16:
+done25:
+finished17:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -7278,11 +7574,11 @@ TEXT ·avx2LionF32(SB), NOSPLIT, $24-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -7296,23 +7592,33 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y6
 	VMULPS     32(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y3, Y6, Y8
 	VMULPS     Y3, Y7, Y9
 	VMOVAPS    Y8, Y6
 	VMOVAPS    Y9, Y7
 
-skip6:
+skip7:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
@@ -7365,24 +7671,24 @@ skip6:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Y2, Y6
 	VMULPS  32(SI), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Y3, Y6, Y8
 	VMULPS  Y3, Y7, Y9
 	VMOVAPS Y8, Y6
 	VMOVAPS Y9, Y7
 
-skip9:
+skip10:
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VMULPS       Y4, Y8, Y10
@@ -7433,23 +7739,23 @@ skip9:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop7
+	JGE          loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x08
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip13:
+skip14:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y7
 	VMULPS       Y4, Y7, Y8
@@ -7483,22 +7789,22 @@ skip13:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPS     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip16:
+skip17:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSS       (R8), X7
 	VMULPS       Y4, Y7, Y8
@@ -7533,12 +7839,12 @@ skip16:
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop14
+	JGE          loop15
 
-done15:
-finished10:
+done16:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -7566,11 +7872,11 @@ TEXT ·avx2LionF64(SB), NOSPLIT, $24-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -7584,23 +7890,33 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x08
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x08
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y6
 	VMULPD     32(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y3, Y6, Y8
 	VMULPD     Y3, Y7, Y9
 	VMOVAPS    Y8, Y6
 	VMOVAPS    Y9, Y7
 
-skip6:
+skip7:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
@@ -7657,24 +7973,24 @@ skip6:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x08
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Y2, Y6
 	VMULPD  32(SI), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Y3, Y6, Y8
 	VMULPD  Y3, Y7, Y9
 	VMOVAPS Y8, Y6
 	VMOVAPS Y9, Y7
 
-skip9:
+skip10:
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VMULPD       Y4, Y8, Y10
@@ -7729,23 +8045,23 @@ skip9:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop7
+	JGE          loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x04
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip13:
+skip14:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y7
 	VMULPD       Y4, Y7, Y8
@@ -7781,22 +8097,22 @@ skip13:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPD     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip16:
+skip17:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVSD       (R8), X7
 	VMULPD       Y4, Y7, Y8
@@ -7833,12 +8149,12 @@ skip16:
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop14
+	JGE          loop15
 
-done15:
-finished10:
+done16:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -7853,7 +8169,7 @@ TEXT ·avx2DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         72(AX), R11
+	MOVQ         80(AX), R11
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 64(SP)
 	VBROADCASTSS 8(CX), Y6
@@ -7862,11 +8178,11 @@ TEXT ·avx2DCASGDF32(SB), NOSPLIT, $72-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R13), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R13, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
@@ -7882,35 +8198,47 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R13, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y6, Y7
 	VMULPS       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip6
+	JZ           skip7
 	VBROADCASTSS 12(CX), Y9
 	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip6:
+skip7:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
 	VBROADCASTSS 16(CX), Y11
 	VMULPS       Y11, Y9, Y12
 	VMULPS       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSS 20(CX), Y13
 	PREFETCHT0   (R10)(BX*1)
 	VMULPS       (R10), Y13, Y14
@@ -7935,7 +8263,7 @@ skip6:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip7:
+skip8:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y9
 	VMOVUPS      32(R8), Y10
@@ -7972,32 +8300,32 @@ skip7:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop4
+	JGE          loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPS       (SI), Y6, Y7
 	VMULPS       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip10
+	JZ           skip11
 	VBROADCASTSS 12(CX), Y9
 	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip10:
+skip11:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
 	VBROADCASTSS 16(CX), Y11
 	VMULPS       Y11, Y9, Y12
 	VMULPS       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip11
+	JZ           skip12
 	VBROADCASTSS 20(CX), Y13
 	VMULPS       (R10), Y13, Y14
 	VMULPS       32(R10), Y13, Y13
@@ -8021,7 +8349,7 @@ skip10:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip11:
+skip12:
 	VMOVUPS      (R8), Y9
 	VMOVUPS      32(R8), Y10
 	VMOVUPS      (R9), Y13
@@ -8055,33 +8383,33 @@ skip11:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop8
+	JGE          loop9
 
-done9:
+done10:
 	TESTQ   DX, DX
-	JZ      finished12
+	JZ      finished13
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R12)
 	VMOVUPS Y0, 32(R12)
 	CMPQ    DX, $0x08
-	JLT     done14
+	JLT     done15
 
-loop13:
+loop14:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y6, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip15
+	JZ           skip16
 	VBROADCASTSS 12(CX), Y8
 	VMULPS       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
-skip15:
+skip16:
 	VMULPS       Y7, Y7, Y8
 	VBROADCASTSS 16(CX), Y9
 	VMULPS       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
-	JZ           skip16
+	JZ           skip17
 	VBROADCASTSS 20(CX), Y10
 	PREFETCHT0   (R10)(BX*1)
 	VMULPS       (R10), Y10, Y10
@@ -8097,7 +8425,7 @@ skip15:
 	VDIVPS       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
-skip16:
+skip17:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y8
 	PREFETCHT0 (R9)(BX*1)
@@ -8116,28 +8444,28 @@ skip16:
 	ADDQ       $0x00000020, R12
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop13
+	JGE        loop14
 
-done14:
+done15:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done19
 
-loop17:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y6, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip19
+	JZ           skip20
 	VBROADCASTSS 12(CX), Y8
 	VMULPS       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
-skip19:
+skip20:
 	VMULPS       Y7, Y7, Y8
 	VBROADCASTSS 16(CX), Y9
 	VMULPS       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
-	JZ           skip20
+	JZ           skip21
 	VBROADCASTSS 20(CX), Y10
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSS       (R10), X0
@@ -8154,7 +8482,7 @@ skip19:
 	VDIVPS       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
-skip20:
+skip21:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVSS     (R8), X8
 	PREFETCHT0 (R9)(BX*1)
@@ -8173,9 +8501,9 @@ skip20:
 	ADDQ       $0x00000004, R12
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	LEAQ         (SP), R12
 	VMOVUPS      (R12), Y7
 	VCVTPS2PD    X7, Y0
@@ -8194,7 +8522,7 @@ done18:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
 
-finished12:
+finished13:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -8203,9 +8531,9 @@ finished12:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (R11)
-	ADDQ         80(AX), R11
+	ADDQ         88(AX), R11
 	INCQ         R13
-	CMPQ         R13, 48(AX)
+	CMPQ         R13, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -8220,7 +8548,7 @@ TEXT ·avx2DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         72(AX), R11
+	MOVQ         80(AX), R11
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 128(SP)
 	VBROADCASTSD 8(CX), Y6
@@ -8229,11 +8557,11 @@ TEXT ·avx2DCASGDF64(SB), NOSPLIT, $136-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R13), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R13, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
@@ -8249,35 +8577,47 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R13, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y6, Y7
 	VMULPD       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip6
+	JZ           skip7
 	VBROADCASTSD 16(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip6:
+skip7:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VBROADCASTSD 24(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip7
+	JZ           skip8
 	VBROADCASTSD 32(CX), Y13
 	PREFETCHT0   (R10)(BX*1)
 	VMULPD       (R10), Y13, Y14
@@ -8306,7 +8646,7 @@ skip6:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip7:
+skip8:
 	PREFETCHT0   (R8)(BX*1)
 	VMOVUPS      (R8), Y9
 	VMOVUPS      32(R8), Y10
@@ -8330,21 +8670,21 @@ skip7:
 	VMULPD       64(SI), Y6, Y7
 	VMULPD       96(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip8
+	JZ           skip9
 	VBROADCASTSD 16(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip8:
+skip9:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VBROADCASTSD 24(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip9
+	JZ           skip10
 	VBROADCASTSD 32(CX), Y13
 	PREFETCHT0   64(R10)(BX*1)
 	VMULPD       64(R10), Y13, Y14
@@ -8373,7 +8713,7 @@ skip8:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip9:
+skip10:
 	PREFETCHT0 64(R8)(BX*1)
 	VMOVUPS    64(R8), Y9
 	VMOVUPS    96(R8), Y10
@@ -8400,32 +8740,32 @@ skip9:
 	ADDQ       $0x00000080, R10
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD       (SI), Y6, Y7
 	VMULPD       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip12
+	JZ           skip13
 	VBROADCASTSD 16(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip12:
+skip13:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VBROADCASTSD 24(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip13
+	JZ           skip14
 	VBROADCASTSD 32(CX), Y13
 	VMULPD       (R10), Y13, Y14
 	VMULPD       32(R10), Y13, Y13
@@ -8453,7 +8793,7 @@ skip12:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip13:
+skip14:
 	VMOVUPS      (R8), Y9
 	VMOVUPS      32(R8), Y10
 	VMOVUPS      (R9), Y13
@@ -8473,21 +8813,21 @@ skip13:
 	VMULPD       64(SI), Y6, Y7
 	VMULPD       96(SI), Y6, Y8
 	TESTB        $0x01, (CX)
-	JZ           skip14
+	JZ           skip15
 	VBROADCASTSD 16(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip14:
+skip15:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VBROADCASTSD 24(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
-	JZ           skip15
+	JZ           skip16
 	VBROADCASTSD 32(CX), Y13
 	VMULPD       64(R10), Y13, Y14
 	VMULPD       96(R10), Y13, Y13
@@ -8515,7 +8855,7 @@ skip14:
 	VMOVAPS      Y9, Y12
 	VMOVAPS      Y10, Y11
 
-skip15:
+skip16:
 	VMOVUPS 64(R8), Y9
 	VMOVUPS 96(R8), Y10
 	VMOVUPS 64(R9), Y13
@@ -8539,11 +8879,11 @@ skip15:
 	ADDQ    $0x00000080, R10
 	SUBQ    $0x10, DX
 	CMPQ    DX, $0x10
-	JGE     loop10
+	JGE     loop11
 
-done11:
+done12:
 	TESTQ   DX, DX
-	JZ      finished16
+	JZ      finished17
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R12)
@@ -8551,23 +8891,23 @@ done11:
 	VMOVUPS Y0, 64(R12)
 	VMOVUPS Y0, 96(R12)
 	CMPQ    DX, $0x04
-	JLT     done18
+	JLT     done19
 
-loop17:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y6, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip19
+	JZ           skip20
 	VBROADCASTSD 16(CX), Y8
 	VMULPD       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
-skip19:
+skip20:
 	VMULPD       Y7, Y7, Y8
 	VBROADCASTSD 24(CX), Y9
 	VMULPD       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
-	JZ           skip20
+	JZ           skip21
 	VBROADCASTSD 32(CX), Y10
 	PREFETCHT0   (R10)(BX*1)
 	VMULPD       (R10), Y10, Y10
@@ -8585,7 +8925,7 @@ skip19:
 	VDIVPD       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
-skip20:
+skip21:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Y8
 	PREFETCHT0 (R9)(BX*1)
@@ -8604,28 +8944,28 @@ skip20:
 	ADDQ       $0x00000020, R12
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	CMPQ DX, $0x01
-	JLT  done22
+	JLT  done23
 
-loop21:
+loop22:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y6, Y7
 	TESTB        $0x01, (CX)
-	JZ           skip23
+	JZ           skip24
 	VBROADCASTSD 16(CX), Y8
 	VMULPD       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
-skip23:
+skip24:
 	VMULPD       Y7, Y7, Y8
 	VBROADCASTSD 24(CX), Y9
 	VMULPD       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
-	JZ           skip24
+	JZ           skip25
 	VBROADCASTSD 32(CX), Y10
 	PREFETCHT0   (R10)(BX*1)
 	VMOVSD       (R10), X0
@@ -8644,7 +8984,7 @@ skip23:
 	VDIVPD       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
-skip24:
+skip25:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVSD     (R8), X8
 	PREFETCHT0 (R9)(BX*1)
@@ -8663,9 +9003,9 @@ skip24:
 	ADDQ       $0x00000008, R12
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop21
+	JGE        loop22
 
-done22:
+done23:
 	LEAQ    (SP), R12
 	VMOVUPS (R12), Y7
 	VMULPD  Y7, Y7, Y0
@@ -8680,7 +9020,7 @@ done22:
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
-finished16:
+finished17:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -8689,9 +9029,9 @@ finished16:
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
 	VMOVSD       X2, (R11)
-	ADDQ         80(AX), R11
+	ADDQ         88(AX), R11
 	INCQ         R13
-	CMPQ         R13, 48(AX)
+	CMPQ         R13, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
@@ -8716,11 +9056,11 @@ TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -8734,12 +9074,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	VMULPS     32(SI), Y2, Y8
@@ -8747,7 +9097,7 @@ loop4:
 	VMULPS     64(SI), Y2, Y9
 	VMULPS     96(SI), Y2, Y10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Y3, Y7, Y11
 	VMULPS     Y3, Y8, Y12
 	VMULPS     Y3, Y9, Y13
@@ -8757,7 +9107,7 @@ loop4:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip6:
+skip7:
 	VMULPS     Y7, Y7, Y7
 	VMULPS     Y8, Y8, Y8
 	VMULPS     Y9, Y9, Y9
@@ -8793,20 +9143,20 @@ skip6:
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Y2, Y7
 	VMULPS  32(SI), Y2, Y8
 	VMULPS  64(SI), Y2, Y9
 	VMULPS  96(SI), Y2, Y10
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Y3, Y7, Y11
 	VMULPS  Y3, Y8, Y12
 	VMULPS  Y3, Y9, Y13
@@ -8816,7 +9166,7 @@ loop7:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip9:
+skip10:
 	VMULPS  Y7, Y7, Y7
 	VMULPS  Y8, Y8, Y8
 	VMULPS  Y9, Y9, Y9
@@ -8850,23 +9200,23 @@ skip9:
 	ADDQ    $0x00000080, R8
 	SUBQ    $0x20, DX
 	CMPQ    DX, $0x20
-	JGE     loop7
+	JGE     loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x08
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip13:
+skip14:
 	VMULPS     Y7, Y7, Y7
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Y4, Y8
@@ -8880,22 +9230,22 @@ skip13:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip16:
+skip17:
 	VMULPS     Y7, Y7, Y7
 	PREFETCHT0 (R8)(BX*1)
 	VMOVSS     (R8), X0
@@ -8910,12 +9260,12 @@ skip16:
 	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop14
+	JGE        loop15
 
-done15:
-finished10:
+done16:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -8940,11 +9290,11 @@ TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -8958,12 +9308,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x10
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	VMULPD     32(SI), Y2, Y8
@@ -8971,7 +9331,7 @@ loop4:
 	VMULPD     64(SI), Y2, Y9
 	VMULPD     96(SI), Y2, Y10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Y3, Y7, Y11
 	VMULPD     Y3, Y8, Y12
 	VMULPD     Y3, Y9, Y13
@@ -8981,7 +9341,7 @@ loop4:
 	VMOVAPS    Y13, Y9
 	VMOVAPS    Y14, Y10
 
-skip6:
+skip7:
 	VMULPD     Y7, Y7, Y7
 	VMULPD     Y8, Y8, Y8
 	VMULPD     Y9, Y9, Y9
@@ -9025,20 +9385,20 @@ skip6:
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Y2, Y7
 	VMULPD  32(SI), Y2, Y8
 	VMULPD  64(SI), Y2, Y9
 	VMULPD  96(SI), Y2, Y10
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Y3, Y7, Y11
 	VMULPD  Y3, Y8, Y12
 	VMULPD  Y3, Y9, Y13
@@ -9048,7 +9408,7 @@ loop7:
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip9:
+skip10:
 	VMULPD   Y7, Y7, Y7
 	VMULPD   Y8, Y8, Y8
 	VMULPD   Y9, Y9, Y9
@@ -9090,23 +9450,23 @@ skip9:
 	ADDQ     $0x00000080, R8
 	SUBQ     $0x10, DX
 	CMPQ     DX, $0x10
-	JGE      loop7
+	JGE      loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x04
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip13:
+skip14:
 	VMULPD     Y7, Y7, Y7
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Y4, Y8
@@ -9122,22 +9482,22 @@ skip13:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	CMPQ DX, $0x01
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip16:
+skip17:
 	VMULPD     Y7, Y7, Y7
 	PREFETCHT0 (R8)(BX*1)
 	VMOVSD     (R8), X0
@@ -9154,12 +9514,12 @@ skip16:
 	ADDQ       $0x00000008, R8
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
-	JGE        loop14
+	JGE        loop15
 
-done15:
-finished10:
+done16:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

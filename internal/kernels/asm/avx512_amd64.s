@@ -17,11 +17,11 @@ TEXT ·avx512CopyF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -33,12 +33,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -59,14 +68,14 @@ loop4:
 	ADDQ       $0x00000100, BX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x40
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS  (DX), Z2, Z3
 	VMULPS  64(DX), Z2, Z4
 	VMULPS  128(DX), Z2, Z5
@@ -79,15 +88,15 @@ loop6:
 	ADDQ    $0x00000100, BX
 	SUBQ    $0x40, CX
 	CMPQ    CX, $0x40
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x10
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
@@ -96,9 +105,9 @@ loop9:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -111,9 +120,9 @@ done10:
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 
-finished8:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -131,11 +140,11 @@ TEXT ·avx512CopyF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -147,12 +156,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -173,14 +191,14 @@ loop4:
 	ADDQ       $0x00000100, BX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Z2, Z3
 	VMULPD  64(DX), Z2, Z4
 	VMULPD  128(DX), Z2, Z5
@@ -193,15 +211,15 @@ loop6:
 	ADDQ    $0x00000100, BX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
@@ -210,9 +228,9 @@ loop9:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -225,9 +243,9 @@ done10:
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 
-finished8:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -239,18 +257,18 @@ TEXT ·avx512CopySquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSS 8(CX), Z4
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -262,14 +280,23 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
 	PREFETCHT0    (BX)(DI*1)
@@ -285,14 +312,14 @@ loop4:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS        (DX), Z4, Z5
 	VMOVUPS       Z5, (BX)
 	VCVTPS2PD     Y5, Z0
@@ -306,11 +333,11 @@ loop6:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop6
+	JGE           loop7
 
-done7:
+done8:
 	TESTQ         CX, CX
-	JZ            finished8
+	JZ            finished9
 	LEAQ          (SP), R8
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (R8)
@@ -336,7 +363,7 @@ done7:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished8:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -345,9 +372,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
+	ADDQ          88(AX), SI
 	INCQ          R9
-	CMPQ          R9, 48(AX)
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -359,18 +386,18 @@ TEXT ·avx512CopySquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSD 8(CX), Z4
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -382,14 +409,23 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
@@ -406,14 +442,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Z4, Z5
 	VMULPD  64(DX), Z4, Z6
 	VMOVUPS Z5, (BX)
@@ -426,19 +462,19 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z0, 64(R8)
 	CMPQ    CX, $0x08
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 (BX)(DI*1)
@@ -449,9 +485,9 @@ loop9:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R10, R10
 	BTSQ       CX, R10
 	DECQ       R10
@@ -472,7 +508,7 @@ done10:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished8:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -481,9 +517,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
+	ADDQ          88(AX), SI
 	INCQ          R9
-	CMPQ          R9, 48(AX)
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -501,11 +537,11 @@ TEXT ·avx512CopyPastCacheF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -517,12 +553,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -533,128 +578,128 @@ loop4:
 	VMULPS     192(DX), Z2, Z6
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned6
+	JNZ        unaligned7
 	VMOVNTPS   Z3, (BX)
-	JMP        stored7
+	JMP        stored8
 
-unaligned6:
+unaligned7:
 	VMOVUPS Z3, (BX)
 
-stored7:
+stored8:
 	PREFETCHT0 64(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned8
+	JNZ        unaligned9
 	VMOVNTPS   Z4, 64(BX)
-	JMP        stored9
+	JMP        stored10
 
-unaligned8:
+unaligned9:
 	VMOVUPS Z4, 64(BX)
 
-stored9:
+stored10:
 	PREFETCHT0 128(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned10
+	JNZ        unaligned11
 	VMOVNTPS   Z5, 128(BX)
-	JMP        stored11
+	JMP        stored12
 
-unaligned10:
+unaligned11:
 	VMOVUPS Z5, 128(BX)
 
-stored11:
+stored12:
 	PREFETCHT0 192(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned12
+	JNZ        unaligned13
 	VMOVNTPS   Z6, 192(BX)
-	JMP        stored13
+	JMP        stored14
 
-unaligned12:
+unaligned13:
 	VMOVUPS Z6, 192(BX)
 
-stored13:
+stored14:
 	ADDQ $0x00000100, DX
 	ADDQ $0x00000100, BX
 	SUBQ $0x40, CX
 	CMPQ CX, $0x40
-	JGE  loop4
+	JGE  loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x40
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	VMULPS   (DX), Z2, Z3
 	VMULPS   64(DX), Z2, Z4
 	VMULPS   128(DX), Z2, Z5
 	VMULPS   192(DX), Z2, Z6
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned16
+	JNZ      unaligned17
 	VMOVNTPS Z3, (BX)
-	JMP      stored17
+	JMP      stored18
 
-unaligned16:
+unaligned17:
 	VMOVUPS Z3, (BX)
 
-stored17:
+stored18:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned18
+	JNZ      unaligned19
 	VMOVNTPS Z4, 64(BX)
-	JMP      stored19
+	JMP      stored20
 
-unaligned18:
+unaligned19:
 	VMOVUPS Z4, 64(BX)
 
-stored19:
+stored20:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned20
+	JNZ      unaligned21
 	VMOVNTPS Z5, 128(BX)
-	JMP      stored21
+	JMP      stored22
 
-unaligned20:
+unaligned21:
 	VMOVUPS Z5, 128(BX)
 
-stored21:
+stored22:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned22
+	JNZ      unaligned23
 	VMOVNTPS Z6, 192(BX)
-	JMP      stored23
+	JMP      stored24
 
-unaligned22:
+unaligned23:
 	VMOVUPS Z6, 192(BX)
 
-stored23:
+stored24:
 	ADDQ $0x00000100, DX
 	ADDQ $0x00000100, BX
 	SUBQ $0x40, CX
 	CMPQ CX, $0x40
-	JGE  loop14
+	JGE  loop15
 
-done15:
+done16:
 	TESTQ CX, CX
-	JZ    finished24
+	JZ    finished25
 	CMPQ  CX, $0x10
-	JLT   done26
+	JLT   done27
 
-loop25:
+loop26:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned27
+	JNZ        unaligned28
 	VMOVNTPS   Z3, (BX)
-	JMP        stored28
+	JMP        stored29
 
-unaligned27:
+unaligned28:
 	VMOVUPS Z3, (BX)
 
-stored28:
+stored29:
 	ADDQ $0x00000040, DX
 	ADDQ $0x00000040, BX
 	SUBQ $0x10, CX
 	CMPQ CX, $0x10
-	JGE  loop25
+	JGE  loop26
 
-done26:
+done27:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -667,9 +712,9 @@ done26:
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 
-finished24:
+finished25:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	SFENCE
 	VZEROUPPER
@@ -688,11 +733,11 @@ TEXT ·avx512CopyPastCacheF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -704,12 +749,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -720,128 +774,128 @@ loop4:
 	VMULPD     192(DX), Z2, Z6
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned6
+	JNZ        unaligned7
 	VMOVNTPS   Z3, (BX)
-	JMP        stored7
+	JMP        stored8
 
-unaligned6:
+unaligned7:
 	VMOVUPS Z3, (BX)
 
-stored7:
+stored8:
 	PREFETCHT0 64(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned8
+	JNZ        unaligned9
 	VMOVNTPS   Z4, 64(BX)
-	JMP        stored9
+	JMP        stored10
 
-unaligned8:
+unaligned9:
 	VMOVUPS Z4, 64(BX)
 
-stored9:
+stored10:
 	PREFETCHT0 128(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned10
+	JNZ        unaligned11
 	VMOVNTPS   Z5, 128(BX)
-	JMP        stored11
+	JMP        stored12
 
-unaligned10:
+unaligned11:
 	VMOVUPS Z5, 128(BX)
 
-stored11:
+stored12:
 	PREFETCHT0 192(BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned12
+	JNZ        unaligned13
 	VMOVNTPS   Z6, 192(BX)
-	JMP        stored13
+	JMP        stored14
 
-unaligned12:
+unaligned13:
 	VMOVUPS Z6, 192(BX)
 
-stored13:
+stored14:
 	ADDQ $0x00000100, DX
 	ADDQ $0x00000100, BX
 	SUBQ $0x20, CX
 	CMPQ CX, $0x20
-	JGE  loop4
+	JGE  loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done15
+	JLT  done16
 
-loop14:
+loop15:
 	VMULPD   (DX), Z2, Z3
 	VMULPD   64(DX), Z2, Z4
 	VMULPD   128(DX), Z2, Z5
 	VMULPD   192(DX), Z2, Z6
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned16
+	JNZ      unaligned17
 	VMOVNTPS Z3, (BX)
-	JMP      stored17
+	JMP      stored18
 
-unaligned16:
+unaligned17:
 	VMOVUPS Z3, (BX)
 
-stored17:
+stored18:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned18
+	JNZ      unaligned19
 	VMOVNTPS Z4, 64(BX)
-	JMP      stored19
+	JMP      stored20
 
-unaligned18:
+unaligned19:
 	VMOVUPS Z4, 64(BX)
 
-stored19:
+stored20:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned20
+	JNZ      unaligned21
 	VMOVNTPS Z5, 128(BX)
-	JMP      stored21
+	JMP      stored22
 
-unaligned20:
+unaligned21:
 	VMOVUPS Z5, 128(BX)
 
-stored21:
+stored22:
 	TESTQ    $0x0000003f, BX
-	JNZ      unaligned22
+	JNZ      unaligned23
 	VMOVNTPS Z6, 192(BX)
-	JMP      stored23
+	JMP      stored24
 
-unaligned22:
+unaligned23:
 	VMOVUPS Z6, 192(BX)
 
-stored23:
+stored24:
 	ADDQ $0x00000100, DX
 	ADDQ $0x00000100, BX
 	SUBQ $0x20, CX
 	CMPQ CX, $0x20
-	JGE  loop14
+	JGE  loop15
 
-done15:
+done16:
 	TESTQ CX, CX
-	JZ    finished24
+	JZ    finished25
 	CMPQ  CX, $0x08
-	JLT   done26
+	JLT   done27
 
-loop25:
+loop26:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
 	TESTQ      $0x0000003f, BX
-	JNZ        unaligned27
+	JNZ        unaligned28
 	VMOVNTPS   Z3, (BX)
-	JMP        stored28
+	JMP        stored29
 
-unaligned27:
+unaligned28:
 	VMOVUPS Z3, (BX)
 
-stored28:
+stored29:
 	ADDQ $0x00000040, DX
 	ADDQ $0x00000040, BX
 	SUBQ $0x08, CX
 	CMPQ CX, $0x08
-	JGE  loop25
+	JGE  loop26
 
-done26:
+done27:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -854,9 +908,9 @@ done26:
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 
-finished24:
+finished25:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	SFENCE
 	VZEROUPPER
@@ -875,11 +929,11 @@ TEXT ·avx512AddF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -891,12 +945,21 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -921,14 +984,14 @@ loop4:
 	ADDQ       $0x00000100, BX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x40
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS  (DX), Z2, Z3
 	VMULPS  64(DX), Z2, Z4
 	VMULPS  128(DX), Z2, Z5
@@ -945,15 +1008,15 @@ loop6:
 	ADDQ    $0x00000100, BX
 	SUBQ    $0x40, CX
 	CMPQ    CX, $0x40
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x10
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
@@ -963,9 +1026,9 @@ loop9:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -980,9 +1043,9 @@ done10:
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
 
-finished8:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1000,11 +1063,11 @@ TEXT ·avx512AddF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(DI), SI
-	CMPQ    SI, 64(AX)
+	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
 	MOVQ    (R8)(SI*8), SI
 	MOVQ    (R8)(DI*8), R8
@@ -1016,12 +1079,21 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ CX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ CX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 2112(DX)
@@ -1046,14 +1118,14 @@ loop4:
 	ADDQ       $0x00000100, BX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Z2, Z3
 	VMULPD  64(DX), Z2, Z4
 	VMULPD  128(DX), Z2, Z5
@@ -1070,15 +1142,15 @@ loop6:
 	ADDQ    $0x00000100, BX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
 	PREFETCHT0 (BX)(SI*1)
@@ -1088,9 +1160,9 @@ loop9:
 	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -1105,9 +1177,9 @@ done10:
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
 
-finished8:
+finished9:
 	INCQ DI
-	CMPQ DI, 48(AX)
+	CMPQ DI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1119,18 +1191,18 @@ TEXT ·avx512AddSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSS 8(CX), Z4
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -1142,14 +1214,23 @@ run1:
 	LEAQ    (BX)(R8*4), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
 	PREFETCHT0    (BX)(DI*1)
@@ -1166,14 +1247,14 @@ loop4:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPS        (DX), Z4, Z5
 	VADDPS        (BX), Z5, Z5
 	VMOVUPS       Z5, (BX)
@@ -1188,11 +1269,11 @@ loop6:
 	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop6
+	JGE           loop7
 
-done7:
+done8:
 	TESTQ         CX, CX
-	JZ            finished8
+	JZ            finished9
 	LEAQ          (SP), R8
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (R8)
@@ -1220,7 +1301,7 @@ done7:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished8:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1229,9 +1310,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
+	ADDQ          88(AX), SI
 	INCQ          R9
-	CMPQ          R9, 48(AX)
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -1243,18 +1324,18 @@ TEXT ·avx512AddSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	MOVQ         72(AX), SI
+	MOVQ         80(AX), SI
 	VBROADCASTSD 8(CX), Z4
 	XORQ         R9, R9
 	MOVQ         $0x00000800, DI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    56(AX), R8
+	MOVQ    64(AX), R8
 	TESTQ   R8, R8
 	JZ      placed2
 	LEAQ    8(R9), DI
-	CMPQ    DI, 64(AX)
+	CMPQ    DI, 72(AX)
 	CMOVQGE R9, DI
 	MOVQ    (R8)(DI*8), DI
 	MOVQ    (R8)(R9*8), R8
@@ -1266,14 +1347,23 @@ run1:
 	LEAQ    (BX)(R8*8), BX
 
 placed2:
+	MOVQ   48(AX), R8
+	TESTQ  R8, R8
+	JZ     listed3
+	IMUL3Q $0x30, R9, CX
+	MOVQ   (R8)(CX*1), DX
+	MOVQ   8(R8)(CX*1), BX
+	MOVQ   40(R8)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
@@ -1292,14 +1382,14 @@ loop4:
 	ADDQ       $0x00000080, BX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x10
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VMULPD  (DX), Z4, Z5
 	VMULPD  64(DX), Z4, Z6
 	VADDPD  (BX), Z5, Z5
@@ -1314,19 +1404,19 @@ loop6:
 	ADDQ    $0x00000080, BX
 	SUBQ    $0x10, CX
 	CMPQ    CX, $0x10
-	JGE     loop6
+	JGE     loop7
 
-done7:
+done8:
 	TESTQ   CX, CX
-	JZ      finished8
+	JZ      finished9
 	LEAQ    (SP), R8
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z0, 64(R8)
 	CMPQ    CX, $0x08
-	JLT     done10
+	JLT     done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 (BX)(DI*1)
@@ -1338,9 +1428,9 @@ loop9:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       R10, R10
 	BTSQ       CX, R10
 	DECQ       R10
@@ -1363,7 +1453,7 @@ done10:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished8:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1372,9 +1462,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (SI)
-	ADDQ          80(AX), SI
+	ADDQ          88(AX), SI
 	INCQ          R9
-	CMPQ          R9, 48(AX)
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -1392,13 +1482,23 @@ TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-16
 	XORQ         R8, R8
 
 run1:
-	MOVQ 40(AX), DX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ DX, $0x40
-	JLT  done4
+	MOVQ   40(AX), DX
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed2
+	IMUL3Q $0x30, R8, DX
+	MOVQ   (R9)(DX*1), BX
+	MOVQ   8(R9)(DX*1), SI
+	MOVQ   16(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x40
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(BX)
 	VMULPS     (BX), Z2, Z4
 	PREFETCHT0 2112(BX)
@@ -1408,7 +1508,7 @@ loop3:
 	PREFETCHT0 2240(BX)
 	VMULPS     192(BX), Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip5
+	JZ         skip6
 	VMULPS     Z3, Z4, Z8
 	VMULPS     Z3, Z5, Z9
 	VMULPS     Z3, Z6, Z10
@@ -1418,9 +1518,9 @@ loop3:
 	VMOVAPS    Z10, Z6
 	VMOVAPS    Z11, Z7
 
-skip5:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip6
+	JZ         skip7
 	PREFETCHT0 2048(DI)
 	VADDPS     (DI), Z4, Z8
 	PREFETCHT0 2112(DI)
@@ -1434,7 +1534,7 @@ skip5:
 	VMOVAPS    Z10, Z6
 	VMOVAPS    Z11, Z7
 
-skip6:
+skip7:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	PREFETCHT0 2112(SI)
@@ -1448,20 +1548,20 @@ skip6:
 	ADDQ       $0x00000100, DI
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ DX, $0x40
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (BX), Z2, Z4
 	VMULPS  64(BX), Z2, Z5
 	VMULPS  128(BX), Z2, Z6
 	VMULPS  192(BX), Z2, Z7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Z3, Z4, Z8
 	VMULPS  Z3, Z5, Z9
 	VMULPS  Z3, Z6, Z10
@@ -1471,9 +1571,9 @@ loop7:
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 
-skip9:
+skip10:
 	TESTB   $0x02, (CX)
-	JZ      skip10
+	JZ      skip11
 	VADDPS  (DI), Z4, Z8
 	VADDPS  64(DI), Z5, Z9
 	VADDPS  128(DI), Z6, Z10
@@ -1483,7 +1583,7 @@ skip9:
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 
-skip10:
+skip11:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
@@ -1493,30 +1593,30 @@ skip10:
 	ADDQ    $0x00000100, DI
 	SUBQ    $0x40, DX
 	CMPQ    DX, $0x40
-	JGE     loop7
+	JGE     loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished11
+	JZ    finished12
 	CMPQ  DX, $0x10
-	JLT   done13
+	JLT   done14
 
-loop12:
+loop13:
 	PREFETCHT0 2048(BX)
 	VMULPS     (BX), Z2, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPS     Z3, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip14:
+skip15:
 	TESTB      $0x02, (CX)
-	JZ         skip15
+	JZ         skip16
 	PREFETCHT0 2048(DI)
 	VADDPS     (DI), Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip15:
+skip16:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	ADDQ       $0x00000040, BX
@@ -1524,9 +1624,9 @@ skip15:
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop12
+	JGE        loop13
 
-done13:
+done14:
 	XORQ       R9, R9
 	BTSQ       DX, R9
 	DECQ       R9
@@ -1535,28 +1635,28 @@ done13:
 	VMOVUPS.Z  (BX), K1, Z0
 	VMULPS     Z0, Z2, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPS     Z3, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip16:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip17
+	JZ         skip18
 	PREFETCHT0 2048(DI)
 	VMOVUPS.Z  (DI), K1, Z0
 	VADDPS     Z0, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip17:
+skip18:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, K1, (SI)
 	LEAQ       (BX)(DX*4), BX
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
 
-finished11:
+finished12:
 	INCQ R8
-	CMPQ R8, 48(AX)
+	CMPQ R8, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1574,13 +1674,23 @@ TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-16
 	XORQ         R8, R8
 
 run1:
-	MOVQ 40(AX), DX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ DX, $0x20
-	JLT  done4
+	MOVQ   40(AX), DX
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed2
+	IMUL3Q $0x30, R8, DX
+	MOVQ   (R9)(DX*1), BX
+	MOVQ   8(R9)(DX*1), SI
+	MOVQ   16(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ DX, $0x20
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(BX)
 	VMULPD     (BX), Z2, Z4
 	PREFETCHT0 2112(BX)
@@ -1590,7 +1700,7 @@ loop3:
 	PREFETCHT0 2240(BX)
 	VMULPD     192(BX), Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip5
+	JZ         skip6
 	VMULPD     Z3, Z4, Z8
 	VMULPD     Z3, Z5, Z9
 	VMULPD     Z3, Z6, Z10
@@ -1600,9 +1710,9 @@ loop3:
 	VMOVAPS    Z10, Z6
 	VMOVAPS    Z11, Z7
 
-skip5:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip6
+	JZ         skip7
 	PREFETCHT0 2048(DI)
 	VADDPD     (DI), Z4, Z8
 	PREFETCHT0 2112(DI)
@@ -1616,7 +1726,7 @@ skip5:
 	VMOVAPS    Z10, Z6
 	VMOVAPS    Z11, Z7
 
-skip6:
+skip7:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	PREFETCHT0 2112(SI)
@@ -1630,20 +1740,20 @@ skip6:
 	ADDQ       $0x00000100, DI
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ DX, $0x20
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (BX), Z2, Z4
 	VMULPD  64(BX), Z2, Z5
 	VMULPD  128(BX), Z2, Z6
 	VMULPD  192(BX), Z2, Z7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Z3, Z4, Z8
 	VMULPD  Z3, Z5, Z9
 	VMULPD  Z3, Z6, Z10
@@ -1653,9 +1763,9 @@ loop7:
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 
-skip9:
+skip10:
 	TESTB   $0x02, (CX)
-	JZ      skip10
+	JZ      skip11
 	VADDPD  (DI), Z4, Z8
 	VADDPD  64(DI), Z5, Z9
 	VADDPD  128(DI), Z6, Z10
@@ -1665,7 +1775,7 @@ skip9:
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 
-skip10:
+skip11:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
@@ -1675,30 +1785,30 @@ skip10:
 	ADDQ    $0x00000100, DI
 	SUBQ    $0x20, DX
 	CMPQ    DX, $0x20
-	JGE     loop7
+	JGE     loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished11
+	JZ    finished12
 	CMPQ  DX, $0x08
-	JLT   done13
+	JLT   done14
 
-loop12:
+loop13:
 	PREFETCHT0 2048(BX)
 	VMULPD     (BX), Z2, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPD     Z3, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip14:
+skip15:
 	TESTB      $0x02, (CX)
-	JZ         skip15
+	JZ         skip16
 	PREFETCHT0 2048(DI)
 	VADDPD     (DI), Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip15:
+skip16:
 	PREFETCHT0 2048(SI)
 	VMOVUPS    Z4, (SI)
 	ADDQ       $0x00000040, BX
@@ -1706,9 +1816,9 @@ skip15:
 	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop12
+	JGE        loop13
 
-done13:
+done14:
 	XORQ       R9, R9
 	BTSQ       DX, R9
 	DECQ       R9
@@ -1717,28 +1827,28 @@ done13:
 	VMOVUPD.Z  (BX), K1, Z0
 	VMULPD     Z0, Z2, Z4
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip17
 	VMULPD     Z3, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip16:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip17
+	JZ         skip18
 	PREFETCHT0 2048(DI)
 	VMOVUPD.Z  (DI), K1, Z0
 	VADDPD     Z0, Z4, Z5
 	VMOVAPS    Z5, Z4
 
-skip17:
+skip18:
 	PREFETCHT0 2048(SI)
 	VMOVUPD    Z4, K1, (SI)
 	LEAQ       (BX)(DX*8), BX
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 
-finished11:
+finished12:
 	INCQ R8
-	CMPQ R8, 48(AX)
+	CMPQ R8, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1753,13 +1863,21 @@ TEXT ·avx512FillF32(SB), NOSPLIT, $0-16
 	XORQ         BX, BX
 
 run1:
-	MOVQ 40(AX), CX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ CX, $0x40
-	JLT  done4
+	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, BX, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x40
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	PREFETCHT0 2112(DX)
@@ -1771,14 +1889,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x40
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z2, 64(DX)
 	VMOVUPS Z2, 128(DX)
@@ -1786,23 +1904,23 @@ loop5:
 	ADDQ    $0x00000100, DX
 	SUBQ    $0x40, CX
 	CMPQ    CX, $0x40
-	JGE     loop5
+	JGE     loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x10
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       SI, SI
 	BTSQ       CX, SI
 	DECQ       SI
@@ -1811,9 +1929,9 @@ done9:
 	VMOVUPS    Z2, K1, (DX)
 	LEAQ       (DX)(CX*4), DX
 
-finished7:
+finished8:
 	INCQ BX
-	CMPQ BX, 48(AX)
+	CMPQ BX, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1828,13 +1946,21 @@ TEXT ·avx512FillF64(SB), NOSPLIT, $0-16
 	XORQ         BX, BX
 
 run1:
-	MOVQ 40(AX), CX
-	CMPB 96(AX), $0x00
-	JEQ  plain2
-	CMPQ CX, $0x20
-	JLT  done4
+	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, BX, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
 
-loop3:
+listed2:
+	CMPB 104(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	PREFETCHT0 2112(DX)
@@ -1846,14 +1972,14 @@ loop3:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x20
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z2, 64(DX)
 	VMOVUPS Z2, 128(DX)
@@ -1861,23 +1987,23 @@ loop5:
 	ADDQ    $0x00000100, DX
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
-	JGE     loop5
+	JGE     loop6
 
-done6:
+done7:
 	TESTQ CX, CX
-	JZ    finished7
+	JZ    finished8
 	CMPQ  CX, $0x08
-	JLT   done9
+	JLT   done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMOVUPS    Z2, (DX)
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       SI, SI
 	BTSQ       CX, SI
 	DECQ       SI
@@ -1886,9 +2012,9 @@ done9:
 	VMOVUPD    Z2, K1, (DX)
 	LEAQ       (DX)(CX*8), DX
 
-finished7:
+finished8:
 	INCQ BX
-	CMPQ BX, 48(AX)
+	CMPQ BX, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -1899,20 +2025,28 @@ TEXT ·avx512SquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSS 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
 	VCVTPS2PD     Y5, Z0
@@ -1925,14 +2059,14 @@ loop3:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop3
+	JGE           loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPS        (DX), Z4, Z5
 	VCVTPS2PD     Y5, Z0
 	VMULPD        Z0, Z0, Z0
@@ -1944,11 +2078,11 @@ loop5:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop5
+	JGE           loop6
 
-done6:
+done7:
 	TESTQ         CX, CX
-	JZ            finished7
+	JZ            finished8
 	LEAQ          (SP), SI
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (SI)
@@ -1971,7 +2105,7 @@ done6:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished7:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -1980,9 +2114,9 @@ finished7:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          DI
-	CMPQ          DI, 48(AX)
+	CMPQ          DI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -1993,20 +2127,28 @@ TEXT ·avx512SquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSD 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
@@ -2018,14 +2160,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPD (DX), Z4, Z5
 	VMULPD 64(DX), Z4, Z6
 	VMULPD Z5, Z5, Z0
@@ -2035,19 +2177,19 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z0, 64(SI)
 	CMPQ    CX, $0x08
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	VMOVUPS    Z5, (SI)
@@ -2055,9 +2197,9 @@ loop8:
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -2075,7 +2217,7 @@ done9:
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished7:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -2084,9 +2226,9 @@ finished7:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          DI
-	CMPQ          DI, 48(AX)
+	CMPQ          DI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2097,20 +2239,28 @@ TEXT ·avx512TotalF32(SB), NOSPLIT, $64-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSS 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
 	VCVTPS2PD     Y5, Z0
@@ -2121,14 +2271,14 @@ loop3:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop3
+	JGE           loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPS        (DX), Z4, Z5
 	VCVTPS2PD     Y5, Z0
 	VADDPD        Z0, Z2, Z2
@@ -2138,11 +2288,11 @@ loop5:
 	ADDQ          $0x00000040, DX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop5
+	JGE           loop6
 
-done6:
+done7:
 	TESTQ         CX, CX
-	JZ            finished7
+	JZ            finished8
 	LEAQ          (SP), SI
 	VXORPS        X0, X0, X0
 	VMOVUPS       Z0, (SI)
@@ -2163,7 +2313,7 @@ done6:
 	VCVTPS2PD     Y1, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished7:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -2172,9 +2322,9 @@ finished7:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          DI
-	CMPQ          DI, 48(AX)
+	CMPQ          DI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2185,20 +2335,28 @@ TEXT ·avx512TotalF64(SB), NOSPLIT, $128-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	VBROADCASTSD 8(CX), Z4
 	XORQ         DI, DI
 
 run1:
 	MOVQ   40(AX), CX
+	MOVQ   48(AX), SI
+	TESTQ  SI, SI
+	JZ     listed2
+	IMUL3Q $0x30, DI, CX
+	MOVQ   (SI)(CX*1), DX
+	MOVQ   40(SI)(CX*1), CX
+
+listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain2
+	CMPB   104(AX), $0x00
+	JEQ    plain3
 	CMPQ   CX, $0x10
-	JLT    done4
+	JLT    done5
 
-loop3:
+loop4:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
@@ -2208,14 +2366,14 @@ loop3:
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop3
+	JGE        loop4
 
-done4:
-plain2:
+done5:
+plain3:
 	CMPQ CX, $0x10
-	JLT  done6
+	JLT  done7
 
-loop5:
+loop6:
 	VMULPD (DX), Z4, Z5
 	VMULPD 64(DX), Z4, Z6
 	VADDPD Z5, Z2, Z2
@@ -2223,19 +2381,19 @@ loop5:
 	ADDQ   $0x00000080, DX
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
-	JGE    loop5
+	JGE    loop6
 
-done6:
+done7:
 	TESTQ   CX, CX
-	JZ      finished7
+	JZ      finished8
 	LEAQ    (SP), SI
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z0, 64(SI)
 	CMPQ    CX, $0x08
-	JLT     done9
+	JLT     done10
 
-loop8:
+loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
 	VMOVUPS    Z5, (SI)
@@ -2243,9 +2401,9 @@ loop8:
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop8
+	JGE        loop9
 
-done9:
+done10:
 	XORQ       R8, R8
 	BTSQ       CX, R8
 	DECQ       R8
@@ -2261,7 +2419,7 @@ done9:
 	VMOVUPS    64(SI), Z5
 	VADDPD     Z5, Z3, Z3
 
-finished7:
+finished8:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -2270,9 +2428,9 @@ finished7:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          DI
-	CMPQ          DI, 48(AX)
+	CMPQ          DI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2283,7 +2441,7 @@ TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x000000007fffffff, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSS (SP), Z6
@@ -2291,7 +2449,7 @@ TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2301,23 +2459,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*4), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x40
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2333,14 +2499,14 @@ loop4:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x40
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2352,24 +2518,24 @@ loop6:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x40, CX
 	CMPQ   CX, $0x40
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x10
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2380,7 +2546,7 @@ done10:
 	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished8:
+finished9:
 	VMAXPS        Z4, Z2, Z2
 	VMAXPS        Z5, Z3, Z3
 	VMAXPS        Z3, Z2, Z2
@@ -2394,9 +2560,9 @@ finished8:
 	VMAXPS        X1, X2, X2
 	VCVTSS2SD     X2, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          SI
-	CMPQ          SI, 48(AX)
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2407,7 +2573,7 @@ TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x7fffffffffffffff, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSD (SP), Z6
@@ -2415,7 +2581,7 @@ TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2425,23 +2591,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*8), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x20
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2457,14 +2631,14 @@ loop4:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2476,24 +2650,24 @@ loop6:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2504,7 +2678,7 @@ done10:
 	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished8:
+finished9:
 	VMAXPD        Z4, Z2, Z2
 	VMAXPD        Z5, Z3, Z3
 	VMAXPD        Z3, Z2, Z2
@@ -2515,9 +2689,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VMAXPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          SI
-	CMPQ          SI, 48(AX)
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2528,7 +2702,7 @@ TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x000000007f800000, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSS (SP), Z6
@@ -2536,7 +2710,7 @@ TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2546,23 +2720,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*4), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x40
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2578,14 +2760,14 @@ loop4:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x40, CX
 	CMPQ       CX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x40
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2597,24 +2779,24 @@ loop6:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x40, CX
 	CMPQ   CX, $0x40
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x10
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPS     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x10, CX
 	CMPQ       CX, $0x10
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2625,7 +2807,7 @@ done10:
 	VMAXPS     Z2, Z7, Z2
 	LEAQ       (DX)(CX*4), DX
 
-finished8:
+finished9:
 	VMAXPS        Z4, Z2, Z2
 	VMAXPS        Z5, Z3, Z3
 	VMAXPS        Z3, Z2, Z2
@@ -2639,9 +2821,9 @@ finished8:
 	VMAXPS        X1, X2, X2
 	VCVTSS2SD     X2, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          SI
-	CMPQ          SI, 48(AX)
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2652,7 +2834,7 @@ TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         72(AX), BX
+	MOVQ         80(AX), BX
 	MOVQ         $0x7ff0000000000000, CX
 	MOVQ         CX, (SP)
 	VBROADCASTSD (SP), Z6
@@ -2660,7 +2842,7 @@ TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  88(AX), DI
+	MOVQ  96(AX), DI
 	TESTQ DI, DI
 	JZ    inOrder2
 	MOVQ  SI, DX
@@ -2670,23 +2852,31 @@ run1:
 	SHRQ  $0x02, DX
 	ADDQ  DX, DI
 	MOVQ  DI, BX
-	IMULQ 80(AX), BX
-	ADDQ  72(AX), BX
+	IMULQ 88(AX), BX
+	ADDQ  80(AX), BX
 	IMULQ CX, DI
 	MOVQ  (AX), DX
 	LEAQ  (DX)(DI*8), DX
 
 inOrder2:
+	MOVQ   48(AX), DI
+	TESTQ  DI, DI
+	JZ     listed3
+	IMUL3Q $0x30, SI, CX
+	MOVQ   (DI)(CX*1), DX
+	MOVQ   40(DI)(CX*1), CX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   CX, $0x20
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	PREFETCHT0 2112(DX)
@@ -2702,14 +2892,14 @@ loop4:
 	ADDQ       $0x00000100, DX
 	SUBQ       $0x20, CX
 	CMPQ       CX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ CX, $0x20
-	JLT  done7
+	JLT  done8
 
-loop6:
+loop7:
 	VANDPS (DX), Z6, Z7
 	VANDPS 64(DX), Z6, Z8
 	VANDPS 128(DX), Z6, Z9
@@ -2721,24 +2911,24 @@ loop6:
 	ADDQ   $0x00000100, DX
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
-	JGE    loop6
+	JGE    loop7
 
-done7:
+done8:
 	TESTQ CX, CX
-	JZ    finished8
+	JZ    finished9
 	CMPQ  CX, $0x08
-	JLT   done10
+	JLT   done11
 
-loop9:
+loop10:
 	PREFETCHT0 2048(DX)
 	VANDPS     (DX), Z6, Z7
 	VMAXPD     Z2, Z7, Z2
 	ADDQ       $0x00000040, DX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
-	JGE        loop9
+	JGE        loop10
 
-done10:
+done11:
 	XORQ       DI, DI
 	BTSQ       CX, DI
 	DECQ       DI
@@ -2749,7 +2939,7 @@ done10:
 	VMAXPD     Z2, Z7, Z2
 	LEAQ       (DX)(CX*8), DX
 
-finished8:
+finished9:
 	VMAXPD        Z4, Z2, Z2
 	VMAXPD        Z5, Z3, Z3
 	VMAXPD        Z3, Z2, Z2
@@ -2760,9 +2950,9 @@ finished8:
 	VUNPCKHPD     X2, X2, X1
 	VMAXPD        X1, X2, X2
 	VMOVSD        X2, (BX)
-	ADDQ          80(AX), BX
+	ADDQ          88(AX), BX
 	INCQ          SI
-	CMPQ          SI, 48(AX)
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -2789,11 +2979,11 @@ TEXT ·avx512SGDF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -2807,12 +2997,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z9
 	PREFETCHT0 2112(SI)
@@ -2822,7 +3022,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z9, Z13
 	VMULPS     Z3, Z10, Z14
 	VMULPS     Z3, Z11, Z15
@@ -2832,9 +3032,9 @@ loop4:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z13
 	PREFETCHT0 64(DI)(BX*1)
@@ -2852,9 +3052,9 @@ skip6:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip7:
+skip8:
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z5, Z13
 	PREFETCHT0 64(R8)(BX*1)
@@ -2888,9 +3088,9 @@ skip7:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip8:
+skip9:
 	TESTB      $0x08, (CX)
-	JZ         skip9
+	JZ         skip10
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z5, Z13
 	PREFETCHT0 64(R8)(BX*1)
@@ -2932,7 +3132,7 @@ skip8:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip9:
+skip10:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z13
 	PREFETCHT0 64(DI)(BX*1)
@@ -2958,20 +3158,20 @@ skip9:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPS  (SI), Z2, Z9
 	VMULPS  64(SI), Z2, Z10
 	VMULPS  128(SI), Z2, Z11
 	VMULPS  192(SI), Z2, Z12
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPS  Z3, Z9, Z13
 	VMULPS  Z3, Z10, Z14
 	VMULPS  Z3, Z11, Z15
@@ -2981,9 +3181,9 @@ loop10:
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPS  (DI), Z4, Z13
 	VMULPS  64(DI), Z4, Z14
 	VMULPS  128(DI), Z4, Z15
@@ -2997,9 +3197,9 @@ skip12:
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip13:
+skip14:
 	TESTB     $0x04, (CX)
-	JZ        skip14
+	JZ        skip15
 	VMULPS    (R8), Z5, Z13
 	VMULPS    64(R8), Z5, Z14
 	VMULPS    128(R8), Z5, Z15
@@ -3029,9 +3229,9 @@ skip13:
 	VMOVAPS   Z15, Z11
 	VMOVAPS   Z16, Z12
 
-skip14:
+skip15:
 	TESTB     $0x08, (CX)
-	JZ        skip15
+	JZ        skip16
 	VMULPS    (R8), Z5, Z13
 	VMULPS    64(R8), Z5, Z14
 	VMULPS    128(R8), Z5, Z15
@@ -3069,7 +3269,7 @@ skip14:
 	VMOVAPS   Z15, Z11
 	VMOVAPS   Z16, Z12
 
-skip15:
+skip16:
 	VMOVUPS (DI), Z13
 	VMOVUPS 64(DI), Z14
 	VMOVUPS 128(DI), Z15
@@ -3091,33 +3291,33 @@ skip15:
 	ADDQ    $0x00000100, R8
 	SUBQ    $0x40, DX
 	CMPQ    DX, $0x40
-	JGE     loop10
+	JGE     loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x10
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPS     Z3, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z10
 	VADDPS     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip20:
+skip21:
 	TESTB      $0x04, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z5, Z10
 	VMULPS     Z6, Z9, Z11
@@ -3127,9 +3327,9 @@ skip20:
 	VMOVUPS    Z10, (R8)
 	VMOVAPS    Z10, Z9
 
-skip21:
+skip22:
 	TESTB      $0x08, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z5, Z10
 	VMULPS     Z6, Z9, Z11
@@ -3141,7 +3341,7 @@ skip21:
 	VADDPS     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip22:
+skip23:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z10
 	VMULPS     Z8, Z9, Z9
@@ -3152,9 +3352,9 @@ skip22:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -3163,22 +3363,22 @@ done18:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip23
+	JZ         skip24
 	VMULPS     Z3, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip23:
+skip24:
 	TESTB      $0x02, (CX)
-	JZ         skip24
+	JZ         skip25
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z10
 	VADDPS     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip24:
+skip25:
 	TESTB      $0x04, (CX)
-	JZ         skip25
+	JZ         skip26
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
 	VMULPS     Z0, Z5, Z10
@@ -3189,9 +3389,9 @@ skip24:
 	VMOVUPS    Z10, K1, (R8)
 	VMOVAPS    Z10, Z9
 
-skip25:
+skip26:
 	TESTB      $0x08, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
 	VMULPS     Z0, Z5, Z10
@@ -3204,7 +3404,7 @@ skip25:
 	VADDPS     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip26:
+skip27:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z10
 	VMULPS     Z8, Z9, Z9
@@ -3214,9 +3414,9 @@ skip26:
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished16:
+finished17:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -3243,11 +3443,11 @@ TEXT ·avx512SGDF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -3261,12 +3461,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z9
 	PREFETCHT0 2112(SI)
@@ -3276,7 +3486,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z9, Z13
 	VMULPD     Z3, Z10, Z14
 	VMULPD     Z3, Z11, Z15
@@ -3286,9 +3496,9 @@ loop4:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z13
 	PREFETCHT0 64(DI)(BX*1)
@@ -3306,9 +3516,9 @@ skip6:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip7:
+skip8:
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z5, Z13
 	PREFETCHT0 64(R8)(BX*1)
@@ -3342,9 +3552,9 @@ skip7:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip8:
+skip9:
 	TESTB      $0x08, (CX)
-	JZ         skip9
+	JZ         skip10
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z5, Z13
 	PREFETCHT0 64(R8)(BX*1)
@@ -3386,7 +3596,7 @@ skip8:
 	VMOVAPS    Z15, Z11
 	VMOVAPS    Z16, Z12
 
-skip9:
+skip10:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z13
 	PREFETCHT0 64(DI)(BX*1)
@@ -3412,20 +3622,20 @@ skip9:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD  (SI), Z2, Z9
 	VMULPD  64(SI), Z2, Z10
 	VMULPD  128(SI), Z2, Z11
 	VMULPD  192(SI), Z2, Z12
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPD  Z3, Z9, Z13
 	VMULPD  Z3, Z10, Z14
 	VMULPD  Z3, Z11, Z15
@@ -3435,9 +3645,9 @@ loop10:
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPD  (DI), Z4, Z13
 	VMULPD  64(DI), Z4, Z14
 	VMULPD  128(DI), Z4, Z15
@@ -3451,9 +3661,9 @@ skip12:
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip13:
+skip14:
 	TESTB     $0x04, (CX)
-	JZ        skip14
+	JZ        skip15
 	VMULPD    (R8), Z5, Z13
 	VMULPD    64(R8), Z5, Z14
 	VMULPD    128(R8), Z5, Z15
@@ -3483,9 +3693,9 @@ skip13:
 	VMOVAPS   Z15, Z11
 	VMOVAPS   Z16, Z12
 
-skip14:
+skip15:
 	TESTB     $0x08, (CX)
-	JZ        skip15
+	JZ        skip16
 	VMULPD    (R8), Z5, Z13
 	VMULPD    64(R8), Z5, Z14
 	VMULPD    128(R8), Z5, Z15
@@ -3523,7 +3733,7 @@ skip14:
 	VMOVAPS   Z15, Z11
 	VMOVAPS   Z16, Z12
 
-skip15:
+skip16:
 	VMOVUPS (DI), Z13
 	VMOVUPS 64(DI), Z14
 	VMOVUPS 128(DI), Z15
@@ -3545,33 +3755,33 @@ skip15:
 	ADDQ    $0x00000100, R8
 	SUBQ    $0x20, DX
 	CMPQ    DX, $0x20
-	JGE     loop10
+	JGE     loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPD     Z3, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z10
 	VADDPD     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip20:
+skip21:
 	TESTB      $0x04, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z5, Z10
 	VMULPD     Z6, Z9, Z11
@@ -3581,9 +3791,9 @@ skip20:
 	VMOVUPS    Z10, (R8)
 	VMOVAPS    Z10, Z9
 
-skip21:
+skip22:
 	TESTB      $0x08, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z5, Z10
 	VMULPD     Z6, Z9, Z11
@@ -3595,7 +3805,7 @@ skip21:
 	VADDPD     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip22:
+skip23:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z10
 	VMULPD     Z8, Z9, Z9
@@ -3606,9 +3816,9 @@ skip22:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -3617,22 +3827,22 @@ done18:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip23
+	JZ         skip24
 	VMULPD     Z3, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip23:
+skip24:
 	TESTB      $0x02, (CX)
-	JZ         skip24
+	JZ         skip25
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z10
 	VADDPD     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip24:
+skip25:
 	TESTB      $0x04, (CX)
-	JZ         skip25
+	JZ         skip26
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
 	VMULPD     Z0, Z5, Z10
@@ -3643,9 +3853,9 @@ skip24:
 	VMOVUPD    Z10, K1, (R8)
 	VMOVAPS    Z10, Z9
 
-skip25:
+skip26:
 	TESTB      $0x08, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
 	VMULPD     Z0, Z5, Z10
@@ -3658,7 +3868,7 @@ skip25:
 	VADDPD     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
 
-skip26:
+skip27:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z10
 	VMULPD     Z8, Z9, Z9
@@ -3668,9 +3878,9 @@ skip26:
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished16:
+finished17:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -3704,11 +3914,11 @@ TEXT ·avx512AdamF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -3726,12 +3936,24 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z14
 	PREFETCHT0 2112(SI)
@@ -3741,7 +3963,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z14, Z18
 	VMULPS     Z3, Z15, Z19
 	VMULPS     Z3, Z16, Z20
@@ -3751,9 +3973,9 @@ loop4:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z18
 	PREFETCHT0 64(DI)(BX*1)
@@ -3771,7 +3993,7 @@ skip6:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip7:
+skip8:
 	VMULPS     Z14, Z14, Z18
 	VMULPS     Z15, Z15, Z19
 	VMULPS     Z16, Z16, Z20
@@ -3805,7 +4027,7 @@ skip7:
 	VMOVUPS    Z20, 128(R9)
 	VMOVUPS    Z21, 192(R9)
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS    (R10), Z22
 	PREFETCHT0 64(R10)(BX*1)
@@ -3827,7 +4049,7 @@ skip7:
 	VMOVUPS    Z20, 128(R10)
 	VMOVUPS    Z21, 192(R10)
 
-skip8:
+skip9:
 	VSQRTPS    Z18, Z18
 	VSQRTPS    Z19, Z19
 	VSQRTPS    Z20, Z20
@@ -3899,20 +4121,20 @@ skip8:
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done10
+	JLT  done11
 
-loop9:
+loop10:
 	VMULPS  (SI), Z2, Z14
 	VMULPS  64(SI), Z2, Z15
 	VMULPS  128(SI), Z2, Z16
 	VMULPS  192(SI), Z2, Z17
 	TESTB   $0x01, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPS  Z3, Z14, Z18
 	VMULPS  Z3, Z15, Z19
 	VMULPS  Z3, Z16, Z20
@@ -3922,9 +4144,9 @@ loop9:
 	VMOVAPS Z20, Z16
 	VMOVAPS Z21, Z17
 
-skip11:
+skip12:
 	TESTB   $0x02, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPS  (DI), Z4, Z18
 	VMULPS  64(DI), Z4, Z19
 	VMULPS  128(DI), Z4, Z20
@@ -3938,7 +4160,7 @@ skip11:
 	VMOVAPS Z20, Z16
 	VMOVAPS Z21, Z17
 
-skip12:
+skip13:
 	VMULPS    Z14, Z14, Z18
 	VMULPS    Z15, Z15, Z19
 	VMULPS    Z16, Z16, Z20
@@ -3968,7 +4190,7 @@ skip12:
 	VMOVUPS   Z20, 128(R9)
 	VMOVUPS   Z21, 192(R9)
 	TESTB     $0x04, (CX)
-	JZ        skip13
+	JZ        skip14
 	VMOVUPS   (R10), Z22
 	VMOVUPS   64(R10), Z23
 	VMOVUPS   128(R10), Z24
@@ -3986,7 +4208,7 @@ skip12:
 	VMOVUPS   Z20, 128(R10)
 	VMOVUPS   Z21, 192(R10)
 
-skip13:
+skip14:
 	VSQRTPS   Z18, Z18
 	VSQRTPS   Z19, Z19
 	VSQRTPS   Z20, Z20
@@ -4050,31 +4272,31 @@ skip13:
 	ADDQ      $0x00000100, R10
 	SUBQ      $0x40, DX
 	CMPQ      DX, $0x40
-	JGE       loop9
+	JGE       loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished14
+	JZ    finished15
 	CMPQ  DX, $0x10
-	JLT   done16
+	JLT   done17
 
-loop15:
+loop16:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip18
 	VMULPS     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip17:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip18
+	JZ         skip19
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z15
 	VADDPS     Z15, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip18:
+skip19:
 	VMULPS     Z14, Z14, Z15
 	PREFETCHT0 (R9)(BX*1)
 	VMULPS     (R9), Z5, Z16
@@ -4084,14 +4306,14 @@ skip18:
 	VMOVAPS.Z  Z15, K2, Z15
 	VMOVUPS    Z15, (R9)
 	TESTB      $0x04, (CX)
-	JZ         skip19
+	JZ         skip20
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS    (R10), Z16
 	VMAXPS     Z16, Z15, Z16
 	VMOVAPS    Z16, Z15
 	VMOVUPS    Z15, (R10)
 
-skip19:
+skip20:
 	VSQRTPS    Z15, Z15
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z8, Z16
@@ -4115,9 +4337,9 @@ skip19:
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop15
+	JGE        loop16
 
-done16:
+done17:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -4126,20 +4348,20 @@ done16:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip21
 	VMULPS     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip20:
+skip21:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z15
 	VADDPS     Z15, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip21:
+skip22:
 	VMULPS     Z14, Z14, Z15
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS.Z  (R9), K1, Z0
@@ -4150,14 +4372,14 @@ skip21:
 	VMOVAPS.Z  Z15, K2, Z15
 	VMOVUPS    Z15, K1, (R9)
 	TESTB      $0x04, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS.Z  (R10), K1, Z16
 	VMAXPS     Z16, Z15, Z16
 	VMOVAPS    Z16, Z15
 	VMOVUPS    Z15, K1, (R10)
 
-skip22:
+skip23:
 	VSQRTPS    Z15, Z15
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
@@ -4182,9 +4404,9 @@ skip22:
 	LEAQ       (R9)(DX*4), R9
 	LEAQ       (R10)(DX*4), R10
 
-finished14:
+finished15:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -4218,11 +4440,11 @@ TEXT ·avx512AdamF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -4240,12 +4462,24 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z14
 	PREFETCHT0 2112(SI)
@@ -4255,7 +4489,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z14, Z18
 	VMULPD     Z3, Z15, Z19
 	VMULPD     Z3, Z16, Z20
@@ -4265,9 +4499,9 @@ loop4:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z18
 	PREFETCHT0 64(DI)(BX*1)
@@ -4285,7 +4519,7 @@ skip6:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip7:
+skip8:
 	VMULPD     Z14, Z14, Z18
 	VMULPD     Z15, Z15, Z19
 	VMULPD     Z16, Z16, Z20
@@ -4319,7 +4553,7 @@ skip7:
 	VMOVUPS    Z20, 128(R9)
 	VMOVUPS    Z21, 192(R9)
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS    (R10), Z22
 	PREFETCHT0 64(R10)(BX*1)
@@ -4341,7 +4575,7 @@ skip7:
 	VMOVUPS    Z20, 128(R10)
 	VMOVUPS    Z21, 192(R10)
 
-skip8:
+skip9:
 	VSQRTPD    Z18, Z18
 	VSQRTPD    Z19, Z19
 	VSQRTPD    Z20, Z20
@@ -4413,20 +4647,20 @@ skip8:
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done10
+	JLT  done11
 
-loop9:
+loop10:
 	VMULPD  (SI), Z2, Z14
 	VMULPD  64(SI), Z2, Z15
 	VMULPD  128(SI), Z2, Z16
 	VMULPD  192(SI), Z2, Z17
 	TESTB   $0x01, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPD  Z3, Z14, Z18
 	VMULPD  Z3, Z15, Z19
 	VMULPD  Z3, Z16, Z20
@@ -4436,9 +4670,9 @@ loop9:
 	VMOVAPS Z20, Z16
 	VMOVAPS Z21, Z17
 
-skip11:
+skip12:
 	TESTB   $0x02, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPD  (DI), Z4, Z18
 	VMULPD  64(DI), Z4, Z19
 	VMULPD  128(DI), Z4, Z20
@@ -4452,7 +4686,7 @@ skip11:
 	VMOVAPS Z20, Z16
 	VMOVAPS Z21, Z17
 
-skip12:
+skip13:
 	VMULPD    Z14, Z14, Z18
 	VMULPD    Z15, Z15, Z19
 	VMULPD    Z16, Z16, Z20
@@ -4482,7 +4716,7 @@ skip12:
 	VMOVUPS   Z20, 128(R9)
 	VMOVUPS   Z21, 192(R9)
 	TESTB     $0x04, (CX)
-	JZ        skip13
+	JZ        skip14
 	VMOVUPS   (R10), Z22
 	VMOVUPS   64(R10), Z23
 	VMOVUPS   128(R10), Z24
@@ -4500,7 +4734,7 @@ skip12:
 	VMOVUPS   Z20, 128(R10)
 	VMOVUPS   Z21, 192(R10)
 
-skip13:
+skip14:
 	VSQRTPD   Z18, Z18
 	VSQRTPD   Z19, Z19
 	VSQRTPD   Z20, Z20
@@ -4564,31 +4798,31 @@ skip13:
 	ADDQ      $0x00000100, R10
 	SUBQ      $0x20, DX
 	CMPQ      DX, $0x20
-	JGE       loop9
+	JGE       loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished14
+	JZ    finished15
 	CMPQ  DX, $0x08
-	JLT   done16
+	JLT   done17
 
-loop15:
+loop16:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip18
 	VMULPD     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip17:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip18
+	JZ         skip19
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z15
 	VADDPD     Z15, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip18:
+skip19:
 	VMULPD     Z14, Z14, Z15
 	PREFETCHT0 (R9)(BX*1)
 	VMULPD     (R9), Z5, Z16
@@ -4598,14 +4832,14 @@ skip18:
 	VMOVAPD.Z  Z15, K2, Z15
 	VMOVUPS    Z15, (R9)
 	TESTB      $0x04, (CX)
-	JZ         skip19
+	JZ         skip20
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS    (R10), Z16
 	VMAXPD     Z16, Z15, Z16
 	VMOVAPS    Z16, Z15
 	VMOVUPS    Z15, (R10)
 
-skip19:
+skip20:
 	VSQRTPD    Z15, Z15
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z8, Z16
@@ -4629,9 +4863,9 @@ skip19:
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop15
+	JGE        loop16
 
-done16:
+done17:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -4640,20 +4874,20 @@ done16:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip21
 	VMULPD     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip20:
+skip21:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z15
 	VADDPD     Z15, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip21:
+skip22:
 	VMULPD     Z14, Z14, Z15
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPD.Z  (R9), K1, Z0
@@ -4664,14 +4898,14 @@ skip21:
 	VMOVAPD.Z  Z15, K2, Z15
 	VMOVUPD    Z15, K1, (R9)
 	TESTB      $0x04, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPD.Z  (R10), K1, Z16
 	VMAXPD     Z16, Z15, Z16
 	VMOVAPS    Z16, Z15
 	VMOVUPD    Z15, K1, (R10)
 
-skip22:
+skip23:
 	VSQRTPD    Z15, Z15
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
@@ -4696,9 +4930,9 @@ skip22:
 	LEAQ       (R9)(DX*8), R9
 	LEAQ       (R10)(DX*8), R10
 
-finished14:
+finished15:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -4724,11 +4958,11 @@ TEXT ·avx512AdagradF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -4742,12 +4976,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z8
 	PREFETCHT0 2112(SI)
@@ -4757,7 +5001,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z8, Z12
 	VMULPS     Z3, Z9, Z13
 	VMULPS     Z3, Z10, Z14
@@ -4767,9 +5011,9 @@ loop4:
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z12
 	PREFETCHT0 64(DI)(BX*1)
@@ -4787,7 +5031,7 @@ skip6:
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
 
-skip7:
+skip8:
 	VMULPS     Z8, Z8, Z12
 	VMULPS     Z9, Z9, Z13
 	VMULPS     Z10, Z10, Z14
@@ -4849,20 +5093,20 @@ skip7:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPS  (SI), Z2, Z8
 	VMULPS  64(SI), Z2, Z9
 	VMULPS  128(SI), Z2, Z10
 	VMULPS  192(SI), Z2, Z11
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPS  Z3, Z8, Z12
 	VMULPS  Z3, Z9, Z13
 	VMULPS  Z3, Z10, Z14
@@ -4872,9 +5116,9 @@ loop8:
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 
-skip10:
+skip11:
 	TESTB   $0x02, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPS  (DI), Z4, Z12
 	VMULPS  64(DI), Z4, Z13
 	VMULPS  128(DI), Z4, Z14
@@ -4888,7 +5132,7 @@ skip10:
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 
-skip11:
+skip12:
 	VMULPS    Z8, Z8, Z12
 	VMULPS    Z9, Z9, Z13
 	VMULPS    Z10, Z10, Z14
@@ -4942,31 +5186,31 @@ skip11:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x40, DX
 	CMPQ      DX, $0x40
-	JGE       loop8
+	JGE       loop9
 
-done9:
+done10:
 	TESTQ DX, DX
-	JZ    finished12
+	JZ    finished13
 	CMPQ  DX, $0x10
-	JLT   done14
+	JLT   done15
 
-loop13:
+loop14:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip16
 	VMULPS     Z3, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip15:
+skip16:
 	TESTB      $0x02, (CX)
-	JZ         skip16
+	JZ         skip17
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z9
 	VADDPS     Z9, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip16:
+skip17:
 	VMULPS     Z8, Z8, Z9
 	PREFETCHT0 (R8)(BX*1)
 	VADDPS     (R8), Z9, Z9
@@ -4986,9 +5230,9 @@ skip16:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop13
+	JGE        loop14
 
-done14:
+done15:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -4997,20 +5241,20 @@ done14:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip18
 	VMULPS     Z3, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip17:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip18
+	JZ         skip19
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z9
 	VADDPS     Z9, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip18:
+skip19:
 	VMULPS     Z8, Z8, Z9
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
@@ -5030,9 +5274,9 @@ skip18:
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished12:
+finished13:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5058,11 +5302,11 @@ TEXT ·avx512AdagradF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -5076,12 +5320,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z8
 	PREFETCHT0 2112(SI)
@@ -5091,7 +5345,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z8, Z12
 	VMULPD     Z3, Z9, Z13
 	VMULPD     Z3, Z10, Z14
@@ -5101,9 +5355,9 @@ loop4:
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z12
 	PREFETCHT0 64(DI)(BX*1)
@@ -5121,7 +5375,7 @@ skip6:
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
 
-skip7:
+skip8:
 	VMULPD     Z8, Z8, Z12
 	VMULPD     Z9, Z9, Z13
 	VMULPD     Z10, Z10, Z14
@@ -5183,20 +5437,20 @@ skip7:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPD  (SI), Z2, Z8
 	VMULPD  64(SI), Z2, Z9
 	VMULPD  128(SI), Z2, Z10
 	VMULPD  192(SI), Z2, Z11
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPD  Z3, Z8, Z12
 	VMULPD  Z3, Z9, Z13
 	VMULPD  Z3, Z10, Z14
@@ -5206,9 +5460,9 @@ loop8:
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 
-skip10:
+skip11:
 	TESTB   $0x02, (CX)
-	JZ      skip11
+	JZ      skip12
 	VMULPD  (DI), Z4, Z12
 	VMULPD  64(DI), Z4, Z13
 	VMULPD  128(DI), Z4, Z14
@@ -5222,7 +5476,7 @@ skip10:
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 
-skip11:
+skip12:
 	VMULPD    Z8, Z8, Z12
 	VMULPD    Z9, Z9, Z13
 	VMULPD    Z10, Z10, Z14
@@ -5276,31 +5530,31 @@ skip11:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x20, DX
 	CMPQ      DX, $0x20
-	JGE       loop8
+	JGE       loop9
 
-done9:
+done10:
 	TESTQ DX, DX
-	JZ    finished12
+	JZ    finished13
 	CMPQ  DX, $0x08
-	JLT   done14
+	JLT   done15
 
-loop13:
+loop14:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip16
 	VMULPD     Z3, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip15:
+skip16:
 	TESTB      $0x02, (CX)
-	JZ         skip16
+	JZ         skip17
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z9
 	VADDPD     Z9, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip16:
+skip17:
 	VMULPD     Z8, Z8, Z9
 	PREFETCHT0 (R8)(BX*1)
 	VADDPD     (R8), Z9, Z9
@@ -5320,9 +5574,9 @@ skip16:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop13
+	JGE        loop14
 
-done14:
+done15:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -5331,20 +5585,20 @@ done14:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip18
 	VMULPD     Z3, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip17:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip18
+	JZ         skip19
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z9
 	VADDPD     Z9, Z8, Z9
 	VMOVAPS    Z9, Z8
 
-skip18:
+skip19:
 	VMULPD     Z8, Z8, Z9
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
@@ -5364,9 +5618,9 @@ skip18:
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished12:
+finished13:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -5378,7 +5632,7 @@ TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         72(AX), R8
+	MOVQ         80(AX), R8
 	VBROADCASTSS 8(CX), Z4
 	VBROADCASTSS 12(CX), Z5
 	VBROADCASTSS 16(CX), Z6
@@ -5387,11 +5641,11 @@ TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R9
+	MOVQ    64(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
 	LEAQ    8(R10), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R10, BX
 	MOVQ    (R9)(BX*8), BX
 	MOVQ    (R9)(R10*8), R9
@@ -5403,22 +5657,31 @@ run1:
 	LEAQ    (DI)(R9*4), DI
 
 placed2:
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed3
+	IMUL3Q $0x30, R10, DX
+	MOVQ   (R9)(DX*1), SI
+	MOVQ   8(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z4, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z5, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip6:
+skip7:
 	PREFETCHT0    (DI)(BX*1)
 	VMULPS        (DI), Z6, Z8
 	VADDPS        Z8, Z7, Z7
@@ -5433,21 +5696,21 @@ skip6:
 	ADDQ          $0x00000040, DI
 	SUBQ          $0x10, DX
 	CMPQ          DX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Z4, Z7
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Z5, Z7, Z8
 	VMOVAPS Z8, Z7
 
-skip9:
+skip10:
 	VMULPS        (DI), Z6, Z8
 	VADDPS        Z8, Z7, Z7
 	VCVTPS2PD     Y7, Z0
@@ -5461,11 +5724,11 @@ skip9:
 	ADDQ          $0x00000040, DI
 	SUBQ          $0x10, DX
 	CMPQ          DX, $0x10
-	JGE           loop7
+	JGE           loop8
 
-done8:
+done9:
 	TESTQ      DX, DX
-	JZ         finished10
+	JZ         finished11
 	LEAQ       (SP), R9
 	VXORPS     X0, X0, X0
 	VMOVUPS    Z0, (R9)
@@ -5477,11 +5740,11 @@ done8:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z4, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip11
+	JZ         skip12
 	VMULPS     Z5, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip11:
+skip12:
 	PREFETCHT0    (DI)(BX*1)
 	VMOVUPS.Z     (DI), K1, Z0
 	VMULPS        Z0, Z6, Z8
@@ -5499,7 +5762,7 @@ skip11:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished10:
+finished11:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -5508,9 +5771,9 @@ finished10:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (R8)
-	ADDQ          80(AX), R8
+	ADDQ          88(AX), R8
 	INCQ          R10
-	CMPQ          R10, 48(AX)
+	CMPQ          R10, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -5522,7 +5785,7 @@ TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-16
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         72(AX), R8
+	MOVQ         80(AX), R8
 	VBROADCASTSD 8(CX), Z4
 	VBROADCASTSD 16(CX), Z5
 	VBROADCASTSD 24(CX), Z6
@@ -5531,11 +5794,11 @@ TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R9
+	MOVQ    64(AX), R9
 	TESTQ   R9, R9
 	JZ      placed2
 	LEAQ    8(R10), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R10, BX
 	MOVQ    (R9)(BX*8), BX
 	MOVQ    (R9)(R10*8), R9
@@ -5547,26 +5810,35 @@ run1:
 	LEAQ    (DI)(R9*8), DI
 
 placed2:
+	MOVQ   48(AX), R9
+	TESTQ  R9, R9
+	JZ     listed3
+	IMUL3Q $0x30, R10, DX
+	MOVQ   (R9)(DX*1), SI
+	MOVQ   8(R9)(DX*1), DI
+	MOVQ   40(R9)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z4, Z7
 	PREFETCHT0 2112(SI)
 	VMULPD     64(SI), Z4, Z8
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z5, Z7, Z9
 	VMULPD     Z5, Z8, Z10
 	VMOVAPS    Z9, Z7
 	VMOVAPS    Z10, Z8
 
-skip6:
+skip7:
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z6, Z9
 	PREFETCHT0 64(DI)(BX*1)
@@ -5581,24 +5853,24 @@ skip6:
 	ADDQ       $0x00000080, DI
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Z4, Z7
 	VMULPD  64(SI), Z4, Z8
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Z5, Z7, Z9
 	VMULPD  Z5, Z8, Z10
 	VMOVAPS Z9, Z7
 	VMOVAPS Z10, Z8
 
-skip9:
+skip10:
 	VMULPD (DI), Z6, Z9
 	VMULPD 64(DI), Z6, Z10
 	VADDPD Z9, Z7, Z7
@@ -5611,27 +5883,27 @@ skip9:
 	ADDQ   $0x00000080, DI
 	SUBQ   $0x10, DX
 	CMPQ   DX, $0x10
-	JGE    loop7
+	JGE    loop8
 
-done8:
+done9:
 	TESTQ   DX, DX
-	JZ      finished10
+	JZ      finished11
 	LEAQ    (SP), R9
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z0, 64(R9)
 	CMPQ    DX, $0x08
-	JLT     done12
+	JLT     done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z4, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Z5, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip13:
+skip14:
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z6, Z8
 	VADDPD     Z8, Z7, Z7
@@ -5641,9 +5913,9 @@ skip13:
 	ADDQ       $0x00000040, R9
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	XORQ       R11, R11
 	BTSQ       DX, R11
 	DECQ       R11
@@ -5652,11 +5924,11 @@ done12:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z4, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPD     Z5, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip14:
+skip15:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z6, Z8
@@ -5672,7 +5944,7 @@ skip14:
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished10:
+finished11:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -5681,9 +5953,9 @@ finished10:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (R8)
-	ADDQ          80(AX), R8
+	ADDQ          88(AX), R8
 	INCQ          R10
-	CMPQ          R10, 48(AX)
+	CMPQ          R10, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -5717,11 +5989,11 @@ TEXT ·avx512RMSpropF32(SB), NOSPLIT, $16-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -5739,12 +6011,24 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z12
 	PREFETCHT0 2112(SI)
@@ -5754,7 +6038,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z15
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z12, Z16
 	VMULPS     Z3, Z13, Z17
 	VMULPS     Z3, Z14, Z18
@@ -5764,9 +6048,9 @@ loop4:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z16
 	PREFETCHT0 64(DI)(BX*1)
@@ -5784,7 +6068,7 @@ skip6:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip7:
+skip8:
 	VMULPS     Z12, Z12, Z16
 	VMULPS     Z13, Z13, Z17
 	VMULPS     Z14, Z14, Z18
@@ -5818,7 +6102,7 @@ skip7:
 	VMOVUPS    Z18, 128(R8)
 	VMOVUPS    Z19, 192(R8)
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Z20
 	PREFETCHT0 64(R9)(BX*1)
@@ -5868,7 +6152,7 @@ skip7:
 	VMOVAPS    Z22, Z18
 	VMOVAPS    Z23, Z19
 
-skip8:
+skip9:
 	VSQRTPS    Z16, Z16
 	VSQRTPS    Z17, Z17
 	VSQRTPS    Z18, Z18
@@ -5882,7 +6166,7 @@ skip8:
 	VDIVPS     Z18, Z14, Z14
 	VDIVPS     Z19, Z15, Z15
 	TESTB      $0x08, (CX)
-	JZ         skip9
+	JZ         skip10
 	PREFETCHT0 (R10)(BX*1)
 	VMULPS     (R10), Z10, Z16
 	PREFETCHT0 64(R10)(BX*1)
@@ -5912,7 +6196,7 @@ skip8:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip9:
+skip10:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z16
 	PREFETCHT0 64(DI)(BX*1)
@@ -5940,20 +6224,20 @@ skip9:
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPS  (SI), Z2, Z12
 	VMULPS  64(SI), Z2, Z13
 	VMULPS  128(SI), Z2, Z14
 	VMULPS  192(SI), Z2, Z15
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPS  Z3, Z12, Z16
 	VMULPS  Z3, Z13, Z17
 	VMULPS  Z3, Z14, Z18
@@ -5963,9 +6247,9 @@ loop10:
 	VMOVAPS Z18, Z14
 	VMOVAPS Z19, Z15
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPS  (DI), Z4, Z16
 	VMULPS  64(DI), Z4, Z17
 	VMULPS  128(DI), Z4, Z18
@@ -5979,7 +6263,7 @@ skip12:
 	VMOVAPS Z18, Z14
 	VMOVAPS Z19, Z15
 
-skip13:
+skip14:
 	VMULPS    Z12, Z12, Z16
 	VMULPS    Z13, Z13, Z17
 	VMULPS    Z14, Z14, Z18
@@ -6009,7 +6293,7 @@ skip13:
 	VMOVUPS   Z18, 128(R8)
 	VMOVUPS   Z19, 192(R8)
 	TESTB     $0x04, (CX)
-	JZ        skip14
+	JZ        skip15
 	VMOVUPS   (R9), Z20
 	VMOVUPS   64(R9), Z21
 	VMOVUPS   128(R9), Z22
@@ -6055,7 +6339,7 @@ skip13:
 	VMOVAPS   Z22, Z18
 	VMOVAPS   Z23, Z19
 
-skip14:
+skip15:
 	VSQRTPS   Z16, Z16
 	VSQRTPS   Z17, Z17
 	VSQRTPS   Z18, Z18
@@ -6069,7 +6353,7 @@ skip14:
 	VDIVPS    Z18, Z14, Z14
 	VDIVPS    Z19, Z15, Z15
 	TESTB     $0x08, (CX)
-	JZ        skip15
+	JZ        skip16
 	VMULPS    (R10), Z10, Z16
 	VMULPS    64(R10), Z10, Z17
 	VMULPS    128(R10), Z10, Z18
@@ -6095,7 +6379,7 @@ skip14:
 	VMOVAPS   Z18, Z14
 	VMOVAPS   Z19, Z15
 
-skip15:
+skip16:
 	VMOVUPS (DI), Z16
 	VMOVUPS 64(DI), Z17
 	VMOVUPS 128(DI), Z18
@@ -6119,31 +6403,31 @@ skip15:
 	ADDQ    $0x00000100, R10
 	SUBQ    $0x40, DX
 	CMPQ    DX, $0x40
-	JGE     loop10
+	JGE     loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x10
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPS     Z3, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPS     (DI), Z4, Z13
 	VADDPS     Z13, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip20:
+skip21:
 	VMULPS     Z12, Z12, Z13
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z5, Z14
@@ -6153,7 +6437,7 @@ skip20:
 	VMOVAPS.Z  Z13, K2, Z13
 	VMOVUPS    Z13, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Z14
 	VSUBPS     Z14, Z12, Z15
@@ -6167,12 +6451,12 @@ skip20:
 	VMAXPS     Z8, Z14, Z14
 	VMOVAPS    Z14, Z13
 
-skip21:
+skip22:
 	VSQRTPS    Z13, Z13
 	VADDPS     Z9, Z13, Z13
 	VDIVPS     Z13, Z12, Z12
 	TESTB      $0x08, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R10)(BX*1)
 	VMULPS     (R10), Z10, Z13
 	VADDPS     Z12, Z13, Z13
@@ -6181,7 +6465,7 @@ skip21:
 	VMOVUPS    Z13, (R10)
 	VMOVAPS    Z13, Z12
 
-skip22:
+skip23:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z13
 	VMULPS     Z11, Z12, Z12
@@ -6194,9 +6478,9 @@ skip22:
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -6205,20 +6489,20 @@ done18:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip23
+	JZ         skip24
 	VMULPS     Z3, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip23:
+skip24:
 	TESTB      $0x02, (CX)
-	JZ         skip24
+	JZ         skip25
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z13
 	VADDPS     Z13, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip24:
+skip25:
 	VMULPS     Z12, Z12, Z13
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
@@ -6229,7 +6513,7 @@ skip24:
 	VMOVAPS.Z  Z13, K2, Z13
 	VMOVUPS    Z13, K1, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip25
+	JZ         skip26
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS.Z  (R9), K1, Z14
 	VSUBPS     Z14, Z12, Z15
@@ -6243,12 +6527,12 @@ skip24:
 	VMAXPS     Z8, Z14, Z14
 	VMOVAPS    Z14, Z13
 
-skip25:
+skip26:
 	VSQRTPS    Z13, Z13
 	VADDPS     Z9, Z13, Z13
 	VDIVPS     Z13, Z12, Z12
 	TESTB      $0x08, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS.Z  (R10), K1, Z0
 	VMULPS     Z0, Z10, Z13
@@ -6258,7 +6542,7 @@ skip25:
 	VMOVUPS    Z13, K1, (R10)
 	VMOVAPS    Z13, Z12
 
-skip26:
+skip27:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS.Z  (DI), K1, Z13
 	VMULPS     Z11, Z12, Z12
@@ -6270,9 +6554,9 @@ skip26:
 	LEAQ       (R9)(DX*4), R9
 	LEAQ       (R10)(DX*4), R10
 
-finished16:
+finished17:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -6306,11 +6590,11 @@ TEXT ·avx512RMSpropF64(SB), NOSPLIT, $16-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R11), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R11*8), R12
@@ -6328,12 +6612,24 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R11, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z12
 	PREFETCHT0 2112(SI)
@@ -6343,7 +6639,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z15
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z12, Z16
 	VMULPD     Z3, Z13, Z17
 	VMULPD     Z3, Z14, Z18
@@ -6353,9 +6649,9 @@ loop4:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip6:
+skip7:
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z16
 	PREFETCHT0 64(DI)(BX*1)
@@ -6373,7 +6669,7 @@ skip6:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip7:
+skip8:
 	VMULPD     Z12, Z12, Z16
 	VMULPD     Z13, Z13, Z17
 	VMULPD     Z14, Z14, Z18
@@ -6407,7 +6703,7 @@ skip7:
 	VMOVUPS    Z18, 128(R8)
 	VMOVUPS    Z19, 192(R8)
 	TESTB      $0x04, (CX)
-	JZ         skip8
+	JZ         skip9
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Z20
 	PREFETCHT0 64(R9)(BX*1)
@@ -6457,7 +6753,7 @@ skip7:
 	VMOVAPS    Z22, Z18
 	VMOVAPS    Z23, Z19
 
-skip8:
+skip9:
 	VSQRTPD    Z16, Z16
 	VSQRTPD    Z17, Z17
 	VSQRTPD    Z18, Z18
@@ -6471,7 +6767,7 @@ skip8:
 	VDIVPD     Z18, Z14, Z14
 	VDIVPD     Z19, Z15, Z15
 	TESTB      $0x08, (CX)
-	JZ         skip9
+	JZ         skip10
 	PREFETCHT0 (R10)(BX*1)
 	VMULPD     (R10), Z10, Z16
 	PREFETCHT0 64(R10)(BX*1)
@@ -6501,7 +6797,7 @@ skip8:
 	VMOVAPS    Z18, Z14
 	VMOVAPS    Z19, Z15
 
-skip9:
+skip10:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z16
 	PREFETCHT0 64(DI)(BX*1)
@@ -6529,20 +6825,20 @@ skip9:
 	ADDQ       $0x00000100, R10
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD  (SI), Z2, Z12
 	VMULPD  64(SI), Z2, Z13
 	VMULPD  128(SI), Z2, Z14
 	VMULPD  192(SI), Z2, Z15
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPD  Z3, Z12, Z16
 	VMULPD  Z3, Z13, Z17
 	VMULPD  Z3, Z14, Z18
@@ -6552,9 +6848,9 @@ loop10:
 	VMOVAPS Z18, Z14
 	VMOVAPS Z19, Z15
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPD  (DI), Z4, Z16
 	VMULPD  64(DI), Z4, Z17
 	VMULPD  128(DI), Z4, Z18
@@ -6568,7 +6864,7 @@ skip12:
 	VMOVAPS Z18, Z14
 	VMOVAPS Z19, Z15
 
-skip13:
+skip14:
 	VMULPD    Z12, Z12, Z16
 	VMULPD    Z13, Z13, Z17
 	VMULPD    Z14, Z14, Z18
@@ -6598,7 +6894,7 @@ skip13:
 	VMOVUPS   Z18, 128(R8)
 	VMOVUPS   Z19, 192(R8)
 	TESTB     $0x04, (CX)
-	JZ        skip14
+	JZ        skip15
 	VMOVUPS   (R9), Z20
 	VMOVUPS   64(R9), Z21
 	VMOVUPS   128(R9), Z22
@@ -6644,7 +6940,7 @@ skip13:
 	VMOVAPS   Z22, Z18
 	VMOVAPS   Z23, Z19
 
-skip14:
+skip15:
 	VSQRTPD   Z16, Z16
 	VSQRTPD   Z17, Z17
 	VSQRTPD   Z18, Z18
@@ -6658,7 +6954,7 @@ skip14:
 	VDIVPD    Z18, Z14, Z14
 	VDIVPD    Z19, Z15, Z15
 	TESTB     $0x08, (CX)
-	JZ        skip15
+	JZ        skip16
 	VMULPD    (R10), Z10, Z16
 	VMULPD    64(R10), Z10, Z17
 	VMULPD    128(R10), Z10, Z18
@@ -6684,7 +6980,7 @@ skip14:
 	VMOVAPS   Z18, Z14
 	VMOVAPS   Z19, Z15
 
-skip15:
+skip16:
 	VMOVUPS (DI), Z16
 	VMOVUPS 64(DI), Z17
 	VMOVUPS 128(DI), Z18
@@ -6708,31 +7004,31 @@ skip15:
 	ADDQ    $0x00000100, R10
 	SUBQ    $0x20, DX
 	CMPQ    DX, $0x20
-	JGE     loop10
+	JGE     loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished16
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done18
+	JLT   done19
 
-loop17:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip20
 	VMULPD     Z3, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip19:
+skip20:
 	TESTB      $0x02, (CX)
-	JZ         skip20
+	JZ         skip21
 	PREFETCHT0 (DI)(BX*1)
 	VMULPD     (DI), Z4, Z13
 	VADDPD     Z13, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip20:
+skip21:
 	VMULPD     Z12, Z12, Z13
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z5, Z14
@@ -6742,7 +7038,7 @@ skip20:
 	VMOVAPD.Z  Z13, K2, Z13
 	VMOVUPS    Z13, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip21
+	JZ         skip22
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPS    (R9), Z14
 	VSUBPD     Z14, Z12, Z15
@@ -6756,12 +7052,12 @@ skip20:
 	VMAXPD     Z8, Z14, Z14
 	VMOVAPS    Z14, Z13
 
-skip21:
+skip22:
 	VSQRTPD    Z13, Z13
 	VADDPD     Z9, Z13, Z13
 	VDIVPD     Z13, Z12, Z12
 	TESTB      $0x08, (CX)
-	JZ         skip22
+	JZ         skip23
 	PREFETCHT0 (R10)(BX*1)
 	VMULPD     (R10), Z10, Z13
 	VADDPD     Z12, Z13, Z13
@@ -6770,7 +7066,7 @@ skip21:
 	VMOVUPS    Z13, (R10)
 	VMOVAPS    Z13, Z12
 
-skip22:
+skip23:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPS    (DI), Z13
 	VMULPD     Z11, Z12, Z12
@@ -6783,9 +7079,9 @@ skip22:
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop17
+	JGE        loop18
 
-done18:
+done19:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -6794,20 +7090,20 @@ done18:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip23
+	JZ         skip24
 	VMULPD     Z3, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip23:
+skip24:
 	TESTB      $0x02, (CX)
-	JZ         skip24
+	JZ         skip25
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z13
 	VADDPD     Z13, Z12, Z13
 	VMOVAPS    Z13, Z12
 
-skip24:
+skip25:
 	VMULPD     Z12, Z12, Z13
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
@@ -6818,7 +7114,7 @@ skip24:
 	VMOVAPD.Z  Z13, K2, Z13
 	VMOVUPD    Z13, K1, (R8)
 	TESTB      $0x04, (CX)
-	JZ         skip25
+	JZ         skip26
 	PREFETCHT0 (R9)(BX*1)
 	VMOVUPD.Z  (R9), K1, Z14
 	VSUBPD     Z14, Z12, Z15
@@ -6832,12 +7128,12 @@ skip24:
 	VMAXPD     Z8, Z14, Z14
 	VMOVAPS    Z14, Z13
 
-skip25:
+skip26:
 	VSQRTPD    Z13, Z13
 	VADDPD     Z9, Z13, Z13
 	VDIVPD     Z13, Z12, Z12
 	TESTB      $0x08, (CX)
-	JZ         skip26
+	JZ         skip27
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPD.Z  (R10), K1, Z0
 	VMULPD     Z0, Z10, Z13
@@ -6847,7 +7143,7 @@ skip25:
 	VMOVUPD    Z13, K1, (R10)
 	VMOVAPS    Z13, Z12
 
-skip26:
+skip27:
 	PREFETCHT0 (DI)(BX*1)
 	VMOVUPD.Z  (DI), K1, Z13
 	VMULPD     Z11, Z12, Z12
@@ -6859,9 +7155,9 @@ skip26:
 	LEAQ       (R9)(DX*8), R9
 	LEAQ       (R10)(DX*8), R10
 
-finished16:
+finished17:
 	INCQ R11
-	CMPQ R11, 48(AX)
+	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -6896,11 +7192,11 @@ TEXT ·avx512LionF32(SB), NOSPLIT, $24-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -6914,12 +7210,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z13
 	PREFETCHT0 2112(SI)
@@ -6929,7 +7235,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z16
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z13, Z17
 	VMULPS     Z3, Z14, Z18
 	VMULPS     Z3, Z15, Z19
@@ -6939,7 +7245,7 @@ loop4:
 	VMOVAPS    Z19, Z15
 	VMOVAPS    Z20, Z16
 
-skip6:
+skip7:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z17
 	PREFETCHT0 64(R8)(BX*1)
@@ -7029,20 +7335,20 @@ skip6:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Z2, Z13
 	VMULPS  64(SI), Z2, Z14
 	VMULPS  128(SI), Z2, Z15
 	VMULPS  192(SI), Z2, Z16
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Z3, Z13, Z17
 	VMULPS  Z3, Z14, Z18
 	VMULPS  Z3, Z15, Z19
@@ -7052,7 +7358,7 @@ loop7:
 	VMOVAPS Z19, Z15
 	VMOVAPS Z20, Z16
 
-skip9:
+skip10:
 	VMOVUPS   (R8), Z17
 	VMOVUPS   64(R8), Z18
 	VMOVUPS   128(R8), Z19
@@ -7134,23 +7440,23 @@ skip9:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x40, DX
 	CMPQ      DX, $0x40
-	JGE       loop7
+	JGE       loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x10
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip13:
+skip14:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z14
 	VMULPS     Z4, Z14, Z15
@@ -7177,9 +7483,9 @@ skip13:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -7188,11 +7494,11 @@ done12:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPS     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip14:
+skip15:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z14
 	VMULPS     Z4, Z14, Z15
@@ -7219,9 +7525,9 @@ skip14:
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished10:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -7256,11 +7562,11 @@ TEXT ·avx512LionF64(SB), NOSPLIT, $24-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -7274,12 +7580,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z13
 	PREFETCHT0 2112(SI)
@@ -7289,7 +7605,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z16
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z13, Z17
 	VMULPD     Z3, Z14, Z18
 	VMULPD     Z3, Z15, Z19
@@ -7299,7 +7615,7 @@ loop4:
 	VMOVAPS    Z19, Z15
 	VMOVAPS    Z20, Z16
 
-skip6:
+skip7:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z17
 	PREFETCHT0 64(R8)(BX*1)
@@ -7389,20 +7705,20 @@ skip6:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Z2, Z13
 	VMULPD  64(SI), Z2, Z14
 	VMULPD  128(SI), Z2, Z15
 	VMULPD  192(SI), Z2, Z16
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Z3, Z13, Z17
 	VMULPD  Z3, Z14, Z18
 	VMULPD  Z3, Z15, Z19
@@ -7412,7 +7728,7 @@ loop7:
 	VMOVAPS Z19, Z15
 	VMOVAPS Z20, Z16
 
-skip9:
+skip10:
 	VMOVUPS   (R8), Z17
 	VMOVUPS   64(R8), Z18
 	VMOVUPS   128(R8), Z19
@@ -7494,23 +7810,23 @@ skip9:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x20, DX
 	CMPQ      DX, $0x20
-	JGE       loop7
+	JGE       loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x08
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip13:
+skip14:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z14
 	VMULPD     Z4, Z14, Z15
@@ -7537,9 +7853,9 @@ skip13:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -7548,11 +7864,11 @@ done12:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPD     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip14:
+skip15:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z14
 	VMULPD     Z4, Z14, Z15
@@ -7579,9 +7895,9 @@ skip14:
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished10:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -7596,7 +7912,7 @@ TEXT ·avx512DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         72(AX), R11
+	MOVQ         80(AX), R11
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 64(SP)
 	VBROADCASTSS 8(CX), Z4
@@ -7611,11 +7927,11 @@ TEXT ·avx512DCASGDF32(SB), NOSPLIT, $72-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R13), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R13, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
@@ -7631,26 +7947,38 @@ run1:
 	LEAQ    (R10)(R12*4), R10
 
 placed2:
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R13, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z4, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z5, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip6:
+skip7:
 	VMULPS     Z11, Z11, Z12
 	VMULPS     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (R10)(BX*1)
 	VMULPS     (R10), Z7, Z14
 	VMULPS     Z8, Z12, Z12
@@ -7662,7 +7990,7 @@ skip6:
 	VDIVPS     Z12, Z13, Z12
 	VMOVAPS    Z12, Z13
 
-skip7:
+skip8:
 	PREFETCHT0    (R8)(BX*1)
 	VMOVUPS       (R8), Z12
 	PREFETCHT0    (R9)(BX*1)
@@ -7686,25 +8014,25 @@ skip7:
 	ADDQ          $0x00000040, R10
 	SUBQ          $0x10, DX
 	CMPQ          DX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPS  (SI), Z4, Z11
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPS  Z5, Z11, Z12
 	VMOVAPS Z12, Z11
 
-skip10:
+skip11:
 	VMULPS    Z11, Z11, Z12
 	VMULPS    Z6, Z12, Z13
 	TESTB     $0x02, (CX)
-	JZ        skip11
+	JZ        skip12
 	VMULPS    (R10), Z7, Z14
 	VMULPS    Z8, Z12, Z12
 	VADDPS    Z12, Z14, Z12
@@ -7715,7 +8043,7 @@ skip10:
 	VDIVPS    Z12, Z13, Z12
 	VMOVAPS   Z12, Z13
 
-skip11:
+skip12:
 	VMOVUPS       (R8), Z12
 	VMOVUPS       (R9), Z14
 	VSUBPS        Z14, Z12, Z12
@@ -7736,11 +8064,11 @@ skip11:
 	ADDQ          $0x00000040, R10
 	SUBQ          $0x10, DX
 	CMPQ          DX, $0x10
-	JGE           loop8
+	JGE           loop9
 
-done9:
+done10:
 	TESTQ      DX, DX
-	JZ         finished12
+	JZ         finished13
 	LEAQ       (SP), R12
 	VXORPS     X0, X0, X0
 	VMOVUPS    Z0, (R12)
@@ -7752,15 +8080,15 @@ done9:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z4, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Z5, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip13:
+skip14:
 	VMULPS     Z11, Z11, Z12
 	VMULPS     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
-	JZ         skip14
+	JZ         skip15
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPS.Z  (R10), K1, Z0
 	VMULPS     Z0, Z7, Z14
@@ -7773,7 +8101,7 @@ skip13:
 	VDIVPS     Z12, Z13, Z12
 	VMOVAPS    Z12, Z13
 
-skip14:
+skip15:
 	PREFETCHT0    (R8)(BX*1)
 	VMOVUPS.Z     (R8), K1, Z12
 	PREFETCHT0    (R9)(BX*1)
@@ -7799,7 +8127,7 @@ skip14:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished12:
+finished13:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -7808,9 +8136,9 @@ finished12:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (R11)
-	ADDQ          80(AX), R11
+	ADDQ          88(AX), R11
 	INCQ          R13
-	CMPQ          R13, 48(AX)
+	CMPQ          R13, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -7825,7 +8153,7 @@ TEXT ·avx512DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         72(AX), R11
+	MOVQ         80(AX), R11
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 128(SP)
 	VBROADCASTSD 8(CX), Z4
@@ -7840,11 +8168,11 @@ TEXT ·avx512DCASGDF64(SB), NOSPLIT, $136-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R12
+	MOVQ    64(AX), R12
 	TESTQ   R12, R12
 	JZ      placed2
 	LEAQ    8(R13), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R13, BX
 	MOVQ    (R12)(BX*8), BX
 	MOVQ    (R12)(R13*8), R12
@@ -7860,32 +8188,44 @@ run1:
 	LEAQ    (R10)(R12*8), R10
 
 placed2:
+	MOVQ   48(AX), R12
+	TESTQ  R12, R12
+	JZ     listed3
+	IMUL3Q $0x30, R13, DX
+	MOVQ   (R12)(DX*1), SI
+	MOVQ   8(R12)(DX*1), DI
+	MOVQ   16(R12)(DX*1), R8
+	MOVQ   24(R12)(DX*1), R9
+	MOVQ   32(R12)(DX*1), R10
+	MOVQ   40(R12)(DX*1), DX
+
+listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   96(AX), $0x00
-	JEQ    plain3
+	CMPB   104(AX), $0x00
+	JEQ    plain4
 	CMPQ   DX, $0x10
-	JLT    done5
+	JLT    done6
 
-loop4:
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z4, Z11
 	PREFETCHT0 2112(SI)
 	VMULPD     64(SI), Z4, Z12
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z5, Z11, Z13
 	VMULPD     Z5, Z12, Z14
 	VMOVAPS    Z13, Z11
 	VMOVAPS    Z14, Z12
 
-skip6:
+skip7:
 	VMULPD     Z11, Z11, Z13
 	VMULPD     Z12, Z12, Z14
 	VMULPD     Z6, Z13, Z15
 	VMULPD     Z6, Z14, Z16
 	TESTB      $0x02, (CX)
-	JZ         skip7
+	JZ         skip8
 	PREFETCHT0 (R10)(BX*1)
 	VMULPD     (R10), Z7, Z17
 	PREFETCHT0 64(R10)(BX*1)
@@ -7907,7 +8247,7 @@ skip6:
 	VMOVAPS    Z13, Z15
 	VMOVAPS    Z14, Z16
 
-skip7:
+skip8:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z13
 	PREFETCHT0 64(R8)(BX*1)
@@ -7937,30 +8277,30 @@ skip7:
 	ADDQ       $0x00000080, R10
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x10
-	JLT  done9
+	JLT  done10
 
-loop8:
+loop9:
 	VMULPD  (SI), Z4, Z11
 	VMULPD  64(SI), Z4, Z12
 	TESTB   $0x01, (CX)
-	JZ      skip10
+	JZ      skip11
 	VMULPD  Z5, Z11, Z13
 	VMULPD  Z5, Z12, Z14
 	VMOVAPS Z13, Z11
 	VMOVAPS Z14, Z12
 
-skip10:
+skip11:
 	VMULPD    Z11, Z11, Z13
 	VMULPD    Z12, Z12, Z14
 	VMULPD    Z6, Z13, Z15
 	VMULPD    Z6, Z14, Z16
 	TESTB     $0x02, (CX)
-	JZ        skip11
+	JZ        skip12
 	VMULPD    (R10), Z7, Z17
 	VMULPD    64(R10), Z7, Z18
 	VMULPD    Z8, Z13, Z13
@@ -7980,7 +8320,7 @@ skip10:
 	VMOVAPS   Z13, Z15
 	VMOVAPS   Z14, Z16
 
-skip11:
+skip12:
 	VMOVUPS (R8), Z13
 	VMOVUPS 64(R8), Z14
 	VMOVUPS (R9), Z17
@@ -8004,31 +8344,31 @@ skip11:
 	ADDQ    $0x00000080, R10
 	SUBQ    $0x10, DX
 	CMPQ    DX, $0x10
-	JGE     loop8
+	JGE     loop9
 
-done9:
+done10:
 	TESTQ   DX, DX
-	JZ      finished12
+	JZ      finished13
 	LEAQ    (SP), R12
 	VXORPS  X0, X0, X0
 	VMOVUPS Z0, (R12)
 	VMOVUPS Z0, 64(R12)
 	CMPQ    DX, $0x08
-	JLT     done14
+	JLT     done15
 
-loop13:
+loop14:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z4, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip16
 	VMULPD     Z5, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip15:
+skip16:
 	VMULPD     Z11, Z11, Z12
 	VMULPD     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
-	JZ         skip16
+	JZ         skip17
 	PREFETCHT0 (R10)(BX*1)
 	VMULPD     (R10), Z7, Z14
 	VMULPD     Z8, Z12, Z12
@@ -8040,7 +8380,7 @@ skip15:
 	VDIVPD     Z12, Z13, Z12
 	VMOVAPS    Z12, Z13
 
-skip16:
+skip17:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS    (R8), Z12
 	PREFETCHT0 (R9)(BX*1)
@@ -8059,9 +8399,9 @@ skip16:
 	ADDQ       $0x00000040, R12
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop13
+	JGE        loop14
 
-done14:
+done15:
 	XORQ       R14, R14
 	BTSQ       DX, R14
 	DECQ       R14
@@ -8070,15 +8410,15 @@ done14:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z4, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip18
 	VMULPD     Z5, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip17:
+skip18:
 	VMULPD     Z11, Z11, Z12
 	VMULPD     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
-	JZ         skip18
+	JZ         skip19
 	PREFETCHT0 (R10)(BX*1)
 	VMOVUPD.Z  (R10), K1, Z0
 	VMULPD     Z0, Z7, Z14
@@ -8091,7 +8431,7 @@ skip17:
 	VDIVPD     Z12, Z13, Z12
 	VMOVAPS    Z12, Z13
 
-skip18:
+skip19:
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z12
 	PREFETCHT0 (R9)(BX*1)
@@ -8115,7 +8455,7 @@ skip18:
 	VMULPD     Z11, Z11, Z0
 	VADDPD     Z0, Z3, Z3
 
-finished12:
+finished13:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -8124,9 +8464,9 @@ finished12:
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
 	VMOVSD        X2, (R11)
-	ADDQ          80(AX), R11
+	ADDQ          88(AX), R11
 	INCQ          R13
-	CMPQ          R13, 48(AX)
+	CMPQ          R13, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
@@ -8151,11 +8491,11 @@ TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -8169,12 +8509,22 @@ run1:
 	LEAQ    (R8)(R10*4), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x40
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z7
 	PREFETCHT0 2112(SI)
@@ -8184,7 +8534,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPS     Z3, Z7, Z11
 	VMULPS     Z3, Z8, Z12
 	VMULPS     Z3, Z9, Z13
@@ -8194,7 +8544,7 @@ loop4:
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 
-skip6:
+skip7:
 	VMULPS     Z7, Z7, Z7
 	VMULPS     Z8, Z8, Z8
 	VMULPS     Z9, Z9, Z9
@@ -8232,20 +8582,20 @@ skip6:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x40
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPS  (SI), Z2, Z7
 	VMULPS  64(SI), Z2, Z8
 	VMULPS  128(SI), Z2, Z9
 	VMULPS  192(SI), Z2, Z10
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPS  Z3, Z7, Z11
 	VMULPS  Z3, Z8, Z12
 	VMULPS  Z3, Z9, Z13
@@ -8255,7 +8605,7 @@ loop7:
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 
-skip9:
+skip10:
 	VMULPS    Z7, Z7, Z7
 	VMULPS    Z8, Z8, Z8
 	VMULPS    Z9, Z9, Z9
@@ -8289,23 +8639,23 @@ skip9:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x40, DX
 	CMPQ      DX, $0x40
-	JGE       loop7
+	JGE       loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x10
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPS     Z3, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip13:
+skip14:
 	VMULPS     Z7, Z7, Z7
 	PREFETCHT0 (R8)(BX*1)
 	VMULPS     (R8), Z4, Z8
@@ -8319,9 +8669,9 @@ skip13:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -8330,11 +8680,11 @@ done12:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPS     Z3, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip14:
+skip15:
 	VMULPS     Z7, Z7, Z7
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPS.Z  (R8), K1, Z0
@@ -8348,9 +8698,9 @@ skip14:
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished10:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
@@ -8375,11 +8725,11 @@ TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $8-16
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    56(AX), R10
+	MOVQ    64(AX), R10
 	TESTQ   R10, R10
 	JZ      placed2
 	LEAQ    8(R9), BX
-	CMPQ    BX, 64(AX)
+	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
 	MOVQ    (R10)(BX*8), BX
 	MOVQ    (R10)(R9*8), R10
@@ -8393,12 +8743,22 @@ run1:
 	LEAQ    (R8)(R10*8), R8
 
 placed2:
-	CMPB 96(AX), $0x00
-	JEQ  plain3
-	CMPQ DX, $0x20
-	JLT  done5
+	MOVQ   48(AX), R10
+	TESTQ  R10, R10
+	JZ     listed3
+	IMUL3Q $0x30, R9, DX
+	MOVQ   (R10)(DX*1), SI
+	MOVQ   8(R10)(DX*1), DI
+	MOVQ   16(R10)(DX*1), R8
+	MOVQ   40(R10)(DX*1), DX
 
-loop4:
+listed3:
+	CMPB 104(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z7
 	PREFETCHT0 2112(SI)
@@ -8408,7 +8768,7 @@ loop4:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z10
 	TESTB      $0x01, (CX)
-	JZ         skip6
+	JZ         skip7
 	VMULPD     Z3, Z7, Z11
 	VMULPD     Z3, Z8, Z12
 	VMULPD     Z3, Z9, Z13
@@ -8418,7 +8778,7 @@ loop4:
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 
-skip6:
+skip7:
 	VMULPD     Z7, Z7, Z7
 	VMULPD     Z8, Z8, Z8
 	VMULPD     Z9, Z9, Z9
@@ -8456,20 +8816,20 @@ skip6:
 	ADDQ       $0x00000100, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop4
+	JGE        loop5
 
-done5:
-plain3:
+done6:
+plain4:
 	CMPQ DX, $0x20
-	JLT  done8
+	JLT  done9
 
-loop7:
+loop8:
 	VMULPD  (SI), Z2, Z7
 	VMULPD  64(SI), Z2, Z8
 	VMULPD  128(SI), Z2, Z9
 	VMULPD  192(SI), Z2, Z10
 	TESTB   $0x01, (CX)
-	JZ      skip9
+	JZ      skip10
 	VMULPD  Z3, Z7, Z11
 	VMULPD  Z3, Z8, Z12
 	VMULPD  Z3, Z9, Z13
@@ -8479,7 +8839,7 @@ loop7:
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 
-skip9:
+skip10:
 	VMULPD    Z7, Z7, Z7
 	VMULPD    Z8, Z8, Z8
 	VMULPD    Z9, Z9, Z9
@@ -8513,23 +8873,23 @@ skip9:
 	ADDQ      $0x00000100, R8
 	SUBQ      $0x20, DX
 	CMPQ      DX, $0x20
-	JGE       loop7
+	JGE       loop8
 
-done8:
+done9:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished11
 	CMPQ  DX, $0x08
-	JLT   done12
+	JLT   done13
 
-loop11:
+loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip13
+	JZ         skip14
 	VMULPD     Z3, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip13:
+skip14:
 	VMULPD     Z7, Z7, Z7
 	PREFETCHT0 (R8)(BX*1)
 	VMULPD     (R8), Z4, Z8
@@ -8543,9 +8903,9 @@ skip13:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop11
+	JGE        loop12
 
-done12:
+done13:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -8554,11 +8914,11 @@ done12:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z7
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip15
 	VMULPD     Z3, Z7, Z8
 	VMOVAPS    Z8, Z7
 
-skip14:
+skip15:
 	VMULPD     Z7, Z7, Z7
 	PREFETCHT0 (R8)(BX*1)
 	VMOVUPD.Z  (R8), K1, Z0
@@ -8572,9 +8932,9 @@ skip14:
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished10:
+finished11:
 	INCQ R9
-	CMPQ R9, 48(AX)
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

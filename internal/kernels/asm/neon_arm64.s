@@ -8,7 +8,7 @@
 TEXT ·neonCopyF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -19,10 +19,10 @@ TEXT ·neonCopyF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -35,12 +35,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -60,15 +70,15 @@ loop4:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -85,14 +95,14 @@ loop6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $4, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -103,13 +113,13 @@ loop9:
 	ADD $16, R1
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -120,13 +130,13 @@ loop11:
 	ADD $4, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -135,7 +145,7 @@ finished8:
 TEXT ·neonCopyF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -146,10 +156,10 @@ TEXT ·neonCopyF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -162,12 +172,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -187,15 +207,15 @@ loop4:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -212,14 +232,14 @@ loop6:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $2, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -230,13 +250,13 @@ loop9:
 	ADD $16, R1
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -247,13 +267,13 @@ loop11:
 	ADD $8, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -262,7 +282,7 @@ finished8:
 TEXT ·neonCopySquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -273,10 +293,10 @@ TEXT ·neonCopySquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -289,6 +309,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -297,12 +327,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -346,15 +376,15 @@ loop4:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -395,10 +425,10 @@ loop6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -406,9 +436,9 @@ done7:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -421,13 +451,13 @@ loop9:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -440,9 +470,9 @@ loop11:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -473,7 +503,7 @@ done12:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished8:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -483,10 +513,10 @@ finished8:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -495,7 +525,7 @@ finished8:
 TEXT ·neonCopySquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -506,10 +536,10 @@ TEXT ·neonCopySquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -522,6 +552,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -530,12 +570,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -586,15 +626,15 @@ loop4:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -639,10 +679,10 @@ loop6:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -654,9 +694,9 @@ done7:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -669,13 +709,13 @@ loop9:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -688,9 +728,9 @@ loop11:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -717,7 +757,7 @@ done12:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished8:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -727,10 +767,10 @@ finished8:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -739,7 +779,7 @@ finished8:
 TEXT ·neonCopyPastCacheF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -750,10 +790,10 @@ TEXT ·neonCopyPastCacheF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -766,12 +806,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -791,15 +841,15 @@ loop4:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -816,14 +866,14 @@ loop6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $4, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -834,13 +884,13 @@ loop9:
 	ADD $16, R1
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -851,13 +901,13 @@ loop11:
 	ADD $4, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -866,7 +916,7 @@ finished8:
 TEXT ·neonCopyPastCacheF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -877,10 +927,10 @@ TEXT ·neonCopyPastCacheF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -893,12 +943,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -918,15 +978,15 @@ loop4:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -943,14 +1003,14 @@ loop6:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $2, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -961,13 +1021,13 @@ loop9:
 	ADD $16, R1
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -978,13 +1038,13 @@ loop11:
 	ADD $8, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -993,7 +1053,7 @@ finished8:
 TEXT ·neonAddF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -1004,10 +1064,10 @@ TEXT ·neonAddF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -1020,12 +1080,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -1053,15 +1123,15 @@ loop4:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -1086,14 +1156,14 @@ loop6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $4, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -1106,13 +1176,13 @@ loop9:
 	ADD $16, R1
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
@@ -1125,13 +1195,13 @@ loop11:
 	ADD $4, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -1140,7 +1210,7 @@ finished8:
 TEXT ·neonAddF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -1151,10 +1221,10 @@ TEXT ·neonAddF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -1167,12 +1237,22 @@ run1:
 	ADD R13, R1
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -1200,15 +1280,15 @@ loop4:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -1233,14 +1313,14 @@ loop6:
 	ADD $64, R1
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	CMP $2, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -1253,13 +1333,13 @@ loop9:
 	ADD $16, R1
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
@@ -1272,13 +1352,13 @@ loop11:
 	ADD $8, R1
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 
-finished8:
+finished9:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -1287,7 +1367,7 @@ finished8:
 TEXT ·neonAddSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -1298,10 +1378,10 @@ TEXT ·neonAddSquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -1314,6 +1394,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -1322,12 +1412,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -1379,15 +1469,15 @@ loop4:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -1436,10 +1526,10 @@ loop6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1447,9 +1537,9 @@ done7:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -1464,13 +1554,13 @@ loop9:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -1485,9 +1575,9 @@ loop11:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -1518,7 +1608,7 @@ done12:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished8:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1528,10 +1618,10 @@ finished8:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -1540,7 +1630,7 @@ finished8:
 TEXT ·neonAddSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -1551,10 +1641,10 @@ TEXT ·neonAddSquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -1567,6 +1657,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -1575,12 +1675,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -1647,15 +1747,15 @@ loop4:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done7
+	BLT done8
 
-loop6:
+loop7:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -1716,10 +1816,10 @@ loop6:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop6
+	BGE loop7
 
-done7:
-	CBZ R9, finished8
+done8:
+	CBZ R9, finished9
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -1731,9 +1831,9 @@ done7:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -1748,13 +1848,13 @@ loop9:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop9
+	BGE loop10
 
-done10:
+done11:
 	CMP $1, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -1769,9 +1869,9 @@ loop11:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -1798,7 +1898,7 @@ done12:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished8:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -1808,10 +1908,10 @@ finished8:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -1820,7 +1920,7 @@ finished8:
 TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -1834,12 +1934,23 @@ TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
-	CMP $16, R9
-	BLT done4
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop3:
+listed2:
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
+	CMP $16, R9
+	BLT done5
+
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
@@ -1849,7 +1960,7 @@ loop3:
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip5
+	TBZ $0, R12, skip6
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
 	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
@@ -1859,8 +1970,8 @@ loop3:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip5:
-	TBZ $1, R12, skip6
+skip6:
+	TBZ $1, R12, skip7
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
@@ -1875,7 +1986,7 @@ skip5:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip6:
+skip7:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	FMOVQ F5, 16(R1)
@@ -1886,15 +1997,15 @@ skip6:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -1903,7 +2014,7 @@ loop7:
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
 	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
@@ -1913,8 +2024,8 @@ loop7:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip9:
-	TBZ $1, R12, skip10
+skip10:
+	TBZ $1, R12, skip11
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -1928,7 +2039,7 @@ skip9:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip10:
+skip11:
 	FMOVQ F4, 0(R1)
 	FMOVQ F5, 16(R1)
 	FMOVQ F6, 32(R1)
@@ -1938,29 +2049,29 @@ skip10:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished11
+done9:
+	CBZ R9, finished12
 	CMP $4, R9
-	BLT done13
+	BLT done14
 
-loop12:
+loop13:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip14
+	TBZ $0, R12, skip15
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
 
-skip14:
-	TBZ $1, R12, skip15
+skip15:
+	TBZ $1, R12, skip16
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	VMOV V5.B16, V4.B16
 
-skip15:
+skip16:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	ADD $16, R0
@@ -1968,28 +2079,28 @@ skip15:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop12
+	BGE loop13
 
-done13:
+done14:
 	CMP $1, R9
-	BLT done17
+	BLT done18
 
-loop16:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip18
+	TBZ $0, R12, skip19
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
 
-skip18:
-	TBZ $1, R12, skip19
+skip19:
+	TBZ $1, R12, skip20
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	VMOV V5.B16, V4.B16
 
-skip19:
+skip20:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVS F4, 0(R1)
 	ADD $4, R0
@@ -1997,13 +2108,13 @@ skip19:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop16
+	BGE loop17
 
-done17:
+done18:
 
-finished11:
+finished12:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2012,7 +2123,7 @@ finished11:
 TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -2026,12 +2137,23 @@ TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
-	CMP $8, R9
-	BLT done4
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop3:
+listed2:
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
+	CMP $8, R9
+	BLT done5
+
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
@@ -2041,7 +2163,7 @@ loop3:
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip5
+	TBZ $0, R12, skip6
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
 	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
@@ -2051,8 +2173,8 @@ loop3:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip5:
-	TBZ $1, R12, skip6
+skip6:
+	TBZ $1, R12, skip7
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
@@ -2067,7 +2189,7 @@ skip5:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip6:
+skip7:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	FMOVQ F5, 16(R1)
@@ -2078,15 +2200,15 @@ skip6:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $8, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -2095,7 +2217,7 @@ loop7:
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
 	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
@@ -2105,8 +2227,8 @@ loop7:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip9:
-	TBZ $1, R12, skip10
+skip10:
+	TBZ $1, R12, skip11
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -2120,7 +2242,7 @@ skip9:
 	VMOV V10.B16, V6.B16
 	VMOV V11.B16, V7.B16
 
-skip10:
+skip11:
 	FMOVQ F4, 0(R1)
 	FMOVQ F5, 16(R1)
 	FMOVQ F6, 32(R1)
@@ -2130,29 +2252,29 @@ skip10:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished11
+done9:
+	CBZ R9, finished12
 	CMP $2, R9
-	BLT done13
+	BLT done14
 
-loop12:
+loop13:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip14
+	TBZ $0, R12, skip15
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
 
-skip14:
-	TBZ $1, R12, skip15
+skip15:
+	TBZ $1, R12, skip16
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
 	VMOV V5.B16, V4.B16
 
-skip15:
+skip16:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F4, 0(R1)
 	ADD $16, R0
@@ -2160,28 +2282,28 @@ skip15:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop12
+	BGE loop13
 
-done13:
+done14:
 	CMP $1, R9
-	BLT done17
+	BLT done18
 
-loop16:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip18
+	TBZ $0, R12, skip19
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
 
-skip18:
-	TBZ $1, R12, skip19
+skip19:
+	TBZ $1, R12, skip20
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
 	VMOV V5.B16, V4.B16
 
-skip19:
+skip20:
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVD F4, 0(R1)
 	ADD $8, R0
@@ -2189,13 +2311,13 @@ skip19:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop16
+	BGE loop17
 
-done17:
+done18:
 
-finished11:
+finished12:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2204,7 +2326,7 @@ finished11:
 TEXT ·neonFillF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2214,12 +2336,21 @@ TEXT ·neonFillF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
-	CMP $16, R9
-	BLT done4
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
 
-loop3:
+listed2:
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
+	CMP $16, R9
+	BLT done5
+
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -2228,15 +2359,15 @@ loop3:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -2244,38 +2375,38 @@ loop5:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $4, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS F2, 0(R0)
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2284,7 +2415,7 @@ finished7:
 TEXT ·neonFillF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2294,12 +2425,21 @@ TEXT ·neonFillF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
-	CMP $8, R9
-	BLT done4
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
 
-loop3:
+listed2:
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
+	CMP $8, R9
+	BLT done5
+
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
@@ -2308,15 +2448,15 @@ loop3:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $8, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ F2, 0(R0)
 	FMOVQ F2, 16(R0)
 	FMOVQ F2, 32(R0)
@@ -2324,38 +2464,38 @@ loop5:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $2, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD F2, 0(R0)
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2364,7 +2504,7 @@ finished7:
 TEXT ·neonSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2374,6 +2514,15 @@ TEXT ·neonSquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -2382,12 +2531,12 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2424,15 +2573,15 @@ loop3:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -2468,10 +2617,10 @@ loop5:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -2479,9 +2628,9 @@ done6:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2490,13 +2639,13 @@ loop8:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2505,9 +2654,9 @@ loop10:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -2538,7 +2687,7 @@ done11:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished7:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -2548,10 +2697,10 @@ finished7:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2560,7 +2709,7 @@ finished7:
 TEXT ·neonSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2570,6 +2719,15 @@ TEXT ·neonSquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -2578,12 +2736,12 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -2621,15 +2779,15 @@ loop3:
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -2665,10 +2823,10 @@ loop5:
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -2680,9 +2838,9 @@ done6:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -2691,13 +2849,13 @@ loop8:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -2706,9 +2864,9 @@ loop10:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -2735,7 +2893,7 @@ done11:
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished7:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -2745,10 +2903,10 @@ finished7:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2757,7 +2915,7 @@ finished7:
 TEXT ·neonTotalF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2767,6 +2925,15 @@ TEXT ·neonTotalF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -2775,12 +2942,12 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2809,15 +2976,15 @@ loop3:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -2845,10 +3012,10 @@ loop5:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -2856,9 +3023,9 @@ done6:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2867,13 +3034,13 @@ loop8:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
@@ -2882,9 +3049,9 @@ loop10:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -2907,7 +3074,7 @@ done11:
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished7:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -2917,10 +3084,10 @@ finished7:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -2929,7 +3096,7 @@ finished7:
 TEXT ·neonTotalF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	ADD $8, R7, R13
@@ -2939,6 +3106,15 @@ TEXT ·neonTotalF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -2947,12 +3123,12 @@ run1:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -2982,15 +3158,15 @@ loop3:
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -3018,10 +3194,10 @@ loop5:
 	ADD $128, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -3033,9 +3209,9 @@ done6:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -3044,13 +3220,13 @@ loop8:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
@@ -3059,9 +3235,9 @@ loop10:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F11
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
@@ -3080,7 +3256,7 @@ done11:
 	FMOVQ 112(R5), F11
 	WORD $0x4e6bd529 // fadd v9.2d, v9.2d, v11.2d
 
-finished7:
+finished8:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -3090,10 +3266,10 @@ finished7:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -3102,7 +3278,7 @@ finished7:
 TEXT ·neonPeakF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7fffffff, R13
@@ -3112,16 +3288,25 @@ TEXT ·neonPeakF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3146,15 +3331,15 @@ loop3:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	FMOVQ 16(R0), F0
@@ -3178,14 +3363,14 @@ loop5:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $4, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3195,13 +3380,13 @@ loop8:
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3211,11 +3396,11 @@ loop10:
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	WORD $0x6ea4e441 // fcmgt v1.4s, v2.4s, v4.4s
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -3228,10 +3413,10 @@ finished7:
 	WORD $0x6e30f842 // fmaxv s2, v2.4s
 	FCVTSD F2, F2
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -3240,7 +3425,7 @@ finished7:
 TEXT ·neonPeakF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7fffffffffffffff, R13
@@ -3250,16 +3435,25 @@ TEXT ·neonPeakF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3284,15 +3478,15 @@ loop3:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $8, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	FMOVQ 16(R0), F0
@@ -3316,14 +3510,14 @@ loop5:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $2, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3333,13 +3527,13 @@ loop8:
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3349,11 +3543,11 @@ loop10:
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	WORD $0x6ee4e441 // fcmgt v1.2d, v2.2d, v4.2d
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -3365,10 +3559,10 @@ finished7:
 	VMOV V1.B16, V2.B16
 	WORD $0x7e70f842 // fmaxp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -3377,7 +3571,7 @@ finished7:
 TEXT ·neonExponentF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7f800000, R13
@@ -3387,16 +3581,25 @@ TEXT ·neonExponentF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $16, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3421,15 +3624,15 @@ loop3:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $16, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	FMOVQ 16(R0), F0
@@ -3453,14 +3656,14 @@ loop5:
 	ADD $64, R0
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $4, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3470,13 +3673,13 @@ loop8:
 	ADD $16, R0
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3486,11 +3689,11 @@ loop10:
 	ADD $4, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	WORD $0x6ea4e441 // fcmgt v1.4s, v2.4s, v4.4s
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -3503,10 +3706,10 @@ finished7:
 	WORD $0x6e30f842 // fmaxv s2, v2.4s
 	FCVTSD F2, F2
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -3515,7 +3718,7 @@ finished7:
 TEXT ·neonExponentF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD $0x7ff0000000000000, R13
@@ -3525,16 +3728,25 @@ TEXT ·neonExponentF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
+	MOVD 48(R6), R13
+	CBZ R13, listed2
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 40(R13), R9
+
+listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain2
+	MOVBU 104(R6), R13
+	CBZ R13, plain3
 	CMP $8, R9
-	BLT done4
+	BLT done5
 
-loop3:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3559,15 +3771,15 @@ loop3:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop3
+	BGE loop4
 
-done4:
+done5:
 
-plain2:
+plain3:
 	CMP $8, R9
-	BLT done6
+	BLT done7
 
-loop5:
+loop6:
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
 	FMOVQ 16(R0), F0
@@ -3591,14 +3803,14 @@ loop5:
 	ADD $64, R0
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop5
+	BGE loop6
 
-done6:
-	CBZ R9, finished7
+done7:
+	CBZ R9, finished8
 	CMP $2, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3608,13 +3820,13 @@ loop8:
 	ADD $16, R0
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop8
+	BGE loop9
 
-done9:
+done10:
 	CMP $1, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
@@ -3624,11 +3836,11 @@ loop10:
 	ADD $8, R0
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop10
+	BGE loop11
 
-done11:
+done12:
 
-finished7:
+finished8:
 	WORD $0x6ee4e441 // fcmgt v1.2d, v2.2d, v4.2d
 	WORD $0x6e641c41 // bsl v1.16b, v2.16b, v4.16b
 	VMOV V1.B16, V2.B16
@@ -3640,10 +3852,10 @@ finished7:
 	VMOV V1.B16, V2.B16
 	WORD $0x7e70f842 // fmaxp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -3652,7 +3864,7 @@ finished7:
 TEXT ·neonSGDF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -3676,10 +3888,10 @@ TEXT ·neonSGDF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -3694,12 +3906,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
@@ -3709,39 +3932,39 @@ loop4:
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-
-skip6:
-	TBZ $1, R12, skip7
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
-	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
-	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
 skip7:
-	TBZ $2, R12, skip8
+	TBZ $1, R12, skip8
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip8:
+	TBZ $2, R12, skip9
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -3777,8 +4000,8 @@ skip7:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip8:
-	TBZ $3, R12, skip9
+skip9:
+	TBZ $3, R12, skip10
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -3822,7 +4045,7 @@ skip8:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip9:
+skip10:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F13
@@ -3846,15 +4069,15 @@ skip9:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -3863,7 +4086,7 @@ loop10:
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip12
+	TBZ $0, R12, skip13
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
@@ -3873,8 +4096,8 @@ loop10:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip12:
-	TBZ $1, R12, skip13
+skip13:
+	TBZ $1, R12, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -3892,8 +4115,8 @@ skip12:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip13:
-	TBZ $2, R12, skip14
+skip14:
+	TBZ $2, R12, skip15
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -3927,8 +4150,8 @@ skip13:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip14:
-	TBZ $3, R12, skip15
+skip15:
+	TBZ $3, R12, skip16
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -3970,7 +4193,7 @@ skip14:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip15:
+skip16:
 	FMOVQ 0(R1), F13
 	FMOVQ 16(R1), F14
 	FMOVQ 32(R1), F15
@@ -3992,23 +4215,23 @@ skip15:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop10
+	BGE loop11
 
-done11:
-	CBZ R9, finished16
+done12:
+	CBZ R9, finished17
 	CMP $4, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -4016,8 +4239,8 @@ skip19:
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
-skip20:
-	TBZ $2, R12, skip21
+skip21:
+	TBZ $2, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4029,8 +4252,8 @@ skip20:
 	FMOVQ F10, 0(R2)
 	VMOV V10.B16, V9.B16
 
-skip21:
-	TBZ $3, R12, skip22
+skip22:
+	TBZ $3, R12, skip23
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4044,7 +4267,7 @@ skip21:
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
-skip22:
+skip23:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F10
@@ -4056,22 +4279,22 @@ skip22:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	CMP $1, R9
-	BLT done24
+	BLT done25
 
-loop23:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip25
+	TBZ $0, R12, skip26
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
 
-skip25:
-	TBZ $1, R12, skip26
+skip26:
+	TBZ $1, R12, skip27
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -4079,8 +4302,8 @@ skip25:
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
-skip26:
-	TBZ $2, R12, skip27
+skip27:
+	TBZ $2, R12, skip28
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R2), F0
@@ -4092,8 +4315,8 @@ skip26:
 	FMOVS F10, 0(R2)
 	VMOV V10.B16, V9.B16
 
-skip27:
-	TBZ $3, R12, skip28
+skip28:
+	TBZ $3, R12, skip29
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R2), F0
@@ -4107,7 +4330,7 @@ skip27:
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
-skip28:
+skip29:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F10
@@ -4119,13 +4342,13 @@ skip28:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop23
+	BGE loop24
 
-done24:
+done25:
 
-finished16:
+finished17:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -4134,7 +4357,7 @@ finished16:
 TEXT ·neonSGDF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -4158,10 +4381,10 @@ TEXT ·neonSGDF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -4176,12 +4399,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
@@ -4191,39 +4425,39 @@ loop4:
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
 	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
 	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-
-skip6:
-	TBZ $1, R12, skip7
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
-	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
-	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
-	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
-	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
 skip7:
-	TBZ $2, R12, skip8
+	TBZ $1, R12, skip8
+	ADD R10, R1, R13
+	PRFM 0(R13), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip8:
+	TBZ $2, R12, skip9
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4259,8 +4493,8 @@ skip7:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip8:
-	TBZ $3, R12, skip9
+skip9:
+	TBZ $3, R12, skip10
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4304,7 +4538,7 @@ skip8:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip9:
+skip10:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F13
@@ -4328,15 +4562,15 @@ skip9:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -4345,7 +4579,7 @@ loop10:
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip12
+	TBZ $0, R12, skip13
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
 	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
@@ -4355,8 +4589,8 @@ loop10:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip12:
-	TBZ $1, R12, skip13
+skip13:
+	TBZ $1, R12, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -4374,8 +4608,8 @@ skip12:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip13:
-	TBZ $2, R12, skip14
+skip14:
+	TBZ $2, R12, skip15
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4409,8 +4643,8 @@ skip13:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip14:
-	TBZ $3, R12, skip15
+skip15:
+	TBZ $3, R12, skip16
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4452,7 +4686,7 @@ skip14:
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 
-skip15:
+skip16:
 	FMOVQ 0(R1), F13
 	FMOVQ 16(R1), F14
 	FMOVQ 32(R1), F15
@@ -4474,23 +4708,23 @@ skip15:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop10
+	BGE loop11
 
-done11:
-	CBZ R9, finished16
+done12:
+	CBZ R9, finished17
 	CMP $2, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -4498,8 +4732,8 @@ skip19:
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
-skip20:
-	TBZ $2, R12, skip21
+skip21:
+	TBZ $2, R12, skip22
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4511,8 +4745,8 @@ skip20:
 	FMOVQ F10, 0(R2)
 	VMOV V10.B16, V9.B16
 
-skip21:
-	TBZ $3, R12, skip22
+skip22:
+	TBZ $3, R12, skip23
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
@@ -4526,7 +4760,7 @@ skip21:
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
-skip22:
+skip23:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F10
@@ -4538,22 +4772,22 @@ skip22:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	CMP $1, R9
-	BLT done24
+	BLT done25
 
-loop23:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip25
+	TBZ $0, R12, skip26
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
 
-skip25:
-	TBZ $1, R12, skip26
+skip26:
+	TBZ $1, R12, skip27
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -4561,8 +4795,8 @@ skip25:
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
-skip26:
-	TBZ $2, R12, skip27
+skip27:
+	TBZ $2, R12, skip28
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R2), F0
@@ -4574,8 +4808,8 @@ skip26:
 	FMOVD F10, 0(R2)
 	VMOV V10.B16, V9.B16
 
-skip27:
-	TBZ $3, R12, skip28
+skip28:
+	TBZ $3, R12, skip29
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R2), F0
@@ -4589,7 +4823,7 @@ skip27:
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
-skip28:
+skip29:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F10
@@ -4601,13 +4835,13 @@ skip28:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop23
+	BGE loop24
 
-done24:
+done25:
 
-finished16:
+finished17:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -4616,7 +4850,7 @@ finished16:
 TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -4652,10 +4886,10 @@ TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -4674,12 +4908,25 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
@@ -4689,7 +4936,7 @@ loop4:
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
@@ -4699,8 +4946,8 @@ loop4:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -4720,7 +4967,7 @@ skip6:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip7:
+skip8:
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
@@ -4755,7 +5002,7 @@ skip7:
 	FMOVQ F19, 16(R3)
 	FMOVQ F20, 32(R3)
 	FMOVQ F21, 48(R3)
-	TBZ $2, R12, skip8
+	TBZ $2, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F22
@@ -4783,7 +5030,7 @@ skip7:
 	FMOVQ F20, 32(R4)
 	FMOVQ F21, 48(R4)
 
-skip8:
+skip9:
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
@@ -4859,15 +5106,15 @@ skip8:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -4876,7 +5123,7 @@ loop9:
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip11
+	TBZ $0, R12, skip12
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
@@ -4886,8 +5133,8 @@ loop9:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip11:
-	TBZ $1, R12, skip12
+skip12:
+	TBZ $1, R12, skip13
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -4905,7 +5152,7 @@ skip11:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip12:
+skip13:
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
@@ -4938,7 +5185,7 @@ skip12:
 	FMOVQ F19, 16(R3)
 	FMOVQ F20, 32(R3)
 	FMOVQ F21, 48(R3)
-	TBZ $2, R12, skip13
+	TBZ $2, R12, skip14
 	FMOVQ 0(R4), F22
 	FMOVQ 16(R4), F23
 	FMOVQ 32(R4), F24
@@ -4964,7 +5211,7 @@ skip12:
 	FMOVQ F20, 32(R4)
 	FMOVQ F21, 48(R4)
 
-skip13:
+skip14:
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
@@ -5036,23 +5283,23 @@ skip13:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop9
+	BGE loop10
 
-done10:
-	CBZ R9, finished14
+done11:
+	CBZ R9, finished15
 	CMP $4, R9
-	BLT done16
+	BLT done17
 
-loop15:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip17
+	TBZ $0, R12, skip18
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
 
-skip17:
-	TBZ $1, R12, skip18
+skip18:
+	TBZ $1, R12, skip19
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -5060,7 +5307,7 @@ skip17:
 	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
 	VMOV V15.B16, V14.B16
 
-skip18:
+skip19:
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5071,7 +5318,7 @@ skip18:
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	FMOVQ F15, 0(R3)
-	TBZ $2, R12, skip19
+	TBZ $2, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F16
@@ -5081,7 +5328,7 @@ skip18:
 	VMOV V16.B16, V15.B16
 	FMOVQ F15, 0(R4)
 
-skip19:
+skip20:
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5109,22 +5356,22 @@ skip19:
 	ADD $16, R4
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop15
+	BGE loop16
 
-done16:
+done17:
 	CMP $1, R9
-	BLT done21
+	BLT done22
 
-loop20:
+loop21:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip22
+	TBZ $0, R12, skip23
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
 
-skip22:
-	TBZ $1, R12, skip23
+skip23:
+	TBZ $1, R12, skip24
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -5132,7 +5379,7 @@ skip22:
 	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
 	VMOV V15.B16, V14.B16
 
-skip23:
+skip24:
 	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5143,7 +5390,7 @@ skip23:
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	FMOVS F15, 0(R3)
-	TBZ $2, R12, skip24
+	TBZ $2, R12, skip25
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R4), F16
@@ -5153,7 +5400,7 @@ skip23:
 	VMOV V16.B16, V15.B16
 	FMOVS F15, 0(R4)
 
-skip24:
+skip25:
 	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5181,13 +5428,13 @@ skip24:
 	ADD $4, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop20
+	BGE loop21
 
-done21:
+done22:
 
-finished14:
+finished15:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -5196,7 +5443,7 @@ finished14:
 TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -5232,10 +5479,10 @@ TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -5254,12 +5501,25 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
@@ -5269,7 +5529,7 @@ loop4:
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
@@ -5279,8 +5539,8 @@ loop4:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -5300,7 +5560,7 @@ skip6:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip7:
+skip8:
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
@@ -5335,7 +5595,7 @@ skip7:
 	FMOVQ F19, 16(R3)
 	FMOVQ F20, 32(R3)
 	FMOVQ F21, 48(R3)
-	TBZ $2, R12, skip8
+	TBZ $2, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F22
@@ -5363,7 +5623,7 @@ skip7:
 	FMOVQ F20, 32(R4)
 	FMOVQ F21, 48(R4)
 
-skip8:
+skip9:
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
@@ -5439,15 +5699,15 @@ skip8:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done10
+	BLT done11
 
-loop9:
+loop10:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -5456,7 +5716,7 @@ loop9:
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip11
+	TBZ $0, R12, skip12
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
@@ -5466,8 +5726,8 @@ loop9:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip11:
-	TBZ $1, R12, skip12
+skip12:
+	TBZ $1, R12, skip13
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -5485,7 +5745,7 @@ skip11:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip12:
+skip13:
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
@@ -5518,7 +5778,7 @@ skip12:
 	FMOVQ F19, 16(R3)
 	FMOVQ F20, 32(R3)
 	FMOVQ F21, 48(R3)
-	TBZ $2, R12, skip13
+	TBZ $2, R12, skip14
 	FMOVQ 0(R4), F22
 	FMOVQ 16(R4), F23
 	FMOVQ 32(R4), F24
@@ -5544,7 +5804,7 @@ skip12:
 	FMOVQ F20, 32(R4)
 	FMOVQ F21, 48(R4)
 
-skip13:
+skip14:
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
@@ -5616,23 +5876,23 @@ skip13:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop9
+	BGE loop10
 
-done10:
-	CBZ R9, finished14
+done11:
+	CBZ R9, finished15
 	CMP $2, R9
-	BLT done16
+	BLT done17
 
-loop15:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip17
+	TBZ $0, R12, skip18
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
 
-skip17:
-	TBZ $1, R12, skip18
+skip18:
+	TBZ $1, R12, skip19
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -5640,7 +5900,7 @@ skip17:
 	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
 	VMOV V15.B16, V14.B16
 
-skip18:
+skip19:
 	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5651,7 +5911,7 @@ skip18:
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	FMOVQ F15, 0(R3)
-	TBZ $2, R12, skip19
+	TBZ $2, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F16
@@ -5661,7 +5921,7 @@ skip18:
 	VMOV V16.B16, V15.B16
 	FMOVQ F15, 0(R4)
 
-skip19:
+skip20:
 	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5689,22 +5949,22 @@ skip19:
 	ADD $16, R4
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop15
+	BGE loop16
 
-done16:
+done17:
 	CMP $1, R9
-	BLT done21
+	BLT done22
 
-loop20:
+loop21:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip22
+	TBZ $0, R12, skip23
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
 
-skip22:
-	TBZ $1, R12, skip23
+skip23:
+	TBZ $1, R12, skip24
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -5712,7 +5972,7 @@ skip22:
 	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
 	VMOV V15.B16, V14.B16
 
-skip23:
+skip24:
 	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5723,7 +5983,7 @@ skip23:
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	FMOVD F15, 0(R3)
-	TBZ $2, R12, skip24
+	TBZ $2, R12, skip25
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R4), F16
@@ -5733,7 +5993,7 @@ skip23:
 	VMOV V16.B16, V15.B16
 	FMOVD F15, 0(R4)
 
-skip24:
+skip25:
 	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -5761,13 +6021,13 @@ skip24:
 	ADD $8, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop20
+	BGE loop21
 
-done21:
+done22:
 
-finished14:
+finished15:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -5776,7 +6036,7 @@ finished14:
 TEXT ·neonAdagradF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -5798,10 +6058,10 @@ TEXT ·neonAdagradF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -5816,12 +6076,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
@@ -5831,7 +6102,7 @@ loop4:
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
@@ -5841,8 +6112,8 @@ loop4:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -5862,7 +6133,7 @@ skip6:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip7:
+skip8:
 	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
 	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
@@ -5924,15 +6195,15 @@ skip7:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -5941,7 +6212,7 @@ loop8:
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R12, skip11
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
@@ -5951,8 +6222,8 @@ loop8:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip10:
-	TBZ $1, R12, skip11
+skip11:
+	TBZ $1, R12, skip12
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -5970,7 +6241,7 @@ skip10:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip11:
+skip12:
 	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
 	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
@@ -6028,23 +6299,23 @@ skip11:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop8
+	BGE loop9
 
-done9:
-	CBZ R9, finished12
+done10:
+	CBZ R9, finished13
 	CMP $4, R9
-	BLT done14
+	BLT done15
 
-loop13:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip15
+	TBZ $0, R12, skip16
 	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
 	VMOV V9.B16, V8.B16
 
-skip15:
-	TBZ $1, R12, skip16
+skip16:
+	TBZ $1, R12, skip17
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6052,7 +6323,7 @@ skip15:
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
 	VMOV V9.B16, V8.B16
 
-skip16:
+skip17:
 	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -6075,22 +6346,22 @@ skip16:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop13
+	BGE loop14
 
-done14:
+done15:
 	CMP $1, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
 	VMOV V9.B16, V8.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -6098,7 +6369,7 @@ skip19:
 	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
 	VMOV V9.B16, V8.B16
 
-skip20:
+skip21:
 	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -6121,13 +6392,13 @@ skip20:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 
-finished12:
+finished13:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -6136,7 +6407,7 @@ finished12:
 TEXT ·neonAdagradF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -6158,10 +6429,10 @@ TEXT ·neonAdagradF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -6176,12 +6447,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
@@ -6191,7 +6473,7 @@ loop4:
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
@@ -6201,8 +6483,8 @@ loop4:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6222,7 +6504,7 @@ skip6:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip7:
+skip8:
 	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
 	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
 	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
@@ -6284,15 +6566,15 @@ skip7:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -6301,7 +6583,7 @@ loop8:
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip10
+	TBZ $0, R12, skip11
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
@@ -6311,8 +6593,8 @@ loop8:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip10:
-	TBZ $1, R12, skip11
+skip11:
+	TBZ $1, R12, skip12
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -6330,7 +6612,7 @@ skip10:
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
 
-skip11:
+skip12:
 	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
 	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
 	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
@@ -6388,23 +6670,23 @@ skip11:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop8
+	BGE loop9
 
-done9:
-	CBZ R9, finished12
+done10:
+	CBZ R9, finished13
 	CMP $2, R9
-	BLT done14
+	BLT done15
 
-loop13:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip15
+	TBZ $0, R12, skip16
 	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
 	VMOV V9.B16, V8.B16
 
-skip15:
-	TBZ $1, R12, skip16
+skip16:
+	TBZ $1, R12, skip17
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6412,7 +6694,7 @@ skip15:
 	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
 	VMOV V9.B16, V8.B16
 
-skip16:
+skip17:
 	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -6435,22 +6717,22 @@ skip16:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop13
+	BGE loop14
 
-done14:
+done15:
 	CMP $1, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
 	VMOV V9.B16, V8.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -6458,7 +6740,7 @@ skip19:
 	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
 	VMOV V9.B16, V8.B16
 
-skip20:
+skip21:
 	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -6481,13 +6763,13 @@ skip20:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 
-finished12:
+finished13:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -6496,7 +6778,7 @@ finished12:
 TEXT ·neonRowSquaresF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -6511,10 +6793,10 @@ TEXT ·neonRowSquaresF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -6527,6 +6809,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -6535,12 +6827,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
@@ -6550,7 +6842,7 @@ loop4:
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
@@ -6560,7 +6852,7 @@ loop4:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip6:
+skip7:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6603,15 +6895,15 @@ skip6:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -6620,7 +6912,7 @@ loop7:
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
@@ -6630,7 +6922,7 @@ loop7:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip9:
+skip10:
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -6671,10 +6963,10 @@ skip9:
 	ADD $64, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished10
+done9:
+	CBZ R9, finished11
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -6682,17 +6974,17 @@ done8:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip13
+	TBZ $0, R12, skip14
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
 
-skip13:
+skip14:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6704,21 +6996,21 @@ skip13:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $1, R9
-	BLT done15
+	BLT done16
 
-loop14:
+loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip16
+	TBZ $0, R12, skip17
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
 
-skip16:
+skip17:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -6730,9 +7022,9 @@ skip16:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
@@ -6763,7 +7055,7 @@ done15:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished10:
+finished11:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -6773,10 +7065,10 @@ finished10:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -6785,7 +7077,7 @@ finished10:
 TEXT ·neonRowSquaresF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -6800,10 +7092,10 @@ TEXT ·neonRowSquaresF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -6816,6 +7108,16 @@ run1:
 	ADD R13, R1
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -6824,12 +7126,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
@@ -6839,7 +7141,7 @@ loop4:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -6849,7 +7151,7 @@ loop4:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip6:
+skip7:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -6881,7 +7183,7 @@ skip6:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R12, skip8
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -6891,7 +7193,7 @@ skip6:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip7:
+skip8:
 	ADD R10, R1, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ 64(R1), F0
@@ -6918,15 +7220,15 @@ skip7:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -6935,7 +7237,7 @@ loop8:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip10
+	TBZ $0, R12, skip11
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -6945,7 +7247,7 @@ loop8:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip10:
+skip11:
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -6974,7 +7276,7 @@ skip10:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip11
+	TBZ $0, R12, skip12
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -6984,7 +7286,7 @@ skip10:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip11:
+skip12:
 	FMOVQ 64(R1), F0
 	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
 	FMOVQ 80(R1), F0
@@ -7009,10 +7311,10 @@ skip11:
 	ADD $128, R1
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop8
+	BGE loop9
 
-done9:
-	CBZ R9, finished12
+done10:
+	CBZ R9, finished13
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -7024,17 +7326,17 @@ done9:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done14
+	BLT done15
 
-loop13:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip15
+	TBZ $0, R12, skip16
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
 
-skip15:
+skip16:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -7046,21 +7348,21 @@ skip15:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop13
+	BGE loop14
 
-done14:
+done15:
 	CMP $1, R9
-	BLT done17
+	BLT done18
 
-loop16:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip18
+	TBZ $0, R12, skip19
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
 
-skip18:
+skip19:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -7072,9 +7374,9 @@ skip18:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop16
+	BGE loop17
 
-done17:
+done18:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
@@ -7101,7 +7403,7 @@ done17:
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished12:
+finished13:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -7111,10 +7413,10 @@ finished12:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -7123,7 +7425,7 @@ finished12:
 TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -7155,10 +7457,10 @@ TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -7177,12 +7479,25 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
@@ -7192,7 +7507,7 @@ loop4:
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
@@ -7202,8 +7517,8 @@ loop4:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -7223,7 +7538,7 @@ skip6:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip7:
+skip8:
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
@@ -7258,7 +7573,7 @@ skip7:
 	FMOVQ F17, 16(R2)
 	FMOVQ F18, 32(R2)
 	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip8
+	TBZ $2, R12, skip9
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F20
@@ -7314,7 +7629,7 @@ skip7:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip8:
+skip9:
 	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
@@ -7327,7 +7642,7 @@ skip8:
 	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
 	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	TBZ $3, R12, skip9
+	TBZ $3, R12, skip10
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -7359,7 +7674,7 @@ skip8:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip9:
+skip10:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F16
@@ -7385,15 +7700,15 @@ skip9:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -7402,7 +7717,7 @@ loop10:
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip12
+	TBZ $0, R12, skip13
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
@@ -7412,8 +7727,8 @@ loop10:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip12:
-	TBZ $1, R12, skip13
+skip13:
+	TBZ $1, R12, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -7431,7 +7746,7 @@ skip12:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip13:
+skip14:
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
@@ -7464,7 +7779,7 @@ skip13:
 	FMOVQ F17, 16(R2)
 	FMOVQ F18, 32(R2)
 	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip14
+	TBZ $2, R12, skip15
 	FMOVQ 0(R3), F20
 	FMOVQ 16(R3), F21
 	FMOVQ 32(R3), F22
@@ -7518,7 +7833,7 @@ skip13:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip14:
+skip15:
 	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
@@ -7531,7 +7846,7 @@ skip14:
 	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
 	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	TBZ $3, R12, skip15
+	TBZ $3, R12, skip16
 	FMOVQ 0(R4), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
 	FMOVQ 16(R4), F0
@@ -7561,7 +7876,7 @@ skip14:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip15:
+skip16:
 	FMOVQ 0(R1), F16
 	FMOVQ 16(R1), F17
 	FMOVQ 32(R1), F18
@@ -7585,23 +7900,23 @@ skip15:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop10
+	BGE loop11
 
-done11:
-	CBZ R9, finished16
+done12:
+	CBZ R9, finished17
 	CMP $4, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
 	VMOV V13.B16, V12.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -7609,7 +7924,7 @@ skip19:
 	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
 	VMOV V13.B16, V12.B16
 
-skip20:
+skip21:
 	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -7620,7 +7935,7 @@ skip20:
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	FMOVQ F13, 0(R2)
-	TBZ $2, R12, skip21
+	TBZ $2, R12, skip22
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F14
@@ -7637,11 +7952,11 @@ skip20:
 	VMOV V1.B16, V14.B16
 	VMOV V14.B16, V13.B16
 
-skip21:
+skip22:
 	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
 	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
 	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
-	TBZ $3, R12, skip22
+	TBZ $3, R12, skip23
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -7652,7 +7967,7 @@ skip21:
 	FMOVQ F13, 0(R4)
 	VMOV V13.B16, V12.B16
 
-skip22:
+skip23:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F13
@@ -7666,22 +7981,22 @@ skip22:
 	ADD $16, R4
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	CMP $1, R9
-	BLT done24
+	BLT done25
 
-loop23:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip25
+	TBZ $0, R12, skip26
 	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
 	VMOV V13.B16, V12.B16
 
-skip25:
-	TBZ $1, R12, skip26
+skip26:
+	TBZ $1, R12, skip27
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -7689,7 +8004,7 @@ skip25:
 	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
 	VMOV V13.B16, V12.B16
 
-skip26:
+skip27:
 	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -7700,7 +8015,7 @@ skip26:
 	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	FMOVS F13, 0(R2)
-	TBZ $2, R12, skip27
+	TBZ $2, R12, skip28
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R3), F14
@@ -7717,11 +8032,11 @@ skip26:
 	VMOV V1.B16, V14.B16
 	VMOV V14.B16, V13.B16
 
-skip27:
+skip28:
 	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
 	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
 	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
-	TBZ $3, R12, skip28
+	TBZ $3, R12, skip29
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R4), F0
@@ -7732,7 +8047,7 @@ skip27:
 	FMOVS F13, 0(R4)
 	VMOV V13.B16, V12.B16
 
-skip28:
+skip29:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F13
@@ -7746,13 +8061,13 @@ skip28:
 	ADD $4, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop23
+	BGE loop24
 
-done24:
+done25:
 
-finished16:
+finished17:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -7761,7 +8076,7 @@ finished16:
 TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -7793,10 +8108,10 @@ TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -7815,12 +8130,25 @@ run1:
 	ADD R13, R4
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
@@ -7830,7 +8158,7 @@ loop4:
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
@@ -7840,8 +8168,8 @@ loop4:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip6:
-	TBZ $1, R12, skip7
+skip7:
+	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -7861,7 +8189,7 @@ skip6:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip7:
+skip8:
 	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
@@ -7896,7 +8224,7 @@ skip7:
 	FMOVQ F17, 16(R2)
 	FMOVQ F18, 32(R2)
 	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip8
+	TBZ $2, R12, skip9
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F20
@@ -7952,7 +8280,7 @@ skip7:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip8:
+skip9:
 	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
 	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
@@ -7965,7 +8293,7 @@ skip8:
 	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
 	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	TBZ $3, R12, skip9
+	TBZ $3, R12, skip10
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -7997,7 +8325,7 @@ skip8:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip9:
+skip10:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F16
@@ -8023,15 +8351,15 @@ skip9:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -8040,7 +8368,7 @@ loop10:
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip12
+	TBZ $0, R12, skip13
 	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
@@ -8050,8 +8378,8 @@ loop10:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip12:
-	TBZ $1, R12, skip13
+skip13:
+	TBZ $1, R12, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -8069,7 +8397,7 @@ skip12:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip13:
+skip14:
 	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
 	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
@@ -8102,7 +8430,7 @@ skip13:
 	FMOVQ F17, 16(R2)
 	FMOVQ F18, 32(R2)
 	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip14
+	TBZ $2, R12, skip15
 	FMOVQ 0(R3), F20
 	FMOVQ 16(R3), F21
 	FMOVQ 32(R3), F22
@@ -8156,7 +8484,7 @@ skip13:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip14:
+skip15:
 	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
 	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
@@ -8169,7 +8497,7 @@ skip14:
 	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
 	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	TBZ $3, R12, skip15
+	TBZ $3, R12, skip16
 	FMOVQ 0(R4), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
 	FMOVQ 16(R4), F0
@@ -8199,7 +8527,7 @@ skip14:
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 
-skip15:
+skip16:
 	FMOVQ 0(R1), F16
 	FMOVQ 16(R1), F17
 	FMOVQ 32(R1), F18
@@ -8223,23 +8551,23 @@ skip15:
 	ADD $64, R4
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop10
+	BGE loop11
 
-done11:
-	CBZ R9, finished16
+done12:
+	CBZ R9, finished17
 	CMP $2, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
 	VMOV V13.B16, V12.B16
 
-skip19:
-	TBZ $1, R12, skip20
+skip20:
+	TBZ $1, R12, skip21
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -8247,7 +8575,7 @@ skip19:
 	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
 	VMOV V13.B16, V12.B16
 
-skip20:
+skip21:
 	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -8258,7 +8586,7 @@ skip20:
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	FMOVQ F13, 0(R2)
-	TBZ $2, R12, skip21
+	TBZ $2, R12, skip22
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F14
@@ -8275,11 +8603,11 @@ skip20:
 	VMOV V1.B16, V14.B16
 	VMOV V14.B16, V13.B16
 
-skip21:
+skip22:
 	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
 	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
 	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
-	TBZ $3, R12, skip22
+	TBZ $3, R12, skip23
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -8290,7 +8618,7 @@ skip21:
 	FMOVQ F13, 0(R4)
 	VMOV V13.B16, V12.B16
 
-skip22:
+skip23:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F13
@@ -8304,22 +8632,22 @@ skip22:
 	ADD $16, R4
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	CMP $1, R9
-	BLT done24
+	BLT done25
 
-loop23:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip25
+	TBZ $0, R12, skip26
 	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
 	VMOV V13.B16, V12.B16
 
-skip25:
-	TBZ $1, R12, skip26
+skip26:
+	TBZ $1, R12, skip27
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -8327,7 +8655,7 @@ skip25:
 	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
 	VMOV V13.B16, V12.B16
 
-skip26:
+skip27:
 	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -8338,7 +8666,7 @@ skip26:
 	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	FMOVD F13, 0(R2)
-	TBZ $2, R12, skip27
+	TBZ $2, R12, skip28
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R3), F14
@@ -8355,11 +8683,11 @@ skip26:
 	VMOV V1.B16, V14.B16
 	VMOV V14.B16, V13.B16
 
-skip27:
+skip28:
 	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
 	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
 	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
-	TBZ $3, R12, skip28
+	TBZ $3, R12, skip29
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R4), F0
@@ -8370,7 +8698,7 @@ skip27:
 	FMOVD F13, 0(R4)
 	VMOV V13.B16, V12.B16
 
-skip28:
+skip29:
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F13
@@ -8384,13 +8712,13 @@ skip28:
 	ADD $8, R4
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop23
+	BGE loop24
 
-done24:
+done25:
 
-finished16:
+finished17:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -8399,7 +8727,7 @@ finished16:
 TEXT ·neonLionF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -8431,10 +8759,10 @@ TEXT ·neonLionF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -8449,12 +8777,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
@@ -8464,7 +8803,7 @@ loop4:
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -8474,7 +8813,7 @@ loop4:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip6:
+skip7:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F17
@@ -8564,15 +8903,15 @@ skip6:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -8581,7 +8920,7 @@ loop7:
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -8591,7 +8930,7 @@ loop7:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip9:
+skip10:
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -8677,22 +9016,22 @@ skip9:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished10
+done9:
+	CBZ R9, finished11
 	CMP $4, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip13
+	TBZ $0, R12, skip14
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
 
-skip13:
+skip14:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F14
@@ -8722,21 +9061,21 @@ skip13:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $1, R9
-	BLT done15
+	BLT done16
 
-loop14:
+loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip16
+	TBZ $0, R12, skip17
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
 
-skip16:
+skip17:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R2), F14
@@ -8766,13 +9105,13 @@ skip16:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 
-finished10:
+finished11:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -8781,7 +9120,7 @@ finished10:
 TEXT ·neonLionF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -8813,10 +9152,10 @@ TEXT ·neonLionF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -8831,12 +9170,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
@@ -8846,7 +9196,7 @@ loop4:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -8856,7 +9206,7 @@ loop4:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip6:
+skip7:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F17
@@ -8946,15 +9296,15 @@ skip6:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -8963,7 +9313,7 @@ loop7:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -8973,7 +9323,7 @@ loop7:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip9:
+skip10:
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -9059,22 +9409,22 @@ skip9:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished10
+done9:
+	CBZ R9, finished11
 	CMP $2, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip13
+	TBZ $0, R12, skip14
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip13:
+skip14:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F14
@@ -9104,21 +9454,21 @@ skip13:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $1, R9
-	BLT done15
+	BLT done16
 
-loop14:
+loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip16
+	TBZ $0, R12, skip17
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip16:
+skip17:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R2), F14
@@ -9148,13 +9498,13 @@ skip16:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 
-finished10:
+finished11:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -9163,7 +9513,7 @@ finished10:
 TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -9185,10 +9535,10 @@ TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -9205,6 +9555,19 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -9213,12 +9576,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
@@ -9228,7 +9591,7 @@ loop4:
 	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
 	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
@@ -9238,7 +9601,7 @@ loop4:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip6:
+skip7:
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
@@ -9247,7 +9610,7 @@ skip6:
 	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
 	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
 	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
-	TBZ $1, R12, skip7
+	TBZ $1, R12, skip8
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -9295,7 +9658,7 @@ skip6:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip7:
+skip8:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F19
@@ -9356,15 +9719,15 @@ skip7:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -9373,7 +9736,7 @@ loop8:
 	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R12, skip11
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
 	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
@@ -9383,7 +9746,7 @@ loop8:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip10:
+skip11:
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
@@ -9392,7 +9755,7 @@ skip10:
 	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
 	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
 	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
-	TBZ $1, R12, skip11
+	TBZ $1, R12, skip12
 	FMOVQ 0(R4), F0
 	WORD $0x6e20ddbb // fmul v27.4s, v13.4s, v0.4s
 	FMOVQ 16(R4), F0
@@ -9438,7 +9801,7 @@ skip10:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip11:
+skip12:
 	FMOVQ 0(R2), F19
 	FMOVQ 16(R2), F20
 	FMOVQ 32(R2), F21
@@ -9494,10 +9857,10 @@ skip11:
 	ADD $64, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop8
+	BGE loop9
 
-done9:
-	CBZ R9, finished12
+done10:
+	CBZ R9, finished13
 	MOVD $spill-64(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -9505,20 +9868,20 @@ done9:
 	FMOVQ F0, 32(R5)
 	FMOVQ F0, 48(R5)
 	CMP $4, R9
-	BLT done14
+	BLT done15
 
-loop13:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip15
+	TBZ $0, R12, skip16
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
 
-skip15:
+skip16:
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
-	TBZ $1, R12, skip16
+	TBZ $1, R12, skip17
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -9536,7 +9899,7 @@ skip15:
 	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
 	VMOV V16.B16, V17.B16
 
-skip16:
+skip17:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F16
@@ -9557,24 +9920,24 @@ skip16:
 	ADD $16, R5
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop13
+	BGE loop14
 
-done14:
+done15:
 	CMP $1, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
 
-skip19:
+skip20:
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
-	TBZ $1, R12, skip20
+	TBZ $1, R12, skip21
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R4), F0
@@ -9592,7 +9955,7 @@ skip19:
 	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
 	VMOV V16.B16, V17.B16
 
-skip20:
+skip21:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R2), F16
@@ -9613,9 +9976,9 @@ skip20:
 	ADD $4, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	MOVD $spill-64(SP), R5
 	FMOVQ 0(R5), F15
 	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
@@ -9646,7 +10009,7 @@ done18:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished12:
+finished13:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -9656,10 +10019,10 @@ finished12:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -9668,7 +10031,7 @@ finished12:
 TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -9690,10 +10053,10 @@ TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -9710,6 +10073,19 @@ run1:
 	ADD R13, R4
 
 placed2:
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 24(R13), R3
+	MOVD 32(R13), R4
+	MOVD 40(R13), R9
+
+listed3:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
@@ -9718,12 +10094,12 @@ placed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
 	CMP $16, R9
-	BLT done5
+	BLT done6
 
-loop4:
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
@@ -9733,7 +10109,7 @@ loop4:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -9743,7 +10119,7 @@ loop4:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip6:
+skip7:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
@@ -9752,7 +10128,7 @@ skip6:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip7
+	TBZ $1, R12, skip8
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -9800,7 +10176,7 @@ skip6:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip7:
+skip8:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F19
@@ -9847,7 +10223,7 @@ skip7:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip8
+	TBZ $0, R12, skip9
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -9857,7 +10233,7 @@ skip7:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip8:
+skip9:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
@@ -9866,7 +10242,7 @@ skip8:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip9
+	TBZ $1, R12, skip10
 	ADD R10, R4, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ 64(R4), F0
@@ -9914,7 +10290,7 @@ skip8:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip9:
+skip10:
 	ADD R10, R2, R13
 	PRFM 64(R13), PLDL1KEEP
 	FMOVQ 64(R2), F19
@@ -9959,15 +10335,15 @@ skip9:
 	ADD $128, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done11
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -9976,7 +10352,7 @@ loop10:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip12
+	TBZ $0, R12, skip13
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -9986,7 +10362,7 @@ loop10:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip12:
+skip13:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
@@ -9995,7 +10371,7 @@ skip12:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip13
+	TBZ $1, R12, skip14
 	FMOVQ 0(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 16(R4), F0
@@ -10041,7 +10417,7 @@ skip12:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip13:
+skip14:
 	FMOVQ 0(R2), F19
 	FMOVQ 16(R2), F20
 	FMOVQ 32(R2), F21
@@ -10082,7 +10458,7 @@ skip13:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip14
+	TBZ $0, R12, skip15
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -10092,7 +10468,7 @@ skip13:
 	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 
-skip14:
+skip15:
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
@@ -10101,7 +10477,7 @@ skip14:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip15
+	TBZ $1, R12, skip16
 	FMOVQ 64(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 80(R4), F0
@@ -10147,7 +10523,7 @@ skip14:
 	VMOV V21.B16, V25.B16
 	VMOV V22.B16, V26.B16
 
-skip15:
+skip16:
 	FMOVQ 64(R2), F19
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F21
@@ -10187,10 +10563,10 @@ skip15:
 	ADD $128, R4
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop10
+	BGE loop11
 
-done11:
-	CBZ R9, finished16
+done12:
+	CBZ R9, finished17
 	MOVD $spill-128(SP), R5
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R5)
@@ -10202,20 +10578,20 @@ done11:
 	FMOVQ F0, 96(R5)
 	FMOVQ F0, 112(R5)
 	CMP $2, R9
-	BLT done18
+	BLT done19
 
-loop17:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R12, skip20
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
 
-skip19:
+skip20:
 	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
 	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
-	TBZ $1, R12, skip20
+	TBZ $1, R12, skip21
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R4), F0
@@ -10233,7 +10609,7 @@ skip19:
 	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
 	VMOV V16.B16, V17.B16
 
-skip20:
+skip21:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F16
@@ -10254,24 +10630,24 @@ skip20:
 	ADD $16, R5
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop17
+	BGE loop18
 
-done18:
+done19:
 	CMP $1, R9
-	BLT done22
+	BLT done23
 
-loop21:
+loop22:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip23
+	TBZ $0, R12, skip24
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
 
-skip23:
+skip24:
 	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
 	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
-	TBZ $1, R12, skip24
+	TBZ $1, R12, skip25
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R4), F0
@@ -10289,7 +10665,7 @@ skip23:
 	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
 	VMOV V16.B16, V17.B16
 
-skip24:
+skip25:
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R2), F16
@@ -10310,9 +10686,9 @@ skip24:
 	ADD $8, R5
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop21
+	BGE loop22
 
-done22:
+done23:
 	MOVD $spill-128(SP), R5
 	FMOVQ 0(R5), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
@@ -10339,7 +10715,7 @@ done22:
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
-finished16:
+finished17:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -10349,10 +10725,10 @@ finished16:
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
 	FMOVD F2, (R8)
-	MOVD 80(R6), R13
+	MOVD 88(R6), R13
 	ADD R13, R8
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -10361,7 +10737,7 @@ finished16:
 TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -10381,10 +10757,10 @@ TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -10399,12 +10775,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $16, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
@@ -10414,7 +10801,7 @@ loop4:
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -10424,7 +10811,7 @@ loop4:
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 
-skip6:
+skip7:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
@@ -10464,15 +10851,15 @@ skip6:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $16, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -10481,7 +10868,7 @@ loop7:
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -10491,7 +10878,7 @@ loop7:
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 
-skip9:
+skip10:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
@@ -10529,22 +10916,22 @@ skip9:
 	ADD $64, R2
 	SUB $16, R9
 	CMP $16, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished10
+done9:
+	CBZ R9, finished11
 	CMP $4, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip13
+	TBZ $0, R12, skip14
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
 
-skip13:
+skip14:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -10560,21 +10947,21 @@ skip13:
 	ADD $16, R2
 	SUB $4, R9
 	CMP $4, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $1, R9
-	BLT done15
+	BLT done16
 
-loop14:
+loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip16
+	TBZ $0, R12, skip17
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
 
-skip16:
+skip17:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -10590,13 +10977,13 @@ skip16:
 	ADD $4, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 
-finished10:
+finished11:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET
@@ -10605,7 +10992,7 @@ finished10:
 TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-16
 	MOVD args+0(FP), R6
 	MOVD op+8(FP), R7
-	MOVD 72(R6), R8
+	MOVD 80(R6), R8
 	MOVBU 0(R7), R12
 	MOVD 0(R6), R0
 	MOVD 8(R6), R1
@@ -10625,10 +11012,10 @@ TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-16
 
 run1:
 	MOVD 40(R6), R9
-	MOVD 56(R6), R13
+	MOVD 64(R6), R13
 	CBZ R13, placed2
 	ADD $8, R11, R10
-	MOVD 64(R6), R14
+	MOVD 72(R6), R14
 	CMP R14, R10
 	CSEL LT, R10, R11, R10
 	MOVD (R13)(R10<<3), R10
@@ -10643,12 +11030,23 @@ run1:
 	ADD R13, R2
 
 placed2:
-	MOVBU 96(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
-	BLT done5
+	MOVD 48(R6), R13
+	CBZ R13, listed3
+	MOVD $48, R14
+	MUL R11, R14
+	ADD R14, R13
+	MOVD 0(R13), R0
+	MOVD 8(R13), R1
+	MOVD 16(R13), R2
+	MOVD 40(R13), R9
 
-loop4:
+listed3:
+	MOVBU 104(R6), R13
+	CBZ R13, plain4
+	CMP $8, R9
+	BLT done6
+
+loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
@@ -10658,7 +11056,7 @@ loop4:
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R12, skip7
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -10668,7 +11066,7 @@ loop4:
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 
-skip6:
+skip7:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
 	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
@@ -10708,15 +11106,15 @@ skip6:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop4
+	BGE loop5
 
-done5:
+done6:
 
-plain3:
+plain4:
 	CMP $8, R9
-	BLT done8
+	BLT done9
 
-loop7:
+loop8:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -10725,7 +11123,7 @@ loop7:
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip9
+	TBZ $0, R12, skip10
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -10735,7 +11133,7 @@ loop7:
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 
-skip9:
+skip10:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
 	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
@@ -10773,22 +11171,22 @@ skip9:
 	ADD $64, R2
 	SUB $8, R9
 	CMP $8, R9
-	BGE loop7
+	BGE loop8
 
-done8:
-	CBZ R9, finished10
+done9:
+	CBZ R9, finished11
 	CMP $2, R9
-	BLT done12
+	BLT done13
 
-loop11:
+loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip13
+	TBZ $0, R12, skip14
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
 
-skip13:
+skip14:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -10804,21 +11202,21 @@ skip13:
 	ADD $16, R2
 	SUB $2, R9
 	CMP $2, R9
-	BGE loop11
+	BGE loop12
 
-done12:
+done13:
 	CMP $1, R9
-	BLT done15
+	BLT done16
 
-loop14:
+loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip16
+	TBZ $0, R12, skip17
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
 
-skip16:
+skip17:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
@@ -10834,13 +11232,13 @@ skip16:
 	ADD $8, R2
 	SUB $1, R9
 	CMP $1, R9
-	BGE loop14
+	BGE loop15
 
-done15:
+done16:
 
-finished10:
+finished11:
 	ADD $1, R11
-	MOVD 48(R6), R13
+	MOVD 56(R6), R13
 	CMP R13, R11
 	BLT run1
 	RET

@@ -1,11 +1,13 @@
 package main
 
-// Offsets in asm.Args.
+// Offsets in asm.Args, which starts with an asm.Span.
 const (
 	maxOperands = 5
 	argOperands = 0
 	argWidth    = 8 * maxOperands
-	argRuns     = argWidth + 8
+	spanBytes   = argWidth + 8
+	argList     = spanBytes
+	argRuns     = argList + 8
 	argIndex    = argRuns + 8
 	argKnown    = argIndex + 8
 	argOut      = argKnown + 8

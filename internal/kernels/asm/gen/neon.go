@@ -72,11 +72,27 @@ func (a *arm) eachRun(body func()) {
 	if a.r.hasPlaced() {
 		a.place()
 	}
+	a.fromList()
 	body()
 	a.op("ADD $1, %s", rRun)
 	a.fetch(argRuns, rT)
 	a.op("CMP %s, %s", rT, rRun)
 	a.op("BLT %s", top)
+}
+
+// fromList takes the run's operands and width from the list, if there is one.
+func (a *arm) fromList() {
+	done := a.label("listed")
+	a.fetch(argList, rT)
+	a.op("CBZ %s, %s", rT, done)
+	a.op("MOVD $%d, %s", spanBytes, rU)
+	a.op("MUL %s, %s", rRun, rU)
+	a.op("ADD %s, %s", rU, rT)
+	for _, o := range a.r.operands {
+		a.op("MOVD %d(%s), %s", argOperands+8*o.number, rT, pointer(o.number))
+	}
+	a.op("MOVD %d(%s), %s", argWidth, rT, rLeft)
+	a.mark(done)
 }
 
 // place points the placed operands at their run, if there is an index.

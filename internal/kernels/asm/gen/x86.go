@@ -103,10 +103,26 @@ func (x *x86) eachRun(body func()) {
 	} else if x.r.fold == foldMax {
 		x.byQuarters(run)
 	}
+	x.fromList(run)
 	body()
 	c.INCQ(run)
 	c.CMPQ(run, x.arg(argRuns))
 	c.JLT(top)
+}
+
+// fromList takes the run's operands and width from the list, if there is one.
+func (x *x86) fromList(run reg.GPVirtual) {
+	c, done, offset := x.c, x.label("listed"), x.c.GP64()
+	list := x.fetch(argList)
+	c.TESTQ(list, list)
+	c.JZ(done)
+	c.IMUL3Q(avo.U8(spanBytes), run, offset)
+	span := avo.Mem{Base: list, Index: offset, Scale: 1}
+	for _, o := range x.r.operands {
+		c.MOVQ(span.Offset(argOperands+8*o.number), x.pointers[o.number])
+	}
+	c.MOVQ(span.Offset(argWidth), x.left)
+	c.Label(string(done))
 }
 
 // place points the placed operands at their run, if there is an index.

@@ -1,0 +1,59 @@
+package kernels
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
+	sizes := slices.Concat(slices.Repeat([]int{1, 3}, maxBlockRuns), []int{Block - 1, 2, 0, 2*Block + 1, 40, 40})
+	ops := []Op[float32]{NewOp[float32](OpAddSquares, 1), NewOp[float32](OpAddSquares, 2)}
+	opOf := func(tensor int) int { return tensor / 300 % 2 }
+	for _, set := range supported {
+		restore := Use(set)
+		var l Spans[float32]
+		for range 2 { // the second time, the list need not grow
+			var sums [][]float32
+			for i, n := range sizes {
+				src, op := slices.Repeat([]float32{float32(i)}, n), &ops[opOf(i)]
+				if sums = append(sums, make([]float32, n)); n == 0 || !l.TryPair(op, src, sums[i]) {
+					l.Append(op, n, src, sums[i])
+				}
+			}
+			require.Equal(t, 4*maxBlockRuns+3*Block+82, l.Elements())
+			l.Run(0, l.Groups())
+			results := l.Results()
+			for i, n := range sizes {
+				want := i * (1 + opOf(i))
+				require.Equal(t, slices.Repeat([]float32{float32(want)}, n), sums[i], "%v, tensor %d", set, i)
+				require.Equal(t, float64(n)*float64(want*want), results.Next(n), "%v, tensor %d", set, i)
+			}
+			l.Reset()
+		}
+		restore()
+	}
+}
+
+// Assembly cannot be preempted, so a group must not grow without end.
+func TestAGroupIsAtMostOneBlock(t *testing.T) {
+	op, data := NewOp[float32](OpCopy, 1), make([]float32, Block)
+	for _, c := range []struct{ size, tensors, groups int }{
+		{Block / 4, 4, 1}, {Block / 4, 5, 2}, {Block/2 + 1, 3, 3}, {1, maxBlockRuns, 1}, {1, maxBlockRuns + 1, 2},
+	} {
+		var l Spans[float32]
+		for _, tryPair := range []bool{false, false, true} {
+			l.Reset()
+			warm := cap(l.spans) > 0
+			for range c.tensors {
+				if !tryPair || !l.TryPair(&op, data[:c.size], data) {
+					l.Append(&op, c.size, data, data)
+				}
+			}
+			if warm {
+				require.Equal(t, c.groups, l.Groups(), "%d tensors of %d", c.tensors, c.size)
+			}
+		}
+	}
+}

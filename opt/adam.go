@@ -80,9 +80,11 @@ func newAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig, decoupled bool) (
 			op.Set(kernels.AdamGain1, 1-cfg.Beta1)
 			op.Set(kernels.AdamBeta2, cfg.Beta2)
 			op.Set(kernels.AdamGain2, 1-cfg.Beta2)
-			op.Set(kernels.AdamEps, cfg.Eps)
-			op.Set(kernels.AdamRate, lr/(1-c.powers[0]))
-			op.Set(kernels.AdamUnbias, 1/math.Sqrt(1-c.powers[1]))
+			// The fraction is expanded by v's correction, which saves a multiplication
+			// for each element. Eps must not round to 0 on the way.
+			correction := math.Sqrt(1 - c.powers[1])
+			op.Set(kernels.AdamEps, max(cfg.Eps*correction, kernels.MinPositive[A]()))
+			op.Set(kernels.AdamRate, lr*correction/(1-c.powers[0]))
 		},
 	}, invalid)
 	return (*Adam[A])(e), err

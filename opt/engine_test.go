@@ -111,6 +111,22 @@ func TestCenteredVarianceNeverGoesNegative(t *testing.T) {
 	})
 }
 
+func TestAdamsSmallestEpsStillAvoidsZeroOverZero(t *testing.T) {
+	kernelstest.Each(t, func(t *testing.T) {
+		firstAdamStep[float32](t, math.SmallestNonzeroFloat32)
+		firstAdamStep[float64](t, math.SmallestNonzeroFloat64)
+	})
+}
+
+// The first step moves a weight by lr·g/(|g| + Eps).
+func firstAdamStep[A grad.Float](t *testing.T, eps float64) {
+	data := []A{1, 1}
+	ps, w := single(data)
+	step(t, must(opt.NewAdam(ps, opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps})), 0.25, w.Dense([]A{0, 3}))
+	assert.Equal(t, A(1), data[0])
+	assert.InDelta(t, 0.75, data[1], 1e-6)
+}
+
 func TestMomentsAreNeverSubnormal(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) {
 		decayToNothing[float32](t, 0x1p-126, 807) // the last n at which 0.1·0.9ⁿ is normal

@@ -17,7 +17,7 @@ import (
 
 // trainingHash is what the pure Go path gives on amd64. The test is that every
 // other instruction set, architecture and number of workers gives it too.
-const trainingHash = "d48a636e1ec76bd6c3879a94e5bb1ea577159dd1d78fdc66cb3f670c6a910c8f"
+const trainingHash = "60ffab69333856be8d6abf413972319a28f380f43e31db03290346e9152cbf8b"
 
 func TestATrainingRunHasTheSameBitsEverywhere(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) {

@@ -29,5 +29,13 @@ func MinNormal[A Float]() float64 {
 	return 0x1p-1022
 }
 
+// MinPositive returns the smallest A above 0.
+func MinPositive[A Float]() float64 {
+	if Size[A]() == 4 {
+		return math.SmallestNonzeroFloat32
+	}
+	return math.SmallestNonzeroFloat64
+}
+
 // Narrow converts x to an A, and gives the largest finite one for an x beyond it.
 func Narrow[A Float](x float64) A { return A(max(-Max[A](), min(x, Max[A]()))) }

@@ -79,7 +79,7 @@ func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 			v = larger(v, highest[i])
 			highest[i] = v
 		}
-		step := m / (A(sqrt(v)*k[AdamUnbias]) + k[AdamEps])
+		step := m / (sqrt(v) + k[AdamEps])
 		ws[i] = A(w*k[AdamShrink]) - A(step*k[AdamRate])
 	}
 }
@@ -88,7 +88,7 @@ func adamGo[A Float](op *Op[A], gs, ws, means, squares, highest []A) {
 func adamWGo[A Float](op *Op[A], gs, ws, means, squares []A) {
 	k := &op.K
 	scale, beta1, gain1, beta2, gain2 := k[KScale], k[AdamBeta1], k[AdamGain1], k[AdamBeta2], k[AdamGain2]
-	unbias, eps, shrink, rate := k[AdamUnbias], k[AdamEps], k[AdamShrink], k[AdamRate]
+	eps, shrink, rate := k[AdamEps], k[AdamShrink], k[AdamRate]
 	smallest := A(MinNormal[A]())
 	ws, means, squares = ws[:len(gs)], means[:len(gs)], squares[:len(gs)]
 	for i, g := range gs {
@@ -101,7 +101,7 @@ func adamWGo[A Float](op *Op[A], gs, ws, means, squares []A) {
 			v = 0
 		}
 		means[i], squares[i] = m, v
-		ws[i] = A(ws[i]*shrink) - A(m/(A(sqrt(v)*unbias)+eps)*rate)
+		ws[i] = A(ws[i]*shrink) - A(m/(sqrt(v)+eps)*rate)
 	}
 }
 

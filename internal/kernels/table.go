@@ -55,10 +55,9 @@ const (
 	AdamGain2           = 4
 	AdamBeta1           = 5
 	AdamGain1           = 6
-	AdamUnbias          = 7
-	AdamEps             = 8
-	AdamShrink          = 9
-	AdamRate            = 10
+	AdamEps             = 7
+	AdamShrink          = 8
+	AdamRate            = 9
 	AdamL2      Options = 1 << 1
 	AdamAMSGrad Options = 1 << 2
 )
@@ -114,7 +113,7 @@ const (
 	MeanSquareGain  = 3
 )
 
-const maxConstants = 11
+const maxConstants = 10
 
 var signatures = [...]signature{
 	OpCopy:          {name: "Copy", operands: 2, placed: 0b10, written: 0b10, adds: false},

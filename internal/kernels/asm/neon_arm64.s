@@ -4879,8 +4879,6 @@ TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V11.S4]
 	ADD $44, R7, R13
 	VLD1R (R13), [V12.S4]
-	ADD $48, R7, R13
-	VLD1R (R13), [V13.S4]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -4929,86 +4927,89 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip7
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
-	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip7:
 	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
 	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
-	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip8:
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
 	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
 	FMOVQ 32(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	FMOVQ 48(R3), F0
-	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
 	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
 	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
 	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
-	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	FMOVQ F17, 0(R3)
+	FMOVQ F18, 16(R3)
+	FMOVQ F19, 32(R3)
+	FMOVQ F20, 48(R3)
 	TBZ $2, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
+	FMOVQ 0(R4), F21
+	FMOVQ 16(R4), F22
+	FMOVQ 32(R4), F23
+	FMOVQ 48(R4), F24
+	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V21.B16
 	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
 	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
 	VMOV V1.B16, V22.B16
@@ -5018,87 +5019,80 @@ skip8:
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
 
 skip9:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
 	FMOVQ 16(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
 	FMOVQ 32(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
 	FMOVQ 48(R2), F0
-	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
 	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
 	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
 	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
-	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
-	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
-	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
-	WORD $0x4e2bd673 // fadd v19.4s, v19.4s, v11.4s
-	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
-	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x4e2ad631 // fadd v17.4s, v17.4s, v10.4s
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
 	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
 	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
 	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
 	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
 	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5116,80 +5110,83 @@ plain4:
 
 loop10:
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip12
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
-	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip12:
 	TBZ $1, R12, skip13
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
 	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
-	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip13:
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
 	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
 	FMOVQ 32(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	FMOVQ 48(R3), F0
-	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
 	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
 	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
 	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
 	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
-	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	FMOVQ F17, 0(R3)
+	FMOVQ F18, 16(R3)
+	FMOVQ F19, 32(R3)
+	FMOVQ F20, 48(R3)
 	TBZ $2, R12, skip14
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
+	FMOVQ 0(R4), F21
+	FMOVQ 16(R4), F22
+	FMOVQ 32(R4), F23
+	FMOVQ 48(R4), F24
+	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V21.B16
 	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
 	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
 	VMOV V1.B16, V22.B16
@@ -5199,83 +5196,76 @@ skip13:
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
 
 skip14:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
 	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
 	FMOVQ 16(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
 	FMOVQ 32(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
 	FMOVQ 48(R2), F0
-	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
 	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
 	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
 	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
 	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
-	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
-	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
-	WORD $0x4e2bd652 // fadd v18.4s, v18.4s, v11.4s
-	WORD $0x4e2bd673 // fadd v19.4s, v19.4s, v11.4s
-	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
-	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x4e2ad631 // fadd v17.4s, v17.4s, v10.4s
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
 	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
 	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
 	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
 	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
 	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
 	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5293,62 +5283,61 @@ done11:
 loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip18
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
 
 skip18:
 	TBZ $1, R12, skip19
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
+	VMOV V14.B16, V13.B16
 
 skip19:
-	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R3)
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R3)
 	TBZ $2, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVQ F15, 0(R4)
+	FMOVQ 0(R4), F15
+	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+	FMOVQ F14, 0(R4)
 
 skip20:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
-	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e20dd0f // fmul v15.4s, v8.4s, v0.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x4e2dd5ed // fadd v13.4s, v15.4s, v13.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
-	FMOVQ F14, 0(R1)
+	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
+	FMOVQ F13, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -5365,62 +5354,61 @@ done17:
 loop21:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	TBZ $0, R12, skip23
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
 
 skip23:
 	TBZ $1, R12, skip24
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
+	VMOV V14.B16, V13.B16
 
 skip24:
-	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R3), F0
-	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVS F15, 0(R3)
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R3)
 	TBZ $2, R12, skip25
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F16
-	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVS F15, 0(R4)
+	FMOVS 0(R4), F15
+	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+	FMOVS F14, 0(R4)
 
 skip25:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R2), F0
-	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVS F14, 0(R2)
-	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
-	WORD $0x4e2bd5ef // fadd v15.4s, v15.4s, v11.4s
-	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e20dd0f // fmul v15.4s, v8.4s, v0.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x4e2dd5ed // fadd v13.4s, v15.4s, v13.4s
+	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVS F13, 0(R2)
+	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
-	FMOVS F14, 0(R1)
+	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
+	FMOVS F13, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -5472,8 +5460,6 @@ TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
 	VLD1R (R13), [V11.D2]
 	ADD $80, R7, R13
 	VLD1R (R13), [V12.D2]
-	ADD $88, R7, R13
-	VLD1R (R13), [V13.D2]
 	MOVD ZR, R11
 	MOVD $2048, R10
 
@@ -5522,86 +5508,89 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip7
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
-	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip7:
 	TBZ $1, R12, skip8
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
 	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
-	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip8:
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
 	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
 	FMOVQ 32(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	FMOVQ 48(R3), F0
-	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
 	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
-	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
 	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
 	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
-	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	FMOVQ F17, 0(R3)
+	FMOVQ F18, 16(R3)
+	FMOVQ F19, 32(R3)
+	FMOVQ F20, 48(R3)
 	TBZ $2, R12, skip9
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
+	FMOVQ 0(R4), F21
+	FMOVQ 16(R4), F22
+	FMOVQ 32(R4), F23
+	FMOVQ 48(R4), F24
+	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V21.B16
 	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
 	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
 	VMOV V1.B16, V22.B16
@@ -5611,87 +5600,80 @@ skip8:
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
 
 skip9:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
 	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
 	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
 	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
-	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
-	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
-	WORD $0x4e6bd652 // fadd v18.2d, v18.2d, v11.2d
-	WORD $0x4e6bd673 // fadd v19.2d, v19.2d, v11.2d
-	WORD $0x4e6bd694 // fadd v20.2d, v20.2d, v11.2d
-	WORD $0x4e6bd6b5 // fadd v21.2d, v21.2d, v11.2d
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x4e6ad631 // fadd v17.2d, v17.2d, v10.2d
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
 	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
 	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
 	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
 	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
 	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5709,80 +5691,83 @@ plain4:
 
 loop10:
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip12
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
-	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip12:
 	TBZ $1, R12, skip13
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
 	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
 	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
-	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
 
 skip13:
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
 	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
 	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
 	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
 	FMOVQ 32(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	FMOVQ 48(R3), F0
-	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
 	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
 	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
-	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
 	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
 	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
-	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	FMOVQ F17, 0(R3)
+	FMOVQ F18, 16(R3)
+	FMOVQ F19, 32(R3)
+	FMOVQ F20, 48(R3)
 	TBZ $2, R12, skip14
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
+	FMOVQ 0(R4), F21
+	FMOVQ 16(R4), F22
+	FMOVQ 32(R4), F23
+	FMOVQ 48(R4), F24
+	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V21.B16
 	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
 	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
 	VMOV V1.B16, V22.B16
@@ -5792,83 +5777,76 @@ skip13:
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
 
 skip14:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
 	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
 	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
 	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
 	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
 	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
 	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
-	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
-	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
-	WORD $0x4e6bd652 // fadd v18.2d, v18.2d, v11.2d
-	WORD $0x4e6bd673 // fadd v19.2d, v19.2d, v11.2d
-	WORD $0x4e6bd694 // fadd v20.2d, v20.2d, v11.2d
-	WORD $0x4e6bd6b5 // fadd v21.2d, v21.2d, v11.2d
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x4e6ad631 // fadd v17.2d, v17.2d, v10.2d
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
 	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
 	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
 	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
 	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
 	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
 	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -5886,62 +5864,61 @@ done11:
 loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip18
-	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
 
 skip18:
 	TBZ $1, R12, skip19
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
 
 skip19:
-	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R3)
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R3)
 	TBZ $2, R12, skip20
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVQ F15, 0(R4)
+	FMOVQ 0(R4), F15
+	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+	FMOVQ F14, 0(R4)
 
 skip20:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6bd5ef // fadd v15.2d, v15.2d, v11.2d
-	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e60dd0f // fmul v15.2d, v8.2d, v0.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	WORD $0x4e6ad5ce // fadd v14.2d, v14.2d, v10.2d
+	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
-	FMOVQ F14, 0(R1)
+	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
+	FMOVQ F13, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -5958,62 +5935,61 @@ done17:
 loop21:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	TBZ $0, R12, skip23
-	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
 
 skip23:
 	TBZ $1, R12, skip24
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
 
 skip24:
-	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
 	ADD R10, R3, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R3), F0
-	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVD F15, 0(R3)
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R3)
 	TBZ $2, R12, skip25
 	ADD R10, R4, R13
 	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F16
-	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVD F15, 0(R4)
+	FMOVD 0(R4), F15
+	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+	FMOVD F14, 0(R4)
 
 skip25:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
 	ADD R10, R2, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R2), F0
-	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVD F14, 0(R2)
-	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
-	WORD $0x4e6bd5ef // fadd v15.2d, v15.2d, v11.2d
-	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e60dd0f // fmul v15.2d, v8.2d, v0.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
+	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	FMOVD F13, 0(R2)
+	WORD $0x4e6ad5ce // fadd v14.2d, v14.2d, v10.2d
+	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
 	ADD R10, R1, R13
 	PRFM 0(R13), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
-	FMOVD F14, 0(R1)
+	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
+	FMOVD F13, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2

@@ -13,7 +13,7 @@ func (r *routine) accumulators() int {
 	}
 }
 
-func (r *routine) accumulate(at, src int) {
+func (r *routine) accumulate(at, src int, stored *address) {
 	m := r.m
 	if r.fold == foldMax {
 		acc := r.folds[at/r.vector()]
@@ -24,7 +24,7 @@ func (r *routine) accumulate(at, src int) {
 		x := src
 		if r.size == 4 {
 			x = 0
-			m.widen(src, half, x)
+			m.widen(src, half, x, stored)
 		}
 		if r.fold == foldSquares {
 			m.compute(opMul, 8, 0, x, x)

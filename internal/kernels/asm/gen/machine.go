@@ -49,6 +49,9 @@ const (
 // there, so that they reach their lanes in the same way at every vector width.
 const spill = maxOperands
 
+// An address is some bytes past an operand's pointer.
+type address struct{ operand, offset int }
+
 // A machine emits one instruction set. Vector registers are numbers, of which
 // the machine may use 0 and 1 as scratch.
 type machine interface {
@@ -71,6 +74,6 @@ type machine interface {
 	clear(dst int)
 	compute(op opcode, size, dst int, args ...int)
 	computeFrom(op opcode, dst, arg, operand, offset int, e extent) // with a second argument in memory
-	widen(src, half, dst int)
-	finish(src int) // reduces one register and stores the run's result
+	widen(src, half, dst int, stored *address)                      // if stored is not nil, src is also there
+	finish(src int)                                                 // reduces one register and stores the run's result
 }

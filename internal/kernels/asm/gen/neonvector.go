@@ -102,7 +102,7 @@ func (a *arm) computeFrom(op opcode, dst, arg, operand, offset int, e extent) {
 	a.compute(op, a.r.size, dst, arg, 0)
 }
 
-func (a *arm) widen(src, half, dst int) {
+func (a *arm) widen(src, half, dst int, _ *address) {
 	if half == 0 {
 		a.word(0x0e617800, "fcvtl v%d.2d, v%d.2s", dst, src)
 	} else {

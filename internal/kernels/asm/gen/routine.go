@@ -106,7 +106,7 @@ func (r *routine) tail() {
 	}
 	eachSpilled(func(at int) {
 		m.load(spill, at*r.size, whole, r.temps[0])
-		r.accumulate(at, r.temps[0])
+		r.accumulate(at, r.temps[0], nil)
 	})
 }
 
@@ -122,6 +122,7 @@ type turn struct {
 func (r *routine) body(t turn) {
 	m, steps, e := r.m, r.schedule(t.vectors), t.extent
 	regs := newAllocator(steps, r.temps)
+	stored := map[int]*address{} // by value; no formula changes one between storing and folding it
 	var end func()
 	for i, s := range steps {
 		args, at := regs.read(i), t.first+s.vector*r.vector()
@@ -142,6 +143,7 @@ func (r *routine) body(t turn) {
 				m.prefetch(o, offset)
 			}
 			m.store(s.ref, offset, e, args[0])
+			stored[s.args[0]] = &address{s.ref, offset}
 		case opConstant, opLiteral:
 			if reg, ok := r.pinned[[2]int{int(s.op), s.ref}]; ok {
 				regs.pin(i, reg)
@@ -156,7 +158,7 @@ func (r *routine) body(t turn) {
 			if t.spilling {
 				m.store(spill, 0, e, args[0])
 			} else {
-				r.accumulate(at, args[0])
+				r.accumulate(at, args[0], stored[s.args[0]])
 			}
 		default:
 			m.compute(s.op, r.size, regs.write(i), args...)

@@ -46,7 +46,7 @@ func adam(f *formula) {
 	})
 	root := v.sqrt() // first, since it takes longest
 	m := first.remember(first.blend("Beta1", "Gain1", g))
-	step := m.div(root.times("Unbias").add(f.k("Eps")))
+	step := m.div(root.add(f.k("Eps")))
 	weights.store(weights.load().times("Shrink").sub(step.times("Rate")))
 }
 

@@ -154,9 +154,13 @@ func (x *x86) upperHalf(src, bytes int) reg.Physical {
 	return to
 }
 
-func (x *x86) widen(src, half, dst int) {
-	from := low(src, x.r.isa.bytes/2)
-	if half == 1 {
+// widen reads an upper half back from memory on AVX2, if it can. That spares the
+// pipes that also add, which are what a sum of squares waits for.
+func (x *x86) widen(src, half, dst int, stored *address) {
+	var from avo.Op = low(src, x.r.isa.bytes/2)
+	if half == 1 && stored != nil && x.r.isa == avx2 {
+		from = x.address(stored.operand, stored.offset+avx2.bytes/2)
+	} else if half == 1 {
 		from = x.upperHalf(src, x.r.isa.bytes)
 	}
 	x.c.VCVTPS2PD(from, x.vec(dst))

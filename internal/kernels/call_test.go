@@ -180,6 +180,17 @@ func sameBitsDense[A Float](t *testing.T) {
 	})
 }
 
+// The Go copy has a shorter form for it.
+func TestAScaleOfOneGivesTheBitsOfGo(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for _, kernel := range []Kernel{OpCopy, OpCopySquares, OpCopyPastCache} {
+		op := NewOp[float32](kernel, 1)
+		for n := range 40 {
+			trial[float32]{&op, Runs{Size: n}, awkward[float32], padded[float32](n), nil}.check(t, rng)
+		}
+	}
+}
+
 func TestAGroupOfTensorsGivesTheBitsOfGo(t *testing.T) {
 	forBothTypes(t, sameBitsGroup[float32], sameBitsGroup[float64])
 }

@@ -20,7 +20,9 @@ bench-peers:
 generate:
 	go generate ./internal/kernels
 
-# Needs golangci-lint 2, and an MPI for the files behind the tag mpi.
+# Needs golangci-lint 2, and an MPI for the files behind the tag mpi. Its cache
+# holds absolute paths, so one shared with a clone that is gone gives false findings.
+lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/lint
 lint:
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run); done
 	go vet -tags mpi,purego $(TAGGED)

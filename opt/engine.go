@@ -126,7 +126,7 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 			continue
 		}
 		s, b := &e.slots[entry.Param], &bindings[entry.Param]
-		if s.length != b.Size {
+		if s.length != b.Size { // or it has not grown
 			e.fit(s, b)
 		}
 		if op == nil || s.clock != before {

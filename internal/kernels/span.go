@@ -7,9 +7,13 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-// Block is the most elements that one call into assembly covers. Sums are taken
-// block by block, so changing it changes their last bits.
+// Block is the most elements in a span. Sums are taken block by block, so
+// changing it changes their last bits.
 const Block = 8192
+
+// perCall is the most elements that one call into assembly covers: 64 KiB of each
+// operand. Assembly cannot be preempted, but each call lets the memory pipeline drain.
+func perCall[A Float]() int { return Block * 8 / Size[A]() }
 
 // operands is where a kernel's arrays start. One that the options leave unused is nil.
 type operands [asm.MaxOperands]unsafe.Pointer
@@ -74,7 +78,7 @@ func (l *Spans[A]) startGroup(op *Op[A]) {
 	if l.spans = slices.Grow(l.spans, 1); len(l.results) < cap(l.spans) {
 		l.results = make([]float64, cap(l.spans))
 	}
-	l.op, l.room, l.limit = op, Block, min(len(l.spans)+maxBlockRuns, cap(l.spans))
+	l.op, l.room, l.limit = op, perCall[A](), min(len(l.spans)+maxBlockRuns, cap(l.spans))
 }
 
 // Groups returns the number of groups.
@@ -88,7 +92,7 @@ func (l *Spans[A]) Elements() int {
 	if len(l.groups) == 0 {
 		return 0
 	}
-	return l.groups[len(l.groups)-1].before + Block - l.room
+	return l.groups[len(l.groups)-1].before + perCall[A]() - l.room
 }
 
 // Run runs the groups from first to end. Different groups may run at the same time.

@@ -37,10 +37,10 @@ func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
 }
 
 // Assembly cannot be preempted, so a group must not grow without end.
-func TestAGroupIsAtMostOneBlock(t *testing.T) {
+func TestAGroupIsAtMost64KiB(t *testing.T) {
 	op, data := NewOp[float32](OpCopy, 1), make([]float32, Block)
 	for _, c := range []struct{ size, tensors, groups int }{
-		{Block / 4, 4, 1}, {Block / 4, 5, 2}, {Block/2 + 1, 3, 3}, {1, maxBlockRuns, 1}, {1, maxBlockRuns + 1, 2},
+		{4096, 4, 1}, {4096, 5, 2}, {6000, 5, 3}, {Block, 3, 2}, {1, maxBlockRuns, 1}, {1, maxBlockRuns + 1, 2},
 	} {
 		var l Spans[float32]
 		for _, tryPair := range []bool{false, false, true} {

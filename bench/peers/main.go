@@ -29,7 +29,7 @@ func main() {
 	flag.StringVar(&o.rows, "rows", "", "measure only the rows that match this `regexp`: "+rowIDs())
 	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
 	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
-	flag.IntVar(&o.rounds, "rounds", 21, "how many turns each side takes")
+	flag.IntVar(&o.rounds, "rounds", 41, "how many turns each side takes")
 	flag.DurationVar(&o.turn, "turn", 40*time.Millisecond, "how long a side is timed in each turn")
 	flag.Parse()
 	if flag.NArg() > 0 {

@@ -20,13 +20,14 @@ bench-peers:
 generate:
 	go generate ./internal/kernels
 
-# Needs golangci-lint 2, and an MPI for the files behind the tag mpi. Its cache
-# holds absolute paths, so one shared with a clone that is gone gives false findings.
+# Needs golangci-lint 2, and an MPI for the files behind the tag mpi. Its cache and
+# cgo's output hold absolute paths, so neither may be shared with a clone that could
+# be gone, as -trimpath would do with the latter.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/.cache/lint
 lint:
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run); done
-	go vet -tags mpi,purego $(TAGGED)
-	golangci-lint run --build-tags mpi,purego $(TAGGED)
+	go vet -trimpath=false -tags mpi,purego $(TAGGED)
+	GOFLAGS="$$GOFLAGS -trimpath=false" golangci-lint run --build-tags mpi,purego $(TAGGED)
 
 fuzz:
 	set -e; git grep '^func Fuzz' -- '*_test.go' | sed -E 's|/[^/]*:func (\w+).*| \1|' | while read -r dir name; do \

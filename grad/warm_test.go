@@ -1,6 +1,7 @@
 package grad_test
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -71,3 +72,25 @@ func TestAWarmAddCopiesItsOwnMemoryAfterAnyOther(t *testing.T) {
 }
 
 var static [2]float64
+
+// A tensor of over one block is summed block by block, even where a small
+// neighbour leaves room for all of it in one call into assembly.
+func TestAWarmAddGivesTheNormOfTensorsOfEverySize(t *testing.T) {
+	t.Run("float32", warmNorms[float32])
+	t.Run("float64", warmNorms[float64])
+}
+
+func warmNorms[A grad.Float](t *testing.T) {
+	for _, size := range []int{1, 8191, 8192, 8193, 10_000, 16_383, 16_384, 16_385} {
+		ps, first := single[A](1)
+		middle, last := must(ps.Add("middle", make([]A, size))), must(ps.Add("last", make([]A, 1)))
+		acc := must(grad.NewAccumulator(ps, grad.Config{Steps: 2, Mode: grad.Sum}))
+		for window := range 3 {
+			for range 2 {
+				check(acc.Add(1, first.Dense([]A{1}), middle.Dense(slices.Repeat([]A{2}, size)), last.Dense([]A{3})))
+			}
+			want := math.Sqrt(float64(2*2 + 4*4*size + 6*6))
+			require.Equal(t, want, must(acc.Take()).Norm(), "%d elements, window %d", size, window)
+		}
+	}
+}

@@ -57,11 +57,11 @@ func (l *Spans[A]) Append(op *Op[A], n int, arrays ...[]A) {
 	}
 }
 
-// TryPair is Append for all of src, which is not empty, if that fits in the last
-// group. It is just small enough to be inlined, and would not be with a helper.
+// TryPair is Append for all of src, which is not empty, if that is one span and fits
+// in the last group. It is just small enough to be inlined, and would not be with a helper.
 func (l *Spans[A]) TryPair(op *Op[A], src, dst []A) bool {
 	at, n := len(l.spans), len(src)
-	if op != l.op || n > l.room || at == l.limit {
+	if op != l.op || n > min(l.room, Block) || at == l.limit {
 		return false
 	}
 	l.spans = l.spans[:at+1]

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -56,4 +57,26 @@ func TestAGroupIsAtMost64KiB(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Where spans are cut decides the bits of a sum, and where Results looks for it.
+func TestTryPairCutsAsAppendDoes(t *testing.T) {
+	t.Run("float32", tryPairCutsAsAppendDoes[float32])
+	t.Run("float64", tryPairCutsAsAppendDoes[float64])
+}
+
+func tryPairCutsAsAppendDoes[A Float](t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	op, src, dst := NewOp[A](OpCopy, 1), make([]A, 4*Block), make([]A, 4*Block)
+	var appended, tried Spans[A]
+	for i := range 2000 {
+		n := 1 + rng.IntN(len(src)>>rng.IntN(8))
+		appended.Append(&op, n, src, dst)
+		if !tried.TryPair(&op, src[:n], dst) {
+			tried.Append(&op, n, src, dst)
+		}
+		require.Equal(t, len(appended.spans), len(tried.spans), "tensor %d, of %d elements", i, n)
+	}
+	require.Equal(t, appended.spans, tried.spans)
+	require.Equal(t, appended.groups, tried.groups)
 }

@@ -1,7 +1,7 @@
 // Package kernels holds gradfold's loops over slices: the Go version of each,
 // and the choice of assembly that replaces it.
 //
-// An [Op] is a kernel with its constants. A [Span] binds it to a block of dense
+// An [Op] is a kernel with its constants. [Spans] binds it to blocks of dense
 // memory, and a [Call] to indexed runs, which it cuts into blocks. Blocks may run
 // in any order and on any goroutine, and are small, because assembly cannot be
 // preempted.

@@ -21,7 +21,7 @@ import (
 	"github.com/gradfold/gradfold/bench/internal/workload"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/mpitest"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/mpi"
 )
 
@@ -83,7 +83,7 @@ func timeJoins(roundsWanted string) error {
 	if err != nil {
 		return err
 	}
-	flat, size := store.Aligned[float32](joinSet.Elements()), len(gradients[0]) // on huge pages, as the window is
+	flat, size := mem.Aligned[float32](joinSet.Elements()), len(gradients[0]) // on huge pages, as the window is
 
 	// Each side starts from a buffer that was just written, and both processes start together.
 	join := rounds.Work{

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/internal/allreduce"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -61,9 +62,9 @@ func (a *Accumulator[A]) Add(weight float64, gs ...Grad[A]) error {
 
 func (a *Accumulator[A]) checkAdd(weight float64) error {
 	if !a.made() {
-		return store.Unmade("Accumulator")
+		return check.Uninitialized("Accumulator")
 	}
-	if err := store.CheckAmount("the weight", weight); err != nil {
+	if err := check.Amount("the weight", weight); err != nil {
 		return err
 	}
 	if a.window.weight+weight > math.MaxFloat64 {
@@ -117,7 +118,7 @@ func (a *Accumulator[A]) Windows() int { return a.counts().closed }
 // infinity is [ErrNonFinite]. Both are dropped, and the next one starts clean.
 func (a *Accumulator[A]) Take() (*Gradients[A], error) {
 	if !a.made() {
-		return nil, store.Unmade("Accumulator")
+		return nil, check.Uninitialized("Accumulator")
 	}
 	defer a.drop()
 	if a.window.weight == 0 {
@@ -172,7 +173,7 @@ func (a *Accumulator[A]) Config() Config {
 // change while no window is open.
 func (a *Accumulator[A]) SetConfig(cfg Config) error {
 	if !a.made() {
-		return store.Unmade("Accumulator")
+		return check.Uninitialized("Accumulator")
 	}
 	if err := cfg.check(); err != nil {
 		return err
@@ -209,7 +210,7 @@ func (a *Accumulator[A]) String() string {
 // State makes the open window and the count of windows a [state.Part].
 func (a *Accumulator[A]) State(r *state.Registry) {
 	if !a.made() {
-		r.Fail(store.Unmade("Accumulator"))
+		r.Fail(check.Uninitialized("Accumulator"))
 		return
 	}
 	a.stateUnder(r, "gradfold.window.")

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/internal/allreduce"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
-	"github.com/gradfold/gradfold/internal/store"
 )
 
 // Collective joins the processes of one job. Package mpi has one, and another
@@ -48,7 +48,7 @@ type Collective interface {
 // have the processes agree on it, rather than cancel ctx on one.
 func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
 	if !a.made() {
-		return store.Unmade("Accumulator")
+		return check.Uninitialized("Accumulator")
 	}
 	if ctx == nil {
 		return fmt.Errorf("%w: AllReduce needs a context, got nil", ErrConfig)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Mode says how the gradients g of a window's micro-batches, with weights w,
@@ -79,7 +79,7 @@ func (c *Config) check() error {
 	case c.NonFinite != SkipWindow && c.NonFinite != SkipBatch:
 		return fmt.Errorf("%w: NonFinite must be SkipWindow or SkipBatch, got %d", ErrConfig, int(c.NonFinite))
 	}
-	return errors.Join(store.CheckAmount("Target", c.Target), store.CheckAmount("Scale", c.Scale), store.CheckAmount("MaxNorm", c.MaxNorm))
+	return errors.Join(check.Amount("Target", c.Target), check.Amount("Scale", c.Scale), check.Amount("MaxNorm", c.MaxNorm))
 }
 
 // steps returns the micro-batches that fill a window, if there is no Target.

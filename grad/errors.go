@@ -3,7 +3,7 @@ package grad
 import (
 	"errors"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Match these with [errors.Is]. They come wrapped in a message that names the
@@ -12,26 +12,26 @@ var (
 	// ErrConfig is a setting that makes no sense, a weight, factor or rate that
 	// is negative or not finite, or a nil or zero value where a constructor's
 	// result is needed.
-	ErrConfig = store.ErrConfig
+	ErrConfig = check.ErrConfig
 
 	// ErrShape is a wrong length or shape, or an index out of range.
-	ErrShape = store.ErrShape
+	ErrShape = check.ErrShape
 
 	// ErrParam is a name or handle that the set does not know, or a parameter
 	// that it cannot take.
-	ErrParam = store.ErrParam
+	ErrParam = check.ErrParam
 
 	// ErrNonFinite is a NaN or an infinity in a gradient, or a gradient so
 	// large that using it would make one.
-	ErrNonFinite = store.ErrNonFinite
+	ErrNonFinite = check.ErrNonFinite
 
 	// ErrEmpty is a window with no weight in it.
 	ErrEmpty = errors.New("nothing accumulated")
 
 	// ErrExpired is the result of [Accumulator.Take], used after the next Add or Reset.
-	ErrExpired = store.ErrExpired
+	ErrExpired = check.ErrExpired
 
 	// ErrEncoding is bytes that [Gradients.UnmarshalBinary] cannot read:
 	// damaged, foreign, of the other element type or from a later release.
-	ErrEncoding = store.ErrEncoding
+	ErrEncoding = check.ErrEncoding
 )

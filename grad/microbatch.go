@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -56,7 +57,7 @@ func (t *MicroBatchTrainer[A, D]) EffectiveBatchSize() int {
 // SetEffectiveBatchSize changes that number, for the open window too.
 func (t *MicroBatchTrainer[A, D]) SetEffectiveBatchSize(n int) error {
 	if !t.made() {
-		return store.Unmade("MicroBatchTrainer")
+		return check.Uninitialized("MicroBatchTrainer")
 	}
 	if n < t.micro {
 		return fmt.Errorf("%w: the effective batch size must be at least the micro-batch size, %d, got %d", ErrConfig, t.micro, n)
@@ -79,7 +80,7 @@ func (t *MicroBatchTrainer[A, D]) ProcessMicroBatch(gradients []Tensor[A, D]) er
 // ProcessSized adds the gradients of any number of samples.
 func (t *MicroBatchTrainer[A, D]) ProcessSized(samples int, gradients []Tensor[A, D]) (err error) {
 	if !t.made() {
-		return store.Unmade("MicroBatchTrainer")
+		return check.Uninitialized("MicroBatchTrainer")
 	}
 	acc := t.acc
 	if acc == nil {
@@ -107,7 +108,7 @@ func (t *MicroBatchTrainer[A, D]) accumulatorFor(shapes [][]int) (*Accumulator[A
 	}
 	var ps store.Params[A]
 	for i, shape := range shapes {
-		size, err := store.Elements(shape)
+		size, err := check.Elements(shape)
 		if err == nil {
 			_, err = ps.AddShape(fmt.Sprint("tensor", i), size, shape)
 		}
@@ -147,7 +148,7 @@ func (t *MicroBatchTrainer[A, D]) Progress() float64 {
 // returns the combined gradients. They are valid until the next micro-batch.
 func (t *MicroBatchTrainer[A, D]) AccumulatedGradients() ([]Tensor[A, D], error) {
 	if !t.made() {
-		return nil, store.Unmade("MicroBatchTrainer")
+		return nil, check.Uninitialized("MicroBatchTrainer")
 	}
 	if t.acc == nil {
 		return nil, fmt.Errorf("%w: there has been no micro-batch", ErrEmpty)
@@ -177,7 +178,7 @@ func (t *MicroBatchTrainer[A, D]) AccumulatedGradients() ([]Tensor[A, D], error)
 func (t *MicroBatchTrainer[A, D]) State(r *state.Registry) {
 	const prefix = "gradfold.microbatch."
 	if !t.made() {
-		r.Fail(store.Unmade("MicroBatchTrainer"))
+		r.Fail(check.Uninitialized("MicroBatchTrainer"))
 		return
 	}
 	var own [][]int

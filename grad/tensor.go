@@ -4,7 +4,8 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // Dyn is a shape whose rank is known only at run time.
@@ -26,7 +27,7 @@ type Tensor[A Float, D Dimension] struct {
 // Wrap gives data a shape, without copying it. It fails with [ErrShape] unless
 // the shape has len(data) elements.
 func Wrap[A Float, D Dimension](data []A, shape D) (Tensor[A, D], error) {
-	if err := store.CheckShape(axes(&shape), len(data)); err != nil {
+	if err := check.Shape(axes(&shape), len(data)); err != nil {
 		return Tensor[A, D]{}, err
 	}
 	return Tensor[A, D]{data: data, shape: shapeOf[D](axes(&shape))}, nil
@@ -35,11 +36,11 @@ func Wrap[A Float, D Dimension](data []A, shape D) (Tensor[A, D], error) {
 // Zeros allocates a tensor. It fails with [ErrShape] if the shape is negative
 // or beyond what the machine can hold.
 func Zeros[A Float, D Dimension](shape D) (Tensor[A, D], error) {
-	n, err := store.Elements(axes(&shape))
+	n, err := check.Elements(axes(&shape))
 	if err != nil {
 		return Tensor[A, D]{}, err
 	}
-	data, err := store.Zeros[A](n)
+	data, err := mem.Zeros[A](n)
 	if err != nil {
 		return Tensor[A, D]{}, err
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/exact"
-	"github.com/gradfold/gradfold/internal/store"
 )
 
 // Compensation corrects for a gradient that is τ updates old. The Stale ones
@@ -76,7 +76,7 @@ func checkDelayed[A grad.Float](c *DelayedConfig) error {
 		require(c.MaxDelay >= 1, "MaxDelay", "at least 1", c.MaxDelay),
 		require(c.Capacity >= 1, "Capacity", "at least 1", c.Capacity),
 		require(c.Compensation >= NoCompensation && c.Compensation <= DCASGDAdaptive, "Compensation", "one of the constants", int(c.Compensation)),
-		store.CheckAmount("Factor", c.Factor),
+		check.Amount("Factor", c.Factor),
 		share("MinScale", c.MinScale),
 		require(c.Workers > 0 || c.Workers == 0 && c.Compensation != StaleWorkers, "Workers", "at least 1", c.Workers),
 		amount[A]("Lambda", c.Lambda),

@@ -72,7 +72,7 @@ func (c *corrector[A]) correct(g *grad.Gradients[A], pulled *store.Params[A]) (*
 		c.batch.Add(&c.op, e.Runs, e.Values, corrected[next].Values, now[e.Param].Data, then[e.Param].Data, squares)
 		next++
 	}
-	c.batch.Run(c.params.Pace())
+	c.batch.Run(c.params.Parallelism())
 	results := c.batch.Results()
 	for i := range corrected {
 		if e := &corrected[i]; e.Sparse() {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -94,7 +95,7 @@ func (d *Delayed[A]) Params() *grad.Params[A] {
 // exclusive runs f with the weights to itself.
 func (d *Delayed[A]) exclusive(f func() error) error {
 	if d.Params() == nil {
-		return store.Unmade("Delayed")
+		return check.Uninitialized("Delayed")
 	}
 	d.weights.Lock()
 	defer d.weights.Unlock()
@@ -155,7 +156,7 @@ func (d *Delayed[A]) update(g *grad.Gradients[A], lr float64, age int, pulled *S
 func (d *Delayed[A]) Pull(s *Snapshot[A]) error {
 	switch {
 	case d.Params() == nil:
-		return store.Unmade("Delayed")
+		return check.Uninitialized("Delayed")
 	case s == nil:
 		return fmt.Errorf("%w: Pull needs a Snapshot, got nil", grad.ErrConfig)
 	}
@@ -219,7 +220,7 @@ func (d *Delayed[A]) Stats() DelayedStats {
 func (d *Delayed[A]) Do(f func() error) error {
 	switch {
 	case d.Params() == nil:
-		return store.Unmade("Delayed")
+		return check.Uninitialized("Delayed")
 	case f == nil:
 		return fmt.Errorf("%w: Do needs a function, got nil", grad.ErrConfig)
 	}

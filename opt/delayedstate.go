@@ -3,6 +3,7 @@ package opt
 import (
 	"fmt"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -12,7 +13,7 @@ import (
 // another goroutine's, so if any Do changes the weights, save and load inside Do too.
 func (d *Delayed[A]) State(r *state.Registry) {
 	if d.Params() == nil {
-		r.Fail(store.Unmade("Delayed"))
+		r.Fail(check.Uninitialized("Delayed"))
 		return
 	}
 	_, depth := nesting(d.inner)

@@ -4,7 +4,9 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
@@ -49,7 +51,7 @@ func newEngine[A grad.Float](ps *grad.Params[A], r rule[A], invalid error) (*eng
 			}
 		}
 	}
-	for at, moment := range store.Carve[A](sizes) {
+	for at, moment := range mem.Carve[A](sizes) {
 		if len(moment) > 0 {
 			e.slots[at%len(e.slots)].moments[at/len(e.slots)] = moment
 			e.initialize(moment)
@@ -74,7 +76,7 @@ func (e *engine[A]) fit(s *slot[A], b *store.Binding[A]) {
 	}
 	for m, name := range e.rule.moments {
 		if name != "" {
-			s.moments[m] = store.Grown(s.moments[m], n)
+			s.moments[m] = mem.Grown(s.moments[m], n)
 			e.initialize(s.moments[m][s.length:])
 		}
 	}
@@ -95,7 +97,7 @@ func (e *engine[A]) check(g *grad.Gradients[A], lr float64) error {
 
 func (e *engine[A]) entries(g *store.Gradients[A], lr float64) ([]store.Entry[A], error) {
 	if e.public() == nil {
-		return nil, store.Unmade("optimizer")
+		return nil, check.Uninitialized("optimizer")
 	}
 	if err := amount[A]("the learning rate", lr); err != nil {
 		return nil, err
@@ -143,7 +145,7 @@ func (e *engine[A]) step(g *grad.Gradients[A], lr float64) error {
 			e.batch.AddDense(op, entry.Size, entry.Values, b.Data, s.moments[0], s.moments[1], s.moments[2])
 		}
 	}
-	e.batch.Finish(e.params.Pace())
+	e.batch.Finish(e.params.Parallelism())
 	return nil
 }
 
@@ -172,7 +174,7 @@ func (e *engine[A]) state(r *state.Registry) { e.stateUnder(r, "state.") }
 
 func (e *engine[A]) stateUnder(r *state.Registry, root string) {
 	if e.public() == nil {
-		r.Fail(store.Unmade("optimizer"))
+		r.Fail(check.Uninitialized("optimizer"))
 		return
 	}
 	for i, b := range e.params.All() {

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
@@ -78,7 +80,7 @@ func (m *SparseManager[A]) Compress(g *grad.Gradients[A]) (*grad.Gradients[A], e
 // plan returns the gradients to pass on. They borrow from g, and last until commit.
 func (m *SparseManager[A]) plan(gradients *grad.Gradients[A]) (*grad.Gradients[A], error) {
 	if !m.made() {
-		return nil, store.Unmade("SparseManager")
+		return nil, check.Uninitialized("SparseManager")
 	}
 	g := gradientsOf(gradients)
 	entries, err := g.For(m.params)
@@ -140,7 +142,7 @@ func (m *SparseManager[A]) applyScale(scale float64) {
 			continue
 		}
 		s := &m.sieves[e.Param]
-		s.work = store.Grown(s.work[:0], len(e.Values))
+		s.work = mem.Grown(s.work[:0], len(e.Values))
 		if s.holding && !e.Sparse() {
 			s.extendResidual(e.Size)
 			m.batch.AddDense(&m.scalePlus, len(e.Values), e.Values, s.work, s.residual)
@@ -149,7 +151,7 @@ func (m *SparseManager[A]) applyScale(scale float64) {
 		}
 		e.Values, e.Measured = s.work, false
 	}
-	m.batch.Finish(m.params.Pace())
+	m.batch.Finish(m.params.Parallelism())
 }
 
 // sift replaces the dense passed entries by their kept blocks.
@@ -158,11 +160,11 @@ func (m *SparseManager[A]) sift(scale float64) error {
 		if e := &m.passed[i]; !e.Sparse() {
 			s := &m.sieves[e.Param]
 			blocks := s.blocks(e)
-			s.peaks = store.Grown(s.peaks[:0], blocks.Count())
+			s.peaks = mem.Grown(s.peaks[:0], blocks.Count())
 			m.batch.AddRuns(&m.peak, blocks, e.Values).Into(s.peaks)
 		}
 	}
-	m.batch.Finish(m.params.Pace())
+	m.batch.Finish(m.params.Parallelism())
 	for i := range m.passed {
 		if e := &m.passed[i]; !e.Sparse() {
 			s := &m.sieves[e.Param]
@@ -249,7 +251,7 @@ func (m *SparseManager[A]) ResetStats() {
 // State makes the residuals and the statistics a [state.Part].
 func (m *SparseManager[A]) State(r *state.Registry) {
 	if !m.made() {
-		r.Fail(store.Unmade("SparseManager"))
+		r.Fail(check.Uninitialized("SparseManager"))
 		return
 	}
 	for i, b := range m.params.All() {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -38,7 +38,7 @@ func gradientsOf[A grad.Float](g *grad.Gradients[A]) *store.Gradients[A] {
 
 // innerParams returns the parameters of an optimizer that is to be wrapped.
 func innerParams[A grad.Float](inner Optimizer[A], wrapper string) (*store.Params[A], error) {
-	if nilcheck.Is(inner) || inner.Params() == nil {
+	if check.Nil(inner) || inner.Params() == nil {
 		return nil, fmt.Errorf("%w: %s needs an optimizer that has Params, got a nil or zero one", grad.ErrConfig, wrapper)
 	}
 	return paramsOf(inner.Params()), nil

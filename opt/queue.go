@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -30,7 +31,7 @@ func (d *Delayed[A]) checkQueued(age int) error {
 // negative delay, or a compensation that needs a snapshot, is [grad.ErrConfig].
 func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 	if d.Params() == nil {
-		return store.Unmade("Delayed")
+		return check.Uninitialized("Delayed")
 	}
 	if _, err := gradientsOf(g).For(d.params); err != nil {
 		return err

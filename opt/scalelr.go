@@ -2,7 +2,7 @@ package opt
 
 import (
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // ScaleLR returns inner with every learning rate multiplied by factor. Under
@@ -11,7 +11,7 @@ func ScaleLR[A grad.Float](inner Optimizer[A], factor float64) (Optimizer[A], er
 	if _, err := innerParams(inner, "ScaleLR"); err != nil {
 		return nil, err
 	}
-	if err := store.CheckAmount("the factor", factor); err != nil {
+	if err := check.Amount("the factor", factor); err != nil {
 		return nil, err
 	}
 	return &scaled[A]{inner, factor}, nil
@@ -38,4 +38,4 @@ func (s *scaled[A]) Step(g *grad.Gradients[A], lr float64) error {
 	return s.Optimizer.Step(g, lr*s.factor)
 }
 
-func checkRate(lr float64) error { return store.CheckAmount("the learning rate", lr) }
+func checkRate(lr float64) error { return check.Amount("the learning rate", lr) }

@@ -4,15 +4,15 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/store"
 )
 
 // The checks that configs share.
 
 // amount refuses a setting that is negative, or not finite in A.
 func amount[A grad.Float](name string, x float64) error {
-	if err := store.CheckAmount(name, x); err != nil {
+	if err := check.Amount(name, x); err != nil {
 		return err
 	}
 	return require(x <= kernels.Max[A](), name, "within the range of the element type", x)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -36,7 +37,7 @@ func (s *sieve[A]) blocks(e *store.Entry[A]) kernels.Runs {
 // extendResidual gives it at least n elements, as rows may have been added.
 func (s *sieve[A]) extendResidual(n int) {
 	if before := len(s.residual); n > before {
-		s.residual = store.Grown(s.residual, n)
+		s.residual = mem.Grown(s.residual, n)
 		clear(s.residual[before:])
 	}
 }
@@ -123,7 +124,7 @@ func nthLargest(xs []float64, n int) (nth float64, above int) {
 // gather returns the kept blocks of a dense entry as a sparse one.
 func (s *sieve[A]) gather(e *store.Entry[A]) store.Entry[A] {
 	out := store.Entry[A]{Runs: s.blocks(e), Param: e.Param}
-	s.values = store.Grown(s.values[:0], len(s.kept)*out.Width)
+	s.values = mem.Grown(s.values[:0], len(s.kept)*out.Width)
 	out.Index, out.Values = s.kept, s.values
 	for run := range out.Index {
 		offset, values := out.Run(run)
@@ -139,7 +140,7 @@ func (s *sieve[A]) holdBack(passed *store.Entry[A]) {
 	if !s.holding || len(s.residual) <= covered {
 		s.holding = false
 	} else { // a gradient from before the parameter grew leaves the newer rows held
-		s.work = store.Grown(s.work, len(s.residual))
+		s.work = mem.Grown(s.work, len(s.residual))
 		copy(s.work[covered:], s.residual[covered:])
 	}
 	if passed.Sparse() && s.feedback {

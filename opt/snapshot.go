@@ -2,6 +2,7 @@ package opt
 
 import (
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -36,7 +37,7 @@ func (s *Snapshot[A]) fill(owner *Delayed[A]) error {
 	}
 	copies := s.params.Bindings()
 	for i, b := range owner.params.All() {
-		store.CopyBlocks(copies[i].Data, b.Data)
+		mem.Copy(copies[i].Data, b.Data)
 	}
 	return nil
 }
@@ -46,8 +47,8 @@ func (s *Snapshot[A]) grow() error {
 	copies := s.params.Bindings()
 	for i, b := range s.owner.params.All() {
 		if old := copies[i].Data; len(old) < b.Size {
-			data := store.Grown(old, b.Size)
-			store.CopyBlocks(data[len(old):], b.Data[len(old):])
+			data := mem.Grown(old, b.Size)
+			mem.Copy(data[len(old):], b.Data[len(old):])
 			if err := s.params.Rebind(b.Name(), data); err != nil {
 				return err
 			}

@@ -2,7 +2,7 @@ package opt
 
 import (
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -77,7 +77,7 @@ func (s *Sparse[A]) Step(g *grad.Gradients[A], lr float64) error {
 // Submit is Step for dense gradients by name.
 func (s *Sparse[A]) Submit(gradients map[string][]A, lr float64) error {
 	if s.Manager() == nil {
-		return store.Unmade("Sparse")
+		return check.Uninitialized("Sparse")
 	}
 	s.named = s.named[:0]
 	for name, values := range gradients {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -50,7 +51,7 @@ func DefaultSparse() SparseConfig { return SparseConfig{TrackPatterns: true} }
 func checkSparse[A grad.Float](c *SparseConfig, ps *store.Params[A]) error {
 	errs := []error{
 		require(c.BlockSize >= 0, "BlockSize", "at least 0", c.BlockSize),
-		store.CheckAmount("Threshold", c.Threshold),
+		check.Amount("Threshold", c.Threshold),
 		share("KeepTop", c.KeepTop),
 		share("MinSparsity", c.MinSparsity),
 	}
@@ -58,7 +59,7 @@ func checkSparse[A grad.Float](c *SparseConfig, ps *store.Params[A]) error {
 		if _, ok := ps.Whole().Lookup(name); !ok {
 			errs = append(errs, fmt.Errorf("%w: Thresholds names %q, which is not in the set", grad.ErrParam, name))
 		}
-		errs = append(errs, store.CheckAmount(fmt.Sprintf("the threshold of %q", name), c.Thresholds[name]))
+		errs = append(errs, check.Amount(fmt.Sprintf("the threshold of %q", name), c.Thresholds[name]))
 	}
 	return errors.Join(errs...)
 }

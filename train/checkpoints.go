@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/checkpoint"
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -44,7 +44,7 @@ func (c *Checkpoints) check() error {
 	if c.Every < 0 || c.Keep < 0 {
 		return configError("Checkpoints.Every and Keep must not be negative, got %d and %d", c.Every, c.Keep)
 	}
-	if i := slices.IndexFunc(c.Extra, func(p state.Part) bool { return nilcheck.Is(p) }); i >= 0 {
+	if i := slices.IndexFunc(c.Extra, func(p state.Part) bool { return check.Nil(p) }); i >= 0 {
 		return configError("Checkpoints.Extra[%d] is nil", i)
 	}
 	return nil

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
-	"github.com/gradfold/gradfold/internal/nilcheck"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -77,7 +77,7 @@ func (c *Config[A, B]) check() error {
 		return configError("Devices needs at least one Model")
 	}
 	for i, model := range c.Devices {
-		if nilcheck.Is(model) {
+		if check.Nil(model) {
 			return configError("Devices[%d] is nil", i)
 		}
 		if _, ok := model.(Evaluator[A, B]); !ok && c.Valid != nil {
@@ -95,7 +95,7 @@ func (c *Config[A, B]) check() error {
 		}
 	}
 	switch {
-	case nilcheck.Is(c.Optimizer) || c.Optimizer.Params() == nil:
+	case check.Nil(c.Optimizer) || c.Optimizer.Params() == nil:
 		return configError("Optimizer is nil or has no Params")
 	case c.Schedule == nil:
 		return configError("Schedule is nil: for a fixed rate use opt.Constant")
@@ -113,7 +113,7 @@ func (c *Config[A, B]) check() error {
 		return err
 	}
 	if c.Collective != nil {
-		if nilcheck.Is(c.Collective) {
+		if check.Nil(c.Collective) {
 			return configError("Collective is a nil %T", c.Collective)
 		}
 		if err := collective.Check(c.Collective); err != nil {
@@ -148,7 +148,7 @@ func (c *Config[A, B]) terms() []string {
 }
 
 func checkLoader[B any](field string, l Loader[B]) error {
-	if nilcheck.Is(l) {
+	if check.Nil(l) {
 		return configError("%s is nil", field)
 	}
 	if bad, ok := l.(invalid[B]); ok {

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // CSV returns an Observer that writes a row for each optimizer step and each
@@ -27,7 +27,7 @@ import (
 // If w is a file that is not empty, as when a resumed run appends to its log,
 // there is no second header. A row that w fails to take is written with the next.
 func CSV(w io.Writer) Observer {
-	if nilcheck.Is(w) {
+	if check.Nil(w) {
 		return noWriter("CSV")
 	}
 	l := &csvLog{w: w}

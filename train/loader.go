@@ -6,7 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Loader supplies the micro-batches of each epoch.
@@ -65,7 +65,7 @@ func Stream[B any](open func(ctx context.Context, epoch, skip int) iter.Seq2[B, 
 // of the data. A loader other than [Slice] and [Shuffled] still loads the
 // batches in between.
 func Shard[B any](l Loader[B], rank, size int) Loader[B] {
-	if nilcheck.Is(l) {
+	if check.Nil(l) {
 		return invalid[B]{configError("Shard needs a loader, got nil")}
 	}
 	if rank < 0 || rank >= size {

@@ -14,7 +14,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Progress returns an Observer that shows the run to a person. On a terminal
@@ -25,7 +25,7 @@ import (
 // It counts epochs from 1, so "epoch 3/10" is the Summary with Epoch 2. In a
 // job, give it to rank 0 only.
 func Progress(w io.Writer) Observer {
-	if nilcheck.Is(w) {
+	if check.Nil(w) {
 		return noWriter("Progress")
 	}
 	d := &display{w: w, now: time.Now}

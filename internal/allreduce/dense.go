@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 const (
@@ -75,7 +75,7 @@ func (s *summer[A]) round(ctx context.Context, span []A) error {
 	each := kernels.CeilDiv(len(span), n)
 	slice := func(r int) []A { return span[min(r*each, len(span)):min((r+1)*each, len(span))] }
 	mine := slice(me)
-	s.inbox = store.Grown(s.inbox[:0], n*len(mine))
+	s.inbox = mem.Grown(s.inbox[:0], n*len(mine))
 	from := func(r int) []A { return s.inbox[r*len(mine):][:len(mine)] }
 
 	for r := range n {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"strings"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/internal/store"
 )
@@ -41,13 +42,13 @@ func total(headers []header) (Counts, error) {
 		h, first := &headers[r], &headers[0]
 		switch {
 		case h.protocol != protocol || h.manifest > math.MaxInt32 || !(h.weight >= 0 && h.unit >= 0):
-			return sum, fmt.Errorf("%w: rank %d is not in AllReduce, or has another version of gradfold or another byte order", store.ErrConfig, r)
+			return sum, fmt.Errorf("%w: rank %d is not in AllReduce, or has another version of gradfold or another byte order", check.ErrConfig, r)
 		case h.elementBytes != first.elementBytes:
-			return sum, fmt.Errorf("%w: rank 0 accumulates float%d, and rank %d float%d", store.ErrConfig, 8*first.elementBytes, r, 8*h.elementBytes)
+			return sum, fmt.Errorf("%w: rank 0 accumulates float%d, and rank %d float%d", check.ErrConfig, 8*first.elementBytes, r, 8*h.elementBytes)
 		case h.mode != first.mode:
-			return sum, fmt.Errorf("%w: rank 0 has the Mode %s, and rank %d has %s", store.ErrConfig, first.modeName(), r, h.modeName())
+			return sum, fmt.Errorf("%w: rank 0 has the Mode %s, and rank %d has %s", check.ErrConfig, first.modeName(), r, h.modeName())
 		case sum.Weight+h.weight > math.MaxFloat64 || h.pending > uint64(math.MaxInt-sum.Pending):
-			return sum, fmt.Errorf("%w: rank %d's weight of %v in %d micro-batches overflows the window's sum", store.ErrConfig, r, h.weight, h.pending)
+			return sum, fmt.Errorf("%w: rank %d's weight of %v in %d micro-batches overflows the window's sum", check.ErrConfig, r, h.weight, h.pending)
 		}
 		// With the largest unit, no rank's sums are scaled up and out of range.
 		sum = Counts{Pending: sum.Pending + int(h.pending), Weight: sum.Weight + h.weight, Unit: max(sum.Unit, h.unit)}
@@ -95,7 +96,7 @@ func (l *listing) difference(ctx context.Context, t collective.Transport, rank i
 	name, shape, _ := strings.Cut(ours[i], "\t")
 	otherName, otherShape, _ := strings.Cut(theirs[i], "\t")
 	if name == otherName {
-		return fmt.Errorf("%w: %s has the shape %s on rank 0, and %s on rank %d", store.ErrShape, name, shape, otherShape, rank)
+		return fmt.Errorf("%w: %s has the shape %s on rank 0, and %s on rank %d", check.ErrShape, name, shape, otherShape, rank)
 	}
-	return fmt.Errorf("%w: as parameter %d, rank 0 has %s and rank %d has %s", store.ErrParam, i, name, rank, otherName)
+	return fmt.Errorf("%w: as parameter %d, rank 0 has %s and rank %d has %s", check.ErrParam, i, name, rank, otherName)
 }

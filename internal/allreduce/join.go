@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -78,7 +80,7 @@ func (j *Joiner[A]) plan() error {
 	}
 	for r := range j.shares {
 		if !j.shares[r].parse(j.sum.Params()) {
-			return fmt.Errorf("%w: the list of gradients from rank %d is damaged", store.ErrEncoding, r)
+			return fmt.Errorf("%w: the list of gradients from rank %d is damaged", check.ErrEncoding, r)
 		}
 		for _, e := range j.shares[r].entries {
 			if !e.Sparse() {
@@ -134,7 +136,7 @@ func (j *Joiner[A]) gatherRows(ctx context.Context) error {
 		for i := range s.entries {
 			n += s.entries[i].Len()
 		}
-		s.values, anyRows = store.Grown(s.values[:0], n), anyRows || n > 0
+		s.values, anyRows = mem.Grown(s.values[:0], n), anyRows || n > 0
 		rest := s.values
 		for i := range s.entries {
 			e := &s.entries[i]
@@ -146,7 +148,7 @@ func (j *Joiner[A]) gatherRows(ctx context.Context) error {
 	}
 	for _, e := range j.shares[j.link.Rank()].entries {
 		own, _ := j.sum.Entry(e.Param)
-		store.CopyBlocks(e.Values, own.Values)
+		mem.Copy(e.Values, own.Values)
 		j.sum.Drop(e.Param)
 	}
 	return j.link.gather(ctx, func(r int) []byte { return bytesOf(j.shares[r].values) })

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/gradfold/gradfold/internal/nilcheck"
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Transport has the methods of grad.Collective, where they are described.
@@ -24,7 +24,7 @@ const maxSize = 1 << 20
 
 // Check reports a transport that is nil or has no place in a job.
 func Check(t Transport) error {
-	if nilcheck.Is(t) {
+	if check.Nil(t) {
 		return errors.New("the Collective is nil")
 	}
 	if rank, size := t.Rank(), t.Size(); rank < 0 || rank >= size || size > maxSize {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // Add adds factor times the staged gradients. With measure, the same pass also
@@ -63,7 +64,7 @@ func (s *Sum[A]) opFor(c *cell[A]) *kernels.Op[A] {
 }
 
 func (s *Sum[A]) runQueued(measure bool) {
-	s.batch.Run(s.params.Pace())
+	s.batch.Run(s.params.Parallelism())
 	results := s.batch.Results()
 	for _, param := range s.queued {
 		c := &s.cells[param]
@@ -90,7 +91,7 @@ func (s *Sum[A]) allocate() bool {
 	if sizes == nil {
 		return false
 	}
-	for i, buffer := range Carve[A](sizes) {
+	for i, buffer := range mem.Carve[A](sizes) {
 		if len(buffer) > 0 {
 			s.cells[i].buffer, s.ownedStale = buffer, true
 		}
@@ -101,7 +102,7 @@ func (s *Sum[A]) allocate() bool {
 // resize gives a cell's buffer n elements, and keeps the first ones.
 func (s *Sum[A]) resize(c *cell[A], keep, n int) {
 	s.ownedStale = s.ownedStale || n > cap(c.buffer)
-	c.buffer = Grown(c.buffer[:keep], n)
+	c.buffer = mem.Grown(c.buffer[:keep], n)
 }
 
 // addAlone adds any gradient to any cell. The sum is dense unless that would

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -45,7 +46,7 @@ func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
 	case r.err != nil:
 	case len(r.rest) > 0:
 		r.fail("%d bytes follow the last entry", len(r.rest))
-	case CheckAmount("", scales[0]) != nil || CheckAmount("", scales[1]) != nil:
+	case check.Amount("", scales[0]) != nil || check.Amount("", scales[1]) != nil:
 		r.fail("its scales are %v", scales)
 	}
 	if r.err != nil {
@@ -62,13 +63,13 @@ func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
 func (g *Gradients[A]) place(name string, shape []int, anyRows bool) (int, error) {
 	param, ok := g.params.set.byName[name]
 	if !ok {
-		return 0, fmt.Errorf("%w: the encoded gradients are for %q, which is not in the set", ErrParam, name)
+		return 0, fmt.Errorf("%w: the encoded gradients are for %q, which is not in the set", check.ErrParam, name)
 	}
 	b := &g.params.Bindings()[param]
 	grown := len(shape) > 0 && shape[0] < b.rows && slices.Equal(shape, b.shapeWith(shape[0])) &&
 		(anyRows || shape[0]*b.Row() >= b.def.born)
 	if !grown && !b.HasShape(shape) && g.params.Has(param) {
-		return 0, fmt.Errorf("%w: %q has the shape %v, got an encoded gradient of the shape %v", ErrShape, name, b.Shape(), shape)
+		return 0, fmt.Errorf("%w: %q has the shape %v, got an encoded gradient of the shape %v", check.ErrShape, name, b.Shape(), shape)
 	}
 	return param, nil
 }
@@ -79,20 +80,20 @@ func openEnvelope[A Float](data []byte) ([]byte, error) {
 	end := len(data) - foot
 	switch {
 	case !bytes.HasPrefix(data, []byte(wireMagic)):
-		return nil, fmt.Errorf("%w: it starts with %q, not %q", ErrEncoding, data[:min(len(data), len(wireMagic))], wireMagic)
+		return nil, fmt.Errorf("%w: it starts with %q, not %q", check.ErrEncoding, data[:min(len(data), len(wireMagic))], wireMagic)
 	case end < head || wireChecksum(data[:end]) != binary.LittleEndian.Uint32(data[end:]):
-		return nil, fmt.Errorf("%w: the checksum of its %d bytes is wrong, so it is damaged or cut short", ErrEncoding, len(data))
+		return nil, fmt.Errorf("%w: the checksum of its %d bytes is wrong, so it is damaged or cut short", check.ErrEncoding, len(data))
 	case data[head-2] != wireVersion:
-		return nil, fmt.Errorf("%w: it has format version %d, and this release reads version %d", ErrEncoding, data[head-2], wireVersion)
+		return nil, fmt.Errorf("%w: it has format version %d, and this release reads version %d", check.ErrEncoding, data[head-2], wireVersion)
 	case int(data[head-1]) != kernels.Size[A]():
-		return nil, fmt.Errorf("%w: it holds float%d, and the parameters are float%d", ErrEncoding, 8*int(data[head-1]), 8*kernels.Size[A]())
+		return nil, fmt.Errorf("%w: it holds float%d, and the parameters are float%d", check.ErrEncoding, 8*int(data[head-1]), 8*kernels.Size[A]())
 	}
 	return data[head:end], nil
 }
 
 func readEntry[A Float](r *wireReader) (name string, shape []int, e Entry[A]) {
 	name, shape = string(r.take(r.count(), 1)), r.counts()
-	size, err := Elements(shape)
+	size, err := check.Elements(shape)
 	if err != nil {
 		r.fail("%q has a shape that is too large", name)
 	}
@@ -116,7 +117,7 @@ type wireReader struct {
 
 func (r *wireReader) fail(format string, args ...any) {
 	if r.err == nil {
-		r.rest, r.err = nil, fmt.Errorf("%w: %s", ErrEncoding, fmt.Sprintf(format, args...))
+		r.rest, r.err = nil, fmt.Errorf("%w: %s", check.ErrEncoding, fmt.Sprintf(format, args...))
 	}
 }
 

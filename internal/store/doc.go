@@ -6,21 +6,7 @@
 // package's methods to gradfold's own packages, and users see none of them.
 package store
 
-import (
-	"errors"
-
-	"github.com/gradfold/gradfold/internal/kernels"
-)
+import "github.com/gradfold/gradfold/internal/kernels"
 
 // Float is an element type.
 type Float = kernels.Float
-
-// The errors that package grad exports.
-var (
-	ErrConfig    = errors.New("invalid configuration")
-	ErrShape     = errors.New("shape mismatch")
-	ErrParam     = errors.New("unknown or duplicate parameter")
-	ErrNonFinite = errors.New("gradient is not finite")
-	ErrExpired   = errors.New("gradients used after their window was reopened")
-	ErrEncoding  = errors.New("not a sound encoding of gradients")
-)

@@ -5,7 +5,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
@@ -42,7 +44,7 @@ func NewGradients[A Float](params *Params[A]) *Gradients[A] {
 // Made fails unless g was built on parameters.
 func (g *Gradients[A]) Made() error {
 	if g == nil || g.params == nil {
-		return fmt.Errorf("%w: the Gradients is nil or has no Params; make it with NewGradients", ErrConfig)
+		return fmt.Errorf("%w: the Gradients is nil or has no Params; make it with NewGradients", check.ErrConfig)
 	}
 	return nil
 }
@@ -53,7 +55,7 @@ func (g *Gradients[A]) Usable() error {
 		return err
 	}
 	if g.expired {
-		return fmt.Errorf("%w: apply them before the next Add or Reset, or Clone them", ErrExpired)
+		return fmt.Errorf("%w: apply them before the next Add or Reset, or Clone them", check.ErrExpired)
 	}
 	return nil
 }
@@ -126,7 +128,7 @@ func (g *Gradients[A]) Rescale(factor float64) error {
 	if err := g.Usable(); err != nil {
 		return err
 	}
-	if err := CheckAmount("the factor", factor); err != nil {
+	if err := check.Amount("the factor", factor); err != nil {
 		return err
 	}
 	if err := g.checkScale(g.entries, g.norm, g.scale*factor); err != nil {
@@ -143,7 +145,7 @@ func (g *Gradients[A]) Clip(maxNorm float64) error {
 		return err
 	}
 	if !(maxNorm > 0) {
-		return fmt.Errorf("%w: the norm to clip to must be above 0, got %v", ErrConfig, maxNorm)
+		return fmt.Errorf("%w: the norm to clip to must be above 0, got %v", check.ErrConfig, maxNorm)
 	}
 	g.scale = g.norm.clipped(g.scale, maxNorm)
 	g.version++
@@ -171,20 +173,20 @@ func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
 	}
 	switch {
 	case params == nil:
-		return nil, fmt.Errorf("%w: the Params is nil", ErrConfig)
+		return nil, fmt.Errorf("%w: the Params is nil", check.ErrConfig)
 	case params.set == g.params.set:
 		return g.entries, nil
 	case params.set == nil || params.set.family != g.params.set.family:
-		return nil, fmt.Errorf("%w: the gradients were built on another set of parameters", ErrParam)
+		return nil, fmt.Errorf("%w: the gradients were built on another set of parameters", check.ErrParam)
 	}
 	from, to := g.params.Bindings(), params.Bindings()
 	for i := range g.entries {
 		e := &g.entries[i]
 		switch b := &from[e.Param]; {
 		case e.Param >= len(to) || to[e.Param].def != b.def:
-			return nil, fmt.Errorf("%w: %q was added to only one of two clones", ErrParam, b.Name())
+			return nil, fmt.Errorf("%w: %q was added to only one of two clones", check.ErrParam, b.Name())
 		case e.Size > to[e.Param].Size && params.Has(e.Param):
-			return nil, fmt.Errorf("%w: %q has %d elements, got a gradient for %d", ErrShape, b.Name(), to[e.Param].Size, e.Size)
+			return nil, fmt.Errorf("%w: %q has %d elements, got a gradient for %d", check.ErrShape, b.Name(), to[e.Param].Size, e.Size)
 		}
 	}
 	return g.entries, nil
@@ -199,14 +201,14 @@ func (g *Gradients[A]) Mirror(src []Entry[A]) []Entry[A] {
 	for i := range src {
 		if e := &src[i]; g.params.Has(e.Param) {
 			g.copies = append(g.copies, Entry[A]{Runs: e.Runs, Param: e.Param})
-			values, index = values+Padded[A](len(e.Values)), index+len(e.Index)
+			values, index = values+mem.Padded[A](len(e.Values)), index+len(e.Index)
 		}
 	}
-	g.values, g.index = Grown(g.values[:0], values), slices.Grow(g.index[:0], index)
+	g.values, g.index = mem.Grown(g.values[:0], values), slices.Grow(g.index[:0], index)
 	free := g.values
 	for i := range g.copies {
 		e, n := &g.copies[i], g.copies[i].Len()
-		e.Values, free = free[:n:n], free[Padded[A](n):]
+		e.Values, free = free[:n:n], free[mem.Padded[A](n):]
 		if e.Sparse() {
 			g.index = append(g.index, e.Index...)
 			e.Index = slices.Clip(g.index[len(g.index)-len(e.Index):])
@@ -225,7 +227,7 @@ func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
 	for i := range entries {
 		if from := &entries[i]; g.params.Has(from.Param) {
 			to := &copies[next]
-			CopyBlocks(to.Values, from.Values)
+			mem.Copy(to.Values, from.Values)
 			to.Squares, to.Measured = from.Squares, true
 			next++
 		}

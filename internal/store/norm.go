@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -66,7 +67,7 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 			g.batch.AddDense(&g.squares, len(e.Values), e.Values)
 		}
 	}
-	g.batch.Run(g.params.Pace())
+	g.batch.Run(g.params.Parallelism())
 	results := g.batch.Results()
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {
@@ -88,7 +89,7 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 // read only if the norm leaves that open.
 func (g *Gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) error {
 	if !(scale <= math.MaxFloat64) {
-		return fmt.Errorf("%w: its scale overflows", ErrNonFinite)
+		return fmt.Errorf("%w: its scale overflows", check.ErrNonFinite)
 	}
 	if scale <= 1 || n.times(scale) <= kernels.Max[A]()/2 {
 		return nil
@@ -96,7 +97,7 @@ func (g *Gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) err
 	for i := range entries {
 		peak := [...]A{A(kernels.Peak(entries[i].Values))}
 		if kernels.Scale(peak[:], peak[:], scale); !kernels.Finite(peak[:]) {
-			return fmt.Errorf("%w: %q overflows when it is scaled by %g", ErrNonFinite, g.params.Bindings()[entries[i].Param].Name(), scale)
+			return fmt.Errorf("%w: %q overflows when it is scaled by %g", check.ErrNonFinite, g.params.Bindings()[entries[i].Param].Name(), scale)
 		}
 	}
 	return nil
@@ -128,5 +129,5 @@ func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
 		}
 	}
 	return fmt.Errorf("%w: the square of its norm, %g, overflows, most of all in %q; clip it first",
-		ErrNonFinite, total, g.params.Bindings()[largest.Param].Name())
+		check.ErrNonFinite, total, g.params.Bindings()[largest.Param].Name())
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
 )
@@ -71,7 +73,7 @@ func (p *Params[A]) add(name string, data []A, size int, shape []int) (Handle[A]
 	b := Binding[A]{def: &def{name: name, index: len(t.bindings), scalar: true, row: 1, born: size}, rows: 1, Size: size, Data: data}
 	if len(shape) > 0 {
 		b.rows, b.def.scalar, b.def.tail = shape[0], false, slices.Clone(shape[1:])
-		b.def.row, _ = Elements(shape[1:]) // CheckShape has multiplied these
+		b.def.row, _ = check.Elements(shape[1:]) // check.Shape has multiplied these
 	}
 	s.byName[name] = b.def.index
 	t.bindings = append(t.bindings, b)
@@ -82,20 +84,20 @@ func (p *Params[A]) add(name string, data []A, size int, shape []int) (Handle[A]
 func (p *Params[A]) checkAdd(name string, data []A, size int, shape []int) error {
 	switch {
 	case p == nil:
-		return fmt.Errorf("%w: cannot add %q to a nil Params", ErrConfig, name)
+		return fmt.Errorf("%w: cannot add %q to a nil Params", check.ErrConfig, name)
 	case p.view != nil:
-		return fmt.Errorf("%w: cannot add %q to a view; add it to the whole set", ErrConfig, name)
+		return fmt.Errorf("%w: cannot add %q to a view; add it to the whole set", check.ErrConfig, name)
 	case p.set != nil && p.set.sealed.Load():
-		return fmt.Errorf("%w: cannot add %q: the set is sealed; add every parameter before you make an accumulator, an optimizer or Gradients", ErrConfig, name)
+		return fmt.Errorf("%w: cannot add %q: the set is sealed; add every parameter before you make an accumulator, an optimizer or Gradients", check.ErrConfig, name)
 	case name == "" || !utf8.ValidString(name):
-		return fmt.Errorf("%w: a name must be UTF-8 and not empty, got %q", ErrParam, name)
+		return fmt.Errorf("%w: a name must be UTF-8 and not empty, got %q", check.ErrParam, name)
 	case name == "__metadata__" || strings.HasPrefix(name, "state.") || strings.HasPrefix(name, "gradfold."):
-		return fmt.Errorf(`%w: %q is reserved: checkpoints use "__metadata__" and the names under "state." and "gradfold."`, ErrParam, name)
+		return fmt.Errorf(`%w: %q is reserved: checkpoints use "__metadata__" and the names under "state." and "gradfold."`, check.ErrParam, name)
 	}
 	if _, taken := p.Lookup(name); taken {
-		return fmt.Errorf("%w: %q has been added already", ErrParam, name)
+		return fmt.Errorf("%w: %q has been added already", check.ErrParam, name)
 	}
-	if err := CheckShape(shape, size); err != nil {
+	if err := check.Shape(shape, size); err != nil {
 		return fmt.Errorf("parameter %q: %w", name, err)
 	}
 	if p.set == nil {
@@ -106,7 +108,7 @@ func (p *Params[A]) checkAdd(name string, data []A, size int, shape []int) error
 
 func (t *table[A]) checkApart(name string, data []A) error {
 	if other, found := t.memory.find(spanOf(data, 0)); found {
-		return fmt.Errorf("%w: the memory of %q overlaps that of %q; add a tied weight once", ErrParam, name, t.bindings[other].Name())
+		return fmt.Errorf("%w: the memory of %q overlaps that of %q; add a tied weight once", check.ErrParam, name, t.bindings[other].Name())
 	}
 	return nil
 }
@@ -115,13 +117,13 @@ func (t *table[A]) checkApart(name string, data []A) error {
 func (p *Params[A]) Rebind(name string, data []A) error {
 	index, ok := p.Lookup(name)
 	if !ok {
-		return fmt.Errorf("%w: cannot rebind %q, which is not in the set", ErrParam, name)
+		return fmt.Errorf("%w: cannot rebind %q, which is not in the set", check.ErrParam, name)
 	}
 	old := p.set.table.Load()
 	b := old.bindings[index]
 	if n := len(data); n != b.Size {
 		if n < b.Size || b.def.scalar || b.def.row == 0 || n%b.def.row != 0 {
-			return fmt.Errorf("%w: %q has the shape %v and may only gain whole rows, got %d elements", ErrShape, name, b.Shape(), n)
+			return fmt.Errorf("%w: %q has the shape %v and may only gain whole rows, got %d elements", check.ErrShape, name, b.Shape(), n)
 		}
 		b.rows = n / b.def.row
 	}
@@ -150,14 +152,14 @@ func (p *Params[A]) Clone() *Params[A] {
 	for i, b := range p.All() {
 		sizes[i] = b.Size
 	}
-	for i, data := range Carve[A](sizes) {
+	for i, data := range mem.Carve[A](sizes) {
 		b := &t.bindings[i]
-		CopyBlocks(data, b.Data)
+		mem.Copy(data, b.Data)
 		b.Data = data
 		t.memory.insert(spanOf(data, i))
 	}
 	clone := newSet(s.family, t, maps.Clone(s.byName), p.view)
-	clone.pace.SetWorkers(s.pace.Workers())
+	clone.parallelism.SetWorkers(s.parallelism.Workers())
 	return &Params[A]{set: clone, view: p.view}
 }
 
@@ -171,12 +173,12 @@ func (p *Params[A]) Seal() {
 // SetWorkers caps the goroutines that work on the whole set.
 func (p *Params[A]) SetWorkers(n int) {
 	if p != nil {
-		p.ensure().pace.SetWorkers(n)
+		p.ensure().parallelism.SetWorkers(n)
 	}
 }
 
-// Pace returns how passes over a sealed set are run.
-func (p *Params[A]) Pace() *sweep.Pace { return &p.set.pace }
+// Parallelism returns how passes over a sealed set are run.
+func (p *Params[A]) Parallelism() *sweep.Parallelism { return &p.set.parallelism }
 
 // Loads counts the checkpoints that have been loaded into a sealed set.
 func (p *Params[A]) Loads() int64 { return p.set.loads.Load() }

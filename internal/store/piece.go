@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -72,11 +73,11 @@ func (p *Piece[A]) find(s *set[A], bindings []Binding[A]) (*Binding[A], error) {
 		if i, ok := s.byName[p.name]; ok {
 			return &bindings[i], nil
 		}
-		return nil, fmt.Errorf("%w: there is no parameter %q", ErrParam, p.name)
+		return nil, fmt.Errorf("%w: there is no parameter %q", check.ErrParam, p.name)
 	case p.def == nil:
-		return nil, fmt.Errorf("%w: a gradient is a zero Grad, or was made by a zero Param", ErrParam)
+		return nil, fmt.Errorf("%w: a gradient is a zero Grad, or was made by a zero Param", check.ErrParam)
 	case p.def.index >= len(bindings) || bindings[p.def.index].def != p.def:
-		return nil, fmt.Errorf("%w: the handle of %q belongs to another set of parameters", ErrParam, p.def.name)
+		return nil, fmt.Errorf("%w: the handle of %q belongs to another set of parameters", check.ErrParam, p.def.name)
 	default:
 		return &bindings[p.def.index], nil
 	}
@@ -87,15 +88,15 @@ func (p *Piece[A]) find(s *set[A], bindings []Binding[A]) (*Binding[A], error) {
 func (p *Piece[A]) runs(b *Binding[A]) (runs kernels.Runs, ok bool, err error) {
 	switch n := len(p.values); p.form {
 	case misshapenForm:
-		return runs, false, fmt.Errorf("%w: %q has the shape %v, got a gradient of the shape %v", ErrShape, b.Name(), b.Shape(), p.index)
+		return runs, false, fmt.Errorf("%w: %q has the shape %v, got a gradient of the shape %v", check.ErrShape, b.Name(), b.Shape(), p.index)
 	case rowsForm:
 		if b.def.scalar {
-			return runs, false, fmt.Errorf("%w: %q is a scalar, and has no rows", ErrShape, b.Name())
+			return runs, false, fmt.Errorf("%w: %q is a scalar, and has no rows", check.ErrShape, b.Name())
 		}
 		return p.sparseRuns(b, "row", b.def.row, b.rows)
 	case blocksForm:
 		if p.width < 1 {
-			return runs, false, fmt.Errorf("%w: blocks of %q need a width of at least 1, got %d", ErrShape, b.Name(), p.width)
+			return runs, false, fmt.Errorf("%w: blocks of %q need a width of at least 1, got %d", check.ErrShape, b.Name(), p.width)
 		}
 		runs, ok, err = p.sparseRuns(b, "block", p.width, kernels.CeilDiv(b.Size, p.width))
 		if ok && p.size < b.Size && slices.Max(p.index) < kernels.CeilDiv(p.size, p.width) {
@@ -104,7 +105,7 @@ func (p *Piece[A]) runs(b *Binding[A]) (runs kernels.Runs, ok bool, err error) {
 		return runs, ok, err
 	default:
 		if madeBeforeGrowth := p.form == denseForm && n == p.size && n < b.Size; n != b.Size && !madeBeforeGrowth {
-			return runs, false, fmt.Errorf("%w: %q has %d elements, got a gradient of %d", ErrShape, b.Name(), b.Size, n)
+			return runs, false, fmt.Errorf("%w: %q has %d elements, got a gradient of %d", check.ErrShape, b.Name(), b.Size, n)
 		}
 		return kernels.Runs{Size: n}, true, nil
 	}
@@ -114,11 +115,11 @@ func (p *Piece[A]) sparseRuns(b *Binding[A], unit string, width, count int) (ker
 	n, runs := len(p.values), kernels.Runs{Size: b.Size, Width: width, Index: p.index}
 	if width == 0 && n != 0 || width > 0 && (n%width != 0 || n/width != len(p.index)) {
 		return runs, false, fmt.Errorf("%w: %q needs %d values for each of %d %ss, got %d in all (its shape is %v)",
-			ErrShape, b.Name(), width, len(p.index), unit, n, b.Shape())
+			check.ErrShape, b.Name(), width, len(p.index), unit, n, b.Shape())
 	}
 	for at, i := range p.index {
 		if uint(i) >= uint(count) {
-			return runs, false, fmt.Errorf("%w: %q has %d %ss, got the index %d at position %d", ErrShape, b.Name(), count, unit, i, at)
+			return runs, false, fmt.Errorf("%w: %q has %d %ss, got the index %d at position %d", check.ErrShape, b.Name(), count, unit, i, at)
 		}
 	}
 	return runs, n > 0, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // rowsPerTurn is the runs that are numbered, started and added together, few
@@ -98,7 +99,7 @@ func (r *Rows[A]) addTurn(values []A) {
 func (r *Rows[A]) open() {
 	before := len(r.values)
 	r.slots.number(r.turn)
-	r.values = Grown(r.values, len(r.slots.keys)*r.width)
+	r.values = mem.Grown(r.values, len(r.slots.keys)*r.width)
 	kernels.Fill(r.values[before:], A(math.Copysign(0, -1)))
 }
 
@@ -117,9 +118,9 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 }
 
 func (r *Rows[A]) clone() *Rows[A] {
-	c := &Rows[A]{width: r.width, size: r.size, slots: r.slots, values: Aligned[A](len(r.values))}
+	c := &Rows[A]{width: r.width, size: r.size, slots: r.slots, values: mem.Aligned[A](len(r.values))}
 	c.slots.keys, c.slots.cells = slices.Clone(r.slots.keys), slices.Clone(r.slots.cells)
-	CopyBlocks(c.values, r.values)
+	mem.Copy(c.values, r.values)
 	return c
 }
 

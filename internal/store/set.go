@@ -70,13 +70,13 @@ type family struct{ _ byte }
 
 // set is what a Params and its views have in common.
 type set[A Float] struct {
-	family *family
-	table  atomic.Pointer[table[A]]
-	byName map[string]int
-	whole  *Params[A]
-	sealed atomic.Bool
-	pace   sweep.Pace
-	loads  atomic.Int64
+	family      *family
+	table       atomic.Pointer[table[A]]
+	byName      map[string]int
+	whole       *Params[A]
+	sealed      atomic.Bool
+	parallelism sweep.Parallelism
+	loads       atomic.Int64
 }
 
 func (s *set[A]) bindings() []Binding[A] { return s.table.Load().bindings }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -94,7 +95,7 @@ func (s *Sum[A]) CheckStaged() error {
 	for i := range s.staged {
 		s.batch.AddDense(&s.other, len(s.staged[i].Values), s.staged[i].Values)
 	}
-	s.batch.Run(s.params.Pace())
+	s.batch.Run(s.params.Parallelism())
 	defer s.batch.Reset()
 	results := s.batch.Results()
 	for i := range s.staged {
@@ -115,7 +116,7 @@ func (p *Params[A]) findNonFinite(e *Entry[A]) error {
 			return nil
 		}
 		at := slices.IndexFunc(values, func(x A) bool { return x-x != 0 })
-		return fmt.Errorf("%w: %q has %v at element %d", ErrNonFinite, p.Bindings()[e.Param].Name(), values[at], offset+at)
+		return fmt.Errorf("%w: %q has %v at element %d", check.ErrNonFinite, p.Bindings()[e.Param].Name(), values[at], offset+at)
 	}
 	if !e.Sparse() {
 		return search(0, e.Values)

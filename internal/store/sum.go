@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
@@ -120,7 +121,7 @@ func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
 		s.batch.AddDense(&s.other, len(e.Values), e.Values, e.Values)
 		s.cells[e.Param].measured = false
 	}
-	s.batch.Finish(s.params.Pace())
+	s.batch.Finish(s.params.Parallelism())
 }
 
 // Clone copies the sums.
@@ -131,10 +132,10 @@ func (s *Sum[A]) Clone() *Sum[A] {
 			sizes[i] = len(c.buffer)
 		}
 	}
-	for i, buffer := range Carve[A](sizes) {
+	for i, buffer := range mem.Carve[A](sizes) {
 		from, to := &s.cells[i], &clone.cells[i]
 		to.content, to.buffer = from.content, buffer
-		CopyBlocks(buffer, from.buffer)
+		mem.Copy(buffer, from.buffer)
 		if from.content == sparse {
 			to.rows = from.rows.clone()
 		}
@@ -170,7 +171,7 @@ func (s *Sum[A]) listOwned() {
 	for _, next := range all {
 		if last := len(s.owned) - 1; next.start == next.end {
 			continue
-		} else if last >= 0 && next.start-s.owned[last].end < lineBytes {
+		} else if last >= 0 && next.start-s.owned[last].end < mem.LineBytes {
 			s.owned[last].end = next.end
 		} else {
 			s.owned = append(s.owned, next)

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -37,7 +38,7 @@ func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Bindi
 	if r.Err() != nil {
 		return
 	}
-	buffer := Grown(c.buffer[:0], covered*b.Row())
+	buffer := mem.Grown(c.buffer[:0], covered*b.Row())
 	state.Tensor(r, name+".sum", buffer, b.shapeWith(covered)...)
 	r.OnLoad(func() {
 		c.content, c.measured, c.buffer, s.ownedStale = dense, false, buffer, true

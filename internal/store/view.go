@@ -3,6 +3,8 @@ package store
 import (
 	"fmt"
 	"iter"
+
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // view is some of a set's parameters. It never changes.
@@ -65,11 +67,11 @@ func Union[A Float](views []*Params[A]) (*Params[A], error) {
 	taken := make([]bool, len(first.Bindings()))
 	for n, v := range views {
 		if v.ensure() != first.ensure() {
-			return nil, fmt.Errorf("%w: part %d is built on another set of parameters than part 0", ErrParam, n)
+			return nil, fmt.Errorf("%w: part %d is built on another set of parameters than part 0", check.ErrParam, n)
 		}
 		for i, b := range v.All() {
 			if taken[i] {
-				return nil, fmt.Errorf("%w: %q is in part %d and in an earlier one", ErrParam, b.Name(), n)
+				return nil, fmt.Errorf("%w: %q is in part %d and in an earlier one", check.ErrParam, b.Name(), n)
 			}
 			taken[i] = true
 		}

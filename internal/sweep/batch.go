@@ -67,9 +67,9 @@ func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) 
 func (b *Batch[A]) Elements() int { return b.spans.Elements() + b.inCalls }
 
 // Run runs the batch.
-func (b *Batch[A]) Run(pace *Pace) {
+func (b *Batch[A]) Run(parallelism *Parallelism) {
 	elements, groups := b.Elements(), b.spans.Groups()
-	workers, backward := pace.next(elements)
+	workers, backward := parallelism.next(elements)
 	first, enough := 0, min(max(chunkSize, elements/plenty), longChunk)
 	for i := 0; i < groups && elements >= minShared; i++ {
 		if b.spans.Before(i)-b.spans.Before(first) >= enough {
@@ -106,7 +106,7 @@ func (b *Batch[A]) Reset() {
 }
 
 // Finish is Run and Reset, for calls whose results are not needed.
-func (b *Batch[A]) Finish(pace *Pace) {
-	b.Run(pace)
+func (b *Batch[A]) Finish(parallelism *Parallelism) {
+	b.Run(parallelism)
 	b.Reset()
 }

@@ -22,7 +22,7 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 		sources = append(sources, src)
 	}
 	var b Batch[float32]
-	var pace Pace
+	var parallelism Parallelism
 	op := kernels.NewOp[float32](kernels.OpAddSquares, 1)
 	for _, workers := range []int{1, 1, 2, 2, 3, 4, 0} {
 		var sums [][]float32
@@ -30,8 +30,8 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 			sums = append(sums, make([]float32, len(src)))
 			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
 		}
-		pace.SetWorkers(workers)
-		b.Run(&pace)
+		parallelism.SetWorkers(workers)
+		b.Run(&parallelism)
 		results := b.Results()
 		for i, src := range sources {
 			require.Equal(t, src, sums[i])
@@ -43,15 +43,15 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 
 func TestOnePassWarmsABatchForBothDirections(t *testing.T) {
 	var (
-		batch Batch[float32]
-		pace  Pace
+		batch       Batch[float32]
+		parallelism Parallelism
 	)
-	pace.SetWorkers(1)
+	parallelism.SetWorkers(1)
 	op, data := kernels.NewOp[float32](kernels.OpFill, 1), make([]float32, 2*minShared)
 	// AllocsPerRun makes one call that it does not count.
 	require.Zero(t, testing.AllocsPerRun(1, func() {
 		batch.AddDense(&op, len(data), data)
-		batch.Run(&pace)
+		batch.Run(&parallelism)
 		batch.Reset()
 	}))
 }

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/exp/constraints"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // Batches holds a window's gradients, by micro-batch and then by tensor.
@@ -17,7 +17,7 @@ type Batches[A constraints.Float] [MicroBatches][][]A
 func Zeros[A constraints.Float](s Set) [][]A {
 	tensors := make([][]A, len(s.Shapes))
 	for i, n := range s.Sizes() {
-		tensors[i] = store.Aligned[A](n)
+		tensors[i] = mem.Aligned[A](n)
 	}
 	return tensors
 }

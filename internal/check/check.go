@@ -1,4 +1,4 @@
-package store
+package check
 
 import (
 	"fmt"
@@ -6,16 +6,16 @@ import (
 	"slices"
 )
 
-// CheckAmount refuses a weight, factor or rate that is negative or not finite.
-func CheckAmount(what string, x float64) error {
+// Amount refuses a weight, factor or rate that is negative or not finite.
+func Amount(what string, x float64) error {
 	if x >= 0 && x <= math.MaxFloat64 {
 		return nil
 	}
 	return fmt.Errorf("%w: %s must be finite and not negative, got %v", ErrConfig, what, x)
 }
 
-// Unmade is the error for a nil or zero value of a type that has a constructor.
-func Unmade(typeName string) error {
+// Uninitialized is the error for a nil or zero value of a type that has a constructor.
+func Uninitialized(typeName string) error {
 	return fmt.Errorf("%w: the %s is nil or was not made by its constructor", ErrConfig, typeName)
 }
 
@@ -32,8 +32,8 @@ func Elements(shape []int) (int, error) {
 	return n, nil
 }
 
-// CheckShape refuses a shape that does not have n elements.
-func CheckShape(shape []int, n int) error {
+// Shape refuses a shape that does not have n elements.
+func Shape(shape []int, n int) error {
 	want, err := Elements(shape)
 	if err == nil && want != n {
 		err = fmt.Errorf("%w: the shape %v needs %d elements, got %d", ErrShape, slices.Clone(shape), want, n)

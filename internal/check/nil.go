@@ -1,10 +1,9 @@
-// Package nilcheck finds the nil that == does not.
-package nilcheck
+package check
 
 import "reflect"
 
-// Is reports whether v is nil, or holds a nil pointer or function.
-func Is(v any) bool {
+// Nil reports whether v is nil, or holds a nil pointer or function.
+func Nil(v any) bool {
 	switch v := reflect.ValueOf(v); v.Kind() {
 	case reflect.Invalid:
 		return true

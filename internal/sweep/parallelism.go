@@ -5,22 +5,22 @@ import "sync/atomic"
 // minShared is the elements below which waking a helper costs more than it saves.
 const minShared = 128 << 10
 
-// Pace is what the passes over one set of parameters have in common. The zero
+// Parallelism is what the passes over one set of parameters have in common. The zero
 // value is ready, and goroutines may share it.
-type Pace struct {
+type Parallelism struct {
 	workers atomic.Int64
 	passes  atomic.Uint32
 }
 
 // SetWorkers caps the goroutines of a pass. 0 means GOMAXPROCS.
-func (p *Pace) SetWorkers(n int) { p.workers.Store(int64(max(n, 0))) }
+func (p *Parallelism) SetWorkers(n int) { p.workers.Store(int64(max(n, 0))) }
 
 // Workers returns the cap.
-func (p *Pace) Workers() int { return int(p.workers.Load()) }
+func (p *Parallelism) Workers() int { return int(p.workers.Load()) }
 
 // next says how to run a pass. A large one goes the other way than the last, so
 // that it starts on what is still in the cache.
-func (p *Pace) next(elements int) (workers int, backward bool) {
+func (p *Parallelism) next(elements int) (workers int, backward bool) {
 	if elements < minShared {
 		return 1, false
 	}

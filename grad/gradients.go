@@ -94,9 +94,8 @@ func (g *Gradients[A]) For(ps *Params[A]) (iter.Seq[Entry[A]], error) {
 		return nil, err
 	}
 	return func(yield func(Entry[A]) bool) {
-		for i := range entries {
-			e := &entries[i]
-			if ps.core().Has(e.Param) && !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values, size: e.Size}) {
+		for _, e := range ps.core().Within(entries) {
+			if !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values, size: e.Size}) {
 				return
 			}
 		}

@@ -2,9 +2,11 @@
 
 package mem
 
-import "unsafe"
+// Only Linux takes advice on pages.
 
-func adviseHuge(unsafe.Pointer, int) {}
+func adviseHuge([]byte)   {}
+func collapse([]byte)     {}
+func releaseZeros([]byte) {}
 
 // available cannot ask the system, and refuses only more than a tebibyte.
 func available(bytes int) bool { return int64(bytes) <= 1<<40 }

@@ -2,8 +2,10 @@
 package mem
 
 import (
+	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/exp/constraints"
@@ -27,18 +29,43 @@ const (
 	soloBytes = 4 << 20
 )
 
-// Aligned returns n zeros that start on a cache line.
+// Aligned returns n zeros that start on a cache line. Many of them lie on huge pages.
 func Aligned[E Element](n int) []E {
-	size := sizeOf[E]()
-	data := make([]E, n+LineBytes/size)
-	skip := int(-uintptr(unsafe.Pointer(&data[0]))%LineBytes) / size
-	data = data[skip : skip+n : skip+n]
-	adviseHuge(unsafe.Pointer(unsafe.SliceData(data)), n*size)
+	data := aligned[E](n)
+	adviseHuge(bytesOf(data))
 	return data
 }
 
+// Lazy is Aligned for a buffer of which only a few rows may ever be written. It
+// lies on small pages, each of which takes memory only once it is written to.
+func Lazy[E Element](n int) []E {
+	data := aligned[E](n)
+	releaseZeros(bytesOf(data))
+	return data
+}
+
+// UseHugePages moves a buffer from Lazy to huge pages, which makes passes over
+// it faster and all of it resident. Call it once, when much of it is in use.
+func UseHugePages[E Element](data []E) { collapse(bytesOf(data[:cap(data)])) }
+
+func aligned[E Element](n int) []E {
+	size := sizeOf[E]()
+	data := make([]E, n+LineBytes/size)
+	skip := int(-uintptr(unsafe.Pointer(&data[0]))%LineBytes) / size
+	return data[skip : skip+n : skip+n]
+}
+
+func bytesOf[E Element](data []E) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*sizeOf[E]())
+}
+
 // Carve returns aligned zeros of each size. The small ones share one slab.
-func Carve[E Element](sizes []int) [][]E {
+func Carve[E Element](sizes []int) [][]E { return carve(sizes, Aligned[E]) }
+
+// CarveLazy is Carve with [Lazy] for each buffer that is too large for the slab.
+func CarveLazy[E Element](sizes []int) [][]E { return carve(sizes, Lazy[E]) }
+
+func carve[E Element](sizes []int, allocateSolo func(n int) []E) [][]E {
 	solo := soloBytes / sizeOf[E]()
 	total := 0
 	for _, n := range sizes {
@@ -49,7 +76,7 @@ func Carve[E Element](sizes []int) [][]E {
 	slab, buffers := Aligned[E](total), make([][]E, len(sizes))
 	for i, n := range sizes {
 		if n >= solo {
-			buffers[i] = Aligned[E](n)
+			buffers[i] = allocateSolo(n)
 		} else {
 			buffers[i], slab = slab[:n:n], slab[Padded[E](n):]
 		}
@@ -63,10 +90,29 @@ func Grown[E Element](data []E, n int) []E {
 	if n <= cap(data) {
 		return data[:n]
 	}
-	grown := Aligned[E](max(n, cap(data)+cap(data)/4))[:n]
-	copy(grown, data)
+	grown := Aligned[E](roomFor(n, cap(data)))[:n]
+	Copy(grown, data)
 	return grown
 }
+
+// GrownLazy is Grown for a buffer from [Lazy]. Pages of zeros still take no memory afterwards.
+func GrownLazy[E Element](data []E, n int) []E {
+	if n <= cap(data) {
+		return data[:n]
+	}
+	grown := Lazy[E](roomFor(n, cap(data)))[:n]
+	var zeros [512]byte
+	to := bytesOf(grown)
+	for from := range slices.Chunk(bytesOf(data), len(zeros)) {
+		if !bytes.Equal(from, zeros[:len(from)]) {
+			copy(to, from)
+		}
+		to = to[len(from):]
+	}
+	return grown
+}
+
+func roomFor(n, capacity int) int { return max(n, capacity+capacity/4) }
 
 // Zeros is make for a size that a user chose. The runtime ends the process when
 // the system refuses memory, so a large size is asked for beforehand.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -165,8 +166,8 @@ func (g *Gradients[A]) Values(name string) ([]A, bool) {
 	return g.entries[at].Expand(g.params.Bindings()[param].Size, g.scale), true
 }
 
-// For returns the entries, if they fit params. The caller must pass over those
-// that params.Has denies, and must not change any.
+// For returns all entries, if they fit params. The caller picks those of its view
+// with [Params.Within], and must not change any.
 func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
 	if err := g.Usable(); err != nil {
 		return nil, err
@@ -179,17 +180,29 @@ func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
 	case params.set == nil || params.set.family != g.params.set.family:
 		return nil, fmt.Errorf("%w: the gradients were built on another set of parameters", check.ErrParam)
 	}
-	from, to := g.params.Bindings(), params.Bindings()
-	for i := range g.entries {
-		e := &g.entries[i]
-		switch b := &from[e.Param]; {
-		case e.Param >= len(to) || to[e.Param].def != b.def:
-			return nil, fmt.Errorf("%w: %q was added to only one of two clones", check.ErrParam, b.Name())
-		case e.Size > to[e.Param].Size && params.Has(e.Param):
-			return nil, fmt.Errorf("%w: %q has %d elements, got a gradient for %d", check.ErrShape, b.Name(), to[e.Param].Size, e.Size)
-		}
+	if err := g.checkClone(params); err != nil {
+		return nil, err
 	}
 	return g.entries, nil
+}
+
+// checkClone fails unless the entries fit params, which is a clone of g's set.
+func (g *Gradients[A]) checkClone(params *Params[A]) error {
+	from, to := g.params.Bindings(), params.Bindings()
+	// Clones share the parameters that were added before they parted, and no later one.
+	shared := sort.Search(len(g.entries), func(i int) bool {
+		param := g.entries[i].Param
+		return param >= len(to) || to[param].def != from[param].def
+	})
+	for _, e := range params.Within(g.entries[:shared]) {
+		if b := &to[e.Param]; e.Size > b.Size {
+			return fmt.Errorf("%w: %q has %d elements, got a gradient for %d", check.ErrShape, b.Name(), b.Size, e.Size)
+		}
+	}
+	if shared < len(g.entries) {
+		return fmt.Errorf("%w: %q was added to only one of two clones", check.ErrParam, from[g.entries[shared].Param].Name())
+	}
+	return nil
 }
 
 // Mirror returns entries with the runs of those of src that are in g's view, in
@@ -198,11 +211,9 @@ func (g *Gradients[A]) For(params *Params[A]) ([]Entry[A], error) {
 func (g *Gradients[A]) Mirror(src []Entry[A]) []Entry[A] {
 	g.copies, g.expired = g.copies[:0], true
 	values, index := 0, 0
-	for i := range src {
-		if e := &src[i]; g.params.Has(e.Param) {
-			g.copies = append(g.copies, Entry[A]{Runs: e.Runs, Param: e.Param})
-			values, index = values+mem.Padded[A](len(e.Values)), index+len(e.Index)
-		}
+	for _, e := range g.params.Within(src) {
+		g.copies = append(g.copies, Entry[A]{Runs: e.Runs, Param: e.Param})
+		values, index = values+mem.Padded[A](len(e.Values)), index+len(e.Index)
 	}
 	g.values, g.index = mem.Grown(g.values[:0], values), slices.Grow(g.index[:0], index)
 	free := g.values
@@ -224,13 +235,11 @@ func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
 		return err
 	}
 	copies, next := g.Mirror(entries), 0
-	for i := range entries {
-		if from := &entries[i]; g.params.Has(from.Param) {
-			to := &copies[next]
-			mem.Copy(to.Values, from.Values)
-			to.Squares, to.Measured = from.Squares, true
-			next++
-		}
+	for _, from := range g.params.Within(entries) {
+		to := &copies[next]
+		mem.Copy(to.Values, from.Values)
+		to.Squares, to.Measured = from.Squares, true
+		next++
 	}
 	g.entries, g.norm, g.scale, g.unclipped, g.expired = copies, normOf(copies, g.params), src.scale, src.unclipped, false
 	g.version++

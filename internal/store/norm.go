@@ -42,18 +42,14 @@ func Rescaling[A Float](squares float64) (exp int) {
 // finite if and only if one of their values is not.
 func normOf[A Float](entries []Entry[A], view *Params[A]) norm {
 	squares := 0.0
-	for i := range entries {
-		if view.Has(entries[i].Param) {
-			squares += entries[i].Squares
-		}
+	for _, e := range view.Within(entries) {
+		squares += e.Squares
 	}
 	exp := Rescaling[A](squares)
 	if exp != 0 {
 		squares = 0
-		for i := range entries {
-			if view.Has(entries[i].Param) {
-				squares += kernels.Squares(entries[i].Values, A(math.Ldexp(1, -exp)))
-			}
+		for _, e := range view.Within(entries) {
+			squares += kernels.Squares(e.Values, A(math.Ldexp(1, -exp)))
 		}
 	}
 	return norm{math.Sqrt(squares), exp}
@@ -123,8 +119,8 @@ func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
 		return nil
 	}
 	var largest *Entry[A]
-	for i := range g.entries {
-		if e := &g.entries[i]; view.Has(e.Param) && (largest == nil || e.Squares > largest.Squares) {
+	for _, e := range view.Within(g.entries) {
+		if largest == nil || e.Squares > largest.Squares {
 			largest = e
 		}
 	}

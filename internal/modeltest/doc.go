@@ -1,0 +1,17 @@
+// Package modeltest holds one test, which makes random calls through the public
+// API of grad and opt and compares each result with a naive model in float64.
+//
+// A scenario is one seed. It draws a set of parameters, an accumulator and a tree
+// of optimizers, and then a sequence of actions. A failure prints all of these,
+// and the subtest's name repeats it:
+//
+//	go test -run 'TestModel/float32/17$' ./internal/modeltest
+//	go test ./internal/modeltest -scenarios 5000
+//
+// After each comparison the model takes over the library's gradient or weights,
+// so that rounding errors do not build up and the tolerance can be tight.
+//
+// To cover something new, add a row to a table: forms for a form of gradient,
+// rules for an update rule, wrappers for a wrapper, actions for a call, or
+// refusals for a call that must fail and change nothing.
+package modeltest

@@ -1,0 +1,197 @@
+package modeltest
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/collective/collectivetest"
+)
+
+// window is the model of an accumulator.
+type window struct {
+	tensors []*tensor
+	cfg     grad.Config
+	closed  int
+
+	sum     gradient
+	pending int
+	weight  float64
+	spoiled bool // A NaN has been added.
+}
+
+func (w *window) add(weight float64, terms []term) {
+	w.pending++
+	w.weight += weight
+	switch {
+	case weight == 0:
+	case w.cfg.Mode == grad.Mean:
+		w.sum.add(w.tensors, weight, terms)
+	default:
+		w.sum.add(w.tensors, 1, terms)
+	}
+}
+
+func (w *window) ready() bool {
+	switch {
+	case w.cfg.Target > 0:
+		return w.weight >= w.cfg.Target
+	case w.cfg.Ramp != nil:
+		return w.pending >= w.cfg.Ramp(w.closed)
+	default:
+		return w.pending >= w.cfg.Steps
+	}
+}
+
+// scale returns what turns the sum into the gradient, before any clipping.
+func (w *window) scale() float64 {
+	if w.cfg.Mode == grad.Sum {
+		return cmp.Or(w.cfg.Scale, 1)
+	}
+	return cmp.Or(w.cfg.Scale, 1) / w.weight
+}
+
+func (w *window) drop() { w.sum, w.pending, w.weight, w.spoiled = gradient{}, 0, 0, false }
+
+func (s *scenario[A]) drawWindow() {
+	s.window = window{tensors: s.subset(s.tensors), cfg: s.drawConfig(), sum: gradient{}}
+	s.note("accumulator on %v", s.window.tensors)
+}
+
+func (s *scenario[A]) drawConfig() grad.Config {
+	cfg := grad.Config{
+		Mode:      pick(s.random, grad.Mean, grad.Mean, grad.MeanOfSums, grad.Sum),
+		NonFinite: pick(s.random, grad.SkipWindow, grad.SkipWindow, grad.SkipBatch),
+		Scale:     s.maybe(0.7),
+		MaxNorm:   pick(s.random, 0, 0, 1.5, 40),
+	}
+	switch s.IntN(4) {
+	case 0:
+		cfg.Target = 5
+	case 1:
+		cfg.Ramp = func(window int) int { return 1 + window%3 }
+	default:
+		cfg.Steps = 1 + s.IntN(4)
+	}
+	s.note("    %+v", cfg)
+	return cfg
+}
+
+func (s *scenario[A]) reconfigure() {
+	cfg := s.drawConfig()
+	if s.window.pending > 0 {
+		cfg.Mode = s.window.cfg.Mode
+	}
+	s.ok(s.accumulator.SetConfig(cfg))
+	s.window.cfg = cfg
+}
+
+// drawWeight returns weights whose sums are exact, so that Ready can be predicted.
+func (s *scenario[A]) drawWeight() float64 {
+	weight := pick(s.random, 1, 1, 1, 2, 3, 3, 0.75, 100, 0)
+	s.note("    weight %v", weight)
+	return weight
+}
+
+// addTo adds one micro-batch to an accumulator and to the model.
+func (s *scenario[A]) addTo(accumulator *grad.Accumulator[A]) {
+	weight := s.drawWeight()
+	grads, terms := s.drawBatch()
+	if s.oneIn(40) && !slices.ContainsFunc(terms, func(m term) bool { return m.byName }) {
+		s.rebind() // The gradients now cover only the old rows.
+	}
+	s.ok(accumulator.Add(weight, grads...))
+	s.window.add(weight, terms)
+	s.reclaim()
+}
+
+func (s *scenario[A]) add() {
+	s.addTo(s.accumulator)
+	s.takeIfReady()
+}
+
+// takeIfReady sometimes leaves a full window open, to be added to.
+func (s *scenario[A]) takeIfReady() {
+	if s.checkCounts(); s.window.ready() && !s.oneIn(8) {
+		s.take()
+	}
+}
+
+func (s *scenario[A]) addNaN() {
+	i := slices.IndexFunc(s.window.tensors, func(t *tensor) bool { return t.size() > 0 && s.oneIn(2) })
+	if i < 0 {
+		return
+	}
+	t := s.window.tensors[i]
+	values := s.values(t.size())
+	values[s.IntN(len(values))] = pick(s.random, math.NaN(), math.Inf(1), math.Inf(-1))
+	add := func() error { return s.accumulator.Add(1, s.handle(t).Dense(s.lend(values))) }
+	if s.window.cfg.NonFinite == grad.SkipBatch {
+		s.requireRefusal(grad.ErrNonFinite, add)
+		return
+	}
+	s.ok(add())
+	s.window.add(1, nil)
+	s.window.spoiled = true
+}
+
+// allReduce joins the window with that of a second process.
+func (s *scenario[A]) allReduce() {
+	accumulators := []*grad.Accumulator[A]{s.accumulator, must(grad.NewAccumulator(s.view(s.window.tensors), s.window.cfg))}
+	for range s.IntN(3) {
+		s.addTo(accumulators[1])
+	}
+	s.ok(errors.Join(collectivetest.Run(collectivetest.Group(2), func(m *collectivetest.Member) error {
+		return accumulators[m.Rank()].AllReduce(s.t.Context(), m)
+	})...))
+	s.take()
+}
+
+func (s *scenario[A]) take() {
+	s.note("    Take")
+	w := &s.window
+	defer w.drop()
+	g, err := s.accumulator.Take()
+	switch {
+	case w.weight == 0:
+		require.ErrorIs(s.t, err, grad.ErrEmpty)
+	case w.spoiled:
+		require.ErrorIs(s.t, err, grad.ErrNonFinite)
+	default:
+		s.ok(err)
+		w.closed++
+		w.sum.scale(w.scale())
+		s.checkNorm(g.UnclippedNorm(), w.sum)
+		w.sum.clip(w.cfg.MaxNorm)
+		s.step(s.adjust(g, w.sum), w.sum)
+	}
+}
+
+func (s *scenario[A]) peek() {
+	if s.window.spoiled {
+		return
+	}
+	t := pick(s.random, s.tensors...)
+	got, ok := s.accumulator.Peek(t.name)
+	require.Equal(s.t, s.window.sum[t] != nil, ok, "whether %v has a gradient", t)
+	if ok {
+		s.checkValues(t, got, s.window.sum[t].clone().scale(s.window.scale()))
+	}
+}
+
+func (s *scenario[A]) reset() {
+	s.accumulator.Reset()
+	s.window.drop()
+}
+
+func (s *scenario[A]) checkCounts() {
+	a, w := s.accumulator, &s.window
+	require.Equal(s.t, w.pending, a.Pending(), "Pending")
+	require.Equal(s.t, w.weight, a.Weight(), "Weight")
+	require.Equal(s.t, w.closed, a.Windows(), "Windows")
+	require.Equal(s.t, w.ready(), a.Ready(), "Ready")
+}

@@ -1,0 +1,70 @@
+package modeltest
+
+import (
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/opt"
+)
+
+// node is one optimizer of a tree. Its closures hold the model's state.
+type node[A grad.Float] struct {
+	// build makes the library's optimizer, anew for each resume.
+	build func() opt.Optimizer[A]
+	// step moves the model's weights, and leaves g as it is.
+	step func(g gradient, lr float64)
+}
+
+// drawNode draws an optimizer for some tensors, inside depth wrappers. It may add
+// actions of its own to the scenario.
+type drawNode[A grad.Float] func(s *scenario[A], tensors []*tensor, depth int) node[A]
+
+// wrappers lists a function for every wrapper.
+func wrappers[A grad.Float]() []drawNode[A] {
+	return []drawNode[A]{drawJoin[A], drawScaleLR[A], drawSparse[A], drawDelayed[A]}
+}
+
+func (s *scenario[A]) drawTree(tensors []*tensor, depth int) node[A] {
+	if s.IntN(4) <= depth {
+		return pick(s.random, rules[A]()...)(s, tensors, depth)
+	}
+	return pick(s.random, wrappers[A]()...)(s, tensors, depth)
+}
+
+func drawJoin[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node[A] {
+	groups := make([][]*tensor, 1+s.IntN(3))
+	for _, t := range tensors {
+		i := s.IntN(len(groups))
+		groups[i] = append(groups[i], t)
+	}
+	s.note("Join of %d:", len(groups))
+	var parts []node[A]
+	for _, group := range groups {
+		if len(group) == 0 { // Wrappers of no parameters have no name to keep their state apart by.
+			depth = 4
+		}
+		parts = append(parts, s.drawTree(group, depth+1))
+	}
+	return node[A]{
+		build: func() opt.Optimizer[A] {
+			var built []opt.Optimizer[A]
+			for _, part := range parts {
+				built = append(built, part.build())
+			}
+			return must(opt.Join(built...))
+		},
+		step: func(g gradient, lr float64) {
+			for _, part := range parts {
+				part.step(g, lr)
+			}
+		},
+	}
+}
+
+func drawScaleLR[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node[A] {
+	factor := pick(s.random, 0.3, 1.5)
+	s.note("ScaleLR by %v of:", factor)
+	inner := s.drawTree(tensors, depth+1)
+	return node[A]{
+		build: func() opt.Optimizer[A] { return must(opt.ScaleLR(inner.build(), factor)) },
+		step:  func(g gradient, lr float64) { inner.step(g, lr*factor) },
+	}
+}

@@ -1,0 +1,19 @@
+// Package gemm multiplies matrices: C = A·B, or C += A·B.
+//
+// Each element of C is one chain of fused multiply-adds in ascending k. The work
+// is cut in many ways, but a chain is only ever paused, by storing its sum in C,
+// and never split. So every instruction set and any number of workers give the
+// same bits, except that a NaN may have another sign or payload.
+//
+// The layers, from the top:
+//
+//   - A plan (plan.go) chooses between C = A·B and Cᵀ = Bᵀ·Aᵀ, and cuts C into
+//     blocks. A worker takes one block at a time (multiply.go).
+//   - A block is computed in slices of k (block.go). A slice of B is packed into
+//     panels as wide as a tile (pack.go), which stay in the second-level cache.
+//   - A micro-kernel keeps one tile of C in registers, and sweeps along a row of
+//     tiles (kernel.go). It loads vectors of B and C but single elements of A, so
+//     A may have any strides.
+package gemm
+
+//go:generate go run -C ../kernels/asm/gen/gemm .

@@ -1,0 +1,5 @@
+//go:build !race
+
+package gemm
+
+func announce[A Float](_, _, _ *View[A]) {}

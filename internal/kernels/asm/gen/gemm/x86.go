@@ -1,0 +1,141 @@
+package main
+
+import "fmt"
+
+// The general registers of an x86 routine.
+const (
+	x86Args   = "DI"
+	x86A      = "AX" // rows 0 to 2 of A, at the current k
+	x86A3     = "BX" // rows 3 to 5
+	x86ARow   = "SI"
+	x86AStep  = "R8"
+	x86B      = "DX" // B at the current k
+	x86BStep  = "R9"
+	x86Panel  = "R12" // B at the first k
+	x86C      = "R10" // rows 0 to 2 of the tile
+	x86C3     = "R14" // rows 3 to 5
+	x86CRow   = "R11"
+	x86Steps  = "CX"
+	x86Panels = "R13"
+)
+
+// x86PrefetchBytes is how far to the right of a tile its rows are prefetched.
+// A chain cannot start before its element of C has arrived.
+const x86PrefetchBytes = 256
+
+// x86 writes AVX2 or AVX-512.
+type x86 struct {
+	*listing
+	target
+	precision string // the last letter of an instruction
+}
+
+func newX86(out *listing, t target, elementBytes int) machine {
+	return x86{out, t, map[int]string{4: "S", 8: "D"}[elementBytes]}
+}
+
+func (x x86) vector(n int) string {
+	return fmt.Sprint(map[int]string{32: "Y", 64: "Z"}[x.vectorBytes], n)
+}
+
+func (x x86) field(name string) string { return fmt.Sprintf("tiles_%s(%s)", name, x86Args) }
+
+// rowAddress addresses one of six rows, given pointers to rows 0 and 3.
+func rowAddress(row, offset int, first, fourth, stride string) string {
+	base := [...]string{first, fourth}[row/3]
+	if row%3 == 0 {
+		return fmt.Sprintf("%d(%s)", offset, base)
+	}
+	return fmt.Sprintf("%d(%s)(%s*%d)", offset, base, stride, row%3)
+}
+
+func (x x86) enter() {
+	x.op("MOVQ t+0(FP), %s", x86Args)
+	for _, load := range [][2]string{
+		{"aRow", x86ARow}, {"aStep", x86AStep}, {"b", x86Panel}, {"bStep", x86BStep},
+		{"c", x86C}, {"cRow", x86CRow}, {"panels", x86Panels},
+	} {
+		x.op("MOVQ %s, %s", x.field(load[0]), load[1])
+	}
+}
+
+func (x x86) leave() {
+	x.op("VZEROUPPER")
+	x.op("RET")
+}
+
+func (x x86) jump(label string) { x.op("JMP %s", label) }
+
+func (x x86) jumpIf(field string, value int, label string) {
+	x.op("CMPQ %s, $%d", x.field(field), value)
+	x.op("JEQ %s", label)
+}
+
+func (x x86) startTile(t tile) {
+	x.op("MOVQ %s, %s", x.field("a"), x86A)
+	x.op("MOVQ %s, %s", x86Panel, x86B)
+	x.op("MOVQ %s, %s", x.field("depth"), x86Steps)
+	if t.rows > 3 {
+		for _, r := range [][3]string{{x86A, x86ARow, x86A3}, {x86C, x86CRow, x86C3}} {
+			x.op("LEAQ (%s)(%s*2), %s", r[0], r[1], r[2])
+			x.op("ADDQ %s, %s", r[1], r[2])
+		}
+	}
+	for row := range t.rows {
+		for offset := 0; offset < t.vectors*x.vectorBytes; offset += 64 {
+			x.op("PREFETCHT0 %s", rowAddress(row, x86PrefetchBytes+offset, x86C, x86C3, x86CRow))
+		}
+	}
+}
+
+// eachSum calls f with the register and the address of each vector of the tile.
+func (x x86) eachSum(t tile, f func(register, address string)) {
+	for row := range t.rows {
+		for v := range t.vectors {
+			f(x.vector(t.sum(row, v)), rowAddress(row, v*x.vectorBytes, x86C, x86C3, x86CRow))
+		}
+	}
+}
+
+func (x x86) zeroSums(t tile) {
+	x.eachSum(t, func(register, _ string) { x.op("VXORPS %s, %[1]s, %[1]s", register) })
+}
+
+func (x x86) loadSums(t tile) {
+	x.eachSum(t, func(register, address string) { x.op("VMOVUPS %s, %s", address, register) })
+}
+
+func (x x86) storeSums(t tile) {
+	x.eachSum(t, func(register, address string) { x.op("VMOVUPS %s, %s", register, address) })
+}
+
+func (x x86) step(t tile) {
+	firstB := t.rows * t.vectors
+	for v := range t.vectors {
+		x.op("VMOVUPS %d(%s), %s", v*x.vectorBytes, x86B, x.vector(firstB+v))
+	}
+	for row := range t.rows {
+		a := x.vector(firstB + t.vectors + row%2)
+		x.op("VBROADCASTS%s %s, %s", x.precision, rowAddress(row, 0, x86A, x86A3, x86ARow), a)
+		for v := range t.vectors {
+			x.op("VFMADD231P%s %s, %s, %s", x.precision, x.vector(firstB+v), a, x.vector(t.sum(row, v)))
+		}
+	}
+	x.op("ADDQ %s, %s", x86BStep, x86B)
+	x.op("ADDQ %s, %s", x86AStep, x86A)
+	if t.rows > 3 {
+		x.op("ADDQ %s, %s", x86AStep, x86A3)
+	}
+}
+
+func (x x86) countSteps(n int, when sign, label string) {
+	x.op("SUBQ $%d, %s", n, x86Steps)
+	x.op("%s %s", [...]string{negative: "JLT", notNegative: "JGE"}[when], label)
+}
+
+func (x x86) nextTile(t tile, label string) {
+	x.op("ADDQ $%d, %s", t.vectors*x.vectorBytes, x86C)
+	x.op("ADDQ %s, %s", x.field("bPanel"), x86Panel)
+	x.op("DECQ %s", x86Panels)
+	x.op("JNE %s", label)
+}

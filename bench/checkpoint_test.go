@@ -1,12 +1,15 @@
 package bench_test
 
 import (
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -83,4 +86,22 @@ func againstPlainFile(b *testing.B, passes float64, ours, plain rounds.Work) {
 	b.ReportMetric(match.Series[1].Time().Median, "plain-ns/op")
 	b.ReportMetric(100*passes*match.Series[1].Over(match.Series[0]).Median, "%-of-plain")
 	b.ReportMetric(bytes/(1<<20), "extra-MiB")
+}
+
+// BenchmarkLongShape times the refusal of a header that is one long shape.
+func BenchmarkLongShape(b *testing.B) {
+	for _, size := range []int{9_900_000, 99_000_000} {
+		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) {
+			header := `{"w":{"dtype":"F32","shape":[` + strings.Repeat("1,", size/2) + `1],"data_offsets":[0,0]}}`
+			path := filepath.Join(b.TempDir(), "long.safetensors")
+			require.NoError(b, os.WriteFile(path, append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...), 0o600))
+			b.ReportAllocs()
+			var err error
+			for b.Loop() {
+				err = checkpoint.Load(path)
+			}
+			require.ErrorIs(b, err, checkpoint.ErrCorrupt)
+			b.ReportMetric(float64(len(err.Error())), "message-bytes")
+		})
+	}
 }

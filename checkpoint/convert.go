@@ -30,17 +30,43 @@ func convertible(from, to safetensors.Dtype) bool {
 	return decoders[from] != nil && decoders[to] != nil
 }
 
-// convert fills the start of dst, as F32 or F64 in this machine's byte order,
-// from the little-endian floats of src.
+// convert fills the start of dst, as F64, F32 or BF16 in this machine's byte
+// order, from the little-endian floats of src.
 func convert(dst []byte, to safetensors.Dtype, src []byte, from safetensors.Dtype) {
 	decode, size := decoders[from], from.Size()
 	for i := range len(src) / size {
-		if v := decode(src[i*size:]); to == safetensors.F32 {
+		switch v := decode(src[i*size:]); to {
+		case safetensors.F32:
 			binary.NativeEndian.PutUint32(dst[i*4:], math.Float32bits(float32(v)))
-		} else {
+		case safetensors.BF16:
+			binary.NativeEndian.PutUint16(dst[i*2:], toBF16(v))
+		default:
 			binary.NativeEndian.PutUint64(dst[i*8:], math.Float64bits(v))
 		}
 	}
+}
+
+// toBF16 rounds to the nearest bfloat16, and to the even one at a tie. A finite
+// value beyond the largest bfloat16 becomes that one.
+func toBF16(v float64) uint16 {
+	const largest, quietNaN = 0x1.fep127, 0x7fc0
+	if math.IsNaN(v) {
+		return quietNaN
+	}
+	if !math.IsInf(v, 0) {
+		v = max(-largest, min(v, largest))
+	}
+	// Going through the nearest float32 would round twice. Rounding to odd
+	// instead keeps, in the last bit, the fact that something was cut off.
+	nearest := float32(v)
+	bits := math.Float32bits(nearest)
+	if math.Abs(float64(nearest)) > math.Abs(v) {
+		bits--
+	}
+	if float64(nearest) != v {
+		bits |= 1
+	}
+	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
 }
 
 // firstOverflow finds the first finite F64 that would round to an infinite

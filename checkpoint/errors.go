@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/gradfold/gradfold/state"
 )
@@ -20,3 +21,18 @@ var (
 	// ErrVersion says that a sound file needs a later release of gradfold.
 	ErrVersion = errors.New("checkpoint is from a newer version")
 )
+
+// shortError leaves out the middle of a long message, as one that quotes a
+// shape of a thousand axes would be.
+type shortError struct{ error }
+
+func (e shortError) Unwrap() error { return e.error }
+
+func (e shortError) Error() string {
+	const kept = 350 // bytes at each end
+	text := e.error.Error()
+	if len(text) <= 2*kept {
+		return text
+	}
+	return strings.ToValidUTF8(text[:kept]+" … "+text[len(text)-kept:], "")
+}

@@ -29,10 +29,13 @@ const (
 const chunkSize = 256 << 10
 
 var dtypes = map[state.Type]safetensors.Dtype{
-	state.Float32: safetensors.F32,
-	state.Float64: safetensors.F64,
-	state.Int64:   safetensors.I64,
-	state.Uint8:   safetensors.U8,
+	state.Float32:  safetensors.F32,
+	state.Float64:  safetensors.F64,
+	state.Int64:    safetensors.I64,
+	state.Uint8:    safetensors.U8,
+	state.Int32:    safetensors.I32,
+	state.Uint64:   safetensors.U64,
+	state.BFloat16: safetensors.BF16,
 }
 
 // checksum sums what a header means, not how it is spelled or ordered, with

@@ -17,10 +17,11 @@ import (
 // parts' memory, so it needs no second copy. Only a failure of that second
 // read can leave parts half loaded, and the error then says so.
 //
-// A file that [Save] wrote loads into the element types that were saved. A
-// plain safetensors file has no checksum to check, and its F64, F32, F16 and
-// BF16 tensors are converted to the part's float type. A value too large for
-// that type is [ErrMismatch].
+// A file that [Save] wrote loads into the element types that were saved, except
+// that bfloat16 converts to and from the other floats. A plain safetensors file
+// has no checksum to check, and its F64, F32, F16 and BF16 tensors are converted
+// to the part's float type. A value too large for float32 is [ErrMismatch], and
+// one too large for bfloat16 becomes the largest there is.
 func Load(path string, parts ...state.Part) error {
 	return withSource(path, func(s *source) error { return s.restore(parts...) })
 }
@@ -49,7 +50,7 @@ func Shapes(path string) (map[string][]int, error) {
 func withSource(path string, use func(*source) error) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("loading %q: %w", path, err)
+			err = fmt.Errorf("loading %q: %w", path, shortError{err})
 		}
 	}()
 	// Opening a named pipe would wait for its writer.

@@ -1,8 +1,10 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"math"
 	"strings"
@@ -64,11 +66,13 @@ func (s *source) Tag(name string) (string, bool) {
 func (s *source) Shape(name string, want state.Type) ([]int, error) {
 	i, ok := s.index[name]
 	if !ok {
-		return nil, s.missing(name)
+		return nil, missingError{name, s.file.Tensors}
 	}
 	t, to := s.file.Tensors[i], dtypes[want]
-	if t.Dtype != to && (s.ours || !convertible(t.Dtype, to)) {
-		return nil, fmt.Errorf("%q should be %s, and is %s", name, to, t.Dtype)
+	// In a file of ours, only the choice for or against bfloat16 may have changed.
+	mayConvert := !s.ours || t.Dtype == safetensors.BF16 || to == safetensors.BF16
+	if t.Dtype != to && (!mayConvert || !convertible(t.Dtype, to)) {
+		return nil, fmt.Errorf("%q should be %s, and is %.40s", name, to, t.Dtype)
 	}
 	if t.Len()/int64(t.Dtype.Size()) > int64(math.MaxInt/to.Size()) {
 		return nil, tooLarge(t)
@@ -81,14 +85,20 @@ func (s *source) Shape(name string, want state.Type) ([]int, error) {
 	return shapeOf(t)
 }
 
-// missing points to the usual cause, a prefix on one side only.
-func (s *source) missing(name string) error {
-	for _, t := range s.file.Tensors {
-		if strings.HasSuffix(t.Name, "."+name) || strings.HasSuffix(name, "."+t.Name) {
-			return fmt.Errorf("%q is not in the file, which does have %q", name, t.Name)
+// missingError points to the usual cause, a prefix on one side only. It searches
+// only when its text is wanted, because a load may pass over many optional names.
+type missingError struct {
+	name    string
+	tensors []safetensors.Tensor
+}
+
+func (e missingError) Error() string {
+	for _, t := range e.tensors {
+		if strings.HasSuffix(t.Name, "."+e.name) || strings.HasSuffix(e.name, "."+t.Name) {
+			return fmt.Sprintf("%q is not in the file, which does have %.200q", e.name, t.Name)
 		}
 	}
-	return fmt.Errorf("%q is not in the file", name)
+	return fmt.Sprintf("%q is not in the file", e.name)
 }
 
 func shapeOf(t safetensors.Tensor) ([]int, error) {
@@ -103,7 +113,7 @@ func shapeOf(t safetensors.Tensor) ([]int, error) {
 }
 
 func tooLarge(t safetensors.Tensor) error {
-	return fmt.Errorf("%q has the shape %v, which is too large for this machine", t.Name, t.Shape)
+	return fmt.Errorf("%.200q has the shape %v, which is too large for this machine", t.Name, t.Shape)
 }
 
 // checkNarrowing reads an F64 tensor ahead of the load, because an overflow
@@ -122,20 +132,25 @@ func (s *source) Read(item state.Item) error {
 	i := s.index[item.Name]
 	t, to := s.file.Tensors[i], dtypes[item.Type]
 	if t.Dtype != to {
-		return s.eachChunk(t, func(first int, chunk []byte) {
+		var sum uint32
+		err := s.eachChunk(t, func(first int, chunk []byte) {
+			sum = crc32.Update(sum, crc32.IEEETable, chunk)
 			convert(item.Data[first*to.Size():], to, chunk, t.Dtype)
 		})
+		return cmp.Or(err, s.checkUnchanged(i, sum))
 	}
 	defer swapOrder(item.Data, to.Size())
 	if !s.ours {
 		return readAt(s.file.Data, item.Data, t.Begin)
 	}
 	sum, err := readSummed(s.file.Data, item.Data, t.Begin, t.Len())
-	if err != nil {
-		return err
-	}
-	// A program such as cp overwrites in place, and may have since the check.
-	if sum != s.sums[i] {
+	return cmp.Or(err, s.checkUnchanged(i, sum))
+}
+
+// checkUnchanged compares the sum of tensor i with that of the first read. A
+// program such as cp overwrites in place, and may have done so since.
+func (s *source) checkUnchanged(i int, sum uint32) error {
+	if s.ours && sum != s.sums[i] {
 		return fmt.Errorf("%w: the file changed while it was being read", ErrCorrupt)
 	}
 	return nil

@@ -21,12 +21,12 @@ func verify(file *safetensors.Reader) ([]uint32, error) {
 		return nil, err
 	}
 	if stored, actual := file.Metadata[checksumKey], checksum(file.Header, sums); stored != actual {
-		return nil, fmt.Errorf("%w: it has changed since it was saved: its checksum is %q, and %s says %q",
+		return nil, fmt.Errorf("%w: it has changed since it was saved: its checksum is %q, and %s says %.40q",
 			ErrCorrupt, actual, checksumKey, stored)
 	}
 	switch v, err := strconv.ParseUint(file.Metadata[versionKey], 10, 64); {
 	case err != nil || v == 0:
-		return nil, fmt.Errorf("%w: %s is %q", ErrCorrupt, versionKey, file.Metadata[versionKey])
+		return nil, fmt.Errorf("%w: %s is %.40q", ErrCorrupt, versionKey, file.Metadata[versionKey])
 	case v > version:
 		return nil, fmt.Errorf("%w: it has format %d, and this release of gradfold reads up to %d", ErrVersion, v, version)
 	}

@@ -3,7 +3,8 @@ package state
 import (
 	"errors"
 	"fmt"
-	"reflect"
+
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Type is the element type of an [Item].
@@ -15,6 +16,9 @@ const (
 	Float64
 	Int64
 	Uint8
+	Int32
+	Uint64
+	BFloat16 // the upper 16 bits of a float32
 )
 
 // Size returns the bytes in one element, or 0 for an unknown type.
@@ -22,9 +26,11 @@ func (t Type) Size() int {
 	switch t {
 	case Uint8:
 		return 1
-	case Float32:
+	case BFloat16:
+		return 2
+	case Float32, Int32:
 		return 4
-	case Float64, Int64:
+	case Float64, Int64, Uint64:
 		return 8
 	default:
 		return 0
@@ -72,7 +78,7 @@ func Export(write func(items []Item, tags map[string]string) error, parts ...Par
 // Import restores every part from source, or none. Only a Read that fails
 // after all parts have fitted can leave them half loaded, and the error says so.
 func Import(source Source, parts ...Part) error {
-	if isNil(reflect.ValueOf(source)) {
+	if check.Nil(source) {
 		return errors.New("state: Import needs a source")
 	}
 	r := &Registry{source: source, names: map[string]bool{}}

@@ -4,7 +4,8 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
-	"reflect"
+
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Part is anything with state. State names that state in r, and must leave the
@@ -57,7 +58,7 @@ func (b binary) State(r *Registry) {
 		return
 	}
 	fail := func(err error) { r.Fail(fmt.Errorf("%q: %w", r.prefix+b.name, err)) }
-	if isNil(reflect.ValueOf(b.value)) {
+	if check.Nil(b.value) {
 		fail(errors.New("the value is nil"))
 		return
 	}
@@ -81,9 +82,4 @@ func (b binary) State(r *Registry) {
 			fail(err)
 		}
 	})
-}
-
-// isNil also sees a nil pointer inside an interface.
-func isNil(v reflect.Value) bool {
-	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -3,9 +3,10 @@ package state
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // ErrMismatch says that stored state does not fit the parts: a name is
@@ -24,6 +25,8 @@ type Registry struct {
 	narrowed []func() // fill in the tensors of 32-bit ints
 	onLoad   []func()
 	deferred []func()
+	optional []*optionalScope // those being visited, the innermost last
+	found    int              // how many of the names asked for the source has had
 	err      error
 }
 
@@ -67,9 +70,11 @@ func (r *Registry) Tag(name, value string) {
 	}
 	switch stored, found := r.source.Tag(name); {
 	case !found:
-		r.Fail(fmt.Errorf("%q should be %q, and is missing", name, value))
+		r.missing(name, fmt.Errorf("%q should be %q, and is missing", name, value))
 	case stored != value:
-		r.Fail(fmt.Errorf("%q should be %q, and is %q in the file", name, value, stored))
+		r.Fail(fmt.Errorf("%q should be %q, and is %.200q in the file", name, value, stored))
+	default:
+		r.found++
 	}
 }
 
@@ -100,7 +105,7 @@ func (r *Registry) visit(parts ...Part) {
 		if !r.open() {
 			return
 		}
-		if isNil(reflect.ValueOf(part)) {
+		if check.Nil(part) {
 			r.err = errors.New("state: a part is nil")
 			return
 		}

@@ -11,12 +11,26 @@ import (
 // Element is a type that state is made of. An int is stored in 64 bits on
 // every machine.
 type Element interface {
-	~float32 | ~float64 | ~int | ~int64 | ~uint8
+	~float32 | ~float64 | ~int | ~int32 | ~int64 | ~uint8 | ~uint64
 }
+
+// storable is an Element, or the bits of a bfloat16.
+type storable interface{ Element | ~uint16 }
 
 // Tensor names memory of a fixed size. A load reads straight into it, with no
 // second copy. With no shape it is a vector of len(data).
 func Tensor[E Element](r *Registry, name string, data []E, shape ...int) {
+	tensor(r, name, data, shape)
+}
+
+// TensorBF16 is [Tensor] for bfloat16 numbers, each the upper 16 bits of a
+// float32. Package checkpoint converts between these and float32 or float64
+// tensors when it loads, in both directions.
+func TensorBF16(r *Registry, name string, data []uint16, shape ...int) {
+	tensor(r, name, data, shape)
+}
+
+func tensor[E storable](r *Registry, name string, data []E, shape []int) {
 	if shape == nil {
 		shape = []int{len(data)}
 	}
@@ -76,11 +90,12 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 	if !ok {
 		return current
 	}
-	shape, err := r.source.Shape(name, typeOf[E]())
-	if err == nil && (len(shape) != 1 || shape[0] < 0) {
-		err = fmt.Errorf("%q should be a vector, and has the shape %v", name, shape)
+	shape, ok := r.storedShape(name, typeOf[E]())
+	if !ok {
+		return current
 	}
-	if r.Fail(err); r.err != nil {
+	if len(shape) != 1 || shape[0] < 0 {
+		r.Fail(fmt.Errorf("%q should be a vector, and has the shape %v", name, shape))
 		return current
 	}
 	if stored := read[E](r, name, shape, shape[0]); r.err == nil {
@@ -89,20 +104,46 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 	return current
 }
 
-func (r *Registry) hasShape(name string, t Type, want []int) bool {
+// storedShape returns the shape of a tensor in the source. If there is none, the
+// load has failed or the name is optional.
+func (r *Registry) storedShape(name string, t Type) (shape []int, ok bool) {
 	shape, err := r.source.Shape(name, t)
-	if err == nil && !slices.Equal(shape, want) {
-		err = fmt.Errorf("%q should have the shape %v, and has %v in the file", name, want, shape)
-		if len(shape) == len(want) && shape[0] > want[0] && slices.Equal(shape[1:], want[1:]) {
-			err = fmt.Errorf("%w; if it has grown, size it first with checkpoint.Shapes or train.Checkpoints.Resize", err)
+	switch {
+	case err == nil:
+		r.found++
+	case len(r.optional) > 0 && !r.hasTensor(name):
+		r.missing(name, err)
+	default:
+		r.Fail(err)
+	}
+	return shape, err == nil
+}
+
+// hasTensor reports whether the source has name in any element type.
+func (r *Registry) hasTensor(name string) bool {
+	for t := Float32; t.Size() > 0; t++ {
+		if _, err := r.source.Shape(name, t); err == nil {
+			return true
 		}
 	}
+	return false
+}
+
+func (r *Registry) hasShape(name string, t Type, want []int) bool {
+	shape, ok := r.storedShape(name, t)
+	if !ok || slices.Equal(shape, want) {
+		return ok
+	}
+	err := fmt.Errorf("%q should have the shape %v, and has %v in the file", name, want, shape)
+	if len(shape) == len(want) && shape[0] > want[0] && slices.Equal(shape[1:], want[1:]) {
+		err = fmt.Errorf("%w; if it has grown, size it first with checkpoint.Shapes or train.Checkpoints.Resize", err)
+	}
 	r.Fail(err)
-	return err == nil
+	return false
 }
 
 // read returns the n elements of a stored tensor in new memory.
-func read[E Element](r *Registry, name string, shape []int, n int) []E {
+func read[E storable](r *Registry, name string, shape []int, n int) []E {
 	data := make([]E, n)
 	if !isNarrow[E]() {
 		r.err = r.source.Read(itemOf(name, data, shape))
@@ -116,7 +157,7 @@ func read[E Element](r *Registry, name string, shape []int, n int) []E {
 	return data
 }
 
-func itemOf[E Element](name string, data []E, shape []int) Item {
+func itemOf[E storable](name string, data []E, shape []int) Item {
 	if isNarrow[E]() {
 		wide := make([]int64, len(data))
 		for i, v := range data {
@@ -129,7 +170,7 @@ func itemOf[E Element](name string, data []E, shape []int) Item {
 	return Item{Name: name, Type: t, Shape: slices.Clone(shape), Data: memory}
 }
 
-func typeOf[E Element]() Type {
+func typeOf[E storable]() Type {
 	switch reflect.TypeFor[E]().Kind() {
 	case reflect.Float32:
 		return Float32
@@ -137,13 +178,19 @@ func typeOf[E Element]() Type {
 		return Float64
 	case reflect.Uint8:
 		return Uint8
+	case reflect.Int32:
+		return Int32
+	case reflect.Uint64:
+		return Uint64
+	case reflect.Uint16:
+		return BFloat16
 	default:
 		return Int64
 	}
 }
 
 // isNarrow reports whether E is smaller than its stored form: a 32-bit int.
-func isNarrow[E Element]() bool { return int(unsafe.Sizeof(E(0))) < typeOf[E]().Size() }
+func isNarrow[E storable]() bool { return int(unsafe.Sizeof(E(0))) < typeOf[E]().Size() }
 
 func elements(shape []int) (n int, ok bool) {
 	if slices.ContainsFunc(shape, func(d int) bool { return d < 0 }) {

@@ -12,6 +12,7 @@ import (
 
 const (
 	maxHeader   = 100_000_000 // the format's own limit, in bytes
+	maxAxes     = 1024        // our limit for one tensor, far beyond NumPy's 64
 	lengthSize  = 8
 	metadataKey = "__metadata__"
 )
@@ -26,6 +27,8 @@ const (
 	F16  Dtype = "F16"
 	BF16 Dtype = "BF16"
 	I64  Dtype = "I64"
+	I32  Dtype = "I32"
+	U64  Dtype = "U64"
 	U8   Dtype = "U8"
 )
 
@@ -33,9 +36,9 @@ const (
 // below a byte or is newer than this code, whose tensors can only be skipped.
 func (d Dtype) Size() int {
 	switch d {
-	case F64, I64, "U64", "C64":
+	case F64, I64, U64, "C64":
 		return 8
-	case F32, "I32", "U32":
+	case F32, I32, "U32":
 		return 4
 	case F16, BF16, "I16", "U16":
 		return 2

@@ -113,7 +113,7 @@ func eachKey(d *json.Decoder, parse func(key string) error) error {
 		return err
 	}
 	if token != json.Delim('{') {
-		return fmt.Errorf("expected an object, and found %v", token)
+		return fmt.Errorf("expected an object, and found %.40v", token)
 	}
 	seen := map[string]bool{}
 	for d.More() {
@@ -123,11 +123,11 @@ func eachKey(d *json.Decoder, parse func(key string) error) error {
 		}
 		key, _ := token.(string) // the decoder allows nothing else here
 		if seen[key] {
-			return fmt.Errorf("%q occurs twice", key)
+			return fmt.Errorf("%.200q occurs twice", key)
 		}
 		seen[key] = true
 		if err := parse(key); err != nil {
-			return fmt.Errorf("%q: %w", key, err)
+			return fmt.Errorf("%.200q: %w", key, err)
 		}
 	}
 	_, err = d.Token()
@@ -143,30 +143,64 @@ func parseMetadata(d *json.Decoder) (map[string]string, error) {
 		}
 		value, ok := token.(string)
 		if !ok {
-			return fmt.Errorf("expected a string, and found %v", token)
+			return fmt.Errorf("expected a string, and found %.40v", token)
 		}
 		metadata[key] = value
 		return nil
 	})
 }
 
+var axesLimit = fmt.Sprint(maxAxes, " axes")
+
 func parseTensor(d *json.Decoder, name string) (Tensor, error) {
-	var entry struct {
-		Dtype   Dtype   `json:"dtype"`
-		Shape   []count `json:"shape"`
-		Offsets []count `json:"data_offsets"`
-	}
-	if err := d.Decode(&entry); err != nil {
+	t := Tensor{Name: name}
+	var offsets []int64
+	err := eachKey(d, func(key string) (err error) {
+		switch key {
+		case "dtype":
+			err = d.Decode(&t.Dtype)
+		case "shape":
+			t.Shape, err = parseCounts(d, maxAxes, axesLimit)
+		case "data_offsets":
+			offsets, err = parseCounts(d, 2, "two data_offsets")
+		default:
+			err = d.Decode(new(json.RawMessage))
+		}
+		return err
+	})
+	if err != nil {
 		return Tensor{}, err
 	}
-	if entry.Dtype == "" || entry.Shape == nil || len(entry.Offsets) != 2 {
+	if t.Dtype == "" || t.Shape == nil || len(offsets) != 2 {
 		return Tensor{}, errors.New("a tensor needs a dtype, a shape and two data_offsets")
 	}
-	shape := make([]int64, len(entry.Shape))
-	for i, n := range entry.Shape {
-		shape[i] = int64(n)
+	t.Begin, t.End = offsets[0], offsets[1]
+	return t, nil
+}
+
+// parseCounts reads a list, or null. It gives up at the first element beyond
+// the limit, so a huge list costs neither time nor memory.
+func parseCounts(d *json.Decoder, limit int, limitInWords string) ([]int64, error) {
+	token, err := d.Token()
+	if err != nil || token == nil {
+		return nil, err
 	}
-	return Tensor{name, entry.Dtype, shape, int64(entry.Offsets[0]), int64(entry.Offsets[1])}, nil
+	if token != json.Delim('[') {
+		return nil, fmt.Errorf("expected a list, and found %.40v", token)
+	}
+	counts := []int64{}
+	var n count
+	for d.More() {
+		if len(counts) == limit {
+			return nil, fmt.Errorf("a tensor may have at most %s", limitInWords)
+		}
+		if err := d.Decode(&n); err != nil {
+			return nil, err
+		}
+		counts = append(counts, int64(n))
+	}
+	_, err = d.Token()
+	return counts, err
 }
 
 // count is a size or an offset. A plain int64 would let null and -1 through.
@@ -191,13 +225,13 @@ func checkLayout(tensors []Tensor, size int64) error {
 		want, ok := t.impliedLen()
 		switch {
 		case t.End < t.Begin:
-			return invalid("%q ends at %d, before it begins at %d", t.Name, t.End, t.Begin)
+			return invalid("%.200q ends at %d, before it begins at %d", t.Name, t.End, t.Begin)
 		case t.Begin < end:
-			return invalid("%q begins at %d, and overlaps the tensor that ends at %d", t.Name, t.Begin, end)
+			return invalid("%.200q begins at %d, and overlaps the tensor that ends at %d", t.Name, t.Begin, end)
 		case t.Begin > end:
-			return invalid("%q begins at %d, which leaves a hole after %d", t.Name, t.Begin, end)
+			return invalid("%.200q begins at %d, which leaves a hole after %d", t.Name, t.Begin, end)
 		case t.Dtype.Size() > 0 && (!ok || want != t.Len()):
-			return invalid("%q has %d bytes, which is not %s of the shape %v", t.Name, t.Len(), t.Dtype, t.Shape)
+			return invalid("%.200q has %d bytes, which is not %s of the shape %v", t.Name, t.Len(), t.Dtype, t.Shape)
 		}
 		end = t.End
 	}

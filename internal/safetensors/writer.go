@@ -40,6 +40,9 @@ func NewWriter(file io.WriterAt, h Header) (*Writer, error) {
 		if t.Name == metadataKey {
 			return nil, fmt.Errorf("safetensors reserves the name %q", t.Name)
 		}
+		if len(t.Shape) > maxAxes {
+			return nil, fmt.Errorf("%q has %d axes, and the limit is %d", t.Name, len(t.Shape), maxAxes)
+		}
 		n, ok := t.impliedLen()
 		if !ok || t.Dtype.Size() == 0 || end+n < end {
 			return nil, fmt.Errorf("%q cannot be stored as %s of the shape %v", t.Name, t.Dtype, t.Shape)

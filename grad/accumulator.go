@@ -2,7 +2,6 @@ package grad
 
 import (
 	"fmt"
-	"math"
 
 	"github.com/gradfold/gradfold/internal/allreduce"
 	"github.com/gradfold/gradfold/internal/check"
@@ -50,52 +49,49 @@ func (a *Accumulator[A]) counts() window {
 // add up, dense and sparse alike. With weight 0 the micro-batch counts, but its
 // values are not read. A window that is ready may be added to.
 func (a *Accumulator[A]) Add(weight float64, gs ...Grad[A]) error {
-	if err := a.checkAdd(weight); err != nil {
-		return err
-	}
-	next, _ := a.window.with(weight, a.cfg.Mode)
-	if err := a.sum.Stage(pieces(gs), a.cfg.NonFinite == SkipWindow && !a.window.rescales(&next)); err != nil {
-		return err
-	}
-	return a.addStaged(weight)
+	return a.add(weight, func(p *store.Plan[A]) error { return p.Append(rawGrads(gs)) })
 }
 
-func (a *Accumulator[A]) checkAdd(weight float64) error {
+// add adds the one micro-batch whose gradients describe puts in the plan.
+func (a *Accumulator[A]) add(weight float64, describe func(*store.Plan[A]) error) error {
+	goal, err := a.goal()
+	if err != nil {
+		return err
+	}
+	next := a.window
+	weighting, err := advance[A](&next, weight, a.cfg.Mode)
+	if err != nil {
+		return err
+	}
+	options := store.Options{Measure: goal.reachedBy(&next), RefuseNonFinite: a.cfg.NonFinite == SkipBatch}
+	err = a.sum.Add(options, func(p *store.Plan[A]) error {
+		p.Begin(weighting)
+		return describe(p)
+	})
+	if err == nil {
+		a.taken.Expire()
+		a.window = next
+	}
+	return err
+}
+
+// goal returns what fills the open window. Ramp is the caller's code and may
+// panic, so a call asks it here, before anything changes.
+func (a *Accumulator[A]) goal() (goal, error) {
 	if !a.made() {
-		return check.Uninitialized("Accumulator")
+		return goal{}, check.Uninitialized("Accumulator")
 	}
-	if err := check.Amount("the weight", weight); err != nil {
-		return err
+	g := a.cfg.goal(&a.window)
+	if g.steps < 1 && a.cfg.Ramp != nil {
+		return g, fmt.Errorf("%w: Ramp must give at least 1, got %d for window %d", ErrConfig, g.steps, a.window.closed)
 	}
-	if a.window.weight+weight > math.MaxFloat64 {
-		return fmt.Errorf("%w: the weight %v overflows the window's sum of %v", ErrConfig, weight, a.window.weight)
-	}
-	if steps := a.cfg.steps(a.window.closed); steps < 1 && a.cfg.Ramp != nil {
-		return fmt.Errorf("%w: Ramp must give at least 1, got %d for window %d", ErrConfig, steps, a.window.closed)
-	}
-	return nil
-}
-
-func (a *Accumulator[A]) addStaged(weight float64) error {
-	if weight == 0 {
-		a.sum.Unstage()
-	} else if a.cfg.NonFinite == SkipBatch {
-		if err := a.sum.CheckStaged(); err != nil {
-			return err
-		}
-	}
-	a.taken.Expire()
-	next, factor := a.window.with(weight, a.cfg.Mode)
-	if a.window.rescales(&next) {
-		a.sum.Scale(a.window.unit / next.unit)
-	}
-	a.window = next
-	a.sum.Add(A(factor), a.Ready())
-	return nil
+	return g, nil
 }
 
 // Ready reports whether the window has reached its Steps, Ramp or Target.
-func (a *Accumulator[A]) Ready() bool { return a.made() && a.cfg.ready(&a.window) }
+func (a *Accumulator[A]) Ready() bool {
+	return a.Pending() > 0 && a.cfg.goal(&a.window).reachedBy(&a.window)
+}
 
 // Pending returns the number of micro-batches in the open window.
 func (a *Accumulator[A]) Pending() int { return a.counts().pending }
@@ -202,7 +198,7 @@ func (a *Accumulator[A]) String() string {
 	w := &a.window
 	fill := fmt.Sprintf("%d micro-batches, weight %g/%g", w.pending, w.weight, a.cfg.Target)
 	if a.cfg.Target == 0 {
-		fill = fmt.Sprintf("%d/%d micro-batches, weight %g", w.pending, a.cfg.steps(w.closed), w.weight)
+		fill = fmt.Sprintf("%d/%d micro-batches, weight %g", w.pending, a.cfg.goal(w).steps, w.weight)
 	}
 	return fmt.Sprintf("Accumulator(%v, %d parameters, window %d: %s)", a.cfg.Mode, a.sum.Params().Len(), w.closed, fill)
 }

@@ -68,10 +68,16 @@ func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
 		return fmt.Errorf("joining windows: %w", err)
 	}
 	a.taken.Expire()
+	whole := false
+	defer func() {
+		if !whole { // c has failed or panicked, and some of the sums may be joined.
+			a.drop()
+		}
+	}()
 	if err := a.joiner.Join(ctx, c); err != nil {
-		a.drop()
 		return fmt.Errorf("joining windows: %w; the window is dropped", err)
 	}
+	whole = true
 	w.pending, w.weight, w.unit = joined.Pending, joined.Weight, joined.Unit
 	return nil
 }

@@ -82,18 +82,23 @@ func (c *Config) check() error {
 	return errors.Join(check.Amount("Target", c.Target), check.Amount("Scale", c.Scale), check.Amount("MaxNorm", c.MaxNorm))
 }
 
-// steps returns the micro-batches that fill a window, if there is no Target.
-func (c *Config) steps(window int) int {
-	if c.Ramp != nil {
-		return c.Ramp(window)
-	}
-	return c.Steps
+// goal is what makes a window ready: a weight, or if that is 0, a number of micro-batches.
+type goal struct {
+	weight float64
+	steps  int
 }
 
-func (c *Config) ready(w *window) bool {
-	if c.Target == 0 {
-		return w.pending > 0 && w.pending >= c.steps(w.closed)
+func (c *Config) goal(w *window) goal {
+	if c.Ramp != nil {
+		return goal{steps: c.Ramp(w.closed)}
+	}
+	return goal{weight: c.Target, steps: c.Steps}
+}
+
+func (g goal) reachedBy(w *window) bool {
+	if g.weight == 0 {
+		return w.pending >= g.steps
 	}
 	// Each addition may have lost half a unit in the last place.
-	return w.weight >= c.Target-float64(c.Target*(float64(w.pending)*0x1p-53))
+	return w.weight >= g.weight-float64(g.weight*(float64(w.pending)*0x1p-53))
 }

@@ -21,8 +21,13 @@ var (
 	// that it cannot take.
 	ErrParam = check.ErrParam
 
-	// ErrNonFinite is a NaN or an infinity in a gradient, or a gradient so
-	// large that using it would make one.
+	// ErrNonFinite is a NaN or an infinity in a gradient, or a gradient so large
+	// that scaling it, or squaring it for a rule that does, would make one.
+	//
+	// A bare Step may still overflow a weight from a finite gradient, as
+	// PyTorch's does, because checking would cost a pass over the weights. It is
+	// the train.Trainer that notices: before it saves or returns, it fails with
+	// this error if a trained weight or the optimizer's state is not finite.
 	ErrNonFinite = check.ErrNonFinite
 
 	// ErrEmpty is a window with no weight in it.

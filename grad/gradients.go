@@ -30,10 +30,7 @@ func (g *Gradients[A]) Set(gs ...Grad[A]) error {
 	if err := g.core().Made(); err != nil {
 		return err
 	}
-	if err := g.core().Spare().Stage(pieces(gs), false); err != nil {
-		return err
-	}
-	return g.core().Set(1)
+	return g.core().Set(1, func(p *store.Plan[A]) error { return p.Append(rawGrads(gs)) })
 }
 
 // SetTensors is [Gradients.Set] with one tensor for each parameter, in order.
@@ -41,26 +38,20 @@ func SetTensors[A Float, D Dimension](g *Gradients[A], tensors []Tensor[A, D]) e
 	if err := g.core().Made(); err != nil {
 		return err
 	}
-	if err := stageTensors(g.core().Spare(), tensors); err != nil {
-		return err
-	}
-	return g.core().Set(1)
+	return g.core().Set(1, func(p *store.Plan[A]) error { return appendTensors(p, tensors) })
 }
 
-func stageTensors[A Float, D Dimension](sum *store.Sum[A], tensors []Tensor[A, D]) error {
-	ps := sum.Params()
+// appendTensors puts one tensor for each parameter in a plan.
+func appendTensors[A Float, D Dimension](p *store.Plan[A], tensors []Tensor[A, D]) error {
+	ps := p.Params()
 	if len(tensors) != ps.Len() {
 		return fmt.Errorf("%w: there are %d parameters, got %d tensors", ErrShape, ps.Len(), len(tensors))
 	}
-	for i := range ps.Bindings() {
-		if !ps.Has(i) {
-			continue
-		}
-		piece := [...]store.Piece[A]{ps.Handle(i).Shaped(tensors[0].data, axes(&tensors[0].shape))}
-		if err := sum.Stage(piece[:], false); err != nil {
+	for place := range tensors {
+		t := &tensors[place]
+		if err := p.Append([]store.RawGrad[A]{ps.Handle(ps.Index(place)).Shaped(t.data, axes(&t.shape))}); err != nil {
 			return err
 		}
-		tensors = tensors[1:]
 	}
 	return nil
 }

@@ -92,14 +92,11 @@ func (t *MicroBatchTrainer[A, D]) ProcessSized(samples int, gradients []Tensor[A
 			return err
 		}
 	}
-	if err := acc.checkAdd(float64(samples)); err != nil {
-		return err
-	}
-	if err := stageTensors(acc.sum, gradients); err != nil {
+	if err := acc.add(float64(samples), func(p *store.Plan[A]) error { return appendTensors(p, gradients) }); err != nil {
 		return err
 	}
 	t.acc = acc
-	return acc.addStaged(float64(samples))
+	return nil
 }
 
 func (t *MicroBatchTrainer[A, D]) accumulatorFor(shapes [][]int) (*Accumulator[A], error) {

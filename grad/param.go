@@ -44,21 +44,21 @@ func (p Param[A, D]) Dyn() Param[A, Dyn] { return Param[A, Dyn](p) }
 // Grad is one parameter's gradient from one micro-batch. It borrows its slices
 // and never writes to them. Making one checks nothing: the call that receives
 // it does.
-type Grad[A Float] struct{ piece store.Piece[A] }
+type Grad[A Float] store.RawGrad[A]
 
 // Dense is a gradient with a value for every element.
-func (p Param[A, D]) Dense(values []A) Grad[A] { return Grad[A]{p.handle.Dense(values)} }
+func (p Param[A, D]) Dense(values []A) Grad[A] { return Grad[A](p.handle.Dense(values)) }
 
 // Grad is [Param.Dense] for a tensor, which must have the parameter's shape.
 func (p Param[A, D]) Grad(t Tensor[A, D]) Grad[A] {
-	return Grad[A]{p.handle.Shaped(t.data, axes(&t.shape))}
+	return Grad[A](p.handle.Shaped(t.data, axes(&t.shape)))
 }
 
 // Rows is a gradient for some slices along the first axis, such as the rows of
 // an embedding table. Values holds one row for each index. The index may be in
 // any order, and repeats add up. With no rows it is no gradient at all.
 func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
-	return Grad[A]{p.handle.Rows(index, values)}
+	return Grad[A](p.handle.Rows(index, values))
 }
 
 // Blocks is [Param.Rows] for runs of width elements of the flat data: index i
@@ -66,14 +66,15 @@ func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
 // values to width; the padding is ignored. Blocks of different widths for one
 // parameter are cut to their greatest common divisor.
 func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
-	return Grad[A]{p.handle.Blocks(width, index, values)}
+	return Grad[A](p.handle.Blocks(width, index, values))
 }
 
 // Named is [Param.Dense] for a caller that has a name and no handle. Having
 // no handle, it cannot know of growth: it must fit the parameter as it is when added.
-func Named[A Float](name string, values []A) Grad[A] { return Grad[A]{store.Named(name, values)} }
+func Named[A Float](name string, values []A) Grad[A] { return Grad[A](store.Named(name, values)) }
 
-// pieces views gradients as what they wrap.
-func pieces[A Float](gs []Grad[A]) []store.Piece[A] {
-	return unsafe.Slice((*store.Piece[A])(unsafe.Pointer(unsafe.SliceData(gs))), len(gs))
+// rawGrads views gradients as the type that they are defined as. The pointer
+// conversion compiles only while the two have one layout.
+func rawGrads[A Float](gs []Grad[A]) []store.RawGrad[A] {
+	return unsafe.Slice((*store.RawGrad[A])(unsafe.SliceData(gs)), len(gs))
 }

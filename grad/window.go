@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -32,24 +34,30 @@ func unitFor(weight float64) float64 {
 	return math.Ldexp(1, min(exp, 1023))
 }
 
-// with returns the window after one more micro-batch, and the factor for its gradient.
-func (w window) with(weight float64, mode Mode) (next window, factor float64) {
+// advance counts one more micro-batch in w, and returns how it enters the sums.
+func advance[A Float](w *window, weight float64, mode Mode) (store.Weighting[A], error) {
+	if err := check.Amount("the weight", weight); err != nil {
+		return store.Weighting[A]{}, err
+	}
+	if w.weight+weight > math.MaxFloat64 {
+		return store.Weighting[A]{}, fmt.Errorf("%w: the weight %v overflows the window's sum of %v", ErrConfig, weight, w.weight)
+	}
 	w.pending++
 	w.weight += weight
-	switch {
-	case weight == 0:
-		return w, 0
-	case mode != Mean:
-		w.unit = 1
-		return w, 1
-	case weight > w.unit*maxFactor:
-		w.unit = unitFor(weight)
+	if weight == 0 {
+		return store.Weighting[A]{Masked: true}, nil
 	}
-	return w, weight / w.unit
+	oldUnit, factor := w.unit, 1.0
+	if mode == Mean {
+		if weight > w.unit*maxFactor {
+			w.unit = unitFor(weight)
+		}
+		factor = weight / w.unit
+	} else {
+		w.unit = 1
+	}
+	return store.Weighting[A]{Factor: A(factor), Rescale: oldUnit != 0 && oldUnit != w.unit, Ratio: oldUnit / w.unit}, nil
 }
-
-// rescales reports whether the sums must change units to become those of next.
-func (w *window) rescales(next *window) bool { return w.unit != 0 && next.unit != w.unit }
 
 // scale returns what turns the sums into the window's gradient, before clipping.
 func (w *window) scale(cfg *Config) float64 {
@@ -75,7 +83,7 @@ func (w *window) state(r *state.Registry, prefix string, mode Mode) window {
 	if stored.pending < 0 || stored.closed < 0 || !sound(stored.weight) || !sound(stored.unit) {
 		r.Fail(fmt.Errorf("the counts of the window make no sense: %+v", stored))
 	}
-	// The mode is no state, but it says what the sums mean.
+	// The mode is a setting, but sums that were made in one mode mean nothing in another.
 	if stored.weight > 0 {
 		r.Tag(prefix+"mode", mode.String())
 	}

@@ -13,11 +13,11 @@ const (
 	sliceBytes = 256 << 10
 	// A job of very many processes uses smaller slices, to keep a round within this.
 	roundBytes = 32 << 20
-	// A tensor is packed with others if its slices would be under this share of a full one.
-	packedShare = 8
+	// A tensor is packed with others if its slices would be this many times smaller than a full one.
+	packBelow = 8
 )
 
-// summer adds up dense tensors across a job. A round covers a span of elements
+// summer adds up dense tensors across a job. A round covers consecutive elements,
 // cut into one slice for each process, which receives that slice from all the
 // others, sums it, and sends the sum back. So a process sends 2(n-1)/n of the
 // data, and each sum is made once, which is why all get the same bits.
@@ -36,16 +36,16 @@ func (s *summer[A]) sum(ctx context.Context, l *link, factors []A, tensors [][]A
 	s.link, s.factors = l, factors
 	s.slice = max(1, min(sliceBytes, roundBytes/n)/kernels.Size[A]())
 	s.packed, s.origins = s.packed[:0], s.origins[:0]
-	span := n * s.slice
+	perRound := n * s.slice
 	for _, t := range tensors {
-		for len(t) >= max(1, span/packedShare) {
-			head := t[:min(span, len(t))]
+		for len(t) >= max(1, perRound/packBelow) {
+			head := t[:min(perRound, len(t))]
 			if err := s.round(ctx, head); err != nil {
 				return err
 			}
 			t = t[len(head):]
 		}
-		if len(s.packed)+len(t) > span {
+		if len(s.packed)+len(t) > perRound {
 			if err := s.flush(ctx); err != nil {
 				return err
 			}
@@ -70,10 +70,10 @@ func (s *summer[A]) flush(ctx context.Context) error {
 	return nil
 }
 
-func (s *summer[A]) round(ctx context.Context, span []A) error {
+func (s *summer[A]) round(ctx context.Context, values []A) error {
 	l, n, me := s.link, s.link.Size(), s.link.Rank()
-	each := kernels.CeilDiv(len(span), n)
-	slice := func(r int) []A { return span[min(r*each, len(span)):min((r+1)*each, len(span))] }
+	each := kernels.CeilDiv(len(values), n)
+	slice := func(r int) []A { return values[min(r*each, len(values)):min((r+1)*each, len(values))] }
 	mine := slice(me)
 	s.inbox = mem.Grown(s.inbox[:0], n*len(mine))
 	from := func(r int) []A { return s.inbox[r*len(mine):][:len(mine)] }

@@ -20,7 +20,7 @@ type Counts struct {
 }
 
 // protocol is "gradfld" and a version, to be raised with any change to what is sent.
-const protocol = 0x67726164666c64_01
+const protocol = 0x67726164666c64_02
 
 // header has only 8-byte fields, so its layout is the same on every machine.
 type header struct {
@@ -61,7 +61,7 @@ func total(headers []header) (Counts, error) {
 type listing struct {
 	text     []byte
 	hash     uint64
-	elements int // Shapes only grow, so this tells when text is out of date.
+	elements int // in all parameters; since they only grow, another count means that text is out of date
 }
 
 func list[A store.Float](l *listing, params *store.Params[A]) {

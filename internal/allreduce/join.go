@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
@@ -22,7 +21,7 @@ type Joiner[A store.Float] struct {
 
 	// By rank.
 	headers []header
-	shares  []share[A]
+	windows []rankWindow[A]
 	factors []A // from its unit to the joined window's
 
 	covered []int // by parameter: the size of the longest dense sum on any rank, or -1
@@ -40,13 +39,13 @@ func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 	j.link.open(t)
 	defer j.link.close()
 	n, me := t.Size(), t.Rank()
-	j.headers, j.shares, j.factors = resize(j.headers, n), resize(j.shares, n), resize(j.factors, n)
+	j.headers, j.windows, j.factors = resize(j.headers, n), resize(j.windows, n), resize(j.factors, n)
 
 	list(&j.listing, j.sum.Params())
-	j.shares[me].manifest = appendManifest(j.shares[me].manifest[:0], j.sum)
+	j.windows[me].manifest = appendManifest(j.windows[me].manifest[:0], j.sum)
 	j.headers[me] = header{
 		protocol: protocol, elementBytes: uint64(kernels.Size[A]()), parameters: j.listing.hash,
-		manifest: uint64(len(j.shares[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit,
+		manifest: uint64(len(j.windows[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit,
 	}
 	copy(j.headers[me].mode[:], mode)
 	if err := j.link.gather(ctx, func(r int) []byte { return bytesOf(j.headers[r : r+1]) }); err != nil {
@@ -64,25 +63,25 @@ func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 		if j.factors[r] = 1; h.unit > 0 {
 			j.factors[r] = A(h.unit / joined.Unit)
 		}
-		j.shares[r].manifest = resize(j.shares[r].manifest, int(h.manifest))
+		j.windows[r].manifest = resize(j.windows[r].manifest, int(h.manifest))
 	}
 
-	if err := j.link.gather(ctx, func(r int) []byte { return j.shares[r].manifest }); err != nil {
+	if err := j.link.gather(ctx, func(r int) []byte { return j.windows[r].manifest }); err != nil {
 		return Counts{}, err
 	}
 	return joined, j.plan()
 }
 
-// plan works out covered, and leaves in each share the rows that are to be sent.
+// plan works out covered, and leaves in each window the rows that are to be sent.
 func (j *Joiner[A]) plan() error {
 	for param := range j.covered {
 		j.covered[param] = -1
 	}
-	for r := range j.shares {
-		if !j.shares[r].parse(j.sum.Params()) {
-			return fmt.Errorf("%w: the list of gradients from rank %d is damaged", check.ErrEncoding, r)
+	for r := range j.windows {
+		if err := j.windows[r].parse(j.sum.Params()); err != nil {
+			return fmt.Errorf("the list of gradients from rank %d is damaged: %w", r, err)
 		}
-		for _, e := range j.shares[r].entries {
+		for _, e := range j.windows[r].entries {
 			if !e.Sparse() {
 				j.covered[e.Param] = max(j.covered[e.Param], e.Size)
 			}
@@ -90,15 +89,16 @@ func (j *Joiner[A]) plan() error {
 	}
 	// Rows travel inside a dense sum that covers the whole parameter. They
 	// cannot widen a shorter one, as new rows with no gradient must get none.
-	for r := range j.shares {
-		s := &j.shares[r]
-		s.entries = slices.DeleteFunc(s.entries, func(e store.Entry[A]) bool { return !e.Sparse() || j.covered[e.Param] == e.Size })
+	bindings := j.sum.Params().Bindings()
+	for r := range j.windows {
+		w := &j.windows[r]
+		w.entries = slices.DeleteFunc(w.entries, func(e store.Entry[A]) bool { return !e.Sparse() || j.covered[e.Param] == bindings[e.Param].Size })
 	}
 	return nil
 }
 
 // Join follows an Agree that succeeded, and makes the sum that of all processes.
-// After an error the sum is in pieces, and must be reset.
+// After an error the sum is partly joined, and must be reset.
 func (j *Joiner[A]) Join(ctx context.Context, t collective.Transport) error {
 	j.link.open(t)
 	defer j.link.close()
@@ -119,20 +119,20 @@ func (j *Joiner[A]) Join(ctx context.Context, t collective.Transport) error {
 
 	// Every process adds the same rows in the same order, its own among them, so
 	// they also end up in one order, on which the last bits of the norm depend.
-	for r := range j.shares {
-		for i := range j.shares[r].entries {
-			j.sum.StageEntry(&j.shares[r].entries[i])
+	return j.sum.Add(store.Options{Several: true}, func(p *store.Plan[A]) error {
+		for r := range j.windows {
+			p.Begin(store.Weighting[A]{Factor: j.factors[r]})
+			p.AppendEntries(j.windows[r].entries)
 		}
-		j.sum.Add(j.factors[r], false)
-	}
-	return nil
+		return nil
+	})
 }
 
-// gatherRows gives the shares' entries their values, and takes this process's out of the sum.
+// gatherRows gives the windows' entries their values, and takes this process's out of the sum.
 func (j *Joiner[A]) gatherRows(ctx context.Context) error {
 	anyRows := false
-	for r := range j.shares {
-		s, n := &j.shares[r], 0
+	for r := range j.windows {
+		s, n := &j.windows[r], 0
 		for i := range s.entries {
 			n += s.entries[i].Len()
 		}
@@ -146,10 +146,10 @@ func (j *Joiner[A]) gatherRows(ctx context.Context) error {
 	if !anyRows {
 		return nil
 	}
-	for _, e := range j.shares[j.link.Rank()].entries {
+	for _, e := range j.windows[j.link.Rank()].entries {
 		own, _ := j.sum.Entry(e.Param)
 		mem.Copy(e.Values, own.Values)
 		j.sum.Drop(e.Param)
 	}
-	return j.link.gather(ctx, func(r int) []byte { return bytesOf(j.shares[r].values) })
+	return j.link.gather(ctx, func(r int) []byte { return bytesOf(j.windows[r].values) })
 }

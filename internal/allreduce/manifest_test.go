@@ -20,30 +20,31 @@ func threeParams(tb testing.TB) *store.Params[float32] {
 }
 
 var (
-	soundManifest    = []byte{denseSum, 3, denseSum, 0, sparseSum, 2, 2, 2, 0}
+	soundManifest    = []byte{denseSum, 3, denseSum, 0, sparseSum, 0, 2, 2, 2, 0}
 	damagedManifests = map[string][]byte{
 		"empty":             {},
-		"cut short":         soundManifest[:8],
+		"cut short":         soundManifest[:9],
 		"too long":          {noSum, noSum, noSum, noSum},
 		"unknown kind":      {3, noSum, noSum},
 		"part of a row":     {denseSum, 1, noSum, noSum},
 		"less than nothing": {denseSum, 15, noSum, noSum},
-		"width 0":           {sparseSum, 0, 1, 0, noSum, noSum},
-		"rows of nothing":   {noSum, sparseSum, 1, 1, 0, noSum},
-		"no rows":           {sparseSum, 3, 0, noSum, noSum},
-		"index too large":   {sparseSum, 3, 1, 4, noSum, noSum},
-		"too many rows":     {sparseSum, 6, 3, 0, 1, 0, noSum, noSum},
+		"width 0":           {sparseSum, 0, 0, 1, 0, noSum, noSum},
+		"rows of nothing":   {noSum, sparseSum, 0, 1, 1, 0, noSum},
+		"no rows":           {sparseSum, 0, 3, 0, noSum, noSum},
+		"index too large":   {sparseSum, 0, 3, 1, 4, noSum, noSum},
+		"a run of padding":  {sparseSum, 6, 3, 1, 2, noSum, noSum},
+		"too many rows":     {sparseSum, 0, 6, 3, 0, 1, 0, noSum, noSum},
 	}
 )
 
 func TestADamagedManifestIsRefused(t *testing.T) {
-	ps, s := threeParams(t), share[float32]{manifest: soundManifest}
-	require.True(t, s.parse(ps))
+	ps, s := threeParams(t), rankWindow[float32]{manifest: soundManifest}
+	require.NoError(t, s.parse(ps))
 	assert.Equal(t, 9, s.entries[0].Size)
 	assert.Equal(t, []int{2, 0}, s.entries[2].Index)
 	for name, manifest := range damagedManifests {
 		s.manifest = manifest
-		assert.False(t, s.parse(ps), name)
+		assert.Error(t, s.parse(ps), name)
 	}
 }
 
@@ -54,8 +55,8 @@ func FuzzAnAcceptedManifestStaysWithinItsParameters(f *testing.F) {
 	}
 	ps := threeParams(f)
 	f.Fuzz(func(t *testing.T, manifest []byte) {
-		s := share[float32]{manifest: manifest}
-		if !s.parse(ps) {
+		s := rankWindow[float32]{manifest: manifest}
+		if s.parse(ps) != nil {
 			return
 		}
 		for _, e := range s.entries {

@@ -1,162 +1,138 @@
 package store
 
 import (
-	"math"
+	"slices"
 
-	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
-// Add adds factor times the staged gradients. With measure, the same pass also
-// sums the squares of the results, so that the norm costs no pass of its own.
-func (s *Sum[A]) Add(factor A, measure bool) {
-	fresh := s.allocate()
-	s.first, s.next = kernels.NewOp(kernels.OpCopy, factor), kernels.NewOp(kernels.OpAdd, factor)
-	if measure {
-		s.first.Kernel, s.next.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
+// Options are those of one call of [Sum.Add].
+type Options struct {
+	// Several must be set if the plan may get more than one micro-batch.
+	Several bool
+	// Measure sums the squares of the results in the pass that makes them, so that
+	// the norm costs no pass of its own.
+	Measure bool
+	// RefuseNonFinite has the plan read each gradient, and fail on a NaN or an infinity.
+	RefuseNonFinite bool
+
+	// If this is not nil, a dense gradient that is its parameter's only one is
+	// borrowed rather than added, unless it lies here or in a parameter.
+	borrowUnlessIn *mem.Ranges
+}
+
+// Add adds the gradients that describe puts in the plan: all of them, or none if
+// it fails or panics. The result has the bits of adding the micro-batches in turn.
+func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
+	p := &s.plan
+	p.options = o
+	defer p.reset()
+	if err := describe(p); err != nil {
+		return err
+	}
+	if o.borrowUnlessIn != nil {
+		s.borrow(p)
+	}
+	allocated := s.allocate(p)
+
+	// A change of units ends a pass, since it touches every sum.
+	for first := 0; first < len(p.batches); {
+		end := first + 1
+		for end < len(p.batches) && !p.batches[end].Rescale {
+			end++
+		}
+		if w := &p.batches[first]; w.Rescale {
+			s.ScaleEntries(s.Entries(), w.Ratio)
+		}
+		s.addBatches(p, int32(end), o.Measure && end == len(p.batches))
+		first = end
 	}
 
-	// The usual gradients go in one batch: dense, and alone in their cells.
-	s.rest = s.rest[:0]
-	for i := range s.staged {
-		e := &s.staged[i]
-		if c := &s.cells[e.Param]; e.Sparse() || c.repeated || !c.takes(e.Size) {
-			s.rest = append(s.rest, i)
-		} else {
-			s.queue(e.Param, e.Values)
+	if allocated && !o.Several && !o.RefuseNonFinite && o.borrowUnlessIn == nil {
+		// Free the terms: once buffers exist, most gradients take the direct pass.
+		p.terms, p.chains = nil, nil
+	}
+	return nil
+}
+
+// addBatches adds what is left of the micro-batches before end.
+func (s *Sum[A]) addBatches(p *Plan[A], end int32, measure bool) {
+	p.direct.run(s)
+	for i := range p.chains {
+		ch := &p.chains[i]
+		c := &s.cells[ch.place]
+		if c.planned = unplanned; ch.first == noTerm {
+			continue
+		}
+		if t := &p.terms[ch.first]; !p.options.Several && t.next == noTerm && !t.Sparse() && c.fits(t.Size) {
+			p.direct.append(int(ch.place), c, t.Values)
+			ch.first = noTerm
 		}
 	}
-	if !measure {
-		s.first.Kernel = kernels.CopyOf[A](s.batch.Elements())
+	p.direct.run(s)
+	for i := range p.chains {
+		for ch := &p.chains[i]; ch.first != noTerm && p.terms[ch.first].batch < end; {
+			s.addNextBatch(p, ch)
+		}
 	}
-	s.runQueued(measure)
+}
 
-	// Dense ones come first, so that a tied embedding needs no sparse sum.
+// addNextBatch takes the terms of one micro-batch off a chain and adds them one
+// by one. Dense ones come first, so that a tied embedding needs no sparse sum.
+func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain) {
+	first, batch := ch.first, p.terms[ch.first].batch
 	for _, wantSparse := range [...]bool{false, true} {
-		for _, i := range s.rest {
-			if e := &s.staged[i]; e.Sparse() == wantSparse {
-				s.addAlone(e, factor)
+		for ch.first = first; ch.first != noTerm && p.terms[ch.first].batch == batch; ch.first = p.terms[ch.first].next {
+			if t := &p.terms[ch.first]; t.Sparse() == wantSparse {
+				s.addEntry(ch.place, &t.Entry, p.batches[batch].Factor)
 			}
 		}
 	}
-	if s.Unstage(); fresh {
-		s.staged = nil // from now on, few come this way
-	}
-}
-
-// takes reports whether the cell is ready for a dense gradient of n elements.
-func (c *cell[A]) takes(n int) bool {
-	return len(c.buffer) == n && n > 0 && c.content != sparse
-}
-
-// queue puts a dense gradient in the batch. It will overwrite a cell that is not dense.
-func (s *Sum[A]) queue(param int, values []A) {
-	c := &s.cells[param]
-	s.batch.AddDense(s.opFor(c), len(values), values, c.buffer)
-	s.queued = append(s.queued, int32(param))
-}
-
-func (s *Sum[A]) opFor(c *cell[A]) *kernels.Op[A] {
-	if c.content == dense {
-		return &s.next
-	}
-	return &s.first
-}
-
-func (s *Sum[A]) runQueued(measure bool) {
-	s.batch.Run(s.params.Parallelism())
-	results := s.batch.Results()
-	for _, param := range s.queued {
-		c := &s.cells[param]
-		if c.content, c.measured = dense, measure; measure {
-			c.squares = results.Next(len(c.buffer))
-		}
-	}
-	s.batch.Reset()
-	s.queued = s.queued[:0]
 }
 
 // allocate gives a buffer to the cells that get their first dense gradient, and
 // reports whether there were any.
-func (s *Sum[A]) allocate() bool {
+func (s *Sum[A]) allocate(p *Plan[A]) bool {
+	var places []int32
 	var sizes []int
-	for i := range s.staged {
-		if e := &s.staged[i]; !e.Sparse() && e.Size > 0 && cap(s.cells[e.Param].buffer) == 0 {
-			if sizes == nil {
-				sizes = make([]int, len(s.cells))
+	for _, ch := range p.chains {
+		if cap(s.cells[ch.place].buffer) > 0 {
+			continue
+		}
+		size := 0
+		for at := ch.first; at != noTerm; at = p.terms[at].next {
+			if t := &p.terms[at]; !t.Sparse() {
+				size = max(size, t.Size)
 			}
-			sizes[e.Param] = max(sizes[e.Param], e.Size)
+		}
+		if size > 0 {
+			places, sizes = append(places, ch.place), append(sizes, size)
 		}
 	}
 	if sizes == nil {
 		return false
 	}
 	for i, buffer := range mem.Carve[A](sizes) {
-		if len(buffer) > 0 {
-			s.cells[i].buffer, s.ownedStale = buffer, true
-		}
+		s.setBuffer(&s.cells[places[i]], buffer)
 	}
 	return true
 }
 
-// resize gives a cell's buffer n elements, and keeps the first ones.
-func (s *Sum[A]) resize(c *cell[A], keep, n int) {
-	s.ownedStale = s.ownedStale || n > cap(c.buffer)
-	c.buffer = mem.Grown(c.buffer[:keep], n)
-}
-
-// addAlone adds any gradient to any cell. The sum is dense unless that would
-// cover rows that came with Rebind and have had no gradient.
-func (s *Sum[A]) addAlone(e *Entry[A], factor A) {
-	c, b := &s.cells[e.Param], &s.params.Bindings()[e.Param]
-	old, _ := s.Entry(e.Param)
-	c.measured = false
-	switch {
-	case !e.Sparse() && c.content == sparse && e.Size < old.reach():
-		s.addRows(c, e.asRows(b), factor)
-	case !e.Sparse():
-		if c.content != dense {
-			s.resize(c, 0, e.Size)
-		} else if e.Size > old.Size {
-			s.resize(c, old.Size, e.Size)
-			kernels.Fill(c.buffer[old.Size:], A(math.Copysign(0, -1)))
+// borrow makes dense gradients entries of an empty sum, without a copy. It leaves
+// those that must be added up, and those that a step or another sum would overwrite.
+func (s *Sum[A]) borrow(p *Plan[A]) {
+	parameters := &s.params.set.table.Load().memory
+	for i := range p.chains {
+		ch := &p.chains[i]
+		t := &p.terms[ch.first]
+		if t.next != noTerm || t.Sparse() {
+			continue
 		}
-		s.queue(e.Param, e.Values)
-		s.runQueued(false)
-		if old.Sparse() {
-			s.scatter(c, &old, 1)
+		if at := mem.RangeOf(t.Values); !parameters.Overlaps(at) && !p.options.borrowUnlessIn.Overlaps(at) {
+			s.borrowed, ch.first = append(s.borrowed, t.Entry), noTerm
 		}
-	case c.content != dense:
-		s.addRows(c, e, factor)
-	case old.Size == b.Size || e.reach() <= old.Size:
-		s.scatter(c, e, factor)
-	default:
-		s.addRows(c, old.asRows(b), 1)
-		s.addRows(c, e, factor)
 	}
-}
-
-// scatter adds a sparse gradient to a dense cell, on one goroutine since its
-// index may repeat.
-func (s *Sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
-	s.other = kernels.NewOp(kernels.OpAdd, factor)
-	s.batch.AddRuns(&s.other, kernels.Runs{Size: min(len(c.buffer), e.Size), Width: e.Width, Index: e.Index}, e.Values, c.buffer).Run()
-	s.batch.Reset()
-}
-
-// addRows adds to a cell's sparse sum, which it starts if the cell has none.
-func (s *Sum[A]) addRows(c *cell[A], e *Entry[A], factor A) {
-	if c.rows == nil {
-		c.rows = new(Rows[A])
-	}
-	r := c.rows
-	if c.content != sparse {
-		c.content = sparse
-		r.Reset(e.Width, e.Size)
-	}
-	values, keys := spanOf(r.values[:0], 0), spanOf(r.slots.keys[:0], 0)
-	r.add(e, factor)
-	if values != spanOf(r.values[:0], 0) || keys != spanOf(r.slots.keys[:0], 0) {
-		s.ownedStale = true
+	if len(s.borrowed) > 1 {
+		slices.SortFunc(s.borrowed, func(a, b Entry[A]) int { return a.Param - b.Param })
 	}
 }

@@ -63,6 +63,11 @@ func (e *Entry[A]) reach() int {
 	return offset + min(e.Width, e.Size-offset)
 }
 
+// reachesPast reports whether e is sparse and covers an element beyond the first n.
+func (e *Entry[A]) reachesPast(n int) bool {
+	return e.Sparse() && n < e.Size && len(e.Index) > 0 && n < e.reach()
+}
+
 // asRows returns a dense entry as a sparse one with the same values.
 func (e *Entry[A]) asRows(b *Binding[A]) *Entry[A] {
 	index := make([]int, e.Size/b.Row())

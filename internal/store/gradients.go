@@ -27,7 +27,7 @@ type Gradients[A Float] struct {
 	// Set fills the spare sum, and swaps them if the result is finite.
 	current, spare *Sum[A]
 
-	// What Mirror gives.
+	// The memory of the entries that Mirror returns.
 	copies []Entry[A]
 	values []A
 	index  []int
@@ -104,19 +104,20 @@ func (g *Gradients[A]) Adopt(entries []Entry[A], scale, maxNorm float64) error {
 	return nil
 }
 
-// Spare returns an empty sum, in which to stage the new contents for Set.
-func (g *Gradients[A]) Spare() *Sum[A] {
+// Set replaces the contents with the sum of the gradients that describe puts in
+// the plan, under a pending scale. It borrows dense values where it can.
+func (g *Gradients[A]) Set(scale float64, describe func(*Plan[A]) error) error {
 	if g.spare == nil {
 		g.current, g.spare = NewSum(g.params), NewSum(g.params)
 	}
 	g.spare.Reset()
-	return g.spare
-}
-
-// Set makes what was staged in Spare the contents.
-func (g *Gradients[A]) Set(scale float64) error {
-	g.spare.borrow(g.current)
-	g.spare.Add(1, true)
+	err := g.spare.Add(Options{Measure: true, borrowUnlessIn: &g.current.memory}, func(p *Plan[A]) error {
+		p.Begin(Weighting[A]{Factor: 1})
+		return describe(p)
+	})
+	if err != nil {
+		return err
+	}
 	if err := g.Adopt(g.spare.Entries(), scale, 0); err != nil {
 		return err
 	}

@@ -19,9 +19,9 @@ func (n norm) times(scale float64) float64 {
 	return math.Ldexp(float64(n.root*fraction), n.exp+exp)
 }
 
-// shift is the power of two by which float64 values are scaled when their
+// rescaleExp is the power of two by which float64 values are scaled when their
 // squares over- or underflow. It brings either end of the range well inside.
-const shift = 600
+const rescaleExp = 600
 
 // Rescaling says how to measure values again if the sum of their squares has
 // left the range in which it is accurate: times 2^-exp. Float32 never needs it.
@@ -30,9 +30,9 @@ func Rescaling[A Float](squares float64) (exp int) {
 	case kernels.Size[A]() == 4:
 		return 0
 	case squares < 0x1p-900:
-		return -shift
+		return -rescaleExp
 	case squares > math.MaxFloat64:
-		return shift
+		return rescaleExp
 	default:
 		return 0
 	}

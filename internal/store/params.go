@@ -70,14 +70,14 @@ func (p *Params[A]) add(name string, data []A, size int, shape []int) (Handle[A]
 	}
 	s := p.ensure()
 	t := s.table.Load()
-	b := Binding[A]{def: &def{name: name, index: len(t.bindings), scalar: true, row: 1, born: size}, rows: 1, Size: size, Data: data}
+	b := Binding[A]{def: &def{name: name, index: len(t.bindings), scalar: true, row: 1, initialSize: size}, rows: 1, Size: size, Data: data}
 	if len(shape) > 0 {
 		b.rows, b.def.scalar, b.def.tail = shape[0], false, slices.Clone(shape[1:])
 		b.def.row, _ = check.Elements(shape[1:]) // check.Shape has multiplied these
 	}
 	s.byName[name] = b.def.index
 	t.bindings = append(t.bindings, b)
-	t.memory.insert(spanOf(data, b.def.index))
+	t.memory.Insert(mem.RangeOf(data))
 	return Handle[A]{s, b.def}, nil
 }
 
@@ -106,11 +106,14 @@ func (p *Params[A]) checkAdd(name string, data []A, size int, shape []int) error
 	return p.set.table.Load().checkApart(name, data)
 }
 
+// checkApart refuses data that overlaps another parameter.
 func (t *table[A]) checkApart(name string, data []A) error {
-	if other, found := t.memory.find(spanOf(data, 0)); found {
-		return fmt.Errorf("%w: the memory of %q overlaps that of %q; add a tied weight once", check.ErrParam, name, t.bindings[other].Name())
+	at := mem.RangeOf(data)
+	if !t.memory.Overlaps(at) {
+		return nil
 	}
-	return nil
+	other := slices.IndexFunc(t.bindings, func(b Binding[A]) bool { return b.Name() != name && at.Overlaps(mem.RangeOf(b.Data)) })
+	return fmt.Errorf("%w: the memory of %q overlaps that of %q; add a tied weight once", check.ErrParam, name, t.bindings[other].Name())
 }
 
 // Rebind moves a parameter to other memory, which may hold more rows.
@@ -127,16 +130,14 @@ func (p *Params[A]) Rebind(name string, data []A) error {
 		}
 		b.rows = n / b.def.row
 	}
+	t := &table[A]{bindings: slices.Clone(old.bindings), memory: old.memory.Clone()}
+	t.memory.Remove(mem.RangeOf(b.Data))
 	b.Size, b.Data = len(data), data
-	t := &table[A]{
-		bindings: slices.Clone(old.bindings),
-		memory:   slices.DeleteFunc(slices.Clone(old.memory), func(s span) bool { return s.owner == index }),
-	}
 	if err := t.checkApart(name, data); err != nil {
 		return err
 	}
 	t.bindings[index] = b
-	t.memory.insert(spanOf(data, index))
+	t.memory.Insert(mem.RangeOf(data))
 	p.set.table.Store(t)
 	return nil
 }
@@ -156,7 +157,7 @@ func (p *Params[A]) Clone() *Params[A] {
 		b := &t.bindings[i]
 		mem.Copy(data, b.Data)
 		b.Data = data
-		t.memory.insert(spanOf(data, i))
+		t.memory.Insert(mem.RangeOf(data))
 	}
 	clone := newSet(s.family, t, maps.Clone(s.byName), p.view)
 	clone.parallelism.SetWorkers(s.parallelism.Workers())

@@ -1,43 +1,69 @@
 package store
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
-// rowsPerTurn is the runs that are numbered, started and added together, few
+// runsAtOnce is the runs that are numbered, started and added together, few
 // enough for the new ones to still be in cache when they are added to.
-const rowsPerTurn = 512
+const runsAtOnce = 512
 
 // Rows is a sparse sum for one parameter: one run for each distinct index, in
 // the order in which they first came. The zero value is empty.
 type Rows[A Float] struct {
 	width  int
-	size   int // beyond which a run is padding
-	slots  slots
+	size   int      // the part of a run that lies beyond this is padding
+	table  keyTable // from an index to the number of its run in values
 	values []A
 
-	turn []int
-	op   kernels.Op[A]
-	call kernels.Call[A]
+	numbers []int // scratch
+	op      kernels.Op[A]
+	call    kernels.Call[A]
 }
 
 // Reset empties the sum, and gives it a width and a size.
 func (r *Rows[A]) Reset(width, size int) {
-	r.slots.reset()
+	r.table.reset()
 	r.width, r.size, r.values = width, size, r.values[:0]
 }
 
 // Entry returns the sum.
 func (r *Rows[A]) Entry(param int) Entry[A] {
-	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.slots.keys}, Param: param, Values: r.values}
+	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.table.keys}, Param: param, Values: r.values}
+}
+
+// memory returns the addresses that an entry of the sum can name.
+func (r *Rows[A]) memory() [2]mem.Range {
+	return [...]mem.Range{capacityOf(r.values), capacityOf(r.table.keys)}
 }
 
 // add adds factor times a sparse entry, whose index may repeat.
 func (r *Rows[A]) add(e *Entry[A], factor A) {
+	if e.Width != r.width || e.Size != r.size {
+		r.makeRoomFor(e)
+	}
+	if e.Width == r.width {
+		for at := 0; at < len(e.Index); at += runsAtOnce {
+			r.addRuns(e.Index[at:min(at+runsAtOnce, len(e.Index))], e.Values[at*r.width:], factor)
+		}
+	} else {
+		for run := range e.Index {
+			r.numbers = appendParts(r.numbers[:0], &e.Runs, run, r.width)
+			r.addRuns(r.numbers, e.Values[run*e.Width:], factor)
+		}
+	}
+	if inside := r.size % r.width; inside != 0 {
+		if run := r.table.find(r.size / r.width); run >= 0 {
+			clear(r.values[run*r.width:][inside:r.width])
+		}
+	}
+}
+
+// makeRoomFor gives the sum a width that divides that of e, and a size that covers it.
+func (r *Rows[A]) makeRoomFor(e *Entry[A]) {
 	width := gcd(r.width, e.Width)
 	if r.size != e.Size {
 		// The parameter has grown, and the older padding must not become part of it.
@@ -47,21 +73,6 @@ func (r *Rows[A]) add(e *Entry[A], factor A) {
 		r.cut(width)
 	}
 	r.size = max(r.size, e.Size)
-	r.op = kernels.NewOp(kernels.OpAdd, factor)
-	if e.Width == r.width {
-		for at := 0; at < len(e.Index); at += rowsPerTurn {
-			r.turn = append(r.turn[:0], e.Index[at:min(at+rowsPerTurn, len(e.Index))]...)
-			r.addTurn(e.Values[at*r.width:])
-		}
-	} else {
-		for run := range e.Index {
-			r.turn = appendParts(r.turn[:0], &e.Runs, run, r.width)
-			r.addTurn(e.Values[run*e.Width:])
-		}
-	}
-	sum := r.Entry(e.Param)
-	sum.ClearPadding()
-	r.call = kernels.Call[A]{}
 }
 
 // appendParts appends the indexes that a run has at a width that divides its own.
@@ -76,31 +87,40 @@ func appendParts(index []int, runs *kernels.Runs, run, width int) []int {
 // cut changes the width to one that divides it. Values move only where parts
 // that were all padding drop out.
 func (r *Rows[A]) cut(width int) {
-	old := r.Entry(0)
-	r.turn = r.turn[:0]
+	old, index := r.Entry(0), r.numbers[:0]
 	for run := range old.Index {
-		start := len(r.turn) * width
-		r.turn = appendParts(r.turn, &old.Runs, run, width)
-		copy(r.values[start:len(r.turn)*width], old.Values[run*old.Width:])
+		start := len(index) * width
+		index = appendParts(index, &old.Runs, run, width)
+		copy(r.values[start:len(index)*width], old.Values[run*old.Width:])
 	}
 	r.Reset(width, r.size)
-	r.slots.number(r.turn)
-	r.values = r.values[:len(r.turn)*width]
+	r.table.number(index, index)
+	r.values, r.numbers = r.values[:len(index)*width], index
 }
 
-func (r *Rows[A]) addTurn(values []A) {
-	r.open()
-	r.call.Bind(&r.op, kernels.Runs{Size: len(r.values), Width: r.width, Index: r.turn}, values, r.values)
+// addRuns adds a run of values for each index. The index may be r.numbers.
+func (r *Rows[A]) addRuns(index []int, values []A, factor A) {
+	values = values[:len(index)*r.width]
+	fresh := r.open(index)
+	if len(fresh) == len(values) { // Every run is new, so they lie in the order of values.
+		kernels.Copy(fresh, values, factor)
+		return
+	}
+	kernels.Fill(fresh, negativeZero[A]())
+	r.op = kernels.NewOp(kernels.OpAdd, factor)
+	r.call.Bind(&r.op, kernels.Runs{Size: len(r.values), Width: r.width, Index: r.numbers}, values, r.values)
 	r.call.Run()
+	r.call = kernels.Call[A]{}
 }
 
-// open turns the indexes in turn into places in values. New runs start at −0,
-// to which adding x gives exactly x, as the first copy into a dense sum does.
-func (r *Rows[A]) open() {
+// open puts the number of each index's run in r.numbers, and returns the values
+// of the runs that are new, for the caller to initialize.
+func (r *Rows[A]) open(index []int) (fresh []A) {
 	before := len(r.values)
-	r.slots.number(r.turn)
-	r.values = mem.Grown(r.values, len(r.slots.keys)*r.width)
-	kernels.Fill(r.values[before:], A(math.Copysign(0, -1)))
+	r.numbers = slices.Grow(r.numbers[:0], len(index))[:len(index)]
+	r.table.number(r.numbers, index)
+	r.values = mem.Grown(r.values, len(r.table.keys)*r.width)
+	return r.values[before:]
 }
 
 // Regroup makes the sum a copy of e in runs of another width, with zeros where
@@ -109,17 +129,16 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 	r.Reset(width, e.Size)
 	for run := range e.Index {
 		for offset, values := e.Run(run); len(values) > 0; {
-			r.turn = append(r.turn[:0], offset/width)
-			r.open()
-			n := copy(r.values[r.turn[0]*width:][offset%width:width], values)
+			kernels.Fill(r.open([]int{offset / width}), negativeZero[A]())
+			n := copy(r.values[r.numbers[0]*width:][offset%width:width], values)
 			offset, values = offset+n, values[n:]
 		}
 	}
 }
 
 func (r *Rows[A]) clone() *Rows[A] {
-	c := &Rows[A]{width: r.width, size: r.size, slots: r.slots, values: mem.Aligned[A](len(r.values))}
-	c.slots.keys, c.slots.cells = slices.Clone(r.slots.keys), slices.Clone(r.slots.cells)
+	c := &Rows[A]{width: r.width, size: r.size, table: r.table, values: mem.Aligned[A](len(r.values))}
+	c.table.keys, c.table.buckets = slices.Clone(r.table.keys), slices.Clone(r.table.buckets)
 	mem.Copy(c.values, r.values)
 	return c
 }

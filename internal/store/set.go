@@ -4,10 +4,11 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
-// def is what never changes about a parameter. Clones share it, so its address
+// def is a parameter's definition: what never changes about it. Clones share it, so its address
 // says whether a handle fits a set.
 type def struct {
 	name   string
@@ -15,7 +16,8 @@ type def struct {
 	scalar bool
 	tail   []int // the shape after the first axis
 	row    int   // the elements in that shape
-	born   int   // the size before any growth
+
+	initialSize int // before any growth
 }
 
 // Binding is a parameter at one time: Rebind makes a new one.
@@ -62,7 +64,7 @@ func (b *Binding[A]) HasShape(shape []int) bool {
 // asynchronous workers may make gradients while a table grows.
 type table[A Float] struct {
 	bindings []Binding[A]
-	memory   spans
+	memory   mem.Ranges // of their data
 }
 
 // family is shared by a set and its clones.

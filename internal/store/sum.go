@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -9,28 +8,24 @@ import (
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
-// Sum adds up gradients. A micro-batch is first staged, which checks it and
-// changes nothing (stage.go), and then added, which cannot fail (add.go).
+// Sum adds up gradients, for each parameter of a view. Each call costs what it
+// touches, however many parameters there are.
 type Sum[A Float] struct {
 	params *Params[A]
-	cells  []cell[A] // by parameter index
-
-	staged  []Entry[A]
-	queued  []int32 // the parameters that are staged in batch instead
-	rest    []int   // the places in staged that need more than one kernel call
-	turn    uint64  // the number of the micro-batch being staged, from 1
-	entries []Entry[A]
+	cells  []cell[A] // by place in the view
+	used   []int32   // the places of the cells that have had content since the last Reset
 
 	borrowed []Entry[A] // entries that are the caller's memory, for Gradients.Set
+	memory   mem.Ranges // all that the cells hold
 
-	owned      spans // what a staged gradient must not overlap
-	ownedStale bool
-
-	first, next kernels.Op[A] // a dense gradient onto an empty cell, and onto a dense one
-	other       kernels.Op[A]
-	batch       sweep.Batch[A]
+	// Scratch, which each call leaves empty or overwrites.
+	plan    Plan[A]
+	entries []Entry[A]
+	op      kernels.Op[A]
+	batch   sweep.Batch[A]
 }
 
+// content is the kind of sum that a cell holds. Checkpoints store these numbers.
 type content uint8
 
 const (
@@ -42,139 +37,172 @@ const (
 // cell is one parameter's sum. Its memory is allocated when it is first needed,
 // kept between windows, and never zeroed.
 type cell[A Float] struct {
-	def      *def // its parameter's, or nil outside the view
+	def      *def
 	content  content
-	measured bool
-	repeated bool   // in the staged micro-batch
-	turn     uint64 // the last micro-batch that named it
+	listed   bool  // in Sum.used
+	measured bool  // squares is that of the content
+	planned  int32 // during Add: where the plan has its gradients
 	squares  float64
-	buffer   []A // the sum, if dense
-	rows     *Rows[A]
+	buffer   []A      // the sum, if dense
+	rows     *Rows[A] // the sum, if sparse
 }
+
+// fits reports whether a dense gradient of n elements can go straight into the buffer.
+func (c *cell[A]) fits(n int) bool { return len(c.buffer) == n && n > 0 && c.content != sparse }
 
 // NewSum returns an empty sum, and seals the parameters.
 func NewSum[A Float](params *Params[A]) *Sum[A] {
 	params.Seal()
-	cells := make([]cell[A], len(params.Bindings()))
+	s := &Sum[A]{params: params, cells: make([]cell[A], params.Len())}
 	for i, b := range params.All() {
-		cells[i].def = b.def
+		s.cells[params.Place(i)].def = b.def
 	}
-	return &Sum[A]{params: params, turn: 1, cells: cells}
+	s.plan.sum = s
+	return s
 }
 
 // Params returns what the sum was built on.
 func (s *Sum[A]) Params() *Params[A] { return s.params }
 
-// Reset empties the sum. The entries that it gave stay as they are until the next Add.
-func (s *Sum[A]) Reset() {
-	s.borrowed = s.borrowed[:0]
-	for i := range s.cells {
-		s.cells[i].content = absent
+// setContent is the one way to give the cell at a place content.
+func (s *Sum[A]) setContent(c *cell[A], place int32, kind content) {
+	if c.content = kind; !c.listed {
+		c.listed, s.used = true, append(s.used, place)
 	}
 }
 
-// Entry returns one parameter's sum, if it has one.
-func (s *Sum[A]) Entry(param int) (e Entry[A], ok bool) {
-	c := &s.cells[param]
-	switch c.content {
-	case absent:
-		return e, false
-	case dense:
-		e = DenseEntry(param, c.buffer)
-	case sparse:
-		if e = c.rows.Entry(param); e.Size%e.Width == 0 { // with no padding, growth is of no account
-			e.Size = s.params.Bindings()[param].Size
-		}
+// setBuffer is the one way to give a cell a buffer.
+func (s *Sum[A]) setBuffer(c *cell[A], buffer []A) {
+	if before, after := capacityOf(c.buffer), capacityOf(buffer); after != before {
+		s.moved([]mem.Range{before}, []mem.Range{after})
 	}
-	e.Squares, e.Measured = c.squares, c.measured
+	c.buffer = buffer
+}
+
+// moved records that a cell has exchanged some memory for other.
+func (s *Sum[A]) moved(from, to []mem.Range) {
+	for _, r := range from {
+		s.memory.Remove(r)
+	}
+	for _, r := range to {
+		s.memory.Insert(r)
+	}
+}
+
+func capacityOf[E mem.Element](data []E) mem.Range { return mem.RangeOf(data[:cap(data)]) }
+
+// Reset empties the sum. The entries that it gave stay as they are until the next Add.
+func (s *Sum[A]) Reset() {
+	for _, place := range s.used {
+		s.cells[place].content, s.cells[place].listed = absent, false
+	}
+	s.used, s.borrowed = s.used[:0], s.borrowed[:0]
+}
+
+// Entry returns the sum of a parameter of the view, if it has one.
+func (s *Sum[A]) Entry(param int) (Entry[A], bool) { return s.entryAt(int32(s.params.Place(param))) }
+
+func (s *Sum[A]) entryAt(place int32) (e Entry[A], ok bool) {
+	c := &s.cells[place]
+	if c.content == absent {
+		return e, false
+	}
+	s.describe(&e, c, c.def.index)
 	return e, true
+}
+
+// describe fills in e from a cell that has content.
+func (s *Sum[A]) describe(e *Entry[A], c *cell[A], param int) {
+	e.Param, e.Squares, e.Measured = param, c.squares, c.measured
+	if c.content == dense {
+		e.Size, e.Width, e.Index, e.Values = len(c.buffer), 0, nil, c.buffer
+		return
+	}
+	r := c.rows
+	e.Size, e.Width, e.Index, e.Values = r.size, r.width, r.table.keys, r.values
+	// Only padding needs the size from before the parameter grew.
+	if size := s.params.Bindings()[param].Size; size != e.Size && e.Size%e.Width == 0 {
+		e.Size = size
+	}
 }
 
 // Entries returns the sums in order. The slice is reused by the next call.
 func (s *Sum[A]) Entries() []Entry[A] {
-	entries, borrowed := slices.Grow(s.entries[:0], len(s.cells)), s.borrowed
-	for i := range s.cells {
-		switch c := &s.cells[i]; {
-		case c.content == dense: // the usual case, built in place
-			entries = append(entries, Entry[A]{})
-			e := &entries[len(entries)-1]
-			e.Size, e.Param, e.Values, e.Squares, e.Measured = len(c.buffer), i, c.buffer, c.squares, c.measured
-		case c.content == sparse:
-			e, _ := s.Entry(i)
-			entries = append(entries, e)
-		case len(borrowed) > 0 && borrowed[0].Param == i:
-			entries, borrowed = append(entries, borrowed[0]), borrowed[1:]
+	s.sortUsed()
+	total := len(s.used) + len(s.borrowed)
+	entries, borrowed, n := slices.Grow(s.entries[:0], total)[:total], s.borrowed, 0
+	for _, place := range s.used {
+		c, param := &s.cells[place], s.params.Index(int(place))
+		for ; len(borrowed) > 0 && borrowed[0].Param < param; n++ {
+			entries[n], borrowed = borrowed[0], borrowed[1:]
+		}
+		if c.content != absent {
+			s.describe(&entries[n], c, param)
+			n++
 		}
 	}
-	s.entries = entries
-	return entries
+	s.entries = append(entries[:n], borrowed...)
+	return s.entries
 }
 
-// Scale multiplies the sums in place.
-func (s *Sum[A]) Scale(factor float64) { s.ScaleEntries(s.Entries(), factor) }
+// sortUsed puts the list of used cells in order. If they are a good part of all
+// cells, walking those is quicker than sorting.
+func (s *Sum[A]) sortUsed() {
+	switch {
+	case slices.IsSorted(s.used):
+	case len(s.used) < len(s.cells)/16:
+		slices.Sort(s.used)
+	default:
+		s.used = s.used[:0]
+		for place := range s.cells {
+			if s.cells[place].listed {
+				s.used = append(s.used, int32(place))
+			}
+		}
+	}
+}
 
-// ScaleEntries is Scale for entries that the sum gave before it was reset.
+// ScaleEntries multiplies entries that the sum gave, in place. It may have been reset since.
 func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
-	s.other = kernels.GradientOp[A](kernels.OpScale, factor)
+	s.op = kernels.GradientOp[A](kernels.OpScale, factor)
 	for i := range entries {
 		e := &entries[i]
-		s.batch.AddDense(&s.other, len(e.Values), e.Values, e.Values)
-		s.cells[e.Param].measured = false
+		s.batch.AddDense(&s.op, len(e.Values), e.Values, e.Values)
+		s.cells[s.params.Place(e.Param)].measured = false
 	}
 	s.batch.Finish(s.params.Parallelism())
 }
 
 // Clone copies the sums.
 func (s *Sum[A]) Clone() *Sum[A] {
-	clone, sizes := NewSum(s.params), make([]int, len(s.cells))
-	for i, c := range s.cells {
-		if c.content == dense {
+	clone, sizes := NewSum(s.params), make([]int, len(s.used))
+	for i, place := range s.used {
+		if c := &s.cells[place]; c.content == dense {
 			sizes[i] = len(c.buffer)
 		}
 	}
 	for i, buffer := range mem.Carve[A](sizes) {
-		from, to := &s.cells[i], &clone.cells[i]
-		to.content, to.buffer = from.content, buffer
+		place := s.used[i]
+		from, to := &s.cells[place], &clone.cells[place]
+		clone.setContent(to, place, from.content)
+		clone.setBuffer(to, buffer)
 		mem.Copy(buffer, from.buffer)
 		if from.content == sparse {
 			to.rows = from.rows.clone()
+			memory := to.rows.memory()
+			clone.moved(nil, memory[:])
 		}
 	}
-	clone.ownedStale = true
 	return clone
 }
 
-// owns reports whether e lies in memory that an Add may write to.
-func (s *Sum[A]) owns(e *Entry[A]) bool {
-	owned := s.ownedSpans()
-	return owned.overlaps(spanOf(e.Values, 0)) || e.Sparse() && owned.overlaps(spanOf(e.Index, 0))
-}
+// Drop empties one parameter's sum.
+func (s *Sum[A]) Drop(param int) { s.cells[s.params.Place(param)].content = absent }
 
-func (s *Sum[A]) ownedSpans() spans {
-	if s.ownedStale {
-		s.listOwned()
-	}
-	return s.owned
-}
-
-func (s *Sum[A]) listOwned() {
-	all := make(spans, 0, len(s.cells))
-	for _, c := range s.cells {
-		all = append(all, spanOf(c.buffer[:cap(c.buffer)], 0))
-		if r := c.rows; r != nil {
-			all = append(all, spanOf(r.values[:cap(r.values)], 0), spanOf(r.slots.keys[:cap(r.slots.keys)], 0))
-		}
-	}
-	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	// Neighbours in a slab become one span, which keeps the search short.
-	s.owned, s.ownedStale = s.owned[:0], false
-	for _, next := range all {
-		if last := len(s.owned) - 1; next.start == next.end {
-			continue
-		} else if last >= 0 && next.start-s.owned[last].end < mem.LineBytes {
-			s.owned[last].end = next.end
-		} else {
-			s.owned = append(s.owned, next)
-		}
-	}
+// Widen makes one parameter's sum dense over n elements, which must cover what
+// it holds, and returns them for the caller to change.
+func (s *Sum[A]) Widen(param, n int) []A {
+	place := int32(s.params.Place(param))
+	s.widen(place, n)
+	return s.cells[place].buffer
 }

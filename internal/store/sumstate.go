@@ -11,24 +11,24 @@ import (
 func (s *Sum[A]) State(r *state.Registry, prefix string) {
 	r.OnLoad(s.Reset)
 	for i, b := range s.params.All() {
-		name, c := prefix+b.Name(), &s.cells[i]
+		name, place := prefix+b.Name(), int32(s.params.Place(i))
 		if rows := state.Value(r, name+".rows", b.rows); rows != b.rows {
 			r.Fail(fmt.Errorf("%q has %d rows, and had %d when the window was saved", b.Name(), b.rows, rows))
 		}
-		switch stored := state.Value(r, name+".content", c.content); stored {
+		switch stored := state.Value(r, name+".content", s.cells[place].content); stored {
 		case absent:
 		case dense:
-			s.denseState(r, name, c, b)
+			s.denseState(r, name, place, b)
 		case sparse:
-			s.sparseState(r, name, i, b)
+			s.sparseState(r, name, place, b)
 		default:
 			r.Fail(fmt.Errorf("the window of %q is of the unknown kind %d", b.Name(), stored))
 		}
 	}
 }
 
-func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Binding[A]) {
-	covered := b.rows
+func (s *Sum[A]) denseState(r *state.Registry, name string, place int32, b *Binding[A]) {
+	c, covered := &s.cells[place], b.rows
 	if b.Row() > 0 {
 		covered = len(c.buffer) / b.Row()
 	}
@@ -41,24 +41,21 @@ func (s *Sum[A]) denseState(r *state.Registry, name string, c *cell[A], b *Bindi
 	buffer := mem.Grown(c.buffer[:0], covered*b.Row())
 	state.Tensor(r, name+".sum", buffer, b.shapeWith(covered)...)
 	r.OnLoad(func() {
-		c.content, c.measured, c.buffer, s.ownedStale = dense, false, buffer, true
+		s.setBuffer(c, buffer)
+		s.setContent(c, place, dense)
+		c.measured = false
 	})
 }
 
-func (s *Sum[A]) sparseState(r *state.Registry, name string, param int, b *Binding[A]) {
-	e, _ := s.Entry(param)
-	piece := Piece[A]{
-		form:   blocksForm,
-		size:   state.Value(r, name+".size", e.Size),
-		width:  state.Value(r, name+".width", e.Width),
-		index:  state.Slice(r, name+".index", e.Index),
-		values: state.Slice(r, name+".sum", e.Values),
+func (s *Sum[A]) sparseState(r *state.Registry, name string, place int32, b *Binding[A]) {
+	e, _ := s.entryAt(place)
+	size := state.Value(r, name+".size", e.Size)
+	e.Param, e.Width = b.def.index, state.Value(r, name+".width", e.Width)
+	e.Index, e.Values = state.Slice(r, name+".index", e.Index), state.Slice(r, name+".sum", e.Values)
+	if size < 1 || size > b.Size || size%b.Row() != 0 {
+		r.Fail(fmt.Errorf("the window of %q is for %d of its %d elements", b.Name(), size, b.Size))
 	}
-	if piece.size < 1 || piece.size > b.Size || piece.size%b.Row() != 0 {
-		r.Fail(fmt.Errorf("the window of %q is for %d of its %d elements", b.Name(), piece.size, b.Size))
-	}
-	runs, ok, err := piece.runs(b)
-	if r.Fail(err); ok {
-		r.OnLoad(func() { s.addAlone(&Entry[A]{Runs: runs, Param: param, Values: piece.values}, 1) })
+	if r.Fail(checkBlocks(b, &e, size)); len(e.Values) > 0 {
+		r.OnLoad(func() { s.addEntry(place, &e, 1) })
 	}
 }

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/sweep"
+)
+
+// directPass adds dense gradients of one micro-batch, each to a different cell,
+// in one sweep. Neighbouring small tensors share a call into assembly.
+type directPass[A Float] struct {
+	onEmpty, onDense kernels.Op[A]
+	measure          bool
+	batch            sweep.Batch[A]
+	places           []int32 // of the cells, in the order of the batch
+}
+
+// prepare says what an empty pass will do to the gradients that are appended to it.
+func (d *directPass[A]) prepare(factor A, measure bool) {
+	d.onEmpty.K[kernels.KScale], d.onDense.K[kernels.KScale] = factor, factor
+	d.onEmpty.Kernel, d.onDense.Kernel, d.measure = kernels.OpCopy, kernels.OpAdd, measure
+	if measure {
+		d.onEmpty.Kernel, d.onDense.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
+	}
+}
+
+func (d *directPass[A]) opFor(c *cell[A]) *kernels.Op[A] {
+	if c.content == dense {
+		return &d.onDense
+	}
+	return &d.onEmpty
+}
+
+// append queues a gradient for the start of a cell's buffer. It will overwrite a cell that is not dense.
+func (d *directPass[A]) append(place int, c *cell[A], values []A) {
+	d.batch.AddDense(d.opFor(c), len(values), values, c.buffer)
+	d.places = append(d.places, int32(place))
+}
+
+// run adds the gradients, and leaves the pass empty.
+func (d *directPass[A]) run(s *Sum[A]) {
+	if len(d.places) == 0 {
+		return
+	}
+	if !d.measure {
+		d.onEmpty.Kernel = kernels.CopyOf[A](d.batch.Elements())
+	}
+	d.batch.Run(s.params.Parallelism())
+	results := d.batch.Results()
+	for _, place := range d.places {
+		c := &s.cells[place]
+		s.setContent(c, place, dense)
+		if c.planned, c.measured = unplanned, d.measure; d.measure {
+			c.squares = results.Next(len(c.buffer))
+		}
+	}
+	d.batch.Reset()
+	d.places = d.places[:0]
+}
+
+// discard empties a pass that has not run.
+func (d *directPass[A]) discard(cells []cell[A]) {
+	if len(d.places) == 0 {
+		return
+	}
+	for _, place := range d.places {
+		cells[place].planned = unplanned
+	}
+	d.batch.Reset()
+	d.places = d.places[:0]
+}

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/wire"
+)
+
+// Encode returns the contents as bytes.
+func (g *Gradients[A]) Encode() ([]byte, error) {
+	if err := g.Usable(); err != nil {
+		return nil, err
+	}
+	bindings, entries := g.params.Bindings(), make([]wire.Entry[A], len(g.entries))
+	for i, e := range g.entries {
+		b := &bindings[e.Param]
+		rows := b.rows
+		if e.Size != b.Size {
+			rows = e.Size / b.Row()
+		}
+		entries[i] = wire.Entry[A]{Runs: e.Runs, Name: b.Name(), Shape: b.shapeWith(rows), Values: e.Values}
+	}
+	return wire.Encode(wire.Scales{Pending: g.scale, Unclipped: g.unclipped}, entries), nil
+}
+
+// Decode replaces the contents with what Encode wrote. An entry with fewer rows
+// than its parameter is taken to be from before it grew, if the parameter has
+// been that small in this process or if anyRows is set.
+func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
+	if err := g.Made(); err != nil {
+		return err
+	}
+	var entries []Entry[A]
+	scales, err := wire.Decode(data, func(e wire.Entry[A]) error {
+		param, err := g.findEncoded(e.Name, e.Shape, anyRows)
+		if err == nil && g.params.Has(param) {
+			entries = append(entries, Entry[A]{Runs: e.Runs, Param: param, Values: e.Values})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := g.Set(scales.Pending, func(p *Plan[A]) error { p.AppendEntries(entries); return nil }); err != nil {
+		return err
+	}
+	g.unclipped = scales.Unclipped
+	return nil
+}
+
+// findEncoded returns the index of an encoded entry's parameter.
+func (g *Gradients[A]) findEncoded(name string, shape []int, anyRows bool) (int, error) {
+	param, ok := g.params.set.byName[name]
+	if !ok {
+		return 0, fmt.Errorf("%w: the encoded gradients are for %q, which is not in the set", check.ErrParam, name)
+	}
+	b := &g.params.Bindings()[param]
+	grown := len(shape) > 0 && shape[0] < b.rows && slices.Equal(shape, b.shapeWith(shape[0])) &&
+		(anyRows || shape[0]*b.Row() >= b.def.initialSize)
+	if !grown && !b.HasShape(shape) && g.params.Has(param) {
+		return 0, fmt.Errorf("%w: %q has the shape %v, got an encoded gradient of the shape %v", check.ErrShape, name, b.Shape(), shape)
+	}
+	return param, nil
+}

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// checkFinite reads gradients, and names the first NaN or infinity.
+func (s *Sum[A]) checkFinite(terms []term[A]) error {
+	s.op = kernels.NewOp[A](kernels.OpExponent, 1)
+	for i := range terms {
+		s.batch.AddDense(&s.op, len(terms[i].Values), terms[i].Values)
+	}
+	s.batch.Run(s.params.Parallelism())
+	defer s.batch.Reset()
+	results := s.batch.Results()
+	for i := range terms {
+		if t := &terms[i]; results.Next(len(t.Values)) > math.MaxFloat64 {
+			// The search finds nothing if the value lies in padding.
+			if err := s.params.findNonFinite(&t.Entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// findNonFinite names the first NaN or infinity of e.
+func (p *Params[A]) findNonFinite(e *Entry[A]) error {
+	if !e.Sparse() {
+		return p.findNonFiniteIn(e.Param, 0, e.Values)
+	}
+	for run := range e.Index {
+		offset, values := e.Run(run)
+		if err := p.findNonFiniteIn(e.Param, offset, values); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findNonFiniteIn searches values that start at an offset in a parameter.
+func (p *Params[A]) findNonFiniteIn(param, offset int, values []A) error {
+	if kernels.Finite(values) {
+		return nil
+	}
+	at := slices.IndexFunc(values, func(x A) bool { return x-x != 0 })
+	return fmt.Errorf("%w: %q has %v at element %d", check.ErrNonFinite, p.Bindings()[param].Name(), values[at], offset+at)
+}

@@ -1,0 +1,176 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/gradfold/gradfold/internal/mem"
+)
+
+// Plan is the checked gradients of one call of [Sum.Add], by parameter. Filling
+// it changes no sum, and carrying it out cannot fail.
+type Plan[A Float] struct {
+	sum     *Sum[A]
+	options Options
+	batches []Weighting[A]
+
+	direct directPass[A] // the usual gradients, which need no term
+	terms  []term[A]     // the others, in the order in which they came
+	chains []chain       // one for each parameter that has terms
+
+	// foreign is addresses around the last gradient that are not the sum's own.
+	// The next gradient usually lies there too, which spares a search.
+	foreign mem.Range
+}
+
+// Weighting says how one micro-batch enters the sums.
+type Weighting[A Float] struct {
+	// Factor multiplies its gradients.
+	Factor A
+	// Masked gradients are checked, but neither read nor added.
+	Masked bool
+	// With Rescale, the sums are first multiplied by Ratio.
+	Rescale bool
+	Ratio   float64
+}
+
+// term is one checked gradient. Its index may repeat.
+type term[A Float] struct {
+	Entry[A]
+	batch int32 // its micro-batch
+	next  int32 // the same parameter's next term, or noTerm
+}
+
+const noTerm = -1
+
+// chain is the terms of one parameter that are still to be added, as a linked list.
+type chain struct{ place, first, last int32 }
+
+// A cell's field planned is one of these, or 1 plus the number of its chain.
+const (
+	unplanned     = 0
+	plannedDirect = -1
+)
+
+// Params returns the view that the plan is for.
+func (p *Plan[A]) Params() *Params[A] { return p.sum.params }
+
+// Begin starts a micro-batch. The gradients that are appended next belong to it.
+func (p *Plan[A]) Begin(w Weighting[A]) {
+	if p.batches = append(p.batches, w); len(p.batches) == 1 {
+		p.direct.prepare(w.Factor, p.options.Measure)
+	}
+}
+
+// Append checks gradients, and ignores those for parameters outside the view.
+func (p *Plan[A]) Append(grads []RawGrad[A]) error {
+	masked := p.batches[len(p.batches)-1].Masked
+	direct := !masked && !p.options.Several && !p.options.RefuseNonFinite && p.options.borrowUnlessIn == nil
+	first := len(p.terms)
+	for ; len(grads) > 0; grads = grads[1:] {
+		if direct && grads[0].form == denseForm {
+			if grads = p.appendDirect(grads); len(grads) == 0 {
+				break
+			}
+		}
+		if err := p.appendTerm(&grads[0], masked); err != nil {
+			return err
+		}
+	}
+	if p.options.RefuseNonFinite {
+		return p.sum.checkFinite(p.terms[first:])
+	}
+	return nil
+}
+
+// AppendEntries is Append for gradients that are known to fit the view. An index may repeat.
+func (p *Plan[A]) AppendEntries(entries []Entry[A]) {
+	for i := range entries {
+		p.terms = append(p.terms, term[A]{Entry: entries[i]})
+		p.linkLast(p.sum.params.Place(entries[i].Param))
+	}
+}
+
+// appendDirect puts gradients in the direct pass, and returns them from the
+// first that is not usual. The usual gradient is dense, is its parameter's first,
+// and fits the buffer that its cell has. This loop is all that a tiny tensor costs.
+func (p *Plan[A]) appendDirect(grads []RawGrad[A]) []RawGrad[A] {
+	s, d := p.sum, &p.direct
+	for i := range grads {
+		g := &grads[i]
+		place := s.params.Place(int(g.param))
+		if g.form != denseForm || uint(place) >= uint(len(s.cells)) {
+			return grads[i:]
+		}
+		c := &s.cells[place]
+		if c.def != g.def || c.planned != unplanned || g.size != len(g.values) || !c.fits(g.size) {
+			return grads[i:]
+		}
+		if at := mem.RangeOf(g.values); !p.foreign.Contains(at) && p.owned(at) {
+			return grads[i:]
+		}
+		if c.planned = plannedDirect; d.batch.Spans().TryPair(d.opFor(c), g.values, c.buffer) {
+			d.places = append(d.places, int32(place))
+		} else {
+			d.append(place, c, g.values)
+		}
+	}
+	return nil
+}
+
+func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
+	params := p.sum.params
+	b, err := g.find(params.set)
+	if err != nil {
+		return err
+	}
+	place := params.Place(b.def.index)
+	if place < 0 {
+		return nil
+	}
+	last := len(p.terms)
+	p.terms = append(p.terms, term[A]{})
+	t := &p.terms[last]
+	if ok, err := g.resolve(b, &t.Entry); err != nil || !ok || masked {
+		p.terms = slices.Delete(p.terms, last, last+1)
+		return err
+	}
+	p.linkLast(place)
+	return nil
+}
+
+// linkLast puts the newest term at the end of its parameter's chain. A gradient
+// in the sum's own memory, as from an earlier Take, is copied before Add overwrites it.
+func (p *Plan[A]) linkLast(place int) {
+	number := int32(len(p.terms) - 1)
+	t, c := &p.terms[number], &p.sum.cells[place]
+	t.batch, t.next = int32(len(p.batches)-1), noTerm
+	if p.owned(mem.RangeOf(t.Values)) || p.owned(mem.RangeOf(t.Index)) {
+		t.Index, t.Values = slices.Clone(t.Index), slices.Clone(t.Values)
+	}
+	if c.planned > 0 {
+		ch := &p.chains[c.planned-1]
+		p.terms[ch.last].next, ch.last = number, number
+	} else {
+		p.chains = append(p.chains, chain{int32(place), number, number})
+		c.planned = int32(len(p.chains))
+	}
+}
+
+// owned reports whether any of the addresses are in memory that Add may write to.
+func (p *Plan[A]) owned(at mem.Range) bool {
+	if at.Start == at.End || p.foreign.Contains(at) {
+		return false
+	}
+	p.foreign = p.sum.memory.GapAt(at.Start)
+	return !p.foreign.Contains(at)
+}
+
+// reset empties the plan, and lets go of the caller's memory.
+func (p *Plan[A]) reset() {
+	p.direct.discard(p.sum.cells)
+	for _, ch := range p.chains {
+		p.sum.cells[ch.place].planned = unplanned
+	}
+	clear(p.terms)
+	p.batches, p.terms, p.chains, p.foreign = p.batches[:0], p.terms[:0], p.chains[:0], mem.Range{}
+}

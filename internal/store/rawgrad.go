@@ -1,0 +1,156 @@
+package store
+
+import (
+	"fmt"
+	"math/bits"
+	"slices"
+	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/kernels"
+)
+
+// form says which constructor made a RawGrad.
+type form uint8
+
+const (
+	noForm form = iota
+	denseForm
+	namedForm
+	rowsForm
+	blocksForm
+	invalidForm // the constructor found an error, and holds it for the call that receives the gradient
+)
+
+// RawGrad is one parameter's gradient from one micro-batch, not yet checked.
+//
+// A micro-batch may have tens of thousands, so they are kept small: what only
+// some forms need shares the field extra, which only this file touches.
+type RawGrad[A Float] struct {
+	_      [0]func()
+	def    *def
+	form   form
+	param  int32 // of a denseForm: def.index, without a visit to def
+	size   int   // the parameter's size when the gradient was made
+	values []A
+	width  int // of blocks
+
+	extra    unsafe.Pointer // the index, the bytes of the name, or the error
+	extraLen int
+}
+
+func (g *RawGrad[A]) index() []int { return unsafe.Slice((*int)(g.extra), g.extraLen) }
+func (g *RawGrad[A]) name() string { return unsafe.String((*byte)(g.extra), g.extraLen) }
+func (g *RawGrad[A]) err() error   { return *(*error)(g.extra) }
+
+func (h Handle[A]) invalid(err error) RawGrad[A] {
+	return RawGrad[A]{def: h.def, form: invalidForm, extra: unsafe.Pointer(&err)}
+}
+
+// Dense makes a gradient for every element.
+func (h Handle[A]) Dense(values []A) RawGrad[A] {
+	if h.def == nil {
+		return RawGrad[A]{}
+	}
+	return RawGrad[A]{def: h.def, form: denseForm, param: int32(h.def.index), size: h.Binding().Size, values: values}
+}
+
+// Shaped is Dense for values that have a shape.
+func (h Handle[A]) Shaped(values []A, shape []int) RawGrad[A] {
+	b := h.Binding()
+	if b == nil || b.HasShape(shape) {
+		return h.Dense(values)
+	}
+	return h.invalid(fmt.Errorf("%w: %q has the shape %v, got a gradient of the shape %v", check.ErrShape, b.Name(), b.Shape(), slices.Clone(shape)))
+}
+
+// Rows makes a gradient for slices along the first axis.
+func (h Handle[A]) Rows(index []int, values []A) RawGrad[A] {
+	return RawGrad[A]{def: h.def, form: rowsForm, values: values, extra: unsafe.Pointer(unsafe.SliceData(index)), extraLen: len(index)}
+}
+
+// Blocks makes a gradient for runs of the flat data.
+func (h Handle[A]) Blocks(width int, index []int, values []A) RawGrad[A] {
+	if h.def == nil {
+		return RawGrad[A]{}
+	}
+	g := h.Rows(index, values)
+	g.form, g.size, g.width = blocksForm, h.Binding().Size, width
+	return g
+}
+
+// Named is Dense by name.
+func Named[A Float](name string, values []A) RawGrad[A] {
+	return RawGrad[A]{form: namedForm, values: values, extra: unsafe.Pointer(unsafe.StringData(name)), extraLen: len(name)}
+}
+
+// find returns the parameter that a gradient is for, in the whole set.
+func (g *RawGrad[A]) find(s *set[A]) (*Binding[A], error) {
+	switch bindings := s.bindings(); {
+	case g.form == namedForm:
+		if i, ok := s.byName[g.name()]; ok {
+			return &bindings[i], nil
+		}
+		return nil, fmt.Errorf("%w: there is no parameter %q", check.ErrParam, g.name())
+	case g.def == nil:
+		return nil, fmt.Errorf("%w: a gradient is a zero Grad, or was made by a zero Param", check.ErrParam)
+	case g.def.index >= len(bindings) || bindings[g.def.index].def != g.def:
+		return nil, fmt.Errorf("%w: the handle of %q belongs to another set of parameters", check.ErrParam, g.def.name)
+	default:
+		return &bindings[g.def.index], nil
+	}
+}
+
+// resolve checks a gradient against its parameter, and describes it in e. It is
+// false for a sparse gradient that covers nothing.
+func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A]) (ok bool, err error) {
+	e.Param, e.Size, e.Values = b.def.index, b.Size, g.values
+	switch n := len(g.values); g.form {
+	case invalidForm:
+		return false, g.err()
+	case rowsForm:
+		if b.def.scalar {
+			return false, fmt.Errorf("%w: %q is a scalar, and has no rows", check.ErrShape, b.Name())
+		}
+		e.Width, e.Index = b.def.row, g.index()
+		return n > 0, checkRuns(b, e, "row", b.rows)
+	case blocksForm:
+		e.Width, e.Index = g.width, g.index()
+		return n > 0, checkBlocks(b, e, g.size)
+	default:
+		if madeBeforeGrowth := g.form == denseForm && n == g.size && n < b.Size; n != b.Size && !madeBeforeGrowth {
+			return false, fmt.Errorf("%w: %q has %d elements, got a gradient of %d", check.ErrShape, b.Name(), b.Size, n)
+		}
+		e.Size = n
+		return true, nil
+	}
+}
+
+// checkBlocks checks blocks that were made when the parameter had oldSize
+// elements, and sets their Size.
+func checkBlocks[A Float](b *Binding[A], e *Entry[A], oldSize int) error {
+	if e.Width < 1 {
+		return fmt.Errorf("%w: blocks of %q need a width of at least 1, got %d", check.ErrShape, b.Name(), e.Width)
+	}
+	if err := checkRuns(b, e, "block", kernels.CeilDiv(b.Size, e.Width)); err != nil {
+		return err
+	}
+	if e.Size = b.Size; oldSize < b.Size && len(e.Index) > 0 && slices.Max(e.Index) < kernels.CeilDiv(oldSize, e.Width) {
+		e.Size = oldSize // What was padding before the parameter grew is still padding.
+	}
+	return nil
+}
+
+// checkRuns checks that e has a run of values for each index, and that each index is below count.
+func checkRuns[A Float](b *Binding[A], e *Entry[A], unit string, count int) error {
+	if overflow, want := bits.Mul(uint(len(e.Index)), uint(e.Width)); overflow != 0 || want != uint(len(e.Values)) {
+		return fmt.Errorf("%w: %q needs %d values for each of %d %ss, got %d in all (its shape is %v)",
+			check.ErrShape, b.Name(), e.Width, len(e.Index), unit, len(e.Values), b.Shape())
+	}
+	for at, i := range e.Index {
+		if uint(i) >= uint(count) {
+			return fmt.Errorf("%w: %q has %d %ss, got the index %d at position %d", check.ErrShape, b.Name(), count, unit, i, at)
+		}
+	}
+	return nil
+}

@@ -94,3 +94,30 @@ func warmNorms[A grad.Float](t *testing.T) {
 		}
 	}
 }
+
+func TestAnAddWhoseRampPanicsChangesNothing(t *testing.T) {
+	for _, policy := range []grad.NonFinite{grad.SkipWindow, grad.SkipBatch} {
+		for sound := range 4 { // the calls of Ramp before the one that panics
+			acc, w, v, _ := warm()
+			calls := 0
+			check(acc.SetConfig(grad.Config{Mode: grad.Sum, NonFinite: policy, Ramp: func(int) int {
+				if calls++; calls == sound+1 {
+					panic("the ramp")
+				}
+				return 2
+			}}))
+			added, reused := 0.0, []float64{1, 1}
+			for range 4 {
+				func() {
+					defer func() { _ = recover() }()
+					check(acc.Add(1, w.Dense(reused), v.Rows([]int{1}, reused[:1])))
+					added++
+				}()
+			}
+			require.Equal(t, added, acc.Weight())
+			reused[0] = 100
+			check(acc.Add(1))
+			require.Equal(t, []float64{3, 3, 0, 3}, both(t, acc))
+		}
+	}
+}

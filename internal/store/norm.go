@@ -110,7 +110,12 @@ func (n norm) clipped(scale, maxNorm float64) float64 {
 
 // CheckSquares refuses a gradient whose norm over a view, squared, overflows A.
 func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
-	limit := math.Sqrt(kernels.Max[A]())
+	return g.CheckSquaresWithin(view, kernels.Max[A]())
+}
+
+// CheckSquaresWithin is CheckSquares for state that holds no number above largest.
+func (g *Gradients[A]) CheckSquaresWithin(view *Params[A], largest float64) error {
+	limit := math.Sqrt(largest)
 	if g.Norm() < limit {
 		return nil
 	}
@@ -118,12 +123,12 @@ func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
 	if total < limit {
 		return nil
 	}
-	var largest *Entry[A]
+	var worst *Entry[A]
 	for _, e := range view.Within(g.entries) {
-		if largest == nil || e.Squares > largest.Squares {
-			largest = e
+		if worst == nil || e.Squares > worst.Squares {
+			worst = e
 		}
 	}
 	return fmt.Errorf("%w: the square of its norm, %g, overflows, most of all in %q; clip it first",
-		check.ErrNonFinite, total, g.params.Bindings()[largest.Param].Name())
+		check.ErrNonFinite, total, g.params.Bindings()[worst.Param].Name())
 }

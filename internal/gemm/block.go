@@ -10,14 +10,14 @@ import (
 // workspace is the memory in which one goroutine packs and stages. It is one
 // large allocation, so it starts on a page.
 type workspace struct {
-	b     [(maxSliceBytes + paddingBytes) / 8]float64
+	b     [(sliceBytes + paddingBytes) / 8]float64
 	bEdge [(maxDepth*maxPanelBytes + paddingBytes) / 8]float64
-	a     [bandRows*maxPackedDepth + paddingBytes/8]float64
+	a     [(packedABytes + paddingBytes) / 8]float64
 	c     [bandRows * maxStagedCols]float64
 }
 
 // paddingBytes covers the cache lines that pack leaves between panels.
-const paddingBytes = 2 * maxBlockCols * 8
+const paddingBytes = 2 * maxSliceCols * 8
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
@@ -38,30 +38,37 @@ type strip[A Float] struct {
 func (p *plan[A]) block(i, j int, progress *measurement[A]) {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	c := p.c.part(i, j, p.blockRows, p.blockCols)
-	whole := c.cols / p.panelCols * p.panelCols
-	body := strip[A]{first: j, cols: whole, width: p.panelCols}
-	edge := strip[A]{first: j + whole, cols: c.cols - whole, width: roundUp(c.cols-whole, p.lanes)}
-	end := i + c.rows
+	bottom, right := min(i+p.blockRows, p.c.rows), min(j+p.blockCols, p.c.cols)
 	if p.symmetric {
-		end = min(end, j+c.cols)
+		if bottom = min(bottom, right); bottom <= i {
+			return
+		}
+		j = max(j, i/p.panelCols*p.panelCols)
 	}
-	for k := 0; k < p.a.cols && i < end; k += p.depth {
-		p.prepare(&body, k, elements[A](w.b[:]))
-		p.prepare(&edge, k, elements[A](w.bEdge[:]))
-		for row := i; row < end; row += p.bandRows {
-			a := p.band(row, k, end, w)
-			p.multiplyStrip(&a, &body, row, p.add || k > 0, w)
-			p.multiplyStrip(&a, &edge, row, p.add || k > 0, w)
-			if progress != nil && k+p.depth >= p.a.cols {
-				progress.reach((row + a.rows) * p.c.cols)
+	sliceCols := evenly(right-j, p.sliceCols, p.panelCols)
+	for k := 0; k < p.a.cols; k += p.depth {
+		a := p.prepareA(p.a.part(i, k, bottom-i, p.depth), w)
+		for col := j; col < right; col += sliceCols {
+			cols := min(sliceCols, right-col)
+			whole := cols / p.panelCols * p.panelCols
+			body := strip[A]{first: col, cols: whole, width: p.panelCols}
+			edge := strip[A]{first: col + whole, cols: cols - whole, width: roundUp(cols-whole, p.lanes)}
+			p.prepareB(&body, k, elements[A](w.b[:]))
+			p.prepareB(&edge, k, elements[A](w.bEdge[:]))
+			for row := i; row < bottom; row += p.bandRows {
+				band := a.band(row-i, p.bandRows)
+				p.multiplyStrip(&band, &body, row, p.add || k > 0, w)
+				p.multiplyStrip(&band, &edge, row, p.add || k > 0, w)
+				if progress != nil && k+p.depth >= p.a.cols && col+cols == right {
+					progress.reach((row + band.rows) * p.c.cols)
+				}
 			}
 		}
 	}
 }
 
-// prepare points a strip at its slice of B from k on, which it packs if need be.
-func (p *plan[A]) prepare(s *strip[A], k int, buffer []A) {
+// prepareB points a strip at its slice of B from k on, which it packs if need be.
+func (p *plan[A]) prepareB(s *strip[A], k int, buffer []A) {
 	if s.cols == 0 {
 		return
 	}
@@ -73,26 +80,36 @@ func (p *plan[A]) prepare(s *strip[A], k int, buffer []A) {
 	}
 }
 
-// band is up to bandRows rows of a slice of A, in groups of groupRows.
-type band[A Float] struct {
+// groups is rows of a slice of A. Its strides hold within each group of groupRows.
+type groups[A Float] struct {
 	operand[A]
 	groupStride int
 }
 
-// band returns the rows of A from row on, but not from end on, in the slice from k on.
-func (p *plan[A]) band(row, k, end int, w *workspace) band[A] {
-	a := p.a.part(row, k, min(p.bandRows, end-row), p.depth)
+// prepareA returns a block's slice of A, which it packs if need be.
+func (p *plan[A]) prepareA(a operand[A], w *workspace) groups[A] {
 	if !p.packA {
-		return band[A]{a, groupRows * a.rowStride}
+		return groups[A]{a, groupRows * a.rowStride}
 	}
 	transposed := a.transpose()
 	packed := pack(elements[A](w.a[:]), &transposed, groupRows)
-	return band[A]{operand[A]{packed.first, a.rows, a.cols, 1, packed.rowStride, 1}, packed.panelStride}
+	return groups[A]{operand[A]{packed.first, a.rows, a.cols, 1, packed.rowStride, 1}, packed.panelStride}
+}
+
+// row returns where a row starts.
+func (g *groups[A]) row(i int) *A {
+	return advance(g.first, i/groupRows*g.groupStride+i%groupRows*g.rowStride)
+}
+
+// band returns up to n rows, from the first of a group on.
+func (g groups[A]) band(first, n int) groups[A] {
+	g.first, g.rows = g.row(first), min(n, g.rows-first)
+	return g
 }
 
 // multiplyStrip multiplies a band by a strip. The micro-kernel loads and stores
 // whole vectors, so a C that is transposed or ends inside one is staged in a copy.
-func (p *plan[A]) multiplyStrip(a *band[A], s *strip[A], row int, add bool, w *workspace) {
+func (p *plan[A]) multiplyStrip(a *groups[A], s *strip[A], row int, add bool, w *workspace) {
 	if s.cols == 0 {
 		return
 	}
@@ -117,7 +134,7 @@ func (p *plan[A]) multiplyStrip(a *band[A], s *strip[A], row int, add bool, w *w
 }
 
 // sweep runs the micro-kernel on each row of tiles of c, which starts at a row of C.
-func (p *plan[A]) sweep(c *operand[A], a *band[A], s *strip[A], row int, add bool) {
+func (p *plan[A]) sweep(c *operand[A], a *groups[A], s *strip[A], row int, add bool) {
 	size, count := kernels.Size[A](), ceilDiv(s.cols, s.width)
 	t := tiles{
 		aRow: a.rowStride * size, aStep: a.colStride * size,
@@ -140,9 +157,12 @@ func (p *plan[A]) sweep(c *operand[A], a *band[A], s *strip[A], row int, add boo
 				return
 			}
 		}
-		t.a = unsafe.Pointer(advance(a.first, i/groupRows*a.groupStride+i%groupRows*a.rowStride))
+		t.a = unsafe.Pointer(a.row(i))
 		t.b = unsafe.Pointer(advance(s.b.first, skip*s.b.panelStride))
 		t.c, t.panels = unsafe.Pointer(c.at(i, skip*s.width)), count-skip
+		if a.colStride == 1 {
+			t.aAhead, t.aAheadEnd = t.rows*t.aRow, t.rows*t.aRow+a.cols*size
+		}
 		runTiles[A](p.shape, &t)
 	}
 }

@@ -9,8 +9,8 @@
 //
 //   - A plan (plan.go) chooses between C = A·B and Cᵀ = Bᵀ·Aᵀ, and cuts C into
 //     blocks. A worker takes one block at a time (multiply.go).
-//   - A block is computed in slices of k (block.go). A slice of B is packed into
-//     panels as wide as a tile (pack.go), which stay in the second-level cache.
+//   - A block is computed from one slice of B after another (block.go). A slice is
+//     packed into panels as wide as a tile (pack.go), and stays in the second-level cache.
 //   - A micro-kernel keeps one tile of C in registers, and sweeps along a row of
 //     tiles (kernel.go). It loads vectors of B and C but single elements of A, so
 //     A may have any strides.

@@ -24,4 +24,8 @@ type tiles struct {
 	rows, vectors int // of one tile
 	panels, depth int // the tiles, and the steps of k; at least 1
 	add           int // 1 if the chains go on from C, and 0 if they start at 0
+
+	// On x86 each tile prefetches the tile of C below it, and together they
+	// prefetch the bytes from aAhead to aAheadEnd, counted from each row of A.
+	aAhead, aAheadEnd int
 }

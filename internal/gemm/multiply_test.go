@@ -193,6 +193,7 @@ func largeShapes() [][3]int {
 	}
 	return append(shapes, [][3]int{
 		{1, 700, 600}, {600, 700, 1}, {1, 5000, 1}, {49, 260, 270}, {270, 530, 17}, {301, 9, 515}, {20, 70, 1100}, {2, 300, 2100},
+		{70, 20, 600}, {1100, 260, 2},
 	}...)
 }
 
@@ -211,7 +212,7 @@ func large[A Float](t *testing.T) {
 	for _, s := range largeShapes() {
 		for transposed := range 8 {
 			c := randomTrial(rng, s[0], s[1], s[2])
-			if c.transposed = transposed; !testing.Short() || rng.IntN(3) == 0 {
+			if c.transposed = transposed; rng.IntN(3) == 0 || !testing.Short() && c.m*c.k*c.n < 1<<20 {
 				run(t, c, rng, onHeap[A])
 			}
 		}

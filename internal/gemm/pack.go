@@ -30,7 +30,7 @@ func pack[A Float](buffer []A, src *operand[A], width int) panels[A] {
 	}
 	done := 0
 	if whole := src.cols / width; whole > 0 && src.colStride == 1 {
-		packRows(&buffer[0], stride, src, whole, width*kernels.Size[A]())
+		packRows(&buffer[0], stride, src, whole, width)
 		done = whole
 	}
 	for p := done; p < count; p++ {
@@ -48,25 +48,35 @@ func pack[A Float](buffer []A, src *operand[A], width int) panels[A] {
 // piece is what Go copies with one load and one store. A panel's row is a whole number of them.
 type piece = [16]byte
 
-// packRows packs whole panels of a matrix with contiguous rows, which it reads straight through.
-func packRows[A Float](first *A, panelStride int, src *operand[A], count, widthBytes int) {
-	panelBytes := panelStride * kernels.Size[A]()
-	for k := range src.rows {
-		from, to := unsafe.Pointer(src.at(k, 0)), unsafe.Add(unsafe.Pointer(first), k*widthBytes)
-		offset := 0
-		for ; offset+64 <= widthBytes; offset += 64 {
-			for p := range count {
-				d, s := (*[4]piece)(unsafe.Add(to, p*panelBytes+offset)), (*[4]piece)(unsafe.Add(from, p*widthBytes+offset))
-				d[0] = s[0]
-				d[1] = s[1]
-				d[2] = s[2]
-				d[3] = s[3]
-			}
+// packRows packs whole panels of a matrix with contiguous rows. It reads several
+// rows side by side, so that their cache misses overlap.
+func packRows[A Float](first *A, panelStride int, src *operand[A], count, width int) {
+	const together = 16
+	size := kernels.Size[A]()
+	for k := 0; k < src.rows; k += together {
+		rows := min(together, src.rows-k)
+		for p := range count {
+			to, from := advance(first, p*panelStride+k*width), src.at(k, p*width)
+			copyRows(unsafe.Pointer(to), unsafe.Pointer(from), rows, width*size, src.rowStride*size)
 		}
-		for ; offset < widthBytes; offset += 16 {
-			for p := range count {
-				*(*piece)(unsafe.Add(to, p*panelBytes+offset)) = *(*piece)(unsafe.Add(from, p*widthBytes+offset))
-			}
+	}
+}
+
+// copyRows copies rows that lie stride bytes apart to consecutive memory.
+func copyRows(to, from unsafe.Pointer, rows, bytes, stride int) {
+	offset := 0
+	for ; offset+64 <= bytes; offset += 64 {
+		for i := range rows {
+			d, s := (*[4]piece)(unsafe.Add(to, i*bytes+offset)), (*[4]piece)(unsafe.Add(from, i*stride+offset))
+			d[0] = s[0]
+			d[1] = s[1]
+			d[2] = s[2]
+			d[3] = s[3]
+		}
+	}
+	for ; offset < bytes; offset += 16 {
+		for i := range rows {
+			*(*piece)(unsafe.Add(to, i*bytes+offset)) = *(*piece)(unsafe.Add(from, i*stride+offset))
 		}
 	}
 }

@@ -6,28 +6,25 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// The limits that size a workspace.
+// The sizes into which a product is cut. They were tuned on a processor with
+// 32 KiB of first-level and 512 KiB of second-level cache.
 const (
-	groupRows      = 12 // of a packed panel of A; a whole number of tiles on every instruction set
-	bandRows       = 4 * groupRows
-	maxPanelBytes  = 256
-	maxSliceBytes  = 512 << 10
-	maxDepth       = 1024
-	maxPackedDepth = 512
-	maxBlockCols   = 4096
-	maxStagedCols  = 256
-)
+	groupRows = 12            // in a packed panel of A; the generator has this number too
+	bandRows  = 4 * groupRows // of C that are staged at a time
 
-var (
-	sliceBytes   = 256 << 10
-	usualDepth   = 256
-	inPlaceDepth = 32
-	inPlaceRows  = 12
-	inPlaceBytes = 32 << 10
-	packADepth   = 64
-	minShared    = 1 << 20
-	swapBias     = 1.0
-	blocksEach   = 2
+	sliceBytes    = 256 << 10 // of B, which every row of tiles reads from the second-level cache
+	usualDepth    = 256       // of a slice; more if B is too narrow to fill it
+	maxDepth      = 1024
+	maxSliceCols  = 4096
+	maxStagedCols = 256
+	maxPanelBytes = 256 // in a row of the widest tile
+	packedABytes  = 1 << 20
+
+	// A block that is measured must still be in the last cache when its rows are complete.
+	measuredBytes   = 4 << 20
+	minMeasuredRows = 8 * groupRows
+
+	minShared = 1 << 20 // multiply-adds, below which waking a helper costs more than it saves
 )
 
 // plan is how a product is cut up. None of its choices changes a result.
@@ -39,10 +36,9 @@ type plan[A Float] struct {
 	lanes, panelCols int // the elements in a vector, and in a row of a tile
 
 	packA, packB         bool
-	depth                int // of a slice of k
-	bandRows             int
-	blockRows, blockCols int
-	workers              int
+	depth, sliceCols     int // a slice of B
+	blockRows, blockCols int // a worker's block of C
+	bandRows, workers    int
 }
 
 // arrange fills in a plan whose operands are set and not empty.
@@ -50,88 +46,127 @@ func (p *plan[A]) arrange(o Options) {
 	p.add, p.symmetric, p.shape = o.Add, o.Symmetric, activeShape()
 	p.lanes = p.shape.vectorBytes / kernels.Size[A]()
 	p.panelCols = p.lanes * p.shape.vectors
-	if c, a, b := p.c.transpose(), p.b.transpose(), p.a.transpose(); p.cost(&c, &a, &b)*swapBias < p.cost(&p.c, &p.a, &p.b) {
+	if c, a, b := p.c.transpose(), p.b.transpose(), p.a.transpose(); p.cost(&c, &a, &b) < p.cost(&p.c, &p.a, &p.b) {
 		p.c, p.a, p.b = c, a, b
 	}
-	p.packA, p.packB = packsA(&p.a), packsB(&p.b, p.c.rows)
 	p.chooseSlices()
 	p.chooseBlocks(o)
 }
 
-// packsA reports whether A is copied. A long slice of a transposed A would touch
-// too many cache lines and pages.
-func packsA[A Float](a *operand[A]) bool {
-	return a.scale != 1 || a.colStride > groupRows && a.cols > packADepth
+// packsA reports whether A is copied, for a C of so many columns. In a transposed
+// A each k has a cache line of its own, and a long or much used slice of those
+// does not stay in the first-level cache.
+func packsA[A Float](a *operand[A], cols int) bool {
+	scattered := a.colStride > 256/kernels.Size[A]()
+	return a.scale != 1 || scattered && (a.cols > 64 || a.cols > 8 && cols >= 512)
 }
 
-// packsB reports whether B is copied. That does not pay for a few rows of C, or
-// for a B that fits in the first-level cache as it is.
-func packsB[A Float](b *operand[A], rows int) bool {
-	return b.scale != 1 || b.colStride != 1 || rows > inPlaceRows && b.rows*b.rowStride > inPlaceBytes/kernels.Size[A]()
+// depthInPlace returns the depth of the slices in which B is best read where it
+// lies, for a C of so many rows, or 0 if B should be packed.
+func depthInPlace[A Float](b *operand[A], rows int) int {
+	switch size := kernels.Size[A](); {
+	case b.scale != 1 || b.colStride != 1:
+		return 0
+	case b.rowStride <= 32<<10/size/b.rows: // it all fits in the first-level cache
+		return maxDepth
+	case b.rowStride <= 2<<10/size && rows <= 64: // too few rows to repay a copy
+		return 128
+	case rows <= groupRows: // memory is the limit, and the prefetcher follows only so many rows
+		return 16
+	default:
+		return 0
+	}
 }
 
 // cost estimates the cycles of C = A·B, well enough to compare it with Cᵀ = Bᵀ·Aᵀ.
 func (p *plan[A]) cost(c, a, b *operand[A]) float64 {
-	const copying, transposing = 0.3, 1.0 // cycles for an element
-	m, k, n := float64(c.rows), float64(a.cols), float64(c.cols)
-	perElement := func(contiguous bool) float64 {
+	copying := func(elements float64, contiguous bool) float64 {
 		if contiguous {
-			return copying
+			return float64(0.4 * elements)
 		}
-		return transposing
+		return elements
 	}
-	cycles := m * k * float64(ceilDiv(c.cols, p.lanes)) / 2
-	if packsB(b, c.rows) {
-		cycles += float64(k * n * perElement(b.colStride == 1))
+	m, k, n := float64(c.rows), float64(a.cols), float64(c.cols)
+	cycles := float64(m * k * float64(ceilDiv(c.cols, p.lanes)) / 2)
+	if depthInPlace(b, c.rows) == 0 {
+		cycles += copying(float64(k*n), b.colStride == 1)
 	}
-	if packsA(a) {
-		cycles += float64(m * k * float64(ceilDiv(c.cols, maxStagedCols)) * perElement(a.rowStride == 1))
+	if packsA(a, c.cols) {
+		cycles += copying(float64(m*k), a.rowStride == 1)
 	}
 	if c.colStride != 1 {
-		cycles += float64(m * n * float64(ceilDiv(a.cols, maxPackedDepth)) * 2 * transposing)
+		cycles += copying(float64(m*n*float64(2*ceilDiv(a.cols, maxDepth))), false)
+	}
+	if c.cols%p.lanes != 0 { // the last columns of B and C are copied row by row
+		cycles += float64(16 * (m + k))
 	}
 	return cycles
 }
 
-// chooseSlices sizes a slice of B, which is depth × blockCols, for the second-level cache.
+// chooseSlices decides what is packed, and sizes a slice of B.
 func (p *plan[A]) chooseSlices() {
-	k, n, room := p.a.cols, p.c.cols, sliceBytes/kernels.Size[A]()
-	depth := max(usualDepth, min(room/roundUp(n, p.panelCols), maxDepth))
-	if p.packA {
-		depth = min(depth, maxPackedDepth)
+	room := sliceBytes / kernels.Size[A]()
+	depth := depthInPlace(&p.b, p.c.rows)
+	if p.packA, p.packB = packsA(&p.a, p.c.cols), depth == 0; p.packB {
+		depth = max(usualDepth, min(room/roundUp(p.c.cols, p.panelCols), maxDepth))
 	}
-	if !p.packB && p.b.rows*p.b.rowStride > inPlaceBytes/kernels.Size[A]() && n > 2*p.panelCols {
-		depth = inPlaceDepth
-	}
-	p.depth = evenly(k, depth, 1)
-	cols := min(room/p.depth, maxBlockCols)
+	p.depth = evenly(p.a.cols, depth, 1)
+	cols := min(room/p.depth, maxSliceCols)
 	if p.c.colStride != 1 {
 		cols = min(cols, maxStagedCols)
 	}
-	p.blockCols = evenly(n, max(1, cols/p.panelCols)*p.panelCols, p.panelCols)
+	p.sliceCols = cols / p.panelCols * p.panelCols
 }
 
-// chooseBlocks cuts C further, until each worker has several blocks.
+// chooseBlocks cuts C into blocks: enough to keep the workers evenly busy, but no
+// more, since each block packs its own parts of A and B.
 func (p *plan[A]) chooseBlocks(o Options) {
-	m, n := p.c.rows, p.c.cols
-	p.blockRows, p.bandRows, p.workers = m, bandRows, 1
-	if o.Measure && !p.packA && n > maxStagedCols {
+	m, n, size := p.c.rows, p.c.cols, kernels.Size[A]()
+	tallest := m
+	if p.packA {
+		tallest = min(packedABytes/size/p.depth, maxSliceCols) / groupRows * groupRows
+	}
+	if o.Measure && n > p.sliceCols {
+		tallest = min(tallest, max(minMeasuredRows, measuredBytes/size/n))
+	}
+	if p.bandRows = bandRows; o.Measure && n > maxStagedCols {
 		p.bandRows = groupRows
 	}
-	if o.Workers == 1 || float64(m*n)*float64(p.a.cols+8) < float64(minShared) {
-		return
+
+	down, across, blocks := ceilDiv(m, tallest), 1, p.chooseWorkers(o.Workers)
+	for down*across < blocks {
+		// Cutting the longer side packs the least, but measuring needs whole rows.
+		if rows := m / down; rows > n/across || o.Measure && rows >= 2*minMeasuredRows {
+			down *= 2
+		} else {
+			across *= 2
+		}
 	}
-	if p.workers = runtime.GOMAXPROCS(0); o.Workers > 0 {
-		p.workers = min(p.workers, o.Workers)
+	p.blockRows, p.blockCols = ceilDiv(m, down), roundUp(ceilDiv(n, across), p.panelCols)
+	if p.blockRows > bandRows {
+		p.blockRows = roundUp(p.blockRows, groupRows)
 	}
-	want := blocksEach * p.workers
-	if p.workers == 1 {
-		return
+}
+
+// chooseWorkers sets the workers, and returns the blocks that they should get.
+func (p *plan[A]) chooseWorkers(limit int) (blocks int) {
+	// Loading and storing an element of C takes about as long as 8 steps of k.
+	work := float64(p.c.rows*p.c.cols) * (float64(p.a.cols) + 8)
+	if p.workers = 1; limit == 1 || work < minShared {
+		return 1
 	}
-	if across := ceilDiv(n, p.blockCols); n > m && !o.Measure || across >= want {
-		p.blockCols = roundUp(ceilDiv(n, roundUp(max(across, want), p.workers)), p.panelCols)
+	p.workers = int(min(float64(runtime.GOMAXPROCS(0)), 2*work/minShared))
+	if limit > 0 {
+		p.workers = min(p.workers, limit)
 	}
-	p.blockRows = roundUp(ceilDiv(m, ceilDiv(want, ceilDiv(n, p.blockCols))), groupRows)
+	switch each := work / float64(p.workers); {
+	case p.workers == 1:
+		return 1
+	case each < 16*minShared:
+		return 2 * p.workers
+	default:
+		return 4 * p.workers
+	}
 }
 
 // evenly returns the size, a multiple of unit, that cuts n into as few parts as limit does.

@@ -55,10 +55,15 @@ func (n neon) enter() {
 func (n neon) leave()            { n.op("RET") }
 func (n neon) jump(label string) { n.op("B %s", label) }
 
-func (n neon) jumpIf(field string, value int, label string) {
+func (n neon) jumpIf(field string, value int, label string) { n.compare(field, value, "BEQ", label) }
+func (n neon) jumpUnless(field string, value int, label string) {
+	n.compare(field, value, "BNE", label)
+}
+
+func (n neon) compare(field string, value int, branch, label string) {
 	n.load(field, armTemp)
 	n.op("CMP $%d, %s", value, armTemp)
-	n.op("BEQ %s", label)
+	n.op("%s %s", branch, label)
 }
 
 func (n neon) startTile(tile) {
@@ -84,6 +89,15 @@ func (n neon) storeSums(t tile) {
 	n.op("MOVD %s, %s", armC, armTemp)
 	for row := range t.rows {
 		n.op("VST1.P %s, (%s)(%s)", vectorList(t.sum(row, 0), t.vectors), armTemp, armCRow)
+	}
+}
+
+// usualStrides has none, as a step moves on with a single instruction.
+func (n neon) usualStrides(tile) []strides { return nil }
+
+func (n neon) steps(t tile, count int, _ strides) {
+	for range count {
+		n.step(t)
 	}
 }
 

@@ -5,8 +5,11 @@ import (
 	"strings"
 )
 
-// unroll is the steps of k in one pass through the largest tile's inner loop.
+// unroll is the steps of k in one pass through a large tile's inner loop.
 const unroll = 4
+
+// groupRows is the rows of A in a packed panel. It is a whole number of tiles on every target.
+const groupRows = 12
 
 // listing is assembly text.
 type listing struct{ strings.Builder }
@@ -30,21 +33,28 @@ type machine interface {
 	leave()
 
 	jump(label string)
-	// jumpIf jumps if a field of the argument has a value.
+	// jumpIf and jumpUnless compare a field of the argument with a value.
 	jumpIf(field string, value int, label string)
+	jumpUnless(field string, value int, label string)
 
 	// startTile points at the first step of k, and sets the count of steps.
 	startTile(t tile)
 	zeroSums(t tile)
 	loadSums(t tile)
 	storeSums(t tile)
-	// step adds one k's products to the sums, and moves on to the next k.
-	step(t tile)
+	// steps adds the products of n values of k to the sums, and moves on past them.
+	steps(t tile, n int, s strides)
+	// usualStrides lists the strides that get a loop of their own.
+	usualStrides(t tile) []strides
 	// countSteps takes n from the count, and jumps if the count is then on the given side of 0.
 	countSteps(n int, when sign, label string)
 	// nextTile moves one panel to the right, and jumps unless that was the last.
 	nextTile(t tile, label string)
 }
+
+// strides is the bytes from one k to the next, where a loop has them as constants.
+// The zero value stands for those in the argument.
+type strides struct{ a, b int }
 
 type sign int
 
@@ -69,7 +79,7 @@ func writeRoutine(out *listing, t target, elementBytes int) {
 			m.jumpIf("vectors", vectors, tile{rows, vectors}.label("tile"))
 		}
 		for vectors := 1; vectors <= t.vectors; vectors++ {
-			writeTiles(out, m, tile{rows, vectors}, rows == t.rows && vectors == t.vectors)
+			writeTiles(out, m, tile{rows, vectors}, rows >= 4 && vectors == t.vectors)
 		}
 	}
 }
@@ -85,26 +95,34 @@ func writeTiles(out *listing, m machine, t tile, unrolled bool) {
 	m.loadSums(t)
 
 	out.label(t.label("multiply"))
+	// Each loop runs until the count is negative, so it starts too low by that loop's steps.
+	bias := 1
 	if unrolled {
-		writeSteps(out, m, t, unroll, unroll, t.label("unrolled"), t.label("rest"))
-		// The count is now unroll too low, and the next loop wants it 1 too low.
-		writeSteps(out, m, t, 1, 1-unroll, t.label("step"), t.label("store"))
-	} else {
-		writeSteps(out, m, t, 1, 1, t.label("step"), t.label("store"))
+		m.countSteps(unroll, negative, t.label("rest"))
+		for i, s := range m.usualStrides(t) {
+			other := t.label(fmt.Sprint("other", i, "_"))
+			m.jumpUnless("aStep", s.a, other)
+			m.jumpUnless("bStep", s.b, other)
+			writeLoop(out, m, t, unroll, s, t.label(fmt.Sprint("usual", i, "_")))
+			m.jump(t.label("rest"))
+			out.label(other)
+		}
+		writeLoop(out, m, t, unroll, strides{}, t.label("unrolled"))
+		out.label(t.label("rest"))
+		bias -= unroll
 	}
+	m.countSteps(bias, negative, t.label("store"))
+	writeLoop(out, m, t, 1, strides{}, t.label("step"))
+
+	out.label(t.label("store"))
 	m.storeSums(t)
 	m.nextTile(t, t.label("tile"))
 	m.leave()
 }
 
-// writeSteps writes a loop that takes n steps at a time. It first lowers the
-// count by bias, after which the count is negative if fewer than n are left.
-func writeSteps(out *listing, m machine, t tile, n, bias int, loop, done string) {
-	m.countSteps(bias, negative, done)
-	out.label(loop)
-	for range n {
-		m.step(t)
-	}
-	m.countSteps(n, notNegative, loop)
-	out.label(done)
+// writeLoop writes a loop that takes n steps of k at a time.
+func writeLoop(out *listing, m machine, t tile, n int, s strides, label string) {
+	out.label(label)
+	m.steps(t, n, s)
+	m.countSteps(n, notNegative, label)
 }

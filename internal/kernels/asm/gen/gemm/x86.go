@@ -8,6 +8,7 @@ const (
 	x86A      = "AX" // rows 0 to 2 of A, at the current k
 	x86A3     = "BX" // rows 3 to 5
 	x86ARow   = "SI"
+	x86AAhead = "R15"
 	x86AStep  = "R8"
 	x86B      = "DX" // B at the current k
 	x86BStep  = "R9"
@@ -19,20 +20,19 @@ const (
 	x86Panels = "R13"
 )
 
-// x86PrefetchBytes is how far to the right of a tile its rows are prefetched.
-// A chain cannot start before its element of C has arrived.
-const x86PrefetchBytes = 256
-
 // x86 writes AVX2 or AVX-512.
 type x86 struct {
 	*listing
 	target
-	precision string // the last letter of an instruction
+	elementBytes int
 }
 
 func newX86(out *listing, t target, elementBytes int) machine {
-	return x86{out, t, map[int]string{4: "S", 8: "D"}[elementBytes]}
+	return x86{out, t, elementBytes}
 }
+
+// precision returns the last letter of an instruction.
+func (x x86) precision() string { return map[int]string{4: "S", 8: "D"}[x.elementBytes] }
 
 func (x x86) vector(n int) string {
 	return fmt.Sprint(map[int]string{32: "Y", 64: "Z"}[x.vectorBytes], n)
@@ -52,7 +52,7 @@ func rowAddress(row, offset int, first, fourth, stride string) string {
 func (x x86) enter() {
 	x.op("MOVQ t+0(FP), %s", x86Args)
 	for _, load := range [][2]string{
-		{"aRow", x86ARow}, {"aStep", x86AStep}, {"b", x86Panel}, {"bStep", x86BStep},
+		{"aRow", x86ARow}, {"aStep", x86AStep}, {"aAhead", x86AAhead}, {"b", x86Panel}, {"bStep", x86BStep},
 		{"c", x86C}, {"cRow", x86CRow}, {"panels", x86Panels},
 	} {
 		x.op("MOVQ %s, %s", x.field(load[0]), load[1])
@@ -66,26 +66,48 @@ func (x x86) leave() {
 
 func (x x86) jump(label string) { x.op("JMP %s", label) }
 
-func (x x86) jumpIf(field string, value int, label string) {
+func (x x86) jumpIf(field string, value int, label string)     { x.compare(field, value, "JEQ", label) }
+func (x x86) jumpUnless(field string, value int, label string) { x.compare(field, value, "JNE", label) }
+
+func (x x86) compare(field string, value int, branch, label string) {
 	x.op("CMPQ %s, $%d", x.field(field), value)
-	x.op("JEQ %s", label)
+	x.op("%s %s", branch, label)
 }
 
 func (x x86) startTile(t tile) {
+	fourthRow := func(first, stride, fourth string) {
+		if t.rows > 3 {
+			x.op("LEAQ (%s)(%s*2), %s", first, stride, fourth)
+			x.op("ADDQ %s, %s", stride, fourth)
+		}
+	}
+	// prefetch uses A's registers, which are set afterwards.
+	prefetch := func(stride string, bytes int) {
+		fourthRow(x86A, stride, x86A3)
+		for row := range t.rows {
+			for offset := 0; offset < bytes; offset += 64 {
+				x.op("PREFETCHT0 %s", rowAddress(row, offset, x86A, x86A3, stride))
+			}
+		}
+	}
+	x.op("IMUL3Q $%d, %s, %s", t.rows, x86CRow, x86A)
+	x.op("ADDQ %s, %s", x86C, x86A)
+	prefetch(x86CRow, t.vectors*x.vectorBytes)
+
+	// The tiles take turns at fetching the next rows of A, 128 bytes of each at a time.
+	x.op("CMPQ %s, %s", x86AAhead, x.field("aAheadEnd"))
+	x.op("JGE %s", t.label("fetched"))
+	x.op("MOVQ %s, %s", x.field("a"), x86A)
+	x.op("ADDQ %s, %s", x86AAhead, x86A)
+	x.op("ADDQ $128, %s", x86AAhead)
+	prefetch(x86ARow, 128)
+	x.label(t.label("fetched"))
+
 	x.op("MOVQ %s, %s", x.field("a"), x86A)
 	x.op("MOVQ %s, %s", x86Panel, x86B)
 	x.op("MOVQ %s, %s", x.field("depth"), x86Steps)
-	if t.rows > 3 {
-		for _, r := range [][3]string{{x86A, x86ARow, x86A3}, {x86C, x86CRow, x86C3}} {
-			x.op("LEAQ (%s)(%s*2), %s", r[0], r[1], r[2])
-			x.op("ADDQ %s, %s", r[1], r[2])
-		}
-	}
-	for row := range t.rows {
-		for offset := 0; offset < t.vectors*x.vectorBytes; offset += 64 {
-			x.op("PREFETCHT0 %s", rowAddress(row, x86PrefetchBytes+offset, x86C, x86C3, x86CRow))
-		}
-	}
+	fourthRow(x86A, x86ARow, x86A3)
+	fourthRow(x86C, x86CRow, x86C3)
 }
 
 // eachSum calls f with the register and the address of each vector of the tile.
@@ -109,22 +131,44 @@ func (x x86) storeSums(t tile) {
 	x.eachSum(t, func(register, address string) { x.op("VMOVUPS %s, %s", register, address) })
 }
 
-func (x x86) step(t tile) {
+// usualStrides has a packed B, with an A that is row-major or packed. Constant
+// strides save three instructions in a step of 23.
+func (x x86) usualStrides(t tile) []strides {
+	return []strides{{x.elementBytes, t.vectors * x.vectorBytes}, {groupRows * x.elementBytes, t.vectors * x.vectorBytes}}
+}
+
+func (x x86) steps(t tile, n int, s strides) {
+	for i := range n {
+		x.multiply(t, i*s.a, i*s.b)
+		if s == (strides{}) {
+			x.advance(t, x86AStep, x86BStep)
+		}
+	}
+	if s != (strides{}) {
+		x.advance(t, fmt.Sprint("$", n*s.a), fmt.Sprint("$", n*s.b))
+	}
+}
+
+// multiply adds one k's products to the sums.
+func (x x86) multiply(t tile, aOffset, bOffset int) {
 	firstB := t.rows * t.vectors
 	for v := range t.vectors {
-		x.op("VMOVUPS %d(%s), %s", v*x.vectorBytes, x86B, x.vector(firstB+v))
+		x.op("VMOVUPS %d(%s), %s", bOffset+v*x.vectorBytes, x86B, x.vector(firstB+v))
 	}
 	for row := range t.rows {
 		a := x.vector(firstB + t.vectors + row%2)
-		x.op("VBROADCASTS%s %s, %s", x.precision, rowAddress(row, 0, x86A, x86A3, x86ARow), a)
+		x.op("VBROADCASTS%s %s, %s", x.precision(), rowAddress(row, aOffset, x86A, x86A3, x86ARow), a)
 		for v := range t.vectors {
-			x.op("VFMADD231P%s %s, %s, %s", x.precision, x.vector(firstB+v), a, x.vector(t.sum(row, v)))
+			x.op("VFMADD231P%s %s, %s, %s", x.precision(), x.vector(firstB+v), a, x.vector(t.sum(row, v)))
 		}
 	}
-	x.op("ADDQ %s, %s", x86BStep, x86B)
-	x.op("ADDQ %s, %s", x86AStep, x86A)
+}
+
+func (x x86) advance(t tile, a, b string) {
+	x.op("ADDQ %s, %s", b, x86B)
+	x.op("ADDQ %s, %s", a, x86A)
 	if t.rows > 3 {
-		x.op("ADDQ %s, %s", x86AStep, x86A3)
+		x.op("ADDQ %s, %s", a, x86A3)
 	}
 }
 

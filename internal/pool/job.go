@@ -1,10 +1,9 @@
-// Package pool shares a job's chunks between the caller and persistent helper
-// goroutines.
+// Package pool shares a job's chunks between the caller and helper goroutines.
 //
 // The caller always works, never waits for a helper that has not started, and
 // does without helpers for a while when they have cost it time. So a job on a
 // busy machine costs little more than it does alone. Between jobs the helpers
-// hold no reference to any, and soon sleep.
+// hold no reference to any. They soon sleep, and end when no job follows.
 package pool
 
 import (
@@ -21,17 +20,17 @@ type Work interface{ Do(chunk int) }
 type Job struct {
 	work     Work
 	backward bool
-	shares   []share
+	ranges   []chunkRange // one for each goroutine, the caller's first
 	offered  []*helper
-	seats    atomic.Int32 // shares that helpers have taken
-	pending  atomic.Int32 // the caller, and helpers that may still touch the job
-	worked   atomic.Int64 // nanoseconds, by all together
+	arrived  atomic.Int32 // the number of helpers that have accepted the job
+	pending  atomic.Int32 // the caller, plus the helpers that may still touch the job
+	worked   atomic.Int64 // the nanoseconds of work by all goroutines together
 	done     chan struct{}
 }
 
 // Run does all chunks on at most workers goroutines, where 0 means GOMAXPROCS.
-// Each starts on a share of its own, the same one in every job, so that it
-// finds its data in its core's cache. It goes through that share backward if
+// Each starts on a range of its own, the same one in every job, so that it
+// finds its data in its core's cache. It goes through that range backward if
 // asked to, and then takes what is left of the others.
 func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 	if workers != 1 {
@@ -40,15 +39,15 @@ func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 		}
 	}
 	if workers = min(workers, chunks); workers <= 1 {
-		alone(work, chunks, backward)
+		runAlone(work, chunks, backward)
 		return
 	}
-	if start := time.Now(); account.resting() || frozen(start) {
-		alone(work, chunks, backward)
-		account.alone(time.Since(start))
+	if start := time.Now(); sharing.paused() && probe.Load() == nil || frozen(start) {
+		runAlone(work, chunks, backward)
+		sharing.recordAlone(time.Since(start))
 	} else {
 		j.divide(work, chunks, workers, backward)
-		j.together(start)
+		j.runShared(start)
 	}
 }
 
@@ -58,7 +57,7 @@ func frozen(now time.Time) bool {
 	return now == now.Round(0) //nolint:staticcheck // Equal ignores that reading
 }
 
-func alone(work Work, chunks int, backward bool) {
+func runAlone(work Work, chunks int, backward bool) {
 	for i := range chunks {
 		if backward {
 			i = chunks - 1 - i
@@ -67,48 +66,53 @@ func alone(work Work, chunks int, backward bool) {
 	}
 }
 
-// together does a divided job with the helpers that are free, and books what they saved.
-func (j *Job) together(start time.Time) {
-	workers := len(j.shares)
+// runShared does a divided job with the helpers that are free, and records what they saved.
+func (j *Job) runShared(start time.Time) {
+	workers, untouched := len(j.ranges), j.ranges[1].bounds.Load()
 	for _, h := range helpers(workers - 1) {
 		if len(j.offered) < workers-1 && h.offer(j) {
 			j.offered = append(j.offered, h)
 		}
 	}
-	j.take(0)
+	if helped := probe.Load(); helped != nil && len(j.offered) > 0 {
+		j.awaitHelper(untouched)
+		helped.Add(1)
+	}
+	j.doChunks(0)
 	j.wait(workers)
 	j.work = nil
 	if len(j.offered) > 0 {
-		account.shared(time.Duration(j.worked.Load())-time.Since(start), j.seats.Load() == 0)
+		sharing.recordShared(time.Duration(j.worked.Load())-time.Since(start), j.arrived.Load() == 0)
 	}
 }
 
 func (j *Job) divide(work Work, chunks, workers int, backward bool) {
-	if cap(j.shares) < workers {
-		j.shares, j.offered, j.done = make([]share, workers), make([]*helper, workers), make(chan struct{}, 1)
+	if cap(j.ranges) < workers {
+		j.ranges, j.offered, j.done = make([]chunkRange, workers), make([]*helper, workers), make(chan struct{}, 1)
 	}
-	j.work, j.backward, j.shares, j.offered = work, backward, j.shares[:workers], j.offered[:0]
-	for i := range j.shares {
-		j.shares[i].set(int(int64(i)*int64(chunks)/int64(workers)), int(int64(i+1)*int64(chunks)/int64(workers)))
+	j.work, j.backward, j.ranges, j.offered = work, backward, j.ranges[:workers], j.offered[:0]
+	for i := range j.ranges {
+		j.ranges[i].set(int(int64(i)*int64(chunks)/int64(workers)), int(int64(i+1)*int64(chunks)/int64(workers)))
 	}
-	j.seats.Store(0)
+	j.arrived.Store(0)
 	j.worked.Store(0)
 	j.pending.Store(int32(workers))
 }
 
-// take does a share, and then the others from their far ends.
-func (j *Job) take(seat int) {
+// doChunks does the range of one worker, and then the other ranges from their far ends.
+// The caller is worker 0.
+func (j *Job) doChunks(worker int) {
 	watch := stopwatch{start: time.Now()}
-	for i := range j.shares {
-		s, fromEnd := &j.shares[(seat+i)%len(j.shares)], j.backward == (i == 0)
-		for chunk, ok := s.next(fromEnd); ok; chunk, ok = s.next(fromEnd) {
+	for i := range j.ranges {
+		r, fromEnd := &j.ranges[(worker+i)%len(j.ranges)], j.backward == (i == 0)
+		for chunk, ok := r.next(fromEnd); ok; chunk, ok = r.next(fromEnd) {
 			j.work.Do(chunk)
 			watch.lap(time.Since(watch.start))
 		}
 	}
 	worked := watch.worked()
-	if seat > 0 {
-		worked /= 2 // cores slow each other down, so the caller alone would have needed less
+	if worker > 0 {
+		worked /= 2 // Cores slow each other down, so the caller alone would have needed less.
 	}
 	j.worked.Add(int64(worked))
 }
@@ -124,7 +128,7 @@ func (j *Job) wait(workers int) {
 	if j.pending.Add(int32(-absent)) == 1 {
 		return
 	}
-	for start := time.Now(); time.Since(start) < patience; {
+	for start := time.Now(); time.Since(start) < spinTime; {
 		if j.pending.Load() == 1 {
 			return
 		}

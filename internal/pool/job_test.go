@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 )
 
 // tally counts without atomics, so the race detector sees a missing barrier.
@@ -21,15 +22,15 @@ func (t *tally) Do(chunk int) {
 	}
 }
 
-// forgive ends a rest, so that the next job is shared.
-func forgive() {
-	account.mu.Lock()
-	defer account.mu.Unlock()
-	account.balance, account.rest, account.strikes = 0, 0, 0
+// resetBackoff ends a pause, so that the next job is shared.
+func resetBackoff() {
+	sharing.mu.Lock()
+	defer sharing.mu.Unlock()
+	sharing.saved, sharing.pause, sharing.losses = 0, 0, 0
 }
 
 func withProcs(t *testing.T, n int) {
-	forgive()
+	resetBackoff()
 	before := runtime.GOMAXPROCS(n)
 	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
 }
@@ -44,7 +45,7 @@ func TestEveryChunkIsDoneOnceWhileJobsCompeteForHelpers(t *testing.T) {
 			var job Job
 			for n := range 300 {
 				work := &tally{make([]int, n%40)}
-				forgive()
+				resetBackoff()
 				job.Run(work, len(work.counts), n%7, n%3 == 0)
 				assert.Equal(t, slices.Repeat([]int{1}, len(work.counts)), work.counts)
 			}
@@ -53,53 +54,101 @@ func TestEveryChunkIsDoneOnceWhileJobsCompeteForHelpers(t *testing.T) {
 	group.Wait()
 }
 
-// meeting ends only if its two chunks run at the same time. The helper's chunk
+// rendezvous ends only if its two chunks run at the same time. The helper's chunk
 // then lingers, so that the caller must go to sleep and be woken.
-type meeting struct {
+type rendezvous struct {
 	met      chan struct{}
 	finished bool
 }
 
-func (m *meeting) Do(chunk int) {
+func (m *rendezvous) Do(chunk int) {
 	if chunk == 0 {
 		<-m.met
 		return
 	}
 	close(m.met)
-	time.Sleep(20 * patience)
+	time.Sleep(20 * spinTime)
 	m.finished = true
 }
 
 func TestAHelperTakesPartAndIsWaitedFor(t *testing.T) {
 	withProcs(t, 2)
-	work := &meeting{met: make(chan struct{})}
+	work := &rendezvous{met: make(chan struct{})}
 	new(Job).Run(work, 2, 2, false)
 	assert.True(t, work.finished)
 }
 
 func TestAHelperThatHeldTheCallerUpIsLeftOutForAWhile(t *testing.T) {
 	withProcs(t, 2)
-	new(Job).Run(&meeting{met: make(chan struct{})}, 2, 2, false)
-	assert.GreaterOrEqual(t, account.rest, 2*20*patience)
+	new(Job).Run(&rendezvous{met: make(chan struct{})}, 2, 2, false)
+	assert.GreaterOrEqual(t, sharing.pause, 2*20*spinTime)
 
 	var job Job
 	work := &tally{make([]int, 8)}
 	job.Run(work, 8, 2, false)
 	assert.Equal(t, slices.Repeat([]int{1}, 8), work.counts)
-	assert.Empty(t, job.shares)
+	assert.Empty(t, job.ranges)
 }
 
-func TestIdleHelpersSleepAndKeepNothingAlive(t *testing.T) {
+func TestIdleHelpersEndAndKeepNothingAlive(t *testing.T) {
 	withProcs(t, 2)
 	type owner struct {
-		meeting
+		rendezvous
 		job Job
 	}
-	work := &owner{meeting: meeting{met: make(chan struct{})}}
+	work := &owner{rendezvous: rendezvous{met: make(chan struct{})}}
 	work.job.Run(work, 2, 2, false)
 	gone := weak.Make(work)
 	require.Eventually(t, func() bool {
 		runtime.GC()
-		return gone.Value() == nil && !slices.ContainsFunc(helpers(1), func(h *helper) bool { return !h.asleep.Load() })
+		return gone.Value() == nil && !slices.ContainsFunc(helpers(1), func(h *helper) bool { return h.state.Load() != ended })
 	}, time.Minute, time.Millisecond)
+	goleak.VerifyNone(t)
+}
+
+// Under CountHelped a job would never end if its offer were lost.
+func TestAnOfferIsNotLostWhileAHelperEnds(t *testing.T) {
+	withProcs(t, 2)
+	var job Job
+	for range 300 {
+		helped := CountHelped(func() { job.Run(&tally{make([]int, 2)}, 2, 2, false) })
+		require.Equal(t, 1, helped)
+		for _, h := range helpers(1) {
+			for h.state.Load() == awake {
+				runtime.Gosched()
+			}
+			h.idle.Reset(0)
+		}
+	}
+}
+
+type nothing struct{}
+
+func (nothing) Do(int) {}
+
+// testing.AllocsPerRun would not do, because it runs on one core and so without helpers.
+func TestWakingOrRestartingAHelperAllocatesNothing(t *testing.T) {
+	withProcs(t, 2)
+	var job Job
+	cycle := func(jobs int) {
+		for i := range jobs {
+			job.Run(nothing{}, 2, 2, false)
+			for _, h := range helpers(1) {
+				for h.state.Load() == awake || i%2 == 0 && h.state.Load() == asleep {
+					h.idle.Reset(0)
+					runtime.Gosched()
+				}
+			}
+		}
+	}
+	const jobs = 200
+	var before, after runtime.MemStats
+	require.Equal(t, 2*jobs, CountHelped(func() {
+		cycle(jobs)
+		runtime.ReadMemStats(&before)
+		cycle(jobs)
+		runtime.ReadMemStats(&after)
+	}))
+	// The runtime's own caches of goroutines may still be filling.
+	assert.Less(t, after.Mallocs-before.Mallocs, uint64(jobs/4))
 }

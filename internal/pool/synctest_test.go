@@ -17,6 +17,6 @@ func TestAJobInASynctestBubbleRunsAlone(t *testing.T) {
 		work := &tally{make([]int, 8)}
 		job.Run(work, 8, 2, false)
 		assert.Equal(t, slices.Repeat([]int{1}, 8), work.counts)
-		assert.Empty(t, job.shares)
+		assert.Empty(t, job.ranges)
 	})
 }

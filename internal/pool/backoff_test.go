@@ -10,38 +10,38 @@ import (
 
 const ms = time.Millisecond
 
-func TestARestFollowsOnlyLossesThatGainsDoNotCover(t *testing.T) {
+func TestAPauseFollowsOnlyLossesThatGainsDoNotCover(t *testing.T) {
 	for name, c := range map[string]struct {
 		saved []time.Duration
-		rest  time.Duration
+		pause time.Duration
 	}{
-		"a trial":                    {[]time.Duration{-patience, -patience}, 0},
+		"a tolerated loss":           {[]time.Duration{-spinTime, -spinTime}, 0},
 		"one loss":                   {[]time.Duration{-ms}, 2 * ms},
 		"three losses":               {[]time.Duration{-ms, -ms, -ms}, 8 * ms},
 		"losses without end":         {slices.Repeat([]time.Duration{-ms}, 100), 64 * ms},
-		"gains wipe out strikes":     {[]time.Duration{-ms, -ms, 2 * ms, -3 * ms}, 2 * ms},
+		"gains end a series":         {[]time.Duration{-ms, -ms, 2 * ms, -3 * ms}, 2 * ms},
 		"a hiccup after gains":       {[]time.Duration{5 * ms, -4 * ms}, 0},
 		"old gains count up to 20ms": {[]time.Duration{time.Hour, -22 * ms}, 4 * ms},
 		"the machine was suspended":  {[]time.Duration{-time.Hour}, 250 * ms},
 	} {
-		var l ledger
+		var b backoff
 		for _, saved := range c.saved {
-			l.shared(saved, false)
+			b.recordShared(saved, false)
 		}
-		assert.Equal(t, c.rest, l.rest, name)
-		l.alone(c.rest / 2)
-		assert.Equal(t, c.rest > 0, l.resting(), name)
-		l.alone(c.rest / 2)
-		assert.False(t, l.resting(), name)
+		assert.Equal(t, c.pause, b.pause, name)
+		b.recordAlone(c.pause / 2)
+		assert.Equal(t, c.pause > 0, b.paused(), name)
+		b.recordAlone(c.pause / 2)
+		assert.False(t, b.paused(), name)
 	}
 }
 
 func TestAHelperMayMissOneJobForFree(t *testing.T) {
-	var l ledger
-	for _, absent := range []bool{true, false, true, true, true} {
-		l.shared(0, absent)
+	var b backoff
+	for _, missed := range []bool{true, false, true, true, true} {
+		b.recordShared(0, missed)
 	}
-	assert.Equal(t, -2*patience, l.balance)
+	assert.Equal(t, -2*spinTime, b.saved)
 }
 
 func TestTimeWithoutACoreIsNotCountedAsWork(t *testing.T) {

@@ -136,3 +136,8 @@ func (r *Registry) claim(name string) (full string, ok bool) {
 	}
 	return full, r.err == nil
 }
+
+// Taken reports whether a part has already used the name, under the current
+// prefix, in this save or load. A wrapper can call its inner part first, and then
+// choose names that are still free.
+func (r *Registry) Taken(name string) bool { return r.open() && r.names[r.prefix+name] }

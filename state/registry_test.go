@@ -122,3 +122,11 @@ func TestARegistryOutsideASaveOrLoadIgnoresEveryCall(t *testing.T) {
 		assert.NoError(t, r.Err())
 	}
 }
+
+func TestTakenKnowsTheNamesInUseUnderThePrefix(t *testing.T) {
+	var taken []bool
+	ask := partFunc(func(r *state.Registry) { taken = append(taken, r.Taken("a"), r.Taken("b")) })
+	export(t, tensor("a", []int{1}), ask, state.Prefix("p", ask))
+	ask.State(nil)
+	assert.Equal(t, []bool{true, false, false, false, false, false}, taken)
+}

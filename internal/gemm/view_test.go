@@ -28,3 +28,15 @@ func TestViewsOverlapOnlyIfTheyShareAnElement(t *testing.T) {
 		require.Equal(t, shared, v.Overlaps(w.T()), "%+v, %+v", v, w)
 	}
 }
+
+func TestARangeOfRows(t *testing.T) {
+	m := Of([]float64{1, 2, 3, 4, 5, 6}, 2, 3)
+	for want, v := range map[[3]float64]View[float64]{{4, 5, 6}: m.Rows(1, 2), {2, 5}: Join(m.T().Split()).Rows(1, 2)} {
+		var got [3]float64
+		_, cols := v.Shape()
+		require.NoError(t, v.Check("v"))
+		ColumnSums(got[:cols], v, Options{})
+		require.Equal(t, want, got)
+	}
+	require.Empty(t, m.Rows(2, 2).Data())
+}

@@ -2,9 +2,11 @@ package opt
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -30,43 +32,71 @@ func DefaultAdagrad() AdagradConfig { return AdagradConfig{Eps: 1e-10} }
 //	w ← w − lr/(1 + (t−1)·LRDecay) · g/(√s + Eps)
 //
 // It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
-type Adagrad[A grad.Float] engine[A]
+type Adagrad[A grad.Float] struct {
+	_       [0]func()
+	adagrad *rule.Engine[A]
+	rowWise bool
+}
 
 // NewAdagrad returns Adagrad for ps.
 func NewAdagrad[A grad.Float](ps *grad.Params[A], cfg AdagradConfig) (*Adagrad[A], error) {
-	invalid := errors.Join(
-		epsilon[A](cfg.Eps, "DefaultAdagrad"),
-		amount[A]("LRDecay", cfg.LRDecay),
-		amount[A]("WeightDecay", cfg.WeightDecay),
-		amount[A]("InitialSum", cfg.InitialSum),
-	)
-	e, err := newEngine(ps, rule[A]{
-		name:    "adagrad",
-		kernel:  kernels.OpAdagrad,
-		moments: [maxMoments]string{"sum"},
-		initial: kernels.Narrow[A](cfg.InitialSum),
-		squares: true,
-		rowWise: cfg.RowWise,
-		constants: func(op *kernels.Op[A], c clock, lr float64) {
-			op.Enable(kernels.AdagradL2, cfg.WeightDecay > 0)
-			op.Set(kernels.AdagradDecay, cfg.WeightDecay)
-			op.Set(kernels.AdagradEps, cfg.Eps)
-			op.Set(kernels.AdagradRate, lr/(1+float64(float64(c.step-1)*cfg.LRDecay)))
-		},
-	}, invalid)
-	return (*Adagrad[A])(e), err
+	e, err := rule.New(ps, adagradRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &Adagrad[A]{adagrad: e, rowWise: cfg.RowWise}, nil
+}
+
+// SetConfig changes the settings between steps. A new InitialSum is for rows that
+// Rebind adds from then on. RowWise cannot change.
+func (o *Adagrad[A]) SetConfig(cfg AdagradConfig) error {
+	r := adagradRule[A](cfg)
+	if rowWise := orZero(o).rowWise; cfg.RowWise != rowWise {
+		r.Invalid = fmt.Errorf("%w: RowWise must stay %t, since it decides the shape of the sums", grad.ErrConfig, rowWise)
+	}
+	return orZero(o).adagrad.SetRule(r)
+}
+
+func adagradRule[A grad.Float](cfg AdagradConfig) rule.Rule[A] {
+	floor := rootFloor[A](FullPrecision, 1)
+	constants := func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+		op.Enable(kernels.AdagradL2, cfg.WeightDecay > 0)
+		op.Enable(kernels.AdagradFloored, cfg.Eps < floor)
+		op.Set(kernels.AdagradDecay, cfg.WeightDecay)
+		op.Set(kernels.AdagradEps, cfg.Eps)
+		op.Set(kernels.AdagradFloor, floor)
+		op.Set(kernels.AdagradRate, lr/(1+float64(float64(c.Step-1)*cfg.LRDecay)))
+	}
+	sum, pass := rule.Array{Name: "sum", Initial: cfg.InitialSum}, rule.Elementwise(kernels.OpAdagrad, constants)
+	if cfg.RowWise {
+		sum.Shape, pass = rowSumsShape, rowWisePass(constants)
+	}
+	return rule.Rule[A]{
+		Name: "adagrad",
+		Invalid: errors.Join(
+			epsilon[A](cfg.Eps, "DefaultAdagrad"),
+			amount[A]("LRDecay", cfg.LRDecay),
+			amount[A]("WeightDecay", cfg.WeightDecay),
+			amount[A]("InitialSum", cfg.InitialSum),
+		),
+		Arrays:  []rule.Array{sum},
+		Squares: true,
+		Passes:  []rule.Pass[A]{pass},
+	}
 }
 
 // Params returns the parameters that Step updates.
-func (o *Adagrad[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+func (o *Adagrad[A]) Params() *grad.Params[A] { return orZero(o).adagrad.Params() }
 
 // Check returns the error that Step would.
 func (o *Adagrad[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return (*engine[A])(o).check(g, lr)
+	return orZero(o).adagrad.Check(g, lr)
 }
 
 // Step applies g at the learning rate lr.
-func (o *Adagrad[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+func (o *Adagrad[A]) Step(g *grad.Gradients[A], lr float64) error {
+	return orZero(o).adagrad.Step(g, lr)
+}
 
 // State makes the sums and the step counts a [state.Part].
-func (o *Adagrad[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }
+func (o *Adagrad[A]) State(r *state.Registry) { orZero(o).adagrad.State(r) }

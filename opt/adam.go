@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -17,6 +18,9 @@ type AdamConfig struct {
 
 	// AMSGrad divides by the largest v so far instead of the current one.
 	AMSGrad bool
+
+	// Moments is the precision in which m and v are stored.
+	Moments Precision
 }
 
 // AdamWConfig holds the settings of [NewAdamW]. Start from [DefaultAdamW]. It
@@ -41,8 +45,14 @@ func DefaultAdamW() AdamWConfig {
 //	v ← Beta2·v + (1−Beta2)·g²
 //	w ← w − lr/(1−Beta1ᵗ) · m/(√(v/(1−Beta2ᵗ)) + Eps)
 //
-// It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
-type Adam[A grad.Float] engine[A]
+// It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows
+// the type of its moments.
+type Adam[A grad.Float] struct {
+	_         [0]func()
+	adam      *rule.Engine[A]
+	moments   Precision
+	decoupled bool
+}
 
 // NewAdam returns Adam for ps, with the decay added to the gradient.
 func NewAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig) (*Adam[A], error) {
@@ -55,49 +65,73 @@ func NewAdamW[A grad.Float](ps *grad.Params[A], cfg AdamWConfig) (*Adam[A], erro
 }
 
 func newAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig, decoupled bool) (*Adam[A], error) {
+	e, err := rule.New(ps, adamRule[A](cfg, decoupled))
+	if err != nil {
+		return nil, err
+	}
+	return &Adam[A]{adam: e, moments: cfg.Moments, decoupled: decoupled}, nil
+}
+
+// SetConfig changes the settings between steps. An AdamW takes an AdamConfig
+// too, and its decay stays decoupled. A new beta is raised to the power of all
+// steps so far, as in PyTorch. Moments cannot change.
+func (o *Adam[A]) SetConfig(cfg AdamConfig) error {
+	r := adamRule[A](cfg, orZero(o).decoupled)
+	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
+	return orZero(o).adam.SetRule(r)
+}
+
+func adamRule[A grad.Float](cfg AdamConfig, decoupled bool) rule.Rule[A] {
 	name, defaults, l2, decay := "adam", "DefaultAdam", cfg.WeightDecay, 0.0
 	if decoupled {
 		name, defaults, l2, decay = "adamw", "DefaultAdamW", 0, cfg.WeightDecay
 	}
-	invalid := errors.Join(
-		beta("Beta1", cfg.Beta1),
-		beta("Beta2", cfg.Beta2),
-		epsilon[A](cfg.Eps, defaults),
-		amount[A]("WeightDecay", cfg.WeightDecay),
-	)
-	e, err := newEngine(ps, rule[A]{
-		name:    name,
-		kernel:  kernels.OpAdam,
-		moments: [maxMoments]string{"exp_avg", "exp_avg_sq", nameIf(cfg.AMSGrad, "max_exp_avg_sq")},
-		squares: true,
-		betas:   []float64{cfg.Beta1, cfg.Beta2},
-		constants: func(op *kernels.Op[A], c clock, lr float64) {
-			op.Enable(kernels.AdamL2, l2 > 0)
-			op.Enable(kernels.AdamAMSGrad, cfg.AMSGrad)
-			op.Set(kernels.AdamDecay, l2)
-			op.Set(kernels.AdamShrink, 1-float64(lr*decay))
-			op.Set(kernels.AdamBeta1, cfg.Beta1)
-			op.Set(kernels.AdamGain1, 1-cfg.Beta1)
-			op.Set(kernels.AdamBeta2, cfg.Beta2)
-			op.Set(kernels.AdamGain2, 1-cfg.Beta2)
-			// The fraction is expanded by v's correction, which saves a multiplication
-			// for each element. Eps must not round to 0 on the way.
-			correction := math.Sqrt(1 - c.powers[1])
-			op.Set(kernels.AdamEps, max(cfg.Eps*correction, kernels.MinPositive[A]()))
-			op.Set(kernels.AdamRate, lr*correction/(1-c.powers[0]))
+	floor := rootFloor[A](cfg.Moments, 1-cfg.Beta2)
+	constants := func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+		op.Enable(kernels.AdamL2, l2 > 0)
+		op.Enable(kernels.AdamAMSGrad, cfg.AMSGrad)
+		op.Enable(kernels.AdamFloored, cfg.Eps < floor)
+		op.Set(kernels.AdamDecay, l2)
+		op.Set(kernels.AdamShrink, 1-float64(lr*decay))
+		op.Set(kernels.AdamBeta1, cfg.Beta1)
+		op.Set(kernels.AdamGain1, 1-cfg.Beta1)
+		op.Set(kernels.AdamBeta2, cfg.Beta2)
+		op.Set(kernels.AdamGain2, 1-cfg.Beta2)
+		// The fraction is expanded by v's correction, which saves a multiplication
+		// for each element. Eps must not round to 0 on the way.
+		correction := math.Sqrt(1 - c.Powers[1])
+		op.Set(kernels.AdamEps, max(cfg.Eps*correction, kernels.MinPositive[A]()))
+		op.Set(kernels.AdamFloor, floor*correction)
+		op.Set(kernels.AdamRate, lr*correction/(1-c.Powers[0]))
+	}
+	return rule.Rule[A]{
+		Name: name,
+		Invalid: errors.Join(
+			beta("Beta1", cfg.Beta1),
+			beta("Beta2", cfg.Beta2),
+			epsilon[A](cfg.Eps, defaults),
+			amount[A]("WeightDecay", cfg.WeightDecay),
+			cfg.Moments.check(),
+		),
+		Arrays: []rule.Array{
+			cfg.Moments.array("exp_avg"),
+			cfg.Moments.array("exp_avg_sq"),
+			cfg.Moments.array("max_exp_avg_sq").If(cfg.AMSGrad),
 		},
-	}, invalid)
-	return (*Adam[A])(e), err
+		Betas:   []float64{cfg.Beta1, cfg.Beta2},
+		Squares: true,
+		Passes:  []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpAdam, kernels.OpAdamBFloat16), constants)},
+	}
 }
 
 // Params returns the parameters that Step updates.
-func (o *Adam[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+func (o *Adam[A]) Params() *grad.Params[A] { return orZero(o).adam.Params() }
 
 // Check returns the error that Step would.
-func (o *Adam[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+func (o *Adam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).adam.Check(g, lr) }
 
 // Step applies g at the learning rate lr.
-func (o *Adam[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+func (o *Adam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).adam.Step(g, lr) }
 
 // State makes the moments and the step counts a [state.Part].
-func (o *Adam[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }
+func (o *Adam[A]) State(r *state.Registry) { orZero(o).adam.State(r) }

@@ -5,8 +5,9 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
-	"github.com/gradfold/gradfold/internal/sweep"
+	"github.com/gradfold/gradfold/state"
 )
 
 // The constants of DCASGDAdaptive.
@@ -16,29 +17,34 @@ const (
 	squareEps  = 1e-7
 )
 
-// corrector applies the DC-ASGD correction.
+// corrector applies the DC-ASGD correction. Its rule keeps s, if it is adaptive.
+// The correction is a pass that reads s, and the rule's step then moves s on.
 type corrector[A grad.Float] struct {
-	params  *store.Params[A]
-	lambda  float64
-	squares *engine[A] // keeps s; nil unless adaptive
-	out     *store.Gradients[A]
-	op      kernels.Op[A]
-	batch   sweep.Batch[A]
+	engine   *rule.Engine[A]
+	adaptive bool
+	squares  *corrector[A] // c itself, if it is adaptive
+	lambda   float64
+	out      *store.Gradients[A]
+
+	// These are set during correct.
+	pulled    *store.Params[A]
+	corrected []store.Entry[A]
 }
 
-func newCorrector[A grad.Float](ps *grad.Params[A], cfg *DelayedConfig) (c *corrector[A], err error) {
-	c = &corrector[A]{params: paramsOf(ps), lambda: cfg.Lambda, out: store.NewGradients(paramsOf(ps))}
-	if cfg.Compensation == DCASGDAdaptive {
-		c.squares, err = newEngine(ps, rule[A]{
-			name:    "dcasgd",
-			kernel:  kernels.OpMeanSquare,
-			moments: [maxMoments]string{"square_avg"},
-			squares: true,
-			constants: func(op *kernels.Op[A], _ clock, _ float64) {
-				op.Set(kernels.MeanSquareAlpha, squareKeep)
-				op.Set(kernels.MeanSquareGain, squareGain)
-			},
-		}, nil)
+func newCorrector[A grad.Float](ps *grad.Params[A], cfg *DelayedConfig) (*corrector[A], error) {
+	adaptive := cfg.Compensation == DCASGDAdaptive
+	engine, err := rule.New(ps, rule.Rule[A]{
+		Name:    "dcasgd",
+		Arrays:  []rule.Array{rule.Array{Name: "square_avg"}.If(adaptive)},
+		Squares: true,
+		Passes: []rule.Pass[A]{rule.Elementwise(kernels.OpMeanSquare, func(op *kernels.Op[A], _ *rule.Clock, _ float64) {
+			op.Set(kernels.MeanSquareAlpha, squareKeep)
+			op.Set(kernels.MeanSquareGain, squareGain)
+		})},
+	})
+	c := &corrector[A]{engine: engine, adaptive: adaptive, lambda: cfg.Lambda, out: store.NewGradients(paramsOf(ps))}
+	if adaptive {
+		c.squares = c
 	}
 	return c, err
 }
@@ -46,60 +52,66 @@ func newCorrector[A grad.Float](ps *grad.Params[A], cfg *DelayedConfig) (c *corr
 // correct returns g as it would be at the current weights rather than the
 // pulled ones, valid until the next call. It does not advance s.
 func (c *corrector[A]) correct(g *grad.Gradients[A], pulled *store.Params[A]) (*grad.Gradients[A], error) {
-	entries, err := gradientsOf(g).For(c.params)
-	if err != nil {
+	c.pulled = pulled
+	err := c.engine.Preview(g, c.write, c.noteSquares)
+	if c.pulled = nil; err != nil {
 		return nil, err
 	}
-	c.op = kernels.GradientOp[A](kernels.OpDCASGD, g.Scale())
-	c.op.Enable(kernels.DCASGDAdaptive, c.squares != nil)
-	c.op.Set(kernels.DCASGDLambda, c.lambda)
-	c.op.Set(kernels.DCASGDAlpha, squareKeep)
-	c.op.Set(kernels.DCASGDGain, squareGain)
-	c.op.Set(kernels.DCASGDEps, squareEps)
-
-	corrected, now, then, next := c.out.Mirror(entries), c.params.Bindings(), pulled.Bindings(), 0
-	for i := range entries {
-		e := &entries[i]
-		if !c.params.Has(e.Param) {
-			continue
-		}
-		var squares []A
-		if c.squares != nil {
-			s := &c.squares.slots[e.Param]
-			c.squares.fit(s, &now[e.Param])
-			squares = s.moments[0]
-		}
-		c.batch.Add(&c.op, e.Runs, e.Values, corrected[next].Values, now[e.Param].Data, then[e.Param].Data, squares)
-		next++
-	}
-	c.batch.Run(c.params.Parallelism())
-	results := c.batch.Results()
-	for i := range corrected {
-		if e := &corrected[i]; e.Sparse() {
-			e.ClearPadding()
-		} else {
-			e.Squares, e.Measured = results.Next(e.Size), true
-		}
-	}
-	c.batch.Reset()
-	if err := c.out.Adopt(corrected, 1, 0); err != nil {
+	if err := c.out.Adopt(c.corrected, 1, 0); err != nil {
 		return nil, fmt.Errorf("after the DC-ASGD correction: %w", err)
 	}
 	return (*grad.Gradients[A])(c.out), nil
 }
 
+// write is the pass that computes the corrected gradient.
+func (c *corrector[A]) write(s *rule.Step[A]) {
+	op := s.NewOp(kernels.OpDCASGD)
+	op.Enable(kernels.DCASGDAdaptive, c.adaptive)
+	op.Set(kernels.DCASGDLambda, c.lambda)
+	op.Set(kernels.DCASGDAlpha, squareKeep)
+	op.Set(kernels.DCASGDGain, squareGain)
+	op.Set(kernels.DCASGDEps, squareEps)
+
+	c.corrected = c.out.Mirror(s.Entries)
+	pulled := c.pulled.Bindings()
+	for i := range s.Updates {
+		u := &s.Updates[i]
+		s.AddOperands(op, u, kernels.OperandOf(u.Grad.Values), kernels.OperandOf(c.corrected[i].Values),
+			kernels.OperandOf(u.Param.Data), kernels.OperandOf(pulled[u.Grad.Param].Data), u.Operand(0))
+	}
+}
+
+// noteSquares keeps the squares that write has summed, so that the norm needs no
+// pass of its own. Those of a sparse entry are summed in another order, later.
+func (c *corrector[A]) noteSquares(s *rule.Step[A]) {
+	for i := range c.corrected {
+		if e := &c.corrected[i]; e.Sparse() {
+			e.ClearPadding()
+		} else {
+			e.Squares, e.Measured = s.Updates[i].Result[0], true
+		}
+	}
+}
+
 // check returns the error that advance would.
 func (c *corrector[A]) check(g *grad.Gradients[A]) error {
-	if c == nil || c.squares == nil {
+	if c == nil || !c.adaptive {
 		return nil
 	}
-	return c.squares.check(g, 0)
+	return c.engine.Check(g, 0)
 }
 
 // advance moves s on, once the step on g has been taken.
 func (c *corrector[A]) advance(g *grad.Gradients[A]) error {
-	if c == nil || c.squares == nil {
+	if c == nil || !c.adaptive {
 		return nil
 	}
-	return c.squares.step(g, 0)
+	return c.engine.Step(g, 0)
+}
+
+// stateUnder names s, if there is one.
+func (c *corrector[A]) stateUnder(r *state.Registry, root string) {
+	if c != nil && c.adaptive {
+		c.engine.StateUnder(r, root)
+	}
 }

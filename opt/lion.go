@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -13,6 +14,9 @@ type LionConfig struct {
 	_ [0]func()
 
 	Beta1, Beta2, WeightDecay float64
+
+	// Moments is the precision in which m is stored.
+	Moments Precision
 }
 
 // DefaultLion returns betas of 0.9 and 0.99, and no decay.
@@ -23,35 +27,58 @@ func DefaultLion() LionConfig { return LionConfig{Beta1: 0.9, Beta2: 0.99} }
 //
 //	w ← w·(1 − lr·WeightDecay) − lr·sign(Beta1·m + (1−Beta1)·g)
 //	m ← Beta2·m + (1−Beta2)·g
-type Lion[A grad.Float] engine[A]
+type Lion[A grad.Float] struct {
+	_       [0]func()
+	lion    *rule.Engine[A]
+	moments Precision
+}
 
 // NewLion returns Lion for ps.
 func NewLion[A grad.Float](ps *grad.Params[A], cfg LionConfig) (*Lion[A], error) {
-	invalid := errors.Join(beta("Beta1", cfg.Beta1), beta("Beta2", cfg.Beta2), amount[A]("WeightDecay", cfg.WeightDecay))
-	e, err := newEngine(ps, rule[A]{
-		name:    "lion",
-		kernel:  kernels.OpLion,
-		moments: [maxMoments]string{"exp_avg"},
-		constants: func(op *kernels.Op[A], _ clock, lr float64) {
-			op.Set(kernels.LionBeta1, cfg.Beta1)
-			op.Set(kernels.LionGain1, 1-cfg.Beta1)
-			op.Set(kernels.LionBeta2, cfg.Beta2)
-			op.Set(kernels.LionGain2, 1-cfg.Beta2)
-			op.Set(kernels.LionShrink, 1-float64(lr*cfg.WeightDecay))
-			op.Set(kernels.LionRate, lr)
-		},
-	}, invalid)
-	return (*Lion[A])(e), err
+	e, err := rule.New(ps, lionRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &Lion[A]{lion: e, moments: cfg.Moments}, nil
+}
+
+// SetConfig changes the settings between steps. Moments cannot change.
+func (o *Lion[A]) SetConfig(cfg LionConfig) error {
+	r := lionRule[A](cfg)
+	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
+	return orZero(o).lion.SetRule(r)
+}
+
+func lionRule[A grad.Float](cfg LionConfig) rule.Rule[A] {
+	constants := func(op *kernels.Op[A], _ *rule.Clock, lr float64) {
+		op.Set(kernels.LionBeta1, cfg.Beta1)
+		op.Set(kernels.LionGain1, 1-cfg.Beta1)
+		op.Set(kernels.LionBeta2, cfg.Beta2)
+		op.Set(kernels.LionGain2, 1-cfg.Beta2)
+		op.Set(kernels.LionShrink, 1-float64(lr*cfg.WeightDecay))
+		op.Set(kernels.LionRate, lr)
+	}
+	return rule.Rule[A]{
+		Name: "lion",
+		Invalid: errors.Join(
+			beta("Beta1", cfg.Beta1),
+			beta("Beta2", cfg.Beta2),
+			amount[A]("WeightDecay", cfg.WeightDecay),
+			cfg.Moments.check(),
+		),
+		Arrays: []rule.Array{cfg.Moments.array("exp_avg")},
+		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpLion, kernels.OpLionBFloat16), constants)},
+	}
 }
 
 // Params returns the parameters that Step updates.
-func (o *Lion[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+func (o *Lion[A]) Params() *grad.Params[A] { return orZero(o).lion.Params() }
 
 // Check returns the error that Step would.
-func (o *Lion[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+func (o *Lion[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).lion.Check(g, lr) }
 
 // Step applies g at the learning rate lr.
-func (o *Lion[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+func (o *Lion[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).lion.Step(g, lr) }
 
 // State makes the momentum and the step counts a [state.Part].
-func (o *Lion[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }
+func (o *Lion[A]) State(r *state.Registry) { orZero(o).lion.State(r) }

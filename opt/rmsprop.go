@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -30,46 +31,71 @@ func DefaultRMSprop() RMSpropConfig { return RMSpropConfig{Alpha: 0.99, Eps: 1e-
 //	w ← w − lr·b
 //
 // It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
-type RMSprop[A grad.Float] engine[A]
+type RMSprop[A grad.Float] struct {
+	_       [0]func()
+	rmsprop *rule.Engine[A]
+}
 
 // NewRMSprop returns RMSprop for ps.
 func NewRMSprop[A grad.Float](ps *grad.Params[A], cfg RMSpropConfig) (*RMSprop[A], error) {
-	invalid := errors.Join(
-		beta("Alpha", cfg.Alpha),
-		epsilon[A](cfg.Eps, "DefaultRMSprop"),
-		amount[A]("Momentum", cfg.Momentum),
-		amount[A]("WeightDecay", cfg.WeightDecay),
-	)
-	e, err := newEngine(ps, rule[A]{
-		name:    "rmsprop",
-		kernel:  kernels.OpRMSprop,
-		moments: [maxMoments]string{"square_avg", nameIf(cfg.Centered, "grad_avg"), nameIf(cfg.Momentum > 0, "momentum_buffer")},
-		squares: true,
-		constants: func(op *kernels.Op[A], _ clock, lr float64) {
-			op.Enable(kernels.RMSpropL2, cfg.WeightDecay > 0)
-			op.Enable(kernels.RMSpropCentered, cfg.Centered)
-			op.Enable(kernels.RMSpropHeavy, cfg.Momentum > 0)
-			op.Set(kernels.RMSpropDecay, cfg.WeightDecay)
-			op.Set(kernels.RMSpropAlpha, cfg.Alpha)
-			op.Set(kernels.RMSpropGain, 1-cfg.Alpha)
-			op.Set(kernels.RMSpropEps, cfg.Eps)
-			op.Set(kernels.RMSpropMomentum, cfg.Momentum)
-			op.Set(kernels.RMSpropRate, lr)
+	e, err := rule.New(ps, rmspropRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &RMSprop[A]{rmsprop: e}, nil
+}
+
+// SetConfig changes the settings between steps. Turning Momentum or Centered on
+// starts b or m at 0, and turning it off drops that array.
+func (o *RMSprop[A]) SetConfig(cfg RMSpropConfig) error {
+	return orZero(o).rmsprop.SetRule(rmspropRule[A](cfg))
+}
+
+func rmspropRule[A grad.Float](cfg RMSpropConfig) rule.Rule[A] {
+	floor := rootFloor[A](FullPrecision, 1-cfg.Alpha)
+	constants := func(op *kernels.Op[A], _ *rule.Clock, lr float64) {
+		op.Enable(kernels.RMSpropL2, cfg.WeightDecay > 0)
+		op.Enable(kernels.RMSpropCentered, cfg.Centered)
+		op.Enable(kernels.RMSpropHeavy, cfg.Momentum > 0)
+		op.Enable(kernels.RMSpropFloored, cfg.Eps < floor)
+		op.Set(kernels.RMSpropDecay, cfg.WeightDecay)
+		op.Set(kernels.RMSpropAlpha, cfg.Alpha)
+		op.Set(kernels.RMSpropGain, 1-cfg.Alpha)
+		op.Set(kernels.RMSpropEps, cfg.Eps)
+		op.Set(kernels.RMSpropFloor, floor)
+		op.Set(kernels.RMSpropMomentum, cfg.Momentum)
+		op.Set(kernels.RMSpropRate, lr)
+	}
+	return rule.Rule[A]{
+		Name: "rmsprop",
+		Invalid: errors.Join(
+			beta("Alpha", cfg.Alpha),
+			epsilon[A](cfg.Eps, "DefaultRMSprop"),
+			amount[A]("Momentum", cfg.Momentum),
+			amount[A]("WeightDecay", cfg.WeightDecay),
+		),
+		Arrays: []rule.Array{
+			{Name: "square_avg"},
+			rule.Array{Name: "grad_avg"}.If(cfg.Centered),
+			rule.Array{Name: "momentum_buffer"}.If(cfg.Momentum > 0),
 		},
-	}, invalid)
-	return (*RMSprop[A])(e), err
+		Squares: true,
+		Passes:  []rule.Pass[A]{rule.Elementwise(kernels.OpRMSprop, constants)},
+	}
 }
 
 // Params returns the parameters that Step updates.
-func (o *RMSprop[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+func (o *RMSprop[A]) Params() *grad.Params[A] { return orZero(o).rmsprop.Params() }
 
 // Check returns the error that Step would.
 func (o *RMSprop[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return (*engine[A])(o).check(g, lr)
+	return orZero(o).rmsprop.Check(g, lr)
 }
 
 // Step applies g at the learning rate lr.
-func (o *RMSprop[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+func (o *RMSprop[A]) Step(g *grad.Gradients[A], lr float64) error {
+	return orZero(o).rmsprop.Step(g, lr)
+}
 
 // State makes the averages and the step counts a [state.Part].
-func (o *RMSprop[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }
+func (o *RMSprop[A]) State(r *state.Registry) { orZero(o).rmsprop.State(r) }

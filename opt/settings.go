@@ -4,19 +4,14 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 )
 
 // The checks that configs share.
 
 // amount refuses a setting that is negative, or not finite in A.
-func amount[A grad.Float](name string, x float64) error {
-	if err := check.Amount(name, x); err != nil {
-		return err
-	}
-	return require(x <= kernels.Max[A](), name, "within the range of the element type", x)
-}
+func amount[A grad.Float](name string, x float64) error { return rule.Amount[A](name, x) }
 
 // share refuses a setting outside 0 to 1.
 func share(name string, x float64) error { return require(x >= 0 && x <= 1, name, "from 0 to 1", x) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -16,6 +17,9 @@ type SGDConfig struct {
 
 	// Nesterov needs a Momentum and no Dampening.
 	Nesterov bool
+
+	// Moments is the precision in which the momentum is stored.
+	Moments Precision
 }
 
 // SGD is stochastic gradient descent:
@@ -25,44 +29,64 @@ type SGDConfig struct {
 //	w ← w − lr·b                        (Nesterov: w − lr·(g + Momentum·b))
 //
 // Without Momentum there is no b, and w ← w − lr·g.
-type SGD[A grad.Float] engine[A]
+type SGD[A grad.Float] struct {
+	_       [0]func()
+	sgd     *rule.Engine[A]
+	moments Precision
+}
 
 // NewSGD returns SGD for ps.
 func NewSGD[A grad.Float](ps *grad.Params[A], cfg SGDConfig) (*SGD[A], error) {
-	invalid := errors.Join(
-		amount[A]("Momentum", cfg.Momentum),
-		share("Dampening", cfg.Dampening),
-		amount[A]("WeightDecay", cfg.WeightDecay),
-		require(!cfg.Nesterov || cfg.Momentum > 0, "Momentum", "above 0 for Nesterov", cfg.Momentum),
-		require(!cfg.Nesterov || cfg.Dampening == 0, "Dampening", "0 for Nesterov", cfg.Dampening),
-	)
-	e, err := newEngine(ps, rule[A]{
-		name:    "sgd",
-		kernel:  kernels.OpSGD,
-		moments: [maxMoments]string{nameIf(cfg.Momentum > 0, "momentum_buffer")},
-		constants: func(op *kernels.Op[A], c clock, lr float64) {
-			op.Enable(kernels.SGDL2, cfg.WeightDecay > 0)
-			op.Enable(kernels.SGDHeavy, cfg.Momentum > 0 && !cfg.Nesterov)
-			op.Enable(kernels.SGDNesterov, cfg.Nesterov)
-			op.Set(kernels.SGDDecay, cfg.WeightDecay)
-			op.Set(kernels.SGDMomentum, cfg.Momentum)
-			op.Set(kernels.SGDRate, lr)
-			if op.Set(kernels.SGDGain, 1); c.step > 1 {
-				op.Set(kernels.SGDGain, 1-cfg.Dampening)
-			}
-		},
-	}, invalid)
-	return (*SGD[A])(e), err
+	e, err := rule.New(ps, sgdRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &SGD[A]{sgd: e, moments: cfg.Moments}, nil
+}
+
+// SetConfig changes the settings between steps. Turning Momentum on starts b at
+// 0, and turning it off drops b. Moments cannot change.
+func (o *SGD[A]) SetConfig(cfg SGDConfig) error {
+	r := sgdRule[A](cfg)
+	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
+	return orZero(o).sgd.SetRule(r)
+}
+
+func sgdRule[A grad.Float](cfg SGDConfig) rule.Rule[A] {
+	constants := func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+		op.Enable(kernels.SGDL2, cfg.WeightDecay > 0)
+		op.Enable(kernels.SGDHeavy, cfg.Momentum > 0 && !cfg.Nesterov)
+		op.Enable(kernels.SGDNesterov, cfg.Nesterov)
+		op.Set(kernels.SGDDecay, cfg.WeightDecay)
+		op.Set(kernels.SGDMomentum, cfg.Momentum)
+		op.Set(kernels.SGDRate, lr)
+		if op.Set(kernels.SGDGain, 1); c.Step > 1 {
+			op.Set(kernels.SGDGain, 1-cfg.Dampening)
+		}
+	}
+	return rule.Rule[A]{
+		Name: "sgd",
+		Invalid: errors.Join(
+			amount[A]("Momentum", cfg.Momentum),
+			share("Dampening", cfg.Dampening),
+			amount[A]("WeightDecay", cfg.WeightDecay),
+			require(!cfg.Nesterov || cfg.Momentum > 0, "Momentum", "above 0 for Nesterov", cfg.Momentum),
+			require(!cfg.Nesterov || cfg.Dampening == 0, "Dampening", "0 for Nesterov", cfg.Dampening),
+			cfg.Moments.check(),
+		),
+		Arrays: []rule.Array{cfg.Moments.array("momentum_buffer").If(cfg.Momentum > 0)},
+		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpSGD, kernels.OpSGDBFloat16), constants)},
+	}
 }
 
 // Params returns the parameters that Step updates.
-func (o *SGD[A]) Params() *grad.Params[A] { return (*engine[A])(o).public() }
+func (o *SGD[A]) Params() *grad.Params[A] { return orZero(o).sgd.Params() }
 
 // Check returns the error that Step would.
-func (o *SGD[A]) Check(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).check(g, lr) }
+func (o *SGD[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).sgd.Check(g, lr) }
 
 // Step applies g at the learning rate lr.
-func (o *SGD[A]) Step(g *grad.Gradients[A], lr float64) error { return (*engine[A])(o).step(g, lr) }
+func (o *SGD[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).sgd.Step(g, lr) }
 
 // State makes the momentum and the step counts a [state.Part].
-func (o *SGD[A]) State(r *state.Registry) { (*engine[A])(o).state(r) }
+func (o *SGD[A]) State(r *state.Registry) { orZero(o).sgd.State(r) }

@@ -37,5 +37,13 @@ func MinPositive[A Float]() float64 {
 	return math.SmallestNonzeroFloat64
 }
 
+// Flush gives 0 for a subnormal x, as the rules do when they store their state.
+func Flush[A Float](x A) A {
+	if math.Abs(float64(x)) < MinNormal[A]() {
+		return 0
+	}
+	return x
+}
+
 // Narrow converts x to an A, and gives the largest finite one for an x beyond it.
 func Narrow[A Float](x float64) A { return A(max(-Max[A](), min(x, Max[A]()))) }

@@ -5,34 +5,18 @@ import "math"
 // Kernel names a loop. table.go lists them.
 type Kernel uint8
 
-// OpRowAdagrad is Adagrad with one sum for each run. It takes OpAdagrad's
-// constants and operands, and is made of other kernels.
-const OpRowAdagrad = Kernel(len(signatures))
-
-// combine joins the results of two blocks.
-func (k Kernel) combine(a, b float64) float64 {
-	if signatures[k].adds {
-		return a + b
-	}
-	return max(a, b)
-}
+// Reductions returns the number of results that the kernel gives.
+func (k Kernel) Reductions() int { return signatures[k].reductions }
 
 // Options is a set of a kernel's optional steps.
 type Options uint8
 
-// signature describes a kernel's operands, a bit for each.
-type signature struct {
-	name            string
-	operands        int
-	placed, written uint8
-	adds            bool // its result is a sum, not a maximum
-}
-
-// Op is a kernel with its options and constants. The generator knows its layout.
+// Op is a kernel with its options and constants. The assembly reads it, and
+// layout.go asserts that it is laid out as the assembly expects.
 type Op[A Float] struct {
 	Options Options
 	Kernel  Kernel
-	_       [6]byte
+	seeds   [MaxOperands]uint32
 	K       [maxConstants]A
 }
 
@@ -54,8 +38,8 @@ func GradientOp[A Float](kernel Kernel, scale float64) Op[A] {
 	return op
 }
 
-// sibling returns another kernel that scales its gradient as op does.
-func (op *Op[A]) sibling(kernel Kernel) Op[A] {
+// Sibling returns another kernel that scales its gradient as op does.
+func (op *Op[A]) Sibling(kernel Kernel) Op[A] {
 	other := NewOp(kernel, op.K[KScale])
 	other.Options, other.K[KBoost] = op.Options&Boosted, op.K[KBoost]
 	return other
@@ -70,5 +54,3 @@ func (op *Op[A]) Enable(option Options, on bool) {
 		op.Options |= option
 	}
 }
-
-func (op *Op[A]) has(option Options) bool { return op.Options&option != 0 }

@@ -5,15 +5,20 @@ import (
 	"unsafe"
 )
 
-// The simplest kernels, on whole slices and on the caller's goroutine.
+// Kernels on whole slices, on the caller's goroutine.
 
-func run[A Float](op Op[A], n int, arrays ...[]A) float64 {
-	var at operands
+// Run runs op on the first n elements of each array. An unused one may be nil.
+func Run[A Float](op *Op[A], n int, arrays ...[]A) Result {
+	var at pointers
 	for i, data := range arrays {
-		at[i] = unsafe.Pointer(unsafe.SliceData(data[:n:len(data)]))
+		if data != nil || i == 0 {
+			at[i] = unsafe.Pointer(unsafe.SliceData(data[:n:len(data)]))
+		}
 	}
-	return consecutive(&op, at, n)
+	return consecutive(op, &at, n)
 }
+
+func run[A Float](op Op[A], n int, arrays ...[]A) float64 { return Run(&op, n, arrays...)[0] }
 
 // Copy sets dst[i] = scale·src[i].
 func Copy[A Float](dst, src []A, scale A) { run(NewOp(OpCopy, scale), len(src), src, dst) }

@@ -15,15 +15,12 @@ const Block = 8192
 // operand. Assembly cannot be preempted, but each call lets the memory pipeline drain.
 func perCall[A Float]() int { return Block * 8 / Size[A]() }
 
-// operands is where a kernel's arrays start. One that the options leave unused is nil.
-type operands [asm.MaxOperands]unsafe.Pointer
-
 // Spans is dense work, cut into spans of at most one block. A model may have
 // thousands of tiny tensors, so neighbours that share an Op form a group, which
 // is one call into assembly. The zero value is empty.
 type Spans[A Float] struct {
 	spans   []asm.Span // zero beyond its length
-	results []float64  // for each span; as long as spans can get
+	results []Result   // for each span; as long as spans can get
 	groups  []group[A]
 
 	// The last group takes spans of op, while they fit in room and end before limit.
@@ -40,14 +37,7 @@ type group[A Float] struct {
 // Append adds op over the first n elements of each array.
 func (l *Spans[A]) Append(op *Op[A], n int, arrays ...[]A) {
 	for done := 0; done < n; done += Block {
-		at, width := len(l.spans), min(Block, n-done)
-		if op != l.op || width > l.room || at == l.limit {
-			l.startGroup(op)
-		}
-		l.spans = l.spans[:at+1]
-		l.room -= width
-		s := &l.spans[at]
-		s.Width = width
+		s := l.add(op, min(Block, n-done))
 		for i, data := range arrays {
 			if data != nil {
 				_ = data[n-1]
@@ -55,6 +45,31 @@ func (l *Spans[A]) Append(op *Op[A], n int, arrays ...[]A) {
 			}
 		}
 	}
+}
+
+// AppendOperands is Append for arrays of any element type.
+func (l *Spans[A]) AppendOperands(op *Op[A], n int, operands []Operand) {
+	sig := &signatures[op.Kernel]
+	for done := 0; done < n; done += Block {
+		s := l.add(op, min(Block, n-done))
+		for i, operand := range operands {
+			if size := sig.elementSize(i, Size[A]()); operand.data != nil {
+				s.Operands[i] = unsafe.Add(operand.holding(n*size), done*size)
+			}
+		}
+	}
+}
+
+// add returns a new span, whose operands are nil.
+func (l *Spans[A]) add(op *Op[A], width int) *asm.Span {
+	at := len(l.spans)
+	if op != l.op || width > l.room || at == l.limit {
+		l.startGroup(op)
+	}
+	l.spans = l.spans[:at+1]
+	l.room -= width
+	l.spans[at].Width = width
+	return &l.spans[at]
 }
 
 // TryPair is Append for all of src, which is not empty, if that is one span and fits
@@ -76,9 +91,9 @@ func (l *Spans[A]) TryPair(op *Op[A], src, dst []A) bool {
 func (l *Spans[A]) startGroup(op *Op[A]) {
 	l.groups = append(l.groups, group[A]{op, len(l.spans), l.Elements()})
 	if l.spans = slices.Grow(l.spans, 1); len(l.results) < cap(l.spans) {
-		l.results = make([]float64, cap(l.spans))
+		l.results = make([]Result, cap(l.spans))
 	}
-	l.op, l.room, l.limit = op, perCall[A](), min(len(l.spans)+maxBlockRuns, cap(l.spans))
+	l.op, l.room, l.limit = op, perCall[A](), min(len(l.spans)+MaxBlockRuns, cap(l.spans))
 }
 
 // Groups returns the number of groups.
@@ -97,13 +112,13 @@ func (l *Spans[A]) Elements() int {
 
 // Run runs the groups from first to end. Different groups may run at the same time.
 func (l *Spans[A]) Run(first, end int) {
-	args := asm.Args{OutStep: 8}
+	args := asm.Args{OutStep: resultBytes}
 	for i := first; i < end; i++ {
 		g, last := &l.groups[i], len(l.spans)
 		if i+1 < len(l.groups) {
 			last = l.groups[i+1].first
 		}
-		args.List, args.Runs, args.Out = &l.spans[g.first], last-g.first, &l.results[g.first]
+		args.List, args.Runs, args.Out = &l.spans[g.first], last-g.first, &l.results[g.first][0]
 		execute(g.op, &args)
 	}
 }
@@ -113,43 +128,4 @@ func (l *Spans[A]) Reset() {
 	clear(l.spans)
 	clear(l.groups)
 	l.spans, l.groups, l.op = l.spans[:0], l.groups[:0], nil
-}
-
-// Results reads what the reductions in a list gave. They must all be sums, or all maxima.
-type Results struct {
-	kernel Kernel
-	rest   []float64
-}
-
-// Results is for a list that has run, and is valid until it runs again.
-func (l *Spans[A]) Results() Results {
-	if len(l.groups) == 0 {
-		return Results{}
-	}
-	return Results{l.groups[0].op.Kernel, l.results[:len(l.spans)]}
-}
-
-// Next returns the result of the next Append, which covered n elements.
-func (r *Results) Next(n int) (result float64) {
-	for ; n > 0; n -= Block {
-		result, r.rest = r.kernel.combine(result, r.rest[0]), r.rest[1:]
-	}
-	return result
-}
-
-// consecutive runs op on n elements, block by block, and combines the results.
-func consecutive[A Float](op *Op[A], at operands, n int) (result float64) {
-	var partial float64
-	args := asm.Args{Runs: 1, Out: &partial}
-	for done := 0; done < n; done += Block {
-		for i, p := range at {
-			if p != nil {
-				args.Operands[i] = unsafe.Add(p, done*Size[A]())
-			}
-		}
-		args.Width = min(Block, n-done)
-		execute(op, &args)
-		result = op.Kernel.combine(result, partial)
-	}
-	return result
 }

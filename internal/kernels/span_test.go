@@ -9,7 +9,7 @@ import (
 )
 
 func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
-	sizes := slices.Concat(slices.Repeat([]int{1, 3}, maxBlockRuns), []int{Block - 1, 2, 0, 2*Block + 1, 40, 40})
+	sizes := slices.Concat(slices.Repeat([]int{1, 3}, MaxBlockRuns), []int{Block - 1, 2, 0, 2*Block + 1, 40, 40})
 	ops := []Op[float32]{NewOp[float32](OpAddSquares, 1), NewOp[float32](OpAddSquares, 2)}
 	opOf := func(tensor int) int { return tensor / 300 % 2 }
 	for _, set := range supported {
@@ -23,7 +23,7 @@ func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
 					l.Append(op, n, src, sums[i])
 				}
 			}
-			require.Equal(t, 4*maxBlockRuns+3*Block+82, l.Elements())
+			require.Equal(t, 4*MaxBlockRuns+3*Block+82, l.Elements())
 			l.Run(0, l.Groups())
 			results := l.Results()
 			for i, n := range sizes {
@@ -41,7 +41,7 @@ func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
 func TestAGroupIsAtMost64KiB(t *testing.T) {
 	op, data := NewOp[float32](OpCopy, 1), make([]float32, Block)
 	for _, c := range []struct{ size, tensors, groups int }{
-		{4096, 4, 1}, {4096, 5, 2}, {6000, 5, 3}, {Block, 3, 2}, {1, maxBlockRuns, 1}, {1, maxBlockRuns + 1, 2},
+		{4096, 4, 1}, {4096, 5, 2}, {6000, 5, 3}, {Block, 3, 2}, {1, MaxBlockRuns, 1}, {1, MaxBlockRuns + 1, 2},
 	} {
 		var l Spans[float32]
 		for _, tryPair := range []bool{false, false, true} {

@@ -2,27 +2,34 @@
 
 package kernels
 
-// The kernels, with their operands. [x] is placed, and the rest are packed.
+// The kernels, with their operands. [x] is indexed, and the rest are contiguous.
 const (
-	OpCopy          Kernel = 0  // src, [dst]
-	OpCopySquares   Kernel = 1  // src, [dst]
-	OpCopyPastCache Kernel = 2  // src, [dst]
-	OpAdd           Kernel = 3  // src, [dst]
-	OpAddSquares    Kernel = 4  // src, [dst]
-	OpScale         Kernel = 5  // g, dst, plus
-	OpFill          Kernel = 6  // dst
-	OpSquares       Kernel = 7  // src
-	OpTotal         Kernel = 8  // src
-	OpPeak          Kernel = 9  // src
-	OpExponent      Kernel = 10 // src
-	OpSGD           Kernel = 11 // g, [w], [momentum]
-	OpAdam          Kernel = 12 // g, [w], [mean], [square], [maxSquare]
-	OpAdagrad       Kernel = 13 // g, [w], [sum]
-	OpRowSquares    Kernel = 14 // g, [w]
-	OpRMSprop       Kernel = 15 // g, [w], [square], [mean], [momentum]
-	OpLion          Kernel = 16 // g, [w], [mean]
-	OpDCASGD        Kernel = 17 // g, dst, [w], [pulled], [square]
-	OpMeanSquare    Kernel = 18 // g, [w], [square]
+	OpCopy           Kernel = 0  // src, [dst]
+	OpCopySquares    Kernel = 1  // src, [dst]
+	OpCopyPastCache  Kernel = 2  // src, [dst]
+	OpAdd            Kernel = 3  // src, [dst]
+	OpAddSquares     Kernel = 4  // src, [dst]
+	OpAddMany        Kernel = 5  // src0, src1, src2, src3, [dst]
+	OpAddManySquares Kernel = 6  // src0, src1, src2, src3, [dst]
+	OpScale          Kernel = 7  // g, dst, plus
+	OpClamp          Kernel = 8  // g, dst
+	OpFill           Kernel = 9  // dst
+	OpSquares        Kernel = 10 // src
+	OpTotal          Kernel = 11 // src
+	OpPeak           Kernel = 12 // src
+	OpExponent       Kernel = 13 // src
+	OpSGD            Kernel = 14 // g, [w], [momentum]
+	OpSGDBFloat16    Kernel = 15 // g, [w], [momentum] as bfloat16
+	OpAdam           Kernel = 16 // g, [w], [mean], [square], [maxSquare]
+	OpAdamBFloat16   Kernel = 17 // g, [w], [mean] as bfloat16, [square] as bfloat16, [maxSquare] as bfloat16
+	OpAdagrad        Kernel = 18 // g, [w], [sum]
+	OpRowSquares     Kernel = 19 // g, [w]
+	OpRMSprop        Kernel = 20 // g, [w], [square], [mean], [momentum]
+	OpLion           Kernel = 21 // g, [w], [mean]
+	OpLionBFloat16   Kernel = 22 // g, [w], [mean] as bfloat16
+	OpDCASGD         Kernel = 23 // g, dst, [w], [pulled], [square]
+	OpMeanSquare     Kernel = 24 // g, [w], [square]
+	OpEMA            Kernel = 25 // w, average
 )
 
 // Places in Op.K, and options, that every kernel shares.
@@ -32,9 +39,38 @@ const (
 	Boosted Options = 1 << 0
 )
 
+// OpAddMany's places in Op.K, and its options.
+const (
+	AddManyScale1            = 2
+	AddManyScale2            = 3
+	AddManyScale3            = 4
+	AddManyOverwrite Options = 1 << 1
+	AddManyThird     Options = 1 << 2
+	AddManyFourth    Options = 1 << 3
+	AddManyPastCache Options = 1 << 4
+)
+
+// OpAddManySquares's places in Op.K, and its options.
+const (
+	AddManySquaresScale1            = 2
+	AddManySquaresScale2            = 3
+	AddManySquaresScale3            = 4
+	AddManySquaresOverwrite Options = 1 << 1
+	AddManySquaresThird     Options = 1 << 2
+	AddManySquaresFourth    Options = 1 << 3
+	AddManySquaresPastCache Options = 1 << 4
+	AddManySquaresPartial   Options = 1 << 5
+)
+
 // OpScale's places in Op.K, and its options.
 const (
 	ScalePlus Options = 1 << 1
+)
+
+// OpClamp's places in Op.K, and its options.
+const (
+	ClampHigh = 2
+	ClampLow  = 3
 )
 
 // OpSGD's places in Op.K, and its options.
@@ -48,6 +84,17 @@ const (
 	SGDNesterov Options = 1 << 3
 )
 
+// OpSGDBFloat16's places in Op.K, and its options.
+const (
+	SGDBFloat16Decay            = 2
+	SGDBFloat16Momentum         = 3
+	SGDBFloat16Gain             = 4
+	SGDBFloat16Rate             = 5
+	SGDBFloat16L2       Options = 1 << 1
+	SGDBFloat16Heavy    Options = 1 << 2
+	SGDBFloat16Nesterov Options = 1 << 3
+)
+
 // OpAdam's places in Op.K, and its options.
 const (
 	AdamDecay           = 2
@@ -56,18 +103,38 @@ const (
 	AdamBeta1           = 5
 	AdamGain1           = 6
 	AdamEps             = 7
-	AdamShrink          = 8
-	AdamRate            = 9
+	AdamFloor           = 8
+	AdamShrink          = 9
+	AdamRate            = 10
 	AdamL2      Options = 1 << 1
 	AdamAMSGrad Options = 1 << 2
+	AdamFloored Options = 1 << 3
+)
+
+// OpAdamBFloat16's places in Op.K, and its options.
+const (
+	AdamBFloat16Decay           = 2
+	AdamBFloat16Beta2           = 3
+	AdamBFloat16Gain2           = 4
+	AdamBFloat16Beta1           = 5
+	AdamBFloat16Gain1           = 6
+	AdamBFloat16Eps             = 7
+	AdamBFloat16Floor           = 8
+	AdamBFloat16Shrink          = 9
+	AdamBFloat16Rate            = 10
+	AdamBFloat16L2      Options = 1 << 1
+	AdamBFloat16AMSGrad Options = 1 << 2
+	AdamBFloat16Floored Options = 1 << 3
 )
 
 // OpAdagrad's places in Op.K, and its options.
 const (
-	AdagradDecay         = 2
-	AdagradEps           = 3
-	AdagradRate          = 4
-	AdagradL2    Options = 1 << 1
+	AdagradDecay           = 2
+	AdagradEps             = 3
+	AdagradFloor           = 4
+	AdagradRate            = 5
+	AdagradL2      Options = 1 << 1
+	AdagradFloored Options = 1 << 2
 )
 
 // OpRowSquares's places in Op.K, and its options.
@@ -81,11 +148,13 @@ const (
 	RMSpropAlpha            = 3
 	RMSpropGain             = 4
 	RMSpropEps              = 5
-	RMSpropMomentum         = 6
-	RMSpropRate             = 7
+	RMSpropFloor            = 6
+	RMSpropMomentum         = 7
+	RMSpropRate             = 8
 	RMSpropL2       Options = 1 << 1
 	RMSpropCentered Options = 1 << 2
-	RMSpropHeavy    Options = 1 << 3
+	RMSpropFloored  Options = 1 << 3
+	RMSpropHeavy    Options = 1 << 4
 )
 
 // OpLion's places in Op.K, and its options.
@@ -96,6 +165,16 @@ const (
 	LionRate   = 5
 	LionBeta2  = 6
 	LionGain2  = 7
+)
+
+// OpLionBFloat16's places in Op.K, and its options.
+const (
+	LionBFloat16Beta1  = 2
+	LionBFloat16Gain1  = 3
+	LionBFloat16Shrink = 4
+	LionBFloat16Rate   = 5
+	LionBFloat16Beta2  = 6
+	LionBFloat16Gain2  = 7
 )
 
 // OpDCASGD's places in Op.K, and its options.
@@ -113,26 +192,42 @@ const (
 	MeanSquareGain  = 3
 )
 
-const maxConstants = 10
+// OpEMA's places in Op.K, and its options.
+const (
+	EMADecay = 2
+	EMAGain  = 3
+)
+
+const (
+	maxConstants  = 11
+	maxReductions = 2
+)
 
 var signatures = [...]signature{
-	OpCopy:          {name: "Copy", operands: 2, placed: 0b10, written: 0b10, adds: false},
-	OpCopySquares:   {name: "CopySquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
-	OpCopyPastCache: {name: "CopyPastCache", operands: 2, placed: 0b10, written: 0b10, adds: false},
-	OpAdd:           {name: "Add", operands: 2, placed: 0b10, written: 0b10, adds: false},
-	OpAddSquares:    {name: "AddSquares", operands: 2, placed: 0b10, written: 0b10, adds: true},
-	OpScale:         {name: "Scale", operands: 3, placed: 0b0, written: 0b10, adds: false},
-	OpFill:          {name: "Fill", operands: 1, placed: 0b0, written: 0b1, adds: false},
-	OpSquares:       {name: "Squares", operands: 1, placed: 0b0, written: 0b0, adds: true},
-	OpTotal:         {name: "Total", operands: 1, placed: 0b0, written: 0b0, adds: true},
-	OpPeak:          {name: "Peak", operands: 1, placed: 0b0, written: 0b0, adds: false},
-	OpExponent:      {name: "Exponent", operands: 1, placed: 0b0, written: 0b0, adds: false},
-	OpSGD:           {name: "SGD", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpAdam:          {name: "Adam", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
-	OpAdagrad:       {name: "Adagrad", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpRowSquares:    {name: "RowSquares", operands: 2, placed: 0b10, written: 0b0, adds: true},
-	OpRMSprop:       {name: "RMSprop", operands: 5, placed: 0b11110, written: 0b11110, adds: false},
-	OpLion:          {name: "Lion", operands: 3, placed: 0b110, written: 0b110, adds: false},
-	OpDCASGD:        {name: "DCASGD", operands: 5, placed: 0b11100, written: 0b10, adds: true},
-	OpMeanSquare:    {name: "MeanSquare", operands: 3, placed: 0b110, written: 0b100, adds: false},
+	OpCopy:           {name: "Copy", operands: 2, indexed: 0b10, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
+	OpCopySquares:    {name: "CopySquares", operands: 2, indexed: 0b10, written: 0b10, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b0},
+	OpCopyPastCache:  {name: "CopyPastCache", operands: 2, indexed: 0b10, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
+	OpAdd:            {name: "Add", operands: 2, indexed: 0b10, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
+	OpAddSquares:     {name: "AddSquares", operands: 2, indexed: 0b10, written: 0b10, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b0},
+	OpAddMany:        {name: "AddMany", operands: 5, indexed: 0b10000, written: 0b10000, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11110},
+	OpAddManySquares: {name: "AddManySquares", operands: 5, indexed: 0b10000, written: 0b10000, bfloat16: 0b0, reductions: 2, maxima: 0b0, options: 0b111110},
+	OpScale:          {name: "Scale", operands: 3, indexed: 0b0, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11},
+	OpClamp:          {name: "Clamp", operands: 2, indexed: 0b0, written: 0b10, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b1},
+	OpFill:           {name: "Fill", operands: 1, indexed: 0b0, written: 0b1, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
+	OpSquares:        {name: "Squares", operands: 1, indexed: 0b0, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b0},
+	OpTotal:          {name: "Total", operands: 1, indexed: 0b0, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b0},
+	OpPeak:           {name: "Peak", operands: 1, indexed: 0b0, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b1, options: 0b0},
+	OpExponent:       {name: "Exponent", operands: 1, indexed: 0b0, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b1, options: 0b0},
+	OpSGD:            {name: "SGD", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1111},
+	OpSGDBFloat16:    {name: "SGDBFloat16", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b100, reductions: 0, maxima: 0b0, options: 0b1111},
+	OpAdam:           {name: "Adam", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1111},
+	OpAdamBFloat16:   {name: "AdamBFloat16", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b11100, reductions: 0, maxima: 0b0, options: 0b1111},
+	OpAdagrad:        {name: "Adagrad", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b111},
+	OpRowSquares:     {name: "RowSquares", operands: 2, indexed: 0b10, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b1},
+	OpRMSprop:        {name: "RMSprop", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11111},
+	OpLion:           {name: "Lion", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1},
+	OpLionBFloat16:   {name: "LionBFloat16", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b100, reductions: 0, maxima: 0b0, options: 0b1},
+	OpDCASGD:         {name: "DCASGD", operands: 5, indexed: 0b11100, written: 0b10, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b11},
+	OpMeanSquare:     {name: "MeanSquare", operands: 3, indexed: 0b110, written: 0b100, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1},
+	OpEMA:            {name: "EMA", operands: 2, indexed: 0b0, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
 }

@@ -19,7 +19,7 @@ var repository = os.DirFS("../..")
 func files(t *testing.T, extension string) map[string]string {
 	all := map[string]string{}
 	require.NoError(t, fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Name() == ".git" {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" {
 			return fs.SkipDir
 		}
 		if err != nil || path.Ext(name) != extension {

@@ -43,27 +43,65 @@ func reached(all map[string][]string, from string) []string {
 	return found
 }
 
-func TestImportsPointOneWay(t *testing.T) {
+// layers lists the library's packages from the top down. Each may import only
+// those after it, and the ones that a deeper folder of its own holds.
+var layers = []string{
+	"train/tensorboard", "train", "mpi", "adapt/gorgonia", "adapt/gonum", "opt", "internal/sparsify", "internal/rule",
+	"grad", "matrix", "checkpoint", "internal/allreduce", "internal/collective", "internal/store", "internal/wire",
+	"internal/gemm", "internal/sweep", "internal/pool", "internal/kernels", "internal/mem", "internal/exact",
+	"internal/safetensors", "state", "internal/check",
+}
+
+// layerOf returns the place in layers of a package, or of the one that it lies in.
+func layerOf(name string) int {
+	return slices.IndexFunc(layers, func(layer string) bool { return strings.HasPrefix(name+"/", layer+"/") })
+}
+
+// isLibrary leaves out the programs, and the packages that only tests import.
+func isLibrary(name string) bool {
+	top, _, _ := strings.Cut(name, "/")
+	return !slices.Contains([]string{".", "bench", "examples"}, top) && !strings.HasSuffix(name, "test") &&
+		!strings.HasPrefix(name, "internal/release")
+}
+
+func TestImportsPointDown(t *testing.T) {
 	all := imports(t)
-	public := []string{"state", "checkpoint", "grad", "opt", "train", "mpi", "adapt/gonum"}
-	for from, allowed := range map[string][]string{
-		"state":       {},
-		"checkpoint":  {"state"},
-		"grad":        {"state"},
-		"opt":         {"state", "grad"},
-		"train":       {"state", "grad", "opt", "checkpoint"},
-		"mpi":         {"state", "grad"},
-		"adapt/gonum": {"state", "grad", "opt"},
-	} {
-		require.NotEmpty(t, all[from], from)
-		for _, to := range reached(all, from) {
-			assert.True(t, !slices.Contains(public, to) || slices.Contains(allowed, to), "%s imports %s", from, to)
+	for from, list := range all {
+		if !isLibrary(from) || !assert.NotEqual(t, -1, layerOf(from), "%s has no place in layers", from) {
+			continue
+		}
+		for _, to := range list {
+			if _, ours := all[to]; ours || layerOf(to) >= 0 {
+				assert.GreaterOrEqual(t, layerOf(to), layerOf(from), "%s imports %s", from, to)
+			}
 		}
 	}
 }
 
-func TestGradAndOptNeedOnlyCPUIDAndGolangX(t *testing.T) {
-	for _, to := range reached(imports(t), "opt") {
+func TestAPublicPackageBringsInOnlyThoseThatItNeeds(t *testing.T) {
+	all := imports(t)
+	needs := map[string][]string{
+		"state":       {},
+		"matrix":      {},
+		"checkpoint":  {"state"},
+		"grad":        {"state", "matrix"},
+		"opt":         {"state", "matrix", "grad"},
+		"train":       {"state", "matrix", "grad", "opt", "checkpoint"},
+		"mpi":         {"state", "matrix", "grad"},
+		"adapt/gonum": {"state", "matrix", "grad", "opt"},
+	}
+	for from, allowed := range needs {
+		require.NotEmpty(t, all[from], from)
+		for _, to := range reached(all, from) {
+			_, public := needs[to]
+			assert.True(t, !public || slices.Contains(allowed, to), "%s imports %s", from, to)
+		}
+	}
+}
+
+func TestMatrixGradAndOptNeedOnlyCPUIDAndGolangX(t *testing.T) {
+	all := imports(t)
+	for _, to := range slices.Concat(reached(all, "matrix"), reached(all, "opt")) {
 		host, _, _ := strings.Cut(to, "/")
 		outside := strings.Contains(host, ".") || to == "C"
 		assert.True(t, !outside || to == "github.com/klauspost/cpuid/v2" || strings.HasPrefix(to, "golang.org/x/"), to)

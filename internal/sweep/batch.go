@@ -21,16 +21,26 @@ const (
 type Batch[A kernels.Float] struct {
 	spans   kernels.Spans[A]
 	calls   []kernels.Call[A]
-	inCalls int // elements
+	works   []pool.Work
+	inCalls int // the elements in calls and works
 
 	chunks []chunk
 	job    pool.Job
 }
 
-// chunk is a range of the groups of spans, or of the blocks of one call.
-type chunk struct{ call, first, end int }
+// chunk is a range of the groups of spans, of the blocks of one call, or of the pieces of one work.
+type chunk struct {
+	kind               chunkKind
+	number, first, end int
+}
 
-const noCall = -1
+type chunkKind uint8
+
+const (
+	spanChunk chunkKind = iota
+	callChunk
+	workChunk
+)
 
 // Add appends op over runs of the arrays. Op must not change during Run.
 func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) {
@@ -51,16 +61,47 @@ func (b *Batch[A]) Spans() *kernels.Spans[A] { return &b.spans }
 
 // AddRuns is Add for a Width above 0. The call is valid until the next one.
 func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) *kernels.Call[A] {
-	number := len(b.calls)
-	b.calls = append(b.calls, kernels.Call[A]{})
-	call := &b.calls[number]
+	call := b.newCall()
 	call.Bind(op, runs, arrays...)
-	blocks, size := call.Blocks()
-	for first, each := 0, max(1, chunkSize/max(1, size)); first < blocks; first += each {
-		b.chunks = append(b.chunks, chunk{number, first, min(first+each, blocks)})
-	}
-	b.inCalls += runs.Len()
+	b.addCall(call, runs.Len())
 	return call
+}
+
+// AddRunsOf is AddRuns for arrays of any element type.
+func (b *Batch[A]) AddRunsOf(op *kernels.Op[A], runs kernels.Runs, operands []kernels.Operand) *kernels.Call[A] {
+	call := b.newCall()
+	call.BindOperands(op, runs, operands)
+	b.addCall(call, runs.Len())
+	return call
+}
+
+func (b *Batch[A]) newCall() *kernels.Call[A] {
+	b.calls = append(b.calls, kernels.Call[A]{})
+	return &b.calls[len(b.calls)-1]
+}
+
+func (b *Batch[A]) addCall(call *kernels.Call[A], elements int) {
+	blocks, size := call.Blocks()
+	b.addChunks(callChunk, len(b.calls)-1, blocks, size)
+	b.inCalls += elements
+}
+
+// AddWork appends work that is more than one kernel call. It has that many
+// pieces, each of about size elements, which may run in any order and at once.
+func (b *Batch[A]) AddWork(work pool.Work, pieces, size int) {
+	b.works = append(b.works, work)
+	b.addChunks(workChunk, len(b.works)-1, pieces, size)
+	b.inCalls += pieces * size
+}
+
+func (b *Batch[A]) addChunks(kind chunkKind, number, pieces, size int) {
+	each := 1
+	if pieces > 1 {
+		each = max(1, chunkSize/max(1, size))
+	}
+	for first := 0; first < pieces; first += each {
+		b.chunks = append(b.chunks, chunk{kind, number, first, min(first+each, pieces)})
+	}
 }
 
 // Elements returns how many the calls cover.
@@ -73,25 +114,29 @@ func (b *Batch[A]) Run(parallelism *Parallelism) {
 	first, enough := 0, min(max(chunkSize, elements/plenty), longChunk)
 	for i := 0; i < groups && elements >= minShared; i++ {
 		if b.spans.Before(i)-b.spans.Before(first) >= enough {
-			b.chunks = append(b.chunks, chunk{noCall, first, i})
+			b.chunks = append(b.chunks, chunk{spanChunk, 0, first, i})
 			first = i
 		}
 	}
 	if first < groups {
-		b.chunks = append(b.chunks, chunk{noCall, first, groups})
+		b.chunks = append(b.chunks, chunk{spanChunk, 0, first, groups})
 	}
 	b.job.Run(b, len(b.chunks), workers, backward)
 }
 
 // Do is for the pool.
 func (b *Batch[A]) Do(number int) {
-	c := b.chunks[number]
-	if c.call == noCall {
+	switch c := b.chunks[number]; c.kind {
+	case spanChunk:
 		b.spans.Run(c.first, c.end)
-		return
-	}
-	for block := c.first; block < c.end; block++ {
-		b.calls[c.call].RunBlock(block)
+	case callChunk:
+		for block := c.first; block < c.end; block++ {
+			b.calls[c.number].RunBlock(block)
+		}
+	case workChunk:
+		for piece := c.first; piece < c.end; piece++ {
+			b.works[c.number].Do(piece)
+		}
 	}
 }
 
@@ -102,7 +147,8 @@ func (b *Batch[A]) Results() kernels.Results { return b.spans.Results() }
 func (b *Batch[A]) Reset() {
 	b.spans.Reset()
 	clear(b.calls)
-	b.calls, b.chunks, b.inCalls = b.calls[:0], b.chunks[:0], 0
+	clear(b.works)
+	b.calls, b.works, b.chunks, b.inCalls = b.calls[:0], b.works[:0], b.chunks[:0], 0
 }
 
 // Finish is Run and Reset, for calls whose results are not needed.

@@ -4,22 +4,22 @@
 
 #include "textflag.h"
 
-// func avx2CopyF32(args *byte, op *byte)
+// func kernelCopyF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyF32(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -27,22 +27,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -54,10 +53,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPS     64(DX), Y2, Y5
 	VMULPS     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Y3, (BX)
 	VMOVUPS    Y4, 32(BX)
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	VMOVUPS    Y5, 64(BX)
 	VMOVUPS    Y6, 96(BX)
 	ADDQ       $0x00000080, DX
@@ -95,7 +94,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Y3, (BX)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
@@ -111,7 +110,7 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVSS     X3, (BX)
 	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
@@ -127,22 +126,22 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2CopyF64(args *byte, op *byte)
+// func kernelCopyF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyF64(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyF64AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -150,22 +149,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x10
 	JLT  done6
@@ -177,10 +175,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Y2, Y5
 	VMULPD     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Y3, (BX)
 	VMOVUPS    Y4, 32(BX)
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VMOVUPS    Y5, 64(BX)
 	VMOVUPS    Y6, 96(BX)
 	ADDQ       $0x00000080, DX
@@ -218,7 +216,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Y3, (BX)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
@@ -234,7 +232,7 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVSD     X3, (BX)
 	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
@@ -250,50 +248,50 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2CopySquaresF32(args *byte, op *byte)
+// func kernelCopySquaresF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopySquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelCopySquaresF32AVX2(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSS 8(CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 24(CX), Y6
+	XORQ         R8, R8
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    (BX)(DI*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -302,7 +300,7 @@ loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	VMULPS     32(DX), Y6, Y8
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Y7, (BX)
 	VMOVUPS    Y8, 32(BX)
 	VCVTPS2PD  X7, Y0
@@ -354,22 +352,22 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
 	CMPQ    CX, $0x08
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Y7, (BX)
-	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y7, (DI)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop10
@@ -382,19 +380,19 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVSS     X7, (BX)
-	VMOVSS     X7, (R8)
+	VMOVSS     X7, (DI)
 	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, R8
+	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop12
 
 done13:
-	LEAQ         (SP), R8
-	VMOVUPS      (R8), Y7
+	LEAQ         8(SP), DI
+	VMOVUPS      (DI), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -402,7 +400,7 @@ done13:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      32(DI), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -419,58 +417,60 @@ finished9:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         88(AX), SI
-	INCQ         R9
-	CMPQ         R9, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2CopySquaresF64(args *byte, op *byte)
+// func kernelCopySquaresF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopySquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelCopySquaresF64AVX2(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSD 8(CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 24(CX), Y6
+	XORQ         R8, R8
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    (BX)(DI*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -482,10 +482,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Y6, Y9
 	VMULPD     96(DX), Y6, Y10
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Y7, (BX)
 	VMOVUPS    Y8, 32(BX)
-	PREFETCHT0 64(BX)(DI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VMOVUPS    Y9, 64(BX)
 	VMOVUPS    Y10, 96(BX)
 	VMULPD     Y7, Y7, Y0
@@ -533,24 +533,24 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	VMOVUPS Y0, 64(R8)
-	VMOVUPS Y0, 96(R8)
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS Y0, 96(DI)
 	CMPQ    CX, $0x04
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Y7, (BX)
-	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y7, (DI)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop10
@@ -563,28 +563,28 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVSD     X7, (BX)
-	VMOVSD     X7, (R8)
+	VMOVSD     X7, (DI)
 	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, R8
+	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop12
 
 done13:
-	LEAQ    (SP), R8
-	VMOVUPS (R8), Y7
+	LEAQ    8(SP), DI
+	VMOVUPS (DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R8), Y7
+	VMOVUPS 32(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R8), Y7
+	VMOVUPS 64(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R8), Y7
+	VMOVUPS 96(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
@@ -596,30 +596,32 @@ finished9:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         88(AX), SI
-	INCQ         R9
-	CMPQ         R9, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2CopyPastCacheF32(args *byte, op *byte)
+// func kernelCopyPastCacheF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyPastCacheF32(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyPastCacheF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -627,22 +629,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -654,7 +655,7 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPS     64(DX), Y2, Y5
 	VMULPS     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned7
 	VMOVNTPS   Y3, (BX)
@@ -673,7 +674,7 @@ unaligned9:
 	VMOVUPS Y4, 32(BX)
 
 stored10:
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned11
 	VMOVNTPS   Y5, 64(BX)
@@ -759,7 +760,7 @@ done16:
 loop26:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned28
 	VMOVNTPS   Y3, (BX)
@@ -783,7 +784,7 @@ loop30:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVSS     X3, (BX)
 	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
@@ -800,22 +801,22 @@ finished25:
 	VZEROUPPER
 	RET
 
-// func avx2CopyPastCacheF64(args *byte, op *byte)
+// func kernelCopyPastCacheF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2CopyPastCacheF64(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyPastCacheF64AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -823,22 +824,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x10
 	JLT  done6
@@ -850,7 +850,7 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Y2, Y5
 	VMULPD     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned7
 	VMOVNTPS   Y3, (BX)
@@ -869,7 +869,7 @@ unaligned9:
 	VMOVUPS Y4, 32(BX)
 
 stored10:
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned11
 	VMOVNTPS   Y5, 64(BX)
@@ -955,7 +955,7 @@ done16:
 loop26:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	TESTQ      $0x0000001f, BX
 	JNZ        unaligned28
 	VMOVNTPS   Y3, (BX)
@@ -979,7 +979,7 @@ loop30:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVSD     X3, (BX)
 	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
@@ -996,22 +996,22 @@ finished25:
 	VZEROUPPER
 	RET
 
-// func avx2AddF32(args *byte, op *byte)
+// func kernelAddF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddF32(SB), NOSPLIT, $0-16
+TEXT ·kernelAddF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -1019,22 +1019,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -1046,10 +1045,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPS     64(DX), Y2, Y5
 	VMULPS     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Y3, Y3
 	VADDPS     32(BX), Y4, Y4
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	VADDPS     64(BX), Y5, Y5
 	VADDPS     96(BX), Y6, Y6
 	VMOVUPS    Y3, (BX)
@@ -1095,7 +1094,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Y3, Y3
 	VMOVUPS    Y3, (BX)
 	ADDQ       $0x00000020, DX
@@ -1112,7 +1111,7 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVSS     (BX), X0
 	VADDPS     Y0, Y3, Y3
 	VMOVSS     X3, (BX)
@@ -1130,22 +1129,22 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2AddF64(args *byte, op *byte)
+// func kernelAddF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddF64(SB), NOSPLIT, $0-16
+TEXT ·kernelAddF64AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 24(CX), Y2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -1153,22 +1152,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x10
 	JLT  done6
@@ -1180,10 +1178,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Y2, Y5
 	VMULPD     96(DX), Y2, Y6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Y3, Y3
 	VADDPD     32(BX), Y4, Y4
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VADDPD     64(BX), Y5, Y5
 	VADDPD     96(BX), Y6, Y6
 	VMOVUPS    Y3, (BX)
@@ -1229,7 +1227,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Y3, Y3
 	VMOVUPS    Y3, (BX)
 	ADDQ       $0x00000020, DX
@@ -1246,7 +1244,7 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y2, Y3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVSD     (BX), X0
 	VADDPD     Y0, Y3, Y3
 	VMOVSD     X3, (BX)
@@ -1264,50 +1262,50 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx2AddSquaresF32(args *byte, op *byte)
+// func kernelAddSquaresF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddSquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelAddSquaresF32AVX2(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSS 8(CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 24(CX), Y6
+	XORQ         R8, R8
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    (BX)(DI*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -1316,7 +1314,7 @@ loop5:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
 	VMULPS     32(DX), Y6, Y8
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Y7, Y7
 	VADDPS     32(BX), Y8, Y8
 	VMOVUPS    Y7, (BX)
@@ -1372,23 +1370,23 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
 	CMPQ    CX, $0x08
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Y7, Y7
 	VMOVUPS    Y7, (BX)
-	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y7, (DI)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop10
@@ -1401,21 +1399,21 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVSS     (BX), X0
 	VADDPS     Y0, Y7, Y7
 	VMOVSS     X7, (BX)
-	VMOVSS     X7, (R8)
+	VMOVSS     X7, (DI)
 	ADDQ       $0x00000004, DX
 	ADDQ       $0x00000004, BX
-	ADDQ       $0x00000004, R8
+	ADDQ       $0x00000004, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop12
 
 done13:
-	LEAQ         (SP), R8
-	VMOVUPS      (R8), Y7
+	LEAQ         8(SP), DI
+	VMOVUPS      (DI), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -1423,7 +1421,7 @@ done13:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R8), Y7
+	VMOVUPS      32(DI), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -1440,58 +1438,60 @@ finished9:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         88(AX), SI
-	INCQ         R9
-	CMPQ         R9, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2AddSquaresF64(args *byte, op *byte)
+// func kernelAddSquaresF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2AddSquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelAddSquaresF64AVX2(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSD 8(CX), Y6
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 24(CX), Y6
+	XORQ         R8, R8
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    (BX)(DI*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -1503,10 +1503,10 @@ loop5:
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Y6, Y9
 	VMULPD     96(DX), Y6, Y10
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Y7, Y7
 	VADDPD     32(BX), Y8, Y8
-	PREFETCHT0 64(BX)(DI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VADDPD     64(BX), Y9, Y9
 	VADDPD     96(BX), Y10, Y10
 	VMOVUPS    Y7, (BX)
@@ -1562,25 +1562,25 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R8)
-	VMOVUPS Y0, 32(R8)
-	VMOVUPS Y0, 64(R8)
-	VMOVUPS Y0, 96(R8)
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS Y0, 96(DI)
 	CMPQ    CX, $0x04
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Y7, Y7
 	VMOVUPS    Y7, (BX)
-	VMOVUPS    Y7, (R8)
+	VMOVUPS    Y7, (DI)
 	ADDQ       $0x00000020, DX
 	ADDQ       $0x00000020, BX
-	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, DI
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop10
@@ -1593,30 +1593,30 @@ loop12:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVSD     (BX), X0
 	VADDPD     Y0, Y7, Y7
 	VMOVSD     X7, (BX)
-	VMOVSD     X7, (R8)
+	VMOVSD     X7, (DI)
 	ADDQ       $0x00000008, DX
 	ADDQ       $0x00000008, BX
-	ADDQ       $0x00000008, R8
+	ADDQ       $0x00000008, DI
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop12
 
 done13:
-	LEAQ    (SP), R8
-	VMOVUPS (R8), Y7
+	LEAQ    8(SP), DI
+	VMOVUPS (DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R8), Y7
+	VMOVUPS 32(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R8), Y7
+	VMOVUPS 64(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R8), Y7
+	VMOVUPS 96(DI), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
@@ -1628,39 +1628,1974 @@ finished9:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (SI)
-	ADDQ         88(AX), SI
-	INCQ         R9
-	CMPQ         R9, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2ScaleF32(args *byte, op *byte)
+// func kernelAddManyF32AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAddManyF32AVX2(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 32(CX), Y3
+	VBROADCASTSS 36(CX), Y4
+	VBROADCASTSS 40(CX), Y5
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y6
+	VMULPS     32(SI), Y2, Y7
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Y2, Y8
+	VMULPS     96(SI), Y2, Y9
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*4)
+	VADDPS     (R10), Y6, Y10
+	VADDPS     32(R10), Y7, Y11
+	PREFETCHT0 64(R10)(BX*4)
+	VADDPS     64(R10), Y8, Y12
+	VADDPS     96(R10), Y9, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPS     (DI), Y3, Y10
+	VMULPS     32(DI), Y3, Y11
+	PREFETCHT0 2112(DI)
+	VMULPS     64(DI), Y3, Y12
+	VMULPS     96(DI), Y3, Y13
+	VADDPS     Y6, Y10, Y6
+	VADDPS     Y7, Y11, Y7
+	VADDPS     Y8, Y12, Y8
+	VADDPS     Y9, Y13, Y9
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPS     (R8), Y4, Y10
+	VMULPS     32(R8), Y4, Y11
+	PREFETCHT0 2112(R8)
+	VMULPS     64(R8), Y4, Y12
+	VMULPS     96(R8), Y4, Y13
+	VADDPS     Y6, Y10, Y10
+	VADDPS     Y7, Y11, Y11
+	VADDPS     Y8, Y12, Y12
+	VADDPS     Y9, Y13, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPS     (R9), Y5, Y10
+	VMULPS     32(R9), Y5, Y11
+	PREFETCHT0 2112(R9)
+	VMULPS     64(R9), Y5, Y12
+	VMULPS     96(R9), Y5, Y13
+	VADDPS     Y6, Y10, Y10
+	VADDPS     Y7, Y11, Y11
+	VADDPS     Y8, Y12, Y12
+	VADDPS     Y9, Y13, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned11
+	VMOVNTPS Y6, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Y6, (R10)
+
+stored12:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned13
+	VMOVNTPS Y7, 32(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Y7, 32(R10)
+
+stored14:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned15
+	VMOVNTPS Y8, 64(R10)
+	JMP      stored16
+
+unaligned15:
+	VMOVUPS Y8, 64(R10)
+
+stored16:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned17
+	VMOVNTPS Y9, 96(R10)
+	JMP      stored18
+
+unaligned17:
+	VMOVUPS Y9, 96(R10)
+
+stored18:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip19
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
+	VMOVUPS Y8, 64(R10)
+	VMOVUPS Y9, 96(R10)
+
+skip19:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x20, DX
+	CMPQ DX, $0x20
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done21
+
+loop20:
+	VMULPS  (SI), Y2, Y6
+	VMULPS  32(SI), Y2, Y7
+	VMULPS  64(SI), Y2, Y8
+	VMULPS  96(SI), Y2, Y9
+	TESTB   $0x02, (CX)
+	JNZ     skip22
+	VADDPS  (R10), Y6, Y10
+	VADDPS  32(R10), Y7, Y11
+	VADDPS  64(R10), Y8, Y12
+	VADDPS  96(R10), Y9, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip22:
+	VMULPS  (DI), Y3, Y10
+	VMULPS  32(DI), Y3, Y11
+	VMULPS  64(DI), Y3, Y12
+	VMULPS  96(DI), Y3, Y13
+	VADDPS  Y6, Y10, Y6
+	VADDPS  Y7, Y11, Y7
+	VADDPS  Y8, Y12, Y8
+	VADDPS  Y9, Y13, Y9
+	TESTB   $0x04, (CX)
+	JZ      skip23
+	VMULPS  (R8), Y4, Y10
+	VMULPS  32(R8), Y4, Y11
+	VMULPS  64(R8), Y4, Y12
+	VMULPS  96(R8), Y4, Y13
+	VADDPS  Y6, Y10, Y10
+	VADDPS  Y7, Y11, Y11
+	VADDPS  Y8, Y12, Y12
+	VADDPS  Y9, Y13, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip23:
+	TESTB   $0x08, (CX)
+	JZ      skip24
+	VMULPS  (R9), Y5, Y10
+	VMULPS  32(R9), Y5, Y11
+	VMULPS  64(R9), Y5, Y12
+	VMULPS  96(R9), Y5, Y13
+	VADDPS  Y6, Y10, Y10
+	VADDPS  Y7, Y11, Y11
+	VADDPS  Y8, Y12, Y12
+	VADDPS  Y9, Y13, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip24:
+	TESTB    $0x10, (CX)
+	JZ       skip25
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned26
+	VMOVNTPS Y6, (R10)
+	JMP      stored27
+
+unaligned26:
+	VMOVUPS Y6, (R10)
+
+stored27:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned28
+	VMOVNTPS Y7, 32(R10)
+	JMP      stored29
+
+unaligned28:
+	VMOVUPS Y7, 32(R10)
+
+stored29:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned30
+	VMOVNTPS Y8, 64(R10)
+	JMP      stored31
+
+unaligned30:
+	VMOVUPS Y8, 64(R10)
+
+stored31:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned32
+	VMOVNTPS Y9, 96(R10)
+	JMP      stored33
+
+unaligned32:
+	VMOVUPS Y9, 96(R10)
+
+stored33:
+skip25:
+	TESTB   $0x10, (CX)
+	JNZ     skip34
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
+	VMOVUPS Y8, 64(R10)
+	VMOVUPS Y9, 96(R10)
+
+skip34:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x20, DX
+	CMPQ DX, $0x20
+	JGE  loop20
+
+done21:
+	TESTQ DX, DX
+	JZ    finished35
+	CMPQ  DX, $0x08
+	JLT   done37
+
+loop36:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y6
+	TESTB      $0x02, (CX)
+	JNZ        skip38
+	PREFETCHT0 (R10)(BX*4)
+	VADDPS     (R10), Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip38:
+	PREFETCHT0 2048(DI)
+	VMULPS     (DI), Y3, Y7
+	VADDPS     Y6, Y7, Y6
+	TESTB      $0x04, (CX)
+	JZ         skip39
+	PREFETCHT0 2048(R8)
+	VMULPS     (R8), Y4, Y7
+	VADDPS     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip39:
+	TESTB      $0x08, (CX)
+	JZ         skip40
+	PREFETCHT0 2048(R9)
+	VMULPS     (R9), Y5, Y7
+	VADDPS     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip40:
+	TESTB    $0x10, (CX)
+	JZ       skip41
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned42
+	VMOVNTPS Y6, (R10)
+	JMP      stored43
+
+unaligned42:
+	VMOVUPS Y6, (R10)
+
+stored43:
+skip41:
+	TESTB   $0x10, (CX)
+	JNZ     skip44
+	VMOVUPS Y6, (R10)
+
+skip44:
+	ADDQ $0x00000020, SI
+	ADDQ $0x00000020, DI
+	ADDQ $0x00000020, R8
+	ADDQ $0x00000020, R9
+	ADDQ $0x00000020, R10
+	SUBQ $0x08, DX
+	CMPQ DX, $0x08
+	JGE  loop36
+
+done37:
+	CMPQ DX, $0x01
+	JLT  done46
+
+loop45:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y2, Y6
+	TESTB      $0x02, (CX)
+	JNZ        skip47
+	PREFETCHT0 (R10)(BX*4)
+	VMOVSS     (R10), X0
+	VADDPS     Y0, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip47:
+	PREFETCHT0 2048(DI)
+	VMOVSS     (DI), X0
+	VMULPS     Y0, Y3, Y7
+	VADDPS     Y6, Y7, Y6
+	TESTB      $0x04, (CX)
+	JZ         skip48
+	PREFETCHT0 2048(R8)
+	VMOVSS     (R8), X0
+	VMULPS     Y0, Y4, Y7
+	VADDPS     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip48:
+	TESTB      $0x08, (CX)
+	JZ         skip49
+	PREFETCHT0 2048(R9)
+	VMOVSS     (R9), X0
+	VMULPS     Y0, Y5, Y7
+	VADDPS     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip49:
+	TESTB  $0x10, (CX)
+	JZ     skip50
+	VMOVSS X6, (R10)
+
+skip50:
+	TESTB  $0x10, (CX)
+	JNZ    skip51
+	VMOVSS X6, (R10)
+
+skip51:
+	ADDQ $0x00000004, SI
+	ADDQ $0x00000004, DI
+	ADDQ $0x00000004, R8
+	ADDQ $0x00000004, R9
+	ADDQ $0x00000004, R10
+	SUBQ $0x01, DX
+	CMPQ DX, $0x01
+	JGE  loop45
+
+done46:
+finished35:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManyF64AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAddManyF64AVX2(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 40(CX), Y3
+	VBROADCASTSD 48(CX), Y4
+	VBROADCASTSD 56(CX), Y5
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y6
+	VMULPD     32(SI), Y2, Y7
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Y2, Y8
+	VMULPD     96(SI), Y2, Y9
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Y6, Y10
+	VADDPD     32(R10), Y7, Y11
+	PREFETCHT0 64(R10)(BX*8)
+	VADDPD     64(R10), Y8, Y12
+	VADDPD     96(R10), Y9, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Y3, Y10
+	VMULPD     32(DI), Y3, Y11
+	PREFETCHT0 2112(DI)
+	VMULPD     64(DI), Y3, Y12
+	VMULPD     96(DI), Y3, Y13
+	VADDPD     Y6, Y10, Y6
+	VADDPD     Y7, Y11, Y7
+	VADDPD     Y8, Y12, Y8
+	VADDPD     Y9, Y13, Y9
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Y4, Y10
+	VMULPD     32(R8), Y4, Y11
+	PREFETCHT0 2112(R8)
+	VMULPD     64(R8), Y4, Y12
+	VMULPD     96(R8), Y4, Y13
+	VADDPD     Y6, Y10, Y10
+	VADDPD     Y7, Y11, Y11
+	VADDPD     Y8, Y12, Y12
+	VADDPD     Y9, Y13, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Y5, Y10
+	VMULPD     32(R9), Y5, Y11
+	PREFETCHT0 2112(R9)
+	VMULPD     64(R9), Y5, Y12
+	VMULPD     96(R9), Y5, Y13
+	VADDPD     Y6, Y10, Y10
+	VADDPD     Y7, Y11, Y11
+	VADDPD     Y8, Y12, Y12
+	VADDPD     Y9, Y13, Y13
+	VMOVAPS    Y10, Y6
+	VMOVAPS    Y11, Y7
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned11
+	VMOVNTPS Y6, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Y6, (R10)
+
+stored12:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned13
+	VMOVNTPS Y7, 32(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Y7, 32(R10)
+
+stored14:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned15
+	VMOVNTPS Y8, 64(R10)
+	JMP      stored16
+
+unaligned15:
+	VMOVUPS Y8, 64(R10)
+
+stored16:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned17
+	VMOVNTPS Y9, 96(R10)
+	JMP      stored18
+
+unaligned17:
+	VMOVUPS Y9, 96(R10)
+
+stored18:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip19
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
+	VMOVUPS Y8, 64(R10)
+	VMOVUPS Y9, 96(R10)
+
+skip19:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done21
+
+loop20:
+	VMULPD  (SI), Y2, Y6
+	VMULPD  32(SI), Y2, Y7
+	VMULPD  64(SI), Y2, Y8
+	VMULPD  96(SI), Y2, Y9
+	TESTB   $0x02, (CX)
+	JNZ     skip22
+	VADDPD  (R10), Y6, Y10
+	VADDPD  32(R10), Y7, Y11
+	VADDPD  64(R10), Y8, Y12
+	VADDPD  96(R10), Y9, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip22:
+	VMULPD  (DI), Y3, Y10
+	VMULPD  32(DI), Y3, Y11
+	VMULPD  64(DI), Y3, Y12
+	VMULPD  96(DI), Y3, Y13
+	VADDPD  Y6, Y10, Y6
+	VADDPD  Y7, Y11, Y7
+	VADDPD  Y8, Y12, Y8
+	VADDPD  Y9, Y13, Y9
+	TESTB   $0x04, (CX)
+	JZ      skip23
+	VMULPD  (R8), Y4, Y10
+	VMULPD  32(R8), Y4, Y11
+	VMULPD  64(R8), Y4, Y12
+	VMULPD  96(R8), Y4, Y13
+	VADDPD  Y6, Y10, Y10
+	VADDPD  Y7, Y11, Y11
+	VADDPD  Y8, Y12, Y12
+	VADDPD  Y9, Y13, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip23:
+	TESTB   $0x08, (CX)
+	JZ      skip24
+	VMULPD  (R9), Y5, Y10
+	VMULPD  32(R9), Y5, Y11
+	VMULPD  64(R9), Y5, Y12
+	VMULPD  96(R9), Y5, Y13
+	VADDPD  Y6, Y10, Y10
+	VADDPD  Y7, Y11, Y11
+	VADDPD  Y8, Y12, Y12
+	VADDPD  Y9, Y13, Y13
+	VMOVAPS Y10, Y6
+	VMOVAPS Y11, Y7
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+
+skip24:
+	TESTB    $0x10, (CX)
+	JZ       skip25
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned26
+	VMOVNTPS Y6, (R10)
+	JMP      stored27
+
+unaligned26:
+	VMOVUPS Y6, (R10)
+
+stored27:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned28
+	VMOVNTPS Y7, 32(R10)
+	JMP      stored29
+
+unaligned28:
+	VMOVUPS Y7, 32(R10)
+
+stored29:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned30
+	VMOVNTPS Y8, 64(R10)
+	JMP      stored31
+
+unaligned30:
+	VMOVUPS Y8, 64(R10)
+
+stored31:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned32
+	VMOVNTPS Y9, 96(R10)
+	JMP      stored33
+
+unaligned32:
+	VMOVUPS Y9, 96(R10)
+
+stored33:
+skip25:
+	TESTB   $0x10, (CX)
+	JNZ     skip34
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
+	VMOVUPS Y8, 64(R10)
+	VMOVUPS Y9, 96(R10)
+
+skip34:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop20
+
+done21:
+	TESTQ DX, DX
+	JZ    finished35
+	CMPQ  DX, $0x04
+	JLT   done37
+
+loop36:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y6
+	TESTB      $0x02, (CX)
+	JNZ        skip38
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip38:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Y3, Y7
+	VADDPD     Y6, Y7, Y6
+	TESTB      $0x04, (CX)
+	JZ         skip39
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Y4, Y7
+	VADDPD     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip39:
+	TESTB      $0x08, (CX)
+	JZ         skip40
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Y5, Y7
+	VADDPD     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip40:
+	TESTB    $0x10, (CX)
+	JZ       skip41
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned42
+	VMOVNTPS Y6, (R10)
+	JMP      stored43
+
+unaligned42:
+	VMOVUPS Y6, (R10)
+
+stored43:
+skip41:
+	TESTB   $0x10, (CX)
+	JNZ     skip44
+	VMOVUPS Y6, (R10)
+
+skip44:
+	ADDQ $0x00000020, SI
+	ADDQ $0x00000020, DI
+	ADDQ $0x00000020, R8
+	ADDQ $0x00000020, R9
+	ADDQ $0x00000020, R10
+	SUBQ $0x04, DX
+	CMPQ DX, $0x04
+	JGE  loop36
+
+done37:
+	CMPQ DX, $0x01
+	JLT  done46
+
+loop45:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y2, Y6
+	TESTB      $0x02, (CX)
+	JNZ        skip47
+	PREFETCHT0 (R10)(BX*8)
+	VMOVSD     (R10), X0
+	VADDPD     Y0, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip47:
+	PREFETCHT0 2048(DI)
+	VMOVSD     (DI), X0
+	VMULPD     Y0, Y3, Y7
+	VADDPD     Y6, Y7, Y6
+	TESTB      $0x04, (CX)
+	JZ         skip48
+	PREFETCHT0 2048(R8)
+	VMOVSD     (R8), X0
+	VMULPD     Y0, Y4, Y7
+	VADDPD     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip48:
+	TESTB      $0x08, (CX)
+	JZ         skip49
+	PREFETCHT0 2048(R9)
+	VMOVSD     (R9), X0
+	VMULPD     Y0, Y5, Y7
+	VADDPD     Y6, Y7, Y7
+	VMOVAPS    Y7, Y6
+
+skip49:
+	TESTB  $0x10, (CX)
+	JZ     skip50
+	VMOVSD X6, (R10)
+
+skip50:
+	TESTB  $0x10, (CX)
+	JNZ    skip51
+	VMOVSD X6, (R10)
+
+skip51:
+	ADDQ $0x00000008, SI
+	ADDQ $0x00000008, DI
+	ADDQ $0x00000008, R8
+	ADDQ $0x00000008, R9
+	ADDQ $0x00000008, R10
+	SUBQ $0x01, DX
+	CMPQ DX, $0x01
+	JGE  loop45
+
+done46:
+finished35:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManySquaresF32AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAddManySquaresF32AVX2(SB), NOSPLIT, $136-16
+	MOVQ args+0(FP), AX
+	MOVQ op+8(FP), CX
+	MOVQ (AX), SI
+	MOVQ 8(AX), DI
+	MOVQ 16(AX), R8
+	MOVQ 24(AX), R9
+	MOVQ 32(AX), R10
+	MOVQ 80(AX), DX
+	MOVQ DX, (SP)
+	XORQ R12, R12
+	MOVQ $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R11*4), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	VBROADCASTSS 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y10, Y11
+	VMULPS       32(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip7
+	PREFETCHT0   (R10)(BX*4)
+	VADDPS       (R10), Y11, Y12
+	VADDPS       32(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip7:
+	VBROADCASTSS 32(CX), Y12
+	PREFETCHT0   2048(DI)
+	VMULPS       (DI), Y12, Y13
+	VMULPS       32(DI), Y12, Y12
+	VADDPS       Y11, Y13, Y13
+	VADDPS       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip8
+	VBROADCASTSS 36(CX), Y14
+	PREFETCHT0   2048(R8)
+	VMULPS       (R8), Y14, Y15
+	VMULPS       32(R8), Y14, Y14
+	VADDPS       Y13, Y15, Y15
+	VADDPS       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip8:
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	VBROADCASTSS 40(CX), Y14
+	PREFETCHT0   2048(R9)
+	VMULPS       (R9), Y14, Y15
+	VMULPS       32(R9), Y14, Y14
+	VADDPS       Y13, Y15, Y15
+	VADDPS       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned11
+	VMOVNTPS Y13, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Y13, (R10)
+
+stored12:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned13
+	VMOVNTPS Y12, 32(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Y12, 32(R10)
+
+stored14:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip15
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y12, 32(R10)
+
+skip15:
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	TESTB        $0x20, (CX)
+	JZ           skip16
+	VCVTPS2PD    X11, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y11, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+
+skip16:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done18
+
+loop17:
+	VBROADCASTSS 24(CX), Y10
+	VMULPS       (SI), Y10, Y11
+	VMULPS       32(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip19
+	VADDPS       (R10), Y11, Y12
+	VADDPS       32(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip19:
+	VBROADCASTSS 32(CX), Y12
+	VMULPS       (DI), Y12, Y13
+	VMULPS       32(DI), Y12, Y12
+	VADDPS       Y11, Y13, Y13
+	VADDPS       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip20
+	VBROADCASTSS 36(CX), Y14
+	VMULPS       (R8), Y14, Y15
+	VMULPS       32(R8), Y14, Y14
+	VADDPS       Y13, Y15, Y15
+	VADDPS       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip20:
+	TESTB        $0x08, (CX)
+	JZ           skip21
+	VBROADCASTSS 40(CX), Y14
+	VMULPS       (R9), Y14, Y15
+	VMULPS       32(R9), Y14, Y14
+	VADDPS       Y13, Y15, Y15
+	VADDPS       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip21:
+	TESTB    $0x10, (CX)
+	JZ       skip22
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned23
+	VMOVNTPS Y13, (R10)
+	JMP      stored24
+
+unaligned23:
+	VMOVUPS Y13, (R10)
+
+stored24:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned25
+	VMOVNTPS Y12, 32(R10)
+	JMP      stored26
+
+unaligned25:
+	VMOVUPS Y12, 32(R10)
+
+stored26:
+skip22:
+	TESTB   $0x10, (CX)
+	JNZ     skip27
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y12, 32(R10)
+
+skip27:
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	TESTB        $0x20, (CX)
+	JZ           skip28
+	VCVTPS2PD    X11, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y11, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+
+skip28:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop17
+
+done18:
+	TESTQ   DX, DX
+	JZ      finished29
+	LEAQ    8(SP), R11
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R11)
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS Y0, 64(R11)
+	VMOVUPS Y0, 96(R11)
+	CMPQ    DX, $0x08
+	JLT     done31
+
+loop30:
+	VBROADCASTSS 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip32
+	PREFETCHT0   (R10)(BX*4)
+	VADDPS       (R10), Y10, Y11
+	VMOVAPS      Y11, Y10
+
+skip32:
+	VBROADCASTSS 32(CX), Y11
+	PREFETCHT0   2048(DI)
+	VMULPS       (DI), Y11, Y11
+	VADDPS       Y10, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip33
+	VBROADCASTSS 36(CX), Y12
+	PREFETCHT0   2048(R8)
+	VMULPS       (R8), Y12, Y12
+	VADDPS       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip33:
+	TESTB        $0x08, (CX)
+	JZ           skip34
+	VBROADCASTSS 40(CX), Y12
+	PREFETCHT0   2048(R9)
+	VMULPS       (R9), Y12, Y12
+	VADDPS       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip34:
+	TESTB    $0x10, (CX)
+	JZ       skip35
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned36
+	VMOVNTPS Y11, (R10)
+	JMP      stored37
+
+unaligned36:
+	VMOVUPS Y11, (R10)
+
+stored37:
+skip35:
+	TESTB   $0x10, (CX)
+	JNZ     skip38
+	VMOVUPS Y11, (R10)
+
+skip38:
+	VMOVUPS Y11, (R11)
+	TESTB   $0x20, (CX)
+	JZ      skip39
+	VMOVUPS Y10, 64(R11)
+
+skip39:
+	ADDQ $0x00000020, SI
+	ADDQ $0x00000020, DI
+	ADDQ $0x00000020, R8
+	ADDQ $0x00000020, R9
+	ADDQ $0x00000020, R10
+	ADDQ $0x00000020, R11
+	SUBQ $0x08, DX
+	CMPQ DX, $0x08
+	JGE  loop30
+
+done31:
+	CMPQ DX, $0x01
+	JLT  done41
+
+loop40:
+	VBROADCASTSS 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip42
+	PREFETCHT0   (R10)(BX*4)
+	VMOVSS       (R10), X0
+	VADDPS       Y0, Y10, Y11
+	VMOVAPS      Y11, Y10
+
+skip42:
+	VBROADCASTSS 32(CX), Y11
+	PREFETCHT0   2048(DI)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y11, Y11
+	VADDPS       Y10, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip43
+	VBROADCASTSS 36(CX), Y12
+	PREFETCHT0   2048(R8)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y12, Y12
+	VADDPS       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip43:
+	TESTB        $0x08, (CX)
+	JZ           skip44
+	VBROADCASTSS 40(CX), Y12
+	PREFETCHT0   2048(R9)
+	VMOVSS       (R9), X0
+	VMULPS       Y0, Y12, Y12
+	VADDPS       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip44:
+	TESTB  $0x10, (CX)
+	JZ     skip45
+	VMOVSS X11, (R10)
+
+skip45:
+	TESTB  $0x10, (CX)
+	JNZ    skip46
+	VMOVSS X11, (R10)
+
+skip46:
+	VMOVSS X11, (R11)
+	TESTB  $0x20, (CX)
+	JZ     skip47
+	VMOVSS X10, 64(R11)
+
+skip47:
+	ADDQ $0x00000004, SI
+	ADDQ $0x00000004, DI
+	ADDQ $0x00000004, R8
+	ADDQ $0x00000004, R9
+	ADDQ $0x00000004, R10
+	ADDQ $0x00000004, R11
+	SUBQ $0x01, DX
+	CMPQ DX, $0x01
+	JGE  loop40
+
+done41:
+	LEAQ         8(SP), R11
+	VMOVUPS      (R11), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(R11), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VMOVUPS      64(R11), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMOVUPS      96(R11), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+
+finished29:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R12
+	CMPQ         R12, 56(AX)
+	JLT          run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManySquaresF64AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAddManySquaresF64AVX2(SB), NOSPLIT, $264-16
+	MOVQ args+0(FP), AX
+	MOVQ op+8(FP), CX
+	MOVQ (AX), SI
+	MOVQ 8(AX), DI
+	MOVQ 16(AX), R8
+	MOVQ 24(AX), R9
+	MOVQ 32(AX), R10
+	MOVQ 80(AX), DX
+	MOVQ DX, (SP)
+	XORQ R12, R12
+	MOVQ $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R11*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	VBROADCASTSD 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y10, Y11
+	VMULPD       32(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip7
+	PREFETCHT0   (R10)(BX*8)
+	VADDPD       (R10), Y11, Y12
+	VADDPD       32(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip7:
+	VBROADCASTSD 40(CX), Y12
+	PREFETCHT0   2048(DI)
+	VMULPD       (DI), Y12, Y13
+	VMULPD       32(DI), Y12, Y12
+	VADDPD       Y11, Y13, Y13
+	VADDPD       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip8
+	VBROADCASTSD 48(CX), Y14
+	PREFETCHT0   2048(R8)
+	VMULPD       (R8), Y14, Y15
+	VMULPD       32(R8), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip8:
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   2048(R9)
+	VMULPD       (R9), Y14, Y15
+	VMULPD       32(R9), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned11
+	VMOVNTPS Y13, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Y13, (R10)
+
+stored12:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned13
+	VMOVNTPS Y12, 32(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Y12, 32(R10)
+
+stored14:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip15
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y12, 32(R10)
+
+skip15:
+	VMULPD Y13, Y13, Y0
+	VADDPD Y0, Y2, Y2
+	VMULPD Y12, Y12, Y0
+	VADDPD Y0, Y3, Y3
+	TESTB  $0x20, (CX)
+	JZ     skip16
+	VMULPD Y11, Y11, Y0
+	VADDPD Y0, Y6, Y6
+	VMULPD Y10, Y10, Y0
+	VADDPD Y0, Y7, Y7
+
+skip16:
+	VBROADCASTSD 24(CX), Y10
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y10, Y11
+	VMULPD       96(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip17
+	PREFETCHT0   64(R10)(BX*8)
+	VADDPD       64(R10), Y11, Y12
+	VADDPD       96(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip17:
+	VBROADCASTSD 40(CX), Y12
+	PREFETCHT0   2112(DI)
+	VMULPD       64(DI), Y12, Y13
+	VMULPD       96(DI), Y12, Y12
+	VADDPD       Y11, Y13, Y13
+	VADDPD       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip18
+	VBROADCASTSD 48(CX), Y14
+	PREFETCHT0   2112(R8)
+	VMULPD       64(R8), Y14, Y15
+	VMULPD       96(R8), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip18:
+	TESTB        $0x08, (CX)
+	JZ           skip19
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   2112(R9)
+	VMULPD       64(R9), Y14, Y15
+	VMULPD       96(R9), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip19:
+	TESTB    $0x10, (CX)
+	JZ       skip20
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned21
+	VMOVNTPS Y13, 64(R10)
+	JMP      stored22
+
+unaligned21:
+	VMOVUPS Y13, 64(R10)
+
+stored22:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned23
+	VMOVNTPS Y12, 96(R10)
+	JMP      stored24
+
+unaligned23:
+	VMOVUPS Y12, 96(R10)
+
+stored24:
+skip20:
+	TESTB   $0x10, (CX)
+	JNZ     skip25
+	VMOVUPS Y13, 64(R10)
+	VMOVUPS Y12, 96(R10)
+
+skip25:
+	VMULPD Y13, Y13, Y0
+	VADDPD Y0, Y4, Y4
+	VMULPD Y12, Y12, Y0
+	VADDPD Y0, Y5, Y5
+	TESTB  $0x20, (CX)
+	JZ     skip26
+	VMULPD Y11, Y11, Y0
+	VADDPD Y0, Y8, Y8
+	VMULPD Y10, Y10, Y0
+	VADDPD Y0, Y9, Y9
+
+skip26:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done28
+
+loop27:
+	VBROADCASTSD 24(CX), Y10
+	VMULPD       (SI), Y10, Y11
+	VMULPD       32(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip29
+	VADDPD       (R10), Y11, Y12
+	VADDPD       32(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip29:
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       (DI), Y12, Y13
+	VMULPD       32(DI), Y12, Y12
+	VADDPD       Y11, Y13, Y13
+	VADDPD       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip30
+	VBROADCASTSD 48(CX), Y14
+	VMULPD       (R8), Y14, Y15
+	VMULPD       32(R8), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip30:
+	TESTB        $0x08, (CX)
+	JZ           skip31
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       (R9), Y14, Y15
+	VMULPD       32(R9), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip31:
+	TESTB    $0x10, (CX)
+	JZ       skip32
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned33
+	VMOVNTPS Y13, (R10)
+	JMP      stored34
+
+unaligned33:
+	VMOVUPS Y13, (R10)
+
+stored34:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned35
+	VMOVNTPS Y12, 32(R10)
+	JMP      stored36
+
+unaligned35:
+	VMOVUPS Y12, 32(R10)
+
+stored36:
+skip32:
+	TESTB   $0x10, (CX)
+	JNZ     skip37
+	VMOVUPS Y13, (R10)
+	VMOVUPS Y12, 32(R10)
+
+skip37:
+	VMULPD Y13, Y13, Y0
+	VADDPD Y0, Y2, Y2
+	VMULPD Y12, Y12, Y0
+	VADDPD Y0, Y3, Y3
+	TESTB  $0x20, (CX)
+	JZ     skip38
+	VMULPD Y11, Y11, Y0
+	VADDPD Y0, Y6, Y6
+	VMULPD Y10, Y10, Y0
+	VADDPD Y0, Y7, Y7
+
+skip38:
+	VBROADCASTSD 24(CX), Y10
+	VMULPD       64(SI), Y10, Y11
+	VMULPD       96(SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip39
+	VADDPD       64(R10), Y11, Y12
+	VADDPD       96(R10), Y10, Y13
+	VMOVAPS      Y12, Y11
+	VMOVAPS      Y13, Y10
+
+skip39:
+	VBROADCASTSD 40(CX), Y12
+	VMULPD       64(DI), Y12, Y13
+	VMULPD       96(DI), Y12, Y12
+	VADDPD       Y11, Y13, Y13
+	VADDPD       Y10, Y12, Y12
+	TESTB        $0x04, (CX)
+	JZ           skip40
+	VBROADCASTSD 48(CX), Y14
+	VMULPD       64(R8), Y14, Y15
+	VMULPD       96(R8), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip40:
+	TESTB        $0x08, (CX)
+	JZ           skip41
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       64(R9), Y14, Y15
+	VMULPD       96(R9), Y14, Y14
+	VADDPD       Y13, Y15, Y15
+	VADDPD       Y12, Y14, Y14
+	VMOVAPS      Y15, Y13
+	VMOVAPS      Y14, Y12
+
+skip41:
+	TESTB    $0x10, (CX)
+	JZ       skip42
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned43
+	VMOVNTPS Y13, 64(R10)
+	JMP      stored44
+
+unaligned43:
+	VMOVUPS Y13, 64(R10)
+
+stored44:
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned45
+	VMOVNTPS Y12, 96(R10)
+	JMP      stored46
+
+unaligned45:
+	VMOVUPS Y12, 96(R10)
+
+stored46:
+skip42:
+	TESTB   $0x10, (CX)
+	JNZ     skip47
+	VMOVUPS Y13, 64(R10)
+	VMOVUPS Y12, 96(R10)
+
+skip47:
+	VMULPD Y13, Y13, Y0
+	VADDPD Y0, Y4, Y4
+	VMULPD Y12, Y12, Y0
+	VADDPD Y0, Y5, Y5
+	TESTB  $0x20, (CX)
+	JZ     skip48
+	VMULPD Y11, Y11, Y0
+	VADDPD Y0, Y8, Y8
+	VMULPD Y10, Y10, Y0
+	VADDPD Y0, Y9, Y9
+
+skip48:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop27
+
+done28:
+	TESTQ   DX, DX
+	JZ      finished49
+	LEAQ    8(SP), R11
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R11)
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS Y0, 64(R11)
+	VMOVUPS Y0, 96(R11)
+	VMOVUPS Y0, 128(R11)
+	VMOVUPS Y0, 160(R11)
+	VMOVUPS Y0, 192(R11)
+	VMOVUPS Y0, 224(R11)
+	CMPQ    DX, $0x04
+	JLT     done51
+
+loop50:
+	VBROADCASTSD 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip52
+	PREFETCHT0   (R10)(BX*8)
+	VADDPD       (R10), Y10, Y11
+	VMOVAPS      Y11, Y10
+
+skip52:
+	VBROADCASTSD 40(CX), Y11
+	PREFETCHT0   2048(DI)
+	VMULPD       (DI), Y11, Y11
+	VADDPD       Y10, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip53
+	VBROADCASTSD 48(CX), Y12
+	PREFETCHT0   2048(R8)
+	VMULPD       (R8), Y12, Y12
+	VADDPD       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip53:
+	TESTB        $0x08, (CX)
+	JZ           skip54
+	VBROADCASTSD 56(CX), Y12
+	PREFETCHT0   2048(R9)
+	VMULPD       (R9), Y12, Y12
+	VADDPD       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip54:
+	TESTB    $0x10, (CX)
+	JZ       skip55
+	TESTQ    $0x0000001f, R10
+	JNZ      unaligned56
+	VMOVNTPS Y11, (R10)
+	JMP      stored57
+
+unaligned56:
+	VMOVUPS Y11, (R10)
+
+stored57:
+skip55:
+	TESTB   $0x10, (CX)
+	JNZ     skip58
+	VMOVUPS Y11, (R10)
+
+skip58:
+	VMOVUPS Y11, (R11)
+	TESTB   $0x20, (CX)
+	JZ      skip59
+	VMOVUPS Y10, 128(R11)
+
+skip59:
+	ADDQ $0x00000020, SI
+	ADDQ $0x00000020, DI
+	ADDQ $0x00000020, R8
+	ADDQ $0x00000020, R9
+	ADDQ $0x00000020, R10
+	ADDQ $0x00000020, R11
+	SUBQ $0x04, DX
+	CMPQ DX, $0x04
+	JGE  loop50
+
+done51:
+	CMPQ DX, $0x01
+	JLT  done61
+
+loop60:
+	VBROADCASTSD 24(CX), Y10
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y10, Y10
+	TESTB        $0x02, (CX)
+	JNZ          skip62
+	PREFETCHT0   (R10)(BX*8)
+	VMOVSD       (R10), X0
+	VADDPD       Y0, Y10, Y11
+	VMOVAPS      Y11, Y10
+
+skip62:
+	VBROADCASTSD 40(CX), Y11
+	PREFETCHT0   2048(DI)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y11, Y11
+	VADDPD       Y10, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip63
+	VBROADCASTSD 48(CX), Y12
+	PREFETCHT0   2048(R8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y12, Y12
+	VADDPD       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip63:
+	TESTB        $0x08, (CX)
+	JZ           skip64
+	VBROADCASTSD 56(CX), Y12
+	PREFETCHT0   2048(R9)
+	VMOVSD       (R9), X0
+	VMULPD       Y0, Y12, Y12
+	VADDPD       Y11, Y12, Y12
+	VMOVAPS      Y12, Y11
+
+skip64:
+	TESTB  $0x10, (CX)
+	JZ     skip65
+	VMOVSD X11, (R10)
+
+skip65:
+	TESTB  $0x10, (CX)
+	JNZ    skip66
+	VMOVSD X11, (R10)
+
+skip66:
+	VMOVSD X11, (R11)
+	TESTB  $0x20, (CX)
+	JZ     skip67
+	VMOVSD X10, 128(R11)
+
+skip67:
+	ADDQ $0x00000008, SI
+	ADDQ $0x00000008, DI
+	ADDQ $0x00000008, R8
+	ADDQ $0x00000008, R9
+	ADDQ $0x00000008, R10
+	ADDQ $0x00000008, R11
+	SUBQ $0x01, DX
+	CMPQ DX, $0x01
+	JGE  loop60
+
+done61:
+	LEAQ    8(SP), R11
+	VMOVUPS (R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y5, Y5
+	VMOVUPS 128(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y6, Y6
+	VMOVUPS 160(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y7, Y7
+	VMOVUPS 192(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y8, Y8
+	VMOVUPS 224(R11), Y10
+	VMULPD  Y10, Y10, Y0
+	VADDPD  Y0, Y9, Y9
+
+finished49:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R12
+	CMPQ         R12, 56(AX)
+	JLT          run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelScaleF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ScaleF32(SB), NOSPLIT, $0-16
+TEXT ·kernelScaleF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
 	MOVQ         16(AX), DI
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
 	XORQ         R8, R8
 
 run1:
 	MOVQ   40(AX), DX
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, R8, DX
-	MOVQ   (R9)(DX*1), BX
-	MOVQ   8(R9)(DX*1), SI
-	MOVQ   16(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   16(DX), DI
+	MOVQ   40(DX), DX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -1826,31 +3761,31 @@ finished12:
 	VZEROUPPER
 	RET
 
-// func avx2ScaleF64(args *byte, op *byte)
+// func kernelScaleF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ScaleF64(SB), NOSPLIT, $0-16
+TEXT ·kernelScaleF64AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
 	MOVQ         16(AX), DI
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
 	XORQ         R8, R8
 
 run1:
 	MOVQ   40(AX), DX
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, R8, DX
-	MOVQ   (R9)(DX*1), BX
-	MOVQ   8(R9)(DX*1), SI
-	MOVQ   16(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   16(DX), DI
+	MOVQ   40(DX), DX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x10
 	JLT  done5
@@ -2016,26 +3951,460 @@ finished12:
 	VZEROUPPER
 	RET
 
-// func avx2FillF32(args *byte, op *byte)
+// func kernelClampF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2FillF32(SB), NOSPLIT, $0-16
+TEXT ·kernelClampF32AVX2(SB), NOSPLIT, $72-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 28(CX), Y7
+	VBROADCASTSS 32(CX), Y8
+	VBROADCASTSS 36(CX), Y9
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y6, Y10
+	VMULPS     32(BX), Y6, Y11
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y7, Y10, Y12
+	VMULPS     Y7, Y11, Y13
+	VMOVAPS    Y12, Y10
+	VMOVAPS    Y13, Y11
+
+skip6:
+	VMINPS     Y8, Y10, Y10
+	VMINPS     Y8, Y11, Y11
+	VMAXPS     Y9, Y10, Y10
+	VMAXPS     Y9, Y11, Y11
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y10, (SI)
+	VMOVUPS    Y11, 32(SI)
+	VCVTPS2PD  X10, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y2
+	VCVTPS2PD  16(SI), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y3
+	VCVTPS2PD  X11, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y4
+	VCVTPS2PD  48(SI), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPS  (BX), Y6, Y10
+	VMULPS  32(BX), Y6, Y11
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y7, Y10, Y12
+	VMULPS  Y7, Y11, Y13
+	VMOVAPS Y12, Y10
+	VMOVAPS Y13, Y11
+
+skip9:
+	VMINPS    Y8, Y10, Y10
+	VMINPS    Y8, Y11, Y11
+	VMAXPS    Y9, Y10, Y10
+	VMAXPS    Y9, Y11, Y11
+	VMOVUPS   Y10, (SI)
+	VMOVUPS   Y11, 32(SI)
+	VCVTPS2PD X10, Y0
+	VMULPD    Y0, Y0, Y0
+	VADDPD    Y0, Y2, Y2
+	VCVTPS2PD 16(SI), Y0
+	VMULPD    Y0, Y0, Y0
+	VADDPD    Y0, Y3, Y3
+	VCVTPS2PD X11, Y0
+	VMULPD    Y0, Y0, Y0
+	VADDPD    Y0, Y4, Y4
+	VCVTPS2PD 48(SI), Y0
+	VMULPD    Y0, Y0, Y0
+	VADDPD    Y0, Y5, Y5
+	ADDQ      $0x00000040, BX
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x10, DX
+	CMPQ      DX, $0x10
+	JGE       loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    8(SP), DI
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	CMPQ    DX, $0x08
+	JLT     done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y6, Y10
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Y7, Y10, Y11
+	VMOVAPS    Y11, Y10
+
+skip13:
+	VMINPS     Y8, Y10, Y10
+	VMAXPS     Y9, Y10, Y10
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Y10, (SI)
+	VMOVUPS    Y10, (DI)
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
+
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
+
+loop14:
+	PREFETCHT0 2048(BX)
+	VMOVSS     (BX), X0
+	VMULPS     Y0, Y6, Y10
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y7, Y10, Y11
+	VMOVAPS    Y11, Y10
+
+skip16:
+	VMINPS     Y8, Y10, Y10
+	VMAXPS     Y9, Y10, Y10
+	PREFETCHT0 2048(SI)
+	VMOVSS     X10, (SI)
+	VMOVSS     X10, (DI)
+	ADDQ       $0x00000004, BX
+	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, DI
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
+
+done15:
+	LEAQ         8(SP), DI
+	VMOVUPS      (DI), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(DI), Y10
+	VCVTPS2PD    X10, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+
+finished10:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelClampF64AVX2(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·kernelClampF64AVX2(SB), NOSPLIT, $136-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y6, Y8
+	VMULPD     32(BX), Y6, Y9
+	PREFETCHT0 2112(BX)
+	VMULPD     64(BX), Y6, Y10
+	VMULPD     96(BX), Y6, Y11
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Y7, Y8, Y12
+	VMULPD     Y7, Y9, Y13
+	VMULPD     Y7, Y10, Y14
+	VMULPD     Y7, Y11, Y15
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+	VMOVAPS    Y14, Y10
+	VMOVAPS    Y15, Y11
+
+skip6:
+	VBROADCASTSD 40(CX), Y12
+	VMINPD       Y12, Y8, Y8
+	VMINPD       Y12, Y9, Y9
+	VMINPD       Y12, Y10, Y10
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 48(CX), Y12
+	VMAXPD       Y12, Y8, Y8
+	VMAXPD       Y12, Y9, Y9
+	VMAXPD       Y12, Y10, Y10
+	VMAXPD       Y12, Y11, Y11
+	PREFETCHT0   2048(SI)
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y9, 32(SI)
+	PREFETCHT0   2112(SI)
+	VMOVUPS      Y10, 64(SI)
+	VMOVUPS      Y11, 96(SI)
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y9, Y9, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y10, Y10, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y11, Y11, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000080, BX
+	ADDQ         $0x00000080, SI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPD  (BX), Y6, Y8
+	VMULPD  32(BX), Y6, Y9
+	VMULPD  64(BX), Y6, Y10
+	VMULPD  96(BX), Y6, Y11
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Y7, Y8, Y12
+	VMULPD  Y7, Y9, Y13
+	VMULPD  Y7, Y10, Y14
+	VMULPD  Y7, Y11, Y15
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+	VMOVAPS Y14, Y10
+	VMOVAPS Y15, Y11
+
+skip9:
+	VBROADCASTSD 40(CX), Y12
+	VMINPD       Y12, Y8, Y8
+	VMINPD       Y12, Y9, Y9
+	VMINPD       Y12, Y10, Y10
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 48(CX), Y12
+	VMAXPD       Y12, Y8, Y8
+	VMAXPD       Y12, Y9, Y9
+	VMAXPD       Y12, Y10, Y10
+	VMAXPD       Y12, Y11, Y11
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y9, 32(SI)
+	VMOVUPS      Y10, 64(SI)
+	VMOVUPS      Y11, 96(SI)
+	VMULPD       Y8, Y8, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y9, Y9, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y10, Y10, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y11, Y11, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000080, BX
+	ADDQ         $0x00000080, SI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    8(SP), DI
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS Y0, 96(DI)
+	CMPQ    DX, $0x04
+	JLT     done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip13:
+	VBROADCASTSD 40(CX), Y9
+	VMINPD       Y9, Y8, Y8
+	VBROADCASTSD 48(CX), Y9
+	VMAXPD       Y9, Y8, Y8
+	PREFETCHT0   2048(SI)
+	VMOVUPS      Y8, (SI)
+	VMOVUPS      Y8, (DI)
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop11
+
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
+
+loop14:
+	PREFETCHT0 2048(BX)
+	VMOVSD     (BX), X0
+	VMULPD     Y0, Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	VBROADCASTSD 40(CX), Y9
+	VMINPD       Y9, Y8, Y8
+	VBROADCASTSD 48(CX), Y9
+	VMAXPD       Y9, Y8, Y8
+	PREFETCHT0   2048(SI)
+	VMOVSD       X8, (SI)
+	VMOVSD       X8, (DI)
+	ADDQ         $0x00000008, BX
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop14
+
+done15:
+	LEAQ    8(SP), DI
+	VMOVUPS (DI), Y8
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(DI), Y8
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(DI), Y8
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(DI), Y8
+	VMULPD  Y8, Y8, Y0
+	VADDPD  Y0, Y5, Y5
+
+finished10:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelFillF32AVX2(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·kernelFillF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 24(CX), Y2
 	XORQ         BX, BX
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, BX, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -2101,26 +4470,26 @@ finished8:
 	VZEROUPPER
 	RET
 
-// func avx2FillF64(args *byte, op *byte)
+// func kernelFillF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2FillF64(SB), NOSPLIT, $0-16
+TEXT ·kernelFillF64AVX2(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 24(CX), Y2
 	XORQ         BX, BX
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, BX, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x10
 	JLT  done5
@@ -2186,31 +4555,32 @@ finished8:
 	VZEROUPPER
 	RET
 
-// func avx2SquaresF32(args *byte, op *byte)
+// func kernelSquaresF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2SquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelSquaresF32AVX2(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSS 8(CX), Y6
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSS 24(CX), Y6
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2268,19 +4638,19 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y0, 32(SI)
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y0, 32(BX)
 	CMPQ    CX, $0x08
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
-	VMOVUPS    Y7, (SI)
+	VMOVUPS    Y7, (BX)
 	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop9
@@ -2293,16 +4663,16 @@ loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
-	VMOVSS     X7, (SI)
+	VMOVSS     X7, (BX)
 	ADDQ       $0x00000004, DX
-	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop11
 
 done12:
-	LEAQ         (SP), SI
-	VMOVUPS      (SI), Y7
+	LEAQ         8(SP), BX
+	VMOVUPS      (BX), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -2310,7 +4680,7 @@ done12:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(SI), Y7
+	VMOVUPS      32(BX), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -2327,39 +4697,42 @@ finished8:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         DI
-	CMPQ         DI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         SI
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2SquaresF64(args *byte, op *byte)
+// func kernelSquaresF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2SquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelSquaresF64AVX2(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSD 8(CX), Y6
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSD 24(CX), Y6
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2410,21 +4783,21 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y0, 32(SI)
-	VMOVUPS Y0, 64(SI)
-	VMOVUPS Y0, 96(SI)
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y0, 32(BX)
+	VMOVUPS Y0, 64(BX)
+	VMOVUPS Y0, 96(BX)
 	CMPQ    CX, $0x04
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
-	VMOVUPS    Y7, (SI)
+	VMOVUPS    Y7, (BX)
 	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop9
@@ -2437,25 +4810,25 @@ loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
-	VMOVSD     X7, (SI)
+	VMOVSD     X7, (BX)
 	ADDQ       $0x00000008, DX
-	ADDQ       $0x00000008, SI
+	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop11
 
 done12:
-	LEAQ    (SP), SI
-	VMOVUPS (SI), Y7
+	LEAQ    8(SP), BX
+	VMOVUPS (BX), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(SI), Y7
+	VMOVUPS 32(BX), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(SI), Y7
+	VMOVUPS 64(BX), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(SI), Y7
+	VMOVUPS 96(BX), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
@@ -2467,39 +4840,42 @@ finished8:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         DI
-	CMPQ         DI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         SI
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2TotalF32(args *byte, op *byte)
+// func kernelTotalF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2TotalF32(SB), NOSPLIT, $64-16
+TEXT ·kernelTotalF32AVX2(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSS 8(CX), Y6
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSS 24(CX), Y6
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2549,19 +4925,19 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y0, 32(SI)
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y0, 32(BX)
 	CMPQ    CX, $0x08
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Y6, Y7
-	VMOVUPS    Y7, (SI)
+	VMOVUPS    Y7, (BX)
 	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop9
@@ -2574,22 +4950,22 @@ loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSS     (DX), X0
 	VMULPS     Y0, Y6, Y7
-	VMOVSS     X7, (SI)
+	VMOVSS     X7, (BX)
 	ADDQ       $0x00000004, DX
-	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop11
 
 done12:
-	LEAQ         (SP), SI
-	VMOVUPS      (SI), Y7
+	LEAQ         8(SP), BX
+	VMOVUPS      (BX), Y7
 	VCVTPS2PD    X7, Y0
 	VADDPD       Y0, Y2, Y2
 	VEXTRACTF128 $0x01, Y7, X1
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(SI), Y7
+	VMOVUPS      32(BX), Y7
 	VCVTPS2PD    X7, Y0
 	VADDPD       Y0, Y4, Y4
 	VEXTRACTF128 $0x01, Y7, X1
@@ -2604,39 +4980,42 @@ finished8:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         DI
-	CMPQ         DI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         SI
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2TotalF64(args *byte, op *byte)
+// func kernelTotalF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2TotalF64(SB), NOSPLIT, $128-16
+TEXT ·kernelTotalF64AVX2(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSD 8(CX), Y6
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSD 24(CX), Y6
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2679,21 +5058,21 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (SI)
-	VMOVUPS Y0, 32(SI)
-	VMOVUPS Y0, 64(SI)
-	VMOVUPS Y0, 96(SI)
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y0, 32(BX)
+	VMOVUPS Y0, 64(BX)
+	VMOVUPS Y0, 96(BX)
 	CMPQ    CX, $0x04
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Y6, Y7
-	VMOVUPS    Y7, (SI)
+	VMOVUPS    Y7, (BX)
 	ADDQ       $0x00000020, DX
-	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, BX
 	SUBQ       $0x04, CX
 	CMPQ       CX, $0x04
 	JGE        loop9
@@ -2706,22 +5085,22 @@ loop11:
 	PREFETCHT0 2048(DX)
 	VMOVSD     (DX), X0
 	VMULPD     Y0, Y6, Y7
-	VMOVSD     X7, (SI)
+	VMOVSD     X7, (BX)
 	ADDQ       $0x00000008, DX
-	ADDQ       $0x00000008, SI
+	ADDQ       $0x00000008, BX
 	SUBQ       $0x01, CX
 	CMPQ       CX, $0x01
 	JGE        loop11
 
 done12:
-	LEAQ    (SP), SI
-	VMOVUPS (SI), Y7
+	LEAQ    8(SP), BX
+	VMOVUPS (BX), Y7
 	VADDPD  Y7, Y2, Y2
-	VMOVUPS 32(SI), Y7
+	VMOVUPS 32(BX), Y7
 	VADDPD  Y7, Y3, Y3
-	VMOVUPS 64(SI), Y7
+	VMOVUPS 64(BX), Y7
 	VADDPD  Y7, Y4, Y4
-	VMOVUPS 96(SI), Y7
+	VMOVUPS 96(BX), Y7
 	VADDPD  Y7, Y5, Y5
 
 finished8:
@@ -2732,58 +5111,62 @@ finished8:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         DI
-	CMPQ         DI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         SI
+	CMPQ         SI, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2PeakF32(args *byte, op *byte)
+// func kernelPeakF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2PeakF32(SB), NOSPLIT, $8-16
+TEXT ·kernelPeakF32AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
+	MOVQ         80(AX), CX
+	MOVQ         CX, (SP)
 	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Y6
-	XORQ         SI, SI
+	MOVQ         CX, 8(SP)
+	VBROADCASTSS 8(SP), Y6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*4), DX
+	LEAQ  (DX)(SI*4), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x20
 	JLT    done6
@@ -2864,58 +5247,62 @@ finished9:
 	VMOVSHDUP    X2, X1
 	VMAXPS       X1, X2, X2
 	VCVTSS2SD    X2, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         SI
-	CMPQ         SI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         BX
+	CMPQ         BX, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2PeakF64(args *byte, op *byte)
+// func kernelPeakF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2PeakF64(SB), NOSPLIT, $8-16
+TEXT ·kernelPeakF64AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
+	MOVQ         80(AX), CX
+	MOVQ         CX, (SP)
 	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Y6
-	XORQ         SI, SI
+	MOVQ         CX, 8(SP)
+	VBROADCASTSD 8(SP), Y6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*8), DX
+	LEAQ  (DX)(SI*8), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -2993,58 +5380,62 @@ finished9:
 	VMAXPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VMAXPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         SI
-	CMPQ         SI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         BX
+	CMPQ         BX, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2ExponentF32(args *byte, op *byte)
+// func kernelExponentF32AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ExponentF32(SB), NOSPLIT, $8-16
+TEXT ·kernelExponentF32AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
-	MOVQ         $0x000000007f800000, CX
+	MOVQ         80(AX), CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Y6
-	XORQ         SI, SI
+	MOVQ         $0x000000007f800000, CX
+	MOVQ         CX, 8(SP)
+	VBROADCASTSS 8(SP), Y6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*4), DX
+	LEAQ  (DX)(SI*4), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x20
 	JLT    done6
@@ -3125,58 +5516,62 @@ finished9:
 	VMOVSHDUP    X2, X1
 	VMAXPS       X1, X2, X2
 	VCVTSS2SD    X2, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         SI
-	CMPQ         SI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         BX
+	CMPQ         BX, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2ExponentF64(args *byte, op *byte)
+// func kernelExponentF64AVX2(args *byte, op *byte)
 // Requires: AVX, MMX+
-TEXT ·avx2ExponentF64(SB), NOSPLIT, $8-16
+TEXT ·kernelExponentF64AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
-	MOVQ         $0x7ff0000000000000, CX
+	MOVQ         80(AX), CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Y6
-	XORQ         SI, SI
+	MOVQ         $0x7ff0000000000000, CX
+	MOVQ         CX, 8(SP)
+	VBROADCASTSD 8(SP), Y6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*8), DX
+	LEAQ  (DX)(SI*8), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -3254,17 +5649,19 @@ finished9:
 	VMAXPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VMAXPD       X1, X2, X2
-	VMOVSD       X2, (BX)
-	ADDQ         88(AX), BX
-	INCQ         SI
-	CMPQ         SI, 56(AX)
+	MOVQ         (SP), CX
+	VMOVSD       X2, (CX)
+	MOVQ         88(AX), CX
+	ADDQ         CX, (SP)
+	INCQ         BX
+	CMPQ         BX, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2SGDF32(args *byte, op *byte)
+// func kernelSGDF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2SGDF32(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3272,16 +5669,16 @@ TEXT ·avx2SGDF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -3289,25 +5686,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -3333,11 +5729,11 @@ loop5:
 skip7:
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSS 16(CX), Y8
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 32(CX), Y8
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y8, Y9
 	VMULPS       32(DI), Y8, Y10
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*4)
 	VMULPS       64(DI), Y8, Y11
 	VMULPS       96(DI), Y8, Y8
 	VADDPS       Y9, Y4, Y9
@@ -3352,14 +5748,14 @@ skip7:
 skip8:
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	VBROADCASTSS 20(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y8
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y8, Y9
 	VMULPS       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*4)
 	VMULPS       64(R8), Y8, Y11
 	VMULPS       96(R8), Y8, Y8
-	VBROADCASTSS 24(CX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VMULPS       Y12, Y4, Y13
 	VMULPS       Y12, Y5, Y14
 	VMULPS       Y12, Y6, Y15
@@ -3389,14 +5785,14 @@ skip8:
 skip9:
 	TESTB        $0x08, (CX)
 	JZ           skip10
-	VBROADCASTSS 20(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y8
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y8, Y9
 	VMULPS       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*4)
 	VMULPS       64(R8), Y8, Y11
 	VMULPS       96(R8), Y8, Y8
-	VBROADCASTSS 24(CX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VMULPS       Y12, Y4, Y13
 	VMULPS       Y12, Y5, Y14
 	VMULPS       Y12, Y6, Y15
@@ -3418,7 +5814,7 @@ skip9:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSS 20(CX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y9, Y9
 	VMULPS       Y12, Y10, Y10
 	VMULPS       Y12, Y11, Y11
@@ -3433,13 +5829,13 @@ skip9:
 	VMOVAPS      Y8, Y7
 
 skip10:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y8
 	VMOVUPS      32(DI), Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*4)
 	VMOVUPS      64(DI), Y10
 	VMOVUPS      96(DI), Y11
-	VBROADCASTSS 28(CX), Y12
+	VBROADCASTSS 44(CX), Y12
 	VMULPS       Y12, Y4, Y4
 	VMULPS       Y12, Y5, Y5
 	VMULPS       Y12, Y6, Y6
@@ -3483,7 +5879,7 @@ loop11:
 skip13:
 	TESTB        $0x02, (CX)
 	JZ           skip14
-	VBROADCASTSS 16(CX), Y8
+	VBROADCASTSS 32(CX), Y8
 	VMULPS       (DI), Y8, Y9
 	VMULPS       32(DI), Y8, Y10
 	VMULPS       64(DI), Y8, Y11
@@ -3500,12 +5896,12 @@ skip13:
 skip14:
 	TESTB        $0x04, (CX)
 	JZ           skip15
-	VBROADCASTSS 20(CX), Y8
+	VBROADCASTSS 36(CX), Y8
 	VMULPS       (R8), Y8, Y9
 	VMULPS       32(R8), Y8, Y10
 	VMULPS       64(R8), Y8, Y11
 	VMULPS       96(R8), Y8, Y8
-	VBROADCASTSS 24(CX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VMULPS       Y12, Y4, Y13
 	VMULPS       Y12, Y5, Y14
 	VMULPS       Y12, Y6, Y15
@@ -3535,12 +5931,12 @@ skip14:
 skip15:
 	TESTB        $0x08, (CX)
 	JZ           skip16
-	VBROADCASTSS 20(CX), Y8
+	VBROADCASTSS 36(CX), Y8
 	VMULPS       (R8), Y8, Y9
 	VMULPS       32(R8), Y8, Y10
 	VMULPS       64(R8), Y8, Y11
 	VMULPS       96(R8), Y8, Y8
-	VBROADCASTSS 24(CX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VMULPS       Y12, Y4, Y13
 	VMULPS       Y12, Y5, Y14
 	VMULPS       Y12, Y6, Y15
@@ -3562,7 +5958,7 @@ skip15:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSS 20(CX), Y12
+	VBROADCASTSS 36(CX), Y12
 	VMULPS       Y12, Y9, Y9
 	VMULPS       Y12, Y10, Y10
 	VMULPS       Y12, Y11, Y11
@@ -3581,7 +5977,7 @@ skip16:
 	VMOVUPS      32(DI), Y9
 	VMOVUPS      64(DI), Y10
 	VMOVUPS      96(DI), Y11
-	VBROADCASTSS 28(CX), Y12
+	VBROADCASTSS 44(CX), Y12
 	VMULPS       Y12, Y4, Y4
 	VMULPS       Y12, Y5, Y5
 	VMULPS       Y12, Y6, Y6
@@ -3618,8 +6014,8 @@ loop18:
 skip20:
 	TESTB        $0x02, (CX)
 	JZ           skip21
-	VBROADCASTSS 16(CX), Y5
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y5, Y5
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
@@ -3627,10 +6023,10 @@ skip20:
 skip21:
 	TESTB        $0x04, (CX)
 	JZ           skip22
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y6
 	VADDPS       Y6, Y5, Y5
 	VBROADCASTSS (SP), Y6
@@ -3642,25 +6038,25 @@ skip21:
 skip22:
 	TESTB        $0x08, (CX)
 	JZ           skip23
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y6
 	VADDPS       Y6, Y5, Y5
 	VBROADCASTSS (SP), Y6
 	VPAND        Y6, Y5, Y1
 	VPSIGND      Y1, Y5, Y5
 	VMOVUPS      Y5, (R8)
-	VBROADCASTSS 20(CX), Y6
+	VBROADCASTSS 36(CX), Y6
 	VMULPS       Y6, Y5, Y5
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
 skip23:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y5
-	VBROADCASTSS 28(CX), Y6
+	VBROADCASTSS 44(CX), Y6
 	VMULPS       Y6, Y4, Y4
 	VSUBPS       Y4, Y5, Y4
 	VMOVUPS      Y4, (DI)
@@ -3687,8 +6083,8 @@ loop24:
 skip26:
 	TESTB        $0x02, (CX)
 	JZ           skip27
-	VBROADCASTSS 16(CX), Y5
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
 	VMULPS       Y0, Y5, Y5
 	VADDPS       Y5, Y4, Y5
@@ -3697,11 +6093,11 @@ skip26:
 skip27:
 	TESTB        $0x04, (CX)
 	JZ           skip28
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y6
 	VADDPS       Y6, Y5, Y5
 	VBROADCASTSS (SP), Y6
@@ -3713,26 +6109,26 @@ skip27:
 skip28:
 	TESTB        $0x08, (CX)
 	JZ           skip29
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y6
 	VADDPS       Y6, Y5, Y5
 	VBROADCASTSS (SP), Y6
 	VPAND        Y6, Y5, Y1
 	VPSIGND      Y1, Y5, Y5
 	VMOVSS       X5, (R8)
-	VBROADCASTSS 20(CX), Y6
+	VBROADCASTSS 36(CX), Y6
 	VMULPS       Y6, Y5, Y5
 	VADDPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
 skip29:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X5
-	VBROADCASTSS 28(CX), Y6
+	VBROADCASTSS 44(CX), Y6
 	VMULPS       Y6, Y4, Y4
 	VSUBPS       Y4, Y5, Y4
 	VMOVSS       X4, (DI)
@@ -3751,9 +6147,9 @@ finished17:
 	VZEROUPPER
 	RET
 
-// func avx2SGDF64(args *byte, op *byte)
+// func kernelSGDF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2SGDF64(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3761,16 +6157,16 @@ TEXT ·avx2SGDF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -3778,25 +6174,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
@@ -3822,11 +6217,11 @@ loop5:
 skip7:
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSD 24(CX), Y8
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y8
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y8, Y9
 	VMULPD       32(DI), Y8, Y10
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*8)
 	VMULPD       64(DI), Y8, Y11
 	VMULPD       96(DI), Y8, Y8
 	VADDPD       Y9, Y4, Y9
@@ -3841,14 +6236,14 @@ skip7:
 skip8:
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	VBROADCASTSD 32(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y8
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y8, Y9
 	VMULPD       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*8)
 	VMULPD       64(R8), Y8, Y11
 	VMULPD       96(R8), Y8, Y8
-	VBROADCASTSD 40(CX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y4, Y13
 	VMULPD       Y12, Y5, Y14
 	VMULPD       Y12, Y6, Y15
@@ -3886,14 +6281,14 @@ skip8:
 skip9:
 	TESTB        $0x08, (CX)
 	JZ           skip10
-	VBROADCASTSD 32(CX), Y8
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y8
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y8, Y9
 	VMULPD       32(R8), Y8, Y10
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*8)
 	VMULPD       64(R8), Y8, Y11
 	VMULPD       96(R8), Y8, Y8
-	VBROADCASTSD 40(CX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y4, Y13
 	VMULPD       Y12, Y5, Y14
 	VMULPD       Y12, Y6, Y15
@@ -3923,7 +6318,7 @@ skip9:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSD 32(CX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VMULPD       Y12, Y9, Y9
 	VMULPD       Y12, Y10, Y10
 	VMULPD       Y12, Y11, Y11
@@ -3938,13 +6333,13 @@ skip9:
 	VMOVAPS      Y8, Y7
 
 skip10:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y8
 	VMOVUPS      32(DI), Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*8)
 	VMOVUPS      64(DI), Y10
 	VMOVUPS      96(DI), Y11
-	VBROADCASTSD 48(CX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y4, Y4
 	VMULPD       Y12, Y5, Y5
 	VMULPD       Y12, Y6, Y6
@@ -3988,7 +6383,7 @@ loop11:
 skip13:
 	TESTB        $0x02, (CX)
 	JZ           skip14
-	VBROADCASTSD 24(CX), Y8
+	VBROADCASTSD 40(CX), Y8
 	VMULPD       (DI), Y8, Y9
 	VMULPD       32(DI), Y8, Y10
 	VMULPD       64(DI), Y8, Y11
@@ -4005,12 +6400,12 @@ skip13:
 skip14:
 	TESTB        $0x04, (CX)
 	JZ           skip15
-	VBROADCASTSD 32(CX), Y8
+	VBROADCASTSD 48(CX), Y8
 	VMULPD       (R8), Y8, Y9
 	VMULPD       32(R8), Y8, Y10
 	VMULPD       64(R8), Y8, Y11
 	VMULPD       96(R8), Y8, Y8
-	VBROADCASTSD 40(CX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y4, Y13
 	VMULPD       Y12, Y5, Y14
 	VMULPD       Y12, Y6, Y15
@@ -4048,12 +6443,12 @@ skip14:
 skip15:
 	TESTB        $0x08, (CX)
 	JZ           skip16
-	VBROADCASTSD 32(CX), Y8
+	VBROADCASTSD 48(CX), Y8
 	VMULPD       (R8), Y8, Y9
 	VMULPD       32(R8), Y8, Y10
 	VMULPD       64(R8), Y8, Y11
 	VMULPD       96(R8), Y8, Y8
-	VBROADCASTSD 40(CX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       Y12, Y4, Y13
 	VMULPD       Y12, Y5, Y14
 	VMULPD       Y12, Y6, Y15
@@ -4083,7 +6478,7 @@ skip15:
 	VMOVUPS      Y10, 32(R8)
 	VMOVUPS      Y11, 64(R8)
 	VMOVUPS      Y8, 96(R8)
-	VBROADCASTSD 32(CX), Y12
+	VBROADCASTSD 48(CX), Y12
 	VMULPD       Y12, Y9, Y9
 	VMULPD       Y12, Y10, Y10
 	VMULPD       Y12, Y11, Y11
@@ -4102,7 +6497,7 @@ skip16:
 	VMOVUPS      32(DI), Y9
 	VMOVUPS      64(DI), Y10
 	VMOVUPS      96(DI), Y11
-	VBROADCASTSD 48(CX), Y12
+	VBROADCASTSD 64(CX), Y12
 	VMULPD       Y12, Y4, Y4
 	VMULPD       Y12, Y5, Y5
 	VMULPD       Y12, Y6, Y6
@@ -4139,8 +6534,8 @@ loop18:
 skip20:
 	TESTB        $0x02, (CX)
 	JZ           skip21
-	VBROADCASTSD 24(CX), Y5
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y5, Y5
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
@@ -4148,10 +6543,10 @@ skip20:
 skip21:
 	TESTB        $0x04, (CX)
 	JZ           skip22
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y6
 	VADDPD       Y6, Y5, Y5
 	VBROADCASTSD (SP), Y6
@@ -4165,10 +6560,10 @@ skip21:
 skip22:
 	TESTB        $0x08, (CX)
 	JZ           skip23
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y6
 	VADDPD       Y6, Y5, Y5
 	VBROADCASTSD (SP), Y6
@@ -4177,15 +6572,15 @@ skip22:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y5, Y1, Y5
 	VMOVUPS      Y5, (R8)
-	VBROADCASTSD 32(CX), Y6
+	VBROADCASTSD 48(CX), Y6
 	VMULPD       Y6, Y5, Y5
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
 skip23:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y5
-	VBROADCASTSD 48(CX), Y6
+	VBROADCASTSD 64(CX), Y6
 	VMULPD       Y6, Y4, Y4
 	VSUBPD       Y4, Y5, Y4
 	VMOVUPS      Y4, (DI)
@@ -4212,8 +6607,8 @@ loop24:
 skip26:
 	TESTB        $0x02, (CX)
 	JZ           skip27
-	VBROADCASTSD 24(CX), Y5
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
 	VMULPD       Y0, Y5, Y5
 	VADDPD       Y5, Y4, Y5
@@ -4222,11 +6617,11 @@ skip26:
 skip27:
 	TESTB        $0x04, (CX)
 	JZ           skip28
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y6
 	VADDPD       Y6, Y5, Y5
 	VBROADCASTSD (SP), Y6
@@ -4240,11 +6635,11 @@ skip27:
 skip28:
 	TESTB        $0x08, (CX)
 	JZ           skip29
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y6
 	VADDPD       Y6, Y5, Y5
 	VBROADCASTSD (SP), Y6
@@ -4253,15 +6648,15 @@ skip28:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y5, Y1, Y5
 	VMOVSD       X5, (R8)
-	VBROADCASTSD 32(CX), Y6
+	VBROADCASTSD 48(CX), Y6
 	VMULPD       Y6, Y5, Y5
 	VADDPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 
 skip29:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X5
-	VBROADCASTSD 48(CX), Y6
+	VBROADCASTSD 64(CX), Y6
 	VMULPD       Y6, Y4, Y4
 	VSUBPD       Y4, Y5, Y4
 	VMOVSD       X4, (DI)
@@ -4280,9 +6675,1665 @@ finished17:
 	VZEROUPPER
 	RET
 
-// func avx2AdamF32(args *byte, op *byte)
+// func kernelSGDBFloat16F32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2AdamF32(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDBFloat16F32AVX2(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    16(R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPMOVZXWD    48(R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VMULPS       Y11, Y3, Y12
+	VMULPS       Y11, Y4, Y13
+	VMULPS       Y11, Y5, Y14
+	VMULPS       Y11, Y6, Y11
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip9:
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    16(R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPMOVZXWD    48(R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VMULPS       Y11, Y3, Y12
+	VMULPS       Y11, Y4, Y13
+	VMULPS       Y11, Y5, Y14
+	VMULPS       Y11, Y6, Y11
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y3, Y7
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip10:
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*4)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done12
+
+loop11:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSS 32(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip14:
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    16(R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPMOVZXWD    48(R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VMULPS       Y11, Y3, Y12
+	VMULPS       Y11, Y4, Y13
+	VMULPS       Y11, Y5, Y14
+	VMULPS       Y11, Y6, Y11
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    16(R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPMOVZXWD    48(R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VMULPS       Y11, Y3, Y12
+	VMULPS       Y11, Y4, Y13
+	VMULPS       Y11, Y5, Y14
+	VMULPS       Y11, Y6, Y11
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y7, Y3, Y7
+	VADDPS       Y8, Y4, Y8
+	VADDPS       Y9, Y5, Y9
+	VADDPS       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip16:
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x08
+	JLT   done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VMOVAPS      Y4, Y3
+
+skip22:
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip23:
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000010, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done25
+
+loop24:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip26
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip26:
+	TESTB        $0x02, (CX)
+	JZ           skip27
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip27:
+	TESTB        $0x04, (CX)
+	JZ           skip28
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X4, X4, X4
+	VPINSRW      $0x00, (R8), X4, X4
+	VPSLLD       $0x10, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R8)
+	VMOVAPS      Y4, Y3
+
+skip28:
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X4, X4, X4
+	VPINSRW      $0x00, (R8), X4, X4
+	VPSLLD       $0x10, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VMULPS       Y5, Y3, Y5
+	VADDPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSS 36(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip29:
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000002, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop24
+
+done25:
+finished17:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelSGDBFloat16F64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelSGDBFloat16F64AVX2(SB), NOSPLIT, $40-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VPMOVZXWD    8(R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    16(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VPMOVZXWD    24(R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y3, Y12
+	VMULPD       Y11, Y4, Y13
+	VMULPD       Y11, Y5, Y14
+	VMULPD       Y11, Y6, Y11
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R10
+	VPADDD       48(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip9:
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VPMOVZXWD    8(R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    16(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VPMOVZXWD    24(R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y3, Y12
+	VMULPD       Y11, Y4, Y13
+	VMULPD       Y11, Y5, Y14
+	VMULPD       Y11, Y6, Y11
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R10
+	VPADDD       48(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y3, Y7
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip10:
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done12
+
+loop11:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSD 40(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip14:
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VPMOVZXWD    8(R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    16(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VPMOVZXWD    24(R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y3, Y12
+	VMULPD       Y11, Y4, Y13
+	VMULPD       Y11, Y5, Y14
+	VMULPD       Y11, Y6, Y11
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R10
+	VPADDD       48(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VPMOVZXWD    8(R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    16(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VPMOVZXWD    24(R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y3, Y12
+	VMULPD       Y11, Y4, Y13
+	VMULPD       Y11, Y5, Y14
+	VMULPD       Y11, Y6, Y11
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R10
+	VPADDD       48(R10), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y7, Y3, Y7
+	VADDPD       Y8, Y4, Y8
+	VADDPD       Y9, Y5, Y9
+	VADDPD       Y10, Y6, Y10
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip16:
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x04
+	JLT   done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X4
+	VPSLLD       $0x10, X4, X4
+	VCVTPS2PD    X4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VMULPD       Y5, Y3, Y5
+	VADDPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VMOVAPS      Y4, Y3
+
+skip22:
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X4
+	VPSLLD       $0x10, X4, X4
+	VCVTPS2PD    X4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VMULPD       Y5, Y3, Y5
+	VADDPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip23:
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000008, R8
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done25
+
+loop24:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip26
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip26:
+	TESTB        $0x02, (CX)
+	JZ           skip27
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip27:
+	TESTB        $0x04, (CX)
+	JZ           skip28
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X4, X4, X4
+	VPINSRW      $0x00, (R8), X4, X4
+	VPSLLD       $0x10, X4, X4
+	VCVTPS2PD    X4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VMULPD       Y5, Y3, Y5
+	VADDPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R8)
+	VMOVAPS      Y4, Y3
+
+skip28:
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X4, X4, X4
+	VPINSRW      $0x00, (R8), X4, X4
+	VPSLLD       $0x10, X4, X4
+	VCVTPS2PD    X4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VMULPD       Y5, Y3, Y5
+	VADDPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSD 48(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip29:
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X4
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000002, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop24
+
+done25:
+finished17:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4292,15 +8343,15 @@ TEXT ·avx2AdamF32(SB), NOSPLIT, $8-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Y2
+	VBROADCASTSS 24(CX), Y2
 	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R12
 	TESTQ   R12, R12
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R11), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
@@ -4308,7 +8359,6 @@ run1:
 	MOVQ    (R12)(R11*8), R12
 	SUBQ    R12, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*4), DI
@@ -4319,20 +8369,20 @@ run1:
 	MOVQ    32(AX), R10
 	LEAQ    (R10)(R12*4), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -4346,7 +8396,7 @@ loop5:
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
 	JZ           skip7
-	VBROADCASTSS 12(CX), Y7
+	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
 	VMULPS       Y7, Y5, Y10
@@ -4359,11 +8409,11 @@ loop5:
 skip7:
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSS 16(CX), Y7
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*4)
 	VMULPS       64(DI), Y7, Y10
 	VMULPS       96(DI), Y7, Y7
 	VADDPS       Y8, Y3, Y8
@@ -4380,14 +8430,14 @@ skip8:
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
 	VMULPS       Y6, Y6, Y10
-	VBROADCASTSS 20(CX), Y11
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSS 36(CX), Y11
+	PREFETCHT0   (R9)(BX*4)
 	VMULPS       (R9), Y11, Y12
 	VMULPS       32(R9), Y11, Y13
-	PREFETCHT0   64(R9)(BX*1)
+	PREFETCHT0   64(R9)(BX*4)
 	VMULPS       64(R9), Y11, Y14
 	VMULPS       96(R9), Y11, Y11
-	VBROADCASTSS 24(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y7, Y7
 	VMULPS       Y15, Y8, Y8
 	VMULPS       Y15, Y9, Y9
@@ -4411,10 +8461,10 @@ skip8:
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	PREFETCHT0   (R10)(BX*1)
+	PREFETCHT0   (R10)(BX*4)
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
-	PREFETCHT0   64(R10)(BX*1)
+	PREFETCHT0   64(R10)(BX*4)
 	VMOVUPS      64(R10), Y13
 	VMOVUPS      96(R10), Y14
 	VMAXPS       Y11, Y7, Y11
@@ -4435,14 +8485,14 @@ skip9:
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	VBROADCASTSS 28(CX), Y11
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 44(CX), Y11
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*4)
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VBROADCASTSS 32(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y3, Y3
 	VMULPS       Y15, Y4, Y4
 	VMULPS       Y15, Y5, Y5
@@ -4464,23 +8514,36 @@ skip9:
 	VMOVUPS      Y4, 32(R8)
 	VMOVUPS      Y5, 64(R8)
 	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSS 36(CX), Y11
+	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
 	VDIVPS       Y7, Y3, Y3
 	VDIVPS       Y8, Y4, Y4
 	VDIVPS       Y9, Y5, Y5
 	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 40(CX), Y7
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 60(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*4)
 	VMULPS       64(DI), Y7, Y10
 	VMULPS       96(DI), Y7, Y7
-	VBROADCASTSS 44(CX), Y11
+	VBROADCASTSS 64(CX), Y11
 	VMULPS       Y11, Y3, Y3
 	VMULPS       Y11, Y4, Y4
 	VMULPS       Y11, Y5, Y5
@@ -4505,16 +8568,16 @@ skip9:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip12
-	VBROADCASTSS 12(CX), Y7
+	JZ           skip13
+	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
 	VMULPS       Y7, Y5, Y10
@@ -4524,10 +8587,10 @@ loop10:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip12:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip13
-	VBROADCASTSS 16(CX), Y7
+	JZ           skip14
+	VBROADCASTSS 32(CX), Y7
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
 	VMULPS       64(DI), Y7, Y10
@@ -4541,17 +8604,17 @@ skip12:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip13:
+skip14:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
 	VMULPS       Y6, Y6, Y10
-	VBROADCASTSS 20(CX), Y11
+	VBROADCASTSS 36(CX), Y11
 	VMULPS       (R9), Y11, Y12
 	VMULPS       32(R9), Y11, Y13
 	VMULPS       64(R9), Y11, Y14
 	VMULPS       96(R9), Y11, Y11
-	VBROADCASTSS 24(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y7, Y7
 	VMULPS       Y15, Y8, Y8
 	VMULPS       Y15, Y9, Y9
@@ -4574,7 +8637,7 @@ skip13:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip14
+	JZ           skip15
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -4592,17 +8655,17 @@ skip13:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip14:
+skip15:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	VBROADCASTSS 28(CX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VBROADCASTSS 32(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y3, Y3
 	VMULPS       Y15, Y4, Y4
 	VMULPS       Y15, Y5, Y5
@@ -4624,21 +8687,34 @@ skip14:
 	VMOVUPS      Y4, 32(R8)
 	VMOVUPS      Y5, 64(R8)
 	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSS 36(CX), Y11
+	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip16:
 	VDIVPS       Y7, Y3, Y3
 	VDIVPS       Y8, Y4, Y4
 	VDIVPS       Y9, Y5, Y5
 	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 40(CX), Y7
+	VBROADCASTSS 60(CX), Y7
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
 	VMULPS       64(DI), Y7, Y10
 	VMULPS       96(DI), Y7, Y7
-	VBROADCASTSS 44(CX), Y11
+	VBROADCASTSS 64(CX), Y11
 	VMULPS       Y11, Y3, Y3
 	VMULPS       Y11, Y4, Y4
 	VMULPS       Y11, Y5, Y5
@@ -4658,38 +8734,38 @@ skip14:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished15
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done17
+	JLT   done19
 
-loop16:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip18
-	VBROADCASTSS 12(CX), Y4
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip18:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip19
-	VBROADCASTSS 16(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	JZ           skip21
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip19:
+skip21:
 	VMULPS       Y3, Y3, Y4
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
 	VMULPS       (R9), Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y4
 	VADDPS       Y4, Y5, Y4
 	VBROADCASTSS (SP), Y5
@@ -4697,32 +8773,39 @@ skip19:
 	VPSIGND      Y1, Y4, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip20
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*4)
 	VMOVUPS      (R10), Y5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip20:
+skip22:
 	VSQRTPS      Y4, Y4
-	VBROADCASTSS 28(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y5
-	VBROADCASTSS 32(CX), Y6
+	VBROADCASTSS 48(CX), Y6
 	VMULPS       Y6, Y3, Y3
 	VADDPS       Y3, Y5, Y3
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
 	VMOVUPS      Y3, (R8)
-	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip23:
 	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 40(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
-	VBROADCASTSS 44(CX), Y5
+	VBROADCASTSS 64(CX), Y5
 	VMULPS       Y5, Y3, Y3
 	VSUBPS       Y3, Y4, Y3
 	VMOVUPS      Y3, (DI)
@@ -4733,39 +8816,39 @@ skip20:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop16
+	JGE          loop18
 
-done17:
+done19:
 	CMPQ DX, $0x01
-	JLT  done22
+	JLT  done25
 
-loop21:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip23
-	VBROADCASTSS 12(CX), Y4
+	JZ           skip26
+	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip24
-	VBROADCASTSS 16(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	JZ           skip27
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
 	VMULPS       Y0, Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip24:
+skip27:
 	VMULPS       Y3, Y3, Y4
-	VBROADCASTSS 20(CX), Y5
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
 	VMOVSS       (R9), X0
 	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 40(CX), Y6
 	VMULPS       Y6, Y4, Y4
 	VADDPS       Y4, Y5, Y4
 	VBROADCASTSS (SP), Y5
@@ -4773,34 +8856,41 @@ skip24:
 	VPSIGND      Y1, Y4, Y4
 	VMOVSS       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip25
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*4)
 	VMOVSS       (R10), X5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSS       X4, (R10)
 
-skip25:
+skip28:
 	VSQRTPS      Y4, Y4
-	VBROADCASTSS 28(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 32(CX), Y6
+	VBROADCASTSS 48(CX), Y6
 	VMULPS       Y6, Y3, Y3
 	VADDPS       Y3, Y5, Y3
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
 	VMOVSS       X3, (R8)
-	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
 	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 40(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
 	VMULPS       Y0, Y4, Y4
-	VBROADCASTSS 44(CX), Y5
+	VBROADCASTSS 64(CX), Y5
 	VMULPS       Y5, Y3, Y3
 	VSUBPS       Y3, Y4, Y3
 	VMOVSS       X3, (DI)
@@ -4811,19 +8901,19 @@ skip25:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop21
+	JGE          loop24
 
-done22:
-finished15:
+done25:
+finished17:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2AdamF64(args *byte, op *byte)
+// func kernelAdamF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2AdamF64(SB), NOSPLIT, $8-16
+TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4833,15 +8923,15 @@ TEXT ·avx2AdamF64(SB), NOSPLIT, $8-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Y2
+	VBROADCASTSD 24(CX), Y2
 	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R12
 	TESTQ   R12, R12
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R11), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
@@ -4849,7 +8939,6 @@ run1:
 	MOVQ    (R12)(R11*8), R12
 	SUBQ    R12, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*8), DI
@@ -4860,20 +8949,20 @@ run1:
 	MOVQ    32(AX), R10
 	LEAQ    (R10)(R12*8), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
@@ -4887,7 +8976,7 @@ loop5:
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
 	JZ           skip7
-	VBROADCASTSD 16(CX), Y7
+	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
 	VMULPD       Y7, Y5, Y10
@@ -4900,11 +8989,11 @@ loop5:
 skip7:
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSD 24(CX), Y7
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*8)
 	VMULPD       64(DI), Y7, Y10
 	VMULPD       96(DI), Y7, Y7
 	VADDPD       Y8, Y3, Y8
@@ -4921,14 +9010,14 @@ skip8:
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
 	VMULPD       Y6, Y6, Y10
-	VBROADCASTSD 32(CX), Y11
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSD 48(CX), Y11
+	PREFETCHT0   (R9)(BX*8)
 	VMULPD       (R9), Y11, Y12
 	VMULPD       32(R9), Y11, Y13
-	PREFETCHT0   64(R9)(BX*1)
+	PREFETCHT0   64(R9)(BX*8)
 	VMULPD       64(R9), Y11, Y14
 	VMULPD       96(R9), Y11, Y11
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y7, Y7
 	VMULPD       Y15, Y8, Y8
 	VMULPD       Y15, Y9, Y9
@@ -4960,10 +9049,10 @@ skip8:
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	PREFETCHT0   (R10)(BX*1)
+	PREFETCHT0   (R10)(BX*8)
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
-	PREFETCHT0   64(R10)(BX*1)
+	PREFETCHT0   64(R10)(BX*8)
 	VMOVUPS      64(R10), Y13
 	VMOVUPS      96(R10), Y14
 	VMAXPD       Y11, Y7, Y11
@@ -4984,14 +9073,14 @@ skip9:
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	VBROADCASTSD 48(CX), Y11
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 64(CX), Y11
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
-	PREFETCHT0   64(R8)(BX*1)
+	PREFETCHT0   64(R8)(BX*8)
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VBROADCASTSD 56(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y3, Y3
 	VMULPD       Y15, Y4, Y4
 	VMULPD       Y15, Y5, Y5
@@ -5021,23 +9110,36 @@ skip9:
 	VMOVUPS      Y4, 32(R8)
 	VMOVUPS      Y5, 64(R8)
 	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSD 64(CX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
 	VDIVPD       Y7, Y3, Y3
 	VDIVPD       Y8, Y4, Y4
 	VDIVPD       Y9, Y5, Y5
 	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 72(CX), Y7
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 96(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*8)
 	VMULPD       64(DI), Y7, Y10
 	VMULPD       96(DI), Y7, Y7
-	VBROADCASTSD 80(CX), Y11
+	VBROADCASTSD 104(CX), Y11
 	VMULPD       Y11, Y3, Y3
 	VMULPD       Y11, Y4, Y4
 	VMULPD       Y11, Y5, Y5
@@ -5062,16 +9164,16 @@ skip9:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip12
-	VBROADCASTSD 16(CX), Y7
+	JZ           skip13
+	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
 	VMULPD       Y7, Y5, Y10
@@ -5081,10 +9183,10 @@ loop10:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip12:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip13
-	VBROADCASTSD 24(CX), Y7
+	JZ           skip14
+	VBROADCASTSD 40(CX), Y7
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
 	VMULPD       64(DI), Y7, Y10
@@ -5098,17 +9200,17 @@ skip12:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip13:
+skip14:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
 	VMULPD       Y6, Y6, Y10
-	VBROADCASTSD 32(CX), Y11
+	VBROADCASTSD 48(CX), Y11
 	VMULPD       (R9), Y11, Y12
 	VMULPD       32(R9), Y11, Y13
 	VMULPD       64(R9), Y11, Y14
 	VMULPD       96(R9), Y11, Y11
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y7, Y7
 	VMULPD       Y15, Y8, Y8
 	VMULPD       Y15, Y9, Y9
@@ -5139,7 +9241,7 @@ skip13:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip14
+	JZ           skip15
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -5157,17 +9259,17 @@ skip13:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip14:
+skip15:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	VBROADCASTSD 48(CX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VBROADCASTSD 56(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y3, Y3
 	VMULPD       Y15, Y4, Y4
 	VMULPD       Y15, Y5, Y5
@@ -5197,21 +9299,34 @@ skip14:
 	VMOVUPS      Y4, 32(R8)
 	VMOVUPS      Y5, 64(R8)
 	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSD 64(CX), Y11
+	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip16:
 	VDIVPD       Y7, Y3, Y3
 	VDIVPD       Y8, Y4, Y4
 	VDIVPD       Y9, Y5, Y5
 	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 72(CX), Y7
+	VBROADCASTSD 96(CX), Y7
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
 	VMULPD       64(DI), Y7, Y10
 	VMULPD       96(DI), Y7, Y7
-	VBROADCASTSD 80(CX), Y11
+	VBROADCASTSD 104(CX), Y11
 	VMULPD       Y11, Y3, Y3
 	VMULPD       Y11, Y4, Y4
 	VMULPD       Y11, Y5, Y5
@@ -5231,38 +9346,38 @@ skip14:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop10
+	JGE          loop11
 
-done11:
+done12:
 	TESTQ DX, DX
-	JZ    finished15
+	JZ    finished17
 	CMPQ  DX, $0x04
-	JLT   done17
+	JLT   done19
 
-loop16:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip18
-	VBROADCASTSD 16(CX), Y4
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip18:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip19
-	VBROADCASTSD 24(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	JZ           skip21
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip19:
+skip21:
 	VMULPD       Y3, Y3, Y4
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
 	VMULPD       (R9), Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y4
 	VADDPD       Y4, Y5, Y4
 	VBROADCASTSD (SP), Y5
@@ -5272,19 +9387,19 @@ skip19:
 	VPANDN       Y4, Y1, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip20
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*8)
 	VMOVUPS      (R10), Y5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip20:
+skip22:
 	VSQRTPD      Y4, Y4
-	VBROADCASTSD 48(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y5
-	VBROADCASTSD 56(CX), Y6
+	VBROADCASTSD 72(CX), Y6
 	VMULPD       Y6, Y3, Y3
 	VADDPD       Y3, Y5, Y3
 	VBROADCASTSD (SP), Y5
@@ -5293,13 +9408,20 @@ skip20:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
 	VMOVUPS      Y3, (R8)
-	VBROADCASTSD 64(CX), Y5
-	VADDPD       Y5, Y4, Y4
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 72(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
-	VMULPD       (DI), Y4, Y4
 	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip23:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VBROADCASTSD 104(CX), Y5
 	VMULPD       Y5, Y3, Y3
 	VSUBPD       Y3, Y4, Y3
 	VMOVUPS      Y3, (DI)
@@ -5310,39 +9432,39 @@ skip20:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop16
+	JGE          loop18
 
-done17:
+done19:
 	CMPQ DX, $0x01
-	JLT  done22
+	JLT  done25
 
-loop21:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip23
-	VBROADCASTSD 16(CX), Y4
+	JZ           skip26
+	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip24
-	VBROADCASTSD 24(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	JZ           skip27
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
 	VMULPD       Y0, Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip24:
+skip27:
 	VMULPD       Y3, Y3, Y4
-	VBROADCASTSD 32(CX), Y5
-	PREFETCHT0   (R9)(BX*1)
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
 	VMOVSD       (R9), X0
 	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 56(CX), Y6
 	VMULPD       Y6, Y4, Y4
 	VADDPD       Y4, Y5, Y4
 	VBROADCASTSD (SP), Y5
@@ -5352,20 +9474,20 @@ skip24:
 	VPANDN       Y4, Y1, Y4
 	VMOVSD       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip25
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*8)
 	VMOVSD       (R10), X5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSD       X4, (R10)
 
-skip25:
+skip28:
 	VSQRTPD      Y4, Y4
-	VBROADCASTSD 48(CX), Y5
-	PREFETCHT0   (R8)(BX*1)
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 56(CX), Y6
+	VBROADCASTSD 72(CX), Y6
 	VMULPD       Y6, Y3, Y3
 	VADDPD       Y3, Y5, Y3
 	VBROADCASTSD (SP), Y5
@@ -5374,14 +9496,21 @@ skip25:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
 	VMOVSD       X3, (R8)
-	VBROADCASTSD 64(CX), Y5
+	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
 	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 72(CX), Y4
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
 	VMULPD       Y0, Y4, Y4
-	VBROADCASTSD 80(CX), Y5
+	VBROADCASTSD 104(CX), Y5
 	VMULPD       Y5, Y3, Y3
 	VSUBPD       Y3, Y4, Y3
 	VMOVSD       X3, (DI)
@@ -5392,19 +9521,2146 @@ skip25:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop21
+	JGE          loop24
 
-done22:
-finished15:
+done25:
+finished17:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2AdagradF32(args *byte, op *byte)
+// func kernelAdamBFloat16F32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2AdagradF32(SB), NOSPLIT, $8-16
+TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*2), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*2), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*2), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R9), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R9), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R9), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y11, Y7
+	VADDPS       Y8, Y12, Y8
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R9)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R9)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R9)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R10), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R10), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R10), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VMAXPS       Y11, Y7, Y11
+	VMAXPS       Y12, Y8, Y12
+	VMAXPS       Y13, Y9, Y13
+	VMAXPS       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R10)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R10)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R10)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R10)
+
+skip9:
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R8), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R8), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R8), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y11, Y3
+	VADDPS       Y4, Y12, Y4
+	VADDPS       Y5, Y13, Y5
+	VADDPS       Y6, Y14, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y3, Y12
+	VMINPS       Y11, Y4, Y13
+	VMINPS       Y11, Y5, Y14
+	VMINPS       Y11, Y6, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 60(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done12
+
+loop11:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSS 32(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip14:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VPMOVZXWD    (R9), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R9), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R9), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R9), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y11, Y7
+	VADDPS       Y8, Y12, Y8
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R9)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R9)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R9)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R10), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R10), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R10), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R10), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VMAXPS       Y11, Y7, Y11
+	VMAXPS       Y12, Y8, Y12
+	VMAXPS       Y13, Y9, Y13
+	VMAXPS       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R10)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R10)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R10)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R10)
+
+skip15:
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VPMOVZXWD    (R8), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R8), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R8), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R8), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y11, Y3
+	VADDPS       Y4, Y12, Y4
+	VADDPS       Y5, Y13, Y5
+	VADDPS       Y6, Y14, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y3, Y12
+	VMINPS       Y11, Y4, Y13
+	VMINPS       Y11, Y5, Y14
+	VMINPS       Y11, Y6, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip16:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 60(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x08
+	JLT   done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VMULPS       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R10)
+
+skip22:
+	VSQRTPS      Y4, Y4
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip23:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000010, R8
+	ADDQ         $0x00000010, R9
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done25
+
+loop24:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip26
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip26:
+	TESTB        $0x02, (CX)
+	JZ           skip27
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip27:
+	VMULPS       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R9), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R10), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R10)
+
+skip28:
+	VSQRTPS      Y4, Y4
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R8), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y5
+	VBROADCASTSS 16(SP), Y6
+	VMAXPS       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y6, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000002, R8
+	ADDQ         $0x00000002, R9
+	ADDQ         $0x00000002, R10
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop24
+
+done25:
+finished17:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamBFloat16F64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $40-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*2), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*2), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*2), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R9), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R9), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R9), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y11, Y7
+	VADDPD       Y8, Y12, Y8
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R9)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R9)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R9)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R10), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R10), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R10), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VMAXPD       Y11, Y7, Y11
+	VMAXPD       Y12, Y8, Y12
+	VMAXPD       Y13, Y9, Y13
+	VMAXPD       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R10)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R10)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R10)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R10)
+
+skip9:
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R8), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R8), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R8), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y11, Y3
+	VADDPD       Y4, Y12, Y4
+	VADDPD       Y5, Y13, Y5
+	VADDPD       Y6, Y14, Y6
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y3, Y13
+	VANDPS       Y12, Y4, Y14
+	VANDPS       Y12, Y5, Y15
+	VANDPS       Y12, Y6, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y3, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y4, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y5, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y6, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 80(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 96(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done12
+
+loop11:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSD 40(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip14:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VPMOVZXWD    (R9), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R9), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R9), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R9), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y11, Y7
+	VADDPD       Y8, Y12, Y8
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R9)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R9)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R9)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R10), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R10), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R10), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R10), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VMAXPD       Y11, Y7, Y11
+	VMAXPD       Y12, Y8, Y12
+	VMAXPD       Y13, Y9, Y13
+	VMAXPD       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R10)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R10)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R10)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R10)
+
+skip15:
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VPMOVZXWD    (R8), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R8), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    16(R8), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VPMOVZXWD    24(R8), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y11, Y3
+	VADDPD       Y4, Y12, Y4
+	VADDPD       Y5, Y13, Y5
+	VADDPD       Y6, Y14, Y6
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y3, Y13
+	VANDPS       Y12, Y4, Y14
+	VANDPS       Y12, Y5, Y15
+	VANDPS       Y12, Y6, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y3, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y4, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y5, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y6, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
+	VCVTPD2PSY   Y13, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	MOVQ         104(AX), R12
+	VPADDD       16(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	MOVQ         104(AX), R12
+	VPADDD       48(R12), X12, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 80(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip16:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 96(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x04
+	JLT   done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VMULPD       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R10)
+
+skip22:
+	VSQRTPD      Y4, Y4
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip23:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done25
+
+loop24:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip26
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip26:
+	TESTB        $0x02, (CX)
+	JZ           skip27
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip27:
+	VMULPD       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R9), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip28
+	PREFETCHT0   (R10)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R10), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+
+skip28:
+	VSQRTPD      Y4, Y4
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R8), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
+	VBROADCASTSD 32(SP), Y6
+	VMAXPD       Y6, Y5, Y5
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
+	VCVTPD2PSY   Y5, X1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), X6, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000002, R8
+	ADDQ         $0x00000002, R9
+	ADDQ         $0x00000002, R10
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop24
+
+done25:
+finished17:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdagradF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdagradF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5412,19 +11668,16 @@ TEXT ·avx2AdagradF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS (SP), Y5
-	VBROADCASTSS 20(CX), Y6
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -5432,119 +11685,134 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
 
 loop5:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Y2, Y7
-	VMULPS     32(SI), Y2, Y8
+	VMULPS     (SI), Y2, Y4
+	VMULPS     32(SI), Y2, Y5
 	PREFETCHT0 2112(SI)
-	VMULPS     64(SI), Y2, Y9
-	VMULPS     96(SI), Y2, Y10
+	VMULPS     64(SI), Y2, Y6
+	VMULPS     96(SI), Y2, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip7
+	VMULPS     Y3, Y4, Y8
+	VMULPS     Y3, Y5, Y9
+	VMULPS     Y3, Y6, Y10
 	VMULPS     Y3, Y7, Y11
-	VMULPS     Y3, Y8, Y12
-	VMULPS     Y3, Y9, Y13
-	VMULPS     Y3, Y10, Y14
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
-	VMOVAPS    Y12, Y8
-	VMOVAPS    Y13, Y9
-	VMOVAPS    Y14, Y10
 
 skip7:
-	TESTB      $0x02, (CX)
-	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Y4, Y11
-	VMULPS     32(DI), Y4, Y12
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPS     64(DI), Y4, Y13
-	VMULPS     96(DI), Y4, Y14
-	VADDPS     Y11, Y7, Y11
-	VADDPS     Y12, Y8, Y12
-	VADDPS     Y13, Y9, Y13
-	VADDPS     Y14, Y10, Y14
-	VMOVAPS    Y11, Y7
-	VMOVAPS    Y12, Y8
-	VMOVAPS    Y13, Y9
-	VMOVAPS    Y14, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y8
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y8, Y9
+	VMULPS       32(DI), Y8, Y10
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y8, Y11
+	VMULPS       96(DI), Y8, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y11, Y6, Y11
+	VADDPS       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
 
 skip8:
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
 	VMULPS       Y7, Y7, Y11
-	VMULPS       Y8, Y8, Y12
-	VMULPS       Y9, Y9, Y13
-	VMULPS       Y10, Y10, Y14
-	PREFETCHT0   (R8)(BX*1)
-	VADDPS       (R8), Y11, Y11
-	VADDPS       32(R8), Y12, Y12
-	PREFETCHT0   64(R8)(BX*1)
-	VADDPS       64(R8), Y13, Y13
-	VADDPS       96(R8), Y14, Y14
-	VPAND        Y5, Y11, Y1
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y8, Y8
+	VADDPS       32(R8), Y9, Y9
+	PREFETCHT0   64(R8)(BX*4)
+	VADDPS       64(R8), Y10, Y10
+	VADDPS       96(R8), Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
 	VPSIGND      Y1, Y11, Y11
-	VPAND        Y5, Y12, Y1
-	VPSIGND      Y1, Y12, Y12
-	VPAND        Y5, Y13, Y1
-	VPSIGND      Y1, Y13, Y13
-	VPAND        Y5, Y14, Y1
-	VPSIGND      Y1, Y14, Y14
-	VMOVUPS      Y11, (R8)
-	VMOVUPS      Y12, 32(R8)
-	VMOVUPS      Y13, 64(R8)
-	VMOVUPS      Y14, 96(R8)
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
 	VSQRTPS      Y11, Y11
-	VSQRTPS      Y12, Y12
-	VSQRTPS      Y13, Y13
-	VSQRTPS      Y14, Y14
-	VADDPS       Y6, Y11, Y11
-	VADDPS       Y6, Y12, Y12
-	VADDPS       Y6, Y13, Y13
-	VADDPS       Y6, Y14, Y14
+	VBROADCASTSS 36(CX), Y12
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	VBROADCASTSS 40(CX), Y12
+	VMAXPS       Y8, Y12, Y13
+	VMAXPS       Y9, Y12, Y14
+	VMAXPS       Y10, Y12, Y15
+	VMAXPS       Y11, Y12, Y12
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y12, Y11
+
+skip9:
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
 	VDIVPS       Y11, Y7, Y7
-	VDIVPS       Y12, Y8, Y8
-	VDIVPS       Y13, Y9, Y9
-	VDIVPS       Y14, Y10, Y10
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
-	PREFETCHT0   64(DI)(BX*1)
-	VMOVUPS      64(DI), Y13
-	VMOVUPS      96(DI), Y14
-	VBROADCASTSS 24(CX), Y15
-	VMULPS       Y15, Y7, Y7
-	VMULPS       Y15, Y8, Y8
-	VMULPS       Y15, Y9, Y9
-	VMULPS       Y15, Y10, Y10
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 44(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
 	VSUBPS       Y7, Y11, Y7
-	VSUBPS       Y8, Y12, Y8
-	VSUBPS       Y9, Y13, Y9
-	VSUBPS       Y10, Y14, Y10
-	VMOVUPS      Y7, (DI)
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      Y9, 64(DI)
-	VMOVUPS      Y10, 96(DI)
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -5555,199 +11823,235 @@ skip8:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done10
+	JLT  done11
 
-loop9:
-	VMULPS  (SI), Y2, Y7
-	VMULPS  32(SI), Y2, Y8
-	VMULPS  64(SI), Y2, Y9
-	VMULPS  96(SI), Y2, Y10
+loop10:
+	VMULPS  (SI), Y2, Y4
+	VMULPS  32(SI), Y2, Y5
+	VMULPS  64(SI), Y2, Y6
+	VMULPS  96(SI), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip11
-	VMULPS  Y3, Y7, Y11
-	VMULPS  Y3, Y8, Y12
-	VMULPS  Y3, Y9, Y13
-	VMULPS  Y3, Y10, Y14
-	VMOVAPS Y11, Y7
-	VMOVAPS Y12, Y8
-	VMOVAPS Y13, Y9
-	VMOVAPS Y14, Y10
-
-skip11:
-	TESTB   $0x02, (CX)
 	JZ      skip12
-	VMULPS  (DI), Y4, Y11
-	VMULPS  32(DI), Y4, Y12
-	VMULPS  64(DI), Y4, Y13
-	VMULPS  96(DI), Y4, Y14
-	VADDPS  Y11, Y7, Y11
-	VADDPS  Y12, Y8, Y12
-	VADDPS  Y13, Y9, Y13
-	VADDPS  Y14, Y10, Y14
+	VMULPS  Y3, Y4, Y8
+	VMULPS  Y3, Y5, Y9
+	VMULPS  Y3, Y6, Y10
+	VMULPS  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
-	VMOVAPS Y12, Y8
-	VMOVAPS Y13, Y9
-	VMOVAPS Y14, Y10
 
 skip12:
+	TESTB        $0x02, (CX)
+	JZ           skip13
+	VBROADCASTSS 32(CX), Y8
+	VMULPS       (DI), Y8, Y9
+	VMULPS       32(DI), Y8, Y10
+	VMULPS       64(DI), Y8, Y11
+	VMULPS       96(DI), Y8, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y11, Y6, Y11
+	VADDPS       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip13:
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
 	VMULPS       Y7, Y7, Y11
-	VMULPS       Y8, Y8, Y12
-	VMULPS       Y9, Y9, Y13
-	VMULPS       Y10, Y10, Y14
-	VADDPS       (R8), Y11, Y11
-	VADDPS       32(R8), Y12, Y12
-	VADDPS       64(R8), Y13, Y13
-	VADDPS       96(R8), Y14, Y14
-	VPAND        Y5, Y11, Y1
+	VADDPS       (R8), Y8, Y8
+	VADDPS       32(R8), Y9, Y9
+	VADDPS       64(R8), Y10, Y10
+	VADDPS       96(R8), Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VPAND        Y12, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y12, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y12, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VPAND        Y12, Y11, Y1
 	VPSIGND      Y1, Y11, Y11
-	VPAND        Y5, Y12, Y1
-	VPSIGND      Y1, Y12, Y12
-	VPAND        Y5, Y13, Y1
-	VPSIGND      Y1, Y13, Y13
-	VPAND        Y5, Y14, Y1
-	VPSIGND      Y1, Y14, Y14
-	VMOVUPS      Y11, (R8)
-	VMOVUPS      Y12, 32(R8)
-	VMOVUPS      Y13, 64(R8)
-	VMOVUPS      Y14, 96(R8)
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
 	VSQRTPS      Y11, Y11
-	VSQRTPS      Y12, Y12
-	VSQRTPS      Y13, Y13
-	VSQRTPS      Y14, Y14
-	VADDPS       Y6, Y11, Y11
-	VADDPS       Y6, Y12, Y12
-	VADDPS       Y6, Y13, Y13
-	VADDPS       Y6, Y14, Y14
+	VBROADCASTSS 36(CX), Y12
+	VADDPS       Y12, Y8, Y8
+	VADDPS       Y12, Y9, Y9
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y12, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VBROADCASTSS 40(CX), Y12
+	VMAXPS       Y8, Y12, Y13
+	VMAXPS       Y9, Y12, Y14
+	VMAXPS       Y10, Y12, Y15
+	VMAXPS       Y11, Y12, Y12
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y12, Y11
+
+skip14:
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
 	VDIVPS       Y11, Y7, Y7
-	VDIVPS       Y12, Y8, Y8
-	VDIVPS       Y13, Y9, Y9
-	VDIVPS       Y14, Y10, Y10
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
-	VMOVUPS      64(DI), Y13
-	VMOVUPS      96(DI), Y14
-	VBROADCASTSS 24(CX), Y15
-	VMULPS       Y15, Y7, Y7
-	VMULPS       Y15, Y8, Y8
-	VMULPS       Y15, Y9, Y9
-	VMULPS       Y15, Y10, Y10
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSS 44(CX), Y12
+	VMULPS       Y12, Y4, Y4
+	VMULPS       Y12, Y5, Y5
+	VMULPS       Y12, Y6, Y6
+	VMULPS       Y12, Y7, Y7
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
 	VSUBPS       Y7, Y11, Y7
-	VSUBPS       Y8, Y12, Y8
-	VSUBPS       Y9, Y13, Y9
-	VSUBPS       Y10, Y14, Y10
-	VMOVUPS      Y7, (DI)
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      Y9, 64(DI)
-	VMOVUPS      Y10, 96(DI)
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished13
+	JZ    finished15
 	CMPQ  DX, $0x08
-	JLT   done15
+	JLT   done17
 
-loop14:
+loop16:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Y2, Y7
+	VMULPS     (SI), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPS     Y3, Y7, Y8
-	VMOVAPS    Y8, Y7
+	JZ         skip18
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip16:
-	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Y4, Y8
-	VADDPS     Y8, Y7, Y8
-	VMOVAPS    Y8, Y7
+skip18:
+	TESTB        $0x02, (CX)
+	JZ           skip19
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip17:
-	VMULPS       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
-	VADDPS       (R8), Y8, Y8
-	VPAND        Y5, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VMOVUPS      Y8, (R8)
-	VSQRTPS      Y8, Y8
-	VADDPS       Y6, Y8, Y8
-	VDIVPS       Y8, Y7, Y7
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y8
-	VBROADCASTSS 24(CX), Y9
-	VMULPS       Y9, Y7, Y7
-	VSUBPS       Y7, Y8, Y7
-	VMOVUPS      Y7, (DI)
+skip19:
+	VMULPS       Y4, Y4, Y5
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	TESTB        $0x04, (CX)
+	JZ           skip20
+	VBROADCASTSS 40(CX), Y6
+	VMAXPS       Y5, Y6, Y6
+	VMOVAPS      Y6, Y5
+
+skip20:
+	VDIVPS       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop14
+	JGE          loop16
 
-done15:
+done17:
 	CMPQ DX, $0x01
-	JLT  done19
+	JLT  done22
 
-loop18:
+loop21:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
-	VMULPS     Y0, Y2, Y7
+	VMULPS     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip20
-	VMULPS     Y3, Y7, Y8
-	VMOVAPS    Y8, Y7
+	JZ         skip23
+	VMULPS     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip20:
-	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSS     (DI), X0
-	VMULPS     Y0, Y4, Y8
-	VADDPS     Y8, Y7, Y8
-	VMOVAPS    Y8, Y7
+skip23:
+	TESTB        $0x02, (CX)
+	JZ           skip24
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y5, Y5
+	VADDPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip21:
-	VMULPS       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+skip24:
+	VMULPS       Y4, Y4, Y5
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
-	VADDPS       Y0, Y8, Y8
-	VPAND        Y5, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VMOVSS       X8, (R8)
-	VSQRTPS      Y8, Y8
-	VADDPS       Y6, Y8, Y8
-	VDIVPS       Y8, Y7, Y7
-	PREFETCHT0   (DI)(BX*1)
-	VMOVSS       (DI), X8
-	VBROADCASTSS 24(CX), Y9
-	VMULPS       Y9, Y7, Y7
-	VSUBPS       Y7, Y8, Y7
-	VMOVSS       X7, (DI)
+	VADDPS       Y0, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	VSQRTPS      Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	TESTB        $0x04, (CX)
+	JZ           skip25
+	VBROADCASTSS 40(CX), Y6
+	VMAXPS       Y5, Y6, Y6
+	VMOVAPS      Y6, Y5
+
+skip25:
+	VDIVPS       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VSUBPS       Y4, Y5, Y4
+	VMOVSS       X4, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000004, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop18
+	JGE          loop21
 
-done19:
-finished13:
+done22:
+finished15:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2AdagradF64(args *byte, op *byte)
+// func kernelAdagradF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2AdagradF64(SB), NOSPLIT, $8-16
+TEXT ·kernelAdagradF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5755,19 +12059,16 @@ TEXT ·avx2AdagradF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD (SP), Y5
-	VBROADCASTSD 32(CX), Y6
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -5775,127 +12076,142 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
 
 loop5:
 	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Y2, Y7
-	VMULPD     32(SI), Y2, Y8
+	VMULPD     (SI), Y2, Y4
+	VMULPD     32(SI), Y2, Y5
 	PREFETCHT0 2112(SI)
-	VMULPD     64(SI), Y2, Y9
-	VMULPD     96(SI), Y2, Y10
+	VMULPD     64(SI), Y2, Y6
+	VMULPD     96(SI), Y2, Y7
 	TESTB      $0x01, (CX)
 	JZ         skip7
+	VMULPD     Y3, Y4, Y8
+	VMULPD     Y3, Y5, Y9
+	VMULPD     Y3, Y6, Y10
 	VMULPD     Y3, Y7, Y11
-	VMULPD     Y3, Y8, Y12
-	VMULPD     Y3, Y9, Y13
-	VMULPD     Y3, Y10, Y14
+	VMOVAPS    Y8, Y4
+	VMOVAPS    Y9, Y5
+	VMOVAPS    Y10, Y6
 	VMOVAPS    Y11, Y7
-	VMOVAPS    Y12, Y8
-	VMOVAPS    Y13, Y9
-	VMOVAPS    Y14, Y10
 
 skip7:
-	TESTB      $0x02, (CX)
-	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Y4, Y11
-	VMULPD     32(DI), Y4, Y12
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPD     64(DI), Y4, Y13
-	VMULPD     96(DI), Y4, Y14
-	VADDPD     Y11, Y7, Y11
-	VADDPD     Y12, Y8, Y12
-	VADDPD     Y13, Y9, Y13
-	VADDPD     Y14, Y10, Y14
-	VMOVAPS    Y11, Y7
-	VMOVAPS    Y12, Y8
-	VMOVAPS    Y13, Y9
-	VMOVAPS    Y14, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y8
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y8, Y9
+	VMULPD       32(DI), Y8, Y10
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y8, Y11
+	VMULPD       96(DI), Y8, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y11, Y6, Y11
+	VADDPD       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
 
 skip8:
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
 	VMULPD       Y7, Y7, Y11
-	VMULPD       Y8, Y8, Y12
-	VMULPD       Y9, Y9, Y13
-	VMULPD       Y10, Y10, Y14
-	PREFETCHT0   (R8)(BX*1)
-	VADDPD       (R8), Y11, Y11
-	VADDPD       32(R8), Y12, Y12
-	PREFETCHT0   64(R8)(BX*1)
-	VADDPD       64(R8), Y13, Y13
-	VADDPD       96(R8), Y14, Y14
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y8, Y8
+	VADDPD       32(R8), Y9, Y9
+	PREFETCHT0   64(R8)(BX*8)
+	VADDPD       64(R8), Y10, Y10
+	VADDPD       96(R8), Y11, Y11
+	VBROADCASTSD (SP), Y12
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y11, Y1
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y11, Y1, Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y12, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y13, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y14, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y14, Y1, Y14
-	VMOVUPS      Y11, (R8)
-	VMOVUPS      Y12, 32(R8)
-	VMOVUPS      Y13, 64(R8)
-	VMOVUPS      Y14, 96(R8)
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
 	VSQRTPD      Y11, Y11
-	VSQRTPD      Y12, Y12
-	VSQRTPD      Y13, Y13
-	VSQRTPD      Y14, Y14
-	VADDPD       Y6, Y11, Y11
-	VADDPD       Y6, Y12, Y12
-	VADDPD       Y6, Y13, Y13
-	VADDPD       Y6, Y14, Y14
+	VBROADCASTSD 48(CX), Y12
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y12, Y9, Y9
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	VBROADCASTSD 56(CX), Y12
+	VMAXPD       Y8, Y12, Y13
+	VMAXPD       Y9, Y12, Y14
+	VMAXPD       Y10, Y12, Y15
+	VMAXPD       Y11, Y12, Y12
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y12, Y11
+
+skip9:
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
 	VDIVPD       Y11, Y7, Y7
-	VDIVPD       Y12, Y8, Y8
-	VDIVPD       Y13, Y9, Y9
-	VDIVPD       Y14, Y10, Y10
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
-	PREFETCHT0   64(DI)(BX*1)
-	VMOVUPS      64(DI), Y13
-	VMOVUPS      96(DI), Y14
-	VBROADCASTSD 40(CX), Y15
-	VMULPD       Y15, Y7, Y7
-	VMULPD       Y15, Y8, Y8
-	VMULPD       Y15, Y9, Y9
-	VMULPD       Y15, Y10, Y10
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 64(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
 	VSUBPD       Y7, Y11, Y7
-	VSUBPD       Y8, Y12, Y8
-	VSUBPD       Y9, Y13, Y9
-	VSUBPD       Y10, Y14, Y10
-	VMOVUPS      Y7, (DI)
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      Y9, 64(DI)
-	VMOVUPS      Y10, 96(DI)
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -5906,254 +12222,290 @@ skip8:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done10
+	JLT  done11
 
-loop9:
-	VMULPD  (SI), Y2, Y7
-	VMULPD  32(SI), Y2, Y8
-	VMULPD  64(SI), Y2, Y9
-	VMULPD  96(SI), Y2, Y10
+loop10:
+	VMULPD  (SI), Y2, Y4
+	VMULPD  32(SI), Y2, Y5
+	VMULPD  64(SI), Y2, Y6
+	VMULPD  96(SI), Y2, Y7
 	TESTB   $0x01, (CX)
-	JZ      skip11
-	VMULPD  Y3, Y7, Y11
-	VMULPD  Y3, Y8, Y12
-	VMULPD  Y3, Y9, Y13
-	VMULPD  Y3, Y10, Y14
-	VMOVAPS Y11, Y7
-	VMOVAPS Y12, Y8
-	VMOVAPS Y13, Y9
-	VMOVAPS Y14, Y10
-
-skip11:
-	TESTB   $0x02, (CX)
 	JZ      skip12
-	VMULPD  (DI), Y4, Y11
-	VMULPD  32(DI), Y4, Y12
-	VMULPD  64(DI), Y4, Y13
-	VMULPD  96(DI), Y4, Y14
-	VADDPD  Y11, Y7, Y11
-	VADDPD  Y12, Y8, Y12
-	VADDPD  Y13, Y9, Y13
-	VADDPD  Y14, Y10, Y14
+	VMULPD  Y3, Y4, Y8
+	VMULPD  Y3, Y5, Y9
+	VMULPD  Y3, Y6, Y10
+	VMULPD  Y3, Y7, Y11
+	VMOVAPS Y8, Y4
+	VMOVAPS Y9, Y5
+	VMOVAPS Y10, Y6
 	VMOVAPS Y11, Y7
-	VMOVAPS Y12, Y8
-	VMOVAPS Y13, Y9
-	VMOVAPS Y14, Y10
 
 skip12:
+	TESTB        $0x02, (CX)
+	JZ           skip13
+	VBROADCASTSD 40(CX), Y8
+	VMULPD       (DI), Y8, Y9
+	VMULPD       32(DI), Y8, Y10
+	VMULPD       64(DI), Y8, Y11
+	VMULPD       96(DI), Y8, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y11, Y6, Y11
+	VADDPD       Y8, Y7, Y8
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y11, Y6
+	VMOVAPS      Y8, Y7
+
+skip13:
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
 	VMULPD       Y7, Y7, Y11
-	VMULPD       Y8, Y8, Y12
-	VMULPD       Y9, Y9, Y13
-	VMULPD       Y10, Y10, Y14
-	VADDPD       (R8), Y11, Y11
-	VADDPD       32(R8), Y12, Y12
-	VADDPD       64(R8), Y13, Y13
-	VADDPD       96(R8), Y14, Y14
+	VADDPD       (R8), Y8, Y8
+	VADDPD       32(R8), Y9, Y9
+	VADDPD       64(R8), Y10, Y10
+	VADDPD       96(R8), Y11, Y11
+	VBROADCASTSD (SP), Y12
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y11, Y1
+	VPAND        Y12, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y12, Y11, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y11, Y1, Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y12, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y13, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y14, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y14, Y1, Y14
-	VMOVUPS      Y11, (R8)
-	VMOVUPS      Y12, 32(R8)
-	VMOVUPS      Y13, 64(R8)
-	VMOVUPS      Y14, 96(R8)
+	VMOVUPS      Y8, (R8)
+	VMOVUPS      Y9, 32(R8)
+	VMOVUPS      Y10, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
 	VSQRTPD      Y11, Y11
-	VSQRTPD      Y12, Y12
-	VSQRTPD      Y13, Y13
-	VSQRTPD      Y14, Y14
-	VADDPD       Y6, Y11, Y11
-	VADDPD       Y6, Y12, Y12
-	VADDPD       Y6, Y13, Y13
-	VADDPD       Y6, Y14, Y14
+	VBROADCASTSD 48(CX), Y12
+	VADDPD       Y12, Y8, Y8
+	VADDPD       Y12, Y9, Y9
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y12, Y11, Y11
+	TESTB        $0x04, (CX)
+	JZ           skip14
+	VBROADCASTSD 56(CX), Y12
+	VMAXPD       Y8, Y12, Y13
+	VMAXPD       Y9, Y12, Y14
+	VMAXPD       Y10, Y12, Y15
+	VMAXPD       Y11, Y12, Y12
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y12, Y11
+
+skip14:
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
 	VDIVPD       Y11, Y7, Y7
-	VDIVPD       Y12, Y8, Y8
-	VDIVPD       Y13, Y9, Y9
-	VDIVPD       Y14, Y10, Y10
-	VMOVUPS      (DI), Y11
-	VMOVUPS      32(DI), Y12
-	VMOVUPS      64(DI), Y13
-	VMOVUPS      96(DI), Y14
-	VBROADCASTSD 40(CX), Y15
-	VMULPD       Y15, Y7, Y7
-	VMULPD       Y15, Y8, Y8
-	VMULPD       Y15, Y9, Y9
-	VMULPD       Y15, Y10, Y10
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VMOVUPS      64(DI), Y10
+	VMOVUPS      96(DI), Y11
+	VBROADCASTSD 64(CX), Y12
+	VMULPD       Y12, Y4, Y4
+	VMULPD       Y12, Y5, Y5
+	VMULPD       Y12, Y6, Y6
+	VMULPD       Y12, Y7, Y7
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
 	VSUBPD       Y7, Y11, Y7
-	VSUBPD       Y8, Y12, Y8
-	VSUBPD       Y9, Y13, Y9
-	VSUBPD       Y10, Y14, Y10
-	VMOVUPS      Y7, (DI)
-	VMOVUPS      Y8, 32(DI)
-	VMOVUPS      Y9, 64(DI)
-	VMOVUPS      Y10, 96(DI)
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y7, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop9
+	JGE          loop10
 
-done10:
+done11:
 	TESTQ DX, DX
-	JZ    finished13
+	JZ    finished15
 	CMPQ  DX, $0x04
-	JLT   done15
+	JLT   done17
 
-loop14:
+loop16:
 	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Y2, Y7
+	VMULPD     (SI), Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPD     Y3, Y7, Y8
-	VMOVAPS    Y8, Y7
+	JZ         skip18
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip16:
-	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Y4, Y8
-	VADDPD     Y8, Y7, Y8
-	VMOVAPS    Y8, Y7
+skip18:
+	TESTB        $0x02, (CX)
+	JZ           skip19
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip17:
-	VMULPD       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
-	VADDPD       (R8), Y8, Y8
+skip19:
+	VMULPD       Y4, Y4, Y5
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y5, Y5
+	VBROADCASTSD (SP), Y6
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y8, Y1
+	VPAND        Y6, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VMOVUPS      Y8, (R8)
-	VSQRTPD      Y8, Y8
-	VADDPD       Y6, Y8, Y8
-	VDIVPD       Y8, Y7, Y7
-	PREFETCHT0   (DI)(BX*1)
-	VMOVUPS      (DI), Y8
-	VBROADCASTSD 40(CX), Y9
-	VMULPD       Y9, Y7, Y7
-	VSUBPD       Y7, Y8, Y7
-	VMOVUPS      Y7, (DI)
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	VSQRTPD      Y5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	TESTB        $0x04, (CX)
+	JZ           skip20
+	VBROADCASTSD 56(CX), Y6
+	VMAXPD       Y5, Y6, Y6
+	VMOVAPS      Y6, Y5
+
+skip20:
+	VDIVPD       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVUPS      Y4, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop14
+	JGE          loop16
 
-done15:
+done17:
 	CMPQ DX, $0x01
-	JLT  done19
+	JLT  done22
 
-loop18:
+loop21:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
-	VMULPD     Y0, Y2, Y7
+	VMULPD     Y0, Y2, Y4
 	TESTB      $0x01, (CX)
-	JZ         skip20
-	VMULPD     Y3, Y7, Y8
-	VMOVAPS    Y8, Y7
+	JZ         skip23
+	VMULPD     Y3, Y4, Y5
+	VMOVAPS    Y5, Y4
 
-skip20:
-	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
-	VMOVSD     (DI), X0
-	VMULPD     Y0, Y4, Y8
-	VADDPD     Y8, Y7, Y8
-	VMOVAPS    Y8, Y7
+skip23:
+	TESTB        $0x02, (CX)
+	JZ           skip24
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y5, Y5
+	VADDPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
 
-skip21:
-	VMULPD       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+skip24:
+	VMULPD       Y4, Y4, Y5
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
-	VADDPD       Y0, Y8, Y8
+	VADDPD       Y0, Y5, Y5
+	VBROADCASTSD (SP), Y6
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y8, Y1
+	VPAND        Y6, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VMOVSD       X8, (R8)
-	VSQRTPD      Y8, Y8
-	VADDPD       Y6, Y8, Y8
-	VDIVPD       Y8, Y7, Y7
-	PREFETCHT0   (DI)(BX*1)
-	VMOVSD       (DI), X8
-	VBROADCASTSD 40(CX), Y9
-	VMULPD       Y9, Y7, Y7
-	VSUBPD       Y7, Y8, Y7
-	VMOVSD       X7, (DI)
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	VSQRTPD      Y5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	TESTB        $0x04, (CX)
+	JZ           skip25
+	VBROADCASTSD 56(CX), Y6
+	VMAXPD       Y5, Y6, Y6
+	VMOVAPS      Y6, Y5
+
+skip25:
+	VDIVPD       Y5, Y4, Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VSUBPD       Y4, Y5, Y4
+	VMOVSD       X4, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop18
+	JGE          loop21
 
-done19:
-finished13:
+done22:
+finished15:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2RowSquaresF32(args *byte, op *byte)
+// func kernelRowSquaresF32AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RowSquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelRowSquaresF32AVX2(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         80(AX), R8
-	VBROADCASTSS 8(CX), Y6
-	VBROADCASTSS 12(CX), Y7
-	VBROADCASTSS 16(CX), Y8
-	XORQ         R10, R10
-	MOVQ         $0x00000800, BX
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 28(CX), Y7
+	VBROADCASTSS 32(CX), Y8
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R9
-	TESTQ   R9, R9
-	JZ      placed2
-	LEAQ    8(R10), BX
+	MOVQ    64(AX), R8
+	TESTQ   R8, R8
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R10, BX
-	MOVQ    (R9)(BX*8), BX
-	MOVQ    (R9)(R10*8), R9
-	SUBQ    R9, BX
+	CMOVQGE R9, BX
+	MOVQ    (R8)(BX*8), BX
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R9
+	IMULQ   DX, R8
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R9*4), DI
+	LEAQ    (DI)(R8*4), DI
 
-placed2:
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed3
-	IMUL3Q $0x30, R10, DX
-	MOVQ   (R9)(DX*1), SI
-	MOVQ   8(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -6170,7 +12522,7 @@ loop5:
 	VMOVAPS    Y12, Y10
 
 skip7:
-	PREFETCHT0   (DI)(BX*1)
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y8, Y11
 	VMULPS       32(DI), Y8, Y12
 	VADDPS       Y11, Y9, Y9
@@ -6238,10 +12590,10 @@ skip10:
 done9:
 	TESTQ   DX, DX
 	JZ      finished11
-	LEAQ    (SP), R9
+	LEAQ    8(SP), R8
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y0, 32(R9)
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
 	CMPQ    DX, $0x08
 	JLT     done13
 
@@ -6254,13 +12606,13 @@ loop12:
 	VMOVAPS    Y10, Y9
 
 skip14:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Y8, Y10
 	VADDPS     Y10, Y9, Y9
-	VMOVUPS    Y9, (R9)
+	VMOVUPS    Y9, (R8)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
-	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
 	JGE        loop12
@@ -6279,21 +12631,21 @@ loop15:
 	VMOVAPS    Y10, Y9
 
 skip17:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVSS     (DI), X0
 	VMULPS     Y0, Y8, Y10
 	VADDPS     Y10, Y9, Y9
-	VMOVSS     X9, (R9)
+	VMOVSS     X9, (R8)
 	ADDQ       $0x00000004, SI
 	ADDQ       $0x00000004, DI
-	ADDQ       $0x00000004, R9
+	ADDQ       $0x00000004, R8
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
 	JGE        loop15
 
 done16:
-	LEAQ         (SP), R9
-	VMOVUPS      (R9), Y9
+	LEAQ         8(SP), R8
+	VMOVUPS      (R8), Y9
 	VCVTPS2PD    X9, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -6301,7 +12653,7 @@ done16:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R9), Y9
+	VMOVUPS      32(R8), Y9
 	VCVTPS2PD    X9, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -6318,59 +12670,61 @@ finished11:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (R8)
-	ADDQ         88(AX), R8
-	INCQ         R10
-	CMPQ         R10, 56(AX)
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R9
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2RowSquaresF64(args *byte, op *byte)
+// func kernelRowSquaresF64AVX2(args *byte, op *byte)
 // Requires: AVX, CMOV, MMX+
-TEXT ·avx2RowSquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelRowSquaresF64AVX2(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         80(AX), R8
-	VBROADCASTSD 8(CX), Y6
-	VBROADCASTSD 16(CX), Y7
-	XORQ         R10, R10
-	MOVQ         $0x00000800, BX
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R9
-	TESTQ   R9, R9
-	JZ      placed2
-	LEAQ    8(R10), BX
+	MOVQ    64(AX), R8
+	TESTQ   R8, R8
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R10, BX
-	MOVQ    (R9)(BX*8), BX
-	MOVQ    (R9)(R10*8), R9
-	SUBQ    R9, BX
+	CMOVQGE R9, BX
+	MOVQ    (R8)(BX*8), BX
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R9
+	IMULQ   DX, R8
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    (DI)(R8*8), DI
 
-placed2:
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed3
-	IMUL3Q $0x30, R10, DX
-	MOVQ   (R9)(DX*1), SI
-	MOVQ   8(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -6394,11 +12748,11 @@ loop5:
 	VMOVAPS    Y15, Y11
 
 skip7:
-	VBROADCASTSD 24(CX), Y12
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y12
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y12, Y13
 	VMULPD       32(DI), Y12, Y14
-	PREFETCHT0   64(DI)(BX*1)
+	PREFETCHT0   64(DI)(BX*8)
 	VMULPD       64(DI), Y12, Y15
 	VMULPD       96(DI), Y12, Y12
 	VADDPD       Y13, Y8, Y8
@@ -6441,7 +12795,7 @@ loop8:
 	VMOVAPS Y15, Y11
 
 skip10:
-	VBROADCASTSD 24(CX), Y12
+	VBROADCASTSD 40(CX), Y12
 	VMULPD       (DI), Y12, Y13
 	VMULPD       32(DI), Y12, Y14
 	VMULPD       64(DI), Y12, Y15
@@ -6467,12 +12821,12 @@ skip10:
 done9:
 	TESTQ   DX, DX
 	JZ      finished11
-	LEAQ    (SP), R9
+	LEAQ    8(SP), R8
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R9)
-	VMOVUPS Y0, 32(R9)
-	VMOVUPS Y0, 64(R9)
-	VMOVUPS Y0, 96(R9)
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y0, 32(R8)
+	VMOVUPS Y0, 64(R8)
+	VMOVUPS Y0, 96(R8)
 	CMPQ    DX, $0x04
 	JLT     done13
 
@@ -6485,14 +12839,14 @@ loop12:
 	VMOVAPS    Y9, Y8
 
 skip14:
-	VBROADCASTSD 24(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y9, Y9
 	VADDPD       Y9, Y8, Y8
-	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y8, (R8)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
-	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
 	JGE          loop12
@@ -6511,31 +12865,31 @@ loop15:
 	VMOVAPS    Y9, Y8
 
 skip17:
-	VBROADCASTSD 24(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 40(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
 	VMULPD       Y0, Y9, Y9
 	VADDPD       Y9, Y8, Y8
-	VMOVSD       X8, (R9)
+	VMOVSD       X8, (R8)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
-	ADDQ         $0x00000008, R9
+	ADDQ         $0x00000008, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
 	JGE          loop15
 
 done16:
-	LEAQ    (SP), R9
-	VMOVUPS (R9), Y8
+	LEAQ    8(SP), R8
+	VMOVUPS (R8), Y8
 	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R9), Y8
+	VMOVUPS 32(R8), Y8
 	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R9), Y8
+	VMOVUPS 64(R8), Y8
 	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R9), Y8
+	VMOVUPS 96(R8), Y8
 	VMULPD  Y8, Y8, Y0
 	VADDPD  Y0, Y5, Y5
 
@@ -6547,17 +12901,19 @@ finished11:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (R8)
-	ADDQ         88(AX), R8
-	INCQ         R10
-	CMPQ         R10, 56(AX)
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R9
+	CMPQ         R9, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2RMSpropF32(args *byte, op *byte)
+// func kernelRMSpropF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2RMSpropF32(SB), NOSPLIT, $16-16
+TEXT ·kernelRMSpropF32AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -6569,19 +12925,19 @@ TEXT ·avx2RMSpropF32(SB), NOSPLIT, $16-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS 20(CX), Y5
-	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS 40(CX), Y6
 	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R12
 	TESTQ   R12, R12
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R11), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
@@ -6589,7 +12945,6 @@ run1:
 	MOVQ    (R12)(R11*8), R12
 	SUBQ    R12, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*4), DI
@@ -6600,20 +12955,20 @@ run1:
 	MOVQ    32(AX), R10
 	LEAQ    (R10)(R12*4), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
@@ -6632,7 +12987,7 @@ loop5:
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Y4, Y9
 	VMULPS     32(DI), Y4, Y10
 	VADDPS     Y9, Y7, Y9
@@ -6643,7 +12998,7 @@ skip7:
 skip8:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y11
 	VMULPS       32(R8), Y5, Y12
 	VMULPS       Y6, Y9, Y9
@@ -6659,7 +13014,7 @@ skip8:
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	PREFETCHT0   (R9)(BX*1)
+	PREFETCHT0   (R9)(BX*4)
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPS       Y11, Y7, Y13
@@ -6688,15 +13043,24 @@ skip8:
 skip9:
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	VBROADCASTSS 28(CX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
-	VDIVPS       Y9, Y7, Y7
-	VDIVPS       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
 	JZ           skip10
-	VBROADCASTSS 32(CX), Y9
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSS 48(CX), Y11
+	VMAXPS       Y9, Y11, Y12
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
+	VDIVPS       Y9, Y7, Y7
+	VDIVPS       Y10, Y8, Y8
+	TESTB        $0x10, (CX)
+	JZ           skip11
+	VBROADCASTSS 52(CX), Y9
+	PREFETCHT0   (R10)(BX*4)
 	VMULPS       (R10), Y9, Y10
 	VMULPS       32(R10), Y9, Y9
 	VADDPS       Y7, Y10, Y10
@@ -6711,11 +13075,11 @@ skip9:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip10:
-	PREFETCHT0   (DI)(BX*1)
+skip11:
+	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
-	VBROADCASTSS 36(CX), Y11
+	VBROADCASTSS 56(CX), Y11
 	VMULPS       Y11, Y7, Y7
 	VMULPS       Y11, Y8, Y8
 	VSUBPS       Y7, Y9, Y7
@@ -6734,21 +13098,21 @@ skip10:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VMULPS  (SI), Y2, Y7
 	VMULPS  32(SI), Y2, Y8
 	TESTB   $0x01, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPS  Y3, Y7, Y9
 	VMULPS  Y3, Y8, Y10
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip13:
+skip14:
 	TESTB   $0x02, (CX)
-	JZ      skip14
+	JZ      skip15
 	VMULPS  (DI), Y4, Y9
 	VMULPS  32(DI), Y4, Y10
 	VADDPS  Y9, Y7, Y9
@@ -6756,7 +13120,7 @@ skip13:
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip14:
+skip15:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
 	VMULPS       (R8), Y5, Y11
@@ -6773,7 +13137,7 @@ skip14:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip16
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPS       Y11, Y7, Y13
@@ -6799,17 +13163,26 @@ skip14:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip15:
+skip16:
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	VBROADCASTSS 28(CX), Y11
+	VBROADCASTSS 44(CX), Y11
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip17
+	VBROADCASTSS 48(CX), Y11
+	VMAXPS       Y9, Y11, Y12
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y9
+	VMOVAPS      Y11, Y10
+
+skip17:
 	VDIVPS       Y9, Y7, Y7
 	VDIVPS       Y10, Y8, Y8
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSS 32(CX), Y9
+	TESTB        $0x10, (CX)
+	JZ           skip18
+	VBROADCASTSS 52(CX), Y9
 	VMULPS       (R10), Y9, Y10
 	VMULPS       32(R10), Y9, Y9
 	VADDPS       Y7, Y10, Y10
@@ -6824,10 +13197,10 @@ skip15:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip16:
+skip18:
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
-	VBROADCASTSS 36(CX), Y11
+	VBROADCASTSS 56(CX), Y11
 	VMULPS       Y11, Y7, Y7
 	VMULPS       Y11, Y8, Y8
 	VSUBPS       Y7, Y9, Y7
@@ -6841,33 +13214,33 @@ skip16:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	TESTQ DX, DX
-	JZ    finished17
+	JZ    finished19
 	CMPQ  DX, $0x08
-	JLT   done19
+	JLT   done21
 
-loop18:
+loop20:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip22
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip22:
 	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip23
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip21:
+skip23:
 	VMULPS       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y9
 	VMULPS       Y6, Y8, Y8
 	VADDPS       Y8, Y9, Y8
@@ -6876,8 +13249,8 @@ skip21:
 	VPSIGND      Y1, Y8, Y8
 	VMOVUPS      Y8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip22
-	PREFETCHT0   (R9)(BX*1)
+	JZ           skip24
+	PREFETCHT0   (R9)(BX*4)
 	VMOVUPS      (R9), Y9
 	VSUBPS       Y9, Y7, Y10
 	VMULPS       Y6, Y10, Y10
@@ -6892,15 +13265,22 @@ skip21:
 	VMAXPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip22:
+skip24:
 	VSQRTPS      Y8, Y8
-	VBROADCASTSS 28(CX), Y9
+	VBROADCASTSS 44(CX), Y9
 	VADDPS       Y9, Y8, Y8
-	VDIVPS       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip23
-	VBROADCASTSS 32(CX), Y8
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip25
+	VBROADCASTSS 48(CX), Y9
+	VMAXPS       Y8, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip25:
+	VDIVPS       Y8, Y7, Y7
+	TESTB        $0x10, (CX)
+	JZ           skip26
+	VBROADCASTSS 52(CX), Y8
+	PREFETCHT0   (R10)(BX*4)
 	VMULPS       (R10), Y8, Y8
 	VADDPS       Y7, Y8, Y8
 	VBROADCASTSS (SP), Y9
@@ -6909,10 +13289,10 @@ skip22:
 	VMOVUPS      Y8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip23:
-	PREFETCHT0   (DI)(BX*1)
+skip26:
+	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y8
-	VBROADCASTSS 36(CX), Y9
+	VBROADCASTSS 56(CX), Y9
 	VMULPS       Y9, Y7, Y7
 	VSUBPS       Y7, Y8, Y7
 	VMOVUPS      Y7, (DI)
@@ -6923,33 +13303,33 @@ skip23:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop18
+	JGE          loop20
 
-done19:
+done21:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done28
 
-loop24:
+loop27:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip26
+	JZ         skip29
 	VMULPS     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip26:
+skip29:
 	TESTB      $0x02, (CX)
-	JZ         skip27
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip30
+	PREFETCHT0 (DI)(BX*4)
 	VMOVSS     (DI), X0
 	VMULPS     Y0, Y4, Y8
 	VADDPS     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip27:
+skip30:
 	VMULPS       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y9
 	VMULPS       Y6, Y8, Y8
@@ -6959,8 +13339,8 @@ skip27:
 	VPSIGND      Y1, Y8, Y8
 	VMOVSS       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip28
-	PREFETCHT0   (R9)(BX*1)
+	JZ           skip31
+	PREFETCHT0   (R9)(BX*4)
 	VMOVSS       (R9), X9
 	VSUBPS       Y9, Y7, Y10
 	VMULPS       Y6, Y10, Y10
@@ -6975,15 +13355,22 @@ skip27:
 	VMAXPS       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip28:
+skip31:
 	VSQRTPS      Y8, Y8
-	VBROADCASTSS 28(CX), Y9
+	VBROADCASTSS 44(CX), Y9
 	VADDPS       Y9, Y8, Y8
-	VDIVPS       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip29
-	VBROADCASTSS 32(CX), Y8
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip32
+	VBROADCASTSS 48(CX), Y9
+	VMAXPS       Y8, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip32:
+	VDIVPS       Y8, Y7, Y7
+	TESTB        $0x10, (CX)
+	JZ           skip33
+	VBROADCASTSS 52(CX), Y8
+	PREFETCHT0   (R10)(BX*4)
 	VMOVSS       (R10), X0
 	VMULPS       Y0, Y8, Y8
 	VADDPS       Y7, Y8, Y8
@@ -6993,10 +13380,10 @@ skip28:
 	VMOVSS       X8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip29:
-	PREFETCHT0   (DI)(BX*1)
+skip33:
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X8
-	VBROADCASTSS 36(CX), Y9
+	VBROADCASTSS 56(CX), Y9
 	VMULPS       Y9, Y7, Y7
 	VSUBPS       Y7, Y8, Y7
 	VMOVSS       X7, (DI)
@@ -7007,19 +13394,19 @@ skip29:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop27
 
-done25:
-finished17:
+done28:
+finished19:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2RMSpropF64(args *byte, op *byte)
+// func kernelRMSpropF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2RMSpropF64(SB), NOSPLIT, $16-16
+TEXT ·kernelRMSpropF64AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7031,19 +13418,19 @@ TEXT ·avx2RMSpropF64(SB), NOSPLIT, $16-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD 32(CX), Y5
-	VBROADCASTSD 40(CX), Y6
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
+	VBROADCASTSD 56(CX), Y6
 	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R12
 	TESTQ   R12, R12
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R11), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
@@ -7051,7 +13438,6 @@ run1:
 	MOVQ    (R12)(R11*8), R12
 	SUBQ    R12, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*8), DI
@@ -7062,20 +13448,20 @@ run1:
 	MOVQ    32(AX), R10
 	LEAQ    (R10)(R12*8), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x08
 	JLT  done6
@@ -7094,7 +13480,7 @@ loop5:
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Y4, Y9
 	VMULPD     32(DI), Y4, Y10
 	VADDPD     Y9, Y7, Y9
@@ -7105,7 +13491,7 @@ skip7:
 skip8:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y11
 	VMULPD       32(R8), Y5, Y12
 	VMULPD       Y6, Y9, Y9
@@ -7125,7 +13511,7 @@ skip8:
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
 	JZ           skip9
-	PREFETCHT0   (R9)(BX*1)
+	PREFETCHT0   (R9)(BX*8)
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPD       Y11, Y7, Y13
@@ -7158,15 +13544,24 @@ skip8:
 skip9:
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	VBROADCASTSD 48(CX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
-	VDIVPD       Y9, Y7, Y7
-	VDIVPD       Y10, Y8, Y8
 	TESTB        $0x08, (CX)
 	JZ           skip10
-	VBROADCASTSD 56(CX), Y9
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSD 72(CX), Y11
+	VMAXPD       Y9, Y11, Y12
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
+	VDIVPD       Y9, Y7, Y7
+	VDIVPD       Y10, Y8, Y8
+	TESTB        $0x10, (CX)
+	JZ           skip11
+	VBROADCASTSD 80(CX), Y9
+	PREFETCHT0   (R10)(BX*8)
 	VMULPD       (R10), Y9, Y10
 	VMULPD       32(R10), Y9, Y9
 	VADDPD       Y7, Y10, Y10
@@ -7185,11 +13580,11 @@ skip9:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip10:
-	PREFETCHT0   (DI)(BX*1)
+skip11:
+	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
-	VBROADCASTSD 64(CX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y7, Y7
 	VMULPD       Y11, Y8, Y8
 	VSUBPD       Y7, Y9, Y7
@@ -7208,21 +13603,21 @@ skip10:
 done6:
 plain4:
 	CMPQ DX, $0x08
-	JLT  done12
+	JLT  done13
 
-loop11:
+loop12:
 	VMULPD  (SI), Y2, Y7
 	VMULPD  32(SI), Y2, Y8
 	TESTB   $0x01, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPD  Y3, Y7, Y9
 	VMULPD  Y3, Y8, Y10
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip13:
+skip14:
 	TESTB   $0x02, (CX)
-	JZ      skip14
+	JZ      skip15
 	VMULPD  (DI), Y4, Y9
 	VMULPD  32(DI), Y4, Y10
 	VADDPD  Y9, Y7, Y9
@@ -7230,7 +13625,7 @@ skip13:
 	VMOVAPS Y9, Y7
 	VMOVAPS Y10, Y8
 
-skip14:
+skip15:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
 	VMULPD       (R8), Y5, Y11
@@ -7251,7 +13646,7 @@ skip14:
 	VMOVUPS      Y9, (R8)
 	VMOVUPS      Y10, 32(R8)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip16
 	VMOVUPS      (R9), Y11
 	VMOVUPS      32(R9), Y12
 	VSUBPD       Y11, Y7, Y13
@@ -7281,17 +13676,26 @@ skip14:
 	VMOVAPS      Y11, Y9
 	VMOVAPS      Y12, Y10
 
-skip15:
+skip16:
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	VBROADCASTSD 48(CX), Y11
+	VBROADCASTSD 64(CX), Y11
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip17
+	VBROADCASTSD 72(CX), Y11
+	VMAXPD       Y9, Y11, Y12
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y9
+	VMOVAPS      Y11, Y10
+
+skip17:
 	VDIVPD       Y9, Y7, Y7
 	VDIVPD       Y10, Y8, Y8
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSD 56(CX), Y9
+	TESTB        $0x10, (CX)
+	JZ           skip18
+	VBROADCASTSD 80(CX), Y9
 	VMULPD       (R10), Y9, Y10
 	VMULPD       32(R10), Y9, Y9
 	VADDPD       Y7, Y10, Y10
@@ -7310,10 +13714,10 @@ skip15:
 	VMOVAPS      Y10, Y7
 	VMOVAPS      Y9, Y8
 
-skip16:
+skip18:
 	VMOVUPS      (DI), Y9
 	VMOVUPS      32(DI), Y10
-	VBROADCASTSD 64(CX), Y11
+	VBROADCASTSD 88(CX), Y11
 	VMULPD       Y11, Y7, Y7
 	VMULPD       Y11, Y8, Y8
 	VSUBPD       Y7, Y9, Y7
@@ -7327,33 +13731,33 @@ skip16:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop11
+	JGE          loop12
 
-done12:
+done13:
 	TESTQ DX, DX
-	JZ    finished17
+	JZ    finished19
 	CMPQ  DX, $0x04
-	JLT   done19
+	JLT   done21
 
-loop18:
+loop20:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip22
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip20:
+skip22:
 	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip23
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip21:
+skip23:
 	VMULPD       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y9
 	VMULPD       Y6, Y8, Y8
 	VADDPD       Y8, Y9, Y8
@@ -7364,8 +13768,8 @@ skip21:
 	VPANDN       Y8, Y1, Y8
 	VMOVUPS      Y8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip22
-	PREFETCHT0   (R9)(BX*1)
+	JZ           skip24
+	PREFETCHT0   (R9)(BX*8)
 	VMOVUPS      (R9), Y9
 	VSUBPD       Y9, Y7, Y10
 	VMULPD       Y6, Y10, Y10
@@ -7382,15 +13786,22 @@ skip21:
 	VMAXPD       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip22:
+skip24:
 	VSQRTPD      Y8, Y8
-	VBROADCASTSD 48(CX), Y9
+	VBROADCASTSD 64(CX), Y9
 	VADDPD       Y9, Y8, Y8
-	VDIVPD       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip23
-	VBROADCASTSD 56(CX), Y8
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip25
+	VBROADCASTSD 72(CX), Y9
+	VMAXPD       Y8, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip25:
+	VDIVPD       Y8, Y7, Y7
+	TESTB        $0x10, (CX)
+	JZ           skip26
+	VBROADCASTSD 80(CX), Y8
+	PREFETCHT0   (R10)(BX*8)
 	VMULPD       (R10), Y8, Y8
 	VADDPD       Y7, Y8, Y8
 	VBROADCASTSD (SP), Y9
@@ -7401,10 +13812,10 @@ skip22:
 	VMOVUPS      Y8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip23:
-	PREFETCHT0   (DI)(BX*1)
+skip26:
+	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y8
-	VBROADCASTSD 64(CX), Y9
+	VBROADCASTSD 88(CX), Y9
 	VMULPD       Y9, Y7, Y7
 	VSUBPD       Y7, Y8, Y7
 	VMOVUPS      Y7, (DI)
@@ -7415,33 +13826,33 @@ skip23:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop18
+	JGE          loop20
 
-done19:
+done21:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done28
 
-loop24:
+loop27:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip26
+	JZ         skip29
 	VMULPD     Y3, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip26:
+skip29:
 	TESTB      $0x02, (CX)
-	JZ         skip27
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip30
+	PREFETCHT0 (DI)(BX*8)
 	VMOVSD     (DI), X0
 	VMULPD     Y0, Y4, Y8
 	VADDPD     Y8, Y7, Y8
 	VMOVAPS    Y8, Y7
 
-skip27:
+skip30:
 	VMULPD       Y7, Y7, Y8
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y9
 	VMULPD       Y6, Y8, Y8
@@ -7453,8 +13864,8 @@ skip27:
 	VPANDN       Y8, Y1, Y8
 	VMOVSD       X8, (R8)
 	TESTB        $0x04, (CX)
-	JZ           skip28
-	PREFETCHT0   (R9)(BX*1)
+	JZ           skip31
+	PREFETCHT0   (R9)(BX*8)
 	VMOVSD       (R9), X9
 	VSUBPD       Y9, Y7, Y10
 	VMULPD       Y6, Y10, Y10
@@ -7471,15 +13882,22 @@ skip27:
 	VMAXPD       Y10, Y9, Y9
 	VMOVAPS      Y9, Y8
 
-skip28:
+skip31:
 	VSQRTPD      Y8, Y8
-	VBROADCASTSD 48(CX), Y9
+	VBROADCASTSD 64(CX), Y9
 	VADDPD       Y9, Y8, Y8
-	VDIVPD       Y8, Y7, Y7
 	TESTB        $0x08, (CX)
-	JZ           skip29
-	VBROADCASTSD 56(CX), Y8
-	PREFETCHT0   (R10)(BX*1)
+	JZ           skip32
+	VBROADCASTSD 72(CX), Y9
+	VMAXPD       Y8, Y9, Y9
+	VMOVAPS      Y9, Y8
+
+skip32:
+	VDIVPD       Y8, Y7, Y7
+	TESTB        $0x10, (CX)
+	JZ           skip33
+	VBROADCASTSD 80(CX), Y8
+	PREFETCHT0   (R10)(BX*8)
 	VMOVSD       (R10), X0
 	VMULPD       Y0, Y8, Y8
 	VADDPD       Y7, Y8, Y8
@@ -7491,10 +13909,10 @@ skip28:
 	VMOVSD       X8, (R10)
 	VMOVAPS      Y8, Y7
 
-skip29:
-	PREFETCHT0   (DI)(BX*1)
+skip33:
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X8
-	VBROADCASTSD 64(CX), Y9
+	VBROADCASTSD 88(CX), Y9
 	VMULPD       Y9, Y7, Y7
 	VSUBPD       Y7, Y8, Y7
 	VMOVSD       X7, (DI)
@@ -7505,19 +13923,19 @@ skip29:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop27
 
-done25:
-finished17:
+done28:
+finished19:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx2LionF32(args *byte, op *byte)
+// func kernelLionF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2LionF32(SB), NOSPLIT, $24-16
+TEXT ·kernelLionF32AVX2(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7529,18 +13947,18 @@ TEXT ·avx2LionF32(SB), NOSPLIT, $24-16
 	MOVQ         DX, 8(SP)
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, 16(SP)
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -7548,25 +13966,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
@@ -7583,7 +14000,7 @@ loop5:
 	VMOVAPS    Y9, Y7
 
 skip7:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VMULPS       Y4, Y8, Y10
@@ -7604,21 +14021,21 @@ skip7:
 	VANDPS       Y13, Y1, Y11
 	VSUBPS       Y10, Y14, Y10
 	VSUBPS       Y11, Y15, Y11
-	VBROADCASTSS 24(CX), Y12
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 40(CX), Y12
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y12, Y13
 	VMULPS       32(DI), Y12, Y12
-	VBROADCASTSS 28(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	VSUBPS       Y10, Y13, Y10
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSS 32(CX), Y10
+	VBROADCASTSS 48(CX), Y10
 	VMULPS       Y10, Y8, Y8
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 36(CX), Y10
+	VBROADCASTSS 52(CX), Y10
 	VMULPS       Y10, Y6, Y6
 	VMULPS       Y10, Y7, Y7
 	VADDPS       Y6, Y8, Y6
@@ -7673,20 +14090,20 @@ skip10:
 	VANDPS       Y13, Y1, Y11
 	VSUBPS       Y10, Y14, Y10
 	VSUBPS       Y11, Y15, Y11
-	VBROADCASTSS 24(CX), Y12
+	VBROADCASTSS 40(CX), Y12
 	VMULPS       (DI), Y12, Y13
 	VMULPS       32(DI), Y12, Y12
-	VBROADCASTSS 28(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	VMULPS       Y14, Y10, Y10
 	VMULPS       Y14, Y11, Y11
 	VSUBPS       Y10, Y13, Y10
 	VSUBPS       Y11, Y12, Y11
 	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSS 32(CX), Y10
+	VBROADCASTSS 48(CX), Y10
 	VMULPS       Y10, Y8, Y8
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 36(CX), Y10
+	VBROADCASTSS 52(CX), Y10
 	VMULPS       Y10, Y6, Y6
 	VMULPS       Y10, Y7, Y7
 	VADDPS       Y6, Y8, Y6
@@ -7720,7 +14137,7 @@ loop12:
 	VMOVAPS    Y7, Y6
 
 skip14:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMOVUPS      (R8), Y7
 	VMULPS       Y4, Y7, Y8
 	VMULPS       Y5, Y6, Y9
@@ -7732,16 +14149,16 @@ skip14:
 	VCMPPS       $0x11, Y9, Y8, Y1
 	VANDPS       Y10, Y1, Y8
 	VSUBPS       Y8, Y11, Y8
-	VBROADCASTSS 24(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 40(CX), Y9
+	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y9, Y9
-	VBROADCASTSS 28(CX), Y10
+	VBROADCASTSS 44(CX), Y10
 	VMULPS       Y10, Y8, Y8
 	VSUBPS       Y8, Y9, Y8
 	VMOVUPS      Y8, (DI)
-	VBROADCASTSS 32(CX), Y8
+	VBROADCASTSS 48(CX), Y8
 	VMULPS       Y8, Y7, Y7
-	VBROADCASTSS 36(CX), Y8
+	VBROADCASTSS 52(CX), Y8
 	VMULPS       Y8, Y6, Y6
 	VADDPS       Y6, Y7, Y6
 	VBROADCASTSS 16(SP), Y7
@@ -7769,7 +14186,7 @@ loop15:
 	VMOVAPS    Y7, Y6
 
 skip17:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X7
 	VMULPS       Y4, Y7, Y8
 	VMULPS       Y5, Y6, Y9
@@ -7781,17 +14198,17 @@ skip17:
 	VCMPPS       $0x11, Y9, Y8, Y1
 	VANDPS       Y10, Y1, Y8
 	VSUBPS       Y8, Y11, Y8
-	VBROADCASTSS 24(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSS 40(CX), Y9
+	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
 	VMULPS       Y0, Y9, Y9
-	VBROADCASTSS 28(CX), Y10
+	VBROADCASTSS 44(CX), Y10
 	VMULPS       Y10, Y8, Y8
 	VSUBPS       Y8, Y9, Y8
 	VMOVSS       X8, (DI)
-	VBROADCASTSS 32(CX), Y8
+	VBROADCASTSS 48(CX), Y8
 	VMULPS       Y8, Y7, Y7
-	VBROADCASTSS 36(CX), Y8
+	VBROADCASTSS 52(CX), Y8
 	VMULPS       Y8, Y6, Y6
 	VADDPS       Y6, Y7, Y6
 	VBROADCASTSS 16(SP), Y7
@@ -7813,9 +14230,9 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2LionF64(args *byte, op *byte)
+// func kernelLionF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2LionF64(SB), NOSPLIT, $24-16
+TEXT ·kernelLionF64AVX2(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7827,18 +14244,18 @@ TEXT ·avx2LionF64(SB), NOSPLIT, $24-16
 	MOVQ         DX, 8(SP)
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 16(SP)
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -7846,25 +14263,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x08
 	JLT  done6
@@ -7881,7 +14297,7 @@ loop5:
 	VMOVAPS    Y9, Y7
 
 skip7:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMOVUPS      (R8), Y8
 	VMOVUPS      32(R8), Y9
 	VMULPD       Y4, Y8, Y10
@@ -7902,21 +14318,21 @@ skip7:
 	VANDPS       Y13, Y1, Y11
 	VSUBPD       Y10, Y14, Y10
 	VSUBPD       Y11, Y15, Y11
-	VBROADCASTSD 40(CX), Y12
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 56(CX), Y12
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y12, Y13
 	VMULPD       32(DI), Y12, Y12
-	VBROADCASTSD 48(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	VSUBPD       Y10, Y13, Y10
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSD 56(CX), Y10
+	VBROADCASTSD 72(CX), Y10
 	VMULPD       Y10, Y8, Y8
 	VMULPD       Y10, Y9, Y9
-	VBROADCASTSD 64(CX), Y10
+	VBROADCASTSD 80(CX), Y10
 	VMULPD       Y10, Y6, Y6
 	VMULPD       Y10, Y7, Y7
 	VADDPD       Y6, Y8, Y6
@@ -7975,20 +14391,20 @@ skip10:
 	VANDPS       Y13, Y1, Y11
 	VSUBPD       Y10, Y14, Y10
 	VSUBPD       Y11, Y15, Y11
-	VBROADCASTSD 40(CX), Y12
+	VBROADCASTSD 56(CX), Y12
 	VMULPD       (DI), Y12, Y13
 	VMULPD       32(DI), Y12, Y12
-	VBROADCASTSD 48(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       Y14, Y10, Y10
 	VMULPD       Y14, Y11, Y11
 	VSUBPD       Y10, Y13, Y10
 	VSUBPD       Y11, Y12, Y11
 	VMOVUPS      Y10, (DI)
 	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSD 56(CX), Y10
+	VBROADCASTSD 72(CX), Y10
 	VMULPD       Y10, Y8, Y8
 	VMULPD       Y10, Y9, Y9
-	VBROADCASTSD 64(CX), Y10
+	VBROADCASTSD 80(CX), Y10
 	VMULPD       Y10, Y6, Y6
 	VMULPD       Y10, Y7, Y7
 	VADDPD       Y6, Y8, Y6
@@ -8026,7 +14442,7 @@ loop12:
 	VMOVAPS    Y7, Y6
 
 skip14:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMOVUPS      (R8), Y7
 	VMULPD       Y4, Y7, Y8
 	VMULPD       Y5, Y6, Y9
@@ -8038,16 +14454,16 @@ skip14:
 	VCMPPD       $0x11, Y9, Y8, Y1
 	VANDPS       Y10, Y1, Y8
 	VSUBPD       Y8, Y11, Y8
-	VBROADCASTSD 40(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 56(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y9, Y9
-	VBROADCASTSD 48(CX), Y10
+	VBROADCASTSD 64(CX), Y10
 	VMULPD       Y10, Y8, Y8
 	VSUBPD       Y8, Y9, Y8
 	VMOVUPS      Y8, (DI)
-	VBROADCASTSD 56(CX), Y8
+	VBROADCASTSD 72(CX), Y8
 	VMULPD       Y8, Y7, Y7
-	VBROADCASTSD 64(CX), Y8
+	VBROADCASTSD 80(CX), Y8
 	VMULPD       Y8, Y6, Y6
 	VADDPD       Y6, Y7, Y6
 	VBROADCASTSD 16(SP), Y7
@@ -8077,7 +14493,7 @@ loop15:
 	VMOVAPS    Y7, Y6
 
 skip17:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X7
 	VMULPD       Y4, Y7, Y8
 	VMULPD       Y5, Y6, Y9
@@ -8089,17 +14505,17 @@ skip17:
 	VCMPPD       $0x11, Y9, Y8, Y1
 	VANDPS       Y10, Y1, Y8
 	VSUBPD       Y8, Y11, Y8
-	VBROADCASTSD 40(CX), Y9
-	PREFETCHT0   (DI)(BX*1)
+	VBROADCASTSD 56(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
 	VMULPD       Y0, Y9, Y9
-	VBROADCASTSD 48(CX), Y10
+	VBROADCASTSD 64(CX), Y10
 	VMULPD       Y10, Y8, Y8
 	VSUBPD       Y8, Y9, Y8
 	VMOVSD       X8, (DI)
-	VBROADCASTSD 56(CX), Y8
+	VBROADCASTSD 72(CX), Y8
 	VMULPD       Y8, Y7, Y7
-	VBROADCASTSD 64(CX), Y8
+	VBROADCASTSD 80(CX), Y8
 	VMULPD       Y8, Y6, Y6
 	VADDPD       Y6, Y7, Y6
 	VBROADCASTSD 16(SP), Y7
@@ -8123,9 +14539,826 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2DCASGDF32(args *byte, op *byte)
+// func kernelLionBFloat16F32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2DCASGDF32(SB), NOSPLIT, $72-16
+TEXT ·kernelLionBFloat16F32AVX2(SB), NOSPLIT, $40-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y6
+	VMULPS     32(SI), Y2, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Y3, Y6, Y8
+	VMULPS     Y3, Y7, Y9
+	VMOVAPS    Y8, Y6
+	VMOVAPS    Y9, Y7
+
+skip7:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMULPS       Y4, Y8, Y10
+	VMULPS       Y4, Y9, Y11
+	VMULPS       Y5, Y6, Y12
+	VMULPS       Y5, Y7, Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VBROADCASTSS 8(SP), Y13
+	VCMPPS       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPS       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPS       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPS       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPS       Y10, Y14, Y10
+	VSUBPS       Y11, Y15, Y11
+	VBROADCASTSS 40(CX), Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y12, Y13
+	VMULPS       32(DI), Y12, Y12
+	VBROADCASTSS 44(CX), Y14
+	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y11, Y11
+	VSUBPS       Y10, Y13, Y10
+	VSUBPS       Y11, Y12, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSS 48(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 52(CX), Y10
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y10, Y7, Y7
+	VADDPS       Y6, Y8, Y6
+	VADDPS       Y7, Y9, Y7
+	VBROADCASTSS 16(SP), Y8
+	VPAND        Y8, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VPAND        Y8, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VBROADCASTSS 24(SP), Y8
+	VMINPS       Y8, Y6, Y6
+	VMINPS       Y8, Y7, Y7
+	VBROADCASTSS 32(SP), Y8
+	VMAXPS       Y8, Y6, Y6
+	VMAXPS       Y8, Y7, Y7
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X8
+	VPBROADCASTD X8, Y8
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y7, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done9
+
+loop8:
+	VMULPS  (SI), Y2, Y6
+	VMULPS  32(SI), Y2, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPS  Y3, Y6, Y8
+	VMULPS  Y3, Y7, Y9
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+
+skip10:
+	VPMOVZXWD    (R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    16(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VMULPS       Y4, Y8, Y10
+	VMULPS       Y4, Y9, Y11
+	VMULPS       Y5, Y6, Y12
+	VMULPS       Y5, Y7, Y13
+	VADDPS       Y12, Y10, Y10
+	VADDPS       Y13, Y11, Y11
+	VBROADCASTSS (SP), Y12
+	VBROADCASTSS 8(SP), Y13
+	VCMPPS       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPS       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPS       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPS       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPS       Y10, Y14, Y10
+	VSUBPS       Y11, Y15, Y11
+	VBROADCASTSS 40(CX), Y12
+	VMULPS       (DI), Y12, Y13
+	VMULPS       32(DI), Y12, Y12
+	VBROADCASTSS 44(CX), Y14
+	VMULPS       Y14, Y10, Y10
+	VMULPS       Y14, Y11, Y11
+	VSUBPS       Y10, Y13, Y10
+	VSUBPS       Y11, Y12, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSS 48(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 52(CX), Y10
+	VMULPS       Y10, Y6, Y6
+	VMULPS       Y10, Y7, Y7
+	VADDPS       Y6, Y8, Y6
+	VADDPS       Y7, Y9, Y7
+	VBROADCASTSS 16(SP), Y8
+	VPAND        Y8, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VPAND        Y8, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VBROADCASTSS 24(SP), Y8
+	VMINPS       Y8, Y6, Y6
+	VMINPS       Y8, Y7, Y7
+	VBROADCASTSS 32(SP), Y8
+	VMAXPS       Y8, Y6, Y6
+	VMAXPS       Y8, Y7, Y7
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X8
+	VPBROADCASTD X8, Y8
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y8, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y7, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x08
+	JLT   done13
+
+loop12:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPS     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip14:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VMULPS       Y4, Y7, Y8
+	VMULPS       Y5, Y6, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VBROADCASTSS 8(SP), Y10
+	VCMPPS       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPS       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPS       Y8, Y11, Y8
+	VBROADCASTSS 40(CX), Y9
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y9, Y9
+	VBROADCASTSS 44(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
+	VBROADCASTSS 48(CX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 52(CX), Y8
+	VMULPS       Y8, Y6, Y6
+	VADDPS       Y6, Y7, Y6
+	VBROADCASTSS 16(SP), Y7
+	VPAND        Y7, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 24(SP), Y7
+	VMINPS       Y7, Y6, Y6
+	VBROADCASTSS 32(SP), Y7
+	VMAXPS       Y7, Y6, Y6
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y7, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000010, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop12
+
+done13:
+	CMPQ DX, $0x01
+	JLT  done16
+
+loop15:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y2, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip17
+	VMULPS     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip17:
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X7, X7, X7
+	VPINSRW      $0x00, (R8), X7, X7
+	VPSLLD       $0x10, Y7, Y7
+	VMULPS       Y4, Y7, Y8
+	VMULPS       Y5, Y6, Y9
+	VADDPS       Y9, Y8, Y8
+	VBROADCASTSS (SP), Y9
+	VBROADCASTSS 8(SP), Y10
+	VCMPPS       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPS       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPS       Y8, Y11, Y8
+	VBROADCASTSS 40(CX), Y9
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y9, Y9
+	VBROADCASTSS 44(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVSS       X8, (DI)
+	VBROADCASTSS 48(CX), Y8
+	VMULPS       Y8, Y7, Y7
+	VBROADCASTSS 52(CX), Y8
+	VMULPS       Y8, Y6, Y6
+	VADDPS       Y6, Y7, Y6
+	VBROADCASTSS 16(SP), Y7
+	VPAND        Y7, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 24(SP), Y7
+	VMINPS       Y7, Y6, Y6
+	VBROADCASTSS 32(SP), Y7
+	VMAXPS       Y7, Y6, Y6
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y7, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R8)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000002, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop15
+
+done16:
+finished11:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelLionBFloat16F64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelLionBFloat16F64AVX2(SB), NOSPLIT, $56-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 32(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 40(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 48(SP)
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x08
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y6
+	VMULPD     32(SI), Y2, Y7
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Y3, Y6, Y8
+	VMULPD     Y3, Y7, Y9
+	VMOVAPS    Y8, Y6
+	VMOVAPS    Y9, Y7
+
+skip7:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    8(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VMULPD       Y4, Y8, Y10
+	VMULPD       Y4, Y9, Y11
+	VMULPD       Y5, Y6, Y12
+	VMULPD       Y5, Y7, Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VBROADCASTSD 8(SP), Y13
+	VCMPPD       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPD       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPD       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPD       Y10, Y14, Y10
+	VSUBPD       Y11, Y15, Y11
+	VBROADCASTSD 56(CX), Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y12, Y13
+	VMULPD       32(DI), Y12, Y12
+	VBROADCASTSD 64(CX), Y14
+	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y11, Y11
+	VSUBPD       Y10, Y13, Y10
+	VSUBPD       Y11, Y12, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSD 72(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 80(CX), Y10
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y10, Y7, Y7
+	VADDPD       Y6, Y8, Y6
+	VADDPD       Y7, Y9, Y7
+	VBROADCASTSD 16(SP), Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VBROADCASTSD 24(SP), Y8
+	VBROADCASTSD 32(SP), Y9
+	VANDPS       Y9, Y6, Y10
+	VANDPS       Y9, Y7, Y9
+	VCMPPD       $0x11, Y10, Y8, Y1
+	VANDPS       Y6, Y1, Y6
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y7, Y1, Y7
+	VBROADCASTSD 40(SP), Y8
+	VMINPD       Y8, Y6, Y6
+	VMINPD       Y8, Y7, Y7
+	VBROADCASTSD 48(SP), Y8
+	VMAXPD       Y8, Y6, Y6
+	VMAXPD       Y8, Y7, Y7
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X8
+	VPBROADCASTD X8, X8
+	VCVTPD2PSY   Y6, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X8, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y7, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X8, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000010, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x08
+	JLT  done9
+
+loop8:
+	VMULPD  (SI), Y2, Y6
+	VMULPD  32(SI), Y2, Y7
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPD  Y3, Y6, Y8
+	VMULPD  Y3, Y7, Y9
+	VMOVAPS Y8, Y6
+	VMOVAPS Y9, Y7
+
+skip10:
+	VPMOVZXWD    (R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    8(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VMULPD       Y4, Y8, Y10
+	VMULPD       Y4, Y9, Y11
+	VMULPD       Y5, Y6, Y12
+	VMULPD       Y5, Y7, Y13
+	VADDPD       Y12, Y10, Y10
+	VADDPD       Y13, Y11, Y11
+	VBROADCASTSD (SP), Y12
+	VBROADCASTSD 8(SP), Y13
+	VCMPPD       $0x11, Y10, Y12, Y1
+	VANDPS       Y13, Y1, Y14
+	VCMPPD       $0x11, Y11, Y12, Y1
+	VANDPS       Y13, Y1, Y15
+	VCMPPD       $0x11, Y12, Y10, Y1
+	VANDPS       Y13, Y1, Y10
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y13, Y1, Y11
+	VSUBPD       Y10, Y14, Y10
+	VSUBPD       Y11, Y15, Y11
+	VBROADCASTSD 56(CX), Y12
+	VMULPD       (DI), Y12, Y13
+	VMULPD       32(DI), Y12, Y12
+	VBROADCASTSD 64(CX), Y14
+	VMULPD       Y14, Y10, Y10
+	VMULPD       Y14, Y11, Y11
+	VSUBPD       Y10, Y13, Y10
+	VSUBPD       Y11, Y12, Y11
+	VMOVUPS      Y10, (DI)
+	VMOVUPS      Y11, 32(DI)
+	VBROADCASTSD 72(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 80(CX), Y10
+	VMULPD       Y10, Y6, Y6
+	VMULPD       Y10, Y7, Y7
+	VADDPD       Y6, Y8, Y6
+	VADDPD       Y7, Y9, Y7
+	VBROADCASTSD 16(SP), Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y8, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VBROADCASTSD 24(SP), Y8
+	VBROADCASTSD 32(SP), Y9
+	VANDPS       Y9, Y6, Y10
+	VANDPS       Y9, Y7, Y9
+	VCMPPD       $0x11, Y10, Y8, Y1
+	VANDPS       Y6, Y1, Y6
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y7, Y1, Y7
+	VBROADCASTSD 40(SP), Y8
+	VMINPD       Y8, Y6, Y6
+	VMINPD       Y8, Y7, Y7
+	VBROADCASTSD 48(SP), Y8
+	VMAXPD       Y8, Y6, Y6
+	VMAXPD       Y8, Y7, Y7
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X8
+	VPBROADCASTD X8, X8
+	VCVTPD2PSY   Y6, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X8, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y7, X1
+	MOVQ         104(AX), R10
+	VPADDD       16(R10), X8, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000010, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x04
+	JLT   done13
+
+loop12:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip14:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VMULPD       Y4, Y7, Y8
+	VMULPD       Y5, Y6, Y9
+	VADDPD       Y9, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VBROADCASTSD 8(SP), Y10
+	VCMPPD       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPD       Y8, Y11, Y8
+	VBROADCASTSD 56(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y9, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
+	VBROADCASTSD 72(CX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 80(CX), Y8
+	VMULPD       Y8, Y6, Y6
+	VADDPD       Y6, Y7, Y6
+	VBROADCASTSD 16(SP), Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 24(SP), Y7
+	VBROADCASTSD 32(SP), Y8
+	VANDPS       Y8, Y6, Y8
+	VCMPPD       $0x11, Y8, Y7, Y1
+	VANDPS       Y6, Y1, Y6
+	VBROADCASTSD 40(SP), Y7
+	VMINPD       Y7, Y6, Y6
+	VBROADCASTSD 48(SP), Y7
+	VMAXPD       Y7, Y6, Y6
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X7
+	VPBROADCASTD X7, X7
+	VCVTPD2PSY   Y6, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X7, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000008, R8
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop12
+
+done13:
+	CMPQ DX, $0x01
+	JLT  done16
+
+loop15:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y2, Y6
+	TESTB      $0x01, (CX)
+	JZ         skip17
+	VMULPD     Y3, Y6, Y7
+	VMOVAPS    Y7, Y6
+
+skip17:
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X7, X7, X7
+	VPINSRW      $0x00, (R8), X7, X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VMULPD       Y4, Y7, Y8
+	VMULPD       Y5, Y6, Y9
+	VADDPD       Y9, Y8, Y8
+	VBROADCASTSD (SP), Y9
+	VBROADCASTSD 8(SP), Y10
+	VCMPPD       $0x11, Y8, Y9, Y1
+	VANDPS       Y10, Y1, Y11
+	VCMPPD       $0x11, Y9, Y8, Y1
+	VANDPS       Y10, Y1, Y8
+	VSUBPD       Y8, Y11, Y8
+	VBROADCASTSD 56(CX), Y9
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y9, Y9
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVSD       X8, (DI)
+	VBROADCASTSD 72(CX), Y8
+	VMULPD       Y8, Y7, Y7
+	VBROADCASTSD 80(CX), Y8
+	VMULPD       Y8, Y6, Y6
+	VADDPD       Y6, Y7, Y6
+	VBROADCASTSD 16(SP), Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 24(SP), Y7
+	VBROADCASTSD 32(SP), Y8
+	VANDPS       Y8, Y6, Y8
+	VCMPPD       $0x11, Y8, Y7, Y1
+	VANDPS       Y6, Y1, Y6
+	VBROADCASTSD 40(SP), Y7
+	VMINPD       Y7, Y6, Y6
+	VBROADCASTSD 48(SP), Y7
+	VMAXPD       Y7, Y6, Y6
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X7
+	VPBROADCASTD X7, X7
+	VCVTPD2PSY   Y6, X1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), X7, X0
+	VPSRLD       $0x10, X0, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R8)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000002, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop15
+
+done16:
+finished11:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelDCASGDF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelDCASGDF32AVX2(SB), NOSPLIT, $80-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8133,52 +15366,52 @@ TEXT ·avx2DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         80(AX), R11
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
 	MOVQ         $0x000000007f800000, DX
-	MOVQ         DX, 64(SP)
-	VBROADCASTSS 8(CX), Y6
-	XORQ         R13, R13
-	MOVQ         $0x00000800, BX
+	MOVQ         DX, 72(SP)
+	VBROADCASTSS 24(CX), Y6
+	XORQ         R12, R12
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R13), BX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R13, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R11
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*4), R8
+	LEAQ    (R8)(R11*4), R8
 	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*4), R9
+	LEAQ    (R9)(R11*4), R9
 	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*4), R10
+	LEAQ    (R10)(R11*4), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R13, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -8189,7 +15422,7 @@ loop5:
 	VMULPS       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip7
-	VBROADCASTSS 12(CX), Y9
+	VBROADCASTSS 28(CX), Y9
 	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8198,26 +15431,26 @@ loop5:
 skip7:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
-	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y9, Y12
 	VMULPS       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSS 20(CX), Y13
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSS 36(CX), Y13
+	PREFETCHT0   (R10)(BX*4)
 	VMULPS       (R10), Y13, Y14
 	VMULPS       32(R10), Y13, Y13
-	VBROADCASTSS 24(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y9, Y9
 	VMULPS       Y15, Y10, Y10
 	VADDPS       Y9, Y14, Y9
 	VADDPS       Y10, Y13, Y10
-	VBROADCASTSS 64(SP), Y13
+	VBROADCASTSS 72(SP), Y13
 	VPAND        Y13, Y9, Y1
 	VPSIGND      Y1, Y9, Y9
 	VPAND        Y13, Y10, Y1
 	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 28(CX), Y13
+	VBROADCASTSS 44(CX), Y13
 	VADDPS       Y13, Y9, Y9
 	VADDPS       Y13, Y10, Y10
 	VSQRTPS      Y9, Y9
@@ -8228,10 +15461,10 @@ skip7:
 	VMOVAPS      Y10, Y11
 
 skip8:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS    (R8), Y9
 	VMOVUPS    32(R8), Y10
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*4)
 	VMOVUPS    (R9), Y13
 	VMOVUPS    32(R9), Y14
 	VSUBPS     Y13, Y9, Y9
@@ -8274,7 +15507,7 @@ loop9:
 	VMULPS       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip11
-	VBROADCASTSS 12(CX), Y9
+	VBROADCASTSS 28(CX), Y9
 	VMULPS       Y9, Y7, Y10
 	VMULPS       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8283,25 +15516,25 @@ loop9:
 skip11:
 	VMULPS       Y7, Y7, Y9
 	VMULPS       Y8, Y8, Y10
-	VBROADCASTSS 16(CX), Y11
+	VBROADCASTSS 32(CX), Y11
 	VMULPS       Y11, Y9, Y12
 	VMULPS       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip12
-	VBROADCASTSS 20(CX), Y13
+	VBROADCASTSS 36(CX), Y13
 	VMULPS       (R10), Y13, Y14
 	VMULPS       32(R10), Y13, Y13
-	VBROADCASTSS 24(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y9, Y9
 	VMULPS       Y15, Y10, Y10
 	VADDPS       Y9, Y14, Y9
 	VADDPS       Y10, Y13, Y10
-	VBROADCASTSS 64(SP), Y13
+	VBROADCASTSS 72(SP), Y13
 	VPAND        Y13, Y9, Y1
 	VPSIGND      Y1, Y9, Y9
 	VPAND        Y13, Y10, Y1
 	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 28(CX), Y13
+	VBROADCASTSS 44(CX), Y13
 	VADDPS       Y13, Y9, Y9
 	VADDPS       Y13, Y10, Y10
 	VSQRTPS      Y9, Y9
@@ -8348,10 +15581,10 @@ skip12:
 done10:
 	TESTQ   DX, DX
 	JZ      finished13
-	LEAQ    (SP), R12
+	LEAQ    8(SP), R11
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R12)
-	VMOVUPS Y0, 32(R12)
+	VMOVUPS Y0, (R11)
+	VMOVUPS Y0, 32(R11)
 	CMPQ    DX, $0x08
 	JLT     done15
 
@@ -8360,48 +15593,48 @@ loop14:
 	VMULPS       (SI), Y6, Y7
 	TESTB        $0x01, (CX)
 	JZ           skip16
-	VBROADCASTSS 12(CX), Y8
+	VBROADCASTSS 28(CX), Y8
 	VMULPS       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
 skip16:
 	VMULPS       Y7, Y7, Y8
-	VBROADCASTSS 16(CX), Y9
+	VBROADCASTSS 32(CX), Y9
 	VMULPS       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
 	JZ           skip17
-	VBROADCASTSS 20(CX), Y10
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSS 36(CX), Y10
+	PREFETCHT0   (R10)(BX*4)
 	VMULPS       (R10), Y10, Y10
-	VBROADCASTSS 24(CX), Y11
+	VBROADCASTSS 40(CX), Y11
 	VMULPS       Y11, Y8, Y8
 	VADDPS       Y8, Y10, Y8
-	VBROADCASTSS 64(SP), Y10
+	VBROADCASTSS 72(SP), Y10
 	VPAND        Y10, Y8, Y1
 	VPSIGND      Y1, Y8, Y8
-	VBROADCASTSS 28(CX), Y10
+	VBROADCASTSS 44(CX), Y10
 	VADDPS       Y10, Y8, Y8
 	VSQRTPS      Y8, Y8
 	VDIVPS       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
 skip17:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS    (R8), Y8
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*4)
 	VMOVUPS    (R9), Y10
 	VSUBPS     Y10, Y8, Y8
 	VMULPS     Y8, Y9, Y8
 	VADDPS     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
 	VMOVUPS    Y7, (DI)
-	VMOVUPS    Y7, (R12)
+	VMOVUPS    Y7, (R11)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, R8
 	ADDQ       $0x00000020, R9
 	ADDQ       $0x00000020, R10
-	ADDQ       $0x00000020, R12
+	ADDQ       $0x00000020, R11
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
 	JGE        loop14
@@ -8416,56 +15649,56 @@ loop18:
 	VMULPS       Y0, Y6, Y7
 	TESTB        $0x01, (CX)
 	JZ           skip20
-	VBROADCASTSS 12(CX), Y8
+	VBROADCASTSS 28(CX), Y8
 	VMULPS       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
 skip20:
 	VMULPS       Y7, Y7, Y8
-	VBROADCASTSS 16(CX), Y9
+	VBROADCASTSS 32(CX), Y9
 	VMULPS       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
 	JZ           skip21
-	VBROADCASTSS 20(CX), Y10
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSS 36(CX), Y10
+	PREFETCHT0   (R10)(BX*4)
 	VMOVSS       (R10), X0
 	VMULPS       Y0, Y10, Y10
-	VBROADCASTSS 24(CX), Y11
+	VBROADCASTSS 40(CX), Y11
 	VMULPS       Y11, Y8, Y8
 	VADDPS       Y8, Y10, Y8
-	VBROADCASTSS 64(SP), Y10
+	VBROADCASTSS 72(SP), Y10
 	VPAND        Y10, Y8, Y1
 	VPSIGND      Y1, Y8, Y8
-	VBROADCASTSS 28(CX), Y10
+	VBROADCASTSS 44(CX), Y10
 	VADDPS       Y10, Y8, Y8
 	VSQRTPS      Y8, Y8
 	VDIVPS       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
 skip21:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVSS     (R8), X8
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*4)
 	VMOVSS     (R9), X10
 	VSUBPS     Y10, Y8, Y8
 	VMULPS     Y8, Y9, Y8
 	VADDPS     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
 	VMOVSS     X7, (DI)
-	VMOVSS     X7, (R12)
+	VMOVSS     X7, (R11)
 	ADDQ       $0x00000004, SI
 	ADDQ       $0x00000004, DI
 	ADDQ       $0x00000004, R8
 	ADDQ       $0x00000004, R9
 	ADDQ       $0x00000004, R10
-	ADDQ       $0x00000004, R12
+	ADDQ       $0x00000004, R11
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
 	JGE        loop18
 
 done19:
-	LEAQ         (SP), R12
-	VMOVUPS      (R12), Y7
+	LEAQ         8(SP), R11
+	VMOVUPS      (R11), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y2, Y2
@@ -8473,7 +15706,7 @@ done19:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VMOVUPS      32(R12), Y7
+	VMOVUPS      32(R11), Y7
 	VCVTPS2PD    X7, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y4, Y4
@@ -8490,17 +15723,19 @@ finished13:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (R11)
-	ADDQ         88(AX), R11
-	INCQ         R13
-	CMPQ         R13, 56(AX)
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R12
+	CMPQ         R12, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2DCASGDF64(args *byte, op *byte)
+// func kernelDCASGDF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2DCASGDF64(SB), NOSPLIT, $136-16
+TEXT ·kernelDCASGDF64AVX2(SB), NOSPLIT, $144-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8508,52 +15743,52 @@ TEXT ·avx2DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         80(AX), R11
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
 	MOVQ         $0x7ff0000000000000, DX
-	MOVQ         DX, 128(SP)
-	VBROADCASTSD 8(CX), Y6
-	XORQ         R13, R13
-	MOVQ         $0x00000800, BX
+	MOVQ         DX, 136(SP)
+	VBROADCASTSD 24(CX), Y6
+	XORQ         R12, R12
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R13), BX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R13, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R11
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*8), R8
+	LEAQ    (R8)(R11*8), R8
 	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*8), R9
+	LEAQ    (R9)(R11*8), R9
 	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*8), R10
+	LEAQ    (R10)(R11*8), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R13, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -8564,7 +15799,7 @@ loop5:
 	VMULPD       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip7
-	VBROADCASTSD 16(CX), Y9
+	VBROADCASTSD 32(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8573,21 +15808,21 @@ loop5:
 skip7:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
-	VBROADCASTSD 24(CX), Y11
+	VBROADCASTSD 40(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip8
-	VBROADCASTSD 32(CX), Y13
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSD 48(CX), Y13
+	PREFETCHT0   (R10)(BX*8)
 	VMULPD       (R10), Y13, Y14
 	VMULPD       32(R10), Y13, Y13
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y9, Y9
 	VMULPD       Y15, Y10, Y10
 	VADDPD       Y9, Y14, Y9
 	VADDPD       Y10, Y13, Y10
-	VBROADCASTSD 128(SP), Y13
+	VBROADCASTSD 136(SP), Y13
 	VXORPS       X0, X0, X0
 	VPAND        Y13, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
@@ -8596,7 +15831,7 @@ skip7:
 	VPAND        Y13, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y13
+	VBROADCASTSD 64(CX), Y13
 	VADDPD       Y13, Y9, Y9
 	VADDPD       Y13, Y10, Y10
 	VSQRTPD      Y9, Y9
@@ -8607,10 +15842,10 @@ skip7:
 	VMOVAPS      Y10, Y11
 
 skip8:
-	PREFETCHT0   (R8)(BX*1)
+	PREFETCHT0   (R8)(BX*8)
 	VMOVUPS      (R8), Y9
 	VMOVUPS      32(R8), Y10
-	PREFETCHT0   (R9)(BX*1)
+	PREFETCHT0   (R9)(BX*8)
 	VMOVUPS      (R9), Y13
 	VMOVUPS      32(R9), Y14
 	VSUBPD       Y13, Y9, Y9
@@ -8631,7 +15866,7 @@ skip8:
 	VMULPD       96(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip9
-	VBROADCASTSD 16(CX), Y9
+	VBROADCASTSD 32(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8640,21 +15875,21 @@ skip8:
 skip9:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
-	VBROADCASTSD 24(CX), Y11
+	VBROADCASTSD 40(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip10
-	VBROADCASTSD 32(CX), Y13
-	PREFETCHT0   64(R10)(BX*1)
+	VBROADCASTSD 48(CX), Y13
+	PREFETCHT0   64(R10)(BX*8)
 	VMULPD       64(R10), Y13, Y14
 	VMULPD       96(R10), Y13, Y13
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y9, Y9
 	VMULPD       Y15, Y10, Y10
 	VADDPD       Y9, Y14, Y9
 	VADDPD       Y10, Y13, Y10
-	VBROADCASTSD 128(SP), Y13
+	VBROADCASTSD 136(SP), Y13
 	VXORPS       X0, X0, X0
 	VPAND        Y13, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
@@ -8663,7 +15898,7 @@ skip9:
 	VPAND        Y13, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y13
+	VBROADCASTSD 64(CX), Y13
 	VADDPD       Y13, Y9, Y9
 	VADDPD       Y13, Y10, Y10
 	VSQRTPD      Y9, Y9
@@ -8674,10 +15909,10 @@ skip9:
 	VMOVAPS      Y10, Y11
 
 skip10:
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMOVUPS    64(R8), Y9
 	VMOVUPS    96(R8), Y10
-	PREFETCHT0 64(R9)(BX*1)
+	PREFETCHT0 64(R9)(BX*8)
 	VMOVUPS    64(R9), Y13
 	VMOVUPS    96(R9), Y14
 	VSUBPD     Y13, Y9, Y9
@@ -8712,7 +15947,7 @@ loop11:
 	VMULPD       32(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip13
-	VBROADCASTSD 16(CX), Y9
+	VBROADCASTSD 32(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8721,20 +15956,20 @@ loop11:
 skip13:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
-	VBROADCASTSD 24(CX), Y11
+	VBROADCASTSD 40(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip14
-	VBROADCASTSD 32(CX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       (R10), Y13, Y14
 	VMULPD       32(R10), Y13, Y13
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y9, Y9
 	VMULPD       Y15, Y10, Y10
 	VADDPD       Y9, Y14, Y9
 	VADDPD       Y10, Y13, Y10
-	VBROADCASTSD 128(SP), Y13
+	VBROADCASTSD 136(SP), Y13
 	VXORPS       X0, X0, X0
 	VPAND        Y13, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
@@ -8743,7 +15978,7 @@ skip13:
 	VPAND        Y13, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y13
+	VBROADCASTSD 64(CX), Y13
 	VADDPD       Y13, Y9, Y9
 	VADDPD       Y13, Y10, Y10
 	VSQRTPD      Y9, Y9
@@ -8774,7 +16009,7 @@ skip14:
 	VMULPD       96(SI), Y6, Y8
 	TESTB        $0x01, (CX)
 	JZ           skip15
-	VBROADCASTSD 16(CX), Y9
+	VBROADCASTSD 32(CX), Y9
 	VMULPD       Y9, Y7, Y10
 	VMULPD       Y9, Y8, Y9
 	VMOVAPS      Y10, Y7
@@ -8783,20 +16018,20 @@ skip14:
 skip15:
 	VMULPD       Y7, Y7, Y9
 	VMULPD       Y8, Y8, Y10
-	VBROADCASTSD 24(CX), Y11
+	VBROADCASTSD 40(CX), Y11
 	VMULPD       Y11, Y9, Y12
 	VMULPD       Y11, Y10, Y11
 	TESTB        $0x02, (CX)
 	JZ           skip16
-	VBROADCASTSD 32(CX), Y13
+	VBROADCASTSD 48(CX), Y13
 	VMULPD       64(R10), Y13, Y14
 	VMULPD       96(R10), Y13, Y13
-	VBROADCASTSD 40(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y9, Y9
 	VMULPD       Y15, Y10, Y10
 	VADDPD       Y9, Y14, Y9
 	VADDPD       Y10, Y13, Y10
-	VBROADCASTSD 128(SP), Y13
+	VBROADCASTSD 136(SP), Y13
 	VXORPS       X0, X0, X0
 	VPAND        Y13, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
@@ -8805,7 +16040,7 @@ skip15:
 	VPAND        Y13, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 48(CX), Y13
+	VBROADCASTSD 64(CX), Y13
 	VADDPD       Y13, Y9, Y9
 	VADDPD       Y13, Y10, Y10
 	VSQRTPD      Y9, Y9
@@ -8844,12 +16079,12 @@ skip16:
 done12:
 	TESTQ   DX, DX
 	JZ      finished17
-	LEAQ    (SP), R12
+	LEAQ    8(SP), R11
 	VXORPS  X0, X0, X0
-	VMOVUPS Y0, (R12)
-	VMOVUPS Y0, 32(R12)
-	VMOVUPS Y0, 64(R12)
-	VMOVUPS Y0, 96(R12)
+	VMOVUPS Y0, (R11)
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS Y0, 64(R11)
+	VMOVUPS Y0, 96(R11)
 	CMPQ    DX, $0x04
 	JLT     done19
 
@@ -8858,50 +16093,50 @@ loop18:
 	VMULPD       (SI), Y6, Y7
 	TESTB        $0x01, (CX)
 	JZ           skip20
-	VBROADCASTSD 16(CX), Y8
+	VBROADCASTSD 32(CX), Y8
 	VMULPD       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
 skip20:
 	VMULPD       Y7, Y7, Y8
-	VBROADCASTSD 24(CX), Y9
+	VBROADCASTSD 40(CX), Y9
 	VMULPD       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
 	JZ           skip21
-	VBROADCASTSD 32(CX), Y10
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSD 48(CX), Y10
+	PREFETCHT0   (R10)(BX*8)
 	VMULPD       (R10), Y10, Y10
-	VBROADCASTSD 40(CX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y8, Y8
 	VADDPD       Y8, Y10, Y8
-	VBROADCASTSD 128(SP), Y10
+	VBROADCASTSD 136(SP), Y10
 	VXORPS       X0, X0, X0
 	VPAND        Y10, Y8, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y8, Y1, Y8
-	VBROADCASTSD 48(CX), Y10
+	VBROADCASTSD 64(CX), Y10
 	VADDPD       Y10, Y8, Y8
 	VSQRTPD      Y8, Y8
 	VDIVPD       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
 skip21:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPS    (R8), Y8
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*8)
 	VMOVUPS    (R9), Y10
 	VSUBPD     Y10, Y8, Y8
 	VMULPD     Y8, Y9, Y8
 	VADDPD     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
 	VMOVUPS    Y7, (DI)
-	VMOVUPS    Y7, (R12)
+	VMOVUPS    Y7, (R11)
 	ADDQ       $0x00000020, SI
 	ADDQ       $0x00000020, DI
 	ADDQ       $0x00000020, R8
 	ADDQ       $0x00000020, R9
 	ADDQ       $0x00000020, R10
-	ADDQ       $0x00000020, R12
+	ADDQ       $0x00000020, R11
 	SUBQ       $0x04, DX
 	CMPQ       DX, $0x04
 	JGE        loop18
@@ -8916,67 +16151,67 @@ loop22:
 	VMULPD       Y0, Y6, Y7
 	TESTB        $0x01, (CX)
 	JZ           skip24
-	VBROADCASTSD 16(CX), Y8
+	VBROADCASTSD 32(CX), Y8
 	VMULPD       Y8, Y7, Y8
 	VMOVAPS      Y8, Y7
 
 skip24:
 	VMULPD       Y7, Y7, Y8
-	VBROADCASTSD 24(CX), Y9
+	VBROADCASTSD 40(CX), Y9
 	VMULPD       Y9, Y8, Y9
 	TESTB        $0x02, (CX)
 	JZ           skip25
-	VBROADCASTSD 32(CX), Y10
-	PREFETCHT0   (R10)(BX*1)
+	VBROADCASTSD 48(CX), Y10
+	PREFETCHT0   (R10)(BX*8)
 	VMOVSD       (R10), X0
 	VMULPD       Y0, Y10, Y10
-	VBROADCASTSD 40(CX), Y11
+	VBROADCASTSD 56(CX), Y11
 	VMULPD       Y11, Y8, Y8
 	VADDPD       Y8, Y10, Y8
-	VBROADCASTSD 128(SP), Y10
+	VBROADCASTSD 136(SP), Y10
 	VXORPS       X0, X0, X0
 	VPAND        Y10, Y8, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y8, Y1, Y8
-	VBROADCASTSD 48(CX), Y10
+	VBROADCASTSD 64(CX), Y10
 	VADDPD       Y10, Y8, Y8
 	VSQRTPD      Y8, Y8
 	VDIVPD       Y8, Y9, Y8
 	VMOVAPS      Y8, Y9
 
 skip25:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVSD     (R8), X8
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*8)
 	VMOVSD     (R9), X10
 	VSUBPD     Y10, Y8, Y8
 	VMULPD     Y8, Y9, Y8
 	VADDPD     Y8, Y7, Y7
 	PREFETCHT0 2048(DI)
 	VMOVSD     X7, (DI)
-	VMOVSD     X7, (R12)
+	VMOVSD     X7, (R11)
 	ADDQ       $0x00000008, SI
 	ADDQ       $0x00000008, DI
 	ADDQ       $0x00000008, R8
 	ADDQ       $0x00000008, R9
 	ADDQ       $0x00000008, R10
-	ADDQ       $0x00000008, R12
+	ADDQ       $0x00000008, R11
 	SUBQ       $0x01, DX
 	CMPQ       DX, $0x01
 	JGE        loop22
 
 done23:
-	LEAQ    (SP), R12
-	VMOVUPS (R12), Y7
+	LEAQ    8(SP), R11
+	VMOVUPS (R11), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y2, Y2
-	VMOVUPS 32(R12), Y7
+	VMOVUPS 32(R11), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y3, Y3
-	VMOVUPS 64(R12), Y7
+	VMOVUPS 64(R11), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y4, Y4
-	VMOVUPS 96(R12), Y7
+	VMOVUPS 96(R11), Y7
 	VMULPD  Y7, Y7, Y0
 	VADDPD  Y0, Y5, Y5
 
@@ -8988,17 +16223,19 @@ finished17:
 	VADDPD       X1, X2, X2
 	VUNPCKHPD    X2, X2, X1
 	VADDPD       X1, X2, X2
-	VMOVSD       X2, (R11)
-	ADDQ         88(AX), R11
-	INCQ         R13
-	CMPQ         R13, 56(AX)
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R12
+	CMPQ         R12, 56(AX)
 	JLT          run1
 	VZEROUPPER
 	RET
 
-// func avx2MeanSquareF32(args *byte, op *byte)
+// func kernelMeanSquareF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $8-16
+TEXT ·kernelMeanSquareF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -9006,19 +16243,19 @@ TEXT ·avx2MeanSquareF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Y2
-	VBROADCASTSS 12(CX), Y3
-	VBROADCASTSS 16(CX), Y4
-	VBROADCASTSS 20(CX), Y5
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
 	VBROADCASTSS (SP), Y6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -9026,25 +16263,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -9072,10 +16308,10 @@ skip7:
 	VMULPS     Y8, Y8, Y8
 	VMULPS     Y9, Y9, Y9
 	VMULPS     Y10, Y10, Y10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Y4, Y11
 	VMULPS     32(R8), Y4, Y12
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*4)
 	VMULPS     64(R8), Y4, Y13
 	VMULPS     96(R8), Y4, Y14
 	VMULPS     Y5, Y7, Y7
@@ -9178,7 +16414,7 @@ loop12:
 
 skip14:
 	VMULPS     Y7, Y7, Y7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Y4, Y8
 	VMULPS     Y5, Y7, Y7
 	VADDPS     Y7, Y8, Y7
@@ -9207,7 +16443,7 @@ loop15:
 
 skip17:
 	VMULPS     Y7, Y7, Y7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVSS     (R8), X0
 	VMULPS     Y0, Y4, Y8
 	VMULPS     Y5, Y7, Y7
@@ -9230,9 +16466,9 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx2MeanSquareF64(args *byte, op *byte)
+// func kernelMeanSquareF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $8-16
+TEXT ·kernelMeanSquareF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -9240,19 +16476,19 @@ TEXT ·avx2MeanSquareF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Y2
-	VBROADCASTSD 16(CX), Y3
-	VBROADCASTSD 24(CX), Y4
-	VBROADCASTSD 32(CX), Y5
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
 	VBROADCASTSD (SP), Y6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -9260,25 +16496,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x10
 	JLT  done6
@@ -9306,10 +16541,10 @@ skip7:
 	VMULPD     Y8, Y8, Y8
 	VMULPD     Y9, Y9, Y9
 	VMULPD     Y10, Y10, Y10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Y4, Y11
 	VMULPD     32(R8), Y4, Y12
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMULPD     64(R8), Y4, Y13
 	VMULPD     96(R8), Y4, Y14
 	VMULPD     Y5, Y7, Y7
@@ -9428,7 +16663,7 @@ loop12:
 
 skip14:
 	VMULPD     Y7, Y7, Y7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Y4, Y8
 	VMULPD     Y5, Y7, Y7
 	VADDPD     Y7, Y8, Y7
@@ -9459,7 +16694,7 @@ loop15:
 
 skip17:
 	VMULPD     Y7, Y7, Y7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVSD     (R8), X0
 	VMULPD     Y0, Y4, Y8
 	VMULPD     Y5, Y7, Y7
@@ -9480,6 +16715,328 @@ done16:
 finished11:
 	INCQ R9
 	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelEMAF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·kernelEMAF32AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         $0x000000007f800000, SI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 32(CX), Y2
+	VBROADCASTSS 36(CX), Y3
+	VBROADCASTSS (SP), Y4
+	XORQ         SI, SI
+
+run1:
+	MOVQ   40(AX), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
+
+listed2:
+	CMPB 112(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y2, Y5
+	VMULPS     32(BX), Y2, Y6
+	PREFETCHT0 2112(BX)
+	VMULPS     64(BX), Y2, Y7
+	VMULPS     96(BX), Y2, Y8
+	PREFETCHT0 2048(DX)
+	VMULPS     (DX), Y3, Y9
+	VMULPS     32(DX), Y3, Y10
+	PREFETCHT0 2112(DX)
+	VMULPS     64(DX), Y3, Y11
+	VMULPS     96(DX), Y3, Y12
+	VADDPS     Y9, Y5, Y5
+	VADDPS     Y10, Y6, Y6
+	VADDPS     Y11, Y7, Y7
+	VADDPS     Y12, Y8, Y8
+	VPAND      Y4, Y5, Y1
+	VPSIGND    Y1, Y5, Y5
+	VPAND      Y4, Y6, Y1
+	VPSIGND    Y1, Y6, Y6
+	VPAND      Y4, Y7, Y1
+	VPSIGND    Y1, Y7, Y7
+	VPAND      Y4, Y8, Y1
+	VPSIGND    Y1, Y8, Y8
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y6, 32(BX)
+	VMOVUPS    Y7, 64(BX)
+	VMOVUPS    Y8, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
+
+loop6:
+	VMULPS  (BX), Y2, Y5
+	VMULPS  32(BX), Y2, Y6
+	VMULPS  64(BX), Y2, Y7
+	VMULPS  96(BX), Y2, Y8
+	VMULPS  (DX), Y3, Y9
+	VMULPS  32(DX), Y3, Y10
+	VMULPS  64(DX), Y3, Y11
+	VMULPS  96(DX), Y3, Y12
+	VADDPS  Y9, Y5, Y5
+	VADDPS  Y10, Y6, Y6
+	VADDPS  Y11, Y7, Y7
+	VADDPS  Y12, Y8, Y8
+	VPAND   Y4, Y5, Y1
+	VPSIGND Y1, Y5, Y5
+	VPAND   Y4, Y6, Y1
+	VPSIGND Y1, Y6, Y6
+	VPAND   Y4, Y7, Y1
+	VPSIGND Y1, Y7, Y7
+	VPAND   Y4, Y8, Y1
+	VPSIGND Y1, Y8, Y8
+	VMOVUPS Y5, (BX)
+	VMOVUPS Y6, 32(BX)
+	VMOVUPS Y7, 64(BX)
+	VMOVUPS Y8, 96(BX)
+	ADDQ    $0x00000080, DX
+	ADDQ    $0x00000080, BX
+	SUBQ    $0x20, CX
+	CMPQ    CX, $0x20
+	JGE     loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y2, Y5
+	PREFETCHT0 2048(DX)
+	VMULPS     (DX), Y3, Y6
+	VADDPS     Y6, Y5, Y5
+	VPAND      Y4, Y5, Y1
+	VPSIGND    Y1, Y5, Y5
+	VMOVUPS    Y5, (BX)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop9
+
+done10:
+	CMPQ CX, $0x01
+	JLT  done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMOVSS     (BX), X0
+	VMULPS     Y0, Y2, Y5
+	PREFETCHT0 2048(DX)
+	VMOVSS     (DX), X0
+	VMULPS     Y0, Y3, Y6
+	VADDPS     Y6, Y5, Y5
+	VPAND      Y4, Y5, Y1
+	VPSIGND    Y1, Y5, Y5
+	VMOVSS     X5, (BX)
+	ADDQ       $0x00000004, DX
+	ADDQ       $0x00000004, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop11
+
+done12:
+finished8:
+	INCQ SI
+	CMPQ SI, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelEMAF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·kernelEMAF64AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         $0x7ff0000000000000, SI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 40(CX), Y2
+	VBROADCASTSD 48(CX), Y3
+	VBROADCASTSD (SP), Y4
+	XORQ         SI, SI
+
+run1:
+	MOVQ   40(AX), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
+
+listed2:
+	CMPB 112(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x10
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y2, Y5
+	VMULPD     32(BX), Y2, Y6
+	PREFETCHT0 2112(BX)
+	VMULPD     64(BX), Y2, Y7
+	VMULPD     96(BX), Y2, Y8
+	PREFETCHT0 2048(DX)
+	VMULPD     (DX), Y3, Y9
+	VMULPD     32(DX), Y3, Y10
+	PREFETCHT0 2112(DX)
+	VMULPD     64(DX), Y3, Y11
+	VMULPD     96(DX), Y3, Y12
+	VADDPD     Y9, Y5, Y5
+	VADDPD     Y10, Y6, Y6
+	VADDPD     Y11, Y7, Y7
+	VADDPD     Y12, Y8, Y8
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y5, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y5, Y1, Y5
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y6, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y6, Y1, Y6
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y7, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y7, Y1, Y7
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y8, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y8, Y1, Y8
+	VMOVUPS    Y5, (BX)
+	VMOVUPS    Y6, 32(BX)
+	VMOVUPS    Y7, 64(BX)
+	VMOVUPS    Y8, 96(BX)
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x10
+	JLT  done7
+
+loop6:
+	VMULPD   (BX), Y2, Y5
+	VMULPD   32(BX), Y2, Y6
+	VMULPD   64(BX), Y2, Y7
+	VMULPD   96(BX), Y2, Y8
+	VMULPD   (DX), Y3, Y9
+	VMULPD   32(DX), Y3, Y10
+	VMULPD   64(DX), Y3, Y11
+	VMULPD   96(DX), Y3, Y12
+	VADDPD   Y9, Y5, Y5
+	VADDPD   Y10, Y6, Y6
+	VADDPD   Y11, Y7, Y7
+	VADDPD   Y12, Y8, Y8
+	VXORPS   X0, X0, X0
+	VPAND    Y4, Y5, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y5, Y1, Y5
+	VXORPS   X0, X0, X0
+	VPAND    Y4, Y6, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y6, Y1, Y6
+	VXORPS   X0, X0, X0
+	VPAND    Y4, Y7, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y7, Y1, Y7
+	VXORPS   X0, X0, X0
+	VPAND    Y4, Y8, Y1
+	VPCMPEQQ Y0, Y1, Y1
+	VPANDN   Y8, Y1, Y8
+	VMOVUPS  Y5, (BX)
+	VMOVUPS  Y6, 32(BX)
+	VMOVUPS  Y7, 64(BX)
+	VMOVUPS  Y8, 96(BX)
+	ADDQ     $0x00000080, DX
+	ADDQ     $0x00000080, BX
+	SUBQ     $0x10, CX
+	CMPQ     CX, $0x10
+	JGE      loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x04
+	JLT   done10
+
+loop9:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y2, Y5
+	PREFETCHT0 2048(DX)
+	VMULPD     (DX), Y3, Y6
+	VADDPD     Y6, Y5, Y5
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y5, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y5, Y1, Y5
+	VMOVUPS    Y5, (BX)
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop9
+
+done10:
+	CMPQ CX, $0x01
+	JLT  done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMOVSD     (BX), X0
+	VMULPD     Y0, Y2, Y5
+	PREFETCHT0 2048(DX)
+	VMOVSD     (DX), X0
+	VMULPD     Y0, Y3, Y6
+	VADDPD     Y6, Y5, Y5
+	VXORPS     X0, X0, X0
+	VPAND      Y4, Y5, Y1
+	VPCMPEQQ   Y0, Y1, Y1
+	VPANDN     Y5, Y1, Y5
+	VMOVSD     X5, (BX)
+	ADDQ       $0x00000008, DX
+	ADDQ       $0x00000008, BX
+	SUBQ       $0x01, CX
+	CMPQ       CX, $0x01
+	JGE        loop11
+
+done12:
+finished8:
+	INCQ SI
+	CMPQ SI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

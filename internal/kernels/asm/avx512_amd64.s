@@ -4,22 +4,22 @@
 
 #include "textflag.h"
 
-// func avx512CopyF32(args *byte, op *byte)
+// func kernelCopyF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyF32(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -27,22 +27,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x40
 	JLT  done6
@@ -56,13 +55,13 @@ loop5:
 	VMULPS     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPS     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Z3, (BX)
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	VMOVUPS    Z4, 64(BX)
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*4)
 	VMOVUPS    Z5, 128(BX)
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*4)
 	VMOVUPS    Z6, 192(BX)
 	ADDQ       $0x00000100, DX
 	ADDQ       $0x00000100, BX
@@ -99,7 +98,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
@@ -115,7 +114,7 @@ done11:
 	PREFETCHT0 2048(DX)
 	VMOVUPS.Z  (DX), K1, Z0
 	VMULPS     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Z3, K1, (BX)
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
@@ -127,22 +126,22 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx512CopyF64(args *byte, op *byte)
+// func kernelCopyF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyF64(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyF64AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -150,22 +149,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -179,13 +177,13 @@ loop5:
 	VMULPD     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPD     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Z3, (BX)
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VMOVUPS    Z4, 64(BX)
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*8)
 	VMOVUPS    Z5, 128(BX)
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*8)
 	VMOVUPS    Z6, 192(BX)
 	ADDQ       $0x00000100, DX
 	ADDQ       $0x00000100, BX
@@ -222,7 +220,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
@@ -238,7 +236,7 @@ done11:
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPD    Z3, K1, (BX)
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
@@ -250,48 +248,48 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx512CopySquaresF32(args *byte, op *byte)
+// func kernelCopySquaresF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopySquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelCopySquaresF32AVX512(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSS 8(CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 24(CX), Z4
+	XORQ         R8, R8
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    (BX)(DI*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -299,7 +297,7 @@ listed3:
 loop5:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
-	PREFETCHT0    (BX)(DI*1)
+	PREFETCHT0    (BX)(SI*4)
 	VMOVUPS       Z5, (BX)
 	VCVTPS2PD     Y5, Z0
 	VMULPD        Z0, Z0, Z0
@@ -338,23 +336,23 @@ loop7:
 done8:
 	TESTQ         CX, CX
 	JZ            finished9
-	LEAQ          (SP), R8
+	LEAQ          8(SP), DI
 	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (R8)
-	XORQ          R10, R10
-	BTSQ          CX, R10
-	DECQ          R10
-	KMOVW         R10, K1
+	VMOVUPS       Z0, (DI)
+	XORQ          R9, R9
+	BTSQ          CX, R9
+	DECQ          R9
+	KMOVW         R9, K1
 	PREFETCHT0    2048(DX)
 	VMOVUPS.Z     (DX), K1, Z0
 	VMULPS        Z0, Z4, Z5
-	PREFETCHT0    (BX)(DI*1)
+	PREFETCHT0    (BX)(SI*4)
 	VMOVUPS       Z5, K1, (BX)
-	VMOVUPS       Z5, K1, (R8)
+	VMOVUPS       Z5, K1, (DI)
 	LEAQ          (DX)(CX*4), DX
 	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SP), R8
-	VMOVUPS       (R8), Z5
+	LEAQ          8(SP), DI
+	VMOVUPS       (DI), Z5
 	VCVTPS2PD     Y5, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -371,56 +369,58 @@ finished9:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          88(AX), SI
-	INCQ          R9
-	CMPQ          R9, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512CopySquaresF64(args *byte, op *byte)
+// func kernelCopySquaresF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopySquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelCopySquaresF64AVX512(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSD 8(CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 24(CX), Z4
+	XORQ         R8, R8
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    (BX)(DI*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -430,9 +430,9 @@ loop5:
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Z4, Z6
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Z5, (BX)
-	PREFETCHT0 64(BX)(DI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VMOVUPS    Z6, 64(BX)
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
@@ -467,44 +467,44 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z0, 64(R8)
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z0, 64(DI)
 	CMPQ    CX, $0x08
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPS    Z5, (BX)
-	VMOVUPS    Z5, (R8)
+	VMOVUPS    Z5, (DI)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop10
 
 done11:
-	XORQ       R10, R10
-	BTSQ       CX, R10
-	DECQ       R10
-	KMOVW      R10, K1
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z4, Z5
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPD    Z5, K1, (BX)
-	VMOVUPD    Z5, K1, (R8)
+	VMOVUPD    Z5, K1, (DI)
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SP), R8
-	VMOVUPS    (R8), Z5
+	LEAQ       8(SP), DI
+	VMOVUPS    (DI), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R8), Z5
+	VMOVUPS    64(DI), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -516,30 +516,32 @@ finished9:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          88(AX), SI
-	INCQ          R9
-	CMPQ          R9, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512CopyPastCacheF32(args *byte, op *byte)
+// func kernelCopyPastCacheF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyPastCacheF32(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyPastCacheF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -547,22 +549,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x40
 	JLT  done6
@@ -576,7 +577,7 @@ loop5:
 	VMULPS     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPS     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned7
 	VMOVNTPS   Z3, (BX)
@@ -586,7 +587,7 @@ unaligned7:
 	VMOVUPS Z3, (BX)
 
 stored8:
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned9
 	VMOVNTPS   Z4, 64(BX)
@@ -596,7 +597,7 @@ unaligned9:
 	VMOVUPS Z4, 64(BX)
 
 stored10:
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*4)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned11
 	VMOVNTPS   Z5, 128(BX)
@@ -606,7 +607,7 @@ unaligned11:
 	VMOVUPS Z5, 128(BX)
 
 stored12:
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*4)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned13
 	VMOVNTPS   Z6, 192(BX)
@@ -683,7 +684,7 @@ done16:
 loop26:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned28
 	VMOVNTPS   Z3, (BX)
@@ -707,7 +708,7 @@ done27:
 	PREFETCHT0 2048(DX)
 	VMOVUPS.Z  (DX), K1, Z0
 	VMULPS     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS    Z3, K1, (BX)
 	LEAQ       (DX)(CX*4), DX
 	LEAQ       (BX)(CX*4), BX
@@ -720,22 +721,22 @@ finished25:
 	VZEROUPPER
 	RET
 
-// func avx512CopyPastCacheF64(args *byte, op *byte)
+// func kernelCopyPastCacheF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512CopyPastCacheF64(SB), NOSPLIT, $0-16
+TEXT ·kernelCopyPastCacheF64AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -743,22 +744,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -772,7 +772,7 @@ loop5:
 	VMULPD     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPD     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned7
 	VMOVNTPS   Z3, (BX)
@@ -782,7 +782,7 @@ unaligned7:
 	VMOVUPS Z3, (BX)
 
 stored8:
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned9
 	VMOVNTPS   Z4, 64(BX)
@@ -792,7 +792,7 @@ unaligned9:
 	VMOVUPS Z4, 64(BX)
 
 stored10:
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*8)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned11
 	VMOVNTPS   Z5, 128(BX)
@@ -802,7 +802,7 @@ unaligned11:
 	VMOVUPS Z5, 128(BX)
 
 stored12:
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*8)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned13
 	VMOVNTPS   Z6, 192(BX)
@@ -879,7 +879,7 @@ done16:
 loop26:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	TESTQ      $0x0000003f, BX
 	JNZ        unaligned28
 	VMOVNTPS   Z3, (BX)
@@ -903,7 +903,7 @@ done27:
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPD    Z3, K1, (BX)
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
@@ -916,22 +916,22 @@ finished25:
 	VZEROUPPER
 	RET
 
-// func avx512AddF32(args *byte, op *byte)
+// func kernelAddF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddF32(SB), NOSPLIT, $0-16
+TEXT ·kernelAddF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -939,22 +939,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x04, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x40
 	JLT  done6
@@ -968,13 +967,13 @@ loop5:
 	VMULPS     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPS     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Z3, Z3
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*4)
 	VADDPS     64(BX), Z4, Z4
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*4)
 	VADDPS     128(BX), Z5, Z5
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*4)
 	VADDPS     192(BX), Z6, Z6
 	VMOVUPS    Z3, (BX)
 	VMOVUPS    Z4, 64(BX)
@@ -1019,7 +1018,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPS     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VADDPS     (BX), Z3, Z3
 	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
@@ -1036,7 +1035,7 @@ done11:
 	PREFETCHT0 2048(DX)
 	VMOVUPS.Z  (DX), K1, Z0
 	VMULPS     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*4)
 	VMOVUPS.Z  (BX), K1, Z0
 	VADDPS     Z0, Z3, Z3
 	VMOVUPS    Z3, K1, (BX)
@@ -1050,22 +1049,22 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx512AddF64(args *byte, op *byte)
+// func kernelAddF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddF64(SB), NOSPLIT, $0-16
+TEXT ·kernelAddF64AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
-	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 24(CX), Z2
 	XORQ         DI, DI
-	MOVQ         $0x00000800, SI
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
 	MOVQ    64(AX), R8
 	TESTQ   R8, R8
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(DI), SI
 	CMPQ    SI, 72(AX)
 	CMOVQGE DI, SI
@@ -1073,22 +1072,21 @@ run1:
 	MOVQ    (R8)(DI*8), R8
 	SUBQ    R8, SI
 	IMULQ   CX, SI
-	IMUL3Q  $0x08, SI, SI
 	IMULQ   CX, R8
 	MOVQ    8(AX), BX
 	LEAQ    (BX)(R8*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, DI, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ CX, $0x20
 	JLT  done6
@@ -1102,13 +1100,13 @@ loop5:
 	VMULPD     128(DX), Z2, Z5
 	PREFETCHT0 2240(DX)
 	VMULPD     192(DX), Z2, Z6
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Z3, Z3
-	PREFETCHT0 64(BX)(SI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VADDPD     64(BX), Z4, Z4
-	PREFETCHT0 128(BX)(SI*1)
+	PREFETCHT0 128(BX)(SI*8)
 	VADDPD     128(BX), Z5, Z5
-	PREFETCHT0 192(BX)(SI*1)
+	PREFETCHT0 192(BX)(SI*8)
 	VADDPD     192(BX), Z6, Z6
 	VMOVUPS    Z3, (BX)
 	VMOVUPS    Z4, 64(BX)
@@ -1153,7 +1151,7 @@ done8:
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Z3, Z3
 	VMOVUPS    Z3, (BX)
 	ADDQ       $0x00000040, DX
@@ -1170,7 +1168,7 @@ done11:
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z2, Z3
-	PREFETCHT0 (BX)(SI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPD.Z  (BX), K1, Z0
 	VADDPD     Z0, Z3, Z3
 	VMOVUPD    Z3, K1, (BX)
@@ -1184,48 +1182,48 @@ finished9:
 	VZEROUPPER
 	RET
 
-// func avx512AddSquaresF32(args *byte, op *byte)
+// func kernelAddSquaresF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddSquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelAddSquaresF32AVX512(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSS 8(CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 24(CX), Z4
+	XORQ         R8, R8
+	MOVQ         $0x00000200, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x04, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*4), BX
+	LEAQ    (BX)(DI*4), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -1233,7 +1231,7 @@ listed3:
 loop5:
 	PREFETCHT0    2048(DX)
 	VMULPS        (DX), Z4, Z5
-	PREFETCHT0    (BX)(DI*1)
+	PREFETCHT0    (BX)(SI*4)
 	VADDPS        (BX), Z5, Z5
 	VMOVUPS       Z5, (BX)
 	VCVTPS2PD     Y5, Z0
@@ -1274,25 +1272,25 @@ loop7:
 done8:
 	TESTQ         CX, CX
 	JZ            finished9
-	LEAQ          (SP), R8
+	LEAQ          8(SP), DI
 	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (R8)
-	XORQ          R10, R10
-	BTSQ          CX, R10
-	DECQ          R10
-	KMOVW         R10, K1
+	VMOVUPS       Z0, (DI)
+	XORQ          R9, R9
+	BTSQ          CX, R9
+	DECQ          R9
+	KMOVW         R9, K1
 	PREFETCHT0    2048(DX)
 	VMOVUPS.Z     (DX), K1, Z0
 	VMULPS        Z0, Z4, Z5
-	PREFETCHT0    (BX)(DI*1)
+	PREFETCHT0    (BX)(SI*4)
 	VMOVUPS.Z     (BX), K1, Z0
 	VADDPS        Z0, Z5, Z5
 	VMOVUPS       Z5, K1, (BX)
-	VMOVUPS       Z5, K1, (R8)
+	VMOVUPS       Z5, K1, (DI)
 	LEAQ          (DX)(CX*4), DX
 	LEAQ          (BX)(CX*4), BX
-	LEAQ          (SP), R8
-	VMOVUPS       (R8), Z5
+	LEAQ          8(SP), DI
+	VMOVUPS       (DI), Z5
 	VCVTPS2PD     Y5, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -1309,56 +1307,58 @@ finished9:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          88(AX), SI
-	INCQ          R9
-	CMPQ          R9, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512AddSquaresF64(args *byte, op *byte)
+// func kernelAddSquaresF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AddSquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelAddSquaresF64AVX512(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         8(AX), BX
 	MOVQ         80(AX), SI
-	VBROADCASTSD 8(CX), Z4
-	XORQ         R9, R9
-	MOVQ         $0x00000800, DI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 24(CX), Z4
+	XORQ         R8, R8
+	MOVQ         $0x00000100, SI
 
 run1:
 	MOVQ    40(AX), CX
-	MOVQ    64(AX), R8
-	TESTQ   R8, R8
-	JZ      placed2
-	LEAQ    8(R9), DI
-	CMPQ    DI, 72(AX)
-	CMOVQGE R9, DI
-	MOVQ    (R8)(DI*8), DI
-	MOVQ    (R8)(R9*8), R8
-	SUBQ    R8, DI
+	MOVQ    64(AX), DI
+	TESTQ   DI, DI
+	JZ      located2
+	LEAQ    8(R8), SI
+	CMPQ    SI, 72(AX)
+	CMOVQGE R8, SI
+	MOVQ    (DI)(SI*8), SI
+	MOVQ    (DI)(R8*8), DI
+	SUBQ    DI, SI
+	IMULQ   CX, SI
 	IMULQ   CX, DI
-	IMUL3Q  $0x08, DI, DI
-	IMULQ   CX, R8
 	MOVQ    8(AX), BX
-	LEAQ    (BX)(R8*8), BX
+	LEAQ    (BX)(DI*8), BX
 
-placed2:
-	MOVQ   48(AX), R8
-	TESTQ  R8, R8
-	JZ     listed3
-	IMUL3Q $0x30, R9, CX
-	MOVQ   (R8)(CX*1), DX
-	MOVQ   8(R8)(CX*1), BX
-	MOVQ   40(R8)(CX*1), CX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R8, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x10
 	JLT    done6
@@ -1368,9 +1368,9 @@ loop5:
 	VMULPD     (DX), Z4, Z5
 	PREFETCHT0 2112(DX)
 	VMULPD     64(DX), Z4, Z6
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Z5, Z5
-	PREFETCHT0 64(BX)(DI*1)
+	PREFETCHT0 64(BX)(SI*8)
 	VADDPD     64(BX), Z6, Z6
 	VMOVUPS    Z5, (BX)
 	VMOVUPS    Z6, 64(BX)
@@ -1409,47 +1409,47 @@ loop7:
 done8:
 	TESTQ   CX, CX
 	JZ      finished9
-	LEAQ    (SP), R8
+	LEAQ    8(SP), DI
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R8)
-	VMOVUPS Z0, 64(R8)
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z0, 64(DI)
 	CMPQ    CX, $0x08
 	JLT     done11
 
 loop10:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VADDPD     (BX), Z5, Z5
 	VMOVUPS    Z5, (BX)
-	VMOVUPS    Z5, (R8)
+	VMOVUPS    Z5, (DI)
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
-	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, DI
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop10
 
 done11:
-	XORQ       R10, R10
-	BTSQ       CX, R10
-	DECQ       R10
-	KMOVW      R10, K1
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z4, Z5
-	PREFETCHT0 (BX)(DI*1)
+	PREFETCHT0 (BX)(SI*8)
 	VMOVUPD.Z  (BX), K1, Z0
 	VADDPD     Z0, Z5, Z5
 	VMOVUPD    Z5, K1, (BX)
-	VMOVUPD    Z5, K1, (R8)
+	VMOVUPD    Z5, K1, (DI)
 	LEAQ       (DX)(CX*8), DX
 	LEAQ       (BX)(CX*8), BX
-	LEAQ       (SP), R8
-	VMOVUPS    (R8), Z5
+	LEAQ       8(SP), DI
+	VMOVUPS    (DI), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R8), Z5
+	VMOVUPS    64(DI), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -1461,39 +1461,1618 @@ finished9:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (SI)
-	ADDQ          88(AX), SI
-	INCQ          R9
-	CMPQ          R9, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512ScaleF32(args *byte, op *byte)
+// func kernelAddManyF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAddManyF32AVX512(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 32(CX), Z3
+	VBROADCASTSS 36(CX), Z4
+	VBROADCASTSS 40(CX), Z5
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z6
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Z2, Z7
+	PREFETCHT0 2176(SI)
+	VMULPS     128(SI), Z2, Z8
+	PREFETCHT0 2240(SI)
+	VMULPS     192(SI), Z2, Z9
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*4)
+	VADDPS     (R10), Z6, Z10
+	PREFETCHT0 64(R10)(BX*4)
+	VADDPS     64(R10), Z7, Z11
+	PREFETCHT0 128(R10)(BX*4)
+	VADDPS     128(R10), Z8, Z12
+	PREFETCHT0 192(R10)(BX*4)
+	VADDPS     192(R10), Z9, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPS     (DI), Z3, Z10
+	PREFETCHT0 2112(DI)
+	VMULPS     64(DI), Z3, Z11
+	PREFETCHT0 2176(DI)
+	VMULPS     128(DI), Z3, Z12
+	PREFETCHT0 2240(DI)
+	VMULPS     192(DI), Z3, Z13
+	VADDPS     Z6, Z10, Z6
+	VADDPS     Z7, Z11, Z7
+	VADDPS     Z8, Z12, Z8
+	VADDPS     Z9, Z13, Z9
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPS     (R8), Z4, Z10
+	PREFETCHT0 2112(R8)
+	VMULPS     64(R8), Z4, Z11
+	PREFETCHT0 2176(R8)
+	VMULPS     128(R8), Z4, Z12
+	PREFETCHT0 2240(R8)
+	VMULPS     192(R8), Z4, Z13
+	VADDPS     Z6, Z10, Z10
+	VADDPS     Z7, Z11, Z11
+	VADDPS     Z8, Z12, Z12
+	VADDPS     Z9, Z13, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPS     (R9), Z5, Z10
+	PREFETCHT0 2112(R9)
+	VMULPS     64(R9), Z5, Z11
+	PREFETCHT0 2176(R9)
+	VMULPS     128(R9), Z5, Z12
+	PREFETCHT0 2240(R9)
+	VMULPS     192(R9), Z5, Z13
+	VADDPS     Z6, Z10, Z10
+	VADDPS     Z7, Z11, Z11
+	VADDPS     Z8, Z12, Z12
+	VADDPS     Z9, Z13, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned11
+	VMOVNTPS Z6, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Z6, (R10)
+
+stored12:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned13
+	VMOVNTPS Z7, 64(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Z7, 64(R10)
+
+stored14:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned15
+	VMOVNTPS Z8, 128(R10)
+	JMP      stored16
+
+unaligned15:
+	VMOVUPS Z8, 128(R10)
+
+stored16:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned17
+	VMOVNTPS Z9, 192(R10)
+	JMP      stored18
+
+unaligned17:
+	VMOVUPS Z9, 192(R10)
+
+stored18:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip19
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	VMOVUPS Z8, 128(R10)
+	VMOVUPS Z9, 192(R10)
+
+skip19:
+	ADDQ $0x00000100, SI
+	ADDQ $0x00000100, DI
+	ADDQ $0x00000100, R8
+	ADDQ $0x00000100, R9
+	ADDQ $0x00000100, R10
+	SUBQ $0x40, DX
+	CMPQ DX, $0x40
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x40
+	JLT  done21
+
+loop20:
+	VMULPS  (SI), Z2, Z6
+	VMULPS  64(SI), Z2, Z7
+	VMULPS  128(SI), Z2, Z8
+	VMULPS  192(SI), Z2, Z9
+	TESTB   $0x02, (CX)
+	JNZ     skip22
+	VADDPS  (R10), Z6, Z10
+	VADDPS  64(R10), Z7, Z11
+	VADDPS  128(R10), Z8, Z12
+	VADDPS  192(R10), Z9, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip22:
+	VMULPS  (DI), Z3, Z10
+	VMULPS  64(DI), Z3, Z11
+	VMULPS  128(DI), Z3, Z12
+	VMULPS  192(DI), Z3, Z13
+	VADDPS  Z6, Z10, Z6
+	VADDPS  Z7, Z11, Z7
+	VADDPS  Z8, Z12, Z8
+	VADDPS  Z9, Z13, Z9
+	TESTB   $0x04, (CX)
+	JZ      skip23
+	VMULPS  (R8), Z4, Z10
+	VMULPS  64(R8), Z4, Z11
+	VMULPS  128(R8), Z4, Z12
+	VMULPS  192(R8), Z4, Z13
+	VADDPS  Z6, Z10, Z10
+	VADDPS  Z7, Z11, Z11
+	VADDPS  Z8, Z12, Z12
+	VADDPS  Z9, Z13, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip23:
+	TESTB   $0x08, (CX)
+	JZ      skip24
+	VMULPS  (R9), Z5, Z10
+	VMULPS  64(R9), Z5, Z11
+	VMULPS  128(R9), Z5, Z12
+	VMULPS  192(R9), Z5, Z13
+	VADDPS  Z6, Z10, Z10
+	VADDPS  Z7, Z11, Z11
+	VADDPS  Z8, Z12, Z12
+	VADDPS  Z9, Z13, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip24:
+	TESTB    $0x10, (CX)
+	JZ       skip25
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned26
+	VMOVNTPS Z6, (R10)
+	JMP      stored27
+
+unaligned26:
+	VMOVUPS Z6, (R10)
+
+stored27:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned28
+	VMOVNTPS Z7, 64(R10)
+	JMP      stored29
+
+unaligned28:
+	VMOVUPS Z7, 64(R10)
+
+stored29:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned30
+	VMOVNTPS Z8, 128(R10)
+	JMP      stored31
+
+unaligned30:
+	VMOVUPS Z8, 128(R10)
+
+stored31:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned32
+	VMOVNTPS Z9, 192(R10)
+	JMP      stored33
+
+unaligned32:
+	VMOVUPS Z9, 192(R10)
+
+stored33:
+skip25:
+	TESTB   $0x10, (CX)
+	JNZ     skip34
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	VMOVUPS Z8, 128(R10)
+	VMOVUPS Z9, 192(R10)
+
+skip34:
+	ADDQ $0x00000100, SI
+	ADDQ $0x00000100, DI
+	ADDQ $0x00000100, R8
+	ADDQ $0x00000100, R9
+	ADDQ $0x00000100, R10
+	SUBQ $0x40, DX
+	CMPQ DX, $0x40
+	JGE  loop20
+
+done21:
+	TESTQ DX, DX
+	JZ    finished35
+	CMPQ  DX, $0x10
+	JLT   done37
+
+loop36:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z6
+	TESTB      $0x02, (CX)
+	JNZ        skip38
+	PREFETCHT0 (R10)(BX*4)
+	VADDPS     (R10), Z6, Z7
+	VMOVAPS    Z7, Z6
+
+skip38:
+	PREFETCHT0 2048(DI)
+	VMULPS     (DI), Z3, Z7
+	VADDPS     Z6, Z7, Z6
+	TESTB      $0x04, (CX)
+	JZ         skip39
+	PREFETCHT0 2048(R8)
+	VMULPS     (R8), Z4, Z7
+	VADDPS     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip39:
+	TESTB      $0x08, (CX)
+	JZ         skip40
+	PREFETCHT0 2048(R9)
+	VMULPS     (R9), Z5, Z7
+	VADDPS     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip40:
+	TESTB    $0x10, (CX)
+	JZ       skip41
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned42
+	VMOVNTPS Z6, (R10)
+	JMP      stored43
+
+unaligned42:
+	VMOVUPS Z6, (R10)
+
+stored43:
+skip41:
+	TESTB   $0x10, (CX)
+	JNZ     skip44
+	VMOVUPS Z6, (R10)
+
+skip44:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop36
+
+done37:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z6
+	TESTB      $0x02, (CX)
+	JNZ        skip45
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS.Z  (R10), K1, Z0
+	VADDPS     Z0, Z6, Z7
+	VMOVAPS    Z7, Z6
+
+skip45:
+	PREFETCHT0 2048(DI)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z3, Z7
+	VADDPS     Z6, Z7, Z6
+	TESTB      $0x04, (CX)
+	JZ         skip46
+	PREFETCHT0 2048(R8)
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z4, Z7
+	VADDPS     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip46:
+	TESTB      $0x08, (CX)
+	JZ         skip47
+	PREFETCHT0 2048(R9)
+	VMOVUPS.Z  (R9), K1, Z0
+	VMULPS     Z0, Z5, Z7
+	VADDPS     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip47:
+	TESTB   $0x10, (CX)
+	JZ      skip48
+	VMOVUPS Z6, K1, (R10)
+
+skip48:
+	TESTB   $0x10, (CX)
+	JNZ     skip49
+	VMOVUPS Z6, K1, (R10)
+
+skip49:
+	LEAQ (SI)(DX*4), SI
+	LEAQ (DI)(DX*4), DI
+	LEAQ (R8)(DX*4), R8
+	LEAQ (R9)(DX*4), R9
+	LEAQ (R10)(DX*4), R10
+
+finished35:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManyF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAddManyF64AVX512(SB), NOSPLIT, $0-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 40(CX), Z3
+	VBROADCASTSD 48(CX), Z4
+	VBROADCASTSD 56(CX), Z5
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z6
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z2, Z7
+	PREFETCHT0 2176(SI)
+	VMULPD     128(SI), Z2, Z8
+	PREFETCHT0 2240(SI)
+	VMULPD     192(SI), Z2, Z9
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Z6, Z10
+	PREFETCHT0 64(R10)(BX*8)
+	VADDPD     64(R10), Z7, Z11
+	PREFETCHT0 128(R10)(BX*8)
+	VADDPD     128(R10), Z8, Z12
+	PREFETCHT0 192(R10)(BX*8)
+	VADDPD     192(R10), Z9, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Z3, Z10
+	PREFETCHT0 2112(DI)
+	VMULPD     64(DI), Z3, Z11
+	PREFETCHT0 2176(DI)
+	VMULPD     128(DI), Z3, Z12
+	PREFETCHT0 2240(DI)
+	VMULPD     192(DI), Z3, Z13
+	VADDPD     Z6, Z10, Z6
+	VADDPD     Z7, Z11, Z7
+	VADDPD     Z8, Z12, Z8
+	VADDPD     Z9, Z13, Z9
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Z4, Z10
+	PREFETCHT0 2112(R8)
+	VMULPD     64(R8), Z4, Z11
+	PREFETCHT0 2176(R8)
+	VMULPD     128(R8), Z4, Z12
+	PREFETCHT0 2240(R8)
+	VMULPD     192(R8), Z4, Z13
+	VADDPD     Z6, Z10, Z10
+	VADDPD     Z7, Z11, Z11
+	VADDPD     Z8, Z12, Z12
+	VADDPD     Z9, Z13, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Z5, Z10
+	PREFETCHT0 2112(R9)
+	VMULPD     64(R9), Z5, Z11
+	PREFETCHT0 2176(R9)
+	VMULPD     128(R9), Z5, Z12
+	PREFETCHT0 2240(R9)
+	VMULPD     192(R9), Z5, Z13
+	VADDPD     Z6, Z10, Z10
+	VADDPD     Z7, Z11, Z11
+	VADDPD     Z8, Z12, Z12
+	VADDPD     Z9, Z13, Z13
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned11
+	VMOVNTPS Z6, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Z6, (R10)
+
+stored12:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned13
+	VMOVNTPS Z7, 64(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Z7, 64(R10)
+
+stored14:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned15
+	VMOVNTPS Z8, 128(R10)
+	JMP      stored16
+
+unaligned15:
+	VMOVUPS Z8, 128(R10)
+
+stored16:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned17
+	VMOVNTPS Z9, 192(R10)
+	JMP      stored18
+
+unaligned17:
+	VMOVUPS Z9, 192(R10)
+
+stored18:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip19
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	VMOVUPS Z8, 128(R10)
+	VMOVUPS Z9, 192(R10)
+
+skip19:
+	ADDQ $0x00000100, SI
+	ADDQ $0x00000100, DI
+	ADDQ $0x00000100, R8
+	ADDQ $0x00000100, R9
+	ADDQ $0x00000100, R10
+	SUBQ $0x20, DX
+	CMPQ DX, $0x20
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done21
+
+loop20:
+	VMULPD  (SI), Z2, Z6
+	VMULPD  64(SI), Z2, Z7
+	VMULPD  128(SI), Z2, Z8
+	VMULPD  192(SI), Z2, Z9
+	TESTB   $0x02, (CX)
+	JNZ     skip22
+	VADDPD  (R10), Z6, Z10
+	VADDPD  64(R10), Z7, Z11
+	VADDPD  128(R10), Z8, Z12
+	VADDPD  192(R10), Z9, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip22:
+	VMULPD  (DI), Z3, Z10
+	VMULPD  64(DI), Z3, Z11
+	VMULPD  128(DI), Z3, Z12
+	VMULPD  192(DI), Z3, Z13
+	VADDPD  Z6, Z10, Z6
+	VADDPD  Z7, Z11, Z7
+	VADDPD  Z8, Z12, Z8
+	VADDPD  Z9, Z13, Z9
+	TESTB   $0x04, (CX)
+	JZ      skip23
+	VMULPD  (R8), Z4, Z10
+	VMULPD  64(R8), Z4, Z11
+	VMULPD  128(R8), Z4, Z12
+	VMULPD  192(R8), Z4, Z13
+	VADDPD  Z6, Z10, Z10
+	VADDPD  Z7, Z11, Z11
+	VADDPD  Z8, Z12, Z12
+	VADDPD  Z9, Z13, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip23:
+	TESTB   $0x08, (CX)
+	JZ      skip24
+	VMULPD  (R9), Z5, Z10
+	VMULPD  64(R9), Z5, Z11
+	VMULPD  128(R9), Z5, Z12
+	VMULPD  192(R9), Z5, Z13
+	VADDPD  Z6, Z10, Z10
+	VADDPD  Z7, Z11, Z11
+	VADDPD  Z8, Z12, Z12
+	VADDPD  Z9, Z13, Z13
+	VMOVAPS Z10, Z6
+	VMOVAPS Z11, Z7
+	VMOVAPS Z12, Z8
+	VMOVAPS Z13, Z9
+
+skip24:
+	TESTB    $0x10, (CX)
+	JZ       skip25
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned26
+	VMOVNTPS Z6, (R10)
+	JMP      stored27
+
+unaligned26:
+	VMOVUPS Z6, (R10)
+
+stored27:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned28
+	VMOVNTPS Z7, 64(R10)
+	JMP      stored29
+
+unaligned28:
+	VMOVUPS Z7, 64(R10)
+
+stored29:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned30
+	VMOVNTPS Z8, 128(R10)
+	JMP      stored31
+
+unaligned30:
+	VMOVUPS Z8, 128(R10)
+
+stored31:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned32
+	VMOVNTPS Z9, 192(R10)
+	JMP      stored33
+
+unaligned32:
+	VMOVUPS Z9, 192(R10)
+
+stored33:
+skip25:
+	TESTB   $0x10, (CX)
+	JNZ     skip34
+	VMOVUPS Z6, (R10)
+	VMOVUPS Z7, 64(R10)
+	VMOVUPS Z8, 128(R10)
+	VMOVUPS Z9, 192(R10)
+
+skip34:
+	ADDQ $0x00000100, SI
+	ADDQ $0x00000100, DI
+	ADDQ $0x00000100, R8
+	ADDQ $0x00000100, R9
+	ADDQ $0x00000100, R10
+	SUBQ $0x20, DX
+	CMPQ DX, $0x20
+	JGE  loop20
+
+done21:
+	TESTQ DX, DX
+	JZ    finished35
+	CMPQ  DX, $0x08
+	JLT   done37
+
+loop36:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z6
+	TESTB      $0x02, (CX)
+	JNZ        skip38
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Z6, Z7
+	VMOVAPS    Z7, Z6
+
+skip38:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Z3, Z7
+	VADDPD     Z6, Z7, Z6
+	TESTB      $0x04, (CX)
+	JZ         skip39
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Z4, Z7
+	VADDPD     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip39:
+	TESTB      $0x08, (CX)
+	JZ         skip40
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Z5, Z7
+	VADDPD     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip40:
+	TESTB    $0x10, (CX)
+	JZ       skip41
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned42
+	VMOVNTPS Z6, (R10)
+	JMP      stored43
+
+unaligned42:
+	VMOVUPS Z6, (R10)
+
+stored43:
+skip41:
+	TESTB   $0x10, (CX)
+	JNZ     skip44
+	VMOVUPS Z6, (R10)
+
+skip44:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x08, DX
+	CMPQ DX, $0x08
+	JGE  loop36
+
+done37:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z2, Z6
+	TESTB      $0x02, (CX)
+	JNZ        skip45
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPD.Z  (R10), K1, Z0
+	VADDPD     Z0, Z6, Z7
+	VMOVAPS    Z7, Z6
+
+skip45:
+	PREFETCHT0 2048(DI)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z3, Z7
+	VADDPD     Z6, Z7, Z6
+	TESTB      $0x04, (CX)
+	JZ         skip46
+	PREFETCHT0 2048(R8)
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z4, Z7
+	VADDPD     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip46:
+	TESTB      $0x08, (CX)
+	JZ         skip47
+	PREFETCHT0 2048(R9)
+	VMOVUPD.Z  (R9), K1, Z0
+	VMULPD     Z0, Z5, Z7
+	VADDPD     Z6, Z7, Z7
+	VMOVAPS    Z7, Z6
+
+skip47:
+	TESTB   $0x10, (CX)
+	JZ      skip48
+	VMOVUPD Z6, K1, (R10)
+
+skip48:
+	TESTB   $0x10, (CX)
+	JNZ     skip49
+	VMOVUPD Z6, K1, (R10)
+
+skip49:
+	LEAQ (SI)(DX*8), SI
+	LEAQ (DI)(DX*8), DI
+	LEAQ (R8)(DX*8), R8
+	LEAQ (R9)(DX*8), R9
+	LEAQ (R10)(DX*8), R10
+
+finished35:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManySquaresF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAddManySquaresF32AVX512(SB), NOSPLIT, $136-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Z6
+	VBROADCASTSS 32(CX), Z7
+	VBROADCASTSS 36(CX), Z8
+	VBROADCASTSS 40(CX), Z9
+	XORQ         R12, R12
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R11*4), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z6, Z10
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*4)
+	VADDPS     (R10), Z10, Z11
+	VMOVAPS    Z11, Z10
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPS     (DI), Z7, Z11
+	VADDPS     Z10, Z11, Z11
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPS     (R8), Z8, Z12
+	VADDPS     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPS     (R9), Z9, Z12
+	VADDPS     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned11
+	VMOVNTPS Z11, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Z11, (R10)
+
+stored12:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip13
+	VMOVUPS Z11, (R10)
+
+skip13:
+	VCVTPS2PD     Y11, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z11, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	TESTB         $0x20, (CX)
+	JZ            skip14
+	VCVTPS2PD     Y10, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z10, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+
+skip14:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done16
+
+loop15:
+	VMULPS  (SI), Z6, Z10
+	TESTB   $0x02, (CX)
+	JNZ     skip17
+	VADDPS  (R10), Z10, Z11
+	VMOVAPS Z11, Z10
+
+skip17:
+	VMULPS  (DI), Z7, Z11
+	VADDPS  Z10, Z11, Z11
+	TESTB   $0x04, (CX)
+	JZ      skip18
+	VMULPS  (R8), Z8, Z12
+	VADDPS  Z11, Z12, Z12
+	VMOVAPS Z12, Z11
+
+skip18:
+	TESTB   $0x08, (CX)
+	JZ      skip19
+	VMULPS  (R9), Z9, Z12
+	VADDPS  Z11, Z12, Z12
+	VMOVAPS Z12, Z11
+
+skip19:
+	TESTB    $0x10, (CX)
+	JZ       skip20
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned21
+	VMOVNTPS Z11, (R10)
+	JMP      stored22
+
+unaligned21:
+	VMOVUPS Z11, (R10)
+
+stored22:
+skip20:
+	TESTB   $0x10, (CX)
+	JNZ     skip23
+	VMOVUPS Z11, (R10)
+
+skip23:
+	VCVTPS2PD     Y11, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z11, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	TESTB         $0x20, (CX)
+	JZ            skip24
+	VCVTPS2PD     Y10, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z10, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+
+skip24:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop15
+
+done16:
+	TESTQ      DX, DX
+	JZ         finished25
+	LEAQ       8(SP), R11
+	VXORPS     X0, X0, X0
+	VMOVUPS    Z0, (R11)
+	VMOVUPS    Z0, 64(R11)
+	XORQ       R13, R13
+	BTSQ       DX, R13
+	DECQ       R13
+	KMOVW      R13, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z6, Z10
+	TESTB      $0x02, (CX)
+	JNZ        skip26
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS.Z  (R10), K1, Z0
+	VADDPS     Z0, Z10, Z11
+	VMOVAPS    Z11, Z10
+
+skip26:
+	PREFETCHT0 2048(DI)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z7, Z11
+	VADDPS     Z10, Z11, Z11
+	TESTB      $0x04, (CX)
+	JZ         skip27
+	PREFETCHT0 2048(R8)
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z8, Z12
+	VADDPS     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip27:
+	TESTB      $0x08, (CX)
+	JZ         skip28
+	PREFETCHT0 2048(R9)
+	VMOVUPS.Z  (R9), K1, Z0
+	VMULPS     Z0, Z9, Z12
+	VADDPS     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip28:
+	TESTB   $0x10, (CX)
+	JZ      skip29
+	VMOVUPS Z11, K1, (R10)
+
+skip29:
+	TESTB   $0x10, (CX)
+	JNZ     skip30
+	VMOVUPS Z11, K1, (R10)
+
+skip30:
+	VMOVUPS Z11, K1, (R11)
+	TESTB   $0x20, (CX)
+	JZ      skip31
+	VMOVUPS Z10, K1, 64(R11)
+
+skip31:
+	LEAQ          (SI)(DX*4), SI
+	LEAQ          (DI)(DX*4), DI
+	LEAQ          (R8)(DX*4), R8
+	LEAQ          (R9)(DX*4), R9
+	LEAQ          (R10)(DX*4), R10
+	LEAQ          8(SP), R11
+	VMOVUPS       (R11), Z10
+	VCVTPS2PD     Y10, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z10, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	VMOVUPS       64(R11), Z10
+	VCVTPS2PD     Y10, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z10, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+
+finished25:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VADDPD        Y1, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X1
+	VADDPD        X1, X4, X4
+	VUNPCKHPD     X4, X4, X1
+	VADDPD        X1, X4, X4
+	MOVQ          (SP), DX
+	VMOVSD        X4, 8(DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R12
+	CMPQ          R12, 56(AX)
+	JLT           run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelAddManySquaresF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAddManySquaresF64AVX512(SB), NOSPLIT, $264-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Z6
+	VBROADCASTSD 40(CX), Z7
+	VBROADCASTSD 48(CX), Z8
+	VBROADCASTSD 56(CX), Z9
+	XORQ         R12, R12
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R11*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z6, Z10
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z6, Z11
+	TESTB      $0x02, (CX)
+	JNZ        skip7
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Z10, Z12
+	PREFETCHT0 64(R10)(BX*8)
+	VADDPD     64(R10), Z11, Z13
+	VMOVAPS    Z12, Z10
+	VMOVAPS    Z13, Z11
+
+skip7:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Z7, Z12
+	PREFETCHT0 2112(DI)
+	VMULPD     64(DI), Z7, Z13
+	VADDPD     Z10, Z12, Z12
+	VADDPD     Z11, Z13, Z13
+	TESTB      $0x04, (CX)
+	JZ         skip8
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Z8, Z14
+	PREFETCHT0 2112(R8)
+	VMULPD     64(R8), Z8, Z15
+	VADDPD     Z12, Z14, Z14
+	VADDPD     Z13, Z15, Z15
+	VMOVAPS    Z14, Z12
+	VMOVAPS    Z15, Z13
+
+skip8:
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Z9, Z14
+	PREFETCHT0 2112(R9)
+	VMULPD     64(R9), Z9, Z15
+	VADDPD     Z12, Z14, Z14
+	VADDPD     Z13, Z15, Z15
+	VMOVAPS    Z14, Z12
+	VMOVAPS    Z15, Z13
+
+skip9:
+	TESTB    $0x10, (CX)
+	JZ       skip10
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned11
+	VMOVNTPS Z12, (R10)
+	JMP      stored12
+
+unaligned11:
+	VMOVUPS Z12, (R10)
+
+stored12:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned13
+	VMOVNTPS Z13, 64(R10)
+	JMP      stored14
+
+unaligned13:
+	VMOVUPS Z13, 64(R10)
+
+stored14:
+skip10:
+	TESTB   $0x10, (CX)
+	JNZ     skip15
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+
+skip15:
+	VMULPD Z12, Z12, Z0
+	VADDPD Z0, Z2, Z2
+	VMULPD Z13, Z13, Z0
+	VADDPD Z0, Z3, Z3
+	TESTB  $0x20, (CX)
+	JZ     skip16
+	VMULPD Z10, Z10, Z0
+	VADDPD Z0, Z4, Z4
+	VMULPD Z11, Z11, Z0
+	VADDPD Z0, Z5, Z5
+
+skip16:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done18
+
+loop17:
+	VMULPD  (SI), Z6, Z10
+	VMULPD  64(SI), Z6, Z11
+	TESTB   $0x02, (CX)
+	JNZ     skip19
+	VADDPD  (R10), Z10, Z12
+	VADDPD  64(R10), Z11, Z13
+	VMOVAPS Z12, Z10
+	VMOVAPS Z13, Z11
+
+skip19:
+	VMULPD  (DI), Z7, Z12
+	VMULPD  64(DI), Z7, Z13
+	VADDPD  Z10, Z12, Z12
+	VADDPD  Z11, Z13, Z13
+	TESTB   $0x04, (CX)
+	JZ      skip20
+	VMULPD  (R8), Z8, Z14
+	VMULPD  64(R8), Z8, Z15
+	VADDPD  Z12, Z14, Z14
+	VADDPD  Z13, Z15, Z15
+	VMOVAPS Z14, Z12
+	VMOVAPS Z15, Z13
+
+skip20:
+	TESTB   $0x08, (CX)
+	JZ      skip21
+	VMULPD  (R9), Z9, Z14
+	VMULPD  64(R9), Z9, Z15
+	VADDPD  Z12, Z14, Z14
+	VADDPD  Z13, Z15, Z15
+	VMOVAPS Z14, Z12
+	VMOVAPS Z15, Z13
+
+skip21:
+	TESTB    $0x10, (CX)
+	JZ       skip22
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned23
+	VMOVNTPS Z12, (R10)
+	JMP      stored24
+
+unaligned23:
+	VMOVUPS Z12, (R10)
+
+stored24:
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned25
+	VMOVNTPS Z13, 64(R10)
+	JMP      stored26
+
+unaligned25:
+	VMOVUPS Z13, 64(R10)
+
+stored26:
+skip22:
+	TESTB   $0x10, (CX)
+	JNZ     skip27
+	VMOVUPS Z12, (R10)
+	VMOVUPS Z13, 64(R10)
+
+skip27:
+	VMULPD Z12, Z12, Z0
+	VADDPD Z0, Z2, Z2
+	VMULPD Z13, Z13, Z0
+	VADDPD Z0, Z3, Z3
+	TESTB  $0x20, (CX)
+	JZ     skip28
+	VMULPD Z10, Z10, Z0
+	VADDPD Z0, Z4, Z4
+	VMULPD Z11, Z11, Z0
+	VADDPD Z0, Z5, Z5
+
+skip28:
+	ADDQ $0x00000080, SI
+	ADDQ $0x00000080, DI
+	ADDQ $0x00000080, R8
+	ADDQ $0x00000080, R9
+	ADDQ $0x00000080, R10
+	SUBQ $0x10, DX
+	CMPQ DX, $0x10
+	JGE  loop17
+
+done18:
+	TESTQ   DX, DX
+	JZ      finished29
+	LEAQ    8(SP), R11
+	VXORPS  X0, X0, X0
+	VMOVUPS Z0, (R11)
+	VMOVUPS Z0, 64(R11)
+	VMOVUPS Z0, 128(R11)
+	VMOVUPS Z0, 192(R11)
+	CMPQ    DX, $0x08
+	JLT     done31
+
+loop30:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z6, Z10
+	TESTB      $0x02, (CX)
+	JNZ        skip32
+	PREFETCHT0 (R10)(BX*8)
+	VADDPD     (R10), Z10, Z11
+	VMOVAPS    Z11, Z10
+
+skip32:
+	PREFETCHT0 2048(DI)
+	VMULPD     (DI), Z7, Z11
+	VADDPD     Z10, Z11, Z11
+	TESTB      $0x04, (CX)
+	JZ         skip33
+	PREFETCHT0 2048(R8)
+	VMULPD     (R8), Z8, Z12
+	VADDPD     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip33:
+	TESTB      $0x08, (CX)
+	JZ         skip34
+	PREFETCHT0 2048(R9)
+	VMULPD     (R9), Z9, Z12
+	VADDPD     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip34:
+	TESTB    $0x10, (CX)
+	JZ       skip35
+	TESTQ    $0x0000003f, R10
+	JNZ      unaligned36
+	VMOVNTPS Z11, (R10)
+	JMP      stored37
+
+unaligned36:
+	VMOVUPS Z11, (R10)
+
+stored37:
+skip35:
+	TESTB   $0x10, (CX)
+	JNZ     skip38
+	VMOVUPS Z11, (R10)
+
+skip38:
+	VMOVUPS Z11, (R11)
+	TESTB   $0x20, (CX)
+	JZ      skip39
+	VMOVUPS Z10, 128(R11)
+
+skip39:
+	ADDQ $0x00000040, SI
+	ADDQ $0x00000040, DI
+	ADDQ $0x00000040, R8
+	ADDQ $0x00000040, R9
+	ADDQ $0x00000040, R10
+	ADDQ $0x00000040, R11
+	SUBQ $0x08, DX
+	CMPQ DX, $0x08
+	JGE  loop30
+
+done31:
+	XORQ       R13, R13
+	BTSQ       DX, R13
+	DECQ       R13
+	KMOVW      R13, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z6, Z10
+	TESTB      $0x02, (CX)
+	JNZ        skip40
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPD.Z  (R10), K1, Z0
+	VADDPD     Z0, Z10, Z11
+	VMOVAPS    Z11, Z10
+
+skip40:
+	PREFETCHT0 2048(DI)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z7, Z11
+	VADDPD     Z10, Z11, Z11
+	TESTB      $0x04, (CX)
+	JZ         skip41
+	PREFETCHT0 2048(R8)
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z8, Z12
+	VADDPD     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip41:
+	TESTB      $0x08, (CX)
+	JZ         skip42
+	PREFETCHT0 2048(R9)
+	VMOVUPD.Z  (R9), K1, Z0
+	VMULPD     Z0, Z9, Z12
+	VADDPD     Z11, Z12, Z12
+	VMOVAPS    Z12, Z11
+
+skip42:
+	TESTB   $0x10, (CX)
+	JZ      skip43
+	VMOVUPD Z11, K1, (R10)
+
+skip43:
+	TESTB   $0x10, (CX)
+	JNZ     skip44
+	VMOVUPD Z11, K1, (R10)
+
+skip44:
+	VMOVUPD Z11, K1, (R11)
+	TESTB   $0x20, (CX)
+	JZ      skip45
+	VMOVUPD Z10, K1, 128(R11)
+
+skip45:
+	LEAQ    (SI)(DX*8), SI
+	LEAQ    (DI)(DX*8), DI
+	LEAQ    (R8)(DX*8), R8
+	LEAQ    (R9)(DX*8), R9
+	LEAQ    (R10)(DX*8), R10
+	LEAQ    8(SP), R11
+	VMOVUPS (R11), Z10
+	VMULPD  Z10, Z10, Z0
+	VADDPD  Z0, Z2, Z2
+	VMOVUPS 64(R11), Z10
+	VMULPD  Z10, Z10, Z0
+	VADDPD  Z0, Z3, Z3
+	VMOVUPS 128(R11), Z10
+	VMULPD  Z10, Z10, Z0
+	VADDPD  Z0, Z4, Z4
+	VMOVUPS 192(R11), Z10
+	VMULPD  Z10, Z10, Z0
+	VADDPD  Z0, Z5, Z5
+
+finished29:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VADDPD        Y1, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X1
+	VADDPD        X1, X4, X4
+	VUNPCKHPD     X4, X4, X1
+	VADDPD        X1, X4, X4
+	MOVQ          (SP), DX
+	VMOVSD        X4, 8(DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R12
+	CMPQ          R12, 56(AX)
+	JLT           run1
+	SFENCE
+	VZEROUPPER
+	RET
+
+// func kernelScaleF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512ScaleF32(SB), NOSPLIT, $0-16
+TEXT ·kernelScaleF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
 	MOVQ         16(AX), DI
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
 	XORQ         R8, R8
 
 run1:
 	MOVQ   40(AX), DX
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, R8, DX
-	MOVQ   (R9)(DX*1), BX
-	MOVQ   8(R9)(DX*1), SI
-	MOVQ   16(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   16(DX), DI
+	MOVQ   40(DX), DX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x40
 	JLT  done5
@@ -1661,31 +3240,31 @@ finished12:
 	VZEROUPPER
 	RET
 
-// func avx512ScaleF64(args *byte, op *byte)
+// func kernelScaleF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512ScaleF64(SB), NOSPLIT, $0-16
+TEXT ·kernelScaleF64AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), BX
 	MOVQ         8(AX), SI
 	MOVQ         16(AX), DI
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
 	XORQ         R8, R8
 
 run1:
 	MOVQ   40(AX), DX
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, R8, DX
-	MOVQ   (R9)(DX*1), BX
-	MOVQ   8(R9)(DX*1), SI
-	MOVQ   16(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   16(DX), DI
+	MOVQ   40(DX), DX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ DX, $0x20
 	JLT  done5
@@ -1853,26 +3432,342 @@ finished12:
 	VZEROUPPER
 	RET
 
-// func avx512FillF32(args *byte, op *byte)
+// func kernelClampF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512FillF32(SB), NOSPLIT, $0-16
+TEXT ·kernelClampF32AVX512(SB), NOSPLIT, $72-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Z4
+	VBROADCASTSS 28(CX), Z5
+	VBROADCASTSS 32(CX), Z6
+	VBROADCASTSS 36(CX), Z7
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Z4, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Z5, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip6:
+	VMINPS        Z6, Z8, Z8
+	VMAXPS        Z7, Z8, Z8
+	PREFETCHT0    2048(SI)
+	VMOVUPS       Z8, (SI)
+	VCVTPS2PD     Y8, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z8, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, BX
+	ADDQ          $0x00000040, SI
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
+	JGE           loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPS  (BX), Z4, Z8
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Z5, Z8, Z9
+	VMOVAPS Z9, Z8
+
+skip9:
+	VMINPS        Z6, Z8, Z8
+	VMAXPS        Z7, Z8, Z8
+	VMOVUPS       Z8, (SI)
+	VCVTPS2PD     Y8, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z8, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, BX
+	ADDQ          $0x00000040, SI
+	SUBQ          $0x10, DX
+	CMPQ          DX, $0x10
+	JGE           loop7
+
+done8:
+	TESTQ      DX, DX
+	JZ         finished10
+	LEAQ       8(SP), DI
+	VXORPS     X0, X0, X0
+	VMOVUPS    Z0, (DI)
+	XORQ       R9, R9
+	BTSQ       DX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPS.Z  (BX), K1, Z0
+	VMULPS     Z0, Z4, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip11
+	VMULPS     Z5, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip11:
+	VMINPS        Z6, Z8, Z8
+	VMAXPS        Z7, Z8, Z8
+	PREFETCHT0    2048(SI)
+	VMOVUPS       Z8, K1, (SI)
+	VMOVUPS       Z8, K1, (DI)
+	LEAQ          (BX)(DX*4), BX
+	LEAQ          (SI)(DX*4), SI
+	LEAQ          8(SP), DI
+	VMOVUPS       (DI), Z8
+	VCVTPS2PD     Y8, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z8, Y1
+	VCVTPS2PD     Y1, Z0
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z3, Z3
+
+finished10:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func kernelClampF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelClampF64AVX512(SB), NOSPLIT, $136-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
+	VBROADCASTSD 48(CX), Z7
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Z4, Z8
+	PREFETCHT0 2112(BX)
+	VMULPD     64(BX), Z4, Z9
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Z5, Z8, Z10
+	VMULPD     Z5, Z9, Z11
+	VMOVAPS    Z10, Z8
+	VMOVAPS    Z11, Z9
+
+skip6:
+	VMINPD     Z6, Z8, Z8
+	VMINPD     Z6, Z9, Z9
+	VMAXPD     Z7, Z8, Z8
+	VMAXPD     Z7, Z9, Z9
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z8, (SI)
+	PREFETCHT0 2112(SI)
+	VMOVUPS    Z9, 64(SI)
+	VMULPD     Z8, Z8, Z0
+	VADDPD     Z0, Z2, Z2
+	VMULPD     Z9, Z9, Z0
+	VADDPD     Z0, Z3, Z3
+	ADDQ       $0x00000080, BX
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPD  (BX), Z4, Z8
+	VMULPD  64(BX), Z4, Z9
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Z5, Z8, Z10
+	VMULPD  Z5, Z9, Z11
+	VMOVAPS Z10, Z8
+	VMOVAPS Z11, Z9
+
+skip9:
+	VMINPD  Z6, Z8, Z8
+	VMINPD  Z6, Z9, Z9
+	VMAXPD  Z7, Z8, Z8
+	VMAXPD  Z7, Z9, Z9
+	VMOVUPS Z8, (SI)
+	VMOVUPS Z9, 64(SI)
+	VMULPD  Z8, Z8, Z0
+	VADDPD  Z0, Z2, Z2
+	VMULPD  Z9, Z9, Z0
+	VADDPD  Z0, Z3, Z3
+	ADDQ    $0x00000080, BX
+	ADDQ    $0x00000080, SI
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    8(SP), DI
+	VXORPS  X0, X0, X0
+	VMOVUPS Z0, (DI)
+	VMOVUPS Z0, 64(DI)
+	CMPQ    DX, $0x08
+	JLT     done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Z4, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Z5, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip13:
+	VMINPD     Z6, Z8, Z8
+	VMAXPD     Z7, Z8, Z8
+	PREFETCHT0 2048(SI)
+	VMOVUPS    Z8, (SI)
+	VMOVUPS    Z8, (DI)
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
+
+done12:
+	XORQ       R9, R9
+	BTSQ       DX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPD.Z  (BX), K1, Z0
+	VMULPD     Z0, Z4, Z8
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Z5, Z8, Z9
+	VMOVAPS    Z9, Z8
+
+skip14:
+	VMINPD     Z6, Z8, Z8
+	VMAXPD     Z7, Z8, Z8
+	PREFETCHT0 2048(SI)
+	VMOVUPD    Z8, K1, (SI)
+	VMOVUPD    Z8, K1, (DI)
+	LEAQ       (BX)(DX*8), BX
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       8(SP), DI
+	VMOVUPS    (DI), Z8
+	VMULPD     Z8, Z8, Z0
+	VADDPD     Z0, Z2, Z2
+	VMOVUPS    64(DI), Z8
+	VMULPD     Z8, Z8, Z0
+	VADDPD     Z0, Z3, Z3
+
+finished10:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R8
+	CMPQ          R8, 56(AX)
+	JLT           run1
+	VZEROUPPER
+	RET
+
+// func kernelFillF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelFillF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSS 8(CX), Z2
+	VBROADCASTSS 24(CX), Z2
 	XORQ         BX, BX
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, BX, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x40
 	JLT  done5
@@ -1936,26 +3831,26 @@ finished8:
 	VZEROUPPER
 	RET
 
-// func avx512FillF64(args *byte, op *byte)
+// func kernelFillF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512FillF64(SB), NOSPLIT, $0-16
+TEXT ·kernelFillF64AVX512(SB), NOSPLIT, $0-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	VBROADCASTSD 8(CX), Z2
+	VBROADCASTSD 24(CX), Z2
 	XORQ         BX, BX
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
 	IMUL3Q $0x30, BX, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain3
 	CMPQ CX, $0x20
 	JLT  done5
@@ -2019,29 +3914,30 @@ finished8:
 	VZEROUPPER
 	RET
 
-// func avx512SquaresF32(args *byte, op *byte)
+// func kernelSquaresF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512SquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelSquaresF32AVX512(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSS 8(CX), Z4
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSS 24(CX), Z4
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2083,20 +3979,20 @@ loop6:
 done7:
 	TESTQ         CX, CX
 	JZ            finished8
-	LEAQ          (SP), SI
+	LEAQ          8(SP), BX
 	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (SI)
-	XORQ          R8, R8
-	BTSQ          CX, R8
-	DECQ          R8
-	KMOVW         R8, K1
+	VMOVUPS       Z0, (BX)
+	XORQ          DI, DI
+	BTSQ          CX, DI
+	DECQ          DI
+	KMOVW         DI, K1
 	PREFETCHT0    2048(DX)
 	VMOVUPS.Z     (DX), K1, Z0
 	VMULPS        Z0, Z4, Z5
-	VMOVUPS       Z5, K1, (SI)
+	VMOVUPS       Z5, K1, (BX)
 	LEAQ          (DX)(CX*4), DX
-	LEAQ          (SP), SI
-	VMOVUPS       (SI), Z5
+	LEAQ          8(SP), BX
+	VMOVUPS       (BX), Z5
 	VCVTPS2PD     Y5, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -2113,37 +4009,40 @@ finished8:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          DI
-	CMPQ          DI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          SI
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512SquaresF64(args *byte, op *byte)
+// func kernelSquaresF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512SquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelSquaresF64AVX512(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSD 8(CX), Z4
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSD 24(CX), Z4
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2182,38 +4081,38 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z0, 64(SI)
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z0, 64(BX)
 	CMPQ    CX, $0x08
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
-	VMOVUPS    Z5, (SI)
+	VMOVUPS    Z5, (BX)
 	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop9
 
 done10:
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
+	XORQ       DI, DI
+	BTSQ       CX, DI
+	DECQ       DI
+	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z4, Z5
-	VMOVUPD    Z5, K1, (SI)
+	VMOVUPD    Z5, K1, (BX)
 	LEAQ       (DX)(CX*8), DX
-	LEAQ       (SP), SI
-	VMOVUPS    (SI), Z5
+	LEAQ       8(SP), BX
+	VMOVUPS    (BX), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(SI), Z5
+	VMOVUPS    64(BX), Z5
 	VMULPD     Z5, Z5, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -2225,37 +4124,40 @@ finished8:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          DI
-	CMPQ          DI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          SI
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512TotalF32(args *byte, op *byte)
+// func kernelTotalF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512TotalF32(SB), NOSPLIT, $64-16
+TEXT ·kernelTotalF32AVX512(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSS 8(CX), Z4
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSS 24(CX), Z4
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2293,20 +4195,20 @@ loop6:
 done7:
 	TESTQ         CX, CX
 	JZ            finished8
-	LEAQ          (SP), SI
+	LEAQ          8(SP), BX
 	VXORPS        X0, X0, X0
-	VMOVUPS       Z0, (SI)
-	XORQ          R8, R8
-	BTSQ          CX, R8
-	DECQ          R8
-	KMOVW         R8, K1
+	VMOVUPS       Z0, (BX)
+	XORQ          DI, DI
+	BTSQ          CX, DI
+	DECQ          DI
+	KMOVW         DI, K1
 	PREFETCHT0    2048(DX)
 	VMOVUPS.Z     (DX), K1, Z0
 	VMULPS        Z0, Z4, Z5
-	VMOVUPS       Z5, K1, (SI)
+	VMOVUPS       Z5, K1, (BX)
 	LEAQ          (DX)(CX*4), DX
-	LEAQ          (SP), SI
-	VMOVUPS       (SI), Z5
+	LEAQ          8(SP), BX
+	VMOVUPS       (BX), Z5
 	VCVTPS2PD     Y5, Z0
 	VADDPD        Z0, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z5, Y1
@@ -2321,37 +4223,40 @@ finished8:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          DI
-	CMPQ          DI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          SI
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512TotalF64(args *byte, op *byte)
+// func kernelTotalF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·avx512TotalF64(SB), NOSPLIT, $128-16
+TEXT ·kernelTotalF64AVX512(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
 	MOVQ         80(AX), BX
-	VBROADCASTSD 8(CX), Z4
-	XORQ         DI, DI
+	MOVQ         BX, (SP)
+	VBROADCASTSD 24(CX), Z4
+	XORQ         SI, SI
 
 run1:
 	MOVQ   40(AX), CX
-	MOVQ   48(AX), SI
-	TESTQ  SI, SI
-	JZ     listed2
-	IMUL3Q $0x30, DI, CX
-	MOVQ   (SI)(CX*1), DX
-	MOVQ   40(SI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed2:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain3
 	CMPQ   CX, $0x10
 	JLT    done5
@@ -2386,37 +4291,37 @@ loop6:
 done7:
 	TESTQ   CX, CX
 	JZ      finished8
-	LEAQ    (SP), SI
+	LEAQ    8(SP), BX
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (SI)
-	VMOVUPS Z0, 64(SI)
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z0, 64(BX)
 	CMPQ    CX, $0x08
 	JLT     done10
 
 loop9:
 	PREFETCHT0 2048(DX)
 	VMULPD     (DX), Z4, Z5
-	VMOVUPS    Z5, (SI)
+	VMOVUPS    Z5, (BX)
 	ADDQ       $0x00000040, DX
-	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, BX
 	SUBQ       $0x08, CX
 	CMPQ       CX, $0x08
 	JGE        loop9
 
 done10:
-	XORQ       R8, R8
-	BTSQ       CX, R8
-	DECQ       R8
-	KMOVW      R8, K1
+	XORQ       DI, DI
+	BTSQ       CX, DI
+	DECQ       DI
+	KMOVW      DI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VMULPD     Z0, Z4, Z5
-	VMOVUPD    Z5, K1, (SI)
+	VMOVUPD    Z5, K1, (BX)
 	LEAQ       (DX)(CX*8), DX
-	LEAQ       (SP), SI
-	VMOVUPS    (SI), Z5
+	LEAQ       8(SP), BX
+	VMOVUPS    (BX), Z5
 	VADDPD     Z5, Z2, Z2
-	VMOVUPS    64(SI), Z5
+	VMOVUPS    64(BX), Z5
 	VADDPD     Z5, Z3, Z3
 
 finished8:
@@ -2427,58 +4332,62 @@ finished8:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          DI
-	CMPQ          DI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          SI
+	CMPQ          SI, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512PeakF32(args *byte, op *byte)
+// func kernelPeakF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512PeakF32(SB), NOSPLIT, $8-16
+TEXT ·kernelPeakF32AVX512(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
+	MOVQ         80(AX), CX
+	MOVQ         CX, (SP)
 	MOVQ         $0x000000007fffffff, CX
-	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Z6
-	XORQ         SI, SI
+	MOVQ         CX, 8(SP)
+	VBROADCASTSS 8(SP), Z6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*4), DX
+	LEAQ  (DX)(SI*4), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x40
 	JLT    done6
@@ -2536,10 +4445,10 @@ loop10:
 	JGE        loop10
 
 done11:
-	XORQ       DI, DI
-	BTSQ       CX, DI
-	DECQ       DI
-	KMOVW      DI, K1
+	XORQ       SI, SI
+	BTSQ       CX, SI
+	DECQ       SI
+	KMOVW      SI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPS.Z  (DX), K1, Z0
 	VANDPS     Z0, Z6, Z7
@@ -2559,58 +4468,62 @@ finished9:
 	VMOVSHDUP     X2, X1
 	VMAXPS        X1, X2, X2
 	VCVTSS2SD     X2, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          SI
-	CMPQ          SI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          BX
+	CMPQ          BX, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512PeakF64(args *byte, op *byte)
+// func kernelPeakF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512PeakF64(SB), NOSPLIT, $8-16
+TEXT ·kernelPeakF64AVX512(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
+	MOVQ         80(AX), CX
+	MOVQ         CX, (SP)
 	MOVQ         $0x7fffffffffffffff, CX
-	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Z6
-	XORQ         SI, SI
+	MOVQ         CX, 8(SP)
+	VBROADCASTSD 8(SP), Z6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*8), DX
+	LEAQ  (DX)(SI*8), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x20
 	JLT    done6
@@ -2668,10 +4581,10 @@ loop10:
 	JGE        loop10
 
 done11:
-	XORQ       DI, DI
-	BTSQ       CX, DI
-	DECQ       DI
-	KMOVW      DI, K1
+	XORQ       SI, SI
+	BTSQ       CX, SI
+	DECQ       SI
+	KMOVW      SI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VANDPS     Z0, Z6, Z7
@@ -2688,58 +4601,62 @@ finished9:
 	VMAXPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VMAXPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          SI
-	CMPQ          SI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          BX
+	CMPQ          BX, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512ExponentF32(args *byte, op *byte)
+// func kernelExponentF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512ExponentF32(SB), NOSPLIT, $8-16
+TEXT ·kernelExponentF32AVX512(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
-	MOVQ         $0x000000007f800000, CX
+	MOVQ         80(AX), CX
 	MOVQ         CX, (SP)
-	VBROADCASTSS (SP), Z6
-	XORQ         SI, SI
+	MOVQ         $0x000000007f800000, CX
+	MOVQ         CX, 8(SP)
+	VBROADCASTSS 8(SP), Z6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*4), DX
+	LEAQ  (DX)(SI*4), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x40
 	JLT    done6
@@ -2797,10 +4714,10 @@ loop10:
 	JGE        loop10
 
 done11:
-	XORQ       DI, DI
-	BTSQ       CX, DI
-	DECQ       DI
-	KMOVW      DI, K1
+	XORQ       SI, SI
+	BTSQ       CX, SI
+	DECQ       SI
+	KMOVW      SI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPS.Z  (DX), K1, Z0
 	VANDPS     Z0, Z6, Z7
@@ -2820,58 +4737,62 @@ finished9:
 	VMOVSHDUP     X2, X1
 	VMAXPS        X1, X2, X2
 	VCVTSS2SD     X2, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          SI
-	CMPQ          SI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          BX
+	CMPQ          BX, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512ExponentF64(args *byte, op *byte)
+// func kernelExponentF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512ExponentF64(SB), NOSPLIT, $8-16
+TEXT ·kernelExponentF64AVX512(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), DX
-	MOVQ         80(AX), BX
-	MOVQ         $0x7ff0000000000000, CX
+	MOVQ         80(AX), CX
 	MOVQ         CX, (SP)
-	VBROADCASTSD (SP), Z6
-	XORQ         SI, SI
+	MOVQ         $0x7ff0000000000000, CX
+	MOVQ         CX, 8(SP)
+	VBROADCASTSD 8(SP), Z6
+	XORQ         BX, BX
 
 run1:
 	MOVQ  40(AX), CX
-	MOVQ  96(AX), DI
-	TESTQ DI, DI
+	MOVQ  96(AX), SI
+	TESTQ SI, SI
 	JZ    inOrder2
-	MOVQ  SI, DX
+	MOVQ  BX, DX
 	ANDQ  $0x03, DX
-	IMULQ DX, DI
-	MOVQ  SI, DX
+	IMULQ DX, SI
+	MOVQ  BX, DX
 	SHRQ  $0x02, DX
-	ADDQ  DX, DI
-	MOVQ  DI, BX
-	IMULQ 88(AX), BX
-	ADDQ  80(AX), BX
-	IMULQ CX, DI
+	ADDQ  DX, SI
+	MOVQ  SI, DX
+	IMULQ 88(AX), DX
+	ADDQ  80(AX), DX
+	MOVQ  DX, (SP)
+	IMULQ CX, SI
 	MOVQ  (AX), DX
-	LEAQ  (DX)(DI*8), DX
+	LEAQ  (DX)(SI*8), DX
 
 inOrder2:
-	MOVQ   48(AX), DI
-	TESTQ  DI, DI
-	JZ     listed3
-	IMUL3Q $0x30, SI, CX
-	MOVQ   (DI)(CX*1), DX
-	MOVQ   40(DI)(CX*1), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, BX, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   40(CX), CX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
 	VXORPS X5, X5, X5
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   CX, $0x20
 	JLT    done6
@@ -2929,10 +4850,10 @@ loop10:
 	JGE        loop10
 
 done11:
-	XORQ       DI, DI
-	BTSQ       CX, DI
-	DECQ       DI
-	KMOVW      DI, K1
+	XORQ       SI, SI
+	BTSQ       CX, SI
+	DECQ       SI
+	KMOVW      SI, K1
 	PREFETCHT0 2048(DX)
 	VMOVUPD.Z  (DX), K1, Z0
 	VANDPS     Z0, Z6, Z7
@@ -2949,17 +4870,19 @@ finished9:
 	VMAXPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VMAXPD        X1, X2, X2
-	VMOVSD        X2, (BX)
-	ADDQ          88(AX), BX
-	INCQ          SI
-	CMPQ          SI, 56(AX)
+	MOVQ          (SP), CX
+	VMOVSD        X2, (CX)
+	MOVQ          88(AX), CX
+	ADDQ          CX, (SP)
+	INCQ          BX
+	CMPQ          BX, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512SGDF32(args *byte, op *byte)
+// func kernelSGDF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF32(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDF32AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -2967,21 +4890,21 @@ TEXT ·avx512SGDF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
-	VBROADCASTSS 20(CX), Z5
-	VBROADCASTSS 24(CX), Z6
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS 40(CX), Z6
 	VBROADCASTSS (SP), Z7
-	VBROADCASTSS 28(CX), Z8
+	VBROADCASTSS 44(CX), Z8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -2989,25 +4912,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x40
 	JLT  done6
@@ -3035,13 +4957,13 @@ loop5:
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z13
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*4)
 	VMULPS     64(DI), Z4, Z14
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*4)
 	VMULPS     128(DI), Z4, Z15
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*4)
 	VMULPS     192(DI), Z4, Z16
 	VADDPS     Z13, Z9, Z13
 	VADDPS     Z14, Z10, Z14
@@ -3055,13 +4977,13 @@ skip7:
 skip8:
 	TESTB      $0x04, (CX)
 	JZ         skip9
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z5, Z13
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*4)
 	VMULPS     64(R8), Z5, Z14
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*4)
 	VMULPS     128(R8), Z5, Z15
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*4)
 	VMULPS     192(R8), Z5, Z16
 	VMULPS     Z6, Z9, Z17
 	VMULPS     Z6, Z10, Z18
@@ -3091,13 +5013,13 @@ skip8:
 skip9:
 	TESTB      $0x08, (CX)
 	JZ         skip10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z5, Z13
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*4)
 	VMULPS     64(R8), Z5, Z14
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*4)
 	VMULPS     128(R8), Z5, Z15
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*4)
 	VMULPS     192(R8), Z5, Z16
 	VMULPS     Z6, Z9, Z17
 	VMULPS     Z6, Z10, Z18
@@ -3133,13 +5055,13 @@ skip9:
 	VMOVAPS    Z16, Z12
 
 skip10:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS    (DI), Z13
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*4)
 	VMOVUPS    64(DI), Z14
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*4)
 	VMOVUPS    128(DI), Z15
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*4)
 	VMOVUPS    192(DI), Z16
 	VMULPS     Z8, Z9, Z9
 	VMULPS     Z8, Z10, Z10
@@ -3310,7 +5232,7 @@ loop18:
 skip20:
 	TESTB      $0x02, (CX)
 	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z10
 	VADDPS     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
@@ -3318,7 +5240,7 @@ skip20:
 skip21:
 	TESTB      $0x04, (CX)
 	JZ         skip22
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z5, Z10
 	VMULPS     Z6, Z9, Z11
 	VADDPS     Z11, Z10, Z10
@@ -3330,7 +5252,7 @@ skip21:
 skip22:
 	TESTB      $0x08, (CX)
 	JZ         skip23
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z5, Z10
 	VMULPS     Z6, Z9, Z11
 	VADDPS     Z11, Z10, Z10
@@ -3342,7 +5264,7 @@ skip22:
 	VMOVAPS    Z10, Z9
 
 skip23:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS    (DI), Z10
 	VMULPS     Z8, Z9, Z9
 	VSUBPS     Z9, Z10, Z9
@@ -3370,7 +5292,7 @@ done19:
 skip24:
 	TESTB      $0x02, (CX)
 	JZ         skip25
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z10
 	VADDPS     Z10, Z9, Z10
@@ -3379,7 +5301,7 @@ skip24:
 skip25:
 	TESTB      $0x04, (CX)
 	JZ         skip26
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS.Z  (R8), K1, Z0
 	VMULPS     Z0, Z5, Z10
 	VMULPS     Z6, Z9, Z11
@@ -3392,7 +5314,7 @@ skip25:
 skip26:
 	TESTB      $0x08, (CX)
 	JZ         skip27
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS.Z  (R8), K1, Z0
 	VMULPS     Z0, Z5, Z10
 	VMULPS     Z6, Z9, Z11
@@ -3405,7 +5327,7 @@ skip26:
 	VMOVAPS    Z10, Z9
 
 skip27:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z10
 	VMULPS     Z8, Z9, Z9
 	VSUBPS     Z9, Z10, Z9
@@ -3421,9 +5343,9 @@ finished17:
 	VZEROUPPER
 	RET
 
-// func avx512SGDF64(args *byte, op *byte)
+// func kernelSGDF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512SGDF64(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDF64AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -3431,21 +5353,21 @@ TEXT ·avx512SGDF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
-	VBROADCASTSD 32(CX), Z5
-	VBROADCASTSD 40(CX), Z6
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD 56(CX), Z6
 	VBROADCASTSD (SP), Z7
-	VBROADCASTSD 48(CX), Z8
+	VBROADCASTSD 64(CX), Z8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -3453,25 +5375,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -3499,13 +5420,13 @@ loop5:
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z13
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*8)
 	VMULPD     64(DI), Z4, Z14
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*8)
 	VMULPD     128(DI), Z4, Z15
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*8)
 	VMULPD     192(DI), Z4, Z16
 	VADDPD     Z13, Z9, Z13
 	VADDPD     Z14, Z10, Z14
@@ -3519,13 +5440,13 @@ skip7:
 skip8:
 	TESTB      $0x04, (CX)
 	JZ         skip9
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z5, Z13
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMULPD     64(R8), Z5, Z14
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*8)
 	VMULPD     128(R8), Z5, Z15
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*8)
 	VMULPD     192(R8), Z5, Z16
 	VMULPD     Z6, Z9, Z17
 	VMULPD     Z6, Z10, Z18
@@ -3555,13 +5476,13 @@ skip8:
 skip9:
 	TESTB      $0x08, (CX)
 	JZ         skip10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z5, Z13
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMULPD     64(R8), Z5, Z14
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*8)
 	VMULPD     128(R8), Z5, Z15
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*8)
 	VMULPD     192(R8), Z5, Z16
 	VMULPD     Z6, Z9, Z17
 	VMULPD     Z6, Z10, Z18
@@ -3597,13 +5518,13 @@ skip9:
 	VMOVAPS    Z16, Z12
 
 skip10:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPS    (DI), Z13
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*8)
 	VMOVUPS    64(DI), Z14
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*8)
 	VMOVUPS    128(DI), Z15
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*8)
 	VMOVUPS    192(DI), Z16
 	VMULPD     Z8, Z9, Z9
 	VMULPD     Z8, Z10, Z10
@@ -3774,7 +5695,7 @@ loop18:
 skip20:
 	TESTB      $0x02, (CX)
 	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z10
 	VADDPD     Z10, Z9, Z10
 	VMOVAPS    Z10, Z9
@@ -3782,7 +5703,7 @@ skip20:
 skip21:
 	TESTB      $0x04, (CX)
 	JZ         skip22
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z5, Z10
 	VMULPD     Z6, Z9, Z11
 	VADDPD     Z11, Z10, Z10
@@ -3794,7 +5715,7 @@ skip21:
 skip22:
 	TESTB      $0x08, (CX)
 	JZ         skip23
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z5, Z10
 	VMULPD     Z6, Z9, Z11
 	VADDPD     Z11, Z10, Z10
@@ -3806,7 +5727,7 @@ skip22:
 	VMOVAPS    Z10, Z9
 
 skip23:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPS    (DI), Z10
 	VMULPD     Z8, Z9, Z9
 	VSUBPD     Z9, Z10, Z9
@@ -3834,7 +5755,7 @@ done19:
 skip24:
 	TESTB      $0x02, (CX)
 	JZ         skip25
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z10
 	VADDPD     Z10, Z9, Z10
@@ -3843,7 +5764,7 @@ skip24:
 skip25:
 	TESTB      $0x04, (CX)
 	JZ         skip26
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z0
 	VMULPD     Z0, Z5, Z10
 	VMULPD     Z6, Z9, Z11
@@ -3856,7 +5777,7 @@ skip25:
 skip26:
 	TESTB      $0x08, (CX)
 	JZ         skip27
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z0
 	VMULPD     Z0, Z5, Z10
 	VMULPD     Z6, Z9, Z11
@@ -3869,7 +5790,7 @@ skip26:
 	VMOVAPS    Z10, Z9
 
 skip27:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z10
 	VMULPD     Z8, Z9, Z9
 	VSUBPD     Z9, Z10, Z9
@@ -3885,235 +5806,286 @@ finished17:
 	VZEROUPPER
 	RET
 
-// func avx512AdamF32(args *byte, op *byte)
+// func kernelSGDBFloat16F32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF32(SB), NOSPLIT, $8-16
+TEXT ·kernelSGDBFloat16F32AVX512(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         24(AX), R9
-	MOVQ         32(AX), R10
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
-	VBROADCASTSS 20(CX), Z5
-	VBROADCASTSS 24(CX), Z6
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS 40(CX), Z6
 	VBROADCASTSS (SP), Z7
-	VBROADCASTSS 28(CX), Z8
-	VBROADCASTSS 32(CX), Z9
-	VBROADCASTSS 36(CX), Z10
-	VBROADCASTSS 40(CX), Z11
-	VBROADCASTSS 44(CX), Z12
-	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	VBROADCASTSS 8(SP), Z8
+	VBROADCASTSS 16(SP), Z9
+	VBROADCASTSS 44(CX), Z10
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R11), BX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R11, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R12*4), DI
+	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*4), R8
-	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*4), R9
-	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*4), R10
+	LEAQ    (R8)(R10*2), R8
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x40
 	JLT  done6
 
 loop5:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z13
+	VMULPS     (SI), Z2, Z11
 	PREFETCHT0 2112(SI)
-	VMULPS     64(SI), Z2, Z14
+	VMULPS     64(SI), Z2, Z12
 	PREFETCHT0 2176(SI)
-	VMULPS     128(SI), Z2, Z15
+	VMULPS     128(SI), Z2, Z13
 	PREFETCHT0 2240(SI)
-	VMULPS     192(SI), Z2, Z16
+	VMULPS     192(SI), Z2, Z14
 	TESTB      $0x01, (CX)
 	JZ         skip7
+	VMULPS     Z3, Z11, Z15
+	VMULPS     Z3, Z12, Z16
 	VMULPS     Z3, Z13, Z17
 	VMULPS     Z3, Z14, Z18
-	VMULPS     Z3, Z15, Z19
-	VMULPS     Z3, Z16, Z20
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 	VMOVAPS    Z17, Z13
 	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-	VMOVAPS    Z20, Z16
 
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z17
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPS     64(DI), Z4, Z18
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPS     128(DI), Z4, Z19
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPS     192(DI), Z4, Z20
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z15
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z4, Z16
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z4, Z17
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z4, Z18
+	VADDPS     Z15, Z11, Z15
+	VADDPS     Z16, Z12, Z16
 	VADDPS     Z17, Z13, Z17
 	VADDPS     Z18, Z14, Z18
-	VADDPS     Z19, Z15, Z19
-	VADDPS     Z20, Z16, Z20
+	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 	VMOVAPS    Z17, Z13
 	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-	VMOVAPS    Z20, Z16
 
 skip8:
-	VMULPS     Z13, Z13, Z17
-	VMULPS     Z14, Z14, Z18
-	VMULPS     Z15, Z15, Z19
-	VMULPS     Z16, Z16, Z20
-	PREFETCHT0 (R9)(BX*1)
-	VMULPS     (R9), Z5, Z21
-	PREFETCHT0 64(R9)(BX*1)
-	VMULPS     64(R9), Z5, Z22
-	PREFETCHT0 128(R9)(BX*1)
-	VMULPS     128(R9), Z5, Z23
-	PREFETCHT0 192(R9)(BX*1)
-	VMULPS     192(R9), Z5, Z24
-	VMULPS     Z6, Z17, Z17
-	VMULPS     Z6, Z18, Z18
-	VMULPS     Z6, Z19, Z19
-	VMULPS     Z6, Z20, Z20
-	VADDPS     Z17, Z21, Z17
-	VADDPS     Z18, Z22, Z18
-	VADDPS     Z19, Z23, Z19
-	VADDPS     Z20, Z24, Z20
-	VPTESTMD   Z7, Z17, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VPTESTMD   Z7, Z18, K2
-	VMOVAPS.Z  Z18, K2, Z18
-	VPTESTMD   Z7, Z19, K2
-	VMOVAPS.Z  Z19, K2, Z19
-	VPTESTMD   Z7, Z20, K2
-	VMOVAPS.Z  Z20, K2, Z20
-	VMOVUPS    Z17, (R9)
-	VMOVUPS    Z18, 64(R9)
-	VMOVUPS    Z19, 128(R9)
-	VMOVUPS    Z20, 192(R9)
-	TESTB      $0x04, (CX)
-	JZ         skip9
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z21
-	PREFETCHT0 64(R10)(BX*1)
-	VMOVUPS    64(R10), Z22
-	PREFETCHT0 128(R10)(BX*1)
-	VMOVUPS    128(R10), Z23
-	PREFETCHT0 192(R10)(BX*1)
-	VMOVUPS    192(R10), Z24
-	VMAXPS     Z21, Z17, Z21
-	VMAXPS     Z22, Z18, Z22
-	VMAXPS     Z23, Z19, Z23
-	VMAXPS     Z24, Z20, Z24
-	VMOVAPS    Z21, Z17
-	VMOVAPS    Z22, Z18
-	VMOVAPS    Z23, Z19
-	VMOVAPS    Z24, Z20
-	VMOVUPS    Z17, (R10)
-	VMOVUPS    Z18, 64(R10)
-	VMOVUPS    Z19, 128(R10)
-	VMOVUPS    Z20, 192(R10)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    32(R8), Z16
+	VPSLLD       $0x10, Z16, Z16
+	PREFETCHT0   64(R8)(BX*2)
+	VPMOVZXWD    64(R8), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    96(R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z11, Z19
+	VMULPS       Z6, Z12, Z20
+	VMULPS       Z6, Z13, Z21
+	VMULPS       Z6, Z14, Z22
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VPTESTMD     Z7, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VMINPS       Z8, Z15, Z19
+	VMINPS       Z8, Z16, Z20
+	VMINPS       Z8, Z17, Z21
+	VMINPS       Z8, Z18, Z22
+	VMAXPS       Z9, Z19, Z19
+	VMAXPS       Z9, Z20, Z20
+	VMAXPS       Z9, Z21, Z21
+	VMAXPS       Z9, Z22, Z22
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X23
+	VPBROADCASTD X23, Z23
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z19, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z20, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z21, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z22, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VMOVAPS      Z15, Z11
+	VMOVAPS      Z16, Z12
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
 
 skip9:
-	VSQRTPS    Z17, Z17
-	VSQRTPS    Z18, Z18
-	VSQRTPS    Z19, Z19
-	VSQRTPS    Z20, Z20
-	PREFETCHT0 (R8)(BX*1)
-	VMULPS     (R8), Z8, Z21
-	PREFETCHT0 64(R8)(BX*1)
-	VMULPS     64(R8), Z8, Z22
-	PREFETCHT0 128(R8)(BX*1)
-	VMULPS     128(R8), Z8, Z23
-	PREFETCHT0 192(R8)(BX*1)
-	VMULPS     192(R8), Z8, Z24
-	VMULPS     Z9, Z13, Z13
-	VMULPS     Z9, Z14, Z14
-	VMULPS     Z9, Z15, Z15
-	VMULPS     Z9, Z16, Z16
-	VADDPS     Z13, Z21, Z13
-	VADDPS     Z14, Z22, Z14
-	VADDPS     Z15, Z23, Z15
-	VADDPS     Z16, Z24, Z16
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VPTESTMD   Z7, Z14, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VPTESTMD   Z7, Z15, K2
-	VMOVAPS.Z  Z15, K2, Z15
-	VPTESTMD   Z7, Z16, K2
-	VMOVAPS.Z  Z16, K2, Z16
-	VMOVUPS    Z13, (R8)
-	VMOVUPS    Z14, 64(R8)
-	VMOVUPS    Z15, 128(R8)
-	VMOVUPS    Z16, 192(R8)
-	VADDPS     Z10, Z17, Z17
-	VADDPS     Z10, Z18, Z18
-	VADDPS     Z10, Z19, Z19
-	VADDPS     Z10, Z20, Z20
-	VDIVPS     Z17, Z13, Z13
-	VDIVPS     Z18, Z14, Z14
-	VDIVPS     Z19, Z15, Z15
-	VDIVPS     Z20, Z16, Z16
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z11, Z17
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPS     64(DI), Z11, Z18
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPS     128(DI), Z11, Z19
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPS     192(DI), Z11, Z20
-	VMULPS     Z12, Z13, Z13
-	VMULPS     Z12, Z14, Z14
-	VMULPS     Z12, Z15, Z15
-	VMULPS     Z12, Z16, Z16
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    32(R8), Z16
+	VPSLLD       $0x10, Z16, Z16
+	PREFETCHT0   64(R8)(BX*2)
+	VPMOVZXWD    64(R8), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    96(R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z11, Z19
+	VMULPS       Z6, Z12, Z20
+	VMULPS       Z6, Z13, Z21
+	VMULPS       Z6, Z14, Z22
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VPTESTMD     Z7, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VMINPS       Z8, Z15, Z19
+	VMINPS       Z8, Z16, Z20
+	VMINPS       Z8, Z17, Z21
+	VMINPS       Z8, Z18, Z22
+	VMAXPS       Z9, Z19, Z19
+	VMAXPS       Z9, Z20, Z20
+	VMAXPS       Z9, Z21, Z21
+	VMAXPS       Z9, Z22, Z22
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X23
+	VPBROADCASTD X23, Z23
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z19, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z20, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z21, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z22, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VADDPS       Z15, Z11, Z15
+	VADDPS       Z16, Z12, Z16
+	VADDPS       Z17, Z13, Z17
+	VADDPS       Z18, Z14, Z18
+	VMOVAPS      Z15, Z11
+	VMOVAPS      Z16, Z12
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+
+skip10:
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z15
+	PREFETCHT0 64(DI)(BX*4)
+	VMOVUPS    64(DI), Z16
+	PREFETCHT0 128(DI)(BX*4)
+	VMOVUPS    128(DI), Z17
+	PREFETCHT0 192(DI)(BX*4)
+	VMOVUPS    192(DI), Z18
+	VMULPS     Z10, Z11, Z11
+	VMULPS     Z10, Z12, Z12
+	VMULPS     Z10, Z13, Z13
+	VMULPS     Z10, Z14, Z14
+	VSUBPS     Z11, Z15, Z11
+	VSUBPS     Z12, Z16, Z12
 	VSUBPS     Z13, Z17, Z13
 	VSUBPS     Z14, Z18, Z14
-	VSUBPS     Z15, Z19, Z15
-	VSUBPS     Z16, Z20, Z16
-	VMOVUPS    Z13, (DI)
-	VMOVUPS    Z14, 64(DI)
-	VMOVUPS    Z15, 128(DI)
-	VMOVUPS    Z16, 192(DI)
+	VMOVUPS    Z11, (DI)
+	VMOVUPS    Z12, 64(DI)
+	VMOVUPS    Z13, 128(DI)
+	VMOVUPS    Z14, 192(DI)
 	ADDQ       $0x00000100, SI
 	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000100, R8
-	ADDQ       $0x00000100, R9
-	ADDQ       $0x00000100, R10
+	ADDQ       $0x00000080, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
 	JGE        loop5
@@ -4121,348 +6093,456 @@ skip9:
 done6:
 plain4:
 	CMPQ DX, $0x40
-	JLT  done11
+	JLT  done12
 
-loop10:
-	VMULPS  (SI), Z2, Z13
-	VMULPS  64(SI), Z2, Z14
-	VMULPS  128(SI), Z2, Z15
-	VMULPS  192(SI), Z2, Z16
+loop11:
+	VMULPS  (SI), Z2, Z11
+	VMULPS  64(SI), Z2, Z12
+	VMULPS  128(SI), Z2, Z13
+	VMULPS  192(SI), Z2, Z14
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
+	VMULPS  Z3, Z11, Z15
+	VMULPS  Z3, Z12, Z16
 	VMULPS  Z3, Z13, Z17
 	VMULPS  Z3, Z14, Z18
-	VMULPS  Z3, Z15, Z19
-	VMULPS  Z3, Z16, Z20
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
 	VMOVAPS Z17, Z13
 	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
-
-skip12:
-	TESTB   $0x02, (CX)
-	JZ      skip13
-	VMULPS  (DI), Z4, Z17
-	VMULPS  64(DI), Z4, Z18
-	VMULPS  128(DI), Z4, Z19
-	VMULPS  192(DI), Z4, Z20
-	VADDPS  Z17, Z13, Z17
-	VADDPS  Z18, Z14, Z18
-	VADDPS  Z19, Z15, Z19
-	VADDPS  Z20, Z16, Z20
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
 
 skip13:
-	VMULPS    Z13, Z13, Z17
-	VMULPS    Z14, Z14, Z18
-	VMULPS    Z15, Z15, Z19
-	VMULPS    Z16, Z16, Z20
-	VMULPS    (R9), Z5, Z21
-	VMULPS    64(R9), Z5, Z22
-	VMULPS    128(R9), Z5, Z23
-	VMULPS    192(R9), Z5, Z24
-	VMULPS    Z6, Z17, Z17
-	VMULPS    Z6, Z18, Z18
-	VMULPS    Z6, Z19, Z19
-	VMULPS    Z6, Z20, Z20
-	VADDPS    Z17, Z21, Z17
-	VADDPS    Z18, Z22, Z18
-	VADDPS    Z19, Z23, Z19
-	VADDPS    Z20, Z24, Z20
-	VPTESTMD  Z7, Z17, K2
-	VMOVAPS.Z Z17, K2, Z17
-	VPTESTMD  Z7, Z18, K2
-	VMOVAPS.Z Z18, K2, Z18
-	VPTESTMD  Z7, Z19, K2
-	VMOVAPS.Z Z19, K2, Z19
-	VPTESTMD  Z7, Z20, K2
-	VMOVAPS.Z Z20, K2, Z20
-	VMOVUPS   Z17, (R9)
-	VMOVUPS   Z18, 64(R9)
-	VMOVUPS   Z19, 128(R9)
-	VMOVUPS   Z20, 192(R9)
-	TESTB     $0x04, (CX)
-	JZ        skip14
-	VMOVUPS   (R10), Z21
-	VMOVUPS   64(R10), Z22
-	VMOVUPS   128(R10), Z23
-	VMOVUPS   192(R10), Z24
-	VMAXPS    Z21, Z17, Z21
-	VMAXPS    Z22, Z18, Z22
-	VMAXPS    Z23, Z19, Z23
-	VMAXPS    Z24, Z20, Z24
-	VMOVAPS   Z21, Z17
-	VMOVAPS   Z22, Z18
-	VMOVAPS   Z23, Z19
-	VMOVAPS   Z24, Z20
-	VMOVUPS   Z17, (R10)
-	VMOVUPS   Z18, 64(R10)
-	VMOVUPS   Z19, 128(R10)
-	VMOVUPS   Z20, 192(R10)
+	TESTB   $0x02, (CX)
+	JZ      skip14
+	VMULPS  (DI), Z4, Z15
+	VMULPS  64(DI), Z4, Z16
+	VMULPS  128(DI), Z4, Z17
+	VMULPS  192(DI), Z4, Z18
+	VADDPS  Z15, Z11, Z15
+	VADDPS  Z16, Z12, Z16
+	VADDPS  Z17, Z13, Z17
+	VADDPS  Z18, Z14, Z18
+	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
 
 skip14:
-	VSQRTPS   Z17, Z17
-	VSQRTPS   Z18, Z18
-	VSQRTPS   Z19, Z19
-	VSQRTPS   Z20, Z20
-	VMULPS    (R8), Z8, Z21
-	VMULPS    64(R8), Z8, Z22
-	VMULPS    128(R8), Z8, Z23
-	VMULPS    192(R8), Z8, Z24
-	VMULPS    Z9, Z13, Z13
-	VMULPS    Z9, Z14, Z14
-	VMULPS    Z9, Z15, Z15
-	VMULPS    Z9, Z16, Z16
-	VADDPS    Z13, Z21, Z13
-	VADDPS    Z14, Z22, Z14
-	VADDPS    Z15, Z23, Z15
-	VADDPS    Z16, Z24, Z16
-	VPTESTMD  Z7, Z13, K2
-	VMOVAPS.Z Z13, K2, Z13
-	VPTESTMD  Z7, Z14, K2
-	VMOVAPS.Z Z14, K2, Z14
-	VPTESTMD  Z7, Z15, K2
-	VMOVAPS.Z Z15, K2, Z15
-	VPTESTMD  Z7, Z16, K2
-	VMOVAPS.Z Z16, K2, Z16
-	VMOVUPS   Z13, (R8)
-	VMOVUPS   Z14, 64(R8)
-	VMOVUPS   Z15, 128(R8)
-	VMOVUPS   Z16, 192(R8)
-	VADDPS    Z10, Z17, Z17
-	VADDPS    Z10, Z18, Z18
-	VADDPS    Z10, Z19, Z19
-	VADDPS    Z10, Z20, Z20
-	VDIVPS    Z17, Z13, Z13
-	VDIVPS    Z18, Z14, Z14
-	VDIVPS    Z19, Z15, Z15
-	VDIVPS    Z20, Z16, Z16
-	VMULPS    (DI), Z11, Z17
-	VMULPS    64(DI), Z11, Z18
-	VMULPS    128(DI), Z11, Z19
-	VMULPS    192(DI), Z11, Z20
-	VMULPS    Z12, Z13, Z13
-	VMULPS    Z12, Z14, Z14
-	VMULPS    Z12, Z15, Z15
-	VMULPS    Z12, Z16, Z16
-	VSUBPS    Z13, Z17, Z13
-	VSUBPS    Z14, Z18, Z14
-	VSUBPS    Z15, Z19, Z15
-	VSUBPS    Z16, Z20, Z16
-	VMOVUPS   Z13, (DI)
-	VMOVUPS   Z14, 64(DI)
-	VMOVUPS   Z15, 128(DI)
-	VMOVUPS   Z16, 192(DI)
-	ADDQ      $0x00000100, SI
-	ADDQ      $0x00000100, DI
-	ADDQ      $0x00000100, R8
-	ADDQ      $0x00000100, R9
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x40, DX
-	CMPQ      DX, $0x40
-	JGE       loop10
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    32(R8), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPMOVZXWD    64(R8), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    96(R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z11, Z19
+	VMULPS       Z6, Z12, Z20
+	VMULPS       Z6, Z13, Z21
+	VMULPS       Z6, Z14, Z22
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VPTESTMD     Z7, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VMINPS       Z8, Z15, Z19
+	VMINPS       Z8, Z16, Z20
+	VMINPS       Z8, Z17, Z21
+	VMINPS       Z8, Z18, Z22
+	VMAXPS       Z9, Z19, Z19
+	VMAXPS       Z9, Z20, Z20
+	VMAXPS       Z9, Z21, Z21
+	VMAXPS       Z9, Z22, Z22
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X23
+	VPBROADCASTD X23, Z23
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z19, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z20, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z21, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z22, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VMOVAPS      Z15, Z11
+	VMOVAPS      Z16, Z12
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
 
-done11:
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    32(R8), Z16
+	VPSLLD       $0x10, Z16, Z16
+	VPMOVZXWD    64(R8), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    96(R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z11, Z19
+	VMULPS       Z6, Z12, Z20
+	VMULPS       Z6, Z13, Z21
+	VMULPS       Z6, Z14, Z22
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VPTESTMD     Z7, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VMINPS       Z8, Z15, Z19
+	VMINPS       Z8, Z16, Z20
+	VMINPS       Z8, Z17, Z21
+	VMINPS       Z8, Z18, Z22
+	VMAXPS       Z9, Z19, Z19
+	VMAXPS       Z9, Z20, Z20
+	VMAXPS       Z9, Z21, Z21
+	VMAXPS       Z9, Z22, Z22
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X23
+	VPBROADCASTD X23, Z23
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z19, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z20, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z21, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z23, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z22, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VADDPS       Z15, Z11, Z15
+	VADDPS       Z16, Z12, Z16
+	VADDPS       Z17, Z13, Z17
+	VADDPS       Z18, Z14, Z18
+	VMOVAPS      Z15, Z11
+	VMOVAPS      Z16, Z12
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+
+skip16:
+	VMOVUPS (DI), Z15
+	VMOVUPS 64(DI), Z16
+	VMOVUPS 128(DI), Z17
+	VMOVUPS 192(DI), Z18
+	VMULPS  Z10, Z11, Z11
+	VMULPS  Z10, Z12, Z12
+	VMULPS  Z10, Z13, Z13
+	VMULPS  Z10, Z14, Z14
+	VSUBPS  Z11, Z15, Z11
+	VSUBPS  Z12, Z16, Z12
+	VSUBPS  Z13, Z17, Z13
+	VSUBPS  Z14, Z18, Z14
+	VMOVUPS Z11, (DI)
+	VMOVUPS Z12, 64(DI)
+	VMOVUPS Z13, 128(DI)
+	VMOVUPS Z14, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000080, R8
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop11
+
+done12:
 	TESTQ DX, DX
-	JZ    finished15
+	JZ    finished17
 	CMPQ  DX, $0x10
-	JLT   done17
+	JLT   done19
 
-loop16:
+loop18:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z13
+	VMULPS     (SI), Z2, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip18
-	VMULPS     Z3, Z13, Z14
-	VMOVAPS    Z14, Z13
-
-skip18:
-	TESTB      $0x02, (CX)
-	JZ         skip19
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z14
-	VADDPS     Z14, Z13, Z14
-	VMOVAPS    Z14, Z13
-
-skip19:
-	VMULPS     Z13, Z13, Z14
-	PREFETCHT0 (R9)(BX*1)
-	VMULPS     (R9), Z5, Z15
-	VMULPS     Z6, Z14, Z14
-	VADDPS     Z14, Z15, Z14
-	VPTESTMD   Z7, Z14, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R9)
-	TESTB      $0x04, (CX)
 	JZ         skip20
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMAXPS     Z15, Z14, Z15
-	VMOVAPS    Z15, Z14
-	VMOVUPS    Z14, (R10)
+	VMULPS     Z3, Z11, Z12
+	VMOVAPS    Z12, Z11
 
 skip20:
-	VSQRTPS    Z14, Z14
-	PREFETCHT0 (R8)(BX*1)
-	VMULPS     (R8), Z8, Z15
-	VMULPS     Z9, Z13, Z13
-	VADDPS     Z13, Z15, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R8)
-	VADDPS     Z10, Z14, Z14
-	VDIVPS     Z14, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z11, Z14
-	VMULPS     Z12, Z13, Z13
-	VSUBPS     Z13, Z14, Z13
-	VMOVUPS    Z13, (DI)
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x10, DX
-	CMPQ       DX, $0x10
-	JGE        loop16
-
-done17:
-	XORQ       R12, R12
-	BTSQ       DX, R12
-	DECQ       R12
-	KMOVW      R12, K1
-	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z0
-	VMULPS     Z0, Z2, Z13
-	TESTB      $0x01, (CX)
+	TESTB      $0x02, (CX)
 	JZ         skip21
-	VMULPS     Z3, Z13, Z14
-	VMOVAPS    Z14, Z13
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z12
+	VADDPS     Z12, Z11, Z12
+	VMOVAPS    Z12, Z11
 
 skip21:
-	TESTB      $0x02, (CX)
-	JZ         skip22
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z4, Z14
-	VADDPS     Z14, Z13, Z14
-	VMOVAPS    Z14, Z13
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VMULPS       Z5, Z12, Z12
+	VMULPS       Z6, Z11, Z13
+	VADDPS       Z13, Z12, Z12
+	VPTESTMD     Z7, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VMINPS       Z8, Z12, Z13
+	VMAXPS       Z9, Z13, Z13
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X14
+	VPBROADCASTD X14, Z14
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z14, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z13, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	VMOVAPS      Z12, Z11
 
 skip22:
-	VMULPS     Z13, Z13, Z14
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS.Z  (R9), K1, Z0
-	VMULPS     Z0, Z5, Z15
-	VMULPS     Z6, Z14, Z14
-	VADDPS     Z14, Z15, Z14
-	VPTESTMD   Z7, Z14, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, K1, (R9)
-	TESTB      $0x04, (CX)
-	JZ         skip23
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS.Z  (R10), K1, Z15
-	VMAXPS     Z15, Z14, Z15
-	VMOVAPS    Z15, Z14
-	VMOVUPS    Z14, K1, (R10)
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z12
+	VPSLLD       $0x10, Z12, Z12
+	VMULPS       Z5, Z12, Z12
+	VMULPS       Z6, Z11, Z13
+	VADDPS       Z13, Z12, Z12
+	VPTESTMD     Z7, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VMINPS       Z8, Z12, Z13
+	VMAXPS       Z9, Z13, Z13
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X14
+	VPBROADCASTD X14, Z14
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z14, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z13, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	VMULPS       Z5, Z12, Z12
+	VADDPS       Z12, Z11, Z12
+	VMOVAPS      Z12, Z11
 
 skip23:
-	VSQRTPS    Z14, Z14
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z0
-	VMULPS     Z0, Z8, Z15
-	VMULPS     Z9, Z13, Z13
-	VADDPS     Z13, Z15, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, K1, (R8)
-	VADDPS     Z10, Z14, Z14
-	VDIVPS     Z14, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z12
+	VMULPS     Z10, Z11, Z11
+	VSUBPS     Z11, Z12, Z11
+	VMOVUPS    Z11, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop18
+
+done19:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z11
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPS     Z3, Z11, Z12
+	VMOVAPS    Z12, Z11
+
+skip24:
+	TESTB      $0x02, (CX)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z11, Z14
-	VMULPS     Z12, Z13, Z13
-	VSUBPS     Z13, Z14, Z13
-	VMOVUPS    Z13, K1, (DI)
+	VMULPS     Z0, Z4, Z12
+	VADDPS     Z12, Z11, Z12
+	VMOVAPS    Z12, Z11
+
+skip25:
+	TESTB        $0x04, (CX)
+	JZ           skip26
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Z12
+	VPSLLD       $0x10, Z12, Z12
+	VMULPS       Z5, Z12, Z12
+	VMULPS       Z6, Z11, Z13
+	VADDPS       Z13, Z12, Z12
+	VPTESTMD     Z7, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VMINPS       Z8, Z12, Z13
+	VMAXPS       Z9, Z13, Z13
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X14
+	VPBROADCASTD X14, Z14
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z14, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z13, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R8)
+	VMOVAPS      Z12, Z11
+
+skip26:
+	TESTB        $0x08, (CX)
+	JZ           skip27
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Z12
+	VPSLLD       $0x10, Z12, Z12
+	VMULPS       Z5, Z12, Z12
+	VMULPS       Z6, Z11, Z13
+	VADDPS       Z13, Z12, Z12
+	VPTESTMD     Z7, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VMINPS       Z8, Z12, Z13
+	VMAXPS       Z9, Z13, Z13
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X14
+	VPBROADCASTD X14, Z14
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z14, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z13, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R8)
+	VMULPS       Z5, Z12, Z12
+	VADDPS       Z12, Z11, Z12
+	VMOVAPS      Z12, Z11
+
+skip27:
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z12
+	VMULPS     Z10, Z11, Z11
+	VSUBPS     Z11, Z12, Z11
+	VMOVUPS    Z11, K1, (DI)
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
-	LEAQ       (R8)(DX*4), R8
-	LEAQ       (R9)(DX*4), R9
-	LEAQ       (R10)(DX*4), R10
+	LEAQ       (R8)(DX*2), R8
 
-finished15:
-	INCQ R11
-	CMPQ R11, 56(AX)
+finished17:
+	INCQ R9
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdamF64(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AdamF64(SB), NOSPLIT, $8-16
+// func kernelSGDBFloat16F64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, CMOV, MMX+
+TEXT ·kernelSGDBFloat16F64AVX512(SB), NOSPLIT, $40-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
 	MOVQ         16(AX), R8
-	MOVQ         24(AX), R9
-	MOVQ         32(AX), R10
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
-	VBROADCASTSD 32(CX), Z5
-	VBROADCASTSD 40(CX), Z6
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD 56(CX), Z6
 	VBROADCASTSD (SP), Z7
-	VBROADCASTSD 48(CX), Z8
-	VBROADCASTSD 56(CX), Z9
-	VBROADCASTSD 64(CX), Z10
-	VBROADCASTSD 72(CX), Z11
-	VBROADCASTSD 80(CX), Z12
-	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	VBROADCASTSD 8(SP), Z8
+	VBROADCASTSD 16(SP), Z9
+	VBROADCASTSD 24(SP), Z10
+	VBROADCASTSD 32(SP), Z11
+	VBROADCASTSD 64(CX), Z12
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R11), BX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R11, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R10
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R12*8), DI
+	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*8), R8
-	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*8), R9
-	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*8), R10
+	LEAQ    (R8)(R10*2), R8
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -4490,13 +6570,13 @@ loop5:
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z17
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*8)
 	VMULPD     64(DI), Z4, Z18
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*8)
 	VMULPD     128(DI), Z4, Z19
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*8)
 	VMULPD     192(DI), Z4, Z20
 	VADDPD     Z17, Z13, Z17
 	VADDPD     Z18, Z14, Z18
@@ -4508,110 +6588,208 @@ skip7:
 	VMOVAPS    Z20, Z16
 
 skip8:
-	VMULPD     Z13, Z13, Z17
-	VMULPD     Z14, Z14, Z18
-	VMULPD     Z15, Z15, Z19
-	VMULPD     Z16, Z16, Z20
-	PREFETCHT0 (R9)(BX*1)
-	VMULPD     (R9), Z5, Z21
-	PREFETCHT0 64(R9)(BX*1)
-	VMULPD     64(R9), Z5, Z22
-	PREFETCHT0 128(R9)(BX*1)
-	VMULPD     128(R9), Z5, Z23
-	PREFETCHT0 192(R9)(BX*1)
-	VMULPD     192(R9), Z5, Z24
-	VMULPD     Z6, Z17, Z17
-	VMULPD     Z6, Z18, Z18
-	VMULPD     Z6, Z19, Z19
-	VMULPD     Z6, Z20, Z20
-	VADDPD     Z17, Z21, Z17
-	VADDPD     Z18, Z22, Z18
-	VADDPD     Z19, Z23, Z19
-	VADDPD     Z20, Z24, Z20
-	VPTESTMQ   Z7, Z17, K2
-	VMOVAPD.Z  Z17, K2, Z17
-	VPTESTMQ   Z7, Z18, K2
-	VMOVAPD.Z  Z18, K2, Z18
-	VPTESTMQ   Z7, Z19, K2
-	VMOVAPD.Z  Z19, K2, Z19
-	VPTESTMQ   Z7, Z20, K2
-	VMOVAPD.Z  Z20, K2, Z20
-	VMOVUPS    Z17, (R9)
-	VMOVUPS    Z18, 64(R9)
-	VMOVUPS    Z19, 128(R9)
-	VMOVUPS    Z20, 192(R9)
-	TESTB      $0x04, (CX)
-	JZ         skip9
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z21
-	PREFETCHT0 64(R10)(BX*1)
-	VMOVUPS    64(R10), Z22
-	PREFETCHT0 128(R10)(BX*1)
-	VMOVUPS    128(R10), Z23
-	PREFETCHT0 192(R10)(BX*1)
-	VMOVUPS    192(R10), Z24
-	VMAXPD     Z21, Z17, Z21
-	VMAXPD     Z22, Z18, Z22
-	VMAXPD     Z23, Z19, Z23
-	VMAXPD     Z24, Z20, Z24
-	VMOVAPS    Z21, Z17
-	VMOVAPS    Z22, Z18
-	VMOVAPS    Z23, Z19
-	VMOVAPS    Z24, Z20
-	VMOVUPS    Z17, (R10)
-	VMOVUPS    Z18, 64(R10)
-	VMOVUPS    Z19, 128(R10)
-	VMOVUPS    Z20, 192(R10)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y17
+	VPSLLD       $0x10, Y17, Y17
+	VCVTPS2PD    Y17, Z17
+	VPMOVZXWD    16(R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    32(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    48(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z13, Z21
+	VMULPD       Z6, Z14, Z22
+	VMULPD       Z6, Z15, Z23
+	VMULPD       Z6, Z16, Z24
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+	VADDPD       Z24, Z20, Z20
+	VPTESTMQ     Z7, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VANDPS       Z9, Z17, Z21
+	VANDPS       Z9, Z18, Z22
+	VANDPS       Z9, Z19, Z23
+	VANDPS       Z9, Z20, Z24
+	VCMPPD       $0x11, Z21, Z8, K2
+	VMOVAPD.Z    Z17, K2, Z21
+	VCMPPD       $0x11, Z22, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z22
+	VCMPPD       $0x11, Z23, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z23
+	VCMPPD       $0x11, Z24, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z24
+	VMINPD       Z10, Z21, Z21
+	VMINPD       Z10, Z22, Z22
+	VMINPD       Z10, Z23, Z23
+	VMINPD       Z10, Z24, Z24
+	VMAXPD       Z11, Z21, Z21
+	VMAXPD       Z11, Z22, Z22
+	VMAXPD       Z11, Z23, Z23
+	VMAXPD       Z11, Z24, Z24
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X25
+	VPBROADCASTD X25, Y25
+	VCVTPD2PS    Z21, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z22, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z23, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z24, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+	VMOVAPS      Z19, Z15
+	VMOVAPS      Z20, Z16
 
 skip9:
-	VSQRTPD    Z17, Z17
-	VSQRTPD    Z18, Z18
-	VSQRTPD    Z19, Z19
-	VSQRTPD    Z20, Z20
-	PREFETCHT0 (R8)(BX*1)
-	VMULPD     (R8), Z8, Z21
-	PREFETCHT0 64(R8)(BX*1)
-	VMULPD     64(R8), Z8, Z22
-	PREFETCHT0 128(R8)(BX*1)
-	VMULPD     128(R8), Z8, Z23
-	PREFETCHT0 192(R8)(BX*1)
-	VMULPD     192(R8), Z8, Z24
-	VMULPD     Z9, Z13, Z13
-	VMULPD     Z9, Z14, Z14
-	VMULPD     Z9, Z15, Z15
-	VMULPD     Z9, Z16, Z16
-	VADDPD     Z13, Z21, Z13
-	VADDPD     Z14, Z22, Z14
-	VADDPD     Z15, Z23, Z15
-	VADDPD     Z16, Z24, Z16
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VPTESTMQ   Z7, Z14, K2
-	VMOVAPD.Z  Z14, K2, Z14
-	VPTESTMQ   Z7, Z15, K2
-	VMOVAPD.Z  Z15, K2, Z15
-	VPTESTMQ   Z7, Z16, K2
-	VMOVAPD.Z  Z16, K2, Z16
-	VMOVUPS    Z13, (R8)
-	VMOVUPS    Z14, 64(R8)
-	VMOVUPS    Z15, 128(R8)
-	VMOVUPS    Z16, 192(R8)
-	VADDPD     Z10, Z17, Z17
-	VADDPD     Z10, Z18, Z18
-	VADDPD     Z10, Z19, Z19
-	VADDPD     Z10, Z20, Z20
-	VDIVPD     Z17, Z13, Z13
-	VDIVPD     Z18, Z14, Z14
-	VDIVPD     Z19, Z15, Z15
-	VDIVPD     Z20, Z16, Z16
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z11, Z17
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPD     64(DI), Z11, Z18
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPD     128(DI), Z11, Z19
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPD     192(DI), Z11, Z20
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y17
+	VPSLLD       $0x10, Y17, Y17
+	VCVTPS2PD    Y17, Z17
+	VPMOVZXWD    16(R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    32(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    48(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z13, Z21
+	VMULPD       Z6, Z14, Z22
+	VMULPD       Z6, Z15, Z23
+	VMULPD       Z6, Z16, Z24
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+	VADDPD       Z24, Z20, Z20
+	VPTESTMQ     Z7, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VANDPS       Z9, Z17, Z21
+	VANDPS       Z9, Z18, Z22
+	VANDPS       Z9, Z19, Z23
+	VANDPS       Z9, Z20, Z24
+	VCMPPD       $0x11, Z21, Z8, K2
+	VMOVAPD.Z    Z17, K2, Z21
+	VCMPPD       $0x11, Z22, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z22
+	VCMPPD       $0x11, Z23, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z23
+	VCMPPD       $0x11, Z24, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z24
+	VMINPD       Z10, Z21, Z21
+	VMINPD       Z10, Z22, Z22
+	VMINPD       Z10, Z23, Z23
+	VMINPD       Z10, Z24, Z24
+	VMAXPD       Z11, Z21, Z21
+	VMAXPD       Z11, Z22, Z22
+	VMAXPD       Z11, Z23, Z23
+	VMAXPD       Z11, Z24, Z24
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X25
+	VPBROADCASTD X25, Y25
+	VCVTPD2PS    Z21, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z22, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z23, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z24, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VADDPD       Z17, Z13, Z17
+	VADDPD       Z18, Z14, Z18
+	VADDPD       Z19, Z15, Z19
+	VADDPD       Z20, Z16, Z20
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+	VMOVAPS      Z19, Z15
+	VMOVAPS      Z20, Z16
+
+skip10:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z17
+	PREFETCHT0 64(DI)(BX*8)
+	VMOVUPS    64(DI), Z18
+	PREFETCHT0 128(DI)(BX*8)
+	VMOVUPS    128(DI), Z19
+	PREFETCHT0 192(DI)(BX*8)
+	VMOVUPS    192(DI), Z20
 	VMULPD     Z12, Z13, Z13
 	VMULPD     Z12, Z14, Z14
 	VMULPD     Z12, Z15, Z15
@@ -4626,9 +6804,7 @@ skip9:
 	VMOVUPS    Z16, 192(DI)
 	ADDQ       $0x00000100, SI
 	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000100, R8
-	ADDQ       $0x00000100, R9
-	ADDQ       $0x00000100, R10
+	ADDQ       $0x00000040, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
 	JGE        loop5
@@ -4636,15 +6812,15 @@ skip9:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done11
+	JLT  done12
 
-loop10:
+loop11:
 	VMULPD  (SI), Z2, Z13
 	VMULPD  64(SI), Z2, Z14
 	VMULPD  128(SI), Z2, Z15
 	VMULPD  192(SI), Z2, Z16
 	TESTB   $0x01, (CX)
-	JZ      skip12
+	JZ      skip13
 	VMULPD  Z3, Z13, Z17
 	VMULPD  Z3, Z14, Z18
 	VMULPD  Z3, Z15, Z19
@@ -4654,9 +6830,9 @@ loop10:
 	VMOVAPS Z19, Z15
 	VMOVAPS Z20, Z16
 
-skip12:
+skip13:
 	TESTB   $0x02, (CX)
-	JZ      skip13
+	JZ      skip14
 	VMULPD  (DI), Z4, Z17
 	VMULPD  64(DI), Z4, Z18
 	VMULPD  128(DI), Z4, Z19
@@ -4670,171 +6846,1436 @@ skip12:
 	VMOVAPS Z19, Z15
 	VMOVAPS Z20, Z16
 
+skip14:
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R8), Y17
+	VPSLLD       $0x10, Y17, Y17
+	VCVTPS2PD    Y17, Z17
+	VPMOVZXWD    16(R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    32(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    48(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z13, Z21
+	VMULPD       Z6, Z14, Z22
+	VMULPD       Z6, Z15, Z23
+	VMULPD       Z6, Z16, Z24
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+	VADDPD       Z24, Z20, Z20
+	VPTESTMQ     Z7, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VANDPS       Z9, Z17, Z21
+	VANDPS       Z9, Z18, Z22
+	VANDPS       Z9, Z19, Z23
+	VANDPS       Z9, Z20, Z24
+	VCMPPD       $0x11, Z21, Z8, K2
+	VMOVAPD.Z    Z17, K2, Z21
+	VCMPPD       $0x11, Z22, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z22
+	VCMPPD       $0x11, Z23, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z23
+	VCMPPD       $0x11, Z24, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z24
+	VMINPD       Z10, Z21, Z21
+	VMINPD       Z10, Z22, Z22
+	VMINPD       Z10, Z23, Z23
+	VMINPD       Z10, Z24, Z24
+	VMAXPD       Z11, Z21, Z21
+	VMAXPD       Z11, Z22, Z22
+	VMAXPD       Z11, Z23, Z23
+	VMAXPD       Z11, Z24, Z24
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X25
+	VPBROADCASTD X25, Y25
+	VCVTPD2PS    Z21, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z22, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z23, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z24, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+	VMOVAPS      Z19, Z15
+	VMOVAPS      Z20, Z16
+
+skip15:
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VPMOVZXWD    (R8), Y17
+	VPSLLD       $0x10, Y17, Y17
+	VCVTPS2PD    Y17, Z17
+	VPMOVZXWD    16(R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    32(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    48(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z13, Z21
+	VMULPD       Z6, Z14, Z22
+	VMULPD       Z6, Z15, Z23
+	VMULPD       Z6, Z16, Z24
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+	VADDPD       Z24, Z20, Z20
+	VPTESTMQ     Z7, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VANDPS       Z9, Z17, Z21
+	VANDPS       Z9, Z18, Z22
+	VANDPS       Z9, Z19, Z23
+	VANDPS       Z9, Z20, Z24
+	VCMPPD       $0x11, Z21, Z8, K2
+	VMOVAPD.Z    Z17, K2, Z21
+	VCMPPD       $0x11, Z22, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z22
+	VCMPPD       $0x11, Z23, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z23
+	VCMPPD       $0x11, Z24, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z24
+	VMINPD       Z10, Z21, Z21
+	VMINPD       Z10, Z22, Z22
+	VMINPD       Z10, Z23, Z23
+	VMINPD       Z10, Z24, Z24
+	VMAXPD       Z11, Z21, Z21
+	VMAXPD       Z11, Z22, Z22
+	VMAXPD       Z11, Z23, Z23
+	VMAXPD       Z11, Z24, Z24
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X25
+	VPBROADCASTD X25, Y25
+	VCVTPD2PS    Z21, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z22, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z23, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z24, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y25, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VADDPD       Z17, Z13, Z17
+	VADDPD       Z18, Z14, Z18
+	VADDPD       Z19, Z15, Z19
+	VADDPD       Z20, Z16, Z20
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+	VMOVAPS      Z19, Z15
+	VMOVAPS      Z20, Z16
+
+skip16:
+	VMOVUPS (DI), Z17
+	VMOVUPS 64(DI), Z18
+	VMOVUPS 128(DI), Z19
+	VMOVUPS 192(DI), Z20
+	VMULPD  Z12, Z13, Z13
+	VMULPD  Z12, Z14, Z14
+	VMULPD  Z12, Z15, Z15
+	VMULPD  Z12, Z16, Z16
+	VSUBPD  Z13, Z17, Z13
+	VSUBPD  Z14, Z18, Z14
+	VSUBPD  Z15, Z19, Z15
+	VSUBPD  Z16, Z20, Z16
+	VMOVUPS Z13, (DI)
+	VMOVUPS Z14, 64(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z16, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000040, R8
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x08
+	JLT   done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip20:
+	TESTB      $0x02, (CX)
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z14
+	VADDPD     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip21:
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VCVTPS2PD    Y14, Z14
+	VMULPD       Z5, Z14, Z14
+	VMULPD       Z6, Z13, Z15
+	VADDPD       Z15, Z14, Z14
+	VPTESTMQ     Z7, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VANDPS       Z9, Z14, Z15
+	VCMPPD       $0x11, Z15, Z8, K2
+	VMOVAPD.Z    Z14, K2, Z15
+	VMINPD       Z10, Z15, Z15
+	VMAXPD       Z11, Z15, Z15
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X16
+	VPBROADCASTD X16, Y16
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y16, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VMOVAPS      Z14, Z13
+
+skip22:
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VCVTPS2PD    Y14, Z14
+	VMULPD       Z5, Z14, Z14
+	VMULPD       Z6, Z13, Z15
+	VADDPD       Z15, Z14, Z14
+	VPTESTMQ     Z7, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VANDPS       Z9, Z14, Z15
+	VCMPPD       $0x11, Z15, Z8, K2
+	VMOVAPD.Z    Z14, K2, Z15
+	VMINPD       Z10, Z15, Z15
+	VMAXPD       Z11, Z15, Z15
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X16
+	VPBROADCASTD X16, Y16
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y16, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VMULPD       Z5, Z14, Z14
+	VADDPD       Z14, Z13, Z14
+	VMOVAPS      Z14, Z13
+
+skip23:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z14
+	VMULPD     Z12, Z13, Z13
+	VSUBPD     Z13, Z14, Z13
+	VMOVUPS    Z13, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000010, R8
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop18
+
+done19:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip24:
+	TESTB      $0x02, (CX)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z4, Z14
+	VADDPD     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip25:
+	TESTB        $0x04, (CX)
+	JZ           skip26
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Y14
+	VPSLLD       $0x10, Y14, Y14
+	VCVTPS2PD    Y14, Z14
+	VMULPD       Z5, Z14, Z14
+	VMULPD       Z6, Z13, Z15
+	VADDPD       Z15, Z14, Z14
+	VPTESTMQ     Z7, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VANDPS       Z9, Z14, Z15
+	VCMPPD       $0x11, Z15, Z8, K2
+	VMOVAPD.Z    Z14, K2, Z15
+	VMINPD       Z10, Z15, Z15
+	VMAXPD       Z11, Z15, Z15
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X16
+	VPBROADCASTD X16, Y16
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y16, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R8)
+	VMOVAPS      Z14, Z13
+
+skip26:
+	TESTB        $0x08, (CX)
+	JZ           skip27
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Y14
+	VPSLLD       $0x10, Y14, Y14
+	VCVTPS2PD    Y14, Z14
+	VMULPD       Z5, Z14, Z14
+	VMULPD       Z6, Z13, Z15
+	VADDPD       Z15, Z14, Z14
+	VPTESTMQ     Z7, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VANDPS       Z9, Z14, Z15
+	VCMPPD       $0x11, Z15, Z8, K2
+	VMOVAPD.Z    Z14, K2, Z15
+	VMINPD       Z10, Z15, Z15
+	VMAXPD       Z11, Z15, Z15
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X16
+	VPBROADCASTD X16, Y16
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y16, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R8)
+	VMULPD       Z5, Z14, Z14
+	VADDPD       Z14, Z13, Z14
+	VMOVAPS      Z14, Z13
+
+skip27:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z14
+	VMULPD     Z12, Z13, Z13
+	VSUBPD     Z13, Z14, Z13
+	VMOVUPD    Z13, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*2), R8
+
+finished17:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAdamF32AVX512(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS 40(CX), Z6
+	VBROADCASTSS (SP), Z7
+	VBROADCASTSS 44(CX), Z8
+	VBROADCASTSS 48(CX), Z9
+	VBROADCASTSS 52(CX), Z10
+	VBROADCASTSS 56(CX), Z11
+	VBROADCASTSS 60(CX), Z12
+	VBROADCASTSS 64(CX), Z13
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*4), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*4), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z14
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Z2, Z15
+	PREFETCHT0 2176(SI)
+	VMULPS     128(SI), Z2, Z16
+	PREFETCHT0 2240(SI)
+	VMULPS     192(SI), Z2, Z17
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMULPS     Z3, Z16, Z20
+	VMULPS     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip7:
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z18
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z4, Z19
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z4, Z20
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z4, Z21
+	VADDPS     Z18, Z14, Z18
+	VADDPS     Z19, Z15, Z19
+	VADDPS     Z20, Z16, Z20
+	VADDPS     Z21, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip8:
+	VMULPS     Z14, Z14, Z18
+	VMULPS     Z15, Z15, Z19
+	VMULPS     Z16, Z16, Z20
+	VMULPS     Z17, Z17, Z21
+	PREFETCHT0 (R9)(BX*4)
+	VMULPS     (R9), Z5, Z22
+	PREFETCHT0 64(R9)(BX*4)
+	VMULPS     64(R9), Z5, Z23
+	PREFETCHT0 128(R9)(BX*4)
+	VMULPS     128(R9), Z5, Z24
+	PREFETCHT0 192(R9)(BX*4)
+	VMULPS     192(R9), Z5, Z25
+	VMULPS     Z6, Z18, Z18
+	VMULPS     Z6, Z19, Z19
+	VMULPS     Z6, Z20, Z20
+	VMULPS     Z6, Z21, Z21
+	VADDPS     Z18, Z22, Z18
+	VADDPS     Z19, Z23, Z19
+	VADDPS     Z20, Z24, Z20
+	VADDPS     Z21, Z25, Z21
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VPTESTMD   Z7, Z20, K2
+	VMOVAPS.Z  Z20, K2, Z20
+	VPTESTMD   Z7, Z21, K2
+	VMOVAPS.Z  Z21, K2, Z21
+	VMOVUPS    Z18, (R9)
+	VMOVUPS    Z19, 64(R9)
+	VMOVUPS    Z20, 128(R9)
+	VMOVUPS    Z21, 192(R9)
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R10), Z22
+	PREFETCHT0 64(R10)(BX*4)
+	VMOVUPS    64(R10), Z23
+	PREFETCHT0 128(R10)(BX*4)
+	VMOVUPS    128(R10), Z24
+	PREFETCHT0 192(R10)(BX*4)
+	VMOVUPS    192(R10), Z25
+	VMAXPS     Z22, Z18, Z22
+	VMAXPS     Z23, Z19, Z23
+	VMAXPS     Z24, Z20, Z24
+	VMAXPS     Z25, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+	VMOVUPS    Z18, (R10)
+	VMOVUPS    Z19, 64(R10)
+	VMOVUPS    Z20, 128(R10)
+	VMOVUPS    Z21, 192(R10)
+
+skip9:
+	VSQRTPS    Z18, Z18
+	VSQRTPS    Z19, Z19
+	VSQRTPS    Z20, Z20
+	VSQRTPS    Z21, Z21
+	PREFETCHT0 (R8)(BX*4)
+	VMULPS     (R8), Z8, Z22
+	PREFETCHT0 64(R8)(BX*4)
+	VMULPS     64(R8), Z8, Z23
+	PREFETCHT0 128(R8)(BX*4)
+	VMULPS     128(R8), Z8, Z24
+	PREFETCHT0 192(R8)(BX*4)
+	VMULPS     192(R8), Z8, Z25
+	VMULPS     Z9, Z14, Z14
+	VMULPS     Z9, Z15, Z15
+	VMULPS     Z9, Z16, Z16
+	VMULPS     Z9, Z17, Z17
+	VADDPS     Z14, Z22, Z14
+	VADDPS     Z15, Z23, Z15
+	VADDPS     Z16, Z24, Z16
+	VADDPS     Z17, Z25, Z17
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
+	VADDPS     Z10, Z18, Z18
+	VADDPS     Z10, Z19, Z19
+	VADDPS     Z10, Z20, Z20
+	VADDPS     Z10, Z21, Z21
+	TESTB      $0x08, (CX)
+	JZ         skip10
+	VMAXPS     Z18, Z11, Z22
+	VMAXPS     Z19, Z11, Z23
+	VMAXPS     Z20, Z11, Z24
+	VMAXPS     Z21, Z11, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+
+skip10:
+	VDIVPS     Z18, Z14, Z14
+	VDIVPS     Z19, Z15, Z15
+	VDIVPS     Z20, Z16, Z16
+	VDIVPS     Z21, Z17, Z17
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z12, Z18
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z12, Z19
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z12, Z20
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z12, Z21
+	VMULPS     Z13, Z14, Z14
+	VMULPS     Z13, Z15, Z15
+	VMULPS     Z13, Z16, Z16
+	VMULPS     Z13, Z17, Z17
+	VSUBPS     Z14, Z18, Z14
+	VSUBPS     Z15, Z19, Z15
+	VSUBPS     Z16, Z20, Z16
+	VSUBPS     Z17, Z21, Z17
+	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z15, 64(DI)
+	VMOVUPS    Z16, 128(DI)
+	VMOVUPS    Z17, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x40
+	JLT  done12
+
+loop11:
+	VMULPS  (SI), Z2, Z14
+	VMULPS  64(SI), Z2, Z15
+	VMULPS  128(SI), Z2, Z16
+	VMULPS  192(SI), Z2, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMULPS  Z3, Z16, Z20
+	VMULPS  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
 skip13:
-	VMULPD    Z13, Z13, Z17
+	TESTB   $0x02, (CX)
+	JZ      skip14
+	VMULPS  (DI), Z4, Z18
+	VMULPS  64(DI), Z4, Z19
+	VMULPS  128(DI), Z4, Z20
+	VMULPS  192(DI), Z4, Z21
+	VADDPS  Z18, Z14, Z18
+	VADDPS  Z19, Z15, Z19
+	VADDPS  Z20, Z16, Z20
+	VADDPS  Z21, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip14:
+	VMULPS    Z14, Z14, Z18
+	VMULPS    Z15, Z15, Z19
+	VMULPS    Z16, Z16, Z20
+	VMULPS    Z17, Z17, Z21
+	VMULPS    (R9), Z5, Z22
+	VMULPS    64(R9), Z5, Z23
+	VMULPS    128(R9), Z5, Z24
+	VMULPS    192(R9), Z5, Z25
+	VMULPS    Z6, Z18, Z18
+	VMULPS    Z6, Z19, Z19
+	VMULPS    Z6, Z20, Z20
+	VMULPS    Z6, Z21, Z21
+	VADDPS    Z18, Z22, Z18
+	VADDPS    Z19, Z23, Z19
+	VADDPS    Z20, Z24, Z20
+	VADDPS    Z21, Z25, Z21
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VPTESTMD  Z7, Z20, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VPTESTMD  Z7, Z21, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VMOVUPS   Z18, (R9)
+	VMOVUPS   Z19, 64(R9)
+	VMOVUPS   Z20, 128(R9)
+	VMOVUPS   Z21, 192(R9)
+	TESTB     $0x04, (CX)
+	JZ        skip15
+	VMOVUPS   (R10), Z22
+	VMOVUPS   64(R10), Z23
+	VMOVUPS   128(R10), Z24
+	VMOVUPS   192(R10), Z25
+	VMAXPS    Z22, Z18, Z22
+	VMAXPS    Z23, Z19, Z23
+	VMAXPS    Z24, Z20, Z24
+	VMAXPS    Z25, Z21, Z25
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+	VMOVAPS   Z25, Z21
+	VMOVUPS   Z18, (R10)
+	VMOVUPS   Z19, 64(R10)
+	VMOVUPS   Z20, 128(R10)
+	VMOVUPS   Z21, 192(R10)
+
+skip15:
+	VSQRTPS   Z18, Z18
+	VSQRTPS   Z19, Z19
+	VSQRTPS   Z20, Z20
+	VSQRTPS   Z21, Z21
+	VMULPS    (R8), Z8, Z22
+	VMULPS    64(R8), Z8, Z23
+	VMULPS    128(R8), Z8, Z24
+	VMULPS    192(R8), Z8, Z25
+	VMULPS    Z9, Z14, Z14
+	VMULPS    Z9, Z15, Z15
+	VMULPS    Z9, Z16, Z16
+	VMULPS    Z9, Z17, Z17
+	VADDPS    Z14, Z22, Z14
+	VADDPS    Z15, Z23, Z15
+	VADDPS    Z16, Z24, Z16
+	VADDPS    Z17, Z25, Z17
+	VPTESTMD  Z7, Z14, K2
+	VMOVAPS.Z Z14, K2, Z14
+	VPTESTMD  Z7, Z15, K2
+	VMOVAPS.Z Z15, K2, Z15
+	VPTESTMD  Z7, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VMOVUPS   Z14, (R8)
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z16, 128(R8)
+	VMOVUPS   Z17, 192(R8)
+	VADDPS    Z10, Z18, Z18
+	VADDPS    Z10, Z19, Z19
+	VADDPS    Z10, Z20, Z20
+	VADDPS    Z10, Z21, Z21
+	TESTB     $0x08, (CX)
+	JZ        skip16
+	VMAXPS    Z18, Z11, Z22
+	VMAXPS    Z19, Z11, Z23
+	VMAXPS    Z20, Z11, Z24
+	VMAXPS    Z21, Z11, Z25
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+	VMOVAPS   Z25, Z21
+
+skip16:
+	VDIVPS  Z18, Z14, Z14
+	VDIVPS  Z19, Z15, Z15
+	VDIVPS  Z20, Z16, Z16
+	VDIVPS  Z21, Z17, Z17
+	VMULPS  (DI), Z12, Z18
+	VMULPS  64(DI), Z12, Z19
+	VMULPS  128(DI), Z12, Z20
+	VMULPS  192(DI), Z12, Z21
+	VMULPS  Z13, Z14, Z14
+	VMULPS  Z13, Z15, Z15
+	VMULPS  Z13, Z16, Z16
+	VMULPS  Z13, Z17, Z17
+	VSUBPS  Z14, Z18, Z14
+	VSUBPS  Z15, Z19, Z15
+	VSUBPS  Z16, Z20, Z16
+	VSUBPS  Z17, Z21, Z17
+	VMOVUPS Z14, (DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z16, 128(DI)
+	VMOVUPS Z17, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x10
+	JLT   done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip20:
+	TESTB      $0x02, (CX)
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z15
+	VADDPS     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip21:
+	VMULPS     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*4)
+	VMULPS     (R9), Z5, Z16
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z16, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip22
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS    (R10), Z16
+	VMAXPS     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, (R10)
+
+skip22:
+	VSQRTPS    Z15, Z15
+	PREFETCHT0 (R8)(BX*4)
+	VMULPS     (R8), Z8, Z16
+	VMULPS     Z9, Z14, Z14
+	VADDPS     Z14, Z16, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	VADDPS     Z10, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip23
+	VMAXPS     Z15, Z11, Z16
+	VMOVAPS    Z16, Z15
+
+skip23:
+	VDIVPS     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z12, Z15
+	VMULPS     Z13, Z14, Z14
+	VSUBPS     Z14, Z15, Z14
+	VMOVUPS    Z14, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop18
+
+done19:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip24:
+	TESTB      $0x02, (CX)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z4, Z15
+	VADDPS     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip25:
+	VMULPS     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*4)
+	VMOVUPS.Z  (R9), K1, Z0
+	VMULPS     Z0, Z5, Z16
+	VMULPS     Z6, Z15, Z15
+	VADDPS     Z15, Z16, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, K1, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip26
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS.Z  (R10), K1, Z16
+	VMAXPS     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, K1, (R10)
+
+skip26:
+	VSQRTPS    Z15, Z15
+	PREFETCHT0 (R8)(BX*4)
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z8, Z16
+	VMULPS     Z9, Z14, Z14
+	VADDPS     Z14, Z16, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, K1, (R8)
+	VADDPS     Z10, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip27
+	VMAXPS     Z15, Z11, Z16
+	VMOVAPS    Z16, Z15
+
+skip27:
+	VDIVPS     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z12, Z15
+	VMULPS     Z13, Z14, Z14
+	VSUBPS     Z14, Z15, Z14
+	VMOVUPS    Z14, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+	LEAQ       (R9)(DX*4), R9
+	LEAQ       (R10)(DX*4), R10
+
+finished17:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAdamF64AVX512(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD 56(CX), Z6
+	VBROADCASTSD (SP), Z7
+	VBROADCASTSD 64(CX), Z8
+	VBROADCASTSD 72(CX), Z9
+	VBROADCASTSD 80(CX), Z10
+	VBROADCASTSD 88(CX), Z11
+	VBROADCASTSD 96(CX), Z12
+	VBROADCASTSD 104(CX), Z13
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*8), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z14
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z2, Z15
+	PREFETCHT0 2176(SI)
+	VMULPD     128(SI), Z2, Z16
+	PREFETCHT0 2240(SI)
+	VMULPD     192(SI), Z2, Z17
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMULPD     Z3, Z16, Z20
+	VMULPD     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip7:
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z18
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z4, Z19
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z4, Z20
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z4, Z21
+	VADDPD     Z18, Z14, Z18
+	VADDPD     Z19, Z15, Z19
+	VADDPD     Z20, Z16, Z20
+	VADDPD     Z21, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip8:
+	VMULPD     Z14, Z14, Z18
+	VMULPD     Z15, Z15, Z19
+	VMULPD     Z16, Z16, Z20
+	VMULPD     Z17, Z17, Z21
+	PREFETCHT0 (R9)(BX*8)
+	VMULPD     (R9), Z5, Z22
+	PREFETCHT0 64(R9)(BX*8)
+	VMULPD     64(R9), Z5, Z23
+	PREFETCHT0 128(R9)(BX*8)
+	VMULPD     128(R9), Z5, Z24
+	PREFETCHT0 192(R9)(BX*8)
+	VMULPD     192(R9), Z5, Z25
+	VMULPD     Z6, Z18, Z18
+	VMULPD     Z6, Z19, Z19
+	VMULPD     Z6, Z20, Z20
+	VMULPD     Z6, Z21, Z21
+	VADDPD     Z18, Z22, Z18
+	VADDPD     Z19, Z23, Z19
+	VADDPD     Z20, Z24, Z20
+	VADDPD     Z21, Z25, Z21
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VPTESTMQ   Z7, Z21, K2
+	VMOVAPD.Z  Z21, K2, Z21
+	VMOVUPS    Z18, (R9)
+	VMOVUPS    Z19, 64(R9)
+	VMOVUPS    Z20, 128(R9)
+	VMOVUPS    Z21, 192(R9)
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R10), Z22
+	PREFETCHT0 64(R10)(BX*8)
+	VMOVUPS    64(R10), Z23
+	PREFETCHT0 128(R10)(BX*8)
+	VMOVUPS    128(R10), Z24
+	PREFETCHT0 192(R10)(BX*8)
+	VMOVUPS    192(R10), Z25
+	VMAXPD     Z22, Z18, Z22
+	VMAXPD     Z23, Z19, Z23
+	VMAXPD     Z24, Z20, Z24
+	VMAXPD     Z25, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+	VMOVUPS    Z18, (R10)
+	VMOVUPS    Z19, 64(R10)
+	VMOVUPS    Z20, 128(R10)
+	VMOVUPS    Z21, 192(R10)
+
+skip9:
+	VSQRTPD    Z18, Z18
+	VSQRTPD    Z19, Z19
+	VSQRTPD    Z20, Z20
+	VSQRTPD    Z21, Z21
+	PREFETCHT0 (R8)(BX*8)
+	VMULPD     (R8), Z8, Z22
+	PREFETCHT0 64(R8)(BX*8)
+	VMULPD     64(R8), Z8, Z23
+	PREFETCHT0 128(R8)(BX*8)
+	VMULPD     128(R8), Z8, Z24
+	PREFETCHT0 192(R8)(BX*8)
+	VMULPD     192(R8), Z8, Z25
+	VMULPD     Z9, Z14, Z14
+	VMULPD     Z9, Z15, Z15
+	VMULPD     Z9, Z16, Z16
+	VMULPD     Z9, Z17, Z17
+	VADDPD     Z14, Z22, Z14
+	VADDPD     Z15, Z23, Z15
+	VADDPD     Z16, Z24, Z16
+	VADDPD     Z17, Z25, Z17
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VPTESTMQ   Z7, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
+	VADDPD     Z10, Z18, Z18
+	VADDPD     Z10, Z19, Z19
+	VADDPD     Z10, Z20, Z20
+	VADDPD     Z10, Z21, Z21
+	TESTB      $0x08, (CX)
+	JZ         skip10
+	VMAXPD     Z18, Z11, Z22
+	VMAXPD     Z19, Z11, Z23
+	VMAXPD     Z20, Z11, Z24
+	VMAXPD     Z21, Z11, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+
+skip10:
+	VDIVPD     Z18, Z14, Z14
+	VDIVPD     Z19, Z15, Z15
+	VDIVPD     Z20, Z16, Z16
+	VDIVPD     Z21, Z17, Z17
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z12, Z18
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z12, Z19
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z12, Z20
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z12, Z21
+	VMULPD     Z13, Z14, Z14
+	VMULPD     Z13, Z15, Z15
+	VMULPD     Z13, Z16, Z16
+	VMULPD     Z13, Z17, Z17
+	VSUBPD     Z14, Z18, Z14
+	VSUBPD     Z15, Z19, Z15
+	VSUBPD     Z16, Z20, Z16
+	VSUBPD     Z17, Z21, Z17
+	VMOVUPS    Z14, (DI)
+	VMOVUPS    Z15, 64(DI)
+	VMOVUPS    Z16, 128(DI)
+	VMOVUPS    Z17, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done12
+
+loop11:
+	VMULPD  (SI), Z2, Z14
+	VMULPD  64(SI), Z2, Z15
+	VMULPD  128(SI), Z2, Z16
+	VMULPD  192(SI), Z2, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMULPD  Z3, Z16, Z20
+	VMULPD  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip13:
+	TESTB   $0x02, (CX)
+	JZ      skip14
+	VMULPD  (DI), Z4, Z18
+	VMULPD  64(DI), Z4, Z19
+	VMULPD  128(DI), Z4, Z20
+	VMULPD  192(DI), Z4, Z21
+	VADDPD  Z18, Z14, Z18
+	VADDPD  Z19, Z15, Z19
+	VADDPD  Z20, Z16, Z20
+	VADDPD  Z21, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip14:
 	VMULPD    Z14, Z14, Z18
 	VMULPD    Z15, Z15, Z19
 	VMULPD    Z16, Z16, Z20
-	VMULPD    (R9), Z5, Z21
-	VMULPD    64(R9), Z5, Z22
-	VMULPD    128(R9), Z5, Z23
-	VMULPD    192(R9), Z5, Z24
-	VMULPD    Z6, Z17, Z17
+	VMULPD    Z17, Z17, Z21
+	VMULPD    (R9), Z5, Z22
+	VMULPD    64(R9), Z5, Z23
+	VMULPD    128(R9), Z5, Z24
+	VMULPD    192(R9), Z5, Z25
 	VMULPD    Z6, Z18, Z18
 	VMULPD    Z6, Z19, Z19
 	VMULPD    Z6, Z20, Z20
-	VADDPD    Z17, Z21, Z17
+	VMULPD    Z6, Z21, Z21
 	VADDPD    Z18, Z22, Z18
 	VADDPD    Z19, Z23, Z19
 	VADDPD    Z20, Z24, Z20
-	VPTESTMQ  Z7, Z17, K2
-	VMOVAPD.Z Z17, K2, Z17
+	VADDPD    Z21, Z25, Z21
 	VPTESTMQ  Z7, Z18, K2
 	VMOVAPD.Z Z18, K2, Z18
 	VPTESTMQ  Z7, Z19, K2
 	VMOVAPD.Z Z19, K2, Z19
 	VPTESTMQ  Z7, Z20, K2
 	VMOVAPD.Z Z20, K2, Z20
-	VMOVUPS   Z17, (R9)
-	VMOVUPS   Z18, 64(R9)
-	VMOVUPS   Z19, 128(R9)
-	VMOVUPS   Z20, 192(R9)
+	VPTESTMQ  Z7, Z21, K2
+	VMOVAPD.Z Z21, K2, Z21
+	VMOVUPS   Z18, (R9)
+	VMOVUPS   Z19, 64(R9)
+	VMOVUPS   Z20, 128(R9)
+	VMOVUPS   Z21, 192(R9)
 	TESTB     $0x04, (CX)
-	JZ        skip14
-	VMOVUPS   (R10), Z21
-	VMOVUPS   64(R10), Z22
-	VMOVUPS   128(R10), Z23
-	VMOVUPS   192(R10), Z24
-	VMAXPD    Z21, Z17, Z21
+	JZ        skip15
+	VMOVUPS   (R10), Z22
+	VMOVUPS   64(R10), Z23
+	VMOVUPS   128(R10), Z24
+	VMOVUPS   192(R10), Z25
 	VMAXPD    Z22, Z18, Z22
 	VMAXPD    Z23, Z19, Z23
 	VMAXPD    Z24, Z20, Z24
-	VMOVAPS   Z21, Z17
+	VMAXPD    Z25, Z21, Z25
 	VMOVAPS   Z22, Z18
 	VMOVAPS   Z23, Z19
 	VMOVAPS   Z24, Z20
-	VMOVUPS   Z17, (R10)
-	VMOVUPS   Z18, 64(R10)
-	VMOVUPS   Z19, 128(R10)
-	VMOVUPS   Z20, 192(R10)
+	VMOVAPS   Z25, Z21
+	VMOVUPS   Z18, (R10)
+	VMOVUPS   Z19, 64(R10)
+	VMOVUPS   Z20, 128(R10)
+	VMOVUPS   Z21, 192(R10)
 
-skip14:
-	VSQRTPD   Z17, Z17
+skip15:
 	VSQRTPD   Z18, Z18
 	VSQRTPD   Z19, Z19
 	VSQRTPD   Z20, Z20
-	VMULPD    (R8), Z8, Z21
-	VMULPD    64(R8), Z8, Z22
-	VMULPD    128(R8), Z8, Z23
-	VMULPD    192(R8), Z8, Z24
-	VMULPD    Z9, Z13, Z13
+	VSQRTPD   Z21, Z21
+	VMULPD    (R8), Z8, Z22
+	VMULPD    64(R8), Z8, Z23
+	VMULPD    128(R8), Z8, Z24
+	VMULPD    192(R8), Z8, Z25
 	VMULPD    Z9, Z14, Z14
 	VMULPD    Z9, Z15, Z15
 	VMULPD    Z9, Z16, Z16
-	VADDPD    Z13, Z21, Z13
+	VMULPD    Z9, Z17, Z17
 	VADDPD    Z14, Z22, Z14
 	VADDPD    Z15, Z23, Z15
 	VADDPD    Z16, Z24, Z16
-	VPTESTMQ  Z7, Z13, K2
-	VMOVAPD.Z Z13, K2, Z13
+	VADDPD    Z17, Z25, Z17
 	VPTESTMQ  Z7, Z14, K2
 	VMOVAPD.Z Z14, K2, Z14
 	VPTESTMQ  Z7, Z15, K2
 	VMOVAPD.Z Z15, K2, Z15
 	VPTESTMQ  Z7, Z16, K2
 	VMOVAPD.Z Z16, K2, Z16
-	VMOVUPS   Z13, (R8)
-	VMOVUPS   Z14, 64(R8)
-	VMOVUPS   Z15, 128(R8)
-	VMOVUPS   Z16, 192(R8)
-	VADDPD    Z10, Z17, Z17
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VMOVUPS   Z14, (R8)
+	VMOVUPS   Z15, 64(R8)
+	VMOVUPS   Z16, 128(R8)
+	VMOVUPS   Z17, 192(R8)
 	VADDPD    Z10, Z18, Z18
 	VADDPD    Z10, Z19, Z19
 	VADDPD    Z10, Z20, Z20
-	VDIVPD    Z17, Z13, Z13
-	VDIVPD    Z18, Z14, Z14
-	VDIVPD    Z19, Z15, Z15
-	VDIVPD    Z20, Z16, Z16
-	VMULPD    (DI), Z11, Z17
-	VMULPD    64(DI), Z11, Z18
-	VMULPD    128(DI), Z11, Z19
-	VMULPD    192(DI), Z11, Z20
-	VMULPD    Z12, Z13, Z13
-	VMULPD    Z12, Z14, Z14
-	VMULPD    Z12, Z15, Z15
-	VMULPD    Z12, Z16, Z16
-	VSUBPD    Z13, Z17, Z13
-	VSUBPD    Z14, Z18, Z14
-	VSUBPD    Z15, Z19, Z15
-	VSUBPD    Z16, Z20, Z16
-	VMOVUPS   Z13, (DI)
-	VMOVUPS   Z14, 64(DI)
-	VMOVUPS   Z15, 128(DI)
-	VMOVUPS   Z16, 192(DI)
-	ADDQ      $0x00000100, SI
-	ADDQ      $0x00000100, DI
-	ADDQ      $0x00000100, R8
-	ADDQ      $0x00000100, R9
-	ADDQ      $0x00000100, R10
-	SUBQ      $0x20, DX
-	CMPQ      DX, $0x20
-	JGE       loop10
+	VADDPD    Z10, Z21, Z21
+	TESTB     $0x08, (CX)
+	JZ        skip16
+	VMAXPD    Z18, Z11, Z22
+	VMAXPD    Z19, Z11, Z23
+	VMAXPD    Z20, Z11, Z24
+	VMAXPD    Z21, Z11, Z25
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+	VMOVAPS   Z25, Z21
 
-done11:
+skip16:
+	VDIVPD  Z18, Z14, Z14
+	VDIVPD  Z19, Z15, Z15
+	VDIVPD  Z20, Z16, Z16
+	VDIVPD  Z21, Z17, Z17
+	VMULPD  (DI), Z12, Z18
+	VMULPD  64(DI), Z12, Z19
+	VMULPD  128(DI), Z12, Z20
+	VMULPD  192(DI), Z12, Z21
+	VMULPD  Z13, Z14, Z14
+	VMULPD  Z13, Z15, Z15
+	VMULPD  Z13, Z16, Z16
+	VMULPD  Z13, Z17, Z17
+	VSUBPD  Z14, Z18, Z14
+	VSUBPD  Z15, Z19, Z15
+	VSUBPD  Z16, Z20, Z16
+	VSUBPD  Z17, Z21, Z17
+	VMOVUPS Z14, (DI)
+	VMOVUPS Z15, 64(DI)
+	VMOVUPS Z16, 128(DI)
+	VMOVUPS Z17, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop11
+
+done12:
 	TESTQ DX, DX
-	JZ    finished15
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done17
+	JLT   done19
 
-loop16:
+loop18:
 	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Z2, Z13
+	VMULPD     (SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip18
-	VMULPD     Z3, Z13, Z14
-	VMOVAPS    Z14, Z13
-
-skip18:
-	TESTB      $0x02, (CX)
-	JZ         skip19
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z4, Z14
-	VADDPD     Z14, Z13, Z14
-	VMOVAPS    Z14, Z13
-
-skip19:
-	VMULPD     Z13, Z13, Z14
-	PREFETCHT0 (R9)(BX*1)
-	VMULPD     (R9), Z5, Z15
-	VMULPD     Z6, Z14, Z14
-	VADDPD     Z14, Z15, Z14
-	VPTESTMQ   Z7, Z14, K2
-	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R9)
-	TESTB      $0x04, (CX)
 	JZ         skip20
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS    (R10), Z15
-	VMAXPD     Z15, Z14, Z15
+	VMULPD     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
-	VMOVUPS    Z14, (R10)
 
 skip20:
-	VSQRTPD    Z14, Z14
-	PREFETCHT0 (R8)(BX*1)
-	VMULPD     (R8), Z8, Z15
-	VMULPD     Z9, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R8)
-	VADDPD     Z10, Z14, Z14
-	VDIVPD     Z14, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z11, Z14
-	VMULPD     Z12, Z13, Z13
-	VSUBPD     Z13, Z14, Z13
-	VMOVUPS    Z13, (DI)
+	TESTB      $0x02, (CX)
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z15
+	VADDPD     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip21:
+	VMULPD     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*8)
+	VMULPD     (R9), Z5, Z16
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z16, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip22
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPS    (R10), Z16
+	VMAXPD     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPS    Z15, (R10)
+
+skip22:
+	VSQRTPD    Z15, Z15
+	PREFETCHT0 (R8)(BX*8)
+	VMULPD     (R8), Z8, Z16
+	VMULPD     Z9, Z14, Z14
+	VADDPD     Z14, Z16, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	VADDPD     Z10, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip23
+	VMAXPD     Z15, Z11, Z16
+	VMOVAPS    Z16, Z15
+
+skip23:
+	VDIVPD     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z12, Z15
+	VMULPD     Z13, Z14, Z14
+	VSUBPD     Z14, Z15, Z14
+	VMOVUPS    Z14, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
@@ -4842,82 +8283,1955 @@ skip20:
 	ADDQ       $0x00000040, R10
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop16
+	JGE        loop18
 
-done17:
+done19:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
 	KMOVW      R12, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPD.Z  (SI), K1, Z0
-	VMULPD     Z0, Z2, Z13
+	VMULPD     Z0, Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip21
-	VMULPD     Z3, Z13, Z14
-	VMOVAPS    Z14, Z13
+	JZ         skip24
+	VMULPD     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
 
-skip21:
+skip24:
 	TESTB      $0x02, (CX)
-	JZ         skip22
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z4, Z14
-	VADDPD     Z14, Z13, Z14
-	VMOVAPS    Z14, Z13
+	VMULPD     Z0, Z4, Z15
+	VADDPD     Z15, Z14, Z15
+	VMOVAPS    Z15, Z14
 
-skip22:
-	VMULPD     Z13, Z13, Z14
-	PREFETCHT0 (R9)(BX*1)
+skip25:
+	VMULPD     Z14, Z14, Z15
+	PREFETCHT0 (R9)(BX*8)
 	VMOVUPD.Z  (R9), K1, Z0
-	VMULPD     Z0, Z5, Z15
-	VMULPD     Z6, Z14, Z14
-	VADDPD     Z14, Z15, Z14
+	VMULPD     Z0, Z5, Z16
+	VMULPD     Z6, Z15, Z15
+	VADDPD     Z15, Z16, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPD    Z15, K1, (R9)
+	TESTB      $0x04, (CX)
+	JZ         skip26
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPD.Z  (R10), K1, Z16
+	VMAXPD     Z16, Z15, Z16
+	VMOVAPS    Z16, Z15
+	VMOVUPD    Z15, K1, (R10)
+
+skip26:
+	VSQRTPD    Z15, Z15
+	PREFETCHT0 (R8)(BX*8)
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z8, Z16
+	VMULPD     Z9, Z14, Z14
+	VADDPD     Z14, Z16, Z14
 	VPTESTMQ   Z7, Z14, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPD    Z14, K1, (R9)
-	TESTB      $0x04, (CX)
-	JZ         skip23
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPD.Z  (R10), K1, Z15
-	VMAXPD     Z15, Z14, Z15
-	VMOVAPS    Z15, Z14
-	VMOVUPD    Z14, K1, (R10)
+	VMOVUPD    Z14, K1, (R8)
+	VADDPD     Z10, Z15, Z15
+	TESTB      $0x08, (CX)
+	JZ         skip27
+	VMAXPD     Z15, Z11, Z16
+	VMOVAPS    Z16, Z15
 
-skip23:
-	VSQRTPD    Z14, Z14
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z0
-	VMULPD     Z0, Z8, Z15
-	VMULPD     Z9, Z13, Z13
-	VADDPD     Z13, Z15, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPD    Z13, K1, (R8)
-	VADDPD     Z10, Z14, Z14
-	VDIVPD     Z14, Z13, Z13
-	PREFETCHT0 (DI)(BX*1)
+skip27:
+	VDIVPD     Z15, Z14, Z14
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z11, Z14
-	VMULPD     Z12, Z13, Z13
-	VSUBPD     Z13, Z14, Z13
-	VMOVUPD    Z13, K1, (DI)
+	VMULPD     Z0, Z12, Z15
+	VMULPD     Z13, Z14, Z14
+	VSUBPD     Z14, Z15, Z14
+	VMOVUPD    Z14, K1, (DI)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 	LEAQ       (R9)(DX*8), R9
 	LEAQ       (R10)(DX*8), R10
 
-finished15:
+finished17:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdagradF32(args *byte, op *byte)
+// func kernelAdamBFloat16F32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF32(SB), NOSPLIT, $8-16
+TEXT ·kernelAdamBFloat16F32AVX512(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS 40(CX), Z6
+	VBROADCASTSS (SP), Z7
+	VBROADCASTSS 8(SP), Z8
+	VBROADCASTSS 16(SP), Z9
+	VBROADCASTSS 44(CX), Z10
+	VBROADCASTSS 48(CX), Z11
+	VBROADCASTSS 52(CX), Z12
+	VBROADCASTSS 56(CX), Z13
+	VBROADCASTSS 60(CX), Z14
+	VBROADCASTSS 64(CX), Z15
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*2), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*2), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*2), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z16
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Z2, Z17
+	PREFETCHT0 2176(SI)
+	VMULPS     128(SI), Z2, Z18
+	PREFETCHT0 2240(SI)
+	VMULPS     192(SI), Z2, Z19
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Z3, Z16, Z20
+	VMULPS     Z3, Z17, Z21
+	VMULPS     Z3, Z18, Z22
+	VMULPS     Z3, Z19, Z23
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+
+skip7:
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z20
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z4, Z21
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z4, Z22
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z4, Z23
+	VADDPS     Z20, Z16, Z20
+	VADDPS     Z21, Z17, Z21
+	VADDPS     Z22, Z18, Z22
+	VADDPS     Z23, Z19, Z23
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+
+skip8:
+	VMULPS       Z16, Z16, Z20
+	VMULPS       Z17, Z17, Z21
+	VMULPS       Z18, Z18, Z22
+	VMULPS       Z19, Z19, Z23
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R9), Z25
+	VPSLLD       $0x10, Z25, Z25
+	PREFETCHT0   64(R9)(BX*2)
+	VPMOVZXWD    64(R9), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R9), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMULPS       Z5, Z24, Z24
+	VMULPS       Z5, Z25, Z25
+	VMULPS       Z5, Z26, Z26
+	VMULPS       Z5, Z27, Z27
+	VMULPS       Z6, Z20, Z20
+	VMULPS       Z6, Z21, Z21
+	VMULPS       Z6, Z22, Z22
+	VMULPS       Z6, Z23, Z23
+	VADDPS       Z20, Z24, Z20
+	VADDPS       Z21, Z25, Z21
+	VADDPS       Z22, Z26, Z22
+	VADDPS       Z23, Z27, Z23
+	VPTESTMD     Z7, Z20, K2
+	VMOVAPS.Z    Z20, K2, Z20
+	VPTESTMD     Z7, Z21, K2
+	VMOVAPS.Z    Z21, K2, Z21
+	VPTESTMD     Z7, Z22, K2
+	VMOVAPS.Z    Z22, K2, Z22
+	VPTESTMD     Z7, Z23, K2
+	VMOVAPS.Z    Z23, K2, Z23
+	VMINPS       Z8, Z20, Z24
+	VMINPS       Z8, Z21, Z25
+	VMINPS       Z8, Z22, Z26
+	VMINPS       Z8, Z23, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R9)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R9)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R9)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R10), Z25
+	VPSLLD       $0x10, Z25, Z25
+	PREFETCHT0   64(R10)(BX*2)
+	VPMOVZXWD    64(R10), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R10), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMAXPS       Z24, Z20, Z24
+	VMAXPS       Z25, Z21, Z25
+	VMAXPS       Z26, Z22, Z26
+	VMAXPS       Z27, Z23, Z27
+	VMOVAPS      Z24, Z20
+	VMOVAPS      Z25, Z21
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMINPS       Z8, Z20, Z24
+	VMINPS       Z8, Z21, Z25
+	VMINPS       Z8, Z22, Z26
+	VMINPS       Z8, Z23, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R10)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R10)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R10)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R10)
+
+skip9:
+	VSQRTPS      Z20, Z20
+	VSQRTPS      Z21, Z21
+	VSQRTPS      Z22, Z22
+	VSQRTPS      Z23, Z23
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R8), Z25
+	VPSLLD       $0x10, Z25, Z25
+	PREFETCHT0   64(R8)(BX*2)
+	VPMOVZXWD    64(R8), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R8), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMULPS       Z10, Z24, Z24
+	VMULPS       Z10, Z25, Z25
+	VMULPS       Z10, Z26, Z26
+	VMULPS       Z10, Z27, Z27
+	VMULPS       Z11, Z16, Z16
+	VMULPS       Z11, Z17, Z17
+	VMULPS       Z11, Z18, Z18
+	VMULPS       Z11, Z19, Z19
+	VADDPS       Z16, Z24, Z16
+	VADDPS       Z17, Z25, Z17
+	VADDPS       Z18, Z26, Z18
+	VADDPS       Z19, Z27, Z19
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VPTESTMD     Z7, Z19, K2
+	VMOVAPS.Z    Z19, K2, Z19
+	VMINPS       Z8, Z16, Z24
+	VMINPS       Z8, Z17, Z25
+	VMINPS       Z8, Z18, Z26
+	VMINPS       Z8, Z19, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VADDPS       Z12, Z20, Z20
+	VADDPS       Z12, Z21, Z21
+	VADDPS       Z12, Z22, Z22
+	VADDPS       Z12, Z23, Z23
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VMAXPS       Z20, Z13, Z24
+	VMAXPS       Z21, Z13, Z25
+	VMAXPS       Z22, Z13, Z26
+	VMAXPS       Z23, Z13, Z27
+	VMOVAPS      Z24, Z20
+	VMOVAPS      Z25, Z21
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+
+skip10:
+	VDIVPS     Z20, Z16, Z16
+	VDIVPS     Z21, Z17, Z17
+	VDIVPS     Z22, Z18, Z18
+	VDIVPS     Z23, Z19, Z19
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z14, Z20
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z14, Z21
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z14, Z22
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z14, Z23
+	VMULPS     Z15, Z16, Z16
+	VMULPS     Z15, Z17, Z17
+	VMULPS     Z15, Z18, Z18
+	VMULPS     Z15, Z19, Z19
+	VSUBPS     Z16, Z20, Z16
+	VSUBPS     Z17, Z21, Z17
+	VSUBPS     Z18, Z22, Z18
+	VSUBPS     Z19, Z23, Z19
+	VMOVUPS    Z16, (DI)
+	VMOVUPS    Z17, 64(DI)
+	VMOVUPS    Z18, 128(DI)
+	VMOVUPS    Z19, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000080, R8
+	ADDQ       $0x00000080, R9
+	ADDQ       $0x00000080, R10
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x40
+	JLT  done12
+
+loop11:
+	VMULPS  (SI), Z2, Z16
+	VMULPS  64(SI), Z2, Z17
+	VMULPS  128(SI), Z2, Z18
+	VMULPS  192(SI), Z2, Z19
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPS  Z3, Z16, Z20
+	VMULPS  Z3, Z17, Z21
+	VMULPS  Z3, Z18, Z22
+	VMULPS  Z3, Z19, Z23
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+
+skip13:
+	TESTB   $0x02, (CX)
+	JZ      skip14
+	VMULPS  (DI), Z4, Z20
+	VMULPS  64(DI), Z4, Z21
+	VMULPS  128(DI), Z4, Z22
+	VMULPS  192(DI), Z4, Z23
+	VADDPS  Z20, Z16, Z20
+	VADDPS  Z21, Z17, Z21
+	VADDPS  Z22, Z18, Z22
+	VADDPS  Z23, Z19, Z23
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+
+skip14:
+	VMULPS       Z16, Z16, Z20
+	VMULPS       Z17, Z17, Z21
+	VMULPS       Z18, Z18, Z22
+	VMULPS       Z19, Z19, Z23
+	VPMOVZXWD    (R9), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R9), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VPMOVZXWD    64(R9), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R9), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMULPS       Z5, Z24, Z24
+	VMULPS       Z5, Z25, Z25
+	VMULPS       Z5, Z26, Z26
+	VMULPS       Z5, Z27, Z27
+	VMULPS       Z6, Z20, Z20
+	VMULPS       Z6, Z21, Z21
+	VMULPS       Z6, Z22, Z22
+	VMULPS       Z6, Z23, Z23
+	VADDPS       Z20, Z24, Z20
+	VADDPS       Z21, Z25, Z21
+	VADDPS       Z22, Z26, Z22
+	VADDPS       Z23, Z27, Z23
+	VPTESTMD     Z7, Z20, K2
+	VMOVAPS.Z    Z20, K2, Z20
+	VPTESTMD     Z7, Z21, K2
+	VMOVAPS.Z    Z21, K2, Z21
+	VPTESTMD     Z7, Z22, K2
+	VMOVAPS.Z    Z22, K2, Z22
+	VPTESTMD     Z7, Z23, K2
+	VMOVAPS.Z    Z23, K2, Z23
+	VMINPS       Z8, Z20, Z24
+	VMINPS       Z8, Z21, Z25
+	VMINPS       Z8, Z22, Z26
+	VMINPS       Z8, Z23, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R9)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R9)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R9)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R10), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R10), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VPMOVZXWD    64(R10), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R10), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMAXPS       Z24, Z20, Z24
+	VMAXPS       Z25, Z21, Z25
+	VMAXPS       Z26, Z22, Z26
+	VMAXPS       Z27, Z23, Z27
+	VMOVAPS      Z24, Z20
+	VMOVAPS      Z25, Z21
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMINPS       Z8, Z20, Z24
+	VMINPS       Z8, Z21, Z25
+	VMINPS       Z8, Z22, Z26
+	VMINPS       Z8, Z23, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R10)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R10)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R10)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R10)
+
+skip15:
+	VSQRTPS      Z20, Z20
+	VSQRTPS      Z21, Z21
+	VSQRTPS      Z22, Z22
+	VSQRTPS      Z23, Z23
+	VPMOVZXWD    (R8), Z24
+	VPSLLD       $0x10, Z24, Z24
+	VPMOVZXWD    32(R8), Z25
+	VPSLLD       $0x10, Z25, Z25
+	VPMOVZXWD    64(R8), Z26
+	VPSLLD       $0x10, Z26, Z26
+	VPMOVZXWD    96(R8), Z27
+	VPSLLD       $0x10, Z27, Z27
+	VMULPS       Z10, Z24, Z24
+	VMULPS       Z10, Z25, Z25
+	VMULPS       Z10, Z26, Z26
+	VMULPS       Z10, Z27, Z27
+	VMULPS       Z11, Z16, Z16
+	VMULPS       Z11, Z17, Z17
+	VMULPS       Z11, Z18, Z18
+	VMULPS       Z11, Z19, Z19
+	VADDPS       Z16, Z24, Z16
+	VADDPS       Z17, Z25, Z17
+	VADDPS       Z18, Z26, Z18
+	VADDPS       Z19, Z27, Z19
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VPTESTMD     Z7, Z19, K2
+	VMOVAPS.Z    Z19, K2, Z19
+	VMINPS       Z8, Z16, Z24
+	VMINPS       Z8, Z17, Z25
+	VMINPS       Z8, Z18, Z26
+	VMINPS       Z8, Z19, Z27
+	VMAXPS       Z9, Z24, Z24
+	VMAXPS       Z9, Z25, Z25
+	VMAXPS       Z9, Z26, Z26
+	VMAXPS       Z9, Z27, Z27
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X28
+	VPBROADCASTD X28, Z28
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z24, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z25, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R12
+	VPADDD       128(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z26, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R12
+	VPADDD       192(R12), Z28, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z27, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VADDPS       Z12, Z20, Z20
+	VADDPS       Z12, Z21, Z21
+	VADDPS       Z12, Z22, Z22
+	VADDPS       Z12, Z23, Z23
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VMAXPS       Z20, Z13, Z24
+	VMAXPS       Z21, Z13, Z25
+	VMAXPS       Z22, Z13, Z26
+	VMAXPS       Z23, Z13, Z27
+	VMOVAPS      Z24, Z20
+	VMOVAPS      Z25, Z21
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+
+skip16:
+	VDIVPS  Z20, Z16, Z16
+	VDIVPS  Z21, Z17, Z17
+	VDIVPS  Z22, Z18, Z18
+	VDIVPS  Z23, Z19, Z19
+	VMULPS  (DI), Z14, Z20
+	VMULPS  64(DI), Z14, Z21
+	VMULPS  128(DI), Z14, Z22
+	VMULPS  192(DI), Z14, Z23
+	VMULPS  Z15, Z16, Z16
+	VMULPS  Z15, Z17, Z17
+	VMULPS  Z15, Z18, Z18
+	VMULPS  Z15, Z19, Z19
+	VSUBPS  Z16, Z20, Z16
+	VSUBPS  Z17, Z21, Z17
+	VSUBPS  Z18, Z22, Z18
+	VSUBPS  Z19, Z23, Z19
+	VMOVUPS Z16, (DI)
+	VMOVUPS Z17, 64(DI)
+	VMOVUPS Z18, 128(DI)
+	VMOVUPS Z19, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000080, R8
+	ADDQ    $0x00000080, R9
+	ADDQ    $0x00000080, R10
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x10
+	JLT   done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPS     Z3, Z16, Z17
+	VMOVAPS    Z17, Z16
+
+skip20:
+	TESTB      $0x02, (CX)
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z17
+	VADDPS     Z17, Z16, Z17
+	VMOVAPS    Z17, Z16
+
+skip21:
+	VMULPS       Z16, Z16, Z17
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z17, Z17
+	VADDPS       Z17, Z18, Z17
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VMINPS       Z8, Z17, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMAXPS       Z18, Z17, Z18
+	VMOVAPS      Z18, Z17
+	VMINPS       Z8, Z17, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R10)
+
+skip22:
+	VSQRTPS      Z17, Z17
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z10, Z18, Z18
+	VMULPS       Z11, Z16, Z16
+	VADDPS       Z16, Z18, Z16
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VMINPS       Z8, Z16, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	VADDPS       Z12, Z17, Z17
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VMAXPS       Z17, Z13, Z18
+	VMOVAPS      Z18, Z17
+
+skip23:
+	VDIVPS     Z17, Z16, Z16
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z14, Z17
+	VMULPS     Z15, Z16, Z16
+	VSUBPS     Z16, Z17, Z16
+	VMOVUPS    Z16, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, R9
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop18
+
+done19:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPS     Z3, Z16, Z17
+	VMOVAPS    Z17, Z16
+
+skip24:
+	TESTB      $0x02, (CX)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z4, Z17
+	VADDPS     Z17, Z16, Z17
+	VMOVAPS    Z17, Z16
+
+skip25:
+	VMULPS       Z16, Z16, Z17
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD.Z  (R9), K1, Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z17, Z17
+	VADDPS       Z17, Z18, Z17
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VMINPS       Z8, Z17, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip26
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD.Z  (R10), K1, Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMAXPS       Z18, Z17, Z18
+	VMOVAPS      Z18, Z17
+	VMINPS       Z8, Z17, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R10)
+
+skip26:
+	VSQRTPS      Z17, Z17
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z10, Z18, Z18
+	VMULPS       Z11, Z16, Z16
+	VADDPS       Z16, Z18, Z16
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VMINPS       Z8, Z16, Z18
+	VMAXPS       Z9, Z18, Z18
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X19
+	VPBROADCASTD X19, Z19
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Z19, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z18, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R8)
+	VADDPS       Z12, Z17, Z17
+	TESTB        $0x08, (CX)
+	JZ           skip27
+	VMAXPS       Z17, Z13, Z18
+	VMOVAPS      Z18, Z17
+
+skip27:
+	VDIVPS     Z17, Z16, Z16
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z14, Z17
+	VMULPS     Z15, Z16, Z16
+	VSUBPS     Z16, Z17, Z16
+	VMOVUPS    Z16, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*2), R8
+	LEAQ       (R9)(DX*2), R9
+	LEAQ       (R10)(DX*2), R10
+
+finished17:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamBFloat16F64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, CMOV, MMX+
+TEXT ·kernelAdamBFloat16F64AVX512(SB), NOSPLIT, $40-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD 56(CX), Z6
+	VBROADCASTSD (SP), Z7
+	VBROADCASTSD 8(SP), Z8
+	VBROADCASTSD 16(SP), Z9
+	VBROADCASTSD 24(SP), Z10
+	VBROADCASTSD 32(SP), Z11
+	VBROADCASTSD 64(CX), Z12
+	VBROADCASTSD 72(CX), Z13
+	VBROADCASTSD 80(CX), Z14
+	VBROADCASTSD 88(CX), Z15
+	VBROADCASTSD 96(CX), Z16
+	VBROADCASTSD 104(CX), Z17
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*2), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*2), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*2), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z18
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z2, Z19
+	PREFETCHT0 2176(SI)
+	VMULPD     128(SI), Z2, Z20
+	PREFETCHT0 2240(SI)
+	VMULPD     192(SI), Z2, Z21
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Z3, Z18, Z22
+	VMULPD     Z3, Z19, Z23
+	VMULPD     Z3, Z20, Z24
+	VMULPD     Z3, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+
+skip7:
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z22
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z4, Z23
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z4, Z24
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z4, Z25
+	VADDPD     Z22, Z18, Z22
+	VADDPD     Z23, Z19, Z23
+	VADDPD     Z24, Z20, Z24
+	VADDPD     Z25, Z21, Z25
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+
+skip8:
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z19, Z19, Z23
+	VMULPD       Z20, Z20, Z24
+	VMULPD       Z21, Z21, Z25
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R9), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R9), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R9), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMULPD       Z5, Z26, Z26
+	VMULPD       Z5, Z27, Z27
+	VMULPD       Z5, Z28, Z28
+	VMULPD       Z5, Z29, Z29
+	VMULPD       Z6, Z22, Z22
+	VMULPD       Z6, Z23, Z23
+	VMULPD       Z6, Z24, Z24
+	VMULPD       Z6, Z25, Z25
+	VADDPD       Z22, Z26, Z22
+	VADDPD       Z23, Z27, Z23
+	VADDPD       Z24, Z28, Z24
+	VADDPD       Z25, Z29, Z25
+	VPTESTMQ     Z7, Z22, K2
+	VMOVAPD.Z    Z22, K2, Z22
+	VPTESTMQ     Z7, Z23, K2
+	VMOVAPD.Z    Z23, K2, Z23
+	VPTESTMQ     Z7, Z24, K2
+	VMOVAPD.Z    Z24, K2, Z24
+	VPTESTMQ     Z7, Z25, K2
+	VMOVAPD.Z    Z25, K2, Z25
+	VANDPS       Z9, Z22, Z26
+	VANDPS       Z9, Z23, Z27
+	VANDPS       Z9, Z24, Z28
+	VANDPS       Z9, Z25, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z22, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z23, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z24, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z25, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R9)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R9)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R9)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip9
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R10), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R10), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R10), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMAXPD       Z26, Z22, Z26
+	VMAXPD       Z27, Z23, Z27
+	VMAXPD       Z28, Z24, Z28
+	VMAXPD       Z29, Z25, Z29
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMOVAPS      Z28, Z24
+	VMOVAPS      Z29, Z25
+	VANDPS       Z9, Z22, Z26
+	VANDPS       Z9, Z23, Z27
+	VANDPS       Z9, Z24, Z28
+	VANDPS       Z9, Z25, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z22, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z23, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z24, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z25, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R10)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R10)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R10)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R10)
+
+skip9:
+	VSQRTPD      Z22, Z22
+	VSQRTPD      Z23, Z23
+	VSQRTPD      Z24, Z24
+	VSQRTPD      Z25, Z25
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R8), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R8), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R8), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMULPD       Z12, Z26, Z26
+	VMULPD       Z12, Z27, Z27
+	VMULPD       Z12, Z28, Z28
+	VMULPD       Z12, Z29, Z29
+	VMULPD       Z13, Z18, Z18
+	VMULPD       Z13, Z19, Z19
+	VMULPD       Z13, Z20, Z20
+	VMULPD       Z13, Z21, Z21
+	VADDPD       Z18, Z26, Z18
+	VADDPD       Z19, Z27, Z19
+	VADDPD       Z20, Z28, Z20
+	VADDPD       Z21, Z29, Z21
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VPTESTMQ     Z7, Z21, K2
+	VMOVAPD.Z    Z21, K2, Z21
+	VANDPS       Z9, Z18, Z26
+	VANDPS       Z9, Z19, Z27
+	VANDPS       Z9, Z20, Z28
+	VANDPS       Z9, Z21, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z21, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VADDPD       Z14, Z22, Z22
+	VADDPD       Z14, Z23, Z23
+	VADDPD       Z14, Z24, Z24
+	VADDPD       Z14, Z25, Z25
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VMAXPD       Z22, Z15, Z26
+	VMAXPD       Z23, Z15, Z27
+	VMAXPD       Z24, Z15, Z28
+	VMAXPD       Z25, Z15, Z29
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMOVAPS      Z28, Z24
+	VMOVAPS      Z29, Z25
+
+skip10:
+	VDIVPD     Z22, Z18, Z18
+	VDIVPD     Z23, Z19, Z19
+	VDIVPD     Z24, Z20, Z20
+	VDIVPD     Z25, Z21, Z21
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z16, Z22
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z16, Z23
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z16, Z24
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z16, Z25
+	VMULPD     Z17, Z18, Z18
+	VMULPD     Z17, Z19, Z19
+	VMULPD     Z17, Z20, Z20
+	VMULPD     Z17, Z21, Z21
+	VSUBPD     Z18, Z22, Z18
+	VSUBPD     Z19, Z23, Z19
+	VSUBPD     Z20, Z24, Z20
+	VSUBPD     Z21, Z25, Z21
+	VMOVUPS    Z18, (DI)
+	VMOVUPS    Z19, 64(DI)
+	VMOVUPS    Z20, 128(DI)
+	VMOVUPS    Z21, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done12
+
+loop11:
+	VMULPD  (SI), Z2, Z18
+	VMULPD  64(SI), Z2, Z19
+	VMULPD  128(SI), Z2, Z20
+	VMULPD  192(SI), Z2, Z21
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPD  Z3, Z18, Z22
+	VMULPD  Z3, Z19, Z23
+	VMULPD  Z3, Z20, Z24
+	VMULPD  Z3, Z21, Z25
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+	VMOVAPS Z25, Z21
+
+skip13:
+	TESTB   $0x02, (CX)
+	JZ      skip14
+	VMULPD  (DI), Z4, Z22
+	VMULPD  64(DI), Z4, Z23
+	VMULPD  128(DI), Z4, Z24
+	VMULPD  192(DI), Z4, Z25
+	VADDPD  Z22, Z18, Z22
+	VADDPD  Z23, Z19, Z23
+	VADDPD  Z24, Z20, Z24
+	VADDPD  Z25, Z21, Z25
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+	VMOVAPS Z25, Z21
+
+skip14:
+	VMULPD       Z18, Z18, Z22
+	VMULPD       Z19, Z19, Z23
+	VMULPD       Z20, Z20, Z24
+	VMULPD       Z21, Z21, Z25
+	VPMOVZXWD    (R9), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R9), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R9), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R9), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMULPD       Z5, Z26, Z26
+	VMULPD       Z5, Z27, Z27
+	VMULPD       Z5, Z28, Z28
+	VMULPD       Z5, Z29, Z29
+	VMULPD       Z6, Z22, Z22
+	VMULPD       Z6, Z23, Z23
+	VMULPD       Z6, Z24, Z24
+	VMULPD       Z6, Z25, Z25
+	VADDPD       Z22, Z26, Z22
+	VADDPD       Z23, Z27, Z23
+	VADDPD       Z24, Z28, Z24
+	VADDPD       Z25, Z29, Z25
+	VPTESTMQ     Z7, Z22, K2
+	VMOVAPD.Z    Z22, K2, Z22
+	VPTESTMQ     Z7, Z23, K2
+	VMOVAPD.Z    Z23, K2, Z23
+	VPTESTMQ     Z7, Z24, K2
+	VMOVAPD.Z    Z24, K2, Z24
+	VPTESTMQ     Z7, Z25, K2
+	VMOVAPD.Z    Z25, K2, Z25
+	VANDPS       Z9, Z22, Z26
+	VANDPS       Z9, Z23, Z27
+	VANDPS       Z9, Z24, Z28
+	VANDPS       Z9, Z25, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z22, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z23, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z24, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z25, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R9)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R9)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R9)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip15
+	VPMOVZXWD    (R10), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R10), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R10), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R10), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMAXPD       Z26, Z22, Z26
+	VMAXPD       Z27, Z23, Z27
+	VMAXPD       Z28, Z24, Z28
+	VMAXPD       Z29, Z25, Z29
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMOVAPS      Z28, Z24
+	VMOVAPS      Z29, Z25
+	VANDPS       Z9, Z22, Z26
+	VANDPS       Z9, Z23, Z27
+	VANDPS       Z9, Z24, Z28
+	VANDPS       Z9, Z25, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z22, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z23, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z24, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z25, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R10)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R10)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R10)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R10)
+
+skip15:
+	VSQRTPD      Z22, Z22
+	VSQRTPD      Z23, Z23
+	VSQRTPD      Z24, Z24
+	VSQRTPD      Z25, Z25
+	VPMOVZXWD    (R8), Y26
+	VPSLLD       $0x10, Y26, Y26
+	VCVTPS2PD    Y26, Z26
+	VPMOVZXWD    16(R8), Y27
+	VPSLLD       $0x10, Y27, Y27
+	VCVTPS2PD    Y27, Z27
+	VPMOVZXWD    32(R8), Y28
+	VPSLLD       $0x10, Y28, Y28
+	VCVTPS2PD    Y28, Z28
+	VPMOVZXWD    48(R8), Y29
+	VPSLLD       $0x10, Y29, Y29
+	VCVTPS2PD    Y29, Z29
+	VMULPD       Z12, Z26, Z26
+	VMULPD       Z12, Z27, Z27
+	VMULPD       Z12, Z28, Z28
+	VMULPD       Z12, Z29, Z29
+	VMULPD       Z13, Z18, Z18
+	VMULPD       Z13, Z19, Z19
+	VMULPD       Z13, Z20, Z20
+	VMULPD       Z13, Z21, Z21
+	VADDPD       Z18, Z26, Z18
+	VADDPD       Z19, Z27, Z19
+	VADDPD       Z20, Z28, Z20
+	VADDPD       Z21, Z29, Z21
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VPTESTMQ     Z7, Z21, K2
+	VMOVAPD.Z    Z21, K2, Z21
+	VANDPS       Z9, Z18, Z26
+	VANDPS       Z9, Z19, Z27
+	VANDPS       Z9, Z20, Z28
+	VANDPS       Z9, Z21, Z29
+	VCMPPD       $0x11, Z26, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z26
+	VCMPPD       $0x11, Z27, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z27
+	VCMPPD       $0x11, Z28, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z28
+	VCMPPD       $0x11, Z29, Z8, K2
+	VMOVAPD.Z    Z21, K2, Z29
+	VMINPD       Z10, Z26, Z26
+	VMINPD       Z10, Z27, Z27
+	VMINPD       Z10, Z28, Z28
+	VMINPD       Z10, Z29, Z29
+	VMAXPD       Z11, Z26, Z26
+	VMAXPD       Z11, Z27, Z27
+	VMAXPD       Z11, Z28, Z28
+	VMAXPD       Z11, Z29, Z29
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X30
+	VPBROADCASTD X30, Y30
+	VCVTPD2PS    Z26, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z27, Y1
+	MOVQ         104(AX), R12
+	VPADDD       32(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z28, Y1
+	MOVQ         104(AX), R12
+	VPADDD       64(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z29, Y1
+	MOVQ         104(AX), R12
+	VPADDD       96(R12), Y30, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VADDPD       Z14, Z22, Z22
+	VADDPD       Z14, Z23, Z23
+	VADDPD       Z14, Z24, Z24
+	VADDPD       Z14, Z25, Z25
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VMAXPD       Z22, Z15, Z26
+	VMAXPD       Z23, Z15, Z27
+	VMAXPD       Z24, Z15, Z28
+	VMAXPD       Z25, Z15, Z29
+	VMOVAPS      Z26, Z22
+	VMOVAPS      Z27, Z23
+	VMOVAPS      Z28, Z24
+	VMOVAPS      Z29, Z25
+
+skip16:
+	VDIVPD  Z22, Z18, Z18
+	VDIVPD  Z23, Z19, Z19
+	VDIVPD  Z24, Z20, Z20
+	VDIVPD  Z25, Z21, Z21
+	VMULPD  (DI), Z16, Z22
+	VMULPD  64(DI), Z16, Z23
+	VMULPD  128(DI), Z16, Z24
+	VMULPD  192(DI), Z16, Z25
+	VMULPD  Z17, Z18, Z18
+	VMULPD  Z17, Z19, Z19
+	VMULPD  Z17, Z20, Z20
+	VMULPD  Z17, Z21, Z21
+	VSUBPD  Z18, Z22, Z18
+	VSUBPD  Z19, Z23, Z19
+	VSUBPD  Z20, Z24, Z20
+	VSUBPD  Z21, Z25, Z21
+	VMOVUPS Z18, (DI)
+	VMOVUPS Z19, 64(DI)
+	VMOVUPS Z20, 128(DI)
+	VMOVUPS Z21, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000040, R8
+	ADDQ    $0x00000040, R9
+	ADDQ    $0x00000040, R10
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop11
+
+done12:
+	TESTQ DX, DX
+	JZ    finished17
+	CMPQ  DX, $0x08
+	JLT   done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z18
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPD     Z3, Z18, Z19
+	VMOVAPS    Z19, Z18
+
+skip20:
+	TESTB      $0x02, (CX)
+	JZ         skip21
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z19
+	VADDPD     Z19, Z18, Z19
+	VMOVAPS    Z19, Z18
+
+skip21:
+	VMULPD       Z18, Z18, Z19
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z19, Z19
+	VADDPD       Z19, Z20, Z19
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VANDPS       Z9, Z19, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip22
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMAXPD       Z20, Z19, Z20
+	VMOVAPS      Z20, Z19
+	VANDPS       Z9, Z19, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R10)
+
+skip22:
+	VSQRTPD      Z19, Z19
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z12, Z20, Z20
+	VMULPD       Z13, Z18, Z18
+	VADDPD       Z18, Z20, Z18
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VANDPS       Z9, Z18, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VADDPD       Z14, Z19, Z19
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VMAXPD       Z19, Z15, Z20
+	VMOVAPS      Z20, Z19
+
+skip23:
+	VDIVPD     Z19, Z18, Z18
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z16, Z19
+	VMULPD     Z17, Z18, Z18
+	VSUBPD     Z18, Z19, Z18
+	VMOVUPS    Z18, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000010, R8
+	ADDQ       $0x00000010, R9
+	ADDQ       $0x00000010, R10
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop18
+
+done19:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z2, Z18
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPD     Z3, Z18, Z19
+	VMOVAPS    Z19, Z18
+
+skip24:
+	TESTB      $0x02, (CX)
+	JZ         skip25
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z4, Z19
+	VADDPD     Z19, Z18, Z19
+	VMOVAPS    Z19, Z18
+
+skip25:
+	VMULPD       Z18, Z18, Z19
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD.Z  (R9), K1, Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z19, Z19
+	VADDPD       Z19, Z20, Z19
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VANDPS       Z9, Z19, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R9, R12
+	ADDL         16(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R9)
+	TESTB        $0x04, (CX)
+	JZ           skip26
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD.Z  (R10), K1, Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMAXPD       Z20, Z19, Z20
+	VMOVAPS      Z20, Z19
+	VANDPS       Z9, Z19, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R10, R12
+	ADDL         20(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R10)
+
+skip26:
+	VSQRTPD      Z19, Z19
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z12, Z20, Z20
+	VMULPD       Z13, Z18, Z18
+	VADDPD       Z18, Z20, Z18
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VANDPS       Z9, Z18, Z20
+	VCMPPD       $0x11, Z20, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z20
+	VMINPD       Z10, Z20, Z20
+	VMAXPD       Z11, Z20, Z20
+	IMUL3L       $0x4f1bbcdd, R8, R12
+	ADDL         12(CX), R12
+	VMOVD        R12, X21
+	VPBROADCASTD X21, Y21
+	VCVTPD2PS    Z20, Y1
+	MOVQ         104(AX), R12
+	VPADDD       (R12), Y21, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R8)
+	VADDPD       Z14, Z19, Z19
+	TESTB        $0x08, (CX)
+	JZ           skip27
+	VMAXPD       Z19, Z15, Z20
+	VMOVAPS      Z20, Z19
+
+skip27:
+	VDIVPD     Z19, Z18, Z18
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z16, Z19
+	VMULPD     Z17, Z18, Z18
+	VSUBPD     Z18, Z19, Z18
+	VMOVUPD    Z18, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*2), R8
+	LEAQ       (R9)(DX*2), R9
+	LEAQ       (R10)(DX*2), R10
+
+finished17:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdagradF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelAdagradF32AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -4925,20 +10239,21 @@ TEXT ·avx512AdagradF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
 	VBROADCASTSS (SP), Z5
-	VBROADCASTSS 20(CX), Z6
-	VBROADCASTSS 24(CX), Z7
+	VBROADCASTSS 36(CX), Z6
+	VBROADCASTSS 40(CX), Z7
+	VBROADCASTSS 44(CX), Z8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -4946,126 +10261,137 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x40
 	JLT  done6
 
 loop5:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z8
+	VMULPS     (SI), Z2, Z9
 	PREFETCHT0 2112(SI)
-	VMULPS     64(SI), Z2, Z9
+	VMULPS     64(SI), Z2, Z10
 	PREFETCHT0 2176(SI)
-	VMULPS     128(SI), Z2, Z10
+	VMULPS     128(SI), Z2, Z11
 	PREFETCHT0 2240(SI)
-	VMULPS     192(SI), Z2, Z11
+	VMULPS     192(SI), Z2, Z12
 	TESTB      $0x01, (CX)
 	JZ         skip7
-	VMULPS     Z3, Z8, Z12
 	VMULPS     Z3, Z9, Z13
 	VMULPS     Z3, Z10, Z14
 	VMULPS     Z3, Z11, Z15
-	VMOVAPS    Z12, Z8
+	VMULPS     Z3, Z12, Z16
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z12
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPS     64(DI), Z4, Z13
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPS     128(DI), Z4, Z14
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPS     192(DI), Z4, Z15
-	VADDPS     Z12, Z8, Z12
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z13
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z4, Z14
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z4, Z15
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z4, Z16
 	VADDPS     Z13, Z9, Z13
 	VADDPS     Z14, Z10, Z14
 	VADDPS     Z15, Z11, Z15
-	VMOVAPS    Z12, Z8
+	VADDPS     Z16, Z12, Z16
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip8:
-	VMULPS     Z8, Z8, Z12
 	VMULPS     Z9, Z9, Z13
 	VMULPS     Z10, Z10, Z14
 	VMULPS     Z11, Z11, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VADDPS     (R8), Z12, Z12
-	PREFETCHT0 64(R8)(BX*1)
-	VADDPS     64(R8), Z13, Z13
-	PREFETCHT0 128(R8)(BX*1)
-	VADDPS     128(R8), Z14, Z14
-	PREFETCHT0 192(R8)(BX*1)
-	VADDPS     192(R8), Z15, Z15
-	VPTESTMD   Z5, Z12, K2
-	VMOVAPS.Z  Z12, K2, Z12
+	VMULPS     Z12, Z12, Z16
+	PREFETCHT0 (R8)(BX*4)
+	VADDPS     (R8), Z13, Z13
+	PREFETCHT0 64(R8)(BX*4)
+	VADDPS     64(R8), Z14, Z14
+	PREFETCHT0 128(R8)(BX*4)
+	VADDPS     128(R8), Z15, Z15
+	PREFETCHT0 192(R8)(BX*4)
+	VADDPS     192(R8), Z16, Z16
 	VPTESTMD   Z5, Z13, K2
 	VMOVAPS.Z  Z13, K2, Z13
 	VPTESTMD   Z5, Z14, K2
 	VMOVAPS.Z  Z14, K2, Z14
 	VPTESTMD   Z5, Z15, K2
 	VMOVAPS.Z  Z15, K2, Z15
-	VMOVUPS    Z12, (R8)
-	VMOVUPS    Z13, 64(R8)
-	VMOVUPS    Z14, 128(R8)
-	VMOVUPS    Z15, 192(R8)
-	VSQRTPS    Z12, Z12
+	VPTESTMD   Z5, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
 	VSQRTPS    Z13, Z13
 	VSQRTPS    Z14, Z14
 	VSQRTPS    Z15, Z15
-	VADDPS     Z6, Z12, Z12
+	VSQRTPS    Z16, Z16
 	VADDPS     Z6, Z13, Z13
 	VADDPS     Z6, Z14, Z14
 	VADDPS     Z6, Z15, Z15
-	VDIVPS     Z12, Z8, Z8
+	VADDPS     Z6, Z16, Z16
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	VMAXPS     Z13, Z7, Z17
+	VMAXPS     Z14, Z7, Z18
+	VMAXPS     Z15, Z7, Z19
+	VMAXPS     Z16, Z7, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip9:
 	VDIVPS     Z13, Z9, Z9
 	VDIVPS     Z14, Z10, Z10
 	VDIVPS     Z15, Z11, Z11
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z12
-	PREFETCHT0 64(DI)(BX*1)
-	VMOVUPS    64(DI), Z13
-	PREFETCHT0 128(DI)(BX*1)
-	VMOVUPS    128(DI), Z14
-	PREFETCHT0 192(DI)(BX*1)
-	VMOVUPS    192(DI), Z15
-	VMULPS     Z7, Z8, Z8
-	VMULPS     Z7, Z9, Z9
-	VMULPS     Z7, Z10, Z10
-	VMULPS     Z7, Z11, Z11
-	VSUBPS     Z8, Z12, Z8
+	VDIVPS     Z16, Z12, Z12
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*4)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*4)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*4)
+	VMOVUPS    192(DI), Z16
+	VMULPS     Z8, Z9, Z9
+	VMULPS     Z8, Z10, Z10
+	VMULPS     Z8, Z11, Z11
+	VMULPS     Z8, Z12, Z12
 	VSUBPS     Z9, Z13, Z9
 	VSUBPS     Z10, Z14, Z10
 	VSUBPS     Z11, Z15, Z11
-	VMOVUPS    Z8, (DI)
-	VMOVUPS    Z9, 64(DI)
-	VMOVUPS    Z10, 128(DI)
-	VMOVUPS    Z11, 192(DI)
+	VSUBPS     Z12, Z16, Z12
+	VMOVUPS    Z9, (DI)
+	VMOVUPS    Z10, 64(DI)
+	VMOVUPS    Z11, 128(DI)
+	VMOVUPS    Z12, 192(DI)
 	ADDQ       $0x00000100, SI
 	ADDQ       $0x00000100, DI
 	ADDQ       $0x00000100, R8
@@ -5076,192 +10402,216 @@ skip8:
 done6:
 plain4:
 	CMPQ DX, $0x40
-	JLT  done10
+	JLT  done11
 
-loop9:
-	VMULPS  (SI), Z2, Z8
-	VMULPS  64(SI), Z2, Z9
-	VMULPS  128(SI), Z2, Z10
-	VMULPS  192(SI), Z2, Z11
+loop10:
+	VMULPS  (SI), Z2, Z9
+	VMULPS  64(SI), Z2, Z10
+	VMULPS  128(SI), Z2, Z11
+	VMULPS  192(SI), Z2, Z12
 	TESTB   $0x01, (CX)
-	JZ      skip11
-	VMULPS  Z3, Z8, Z12
+	JZ      skip12
 	VMULPS  Z3, Z9, Z13
 	VMULPS  Z3, Z10, Z14
 	VMULPS  Z3, Z11, Z15
-	VMOVAPS Z12, Z8
+	VMULPS  Z3, Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
 
-skip11:
+skip12:
 	TESTB   $0x02, (CX)
-	JZ      skip12
-	VMULPS  (DI), Z4, Z12
-	VMULPS  64(DI), Z4, Z13
-	VMULPS  128(DI), Z4, Z14
-	VMULPS  192(DI), Z4, Z15
-	VADDPS  Z12, Z8, Z12
+	JZ      skip13
+	VMULPS  (DI), Z4, Z13
+	VMULPS  64(DI), Z4, Z14
+	VMULPS  128(DI), Z4, Z15
+	VMULPS  192(DI), Z4, Z16
 	VADDPS  Z13, Z9, Z13
 	VADDPS  Z14, Z10, Z14
 	VADDPS  Z15, Z11, Z15
-	VMOVAPS Z12, Z8
+	VADDPS  Z16, Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
 
-skip12:
-	VMULPS    Z8, Z8, Z12
+skip13:
 	VMULPS    Z9, Z9, Z13
 	VMULPS    Z10, Z10, Z14
 	VMULPS    Z11, Z11, Z15
-	VADDPS    (R8), Z12, Z12
-	VADDPS    64(R8), Z13, Z13
-	VADDPS    128(R8), Z14, Z14
-	VADDPS    192(R8), Z15, Z15
-	VPTESTMD  Z5, Z12, K2
-	VMOVAPS.Z Z12, K2, Z12
+	VMULPS    Z12, Z12, Z16
+	VADDPS    (R8), Z13, Z13
+	VADDPS    64(R8), Z14, Z14
+	VADDPS    128(R8), Z15, Z15
+	VADDPS    192(R8), Z16, Z16
 	VPTESTMD  Z5, Z13, K2
 	VMOVAPS.Z Z13, K2, Z13
 	VPTESTMD  Z5, Z14, K2
 	VMOVAPS.Z Z14, K2, Z14
 	VPTESTMD  Z5, Z15, K2
 	VMOVAPS.Z Z15, K2, Z15
-	VMOVUPS   Z12, (R8)
-	VMOVUPS   Z13, 64(R8)
-	VMOVUPS   Z14, 128(R8)
-	VMOVUPS   Z15, 192(R8)
-	VSQRTPS   Z12, Z12
+	VPTESTMD  Z5, Z16, K2
+	VMOVAPS.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
 	VSQRTPS   Z13, Z13
 	VSQRTPS   Z14, Z14
 	VSQRTPS   Z15, Z15
-	VADDPS    Z6, Z12, Z12
+	VSQRTPS   Z16, Z16
 	VADDPS    Z6, Z13, Z13
 	VADDPS    Z6, Z14, Z14
 	VADDPS    Z6, Z15, Z15
-	VDIVPS    Z12, Z8, Z8
-	VDIVPS    Z13, Z9, Z9
-	VDIVPS    Z14, Z10, Z10
-	VDIVPS    Z15, Z11, Z11
-	VMOVUPS   (DI), Z12
-	VMOVUPS   64(DI), Z13
-	VMOVUPS   128(DI), Z14
-	VMOVUPS   192(DI), Z15
-	VMULPS    Z7, Z8, Z8
-	VMULPS    Z7, Z9, Z9
-	VMULPS    Z7, Z10, Z10
-	VMULPS    Z7, Z11, Z11
-	VSUBPS    Z8, Z12, Z8
-	VSUBPS    Z9, Z13, Z9
-	VSUBPS    Z10, Z14, Z10
-	VSUBPS    Z11, Z15, Z11
-	VMOVUPS   Z8, (DI)
-	VMOVUPS   Z9, 64(DI)
-	VMOVUPS   Z10, 128(DI)
-	VMOVUPS   Z11, 192(DI)
-	ADDQ      $0x00000100, SI
-	ADDQ      $0x00000100, DI
-	ADDQ      $0x00000100, R8
-	SUBQ      $0x40, DX
-	CMPQ      DX, $0x40
-	JGE       loop9
+	VADDPS    Z6, Z16, Z16
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMAXPS    Z13, Z7, Z17
+	VMAXPS    Z14, Z7, Z18
+	VMAXPS    Z15, Z7, Z19
+	VMAXPS    Z16, Z7, Z20
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+	VMOVAPS   Z20, Z16
 
-done10:
+skip14:
+	VDIVPS  Z13, Z9, Z9
+	VDIVPS  Z14, Z10, Z10
+	VDIVPS  Z15, Z11, Z11
+	VDIVPS  Z16, Z12, Z12
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPS  Z8, Z9, Z9
+	VMULPS  Z8, Z10, Z10
+	VMULPS  Z8, Z11, Z11
+	VMULPS  Z8, Z12, Z12
+	VSUBPS  Z9, Z13, Z9
+	VSUBPS  Z10, Z14, Z10
+	VSUBPS  Z11, Z15, Z11
+	VSUBPS  Z12, Z16, Z12
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop10
+
+done11:
 	TESTQ DX, DX
-	JZ    finished13
+	JZ    finished15
 	CMPQ  DX, $0x10
-	JLT   done15
+	JLT   done17
 
-loop14:
+loop16:
 	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z8
+	VMULPS     (SI), Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPS     Z3, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip18
+	VMULPS     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip16:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z9
-	VADDPS     Z9, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip19
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip17:
-	VMULPS     Z8, Z8, Z9
-	PREFETCHT0 (R8)(BX*1)
-	VADDPS     (R8), Z9, Z9
-	VPTESTMD   Z5, Z9, K2
-	VMOVAPS.Z  Z9, K2, Z9
-	VMOVUPS    Z9, (R8)
-	VSQRTPS    Z9, Z9
-	VADDPS     Z6, Z9, Z9
-	VDIVPS     Z9, Z8, Z8
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z9
-	VMULPS     Z7, Z8, Z8
-	VSUBPS     Z8, Z9, Z8
-	VMOVUPS    Z8, (DI)
+skip19:
+	VMULPS     Z9, Z9, Z10
+	PREFETCHT0 (R8)(BX*4)
+	VADDPS     (R8), Z10, Z10
+	VPTESTMD   Z5, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VSQRTPS    Z10, Z10
+	VADDPS     Z6, Z10, Z10
+	TESTB      $0x04, (CX)
+	JZ         skip20
+	VMAXPS     Z10, Z7, Z11
+	VMOVAPS    Z11, Z10
+
+skip20:
+	VDIVPS     Z10, Z9, Z9
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z10
+	VMULPS     Z8, Z9, Z9
+	VSUBPS     Z9, Z10, Z9
+	VMOVUPS    Z9, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop14
+	JGE        loop16
 
-done15:
+done17:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPS.Z  (SI), K1, Z0
-	VMULPS     Z0, Z2, Z8
+	VMULPS     Z0, Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip18
-	VMULPS     Z3, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip21
+	VMULPS     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip18:
+skip21:
 	TESTB      $0x02, (CX)
-	JZ         skip19
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip22
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z4, Z9
-	VADDPS     Z9, Z8, Z9
-	VMOVAPS    Z9, Z8
+	VMULPS     Z0, Z4, Z10
+	VADDPS     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip19:
-	VMULPS     Z8, Z8, Z9
-	PREFETCHT0 (R8)(BX*1)
+skip22:
+	VMULPS     Z9, Z9, Z10
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS.Z  (R8), K1, Z0
-	VADDPS     Z0, Z9, Z9
-	VPTESTMD   Z5, Z9, K2
-	VMOVAPS.Z  Z9, K2, Z9
-	VMOVUPS    Z9, K1, (R8)
-	VSQRTPS    Z9, Z9
-	VADDPS     Z6, Z9, Z9
-	VDIVPS     Z9, Z8, Z8
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z9
-	VMULPS     Z7, Z8, Z8
-	VSUBPS     Z8, Z9, Z8
-	VMOVUPS    Z8, K1, (DI)
+	VADDPS     Z0, Z10, Z10
+	VPTESTMD   Z5, Z10, K2
+	VMOVAPS.Z  Z10, K2, Z10
+	VMOVUPS    Z10, K1, (R8)
+	VSQRTPS    Z10, Z10
+	VADDPS     Z6, Z10, Z10
+	TESTB      $0x04, (CX)
+	JZ         skip23
+	VMAXPS     Z10, Z7, Z11
+	VMOVAPS    Z11, Z10
+
+skip23:
+	VDIVPS     Z10, Z9, Z9
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z10
+	VMULPS     Z8, Z9, Z9
+	VSUBPS     Z9, Z10, Z9
+	VMOVUPS    Z9, K1, (DI)
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*4), R8
 
-finished13:
+finished15:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512AdagradF64(args *byte, op *byte)
+// func kernelAdagradF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512AdagradF64(SB), NOSPLIT, $8-16
+TEXT ·kernelAdagradF64AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5269,20 +10619,21 @@ TEXT ·avx512AdagradF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
 	VBROADCASTSD (SP), Z5
-	VBROADCASTSD 32(CX), Z6
-	VBROADCASTSD 40(CX), Z7
+	VBROADCASTSD 48(CX), Z6
+	VBROADCASTSD 56(CX), Z7
+	VBROADCASTSD 64(CX), Z8
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -5290,126 +10641,137 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
 
 loop5:
 	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Z2, Z8
+	VMULPD     (SI), Z2, Z9
 	PREFETCHT0 2112(SI)
-	VMULPD     64(SI), Z2, Z9
+	VMULPD     64(SI), Z2, Z10
 	PREFETCHT0 2176(SI)
-	VMULPD     128(SI), Z2, Z10
+	VMULPD     128(SI), Z2, Z11
 	PREFETCHT0 2240(SI)
-	VMULPD     192(SI), Z2, Z11
+	VMULPD     192(SI), Z2, Z12
 	TESTB      $0x01, (CX)
 	JZ         skip7
-	VMULPD     Z3, Z8, Z12
 	VMULPD     Z3, Z9, Z13
 	VMULPD     Z3, Z10, Z14
 	VMULPD     Z3, Z11, Z15
-	VMOVAPS    Z12, Z8
+	VMULPD     Z3, Z12, Z16
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip7:
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z4, Z12
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPD     64(DI), Z4, Z13
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPD     128(DI), Z4, Z14
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPD     192(DI), Z4, Z15
-	VADDPD     Z12, Z8, Z12
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z13
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z4, Z14
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z4, Z15
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z4, Z16
 	VADDPD     Z13, Z9, Z13
 	VADDPD     Z14, Z10, Z14
 	VADDPD     Z15, Z11, Z15
-	VMOVAPS    Z12, Z8
+	VADDPD     Z16, Z12, Z16
 	VMOVAPS    Z13, Z9
 	VMOVAPS    Z14, Z10
 	VMOVAPS    Z15, Z11
+	VMOVAPS    Z16, Z12
 
 skip8:
-	VMULPD     Z8, Z8, Z12
 	VMULPD     Z9, Z9, Z13
 	VMULPD     Z10, Z10, Z14
 	VMULPD     Z11, Z11, Z15
-	PREFETCHT0 (R8)(BX*1)
-	VADDPD     (R8), Z12, Z12
-	PREFETCHT0 64(R8)(BX*1)
-	VADDPD     64(R8), Z13, Z13
-	PREFETCHT0 128(R8)(BX*1)
-	VADDPD     128(R8), Z14, Z14
-	PREFETCHT0 192(R8)(BX*1)
-	VADDPD     192(R8), Z15, Z15
-	VPTESTMQ   Z5, Z12, K2
-	VMOVAPD.Z  Z12, K2, Z12
+	VMULPD     Z12, Z12, Z16
+	PREFETCHT0 (R8)(BX*8)
+	VADDPD     (R8), Z13, Z13
+	PREFETCHT0 64(R8)(BX*8)
+	VADDPD     64(R8), Z14, Z14
+	PREFETCHT0 128(R8)(BX*8)
+	VADDPD     128(R8), Z15, Z15
+	PREFETCHT0 192(R8)(BX*8)
+	VADDPD     192(R8), Z16, Z16
 	VPTESTMQ   Z5, Z13, K2
 	VMOVAPD.Z  Z13, K2, Z13
 	VPTESTMQ   Z5, Z14, K2
 	VMOVAPD.Z  Z14, K2, Z14
 	VPTESTMQ   Z5, Z15, K2
 	VMOVAPD.Z  Z15, K2, Z15
-	VMOVUPS    Z12, (R8)
-	VMOVUPS    Z13, 64(R8)
-	VMOVUPS    Z14, 128(R8)
-	VMOVUPS    Z15, 192(R8)
-	VSQRTPD    Z12, Z12
+	VPTESTMQ   Z5, Z16, K2
+	VMOVAPD.Z  Z16, K2, Z16
+	VMOVUPS    Z13, (R8)
+	VMOVUPS    Z14, 64(R8)
+	VMOVUPS    Z15, 128(R8)
+	VMOVUPS    Z16, 192(R8)
 	VSQRTPD    Z13, Z13
 	VSQRTPD    Z14, Z14
 	VSQRTPD    Z15, Z15
-	VADDPD     Z6, Z12, Z12
+	VSQRTPD    Z16, Z16
 	VADDPD     Z6, Z13, Z13
 	VADDPD     Z6, Z14, Z14
 	VADDPD     Z6, Z15, Z15
-	VDIVPD     Z12, Z8, Z8
+	VADDPD     Z6, Z16, Z16
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	VMAXPD     Z13, Z7, Z17
+	VMAXPD     Z14, Z7, Z18
+	VMAXPD     Z15, Z7, Z19
+	VMAXPD     Z16, Z7, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip9:
 	VDIVPD     Z13, Z9, Z9
 	VDIVPD     Z14, Z10, Z10
 	VDIVPD     Z15, Z11, Z11
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z12
-	PREFETCHT0 64(DI)(BX*1)
-	VMOVUPS    64(DI), Z13
-	PREFETCHT0 128(DI)(BX*1)
-	VMOVUPS    128(DI), Z14
-	PREFETCHT0 192(DI)(BX*1)
-	VMOVUPS    192(DI), Z15
-	VMULPD     Z7, Z8, Z8
-	VMULPD     Z7, Z9, Z9
-	VMULPD     Z7, Z10, Z10
-	VMULPD     Z7, Z11, Z11
-	VSUBPD     Z8, Z12, Z8
+	VDIVPD     Z16, Z12, Z12
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z13
+	PREFETCHT0 64(DI)(BX*8)
+	VMOVUPS    64(DI), Z14
+	PREFETCHT0 128(DI)(BX*8)
+	VMOVUPS    128(DI), Z15
+	PREFETCHT0 192(DI)(BX*8)
+	VMOVUPS    192(DI), Z16
+	VMULPD     Z8, Z9, Z9
+	VMULPD     Z8, Z10, Z10
+	VMULPD     Z8, Z11, Z11
+	VMULPD     Z8, Z12, Z12
 	VSUBPD     Z9, Z13, Z9
 	VSUBPD     Z10, Z14, Z10
 	VSUBPD     Z11, Z15, Z11
-	VMOVUPS    Z8, (DI)
-	VMOVUPS    Z9, 64(DI)
-	VMOVUPS    Z10, 128(DI)
-	VMOVUPS    Z11, 192(DI)
+	VSUBPD     Z12, Z16, Z12
+	VMOVUPS    Z9, (DI)
+	VMOVUPS    Z10, 64(DI)
+	VMOVUPS    Z11, 128(DI)
+	VMOVUPS    Z12, 192(DI)
 	ADDQ       $0x00000100, SI
 	ADDQ       $0x00000100, DI
 	ADDQ       $0x00000100, R8
@@ -5420,233 +10782,257 @@ skip8:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done10
+	JLT  done11
 
-loop9:
-	VMULPD  (SI), Z2, Z8
-	VMULPD  64(SI), Z2, Z9
-	VMULPD  128(SI), Z2, Z10
-	VMULPD  192(SI), Z2, Z11
+loop10:
+	VMULPD  (SI), Z2, Z9
+	VMULPD  64(SI), Z2, Z10
+	VMULPD  128(SI), Z2, Z11
+	VMULPD  192(SI), Z2, Z12
 	TESTB   $0x01, (CX)
-	JZ      skip11
-	VMULPD  Z3, Z8, Z12
+	JZ      skip12
 	VMULPD  Z3, Z9, Z13
 	VMULPD  Z3, Z10, Z14
 	VMULPD  Z3, Z11, Z15
-	VMOVAPS Z12, Z8
+	VMULPD  Z3, Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
 
-skip11:
+skip12:
 	TESTB   $0x02, (CX)
-	JZ      skip12
-	VMULPD  (DI), Z4, Z12
-	VMULPD  64(DI), Z4, Z13
-	VMULPD  128(DI), Z4, Z14
-	VMULPD  192(DI), Z4, Z15
-	VADDPD  Z12, Z8, Z12
+	JZ      skip13
+	VMULPD  (DI), Z4, Z13
+	VMULPD  64(DI), Z4, Z14
+	VMULPD  128(DI), Z4, Z15
+	VMULPD  192(DI), Z4, Z16
 	VADDPD  Z13, Z9, Z13
 	VADDPD  Z14, Z10, Z14
 	VADDPD  Z15, Z11, Z15
-	VMOVAPS Z12, Z8
+	VADDPD  Z16, Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
+	VMOVAPS Z16, Z12
 
-skip12:
-	VMULPD    Z8, Z8, Z12
+skip13:
 	VMULPD    Z9, Z9, Z13
 	VMULPD    Z10, Z10, Z14
 	VMULPD    Z11, Z11, Z15
-	VADDPD    (R8), Z12, Z12
-	VADDPD    64(R8), Z13, Z13
-	VADDPD    128(R8), Z14, Z14
-	VADDPD    192(R8), Z15, Z15
-	VPTESTMQ  Z5, Z12, K2
-	VMOVAPD.Z Z12, K2, Z12
+	VMULPD    Z12, Z12, Z16
+	VADDPD    (R8), Z13, Z13
+	VADDPD    64(R8), Z14, Z14
+	VADDPD    128(R8), Z15, Z15
+	VADDPD    192(R8), Z16, Z16
 	VPTESTMQ  Z5, Z13, K2
 	VMOVAPD.Z Z13, K2, Z13
 	VPTESTMQ  Z5, Z14, K2
 	VMOVAPD.Z Z14, K2, Z14
 	VPTESTMQ  Z5, Z15, K2
 	VMOVAPD.Z Z15, K2, Z15
-	VMOVUPS   Z12, (R8)
-	VMOVUPS   Z13, 64(R8)
-	VMOVUPS   Z14, 128(R8)
-	VMOVUPS   Z15, 192(R8)
-	VSQRTPD   Z12, Z12
+	VPTESTMQ  Z5, Z16, K2
+	VMOVAPD.Z Z16, K2, Z16
+	VMOVUPS   Z13, (R8)
+	VMOVUPS   Z14, 64(R8)
+	VMOVUPS   Z15, 128(R8)
+	VMOVUPS   Z16, 192(R8)
 	VSQRTPD   Z13, Z13
 	VSQRTPD   Z14, Z14
 	VSQRTPD   Z15, Z15
-	VADDPD    Z6, Z12, Z12
+	VSQRTPD   Z16, Z16
 	VADDPD    Z6, Z13, Z13
 	VADDPD    Z6, Z14, Z14
 	VADDPD    Z6, Z15, Z15
-	VDIVPD    Z12, Z8, Z8
-	VDIVPD    Z13, Z9, Z9
-	VDIVPD    Z14, Z10, Z10
-	VDIVPD    Z15, Z11, Z11
-	VMOVUPS   (DI), Z12
-	VMOVUPS   64(DI), Z13
-	VMOVUPS   128(DI), Z14
-	VMOVUPS   192(DI), Z15
-	VMULPD    Z7, Z8, Z8
-	VMULPD    Z7, Z9, Z9
-	VMULPD    Z7, Z10, Z10
-	VMULPD    Z7, Z11, Z11
-	VSUBPD    Z8, Z12, Z8
-	VSUBPD    Z9, Z13, Z9
-	VSUBPD    Z10, Z14, Z10
-	VSUBPD    Z11, Z15, Z11
-	VMOVUPS   Z8, (DI)
-	VMOVUPS   Z9, 64(DI)
-	VMOVUPS   Z10, 128(DI)
-	VMOVUPS   Z11, 192(DI)
-	ADDQ      $0x00000100, SI
-	ADDQ      $0x00000100, DI
-	ADDQ      $0x00000100, R8
-	SUBQ      $0x20, DX
-	CMPQ      DX, $0x20
-	JGE       loop9
+	VADDPD    Z6, Z16, Z16
+	TESTB     $0x04, (CX)
+	JZ        skip14
+	VMAXPD    Z13, Z7, Z17
+	VMAXPD    Z14, Z7, Z18
+	VMAXPD    Z15, Z7, Z19
+	VMAXPD    Z16, Z7, Z20
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+	VMOVAPS   Z20, Z16
 
-done10:
+skip14:
+	VDIVPD  Z13, Z9, Z9
+	VDIVPD  Z14, Z10, Z10
+	VDIVPD  Z15, Z11, Z11
+	VDIVPD  Z16, Z12, Z12
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
+	VMULPD  Z8, Z9, Z9
+	VMULPD  Z8, Z10, Z10
+	VMULPD  Z8, Z11, Z11
+	VMULPD  Z8, Z12, Z12
+	VSUBPD  Z9, Z13, Z9
+	VSUBPD  Z10, Z14, Z10
+	VSUBPD  Z11, Z15, Z11
+	VSUBPD  Z12, Z16, Z12
+	VMOVUPS Z9, (DI)
+	VMOVUPS Z10, 64(DI)
+	VMOVUPS Z11, 128(DI)
+	VMOVUPS Z12, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop10
+
+done11:
 	TESTQ DX, DX
-	JZ    finished13
+	JZ    finished15
 	CMPQ  DX, $0x08
-	JLT   done15
+	JLT   done17
 
-loop14:
+loop16:
 	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Z2, Z8
+	VMULPD     (SI), Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPD     Z3, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip18
+	VMULPD     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip16:
+skip18:
 	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z4, Z9
-	VADDPD     Z9, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip19
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip17:
-	VMULPD     Z8, Z8, Z9
-	PREFETCHT0 (R8)(BX*1)
-	VADDPD     (R8), Z9, Z9
-	VPTESTMQ   Z5, Z9, K2
-	VMOVAPD.Z  Z9, K2, Z9
-	VMOVUPS    Z9, (R8)
-	VSQRTPD    Z9, Z9
-	VADDPD     Z6, Z9, Z9
-	VDIVPD     Z9, Z8, Z8
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z9
-	VMULPD     Z7, Z8, Z8
-	VSUBPD     Z8, Z9, Z8
-	VMOVUPS    Z8, (DI)
+skip19:
+	VMULPD     Z9, Z9, Z10
+	PREFETCHT0 (R8)(BX*8)
+	VADDPD     (R8), Z10, Z10
+	VPTESTMQ   Z5, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPS    Z10, (R8)
+	VSQRTPD    Z10, Z10
+	VADDPD     Z6, Z10, Z10
+	TESTB      $0x04, (CX)
+	JZ         skip20
+	VMAXPD     Z10, Z7, Z11
+	VMOVAPS    Z11, Z10
+
+skip20:
+	VDIVPD     Z10, Z9, Z9
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z10
+	VMULPD     Z8, Z9, Z9
+	VSUBPD     Z9, Z10, Z9
+	VMOVUPS    Z9, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop14
+	JGE        loop16
 
-done15:
+done17:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
 	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPD.Z  (SI), K1, Z0
-	VMULPD     Z0, Z2, Z8
+	VMULPD     Z0, Z2, Z9
 	TESTB      $0x01, (CX)
-	JZ         skip18
-	VMULPD     Z3, Z8, Z9
-	VMOVAPS    Z9, Z8
+	JZ         skip21
+	VMULPD     Z3, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip18:
+skip21:
 	TESTB      $0x02, (CX)
-	JZ         skip19
-	PREFETCHT0 (DI)(BX*1)
+	JZ         skip22
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z4, Z9
-	VADDPD     Z9, Z8, Z9
-	VMOVAPS    Z9, Z8
+	VMULPD     Z0, Z4, Z10
+	VADDPD     Z10, Z9, Z10
+	VMOVAPS    Z10, Z9
 
-skip19:
-	VMULPD     Z8, Z8, Z9
-	PREFETCHT0 (R8)(BX*1)
+skip22:
+	VMULPD     Z9, Z9, Z10
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z0
-	VADDPD     Z0, Z9, Z9
-	VPTESTMQ   Z5, Z9, K2
-	VMOVAPD.Z  Z9, K2, Z9
-	VMOVUPD    Z9, K1, (R8)
-	VSQRTPD    Z9, Z9
-	VADDPD     Z6, Z9, Z9
-	VDIVPD     Z9, Z8, Z8
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z9
-	VMULPD     Z7, Z8, Z8
-	VSUBPD     Z8, Z9, Z8
-	VMOVUPD    Z8, K1, (DI)
+	VADDPD     Z0, Z10, Z10
+	VPTESTMQ   Z5, Z10, K2
+	VMOVAPD.Z  Z10, K2, Z10
+	VMOVUPD    Z10, K1, (R8)
+	VSQRTPD    Z10, Z10
+	VADDPD     Z6, Z10, Z10
+	TESTB      $0x04, (CX)
+	JZ         skip23
+	VMAXPD     Z10, Z7, Z11
+	VMOVAPS    Z11, Z10
+
+skip23:
+	VDIVPD     Z10, Z9, Z9
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z10
+	VMULPD     Z8, Z9, Z9
+	VSUBPD     Z9, Z10, Z9
+	VMOVUPD    Z9, K1, (DI)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 
-finished13:
+finished15:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET
 
-// func avx512RowSquaresF32(args *byte, op *byte)
+// func kernelRowSquaresF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RowSquaresF32(SB), NOSPLIT, $64-16
+TEXT ·kernelRowSquaresF32AVX512(SB), NOSPLIT, $72-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         80(AX), R8
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
-	VBROADCASTSS 16(CX), Z6
-	XORQ         R10, R10
-	MOVQ         $0x00000800, BX
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Z4
+	VBROADCASTSS 28(CX), Z5
+	VBROADCASTSS 32(CX), Z6
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R9
-	TESTQ   R9, R9
-	JZ      placed2
-	LEAQ    8(R10), BX
+	MOVQ    64(AX), R8
+	TESTQ   R8, R8
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R10, BX
-	MOVQ    (R9)(BX*8), BX
-	MOVQ    (R9)(R10*8), R9
-	SUBQ    R9, BX
+	CMOVQGE R9, BX
+	MOVQ    (R8)(BX*8), BX
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R9
+	IMULQ   DX, R8
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R9*4), DI
+	LEAQ    (DI)(R8*4), DI
 
-placed2:
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed3
-	IMUL3Q $0x30, R10, DX
-	MOVQ   (R9)(DX*1), SI
-	MOVQ   8(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -5660,7 +11046,7 @@ loop5:
 	VMOVAPS    Z8, Z7
 
 skip7:
-	PREFETCHT0    (DI)(BX*1)
+	PREFETCHT0    (DI)(BX*4)
 	VMULPS        (DI), Z6, Z8
 	VADDPS        Z8, Z7, Z7
 	VCVTPS2PD     Y7, Z0
@@ -5707,13 +11093,13 @@ skip10:
 done9:
 	TESTQ      DX, DX
 	JZ         finished11
-	LEAQ       (SP), R9
+	LEAQ       8(SP), R8
 	VXORPS     X0, X0, X0
-	VMOVUPS    Z0, (R9)
-	XORQ       R11, R11
-	BTSQ       DX, R11
-	DECQ       R11
-	KMOVW      R11, K1
+	VMOVUPS    Z0, (R8)
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z4, Z7
@@ -5723,15 +11109,15 @@ done9:
 	VMOVAPS    Z8, Z7
 
 skip12:
-	PREFETCHT0    (DI)(BX*1)
+	PREFETCHT0    (DI)(BX*4)
 	VMOVUPS.Z     (DI), K1, Z0
 	VMULPS        Z0, Z6, Z8
 	VADDPS        Z8, Z7, Z7
-	VMOVUPS       Z7, K1, (R9)
+	VMOVUPS       Z7, K1, (R8)
 	LEAQ          (SI)(DX*4), SI
 	LEAQ          (DI)(DX*4), DI
-	LEAQ          (SP), R9
-	VMOVUPS       (R9), Z7
+	LEAQ          8(SP), R8
+	VMOVUPS       (R8), Z7
 	VCVTPS2PD     Y7, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -5748,58 +11134,60 @@ finished11:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R8)
-	ADDQ          88(AX), R8
-	INCQ          R10
-	CMPQ          R10, 56(AX)
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R9
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512RowSquaresF64(args *byte, op *byte)
+// func kernelRowSquaresF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RowSquaresF64(SB), NOSPLIT, $128-16
+TEXT ·kernelRowSquaresF64AVX512(SB), NOSPLIT, $136-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
 	MOVQ         8(AX), DI
-	MOVQ         80(AX), R8
-	VBROADCASTSD 8(CX), Z4
-	VBROADCASTSD 16(CX), Z5
-	VBROADCASTSD 24(CX), Z6
-	XORQ         R10, R10
-	MOVQ         $0x00000800, BX
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R9
-	TESTQ   R9, R9
-	JZ      placed2
-	LEAQ    8(R10), BX
+	MOVQ    64(AX), R8
+	TESTQ   R8, R8
+	JZ      located2
+	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R10, BX
-	MOVQ    (R9)(BX*8), BX
-	MOVQ    (R9)(R10*8), R9
-	SUBQ    R9, BX
+	CMOVQGE R9, BX
+	MOVQ    (R8)(BX*8), BX
+	MOVQ    (R8)(R9*8), R8
+	SUBQ    R8, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R9
+	IMULQ   DX, R8
 	MOVQ    8(AX), DI
-	LEAQ    (DI)(R9*8), DI
+	LEAQ    (DI)(R8*8), DI
 
-placed2:
-	MOVQ   48(AX), R9
-	TESTQ  R9, R9
-	JZ     listed3
-	IMUL3Q $0x30, R10, DX
-	MOVQ   (R9)(DX*1), SI
-	MOVQ   8(R9)(DX*1), DI
-	MOVQ   40(R9)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -5817,9 +11205,9 @@ loop5:
 	VMOVAPS    Z10, Z8
 
 skip7:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z6, Z9
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*8)
 	VMULPD     64(DI), Z6, Z10
 	VADDPD     Z9, Z7, Z7
 	VADDPD     Z10, Z8, Z8
@@ -5866,10 +11254,10 @@ skip10:
 done9:
 	TESTQ   DX, DX
 	JZ      finished11
-	LEAQ    (SP), R9
+	LEAQ    8(SP), R8
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R9)
-	VMOVUPS Z0, 64(R9)
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z0, 64(R8)
 	CMPQ    DX, $0x08
 	JLT     done13
 
@@ -5882,22 +11270,22 @@ loop12:
 	VMOVAPS    Z8, Z7
 
 skip14:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z6, Z8
 	VADDPD     Z8, Z7, Z7
-	VMOVUPS    Z7, (R9)
+	VMOVUPS    Z7, (R8)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
 	JGE        loop12
 
 done13:
-	XORQ       R11, R11
-	BTSQ       DX, R11
-	DECQ       R11
-	KMOVW      R11, K1
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z4, Z7
@@ -5907,18 +11295,18 @@ done13:
 	VMOVAPS    Z8, Z7
 
 skip15:
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z6, Z8
 	VADDPD     Z8, Z7, Z7
-	VMOVUPD    Z7, K1, (R9)
+	VMOVUPD    Z7, K1, (R8)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
-	LEAQ       (SP), R9
-	VMOVUPS    (R9), Z7
+	LEAQ       8(SP), R8
+	VMOVUPS    (R8), Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R9), Z7
+	VMOVUPS    64(R8), Z7
 	VMULPD     Z7, Z7, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -5930,17 +11318,19 @@ finished11:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R8)
-	ADDQ          88(AX), R8
-	INCQ          R10
-	CMPQ          R10, 56(AX)
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R9
+	CMPQ          R9, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512RMSpropF32(args *byte, op *byte)
+// func kernelRMSpropF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF32(SB), NOSPLIT, $16-16
+TEXT ·kernelRMSpropF32AVX512(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -5952,24 +11342,25 @@ TEXT ·avx512RMSpropF32(SB), NOSPLIT, $16-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 8(SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
-	VBROADCASTSS 20(CX), Z5
-	VBROADCASTSS 24(CX), Z6
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS 40(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 28(CX), Z9
-	VBROADCASTSS 32(CX), Z10
-	VBROADCASTSS 36(CX), Z11
+	VBROADCASTSS 44(CX), Z9
+	VBROADCASTSS 48(CX), Z10
+	VBROADCASTSS 52(CX), Z11
+	VBROADCASTSS 56(CX), Z12
 	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R12
 	TESTQ   R12, R12
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R11), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R11, BX
@@ -5977,7 +11368,6 @@ run1:
 	MOVQ    (R12)(R11*8), R12
 	SUBQ    R12, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R12
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R12*4), DI
@@ -5988,1217 +11378,20 @@ run1:
 	MOVQ    32(AX), R10
 	LEAQ    (R10)(R12*4), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
-	JEQ  plain4
-	CMPQ DX, $0x40
-	JLT  done6
-
-loop5:
-	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z12
-	PREFETCHT0 2112(SI)
-	VMULPS     64(SI), Z2, Z13
-	PREFETCHT0 2176(SI)
-	VMULPS     128(SI), Z2, Z14
-	PREFETCHT0 2240(SI)
-	VMULPS     192(SI), Z2, Z15
-	TESTB      $0x01, (CX)
-	JZ         skip7
-	VMULPS     Z3, Z12, Z16
-	VMULPS     Z3, Z13, Z17
-	VMULPS     Z3, Z14, Z18
-	VMULPS     Z3, Z15, Z19
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip7:
-	TESTB      $0x02, (CX)
-	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z16
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPS     64(DI), Z4, Z17
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPS     128(DI), Z4, Z18
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPS     192(DI), Z4, Z19
-	VADDPS     Z16, Z12, Z16
-	VADDPS     Z17, Z13, Z17
-	VADDPS     Z18, Z14, Z18
-	VADDPS     Z19, Z15, Z19
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip8:
-	VMULPS     Z12, Z12, Z16
-	VMULPS     Z13, Z13, Z17
-	VMULPS     Z14, Z14, Z18
-	VMULPS     Z15, Z15, Z19
-	PREFETCHT0 (R8)(BX*1)
-	VMULPS     (R8), Z5, Z20
-	PREFETCHT0 64(R8)(BX*1)
-	VMULPS     64(R8), Z5, Z21
-	PREFETCHT0 128(R8)(BX*1)
-	VMULPS     128(R8), Z5, Z22
-	PREFETCHT0 192(R8)(BX*1)
-	VMULPS     192(R8), Z5, Z23
-	VMULPS     Z6, Z16, Z16
-	VMULPS     Z6, Z17, Z17
-	VMULPS     Z6, Z18, Z18
-	VMULPS     Z6, Z19, Z19
-	VADDPS     Z16, Z20, Z16
-	VADDPS     Z17, Z21, Z17
-	VADDPS     Z18, Z22, Z18
-	VADDPS     Z19, Z23, Z19
-	VPTESTMD   Z7, Z16, K2
-	VMOVAPS.Z  Z16, K2, Z16
-	VPTESTMD   Z7, Z17, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VPTESTMD   Z7, Z18, K2
-	VMOVAPS.Z  Z18, K2, Z18
-	VPTESTMD   Z7, Z19, K2
-	VMOVAPS.Z  Z19, K2, Z19
-	VMOVUPS    Z16, (R8)
-	VMOVUPS    Z17, 64(R8)
-	VMOVUPS    Z18, 128(R8)
-	VMOVUPS    Z19, 192(R8)
-	TESTB      $0x04, (CX)
-	JZ         skip9
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z20
-	PREFETCHT0 64(R9)(BX*1)
-	VMOVUPS    64(R9), Z21
-	PREFETCHT0 128(R9)(BX*1)
-	VMOVUPS    128(R9), Z22
-	PREFETCHT0 192(R9)(BX*1)
-	VMOVUPS    192(R9), Z23
-	VSUBPS     Z20, Z12, Z24
-	VSUBPS     Z21, Z13, Z25
-	VSUBPS     Z22, Z14, Z26
-	VSUBPS     Z23, Z15, Z27
-	VMULPS     Z6, Z24, Z24
-	VMULPS     Z6, Z25, Z25
-	VMULPS     Z6, Z26, Z26
-	VMULPS     Z6, Z27, Z27
-	VADDPS     Z24, Z20, Z20
-	VADDPS     Z25, Z21, Z21
-	VADDPS     Z26, Z22, Z22
-	VADDPS     Z27, Z23, Z23
-	VPTESTMD   Z7, Z20, K2
-	VMOVAPS.Z  Z20, K2, Z20
-	VPTESTMD   Z7, Z21, K2
-	VMOVAPS.Z  Z21, K2, Z21
-	VPTESTMD   Z7, Z22, K2
-	VMOVAPS.Z  Z22, K2, Z22
-	VPTESTMD   Z7, Z23, K2
-	VMOVAPS.Z  Z23, K2, Z23
-	VMOVUPS    Z20, (R9)
-	VMOVUPS    Z21, 64(R9)
-	VMOVUPS    Z22, 128(R9)
-	VMOVUPS    Z23, 192(R9)
-	VMULPS     Z20, Z20, Z20
-	VMULPS     Z21, Z21, Z21
-	VMULPS     Z22, Z22, Z22
-	VMULPS     Z23, Z23, Z23
-	VSUBPS     Z20, Z16, Z20
-	VSUBPS     Z21, Z17, Z21
-	VSUBPS     Z22, Z18, Z22
-	VSUBPS     Z23, Z19, Z23
-	VMAXPS     Z8, Z20, Z20
-	VMAXPS     Z8, Z21, Z21
-	VMAXPS     Z8, Z22, Z22
-	VMAXPS     Z8, Z23, Z23
-	VMOVAPS    Z20, Z16
-	VMOVAPS    Z21, Z17
-	VMOVAPS    Z22, Z18
-	VMOVAPS    Z23, Z19
-
-skip9:
-	VSQRTPS    Z16, Z16
-	VSQRTPS    Z17, Z17
-	VSQRTPS    Z18, Z18
-	VSQRTPS    Z19, Z19
-	VADDPS     Z9, Z16, Z16
-	VADDPS     Z9, Z17, Z17
-	VADDPS     Z9, Z18, Z18
-	VADDPS     Z9, Z19, Z19
-	VDIVPS     Z16, Z12, Z12
-	VDIVPS     Z17, Z13, Z13
-	VDIVPS     Z18, Z14, Z14
-	VDIVPS     Z19, Z15, Z15
-	TESTB      $0x08, (CX)
-	JZ         skip10
-	PREFETCHT0 (R10)(BX*1)
-	VMULPS     (R10), Z10, Z16
-	PREFETCHT0 64(R10)(BX*1)
-	VMULPS     64(R10), Z10, Z17
-	PREFETCHT0 128(R10)(BX*1)
-	VMULPS     128(R10), Z10, Z18
-	PREFETCHT0 192(R10)(BX*1)
-	VMULPS     192(R10), Z10, Z19
-	VADDPS     Z12, Z16, Z16
-	VADDPS     Z13, Z17, Z17
-	VADDPS     Z14, Z18, Z18
-	VADDPS     Z15, Z19, Z19
-	VPTESTMD   Z7, Z16, K2
-	VMOVAPS.Z  Z16, K2, Z16
-	VPTESTMD   Z7, Z17, K2
-	VMOVAPS.Z  Z17, K2, Z17
-	VPTESTMD   Z7, Z18, K2
-	VMOVAPS.Z  Z18, K2, Z18
-	VPTESTMD   Z7, Z19, K2
-	VMOVAPS.Z  Z19, K2, Z19
-	VMOVUPS    Z16, (R10)
-	VMOVUPS    Z17, 64(R10)
-	VMOVUPS    Z18, 128(R10)
-	VMOVUPS    Z19, 192(R10)
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip10:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z16
-	PREFETCHT0 64(DI)(BX*1)
-	VMOVUPS    64(DI), Z17
-	PREFETCHT0 128(DI)(BX*1)
-	VMOVUPS    128(DI), Z18
-	PREFETCHT0 192(DI)(BX*1)
-	VMOVUPS    192(DI), Z19
-	VMULPS     Z11, Z12, Z12
-	VMULPS     Z11, Z13, Z13
-	VMULPS     Z11, Z14, Z14
-	VMULPS     Z11, Z15, Z15
-	VSUBPS     Z12, Z16, Z12
-	VSUBPS     Z13, Z17, Z13
-	VSUBPS     Z14, Z18, Z14
-	VSUBPS     Z15, Z19, Z15
-	VMOVUPS    Z12, (DI)
-	VMOVUPS    Z13, 64(DI)
-	VMOVUPS    Z14, 128(DI)
-	VMOVUPS    Z15, 192(DI)
-	ADDQ       $0x00000100, SI
-	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000100, R8
-	ADDQ       $0x00000100, R9
-	ADDQ       $0x00000100, R10
-	SUBQ       $0x40, DX
-	CMPQ       DX, $0x40
-	JGE        loop5
-
-done6:
-plain4:
-	CMPQ DX, $0x40
-	JLT  done12
-
-loop11:
-	VMULPS  (SI), Z2, Z12
-	VMULPS  64(SI), Z2, Z13
-	VMULPS  128(SI), Z2, Z14
-	VMULPS  192(SI), Z2, Z15
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPS  Z3, Z12, Z16
-	VMULPS  Z3, Z13, Z17
-	VMULPS  Z3, Z14, Z18
-	VMULPS  Z3, Z15, Z19
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPS  (DI), Z4, Z16
-	VMULPS  64(DI), Z4, Z17
-	VMULPS  128(DI), Z4, Z18
-	VMULPS  192(DI), Z4, Z19
-	VADDPS  Z16, Z12, Z16
-	VADDPS  Z17, Z13, Z17
-	VADDPS  Z18, Z14, Z18
-	VADDPS  Z19, Z15, Z19
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-
-skip14:
-	VMULPS    Z12, Z12, Z16
-	VMULPS    Z13, Z13, Z17
-	VMULPS    Z14, Z14, Z18
-	VMULPS    Z15, Z15, Z19
-	VMULPS    (R8), Z5, Z20
-	VMULPS    64(R8), Z5, Z21
-	VMULPS    128(R8), Z5, Z22
-	VMULPS    192(R8), Z5, Z23
-	VMULPS    Z6, Z16, Z16
-	VMULPS    Z6, Z17, Z17
-	VMULPS    Z6, Z18, Z18
-	VMULPS    Z6, Z19, Z19
-	VADDPS    Z16, Z20, Z16
-	VADDPS    Z17, Z21, Z17
-	VADDPS    Z18, Z22, Z18
-	VADDPS    Z19, Z23, Z19
-	VPTESTMD  Z7, Z16, K2
-	VMOVAPS.Z Z16, K2, Z16
-	VPTESTMD  Z7, Z17, K2
-	VMOVAPS.Z Z17, K2, Z17
-	VPTESTMD  Z7, Z18, K2
-	VMOVAPS.Z Z18, K2, Z18
-	VPTESTMD  Z7, Z19, K2
-	VMOVAPS.Z Z19, K2, Z19
-	VMOVUPS   Z16, (R8)
-	VMOVUPS   Z17, 64(R8)
-	VMOVUPS   Z18, 128(R8)
-	VMOVUPS   Z19, 192(R8)
-	TESTB     $0x04, (CX)
-	JZ        skip15
-	VMOVUPS   (R9), Z20
-	VMOVUPS   64(R9), Z21
-	VMOVUPS   128(R9), Z22
-	VMOVUPS   192(R9), Z23
-	VSUBPS    Z20, Z12, Z24
-	VSUBPS    Z21, Z13, Z25
-	VSUBPS    Z22, Z14, Z26
-	VSUBPS    Z23, Z15, Z27
-	VMULPS    Z6, Z24, Z24
-	VMULPS    Z6, Z25, Z25
-	VMULPS    Z6, Z26, Z26
-	VMULPS    Z6, Z27, Z27
-	VADDPS    Z24, Z20, Z20
-	VADDPS    Z25, Z21, Z21
-	VADDPS    Z26, Z22, Z22
-	VADDPS    Z27, Z23, Z23
-	VPTESTMD  Z7, Z20, K2
-	VMOVAPS.Z Z20, K2, Z20
-	VPTESTMD  Z7, Z21, K2
-	VMOVAPS.Z Z21, K2, Z21
-	VPTESTMD  Z7, Z22, K2
-	VMOVAPS.Z Z22, K2, Z22
-	VPTESTMD  Z7, Z23, K2
-	VMOVAPS.Z Z23, K2, Z23
-	VMOVUPS   Z20, (R9)
-	VMOVUPS   Z21, 64(R9)
-	VMOVUPS   Z22, 128(R9)
-	VMOVUPS   Z23, 192(R9)
-	VMULPS    Z20, Z20, Z20
-	VMULPS    Z21, Z21, Z21
-	VMULPS    Z22, Z22, Z22
-	VMULPS    Z23, Z23, Z23
-	VSUBPS    Z20, Z16, Z20
-	VSUBPS    Z21, Z17, Z21
-	VSUBPS    Z22, Z18, Z22
-	VSUBPS    Z23, Z19, Z23
-	VMAXPS    Z8, Z20, Z20
-	VMAXPS    Z8, Z21, Z21
-	VMAXPS    Z8, Z22, Z22
-	VMAXPS    Z8, Z23, Z23
-	VMOVAPS   Z20, Z16
-	VMOVAPS   Z21, Z17
-	VMOVAPS   Z22, Z18
-	VMOVAPS   Z23, Z19
-
-skip15:
-	VSQRTPS   Z16, Z16
-	VSQRTPS   Z17, Z17
-	VSQRTPS   Z18, Z18
-	VSQRTPS   Z19, Z19
-	VADDPS    Z9, Z16, Z16
-	VADDPS    Z9, Z17, Z17
-	VADDPS    Z9, Z18, Z18
-	VADDPS    Z9, Z19, Z19
-	VDIVPS    Z16, Z12, Z12
-	VDIVPS    Z17, Z13, Z13
-	VDIVPS    Z18, Z14, Z14
-	VDIVPS    Z19, Z15, Z15
-	TESTB     $0x08, (CX)
-	JZ        skip16
-	VMULPS    (R10), Z10, Z16
-	VMULPS    64(R10), Z10, Z17
-	VMULPS    128(R10), Z10, Z18
-	VMULPS    192(R10), Z10, Z19
-	VADDPS    Z12, Z16, Z16
-	VADDPS    Z13, Z17, Z17
-	VADDPS    Z14, Z18, Z18
-	VADDPS    Z15, Z19, Z19
-	VPTESTMD  Z7, Z16, K2
-	VMOVAPS.Z Z16, K2, Z16
-	VPTESTMD  Z7, Z17, K2
-	VMOVAPS.Z Z17, K2, Z17
-	VPTESTMD  Z7, Z18, K2
-	VMOVAPS.Z Z18, K2, Z18
-	VPTESTMD  Z7, Z19, K2
-	VMOVAPS.Z Z19, K2, Z19
-	VMOVUPS   Z16, (R10)
-	VMOVUPS   Z17, 64(R10)
-	VMOVUPS   Z18, 128(R10)
-	VMOVUPS   Z19, 192(R10)
-	VMOVAPS   Z16, Z12
-	VMOVAPS   Z17, Z13
-	VMOVAPS   Z18, Z14
-	VMOVAPS   Z19, Z15
-
-skip16:
-	VMOVUPS (DI), Z16
-	VMOVUPS 64(DI), Z17
-	VMOVUPS 128(DI), Z18
-	VMOVUPS 192(DI), Z19
-	VMULPS  Z11, Z12, Z12
-	VMULPS  Z11, Z13, Z13
-	VMULPS  Z11, Z14, Z14
-	VMULPS  Z11, Z15, Z15
-	VSUBPS  Z12, Z16, Z12
-	VSUBPS  Z13, Z17, Z13
-	VSUBPS  Z14, Z18, Z14
-	VSUBPS  Z15, Z19, Z15
-	VMOVUPS Z12, (DI)
-	VMOVUPS Z13, 64(DI)
-	VMOVUPS Z14, 128(DI)
-	VMOVUPS Z15, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000100, R8
-	ADDQ    $0x00000100, R9
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x40, DX
-	CMPQ    DX, $0x40
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x10
-	JLT   done19
-
-loop18:
-	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Z2, Z12
-	TESTB      $0x01, (CX)
-	JZ         skip20
-	VMULPS     Z3, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip20:
-	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
-	VMULPS     (DI), Z4, Z13
-	VADDPS     Z13, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip21:
-	VMULPS     Z12, Z12, Z13
-	PREFETCHT0 (R8)(BX*1)
-	VMULPS     (R8), Z5, Z14
-	VMULPS     Z6, Z13, Z13
-	VADDPS     Z13, Z14, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R8)
-	TESTB      $0x04, (CX)
-	JZ         skip22
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z14
-	VSUBPS     Z14, Z12, Z15
-	VMULPS     Z6, Z15, Z15
-	VADDPS     Z15, Z14, Z14
-	VPTESTMD   Z7, Z14, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R9)
-	VMULPS     Z14, Z14, Z14
-	VSUBPS     Z14, Z13, Z14
-	VMAXPS     Z8, Z14, Z14
-	VMOVAPS    Z14, Z13
-
-skip22:
-	VSQRTPS    Z13, Z13
-	VADDPS     Z9, Z13, Z13
-	VDIVPS     Z13, Z12, Z12
-	TESTB      $0x08, (CX)
-	JZ         skip23
-	PREFETCHT0 (R10)(BX*1)
-	VMULPS     (R10), Z10, Z13
-	VADDPS     Z12, Z13, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R10)
-	VMOVAPS    Z13, Z12
-
-skip23:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z13
-	VMULPS     Z11, Z12, Z12
-	VSUBPS     Z12, Z13, Z12
-	VMOVUPS    Z12, (DI)
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x10, DX
-	CMPQ       DX, $0x10
-	JGE        loop18
-
-done19:
-	XORQ       R12, R12
-	BTSQ       DX, R12
-	DECQ       R12
-	KMOVW      R12, K1
-	PREFETCHT0 2048(SI)
-	VMOVUPS.Z  (SI), K1, Z0
-	VMULPS     Z0, Z2, Z12
-	TESTB      $0x01, (CX)
-	JZ         skip24
-	VMULPS     Z3, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip24:
-	TESTB      $0x02, (CX)
-	JZ         skip25
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z4, Z13
-	VADDPS     Z13, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip25:
-	VMULPS     Z12, Z12, Z13
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPS.Z  (R8), K1, Z0
-	VMULPS     Z0, Z5, Z14
-	VMULPS     Z6, Z13, Z13
-	VADDPS     Z13, Z14, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, K1, (R8)
-	TESTB      $0x04, (CX)
-	JZ         skip26
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS.Z  (R9), K1, Z14
-	VSUBPS     Z14, Z12, Z15
-	VMULPS     Z6, Z15, Z15
-	VADDPS     Z15, Z14, Z14
-	VPTESTMD   Z7, Z14, K2
-	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, K1, (R9)
-	VMULPS     Z14, Z14, Z14
-	VSUBPS     Z14, Z13, Z14
-	VMAXPS     Z8, Z14, Z14
-	VMOVAPS    Z14, Z13
-
-skip26:
-	VSQRTPS    Z13, Z13
-	VADDPS     Z9, Z13, Z13
-	VDIVPS     Z13, Z12, Z12
-	TESTB      $0x08, (CX)
-	JZ         skip27
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPS.Z  (R10), K1, Z0
-	VMULPS     Z0, Z10, Z13
-	VADDPS     Z12, Z13, Z13
-	VPTESTMD   Z7, Z13, K2
-	VMOVAPS.Z  Z13, K2, Z13
-	VMOVUPS    Z13, K1, (R10)
-	VMOVAPS    Z13, Z12
-
-skip27:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS.Z  (DI), K1, Z13
-	VMULPS     Z11, Z12, Z12
-	VSUBPS     Z12, Z13, Z12
-	VMOVUPS    Z12, K1, (DI)
-	LEAQ       (SI)(DX*4), SI
-	LEAQ       (DI)(DX*4), DI
-	LEAQ       (R8)(DX*4), R8
-	LEAQ       (R9)(DX*4), R9
-	LEAQ       (R10)(DX*4), R10
-
-finished17:
-	INCQ R11
-	CMPQ R11, 56(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512RMSpropF64(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512RMSpropF64(SB), NOSPLIT, $16-16
-	MOVQ         args+0(FP), AX
-	MOVQ         op+8(FP), CX
-	MOVQ         (AX), SI
-	MOVQ         8(AX), DI
-	MOVQ         16(AX), R8
-	MOVQ         24(AX), R9
-	MOVQ         32(AX), R10
-	MOVQ         $0x7ff0000000000000, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 8(SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
-	VBROADCASTSD 32(CX), Z5
-	VBROADCASTSD 40(CX), Z6
-	VBROADCASTSD (SP), Z7
-	VBROADCASTSD 8(SP), Z8
-	VBROADCASTSD 48(CX), Z9
-	VBROADCASTSD 56(CX), Z10
-	VBROADCASTSD 64(CX), Z11
-	XORQ         R11, R11
-	MOVQ         $0x00000800, BX
-
-run1:
-	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R11), BX
-	CMPQ    BX, 72(AX)
-	CMOVQGE R11, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R11*8), R12
-	SUBQ    R12, BX
-	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R12
-	MOVQ    8(AX), DI
-	LEAQ    (DI)(R12*8), DI
-	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*8), R8
-	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*8), R9
-	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*8), R10
-
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R11, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
-
-listed3:
-	CMPB 104(AX), $0x00
-	JEQ  plain4
-	CMPQ DX, $0x20
-	JLT  done6
-
-loop5:
-	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Z2, Z12
-	PREFETCHT0 2112(SI)
-	VMULPD     64(SI), Z2, Z13
-	PREFETCHT0 2176(SI)
-	VMULPD     128(SI), Z2, Z14
-	PREFETCHT0 2240(SI)
-	VMULPD     192(SI), Z2, Z15
-	TESTB      $0x01, (CX)
-	JZ         skip7
-	VMULPD     Z3, Z12, Z16
-	VMULPD     Z3, Z13, Z17
-	VMULPD     Z3, Z14, Z18
-	VMULPD     Z3, Z15, Z19
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip7:
-	TESTB      $0x02, (CX)
-	JZ         skip8
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z4, Z16
-	PREFETCHT0 64(DI)(BX*1)
-	VMULPD     64(DI), Z4, Z17
-	PREFETCHT0 128(DI)(BX*1)
-	VMULPD     128(DI), Z4, Z18
-	PREFETCHT0 192(DI)(BX*1)
-	VMULPD     192(DI), Z4, Z19
-	VADDPD     Z16, Z12, Z16
-	VADDPD     Z17, Z13, Z17
-	VADDPD     Z18, Z14, Z18
-	VADDPD     Z19, Z15, Z19
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip8:
-	VMULPD     Z12, Z12, Z16
-	VMULPD     Z13, Z13, Z17
-	VMULPD     Z14, Z14, Z18
-	VMULPD     Z15, Z15, Z19
-	PREFETCHT0 (R8)(BX*1)
-	VMULPD     (R8), Z5, Z20
-	PREFETCHT0 64(R8)(BX*1)
-	VMULPD     64(R8), Z5, Z21
-	PREFETCHT0 128(R8)(BX*1)
-	VMULPD     128(R8), Z5, Z22
-	PREFETCHT0 192(R8)(BX*1)
-	VMULPD     192(R8), Z5, Z23
-	VMULPD     Z6, Z16, Z16
-	VMULPD     Z6, Z17, Z17
-	VMULPD     Z6, Z18, Z18
-	VMULPD     Z6, Z19, Z19
-	VADDPD     Z16, Z20, Z16
-	VADDPD     Z17, Z21, Z17
-	VADDPD     Z18, Z22, Z18
-	VADDPD     Z19, Z23, Z19
-	VPTESTMQ   Z7, Z16, K2
-	VMOVAPD.Z  Z16, K2, Z16
-	VPTESTMQ   Z7, Z17, K2
-	VMOVAPD.Z  Z17, K2, Z17
-	VPTESTMQ   Z7, Z18, K2
-	VMOVAPD.Z  Z18, K2, Z18
-	VPTESTMQ   Z7, Z19, K2
-	VMOVAPD.Z  Z19, K2, Z19
-	VMOVUPS    Z16, (R8)
-	VMOVUPS    Z17, 64(R8)
-	VMOVUPS    Z18, 128(R8)
-	VMOVUPS    Z19, 192(R8)
-	TESTB      $0x04, (CX)
-	JZ         skip9
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z20
-	PREFETCHT0 64(R9)(BX*1)
-	VMOVUPS    64(R9), Z21
-	PREFETCHT0 128(R9)(BX*1)
-	VMOVUPS    128(R9), Z22
-	PREFETCHT0 192(R9)(BX*1)
-	VMOVUPS    192(R9), Z23
-	VSUBPD     Z20, Z12, Z24
-	VSUBPD     Z21, Z13, Z25
-	VSUBPD     Z22, Z14, Z26
-	VSUBPD     Z23, Z15, Z27
-	VMULPD     Z6, Z24, Z24
-	VMULPD     Z6, Z25, Z25
-	VMULPD     Z6, Z26, Z26
-	VMULPD     Z6, Z27, Z27
-	VADDPD     Z24, Z20, Z20
-	VADDPD     Z25, Z21, Z21
-	VADDPD     Z26, Z22, Z22
-	VADDPD     Z27, Z23, Z23
-	VPTESTMQ   Z7, Z20, K2
-	VMOVAPD.Z  Z20, K2, Z20
-	VPTESTMQ   Z7, Z21, K2
-	VMOVAPD.Z  Z21, K2, Z21
-	VPTESTMQ   Z7, Z22, K2
-	VMOVAPD.Z  Z22, K2, Z22
-	VPTESTMQ   Z7, Z23, K2
-	VMOVAPD.Z  Z23, K2, Z23
-	VMOVUPS    Z20, (R9)
-	VMOVUPS    Z21, 64(R9)
-	VMOVUPS    Z22, 128(R9)
-	VMOVUPS    Z23, 192(R9)
-	VMULPD     Z20, Z20, Z20
-	VMULPD     Z21, Z21, Z21
-	VMULPD     Z22, Z22, Z22
-	VMULPD     Z23, Z23, Z23
-	VSUBPD     Z20, Z16, Z20
-	VSUBPD     Z21, Z17, Z21
-	VSUBPD     Z22, Z18, Z22
-	VSUBPD     Z23, Z19, Z23
-	VMAXPD     Z8, Z20, Z20
-	VMAXPD     Z8, Z21, Z21
-	VMAXPD     Z8, Z22, Z22
-	VMAXPD     Z8, Z23, Z23
-	VMOVAPS    Z20, Z16
-	VMOVAPS    Z21, Z17
-	VMOVAPS    Z22, Z18
-	VMOVAPS    Z23, Z19
-
-skip9:
-	VSQRTPD    Z16, Z16
-	VSQRTPD    Z17, Z17
-	VSQRTPD    Z18, Z18
-	VSQRTPD    Z19, Z19
-	VADDPD     Z9, Z16, Z16
-	VADDPD     Z9, Z17, Z17
-	VADDPD     Z9, Z18, Z18
-	VADDPD     Z9, Z19, Z19
-	VDIVPD     Z16, Z12, Z12
-	VDIVPD     Z17, Z13, Z13
-	VDIVPD     Z18, Z14, Z14
-	VDIVPD     Z19, Z15, Z15
-	TESTB      $0x08, (CX)
-	JZ         skip10
-	PREFETCHT0 (R10)(BX*1)
-	VMULPD     (R10), Z10, Z16
-	PREFETCHT0 64(R10)(BX*1)
-	VMULPD     64(R10), Z10, Z17
-	PREFETCHT0 128(R10)(BX*1)
-	VMULPD     128(R10), Z10, Z18
-	PREFETCHT0 192(R10)(BX*1)
-	VMULPD     192(R10), Z10, Z19
-	VADDPD     Z12, Z16, Z16
-	VADDPD     Z13, Z17, Z17
-	VADDPD     Z14, Z18, Z18
-	VADDPD     Z15, Z19, Z19
-	VPTESTMQ   Z7, Z16, K2
-	VMOVAPD.Z  Z16, K2, Z16
-	VPTESTMQ   Z7, Z17, K2
-	VMOVAPD.Z  Z17, K2, Z17
-	VPTESTMQ   Z7, Z18, K2
-	VMOVAPD.Z  Z18, K2, Z18
-	VPTESTMQ   Z7, Z19, K2
-	VMOVAPD.Z  Z19, K2, Z19
-	VMOVUPS    Z16, (R10)
-	VMOVUPS    Z17, 64(R10)
-	VMOVUPS    Z18, 128(R10)
-	VMOVUPS    Z19, 192(R10)
-	VMOVAPS    Z16, Z12
-	VMOVAPS    Z17, Z13
-	VMOVAPS    Z18, Z14
-	VMOVAPS    Z19, Z15
-
-skip10:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z16
-	PREFETCHT0 64(DI)(BX*1)
-	VMOVUPS    64(DI), Z17
-	PREFETCHT0 128(DI)(BX*1)
-	VMOVUPS    128(DI), Z18
-	PREFETCHT0 192(DI)(BX*1)
-	VMOVUPS    192(DI), Z19
-	VMULPD     Z11, Z12, Z12
-	VMULPD     Z11, Z13, Z13
-	VMULPD     Z11, Z14, Z14
-	VMULPD     Z11, Z15, Z15
-	VSUBPD     Z12, Z16, Z12
-	VSUBPD     Z13, Z17, Z13
-	VSUBPD     Z14, Z18, Z14
-	VSUBPD     Z15, Z19, Z15
-	VMOVUPS    Z12, (DI)
-	VMOVUPS    Z13, 64(DI)
-	VMOVUPS    Z14, 128(DI)
-	VMOVUPS    Z15, 192(DI)
-	ADDQ       $0x00000100, SI
-	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000100, R8
-	ADDQ       $0x00000100, R9
-	ADDQ       $0x00000100, R10
-	SUBQ       $0x20, DX
-	CMPQ       DX, $0x20
-	JGE        loop5
-
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done12
-
-loop11:
-	VMULPD  (SI), Z2, Z12
-	VMULPD  64(SI), Z2, Z13
-	VMULPD  128(SI), Z2, Z14
-	VMULPD  192(SI), Z2, Z15
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPD  Z3, Z12, Z16
-	VMULPD  Z3, Z13, Z17
-	VMULPD  Z3, Z14, Z18
-	VMULPD  Z3, Z15, Z19
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPD  (DI), Z4, Z16
-	VMULPD  64(DI), Z4, Z17
-	VMULPD  128(DI), Z4, Z18
-	VMULPD  192(DI), Z4, Z19
-	VADDPD  Z16, Z12, Z16
-	VADDPD  Z17, Z13, Z17
-	VADDPD  Z18, Z14, Z18
-	VADDPD  Z19, Z15, Z19
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-
-skip14:
-	VMULPD    Z12, Z12, Z16
-	VMULPD    Z13, Z13, Z17
-	VMULPD    Z14, Z14, Z18
-	VMULPD    Z15, Z15, Z19
-	VMULPD    (R8), Z5, Z20
-	VMULPD    64(R8), Z5, Z21
-	VMULPD    128(R8), Z5, Z22
-	VMULPD    192(R8), Z5, Z23
-	VMULPD    Z6, Z16, Z16
-	VMULPD    Z6, Z17, Z17
-	VMULPD    Z6, Z18, Z18
-	VMULPD    Z6, Z19, Z19
-	VADDPD    Z16, Z20, Z16
-	VADDPD    Z17, Z21, Z17
-	VADDPD    Z18, Z22, Z18
-	VADDPD    Z19, Z23, Z19
-	VPTESTMQ  Z7, Z16, K2
-	VMOVAPD.Z Z16, K2, Z16
-	VPTESTMQ  Z7, Z17, K2
-	VMOVAPD.Z Z17, K2, Z17
-	VPTESTMQ  Z7, Z18, K2
-	VMOVAPD.Z Z18, K2, Z18
-	VPTESTMQ  Z7, Z19, K2
-	VMOVAPD.Z Z19, K2, Z19
-	VMOVUPS   Z16, (R8)
-	VMOVUPS   Z17, 64(R8)
-	VMOVUPS   Z18, 128(R8)
-	VMOVUPS   Z19, 192(R8)
-	TESTB     $0x04, (CX)
-	JZ        skip15
-	VMOVUPS   (R9), Z20
-	VMOVUPS   64(R9), Z21
-	VMOVUPS   128(R9), Z22
-	VMOVUPS   192(R9), Z23
-	VSUBPD    Z20, Z12, Z24
-	VSUBPD    Z21, Z13, Z25
-	VSUBPD    Z22, Z14, Z26
-	VSUBPD    Z23, Z15, Z27
-	VMULPD    Z6, Z24, Z24
-	VMULPD    Z6, Z25, Z25
-	VMULPD    Z6, Z26, Z26
-	VMULPD    Z6, Z27, Z27
-	VADDPD    Z24, Z20, Z20
-	VADDPD    Z25, Z21, Z21
-	VADDPD    Z26, Z22, Z22
-	VADDPD    Z27, Z23, Z23
-	VPTESTMQ  Z7, Z20, K2
-	VMOVAPD.Z Z20, K2, Z20
-	VPTESTMQ  Z7, Z21, K2
-	VMOVAPD.Z Z21, K2, Z21
-	VPTESTMQ  Z7, Z22, K2
-	VMOVAPD.Z Z22, K2, Z22
-	VPTESTMQ  Z7, Z23, K2
-	VMOVAPD.Z Z23, K2, Z23
-	VMOVUPS   Z20, (R9)
-	VMOVUPS   Z21, 64(R9)
-	VMOVUPS   Z22, 128(R9)
-	VMOVUPS   Z23, 192(R9)
-	VMULPD    Z20, Z20, Z20
-	VMULPD    Z21, Z21, Z21
-	VMULPD    Z22, Z22, Z22
-	VMULPD    Z23, Z23, Z23
-	VSUBPD    Z20, Z16, Z20
-	VSUBPD    Z21, Z17, Z21
-	VSUBPD    Z22, Z18, Z22
-	VSUBPD    Z23, Z19, Z23
-	VMAXPD    Z8, Z20, Z20
-	VMAXPD    Z8, Z21, Z21
-	VMAXPD    Z8, Z22, Z22
-	VMAXPD    Z8, Z23, Z23
-	VMOVAPS   Z20, Z16
-	VMOVAPS   Z21, Z17
-	VMOVAPS   Z22, Z18
-	VMOVAPS   Z23, Z19
-
-skip15:
-	VSQRTPD   Z16, Z16
-	VSQRTPD   Z17, Z17
-	VSQRTPD   Z18, Z18
-	VSQRTPD   Z19, Z19
-	VADDPD    Z9, Z16, Z16
-	VADDPD    Z9, Z17, Z17
-	VADDPD    Z9, Z18, Z18
-	VADDPD    Z9, Z19, Z19
-	VDIVPD    Z16, Z12, Z12
-	VDIVPD    Z17, Z13, Z13
-	VDIVPD    Z18, Z14, Z14
-	VDIVPD    Z19, Z15, Z15
-	TESTB     $0x08, (CX)
-	JZ        skip16
-	VMULPD    (R10), Z10, Z16
-	VMULPD    64(R10), Z10, Z17
-	VMULPD    128(R10), Z10, Z18
-	VMULPD    192(R10), Z10, Z19
-	VADDPD    Z12, Z16, Z16
-	VADDPD    Z13, Z17, Z17
-	VADDPD    Z14, Z18, Z18
-	VADDPD    Z15, Z19, Z19
-	VPTESTMQ  Z7, Z16, K2
-	VMOVAPD.Z Z16, K2, Z16
-	VPTESTMQ  Z7, Z17, K2
-	VMOVAPD.Z Z17, K2, Z17
-	VPTESTMQ  Z7, Z18, K2
-	VMOVAPD.Z Z18, K2, Z18
-	VPTESTMQ  Z7, Z19, K2
-	VMOVAPD.Z Z19, K2, Z19
-	VMOVUPS   Z16, (R10)
-	VMOVUPS   Z17, 64(R10)
-	VMOVUPS   Z18, 128(R10)
-	VMOVUPS   Z19, 192(R10)
-	VMOVAPS   Z16, Z12
-	VMOVAPS   Z17, Z13
-	VMOVAPS   Z18, Z14
-	VMOVAPS   Z19, Z15
-
-skip16:
-	VMOVUPS (DI), Z16
-	VMOVUPS 64(DI), Z17
-	VMOVUPS 128(DI), Z18
-	VMOVUPS 192(DI), Z19
-	VMULPD  Z11, Z12, Z12
-	VMULPD  Z11, Z13, Z13
-	VMULPD  Z11, Z14, Z14
-	VMULPD  Z11, Z15, Z15
-	VSUBPD  Z12, Z16, Z12
-	VSUBPD  Z13, Z17, Z13
-	VSUBPD  Z14, Z18, Z14
-	VSUBPD  Z15, Z19, Z15
-	VMOVUPS Z12, (DI)
-	VMOVUPS Z13, 64(DI)
-	VMOVUPS Z14, 128(DI)
-	VMOVUPS Z15, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000100, R8
-	ADDQ    $0x00000100, R9
-	ADDQ    $0x00000100, R10
-	SUBQ    $0x20, DX
-	CMPQ    DX, $0x20
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x08
-	JLT   done19
-
-loop18:
-	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Z2, Z12
-	TESTB      $0x01, (CX)
-	JZ         skip20
-	VMULPD     Z3, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip20:
-	TESTB      $0x02, (CX)
-	JZ         skip21
-	PREFETCHT0 (DI)(BX*1)
-	VMULPD     (DI), Z4, Z13
-	VADDPD     Z13, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip21:
-	VMULPD     Z12, Z12, Z13
-	PREFETCHT0 (R8)(BX*1)
-	VMULPD     (R8), Z5, Z14
-	VMULPD     Z6, Z13, Z13
-	VADDPD     Z13, Z14, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R8)
-	TESTB      $0x04, (CX)
-	JZ         skip22
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPS    (R9), Z14
-	VSUBPD     Z14, Z12, Z15
-	VMULPD     Z6, Z15, Z15
-	VADDPD     Z15, Z14, Z14
-	VPTESTMQ   Z7, Z14, K2
-	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R9)
-	VMULPD     Z14, Z14, Z14
-	VSUBPD     Z14, Z13, Z14
-	VMAXPD     Z8, Z14, Z14
-	VMOVAPS    Z14, Z13
-
-skip22:
-	VSQRTPD    Z13, Z13
-	VADDPD     Z9, Z13, Z13
-	VDIVPD     Z13, Z12, Z12
-	TESTB      $0x08, (CX)
-	JZ         skip23
-	PREFETCHT0 (R10)(BX*1)
-	VMULPD     (R10), Z10, Z13
-	VADDPD     Z12, Z13, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPS    Z13, (R10)
-	VMOVAPS    Z13, Z12
-
-skip23:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPS    (DI), Z13
-	VMULPD     Z11, Z12, Z12
-	VSUBPD     Z12, Z13, Z12
-	VMOVUPS    Z12, (DI)
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x08, DX
-	CMPQ       DX, $0x08
-	JGE        loop18
-
-done19:
-	XORQ       R12, R12
-	BTSQ       DX, R12
-	DECQ       R12
-	KMOVW      R12, K1
-	PREFETCHT0 2048(SI)
-	VMOVUPD.Z  (SI), K1, Z0
-	VMULPD     Z0, Z2, Z12
-	TESTB      $0x01, (CX)
-	JZ         skip24
-	VMULPD     Z3, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip24:
-	TESTB      $0x02, (CX)
-	JZ         skip25
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z4, Z13
-	VADDPD     Z13, Z12, Z13
-	VMOVAPS    Z13, Z12
-
-skip25:
-	VMULPD     Z12, Z12, Z13
-	PREFETCHT0 (R8)(BX*1)
-	VMOVUPD.Z  (R8), K1, Z0
-	VMULPD     Z0, Z5, Z14
-	VMULPD     Z6, Z13, Z13
-	VADDPD     Z13, Z14, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPD    Z13, K1, (R8)
-	TESTB      $0x04, (CX)
-	JZ         skip26
-	PREFETCHT0 (R9)(BX*1)
-	VMOVUPD.Z  (R9), K1, Z14
-	VSUBPD     Z14, Z12, Z15
-	VMULPD     Z6, Z15, Z15
-	VADDPD     Z15, Z14, Z14
-	VPTESTMQ   Z7, Z14, K2
-	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPD    Z14, K1, (R9)
-	VMULPD     Z14, Z14, Z14
-	VSUBPD     Z14, Z13, Z14
-	VMAXPD     Z8, Z14, Z14
-	VMOVAPS    Z14, Z13
-
-skip26:
-	VSQRTPD    Z13, Z13
-	VADDPD     Z9, Z13, Z13
-	VDIVPD     Z13, Z12, Z12
-	TESTB      $0x08, (CX)
-	JZ         skip27
-	PREFETCHT0 (R10)(BX*1)
-	VMOVUPD.Z  (R10), K1, Z0
-	VMULPD     Z0, Z10, Z13
-	VADDPD     Z12, Z13, Z13
-	VPTESTMQ   Z7, Z13, K2
-	VMOVAPD.Z  Z13, K2, Z13
-	VMOVUPD    Z13, K1, (R10)
-	VMOVAPS    Z13, Z12
-
-skip27:
-	PREFETCHT0 (DI)(BX*1)
-	VMOVUPD.Z  (DI), K1, Z13
-	VMULPD     Z11, Z12, Z12
-	VSUBPD     Z12, Z13, Z12
-	VMOVUPD    Z12, K1, (DI)
-	LEAQ       (SI)(DX*8), SI
-	LEAQ       (DI)(DX*8), DI
-	LEAQ       (R8)(DX*8), R8
-	LEAQ       (R9)(DX*8), R9
-	LEAQ       (R10)(DX*8), R10
-
-finished17:
-	INCQ R11
-	CMPQ R11, 56(AX)
-	JLT  run1
-	VZEROUPPER
-	RET
-
-// func avx512LionF32(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF32(SB), NOSPLIT, $24-16
-	MOVQ         args+0(FP), AX
-	MOVQ         op+8(FP), CX
-	MOVQ         (AX), SI
-	MOVQ         8(AX), DI
-	MOVQ         16(AX), R8
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, (SP)
-	MOVQ         $0x000000003f800000, DX
-	MOVQ         DX, 8(SP)
-	MOVQ         $0x000000007f800000, DX
-	MOVQ         DX, 16(SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
-	VBROADCASTSS 20(CX), Z5
-	VBROADCASTSS (SP), Z6
-	VBROADCASTSS 8(SP), Z7
-	VBROADCASTSS 24(CX), Z8
-	VBROADCASTSS 28(CX), Z9
-	VBROADCASTSS 32(CX), Z10
-	VBROADCASTSS 36(CX), Z11
-	VBROADCASTSS 16(SP), Z12
-	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
-
-run1:
-	MOVQ    40(AX), DX
-	MOVQ    64(AX), R10
-	TESTQ   R10, R10
-	JZ      placed2
-	LEAQ    8(R9), BX
-	CMPQ    BX, 72(AX)
-	CMOVQGE R9, BX
-	MOVQ    (R10)(BX*8), BX
-	MOVQ    (R10)(R9*8), R10
-	SUBQ    R10, BX
-	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R10
-	MOVQ    8(AX), DI
-	LEAQ    (DI)(R10*4), DI
-	MOVQ    16(AX), R8
-	LEAQ    (R8)(R10*4), R8
-
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
-	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
-
-listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x40
 	JLT  done6
@@ -7224,13 +11417,1281 @@ loop5:
 	VMOVAPS    Z20, Z16
 
 skip7:
-	PREFETCHT0 (R8)(BX*1)
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z17
+	PREFETCHT0 64(DI)(BX*4)
+	VMULPS     64(DI), Z4, Z18
+	PREFETCHT0 128(DI)(BX*4)
+	VMULPS     128(DI), Z4, Z19
+	PREFETCHT0 192(DI)(BX*4)
+	VMULPS     192(DI), Z4, Z20
+	VADDPS     Z17, Z13, Z17
+	VADDPS     Z18, Z14, Z18
+	VADDPS     Z19, Z15, Z19
+	VADDPS     Z20, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip8:
+	VMULPS     Z13, Z13, Z17
+	VMULPS     Z14, Z14, Z18
+	VMULPS     Z15, Z15, Z19
+	VMULPS     Z16, Z16, Z20
+	PREFETCHT0 (R8)(BX*4)
+	VMULPS     (R8), Z5, Z21
+	PREFETCHT0 64(R8)(BX*4)
+	VMULPS     64(R8), Z5, Z22
+	PREFETCHT0 128(R8)(BX*4)
+	VMULPS     128(R8), Z5, Z23
+	PREFETCHT0 192(R8)(BX*4)
+	VMULPS     192(R8), Z5, Z24
+	VMULPS     Z6, Z17, Z17
+	VMULPS     Z6, Z18, Z18
+	VMULPS     Z6, Z19, Z19
+	VMULPS     Z6, Z20, Z20
+	VADDPS     Z17, Z21, Z17
+	VADDPS     Z18, Z22, Z18
+	VADDPS     Z19, Z23, Z19
+	VADDPS     Z20, Z24, Z20
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VPTESTMD   Z7, Z20, K2
+	VMOVAPS.Z  Z20, K2, Z20
+	VMOVUPS    Z17, (R8)
+	VMOVUPS    Z18, 64(R8)
+	VMOVUPS    Z19, 128(R8)
+	VMOVUPS    Z20, 192(R8)
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	PREFETCHT0 (R9)(BX*4)
+	VMOVUPS    (R9), Z21
+	PREFETCHT0 64(R9)(BX*4)
+	VMOVUPS    64(R9), Z22
+	PREFETCHT0 128(R9)(BX*4)
+	VMOVUPS    128(R9), Z23
+	PREFETCHT0 192(R9)(BX*4)
+	VMOVUPS    192(R9), Z24
+	VSUBPS     Z21, Z13, Z25
+	VSUBPS     Z22, Z14, Z26
+	VSUBPS     Z23, Z15, Z27
+	VSUBPS     Z24, Z16, Z28
+	VMULPS     Z6, Z25, Z25
+	VMULPS     Z6, Z26, Z26
+	VMULPS     Z6, Z27, Z27
+	VMULPS     Z6, Z28, Z28
+	VADDPS     Z25, Z21, Z21
+	VADDPS     Z26, Z22, Z22
+	VADDPS     Z27, Z23, Z23
+	VADDPS     Z28, Z24, Z24
+	VPTESTMD   Z7, Z21, K2
+	VMOVAPS.Z  Z21, K2, Z21
+	VPTESTMD   Z7, Z22, K2
+	VMOVAPS.Z  Z22, K2, Z22
+	VPTESTMD   Z7, Z23, K2
+	VMOVAPS.Z  Z23, K2, Z23
+	VPTESTMD   Z7, Z24, K2
+	VMOVAPS.Z  Z24, K2, Z24
+	VMOVUPS    Z21, (R9)
+	VMOVUPS    Z22, 64(R9)
+	VMOVUPS    Z23, 128(R9)
+	VMOVUPS    Z24, 192(R9)
+	VMULPS     Z21, Z21, Z21
+	VMULPS     Z22, Z22, Z22
+	VMULPS     Z23, Z23, Z23
+	VMULPS     Z24, Z24, Z24
+	VSUBPS     Z21, Z17, Z21
+	VSUBPS     Z22, Z18, Z22
+	VSUBPS     Z23, Z19, Z23
+	VSUBPS     Z24, Z20, Z24
+	VMAXPS     Z8, Z21, Z21
+	VMAXPS     Z8, Z22, Z22
+	VMAXPS     Z8, Z23, Z23
+	VMAXPS     Z8, Z24, Z24
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+
+skip9:
+	VSQRTPS Z17, Z17
+	VSQRTPS Z18, Z18
+	VSQRTPS Z19, Z19
+	VSQRTPS Z20, Z20
+	VADDPS  Z9, Z17, Z17
+	VADDPS  Z9, Z18, Z18
+	VADDPS  Z9, Z19, Z19
+	VADDPS  Z9, Z20, Z20
+	TESTB   $0x08, (CX)
+	JZ      skip10
+	VMAXPS  Z17, Z10, Z21
+	VMAXPS  Z18, Z10, Z22
+	VMAXPS  Z19, Z10, Z23
+	VMAXPS  Z20, Z10, Z24
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+
+skip10:
+	VDIVPS     Z17, Z13, Z13
+	VDIVPS     Z18, Z14, Z14
+	VDIVPS     Z19, Z15, Z15
+	VDIVPS     Z20, Z16, Z16
+	TESTB      $0x10, (CX)
+	JZ         skip11
+	PREFETCHT0 (R10)(BX*4)
+	VMULPS     (R10), Z11, Z17
+	PREFETCHT0 64(R10)(BX*4)
+	VMULPS     64(R10), Z11, Z18
+	PREFETCHT0 128(R10)(BX*4)
+	VMULPS     128(R10), Z11, Z19
+	PREFETCHT0 192(R10)(BX*4)
+	VMULPS     192(R10), Z11, Z20
+	VADDPS     Z13, Z17, Z17
+	VADDPS     Z14, Z18, Z18
+	VADDPS     Z15, Z19, Z19
+	VADDPS     Z16, Z20, Z20
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VPTESTMD   Z7, Z20, K2
+	VMOVAPS.Z  Z20, K2, Z20
+	VMOVUPS    Z17, (R10)
+	VMOVUPS    Z18, 64(R10)
+	VMOVUPS    Z19, 128(R10)
+	VMOVUPS    Z20, 192(R10)
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip11:
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z17
+	PREFETCHT0 64(DI)(BX*4)
+	VMOVUPS    64(DI), Z18
+	PREFETCHT0 128(DI)(BX*4)
+	VMOVUPS    128(DI), Z19
+	PREFETCHT0 192(DI)(BX*4)
+	VMOVUPS    192(DI), Z20
+	VMULPS     Z12, Z13, Z13
+	VMULPS     Z12, Z14, Z14
+	VMULPS     Z12, Z15, Z15
+	VMULPS     Z12, Z16, Z16
+	VSUBPS     Z13, Z17, Z13
+	VSUBPS     Z14, Z18, Z14
+	VSUBPS     Z15, Z19, Z15
+	VSUBPS     Z16, Z20, Z16
+	VMOVUPS    Z13, (DI)
+	VMOVUPS    Z14, 64(DI)
+	VMOVUPS    Z15, 128(DI)
+	VMOVUPS    Z16, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x40, DX
+	CMPQ       DX, $0x40
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x40
+	JLT  done13
+
+loop12:
+	VMULPS  (SI), Z2, Z13
+	VMULPS  64(SI), Z2, Z14
+	VMULPS  128(SI), Z2, Z15
+	VMULPS  192(SI), Z2, Z16
+	TESTB   $0x01, (CX)
+	JZ      skip14
+	VMULPS  Z3, Z13, Z17
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMULPS  Z3, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip14:
+	TESTB   $0x02, (CX)
+	JZ      skip15
+	VMULPS  (DI), Z4, Z17
+	VMULPS  64(DI), Z4, Z18
+	VMULPS  128(DI), Z4, Z19
+	VMULPS  192(DI), Z4, Z20
+	VADDPS  Z17, Z13, Z17
+	VADDPS  Z18, Z14, Z18
+	VADDPS  Z19, Z15, Z19
+	VADDPS  Z20, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip15:
+	VMULPS    Z13, Z13, Z17
+	VMULPS    Z14, Z14, Z18
+	VMULPS    Z15, Z15, Z19
+	VMULPS    Z16, Z16, Z20
+	VMULPS    (R8), Z5, Z21
+	VMULPS    64(R8), Z5, Z22
+	VMULPS    128(R8), Z5, Z23
+	VMULPS    192(R8), Z5, Z24
+	VMULPS    Z6, Z17, Z17
+	VMULPS    Z6, Z18, Z18
+	VMULPS    Z6, Z19, Z19
+	VMULPS    Z6, Z20, Z20
+	VADDPS    Z17, Z21, Z17
+	VADDPS    Z18, Z22, Z18
+	VADDPS    Z19, Z23, Z19
+	VADDPS    Z20, Z24, Z20
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VPTESTMD  Z7, Z20, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VMOVUPS   Z17, (R8)
+	VMOVUPS   Z18, 64(R8)
+	VMOVUPS   Z19, 128(R8)
+	VMOVUPS   Z20, 192(R8)
+	TESTB     $0x04, (CX)
+	JZ        skip16
+	VMOVUPS   (R9), Z21
+	VMOVUPS   64(R9), Z22
+	VMOVUPS   128(R9), Z23
+	VMOVUPS   192(R9), Z24
+	VSUBPS    Z21, Z13, Z25
+	VSUBPS    Z22, Z14, Z26
+	VSUBPS    Z23, Z15, Z27
+	VSUBPS    Z24, Z16, Z28
+	VMULPS    Z6, Z25, Z25
+	VMULPS    Z6, Z26, Z26
+	VMULPS    Z6, Z27, Z27
+	VMULPS    Z6, Z28, Z28
+	VADDPS    Z25, Z21, Z21
+	VADDPS    Z26, Z22, Z22
+	VADDPS    Z27, Z23, Z23
+	VADDPS    Z28, Z24, Z24
+	VPTESTMD  Z7, Z21, K2
+	VMOVAPS.Z Z21, K2, Z21
+	VPTESTMD  Z7, Z22, K2
+	VMOVAPS.Z Z22, K2, Z22
+	VPTESTMD  Z7, Z23, K2
+	VMOVAPS.Z Z23, K2, Z23
+	VPTESTMD  Z7, Z24, K2
+	VMOVAPS.Z Z24, K2, Z24
+	VMOVUPS   Z21, (R9)
+	VMOVUPS   Z22, 64(R9)
+	VMOVUPS   Z23, 128(R9)
+	VMOVUPS   Z24, 192(R9)
+	VMULPS    Z21, Z21, Z21
+	VMULPS    Z22, Z22, Z22
+	VMULPS    Z23, Z23, Z23
+	VMULPS    Z24, Z24, Z24
+	VSUBPS    Z21, Z17, Z21
+	VSUBPS    Z22, Z18, Z22
+	VSUBPS    Z23, Z19, Z23
+	VSUBPS    Z24, Z20, Z24
+	VMAXPS    Z8, Z21, Z21
+	VMAXPS    Z8, Z22, Z22
+	VMAXPS    Z8, Z23, Z23
+	VMAXPS    Z8, Z24, Z24
+	VMOVAPS   Z21, Z17
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+
+skip16:
+	VSQRTPS Z17, Z17
+	VSQRTPS Z18, Z18
+	VSQRTPS Z19, Z19
+	VSQRTPS Z20, Z20
+	VADDPS  Z9, Z17, Z17
+	VADDPS  Z9, Z18, Z18
+	VADDPS  Z9, Z19, Z19
+	VADDPS  Z9, Z20, Z20
+	TESTB   $0x08, (CX)
+	JZ      skip17
+	VMAXPS  Z17, Z10, Z21
+	VMAXPS  Z18, Z10, Z22
+	VMAXPS  Z19, Z10, Z23
+	VMAXPS  Z20, Z10, Z24
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+
+skip17:
+	VDIVPS    Z17, Z13, Z13
+	VDIVPS    Z18, Z14, Z14
+	VDIVPS    Z19, Z15, Z15
+	VDIVPS    Z20, Z16, Z16
+	TESTB     $0x10, (CX)
+	JZ        skip18
+	VMULPS    (R10), Z11, Z17
+	VMULPS    64(R10), Z11, Z18
+	VMULPS    128(R10), Z11, Z19
+	VMULPS    192(R10), Z11, Z20
+	VADDPS    Z13, Z17, Z17
+	VADDPS    Z14, Z18, Z18
+	VADDPS    Z15, Z19, Z19
+	VADDPS    Z16, Z20, Z20
+	VPTESTMD  Z7, Z17, K2
+	VMOVAPS.Z Z17, K2, Z17
+	VPTESTMD  Z7, Z18, K2
+	VMOVAPS.Z Z18, K2, Z18
+	VPTESTMD  Z7, Z19, K2
+	VMOVAPS.Z Z19, K2, Z19
+	VPTESTMD  Z7, Z20, K2
+	VMOVAPS.Z Z20, K2, Z20
+	VMOVUPS   Z17, (R10)
+	VMOVUPS   Z18, 64(R10)
+	VMOVUPS   Z19, 128(R10)
+	VMOVUPS   Z20, 192(R10)
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+	VMOVAPS   Z20, Z16
+
+skip18:
+	VMOVUPS (DI), Z17
+	VMOVUPS 64(DI), Z18
+	VMOVUPS 128(DI), Z19
+	VMOVUPS 192(DI), Z20
+	VMULPS  Z12, Z13, Z13
+	VMULPS  Z12, Z14, Z14
+	VMULPS  Z12, Z15, Z15
+	VMULPS  Z12, Z16, Z16
+	VSUBPS  Z13, Z17, Z13
+	VSUBPS  Z14, Z18, Z14
+	VSUBPS  Z15, Z19, Z15
+	VSUBPS  Z16, Z20, Z16
+	VMOVUPS Z13, (DI)
+	VMOVUPS Z14, 64(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z16, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x40, DX
+	CMPQ    DX, $0x40
+	JGE     loop12
+
+done13:
+	TESTQ DX, DX
+	JZ    finished19
+	CMPQ  DX, $0x10
+	JLT   done21
+
+loop20:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip22
+	VMULPS     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip22:
+	TESTB      $0x02, (CX)
+	JZ         skip23
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Z4, Z14
+	VADDPS     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip23:
+	VMULPS     Z13, Z13, Z14
+	PREFETCHT0 (R8)(BX*4)
+	VMULPS     (R8), Z5, Z15
+	VMULPS     Z6, Z14, Z14
+	VADDPS     Z14, Z15, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip24
+	PREFETCHT0 (R9)(BX*4)
+	VMOVUPS    (R9), Z15
+	VSUBPS     Z15, Z13, Z16
+	VMULPS     Z6, Z16, Z16
+	VADDPS     Z16, Z15, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	VMULPS     Z15, Z15, Z15
+	VSUBPS     Z15, Z14, Z15
+	VMAXPS     Z8, Z15, Z15
+	VMOVAPS    Z15, Z14
+
+skip24:
+	VSQRTPS Z14, Z14
+	VADDPS  Z9, Z14, Z14
+	TESTB   $0x08, (CX)
+	JZ      skip25
+	VMAXPS  Z14, Z10, Z15
+	VMOVAPS Z15, Z14
+
+skip25:
+	VDIVPS     Z14, Z13, Z13
+	TESTB      $0x10, (CX)
+	JZ         skip26
+	PREFETCHT0 (R10)(BX*4)
+	VMULPS     (R10), Z11, Z14
+	VADDPS     Z13, Z14, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R10)
+	VMOVAPS    Z14, Z13
+
+skip26:
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS    (DI), Z14
+	VMULPS     Z12, Z13, Z13
+	VSUBPS     Z13, Z14, Z13
+	VMOVUPS    Z13, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop20
+
+done21:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip27
+	VMULPS     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip27:
+	TESTB      $0x02, (CX)
+	JZ         skip28
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z0
+	VMULPS     Z0, Z4, Z14
+	VADDPS     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip28:
+	VMULPS     Z13, Z13, Z14
+	PREFETCHT0 (R8)(BX*4)
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z5, Z15
+	VMULPS     Z6, Z14, Z14
+	VADDPS     Z14, Z15, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, K1, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip29
+	PREFETCHT0 (R9)(BX*4)
+	VMOVUPS.Z  (R9), K1, Z15
+	VSUBPS     Z15, Z13, Z16
+	VMULPS     Z6, Z16, Z16
+	VADDPS     Z16, Z15, Z15
+	VPTESTMD   Z7, Z15, K2
+	VMOVAPS.Z  Z15, K2, Z15
+	VMOVUPS    Z15, K1, (R9)
+	VMULPS     Z15, Z15, Z15
+	VSUBPS     Z15, Z14, Z15
+	VMAXPS     Z8, Z15, Z15
+	VMOVAPS    Z15, Z14
+
+skip29:
+	VSQRTPS Z14, Z14
+	VADDPS  Z9, Z14, Z14
+	TESTB   $0x08, (CX)
+	JZ      skip30
+	VMAXPS  Z14, Z10, Z15
+	VMOVAPS Z15, Z14
+
+skip30:
+	VDIVPS     Z14, Z13, Z13
+	TESTB      $0x10, (CX)
+	JZ         skip31
+	PREFETCHT0 (R10)(BX*4)
+	VMOVUPS.Z  (R10), K1, Z0
+	VMULPS     Z0, Z11, Z14
+	VADDPS     Z13, Z14, Z14
+	VPTESTMD   Z7, Z14, K2
+	VMOVAPS.Z  Z14, K2, Z14
+	VMOVUPS    Z14, K1, (R10)
+	VMOVAPS    Z14, Z13
+
+skip31:
+	PREFETCHT0 (DI)(BX*4)
+	VMOVUPS.Z  (DI), K1, Z14
+	VMULPS     Z12, Z13, Z13
+	VSUBPS     Z13, Z14, Z13
+	VMOVUPS    Z13, K1, (DI)
+	LEAQ       (SI)(DX*4), SI
+	LEAQ       (DI)(DX*4), DI
+	LEAQ       (R8)(DX*4), R8
+	LEAQ       (R9)(DX*4), R9
+	LEAQ       (R10)(DX*4), R10
+
+finished19:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelRMSpropF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelRMSpropF64AVX512(SB), NOSPLIT, $16-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         32(AX), R10
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD 56(CX), Z6
+	VBROADCASTSD (SP), Z7
+	VBROADCASTSD 8(SP), Z8
+	VBROADCASTSD 64(CX), Z9
+	VBROADCASTSD 72(CX), Z10
+	VBROADCASTSD 80(CX), Z11
+	VBROADCASTSD 88(CX), Z12
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R12
+	TESTQ   R12, R12
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R12)(BX*8), BX
+	MOVQ    (R12)(R11*8), R12
+	SUBQ    R12, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R12
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R12*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R12*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R12*8), R9
+	MOVQ    32(AX), R10
+	LEAQ    (R10)(R12*8), R10
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z13
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z2, Z14
+	PREFETCHT0 2176(SI)
+	VMULPD     128(SI), Z2, Z15
+	PREFETCHT0 2240(SI)
+	VMULPD     192(SI), Z2, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Z3, Z13, Z17
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMULPD     Z3, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip7:
+	TESTB      $0x02, (CX)
+	JZ         skip8
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z17
+	PREFETCHT0 64(DI)(BX*8)
+	VMULPD     64(DI), Z4, Z18
+	PREFETCHT0 128(DI)(BX*8)
+	VMULPD     128(DI), Z4, Z19
+	PREFETCHT0 192(DI)(BX*8)
+	VMULPD     192(DI), Z4, Z20
+	VADDPD     Z17, Z13, Z17
+	VADDPD     Z18, Z14, Z18
+	VADDPD     Z19, Z15, Z19
+	VADDPD     Z20, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip8:
+	VMULPD     Z13, Z13, Z17
+	VMULPD     Z14, Z14, Z18
+	VMULPD     Z15, Z15, Z19
+	VMULPD     Z16, Z16, Z20
+	PREFETCHT0 (R8)(BX*8)
+	VMULPD     (R8), Z5, Z21
+	PREFETCHT0 64(R8)(BX*8)
+	VMULPD     64(R8), Z5, Z22
+	PREFETCHT0 128(R8)(BX*8)
+	VMULPD     128(R8), Z5, Z23
+	PREFETCHT0 192(R8)(BX*8)
+	VMULPD     192(R8), Z5, Z24
+	VMULPD     Z6, Z17, Z17
+	VMULPD     Z6, Z18, Z18
+	VMULPD     Z6, Z19, Z19
+	VMULPD     Z6, Z20, Z20
+	VADDPD     Z17, Z21, Z17
+	VADDPD     Z18, Z22, Z18
+	VADDPD     Z19, Z23, Z19
+	VADDPD     Z20, Z24, Z20
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VMOVUPS    Z17, (R8)
+	VMOVUPS    Z18, 64(R8)
+	VMOVUPS    Z19, 128(R8)
+	VMOVUPS    Z20, 192(R8)
+	TESTB      $0x04, (CX)
+	JZ         skip9
+	PREFETCHT0 (R9)(BX*8)
+	VMOVUPS    (R9), Z21
+	PREFETCHT0 64(R9)(BX*8)
+	VMOVUPS    64(R9), Z22
+	PREFETCHT0 128(R9)(BX*8)
+	VMOVUPS    128(R9), Z23
+	PREFETCHT0 192(R9)(BX*8)
+	VMOVUPS    192(R9), Z24
+	VSUBPD     Z21, Z13, Z25
+	VSUBPD     Z22, Z14, Z26
+	VSUBPD     Z23, Z15, Z27
+	VSUBPD     Z24, Z16, Z28
+	VMULPD     Z6, Z25, Z25
+	VMULPD     Z6, Z26, Z26
+	VMULPD     Z6, Z27, Z27
+	VMULPD     Z6, Z28, Z28
+	VADDPD     Z25, Z21, Z21
+	VADDPD     Z26, Z22, Z22
+	VADDPD     Z27, Z23, Z23
+	VADDPD     Z28, Z24, Z24
+	VPTESTMQ   Z7, Z21, K2
+	VMOVAPD.Z  Z21, K2, Z21
+	VPTESTMQ   Z7, Z22, K2
+	VMOVAPD.Z  Z22, K2, Z22
+	VPTESTMQ   Z7, Z23, K2
+	VMOVAPD.Z  Z23, K2, Z23
+	VPTESTMQ   Z7, Z24, K2
+	VMOVAPD.Z  Z24, K2, Z24
+	VMOVUPS    Z21, (R9)
+	VMOVUPS    Z22, 64(R9)
+	VMOVUPS    Z23, 128(R9)
+	VMOVUPS    Z24, 192(R9)
+	VMULPD     Z21, Z21, Z21
+	VMULPD     Z22, Z22, Z22
+	VMULPD     Z23, Z23, Z23
+	VMULPD     Z24, Z24, Z24
+	VSUBPD     Z21, Z17, Z21
+	VSUBPD     Z22, Z18, Z22
+	VSUBPD     Z23, Z19, Z23
+	VSUBPD     Z24, Z20, Z24
+	VMAXPD     Z8, Z21, Z21
+	VMAXPD     Z8, Z22, Z22
+	VMAXPD     Z8, Z23, Z23
+	VMAXPD     Z8, Z24, Z24
+	VMOVAPS    Z21, Z17
+	VMOVAPS    Z22, Z18
+	VMOVAPS    Z23, Z19
+	VMOVAPS    Z24, Z20
+
+skip9:
+	VSQRTPD Z17, Z17
+	VSQRTPD Z18, Z18
+	VSQRTPD Z19, Z19
+	VSQRTPD Z20, Z20
+	VADDPD  Z9, Z17, Z17
+	VADDPD  Z9, Z18, Z18
+	VADDPD  Z9, Z19, Z19
+	VADDPD  Z9, Z20, Z20
+	TESTB   $0x08, (CX)
+	JZ      skip10
+	VMAXPD  Z17, Z10, Z21
+	VMAXPD  Z18, Z10, Z22
+	VMAXPD  Z19, Z10, Z23
+	VMAXPD  Z20, Z10, Z24
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+
+skip10:
+	VDIVPD     Z17, Z13, Z13
+	VDIVPD     Z18, Z14, Z14
+	VDIVPD     Z19, Z15, Z15
+	VDIVPD     Z20, Z16, Z16
+	TESTB      $0x10, (CX)
+	JZ         skip11
+	PREFETCHT0 (R10)(BX*8)
+	VMULPD     (R10), Z11, Z17
+	PREFETCHT0 64(R10)(BX*8)
+	VMULPD     64(R10), Z11, Z18
+	PREFETCHT0 128(R10)(BX*8)
+	VMULPD     128(R10), Z11, Z19
+	PREFETCHT0 192(R10)(BX*8)
+	VMULPD     192(R10), Z11, Z20
+	VADDPD     Z13, Z17, Z17
+	VADDPD     Z14, Z18, Z18
+	VADDPD     Z15, Z19, Z19
+	VADDPD     Z16, Z20, Z20
+	VPTESTMQ   Z7, Z17, K2
+	VMOVAPD.Z  Z17, K2, Z17
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VMOVUPS    Z17, (R10)
+	VMOVUPS    Z18, 64(R10)
+	VMOVUPS    Z19, 128(R10)
+	VMOVUPS    Z20, 192(R10)
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip11:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z17
+	PREFETCHT0 64(DI)(BX*8)
+	VMOVUPS    64(DI), Z18
+	PREFETCHT0 128(DI)(BX*8)
+	VMOVUPS    128(DI), Z19
+	PREFETCHT0 192(DI)(BX*8)
+	VMOVUPS    192(DI), Z20
+	VMULPD     Z12, Z13, Z13
+	VMULPD     Z12, Z14, Z14
+	VMULPD     Z12, Z15, Z15
+	VMULPD     Z12, Z16, Z16
+	VSUBPD     Z13, Z17, Z13
+	VSUBPD     Z14, Z18, Z14
+	VSUBPD     Z15, Z19, Z15
+	VSUBPD     Z16, Z20, Z16
+	VMOVUPS    Z13, (DI)
+	VMOVUPS    Z14, 64(DI)
+	VMOVUPS    Z15, 128(DI)
+	VMOVUPS    Z16, 192(DI)
+	ADDQ       $0x00000100, SI
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, R8
+	ADDQ       $0x00000100, R9
+	ADDQ       $0x00000100, R10
+	SUBQ       $0x20, DX
+	CMPQ       DX, $0x20
+	JGE        loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done13
+
+loop12:
+	VMULPD  (SI), Z2, Z13
+	VMULPD  64(SI), Z2, Z14
+	VMULPD  128(SI), Z2, Z15
+	VMULPD  192(SI), Z2, Z16
+	TESTB   $0x01, (CX)
+	JZ      skip14
+	VMULPD  Z3, Z13, Z17
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMULPD  Z3, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip14:
+	TESTB   $0x02, (CX)
+	JZ      skip15
+	VMULPD  (DI), Z4, Z17
+	VMULPD  64(DI), Z4, Z18
+	VMULPD  128(DI), Z4, Z19
+	VMULPD  192(DI), Z4, Z20
+	VADDPD  Z17, Z13, Z17
+	VADDPD  Z18, Z14, Z18
+	VADDPD  Z19, Z15, Z19
+	VADDPD  Z20, Z16, Z20
+	VMOVAPS Z17, Z13
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+
+skip15:
+	VMULPD    Z13, Z13, Z17
+	VMULPD    Z14, Z14, Z18
+	VMULPD    Z15, Z15, Z19
+	VMULPD    Z16, Z16, Z20
+	VMULPD    (R8), Z5, Z21
+	VMULPD    64(R8), Z5, Z22
+	VMULPD    128(R8), Z5, Z23
+	VMULPD    192(R8), Z5, Z24
+	VMULPD    Z6, Z17, Z17
+	VMULPD    Z6, Z18, Z18
+	VMULPD    Z6, Z19, Z19
+	VMULPD    Z6, Z20, Z20
+	VADDPD    Z17, Z21, Z17
+	VADDPD    Z18, Z22, Z18
+	VADDPD    Z19, Z23, Z19
+	VADDPD    Z20, Z24, Z20
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VPTESTMQ  Z7, Z18, K2
+	VMOVAPD.Z Z18, K2, Z18
+	VPTESTMQ  Z7, Z19, K2
+	VMOVAPD.Z Z19, K2, Z19
+	VPTESTMQ  Z7, Z20, K2
+	VMOVAPD.Z Z20, K2, Z20
+	VMOVUPS   Z17, (R8)
+	VMOVUPS   Z18, 64(R8)
+	VMOVUPS   Z19, 128(R8)
+	VMOVUPS   Z20, 192(R8)
+	TESTB     $0x04, (CX)
+	JZ        skip16
+	VMOVUPS   (R9), Z21
+	VMOVUPS   64(R9), Z22
+	VMOVUPS   128(R9), Z23
+	VMOVUPS   192(R9), Z24
+	VSUBPD    Z21, Z13, Z25
+	VSUBPD    Z22, Z14, Z26
+	VSUBPD    Z23, Z15, Z27
+	VSUBPD    Z24, Z16, Z28
+	VMULPD    Z6, Z25, Z25
+	VMULPD    Z6, Z26, Z26
+	VMULPD    Z6, Z27, Z27
+	VMULPD    Z6, Z28, Z28
+	VADDPD    Z25, Z21, Z21
+	VADDPD    Z26, Z22, Z22
+	VADDPD    Z27, Z23, Z23
+	VADDPD    Z28, Z24, Z24
+	VPTESTMQ  Z7, Z21, K2
+	VMOVAPD.Z Z21, K2, Z21
+	VPTESTMQ  Z7, Z22, K2
+	VMOVAPD.Z Z22, K2, Z22
+	VPTESTMQ  Z7, Z23, K2
+	VMOVAPD.Z Z23, K2, Z23
+	VPTESTMQ  Z7, Z24, K2
+	VMOVAPD.Z Z24, K2, Z24
+	VMOVUPS   Z21, (R9)
+	VMOVUPS   Z22, 64(R9)
+	VMOVUPS   Z23, 128(R9)
+	VMOVUPS   Z24, 192(R9)
+	VMULPD    Z21, Z21, Z21
+	VMULPD    Z22, Z22, Z22
+	VMULPD    Z23, Z23, Z23
+	VMULPD    Z24, Z24, Z24
+	VSUBPD    Z21, Z17, Z21
+	VSUBPD    Z22, Z18, Z22
+	VSUBPD    Z23, Z19, Z23
+	VSUBPD    Z24, Z20, Z24
+	VMAXPD    Z8, Z21, Z21
+	VMAXPD    Z8, Z22, Z22
+	VMAXPD    Z8, Z23, Z23
+	VMAXPD    Z8, Z24, Z24
+	VMOVAPS   Z21, Z17
+	VMOVAPS   Z22, Z18
+	VMOVAPS   Z23, Z19
+	VMOVAPS   Z24, Z20
+
+skip16:
+	VSQRTPD Z17, Z17
+	VSQRTPD Z18, Z18
+	VSQRTPD Z19, Z19
+	VSQRTPD Z20, Z20
+	VADDPD  Z9, Z17, Z17
+	VADDPD  Z9, Z18, Z18
+	VADDPD  Z9, Z19, Z19
+	VADDPD  Z9, Z20, Z20
+	TESTB   $0x08, (CX)
+	JZ      skip17
+	VMAXPD  Z17, Z10, Z21
+	VMAXPD  Z18, Z10, Z22
+	VMAXPD  Z19, Z10, Z23
+	VMAXPD  Z20, Z10, Z24
+	VMOVAPS Z21, Z17
+	VMOVAPS Z22, Z18
+	VMOVAPS Z23, Z19
+	VMOVAPS Z24, Z20
+
+skip17:
+	VDIVPD    Z17, Z13, Z13
+	VDIVPD    Z18, Z14, Z14
+	VDIVPD    Z19, Z15, Z15
+	VDIVPD    Z20, Z16, Z16
+	TESTB     $0x10, (CX)
+	JZ        skip18
+	VMULPD    (R10), Z11, Z17
+	VMULPD    64(R10), Z11, Z18
+	VMULPD    128(R10), Z11, Z19
+	VMULPD    192(R10), Z11, Z20
+	VADDPD    Z13, Z17, Z17
+	VADDPD    Z14, Z18, Z18
+	VADDPD    Z15, Z19, Z19
+	VADDPD    Z16, Z20, Z20
+	VPTESTMQ  Z7, Z17, K2
+	VMOVAPD.Z Z17, K2, Z17
+	VPTESTMQ  Z7, Z18, K2
+	VMOVAPD.Z Z18, K2, Z18
+	VPTESTMQ  Z7, Z19, K2
+	VMOVAPD.Z Z19, K2, Z19
+	VPTESTMQ  Z7, Z20, K2
+	VMOVAPD.Z Z20, K2, Z20
+	VMOVUPS   Z17, (R10)
+	VMOVUPS   Z18, 64(R10)
+	VMOVUPS   Z19, 128(R10)
+	VMOVUPS   Z20, 192(R10)
+	VMOVAPS   Z17, Z13
+	VMOVAPS   Z18, Z14
+	VMOVAPS   Z19, Z15
+	VMOVAPS   Z20, Z16
+
+skip18:
+	VMOVUPS (DI), Z17
+	VMOVUPS 64(DI), Z18
+	VMOVUPS 128(DI), Z19
+	VMOVUPS 192(DI), Z20
+	VMULPD  Z12, Z13, Z13
+	VMULPD  Z12, Z14, Z14
+	VMULPD  Z12, Z15, Z15
+	VMULPD  Z12, Z16, Z16
+	VSUBPD  Z13, Z17, Z13
+	VSUBPD  Z14, Z18, Z14
+	VSUBPD  Z15, Z19, Z15
+	VSUBPD  Z16, Z20, Z16
+	VMOVUPS Z13, (DI)
+	VMOVUPS Z14, 64(DI)
+	VMOVUPS Z15, 128(DI)
+	VMOVUPS Z16, 192(DI)
+	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
+	ADDQ    $0x00000100, R9
+	ADDQ    $0x00000100, R10
+	SUBQ    $0x20, DX
+	CMPQ    DX, $0x20
+	JGE     loop12
+
+done13:
+	TESTQ DX, DX
+	JZ    finished19
+	CMPQ  DX, $0x08
+	JLT   done21
+
+loop20:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip22
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip22:
+	TESTB      $0x02, (CX)
+	JZ         skip23
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Z4, Z14
+	VADDPD     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip23:
+	VMULPD     Z13, Z13, Z14
+	PREFETCHT0 (R8)(BX*8)
+	VMULPD     (R8), Z5, Z15
+	VMULPD     Z6, Z14, Z14
+	VADDPD     Z14, Z15, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip24
+	PREFETCHT0 (R9)(BX*8)
+	VMOVUPS    (R9), Z15
+	VSUBPD     Z15, Z13, Z16
+	VMULPD     Z6, Z16, Z16
+	VADDPD     Z16, Z15, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPS    Z15, (R9)
+	VMULPD     Z15, Z15, Z15
+	VSUBPD     Z15, Z14, Z15
+	VMAXPD     Z8, Z15, Z15
+	VMOVAPS    Z15, Z14
+
+skip24:
+	VSQRTPD Z14, Z14
+	VADDPD  Z9, Z14, Z14
+	TESTB   $0x08, (CX)
+	JZ      skip25
+	VMAXPD  Z14, Z10, Z15
+	VMOVAPS Z15, Z14
+
+skip25:
+	VDIVPD     Z14, Z13, Z13
+	TESTB      $0x10, (CX)
+	JZ         skip26
+	PREFETCHT0 (R10)(BX*8)
+	VMULPD     (R10), Z11, Z14
+	VADDPD     Z13, Z14, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPS    Z14, (R10)
+	VMOVAPS    Z14, Z13
+
+skip26:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPS    (DI), Z14
+	VMULPD     Z12, Z13, Z13
+	VSUBPD     Z13, Z14, Z13
+	VMOVUPS    Z13, (DI)
+	ADDQ       $0x00000040, SI
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, R9
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop20
+
+done21:
+	XORQ       R12, R12
+	BTSQ       DX, R12
+	DECQ       R12
+	KMOVW      R12, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z2, Z13
+	TESTB      $0x01, (CX)
+	JZ         skip27
+	VMULPD     Z3, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip27:
+	TESTB      $0x02, (CX)
+	JZ         skip28
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z0
+	VMULPD     Z0, Z4, Z14
+	VADDPD     Z14, Z13, Z14
+	VMOVAPS    Z14, Z13
+
+skip28:
+	VMULPD     Z13, Z13, Z14
+	PREFETCHT0 (R8)(BX*8)
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z5, Z15
+	VMULPD     Z6, Z14, Z14
+	VADDPD     Z14, Z15, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPD    Z14, K1, (R8)
+	TESTB      $0x04, (CX)
+	JZ         skip29
+	PREFETCHT0 (R9)(BX*8)
+	VMOVUPD.Z  (R9), K1, Z15
+	VSUBPD     Z15, Z13, Z16
+	VMULPD     Z6, Z16, Z16
+	VADDPD     Z16, Z15, Z15
+	VPTESTMQ   Z7, Z15, K2
+	VMOVAPD.Z  Z15, K2, Z15
+	VMOVUPD    Z15, K1, (R9)
+	VMULPD     Z15, Z15, Z15
+	VSUBPD     Z15, Z14, Z15
+	VMAXPD     Z8, Z15, Z15
+	VMOVAPS    Z15, Z14
+
+skip29:
+	VSQRTPD Z14, Z14
+	VADDPD  Z9, Z14, Z14
+	TESTB   $0x08, (CX)
+	JZ      skip30
+	VMAXPD  Z14, Z10, Z15
+	VMOVAPS Z15, Z14
+
+skip30:
+	VDIVPD     Z14, Z13, Z13
+	TESTB      $0x10, (CX)
+	JZ         skip31
+	PREFETCHT0 (R10)(BX*8)
+	VMOVUPD.Z  (R10), K1, Z0
+	VMULPD     Z0, Z11, Z14
+	VADDPD     Z13, Z14, Z14
+	VPTESTMQ   Z7, Z14, K2
+	VMOVAPD.Z  Z14, K2, Z14
+	VMOVUPD    Z14, K1, (R10)
+	VMOVAPS    Z14, Z13
+
+skip31:
+	PREFETCHT0 (DI)(BX*8)
+	VMOVUPD.Z  (DI), K1, Z14
+	VMULPD     Z12, Z13, Z13
+	VSUBPD     Z13, Z14, Z13
+	VMOVUPD    Z13, K1, (DI)
+	LEAQ       (SI)(DX*8), SI
+	LEAQ       (DI)(DX*8), DI
+	LEAQ       (R8)(DX*8), R8
+	LEAQ       (R9)(DX*8), R9
+	LEAQ       (R10)(DX*8), R10
+
+finished19:
+	INCQ R11
+	CMPQ R11, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelLionF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelLionF32AVX512(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS (SP), Z6
+	VBROADCASTSS 8(SP), Z7
+	VBROADCASTSS 40(CX), Z8
+	VBROADCASTSS 44(CX), Z9
+	VBROADCASTSS 48(CX), Z10
+	VBROADCASTSS 52(CX), Z11
+	VBROADCASTSS 16(SP), Z12
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z13
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Z2, Z14
+	PREFETCHT0 2176(SI)
+	VMULPS     128(SI), Z2, Z15
+	PREFETCHT0 2240(SI)
+	VMULPS     192(SI), Z2, Z16
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Z3, Z13, Z17
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMULPS     Z3, Z16, Z20
+	VMOVAPS    Z17, Z13
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+
+skip7:
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS    (R8), Z17
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*4)
 	VMOVUPS    64(R8), Z18
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*4)
 	VMOVUPS    128(R8), Z19
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*4)
 	VMOVUPS    192(R8), Z20
 	VMULPS     Z4, Z17, Z21
 	VMULPS     Z4, Z18, Z22
@@ -7264,13 +12725,13 @@ skip7:
 	VSUBPS     Z22, Z26, Z22
 	VSUBPS     Z23, Z27, Z23
 	VSUBPS     Z24, Z28, Z24
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z8, Z25
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*4)
 	VMULPS     64(DI), Z8, Z26
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*4)
 	VMULPS     128(DI), Z8, Z27
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*4)
 	VMULPS     192(DI), Z8, Z28
 	VMULPS     Z9, Z21, Z21
 	VMULPS     Z9, Z22, Z22
@@ -7435,7 +12896,7 @@ loop12:
 	VMOVAPS    Z14, Z13
 
 skip14:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS    (R8), Z14
 	VMULPS     Z4, Z14, Z15
 	VMULPS     Z5, Z13, Z16
@@ -7445,7 +12906,7 @@ skip14:
 	VCMPPS     $0x11, Z6, Z15, K2
 	VMOVAPS.Z  Z7, K2, Z15
 	VSUBPS     Z15, Z16, Z15
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z8, Z16
 	VMULPS     Z9, Z15, Z15
 	VSUBPS     Z15, Z16, Z15
@@ -7477,7 +12938,7 @@ done13:
 	VMOVAPS    Z14, Z13
 
 skip15:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS.Z  (R8), K1, Z14
 	VMULPS     Z4, Z14, Z15
 	VMULPS     Z5, Z13, Z16
@@ -7487,7 +12948,7 @@ skip15:
 	VCMPPS     $0x11, Z6, Z15, K2
 	VMOVAPS.Z  Z7, K2, Z15
 	VSUBPS     Z15, Z16, Z15
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z8, Z16
 	VMULPS     Z9, Z15, Z15
@@ -7510,9 +12971,9 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx512LionF64(args *byte, op *byte)
+// func kernelLionF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512LionF64(SB), NOSPLIT, $24-16
+TEXT ·kernelLionF64AVX512(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7524,25 +12985,25 @@ TEXT ·avx512LionF64(SB), NOSPLIT, $24-16
 	MOVQ         DX, 8(SP)
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, 16(SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
-	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
 	VBROADCASTSD (SP), Z6
 	VBROADCASTSD 8(SP), Z7
-	VBROADCASTSD 40(CX), Z8
-	VBROADCASTSD 48(CX), Z9
-	VBROADCASTSD 56(CX), Z10
-	VBROADCASTSD 64(CX), Z11
+	VBROADCASTSD 56(CX), Z8
+	VBROADCASTSD 64(CX), Z9
+	VBROADCASTSD 72(CX), Z10
+	VBROADCASTSD 80(CX), Z11
 	VBROADCASTSD 16(SP), Z12
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -7550,25 +13011,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -7594,13 +13054,13 @@ loop5:
 	VMOVAPS    Z20, Z16
 
 skip7:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPS    (R8), Z17
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMOVUPS    64(R8), Z18
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*8)
 	VMOVUPS    128(R8), Z19
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*8)
 	VMOVUPS    192(R8), Z20
 	VMULPD     Z4, Z17, Z21
 	VMULPD     Z4, Z18, Z22
@@ -7634,13 +13094,13 @@ skip7:
 	VSUBPD     Z22, Z26, Z22
 	VSUBPD     Z23, Z27, Z23
 	VSUBPD     Z24, Z28, Z24
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z8, Z25
-	PREFETCHT0 64(DI)(BX*1)
+	PREFETCHT0 64(DI)(BX*8)
 	VMULPD     64(DI), Z8, Z26
-	PREFETCHT0 128(DI)(BX*1)
+	PREFETCHT0 128(DI)(BX*8)
 	VMULPD     128(DI), Z8, Z27
-	PREFETCHT0 192(DI)(BX*1)
+	PREFETCHT0 192(DI)(BX*8)
 	VMULPD     192(DI), Z8, Z28
 	VMULPD     Z9, Z21, Z21
 	VMULPD     Z9, Z22, Z22
@@ -7805,7 +13265,7 @@ loop12:
 	VMOVAPS    Z14, Z13
 
 skip14:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPS    (R8), Z14
 	VMULPD     Z4, Z14, Z15
 	VMULPD     Z5, Z13, Z16
@@ -7815,7 +13275,7 @@ skip14:
 	VCMPPD     $0x11, Z6, Z15, K2
 	VMOVAPD.Z  Z7, K2, Z15
 	VSUBPD     Z15, Z16, Z15
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z8, Z16
 	VMULPD     Z9, Z15, Z15
 	VSUBPD     Z15, Z16, Z15
@@ -7847,7 +13307,7 @@ done13:
 	VMOVAPS    Z14, Z13
 
 skip15:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z14
 	VMULPD     Z4, Z14, Z15
 	VMULPD     Z5, Z13, Z16
@@ -7857,7 +13317,7 @@ skip15:
 	VCMPPD     $0x11, Z6, Z15, K2
 	VMOVAPD.Z  Z7, K2, Z15
 	VSUBPD     Z15, Z16, Z15
-	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z8, Z16
 	VMULPD     Z9, Z15, Z15
@@ -7880,9 +13340,1014 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx512DCASGDF32(args *byte, op *byte)
+// func kernelLionBFloat16F32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF32(SB), NOSPLIT, $72-16
+TEXT ·kernelLionBFloat16F32AVX512(SB), NOSPLIT, $40-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x000000007f7f0000, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 32(SP)
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
+	VBROADCASTSS (SP), Z6
+	VBROADCASTSS 8(SP), Z7
+	VBROADCASTSS 40(CX), Z8
+	VBROADCASTSS 44(CX), Z9
+	VBROADCASTSS 48(CX), Z10
+	VBROADCASTSS 52(CX), Z11
+	VBROADCASTSS 16(SP), Z12
+	VBROADCASTSS 24(SP), Z13
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x40
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z14
+	PREFETCHT0 2112(SI)
+	VMULPS     64(SI), Z2, Z15
+	PREFETCHT0 2176(SI)
+	VMULPS     128(SI), Z2, Z16
+	PREFETCHT0 2240(SI)
+	VMULPS     192(SI), Z2, Z17
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Z3, Z14, Z18
+	VMULPS     Z3, Z15, Z19
+	VMULPS     Z3, Z16, Z20
+	VMULPS     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip7:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPMOVZXWD    32(R8), Z19
+	VPSLLD       $0x10, Z19, Z19
+	PREFETCHT0   64(R8)(BX*2)
+	VPMOVZXWD    64(R8), Z20
+	VPSLLD       $0x10, Z20, Z20
+	VPMOVZXWD    96(R8), Z21
+	VPSLLD       $0x10, Z21, Z21
+	VMULPS       Z4, Z18, Z22
+	VMULPS       Z4, Z19, Z23
+	VMULPS       Z4, Z20, Z24
+	VMULPS       Z4, Z21, Z25
+	VMULPS       Z5, Z14, Z26
+	VMULPS       Z5, Z15, Z27
+	VMULPS       Z5, Z16, Z28
+	VMULPS       Z5, Z17, Z29
+	VADDPS       Z26, Z22, Z22
+	VADDPS       Z27, Z23, Z23
+	VADDPS       Z28, Z24, Z24
+	VADDPS       Z29, Z25, Z25
+	VCMPPS       $0x11, Z22, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z26
+	VCMPPS       $0x11, Z23, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z27
+	VCMPPS       $0x11, Z24, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z28
+	VCMPPS       $0x11, Z25, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z29
+	VCMPPS       $0x11, Z6, Z22, K2
+	VMOVAPS.Z    Z7, K2, Z22
+	VCMPPS       $0x11, Z6, Z23, K2
+	VMOVAPS.Z    Z7, K2, Z23
+	VCMPPS       $0x11, Z6, Z24, K2
+	VMOVAPS.Z    Z7, K2, Z24
+	VCMPPS       $0x11, Z6, Z25, K2
+	VMOVAPS.Z    Z7, K2, Z25
+	VSUBPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z28, Z24
+	VSUBPS       Z25, Z29, Z25
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Z8, Z26
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Z8, Z27
+	PREFETCHT0   128(DI)(BX*4)
+	VMULPS       128(DI), Z8, Z28
+	PREFETCHT0   192(DI)(BX*4)
+	VMULPS       192(DI), Z8, Z29
+	VMULPS       Z9, Z22, Z22
+	VMULPS       Z9, Z23, Z23
+	VMULPS       Z9, Z24, Z24
+	VMULPS       Z9, Z25, Z25
+	VSUBPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z28, Z24
+	VSUBPS       Z25, Z29, Z25
+	VMOVUPS      Z22, (DI)
+	VMOVUPS      Z23, 64(DI)
+	VMOVUPS      Z24, 128(DI)
+	VMOVUPS      Z25, 192(DI)
+	VMULPS       Z10, Z18, Z18
+	VMULPS       Z10, Z19, Z19
+	VMULPS       Z10, Z20, Z20
+	VMULPS       Z10, Z21, Z21
+	VMULPS       Z11, Z14, Z14
+	VMULPS       Z11, Z15, Z15
+	VMULPS       Z11, Z16, Z16
+	VMULPS       Z11, Z17, Z17
+	VADDPS       Z14, Z18, Z14
+	VADDPS       Z15, Z19, Z15
+	VADDPS       Z16, Z20, Z16
+	VADDPS       Z17, Z21, Z17
+	VPTESTMD     Z12, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VPTESTMD     Z12, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z12, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z12, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VMINPS       Z13, Z14, Z14
+	VMINPS       Z13, Z15, Z15
+	VMINPS       Z13, Z16, Z16
+	VMINPS       Z13, Z17, Z17
+	VBROADCASTSS 32(SP), Z18
+	VMAXPS       Z18, Z14, Z14
+	VMAXPS       Z18, Z15, Z15
+	VMAXPS       Z18, Z16, Z16
+	VMAXPS       Z18, Z17, Z17
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X18
+	VPBROADCASTD X18, Z18
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z14, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z15, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z16, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z17, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x40, DX
+	CMPQ         DX, $0x40
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x40
+	JLT  done9
+
+loop8:
+	VMULPS  (SI), Z2, Z14
+	VMULPS  64(SI), Z2, Z15
+	VMULPS  128(SI), Z2, Z16
+	VMULPS  192(SI), Z2, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPS  Z3, Z14, Z18
+	VMULPS  Z3, Z15, Z19
+	VMULPS  Z3, Z16, Z20
+	VMULPS  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip10:
+	VPMOVZXWD    (R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VPMOVZXWD    32(R8), Z19
+	VPSLLD       $0x10, Z19, Z19
+	VPMOVZXWD    64(R8), Z20
+	VPSLLD       $0x10, Z20, Z20
+	VPMOVZXWD    96(R8), Z21
+	VPSLLD       $0x10, Z21, Z21
+	VMULPS       Z4, Z18, Z22
+	VMULPS       Z4, Z19, Z23
+	VMULPS       Z4, Z20, Z24
+	VMULPS       Z4, Z21, Z25
+	VMULPS       Z5, Z14, Z26
+	VMULPS       Z5, Z15, Z27
+	VMULPS       Z5, Z16, Z28
+	VMULPS       Z5, Z17, Z29
+	VADDPS       Z26, Z22, Z22
+	VADDPS       Z27, Z23, Z23
+	VADDPS       Z28, Z24, Z24
+	VADDPS       Z29, Z25, Z25
+	VCMPPS       $0x11, Z22, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z26
+	VCMPPS       $0x11, Z23, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z27
+	VCMPPS       $0x11, Z24, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z28
+	VCMPPS       $0x11, Z25, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z29
+	VCMPPS       $0x11, Z6, Z22, K2
+	VMOVAPS.Z    Z7, K2, Z22
+	VCMPPS       $0x11, Z6, Z23, K2
+	VMOVAPS.Z    Z7, K2, Z23
+	VCMPPS       $0x11, Z6, Z24, K2
+	VMOVAPS.Z    Z7, K2, Z24
+	VCMPPS       $0x11, Z6, Z25, K2
+	VMOVAPS.Z    Z7, K2, Z25
+	VSUBPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z28, Z24
+	VSUBPS       Z25, Z29, Z25
+	VMULPS       (DI), Z8, Z26
+	VMULPS       64(DI), Z8, Z27
+	VMULPS       128(DI), Z8, Z28
+	VMULPS       192(DI), Z8, Z29
+	VMULPS       Z9, Z22, Z22
+	VMULPS       Z9, Z23, Z23
+	VMULPS       Z9, Z24, Z24
+	VMULPS       Z9, Z25, Z25
+	VSUBPS       Z22, Z26, Z22
+	VSUBPS       Z23, Z27, Z23
+	VSUBPS       Z24, Z28, Z24
+	VSUBPS       Z25, Z29, Z25
+	VMOVUPS      Z22, (DI)
+	VMOVUPS      Z23, 64(DI)
+	VMOVUPS      Z24, 128(DI)
+	VMOVUPS      Z25, 192(DI)
+	VMULPS       Z10, Z18, Z18
+	VMULPS       Z10, Z19, Z19
+	VMULPS       Z10, Z20, Z20
+	VMULPS       Z10, Z21, Z21
+	VMULPS       Z11, Z14, Z14
+	VMULPS       Z11, Z15, Z15
+	VMULPS       Z11, Z16, Z16
+	VMULPS       Z11, Z17, Z17
+	VADDPS       Z14, Z18, Z14
+	VADDPS       Z15, Z19, Z15
+	VADDPS       Z16, Z20, Z16
+	VADDPS       Z17, Z21, Z17
+	VPTESTMD     Z12, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VPTESTMD     Z12, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z12, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z12, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VMINPS       Z13, Z14, Z14
+	VMINPS       Z13, Z15, Z15
+	VMINPS       Z13, Z16, Z16
+	VMINPS       Z13, Z17, Z17
+	VBROADCASTSS 32(SP), Z18
+	VMAXPS       Z18, Z14, Z14
+	VMAXPS       Z18, Z15, Z15
+	VMAXPS       Z18, Z16, Z16
+	VMAXPS       Z18, Z17, Z17
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X18
+	VPBROADCASTD X18, Z18
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z14, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z15, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	MOVQ         104(AX), R10
+	VPADDD       128(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z16, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	MOVQ         104(AX), R10
+	VPADDD       192(R10), Z18, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z17, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x40, DX
+	CMPQ         DX, $0x40
+	JGE          loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x10
+	JLT   done13
+
+loop12:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip14:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VMULPS       Z4, Z15, Z16
+	VMULPS       Z5, Z14, Z17
+	VADDPS       Z17, Z16, Z16
+	VCMPPS       $0x11, Z16, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z17
+	VCMPPS       $0x11, Z6, Z16, K2
+	VMOVAPS.Z    Z7, K2, Z16
+	VSUBPS       Z16, Z17, Z16
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Z8, Z17
+	VMULPS       Z9, Z16, Z16
+	VSUBPS       Z16, Z17, Z16
+	VMOVUPS      Z16, (DI)
+	VMULPS       Z10, Z15, Z15
+	VMULPS       Z11, Z14, Z14
+	VADDPS       Z14, Z15, Z14
+	VPTESTMD     Z12, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VMINPS       Z13, Z14, Z14
+	VBROADCASTSS 32(SP), Z15
+	VMAXPS       Z15, Z14, Z14
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Z15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z15, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z14, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop12
+
+done13:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip15
+	VMULPS     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip15:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Z15
+	VPSLLD       $0x10, Z15, Z15
+	VMULPS       Z4, Z15, Z16
+	VMULPS       Z5, Z14, Z17
+	VADDPS       Z17, Z16, Z16
+	VCMPPS       $0x11, Z16, Z6, K2
+	VMOVAPS.Z    Z7, K2, Z17
+	VCMPPS       $0x11, Z6, Z16, K2
+	VMOVAPS.Z    Z7, K2, Z16
+	VSUBPS       Z16, Z17, Z16
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS.Z    (DI), K1, Z0
+	VMULPS       Z0, Z8, Z17
+	VMULPS       Z9, Z16, Z16
+	VSUBPS       Z16, Z17, Z16
+	VMOVUPS      Z16, K1, (DI)
+	VMULPS       Z10, Z15, Z15
+	VMULPS       Z11, Z14, Z14
+	VADDPS       Z14, Z15, Z14
+	VPTESTMD     Z12, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VMINPS       Z13, Z14, Z14
+	VBROADCASTSS 32(SP), Z15
+	VMAXPS       Z15, Z14, Z14
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Z15
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Z15, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPADDD       Z14, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, K1, (R8)
+	LEAQ         (SI)(DX*4), SI
+	LEAQ         (DI)(DX*4), DI
+	LEAQ         (R8)(DX*2), R8
+
+finished11:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelLionBFloat16F64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX2, AVX512DQ, AVX512F, AVX512VL, CMOV, MMX+
+TEXT ·kernelLionBFloat16F64AVX512(SB), NOSPLIT, $56-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, 16(SP)
+	MOVQ         $0x380fffffffffffff, DX
+	MOVQ         DX, 24(SP)
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, 32(SP)
+	MOVQ         $0x47efe00000000000, DX
+	MOVQ         DX, 40(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 48(SP)
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
+	VBROADCASTSD (SP), Z6
+	VBROADCASTSD 8(SP), Z7
+	VBROADCASTSD 56(CX), Z8
+	VBROADCASTSD 64(CX), Z9
+	VBROADCASTSD 72(CX), Z10
+	VBROADCASTSD 80(CX), Z11
+	VBROADCASTSD 16(SP), Z12
+	VBROADCASTSD 24(SP), Z13
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*2), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z14
+	PREFETCHT0 2112(SI)
+	VMULPD     64(SI), Z2, Z15
+	PREFETCHT0 2176(SI)
+	VMULPD     128(SI), Z2, Z16
+	PREFETCHT0 2240(SI)
+	VMULPD     192(SI), Z2, Z17
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Z3, Z14, Z18
+	VMULPD     Z3, Z15, Z19
+	VMULPD     Z3, Z16, Z20
+	VMULPD     Z3, Z17, Z21
+	VMOVAPS    Z18, Z14
+	VMOVAPS    Z19, Z15
+	VMOVAPS    Z20, Z16
+	VMOVAPS    Z21, Z17
+
+skip7:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    16(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    32(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VPMOVZXWD    48(R8), Y21
+	VPSLLD       $0x10, Y21, Y21
+	VCVTPS2PD    Y21, Z21
+	VMULPD       Z4, Z18, Z22
+	VMULPD       Z4, Z19, Z23
+	VMULPD       Z4, Z20, Z24
+	VMULPD       Z4, Z21, Z25
+	VMULPD       Z5, Z14, Z26
+	VMULPD       Z5, Z15, Z27
+	VMULPD       Z5, Z16, Z28
+	VMULPD       Z5, Z17, Z29
+	VADDPD       Z26, Z22, Z22
+	VADDPD       Z27, Z23, Z23
+	VADDPD       Z28, Z24, Z24
+	VADDPD       Z29, Z25, Z25
+	VCMPPD       $0x11, Z22, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z26
+	VCMPPD       $0x11, Z23, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z27
+	VCMPPD       $0x11, Z24, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z28
+	VCMPPD       $0x11, Z25, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z29
+	VCMPPD       $0x11, Z6, Z22, K2
+	VMOVAPD.Z    Z7, K2, Z22
+	VCMPPD       $0x11, Z6, Z23, K2
+	VMOVAPD.Z    Z7, K2, Z23
+	VCMPPD       $0x11, Z6, Z24, K2
+	VMOVAPD.Z    Z7, K2, Z24
+	VCMPPD       $0x11, Z6, Z25, K2
+	VMOVAPD.Z    Z7, K2, Z25
+	VSUBPD       Z22, Z26, Z22
+	VSUBPD       Z23, Z27, Z23
+	VSUBPD       Z24, Z28, Z24
+	VSUBPD       Z25, Z29, Z25
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Z8, Z26
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Z8, Z27
+	PREFETCHT0   128(DI)(BX*8)
+	VMULPD       128(DI), Z8, Z28
+	PREFETCHT0   192(DI)(BX*8)
+	VMULPD       192(DI), Z8, Z29
+	VMULPD       Z9, Z22, Z22
+	VMULPD       Z9, Z23, Z23
+	VMULPD       Z9, Z24, Z24
+	VMULPD       Z9, Z25, Z25
+	VSUBPD       Z22, Z26, Z22
+	VSUBPD       Z23, Z27, Z23
+	VSUBPD       Z24, Z28, Z24
+	VSUBPD       Z25, Z29, Z25
+	VMOVUPS      Z22, (DI)
+	VMOVUPS      Z23, 64(DI)
+	VMOVUPS      Z24, 128(DI)
+	VMOVUPS      Z25, 192(DI)
+	VMULPD       Z10, Z18, Z18
+	VMULPD       Z10, Z19, Z19
+	VMULPD       Z10, Z20, Z20
+	VMULPD       Z10, Z21, Z21
+	VMULPD       Z11, Z14, Z14
+	VMULPD       Z11, Z15, Z15
+	VMULPD       Z11, Z16, Z16
+	VMULPD       Z11, Z17, Z17
+	VADDPD       Z14, Z18, Z14
+	VADDPD       Z15, Z19, Z15
+	VADDPD       Z16, Z20, Z16
+	VADDPD       Z17, Z21, Z17
+	VPTESTMQ     Z12, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VPTESTMQ     Z12, Z15, K2
+	VMOVAPD.Z    Z15, K2, Z15
+	VPTESTMQ     Z12, Z16, K2
+	VMOVAPD.Z    Z16, K2, Z16
+	VPTESTMQ     Z12, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VBROADCASTSD 32(SP), Z18
+	VANDPS       Z18, Z14, Z19
+	VANDPS       Z18, Z15, Z20
+	VANDPS       Z18, Z16, Z21
+	VANDPS       Z18, Z17, Z18
+	VCMPPD       $0x11, Z19, Z13, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VCMPPD       $0x11, Z20, Z13, K2
+	VMOVAPD.Z    Z15, K2, Z15
+	VCMPPD       $0x11, Z21, Z13, K2
+	VMOVAPD.Z    Z16, K2, Z16
+	VCMPPD       $0x11, Z18, Z13, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VBROADCASTSD 40(SP), Z18
+	VMINPD       Z18, Z14, Z14
+	VMINPD       Z18, Z15, Z15
+	VMINPD       Z18, Z16, Z16
+	VMINPD       Z18, Z17, Z17
+	VBROADCASTSD 48(SP), Z18
+	VMAXPD       Z18, Z14, Z14
+	VMAXPD       Z18, Z15, Z15
+	VMAXPD       Z18, Z16, Z16
+	VMAXPD       Z18, Z17, Z17
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X18
+	VPBROADCASTD X18, Y18
+	VCVTPD2PS    Z14, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z16, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z17, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done9
+
+loop8:
+	VMULPD  (SI), Z2, Z14
+	VMULPD  64(SI), Z2, Z15
+	VMULPD  128(SI), Z2, Z16
+	VMULPD  192(SI), Z2, Z17
+	TESTB   $0x01, (CX)
+	JZ      skip10
+	VMULPD  Z3, Z14, Z18
+	VMULPD  Z3, Z15, Z19
+	VMULPD  Z3, Z16, Z20
+	VMULPD  Z3, Z17, Z21
+	VMOVAPS Z18, Z14
+	VMOVAPS Z19, Z15
+	VMOVAPS Z20, Z16
+	VMOVAPS Z21, Z17
+
+skip10:
+	VPMOVZXWD    (R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    16(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    32(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VPMOVZXWD    48(R8), Y21
+	VPSLLD       $0x10, Y21, Y21
+	VCVTPS2PD    Y21, Z21
+	VMULPD       Z4, Z18, Z22
+	VMULPD       Z4, Z19, Z23
+	VMULPD       Z4, Z20, Z24
+	VMULPD       Z4, Z21, Z25
+	VMULPD       Z5, Z14, Z26
+	VMULPD       Z5, Z15, Z27
+	VMULPD       Z5, Z16, Z28
+	VMULPD       Z5, Z17, Z29
+	VADDPD       Z26, Z22, Z22
+	VADDPD       Z27, Z23, Z23
+	VADDPD       Z28, Z24, Z24
+	VADDPD       Z29, Z25, Z25
+	VCMPPD       $0x11, Z22, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z26
+	VCMPPD       $0x11, Z23, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z27
+	VCMPPD       $0x11, Z24, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z28
+	VCMPPD       $0x11, Z25, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z29
+	VCMPPD       $0x11, Z6, Z22, K2
+	VMOVAPD.Z    Z7, K2, Z22
+	VCMPPD       $0x11, Z6, Z23, K2
+	VMOVAPD.Z    Z7, K2, Z23
+	VCMPPD       $0x11, Z6, Z24, K2
+	VMOVAPD.Z    Z7, K2, Z24
+	VCMPPD       $0x11, Z6, Z25, K2
+	VMOVAPD.Z    Z7, K2, Z25
+	VSUBPD       Z22, Z26, Z22
+	VSUBPD       Z23, Z27, Z23
+	VSUBPD       Z24, Z28, Z24
+	VSUBPD       Z25, Z29, Z25
+	VMULPD       (DI), Z8, Z26
+	VMULPD       64(DI), Z8, Z27
+	VMULPD       128(DI), Z8, Z28
+	VMULPD       192(DI), Z8, Z29
+	VMULPD       Z9, Z22, Z22
+	VMULPD       Z9, Z23, Z23
+	VMULPD       Z9, Z24, Z24
+	VMULPD       Z9, Z25, Z25
+	VSUBPD       Z22, Z26, Z22
+	VSUBPD       Z23, Z27, Z23
+	VSUBPD       Z24, Z28, Z24
+	VSUBPD       Z25, Z29, Z25
+	VMOVUPS      Z22, (DI)
+	VMOVUPS      Z23, 64(DI)
+	VMOVUPS      Z24, 128(DI)
+	VMOVUPS      Z25, 192(DI)
+	VMULPD       Z10, Z18, Z18
+	VMULPD       Z10, Z19, Z19
+	VMULPD       Z10, Z20, Z20
+	VMULPD       Z10, Z21, Z21
+	VMULPD       Z11, Z14, Z14
+	VMULPD       Z11, Z15, Z15
+	VMULPD       Z11, Z16, Z16
+	VMULPD       Z11, Z17, Z17
+	VADDPD       Z14, Z18, Z14
+	VADDPD       Z15, Z19, Z15
+	VADDPD       Z16, Z20, Z16
+	VADDPD       Z17, Z21, Z17
+	VPTESTMQ     Z12, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VPTESTMQ     Z12, Z15, K2
+	VMOVAPD.Z    Z15, K2, Z15
+	VPTESTMQ     Z12, Z16, K2
+	VMOVAPD.Z    Z16, K2, Z16
+	VPTESTMQ     Z12, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VBROADCASTSD 32(SP), Z18
+	VANDPS       Z18, Z14, Z19
+	VANDPS       Z18, Z15, Z20
+	VANDPS       Z18, Z16, Z21
+	VANDPS       Z18, Z17, Z18
+	VCMPPD       $0x11, Z19, Z13, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VCMPPD       $0x11, Z20, Z13, K2
+	VMOVAPD.Z    Z15, K2, Z15
+	VCMPPD       $0x11, Z21, Z13, K2
+	VMOVAPD.Z    Z16, K2, Z16
+	VCMPPD       $0x11, Z18, Z13, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VBROADCASTSD 40(SP), Z18
+	VMINPD       Z18, Z14, Z14
+	VMINPD       Z18, Z15, Z15
+	VMINPD       Z18, Z16, Z16
+	VMINPD       Z18, Z17, Z17
+	VBROADCASTSD 48(SP), Z18
+	VMAXPD       Z18, Z14, Z14
+	VMAXPD       Z18, Z15, Z15
+	VMAXPD       Z18, Z16, Z16
+	VMAXPD       Z18, Z17, Z17
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X18
+	VPBROADCASTD X18, Y18
+	VCVTPD2PS    Z14, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z15, Y1
+	MOVQ         104(AX), R10
+	VPADDD       32(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z16, Y1
+	MOVQ         104(AX), R10
+	VPADDD       64(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z17, Y1
+	MOVQ         104(AX), R10
+	VPADDD       96(R10), Y18, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop8
+
+done9:
+	TESTQ DX, DX
+	JZ    finished11
+	CMPQ  DX, $0x08
+	JLT   done13
+
+loop12:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip14
+	VMULPD     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip14:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y15
+	VPSLLD       $0x10, Y15, Y15
+	VCVTPS2PD    Y15, Z15
+	VMULPD       Z4, Z15, Z16
+	VMULPD       Z5, Z14, Z17
+	VADDPD       Z17, Z16, Z16
+	VCMPPD       $0x11, Z16, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z17
+	VCMPPD       $0x11, Z6, Z16, K2
+	VMOVAPD.Z    Z7, K2, Z16
+	VSUBPD       Z16, Z17, Z16
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Z8, Z17
+	VMULPD       Z9, Z16, Z16
+	VSUBPD       Z16, Z17, Z16
+	VMOVUPS      Z16, (DI)
+	VMULPD       Z10, Z15, Z15
+	VMULPD       Z11, Z14, Z14
+	VADDPD       Z14, Z15, Z14
+	VPTESTMQ     Z12, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VBROADCASTSD 32(SP), Z15
+	VANDPS       Z15, Z14, Z15
+	VCMPPD       $0x11, Z15, Z13, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VBROADCASTSD 40(SP), Z15
+	VMINPD       Z15, Z14, Z14
+	VBROADCASTSD 48(SP), Z15
+	VMAXPD       Z15, Z14, Z14
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	VCVTPD2PS    Z14, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000010, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop12
+
+done13:
+	XORQ       R10, R10
+	BTSQ       DX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 2048(SI)
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z2, Z14
+	TESTB      $0x01, (CX)
+	JZ         skip15
+	VMULPD     Z3, Z14, Z15
+	VMOVAPS    Z15, Z14
+
+skip15:
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD.Z  (R8), K1, Y15
+	VPSLLD       $0x10, Y15, Y15
+	VCVTPS2PD    Y15, Z15
+	VMULPD       Z4, Z15, Z16
+	VMULPD       Z5, Z14, Z17
+	VADDPD       Z17, Z16, Z16
+	VCMPPD       $0x11, Z16, Z6, K2
+	VMOVAPD.Z    Z7, K2, Z17
+	VCMPPD       $0x11, Z6, Z16, K2
+	VMOVAPD.Z    Z7, K2, Z16
+	VSUBPD       Z16, Z17, Z16
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPD.Z    (DI), K1, Z0
+	VMULPD       Z0, Z8, Z17
+	VMULPD       Z9, Z16, Z16
+	VSUBPD       Z16, Z17, Z16
+	VMOVUPD      Z16, K1, (DI)
+	VMULPD       Z10, Z15, Z15
+	VMULPD       Z11, Z14, Z14
+	VADDPD       Z14, Z15, Z14
+	VPTESTMQ     Z12, Z14, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VBROADCASTSD 32(SP), Z15
+	VANDPS       Z15, Z14, Z15
+	VCMPPD       $0x11, Z15, Z13, K2
+	VMOVAPD.Z    Z14, K2, Z14
+	VBROADCASTSD 40(SP), Z15
+	VMINPD       Z15, Z14, Z14
+	VBROADCASTSD 48(SP), Z15
+	VMAXPD       Z15, Z14, Z14
+	IMUL3L       $0x4f1bbcdd, R8, R10
+	ADDL         12(CX), R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	VCVTPD2PS    Z14, Y1
+	MOVQ         104(AX), R10
+	VPADDD       (R10), Y15, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, K1, (R8)
+	LEAQ         (SI)(DX*8), SI
+	LEAQ         (DI)(DX*8), DI
+	LEAQ         (R8)(DX*2), R8
+
+finished11:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelDCASGDF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, CMOV, MMX+
+TEXT ·kernelDCASGDF32AVX512(SB), NOSPLIT, $80-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7890,56 +14355,56 @@ TEXT ·avx512DCASGDF32(SB), NOSPLIT, $72-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         80(AX), R11
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
 	MOVQ         $0x000000007f800000, DX
-	MOVQ         DX, 64(SP)
-	VBROADCASTSS 8(CX), Z4
-	VBROADCASTSS 12(CX), Z5
-	VBROADCASTSS 16(CX), Z6
-	VBROADCASTSS 20(CX), Z7
-	VBROADCASTSS 24(CX), Z8
-	VBROADCASTSS 64(SP), Z9
-	VBROADCASTSS 28(CX), Z10
-	XORQ         R13, R13
-	MOVQ         $0x00000800, BX
+	MOVQ         DX, 72(SP)
+	VBROADCASTSS 24(CX), Z4
+	VBROADCASTSS 28(CX), Z5
+	VBROADCASTSS 32(CX), Z6
+	VBROADCASTSS 36(CX), Z7
+	VBROADCASTSS 40(CX), Z8
+	VBROADCASTSS 72(SP), Z9
+	VBROADCASTSS 44(CX), Z10
+	XORQ         R12, R12
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R13), BX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R13, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R11
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*4), R8
+	LEAQ    (R8)(R11*4), R8
 	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*4), R9
+	LEAQ    (R9)(R11*4), R9
 	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*4), R10
+	LEAQ    (R10)(R11*4), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R13, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -7957,7 +14422,7 @@ skip7:
 	VMULPS     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 (R10)(BX*4)
 	VMULPS     (R10), Z7, Z14
 	VMULPS     Z8, Z12, Z12
 	VADDPS     Z12, Z14, Z12
@@ -7969,9 +14434,9 @@ skip7:
 	VMOVAPS    Z12, Z13
 
 skip8:
-	PREFETCHT0    (R8)(BX*1)
+	PREFETCHT0    (R8)(BX*4)
 	VMOVUPS       (R8), Z12
-	PREFETCHT0    (R9)(BX*1)
+	PREFETCHT0    (R9)(BX*4)
 	VMOVUPS       (R9), Z14
 	VSUBPS        Z14, Z12, Z12
 	VMULPS        Z12, Z13, Z12
@@ -8047,13 +14512,13 @@ skip12:
 done10:
 	TESTQ      DX, DX
 	JZ         finished13
-	LEAQ       (SP), R12
+	LEAQ       8(SP), R11
 	VXORPS     X0, X0, X0
-	VMOVUPS    Z0, (R12)
-	XORQ       R14, R14
-	BTSQ       DX, R14
-	DECQ       R14
-	KMOVW      R14, K1
+	VMOVUPS    Z0, (R11)
+	XORQ       R13, R13
+	BTSQ       DX, R13
+	DECQ       R13
+	KMOVW      R13, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z4, Z11
@@ -8067,7 +14532,7 @@ skip14:
 	VMULPS     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
 	JZ         skip15
-	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 (R10)(BX*4)
 	VMOVUPS.Z  (R10), K1, Z0
 	VMULPS     Z0, Z7, Z14
 	VMULPS     Z8, Z12, Z12
@@ -8080,23 +14545,23 @@ skip14:
 	VMOVAPS    Z12, Z13
 
 skip15:
-	PREFETCHT0    (R8)(BX*1)
+	PREFETCHT0    (R8)(BX*4)
 	VMOVUPS.Z     (R8), K1, Z12
-	PREFETCHT0    (R9)(BX*1)
+	PREFETCHT0    (R9)(BX*4)
 	VMOVUPS.Z     (R9), K1, Z14
 	VSUBPS        Z14, Z12, Z12
 	VMULPS        Z12, Z13, Z12
 	VADDPS        Z12, Z11, Z11
 	PREFETCHT0    2048(DI)
 	VMOVUPS       Z11, K1, (DI)
-	VMOVUPS       Z11, K1, (R12)
+	VMOVUPS       Z11, K1, (R11)
 	LEAQ          (SI)(DX*4), SI
 	LEAQ          (DI)(DX*4), DI
 	LEAQ          (R8)(DX*4), R8
 	LEAQ          (R9)(DX*4), R9
 	LEAQ          (R10)(DX*4), R10
-	LEAQ          (SP), R12
-	VMOVUPS       (R12), Z11
+	LEAQ          8(SP), R11
+	VMOVUPS       (R11), Z11
 	VCVTPS2PD     Y11, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -8113,17 +14578,19 @@ finished13:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R11)
-	ADDQ          88(AX), R11
-	INCQ          R13
-	CMPQ          R13, 56(AX)
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R12
+	CMPQ          R12, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512DCASGDF64(args *byte, op *byte)
+// func kernelDCASGDF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512DCASGDF64(SB), NOSPLIT, $136-16
+TEXT ·kernelDCASGDF64AVX512(SB), NOSPLIT, $144-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8131,56 +14598,56 @@ TEXT ·avx512DCASGDF64(SB), NOSPLIT, $136-16
 	MOVQ         16(AX), R8
 	MOVQ         24(AX), R9
 	MOVQ         32(AX), R10
-	MOVQ         80(AX), R11
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
 	MOVQ         $0x7ff0000000000000, DX
-	MOVQ         DX, 128(SP)
-	VBROADCASTSD 8(CX), Z4
-	VBROADCASTSD 16(CX), Z5
-	VBROADCASTSD 24(CX), Z6
-	VBROADCASTSD 32(CX), Z7
-	VBROADCASTSD 40(CX), Z8
-	VBROADCASTSD 128(SP), Z9
-	VBROADCASTSD 48(CX), Z10
-	XORQ         R13, R13
-	MOVQ         $0x00000800, BX
+	MOVQ         DX, 136(SP)
+	VBROADCASTSD 24(CX), Z4
+	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 40(CX), Z6
+	VBROADCASTSD 48(CX), Z7
+	VBROADCASTSD 56(CX), Z8
+	VBROADCASTSD 136(SP), Z9
+	VBROADCASTSD 64(CX), Z10
+	XORQ         R12, R12
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
-	MOVQ    64(AX), R12
-	TESTQ   R12, R12
-	JZ      placed2
-	LEAQ    8(R13), BX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R12), BX
 	CMPQ    BX, 72(AX)
-	CMOVQGE R13, BX
-	MOVQ    (R12)(BX*8), BX
-	MOVQ    (R12)(R13*8), R12
-	SUBQ    R12, BX
+	CMOVQGE R12, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R12*8), R11
+	SUBQ    R11, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
-	IMULQ   DX, R12
+	IMULQ   DX, R11
 	MOVQ    16(AX), R8
-	LEAQ    (R8)(R12*8), R8
+	LEAQ    (R8)(R11*8), R8
 	MOVQ    24(AX), R9
-	LEAQ    (R9)(R12*8), R9
+	LEAQ    (R9)(R11*8), R9
 	MOVQ    32(AX), R10
-	LEAQ    (R10)(R12*8), R10
+	LEAQ    (R10)(R11*8), R10
 
-placed2:
-	MOVQ   48(AX), R12
-	TESTQ  R12, R12
-	JZ     listed3
-	IMUL3Q $0x30, R13, DX
-	MOVQ   (R12)(DX*1), SI
-	MOVQ   8(R12)(DX*1), DI
-	MOVQ   16(R12)(DX*1), R8
-	MOVQ   24(R12)(DX*1), R9
-	MOVQ   32(R12)(DX*1), R10
-	MOVQ   40(R12)(DX*1), DX
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R12, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   32(DX), R10
+	MOVQ   40(DX), DX
 
 listed3:
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
-	CMPB   104(AX), $0x00
+	CMPB   112(AX), $0x00
 	JEQ    plain4
 	CMPQ   DX, $0x10
 	JLT    done6
@@ -8204,9 +14671,9 @@ skip7:
 	VMULPD     Z6, Z14, Z16
 	TESTB      $0x02, (CX)
 	JZ         skip8
-	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 (R10)(BX*8)
 	VMULPD     (R10), Z7, Z17
-	PREFETCHT0 64(R10)(BX*1)
+	PREFETCHT0 64(R10)(BX*8)
 	VMULPD     64(R10), Z7, Z18
 	VMULPD     Z8, Z13, Z13
 	VMULPD     Z8, Z14, Z14
@@ -8226,13 +14693,13 @@ skip7:
 	VMOVAPS    Z14, Z16
 
 skip8:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPS    (R8), Z13
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMOVUPS    64(R8), Z14
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*8)
 	VMOVUPS    (R9), Z17
-	PREFETCHT0 64(R9)(BX*1)
+	PREFETCHT0 64(R9)(BX*8)
 	VMOVUPS    64(R9), Z18
 	VSUBPD     Z17, Z13, Z13
 	VSUBPD     Z18, Z14, Z14
@@ -8327,10 +14794,10 @@ skip12:
 done10:
 	TESTQ   DX, DX
 	JZ      finished13
-	LEAQ    (SP), R12
+	LEAQ    8(SP), R11
 	VXORPS  X0, X0, X0
-	VMOVUPS Z0, (R12)
-	VMOVUPS Z0, 64(R12)
+	VMOVUPS Z0, (R11)
+	VMOVUPS Z0, 64(R11)
 	CMPQ    DX, $0x08
 	JLT     done15
 
@@ -8347,7 +14814,7 @@ skip16:
 	VMULPD     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
 	JZ         skip17
-	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 (R10)(BX*8)
 	VMULPD     (R10), Z7, Z14
 	VMULPD     Z8, Z12, Z12
 	VADDPD     Z12, Z14, Z12
@@ -8359,31 +14826,31 @@ skip16:
 	VMOVAPS    Z12, Z13
 
 skip17:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPS    (R8), Z12
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*8)
 	VMOVUPS    (R9), Z14
 	VSUBPD     Z14, Z12, Z12
 	VMULPD     Z12, Z13, Z12
 	VADDPD     Z12, Z11, Z11
 	PREFETCHT0 2048(DI)
 	VMOVUPS    Z11, (DI)
-	VMOVUPS    Z11, (R12)
+	VMOVUPS    Z11, (R11)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, R8
 	ADDQ       $0x00000040, R9
 	ADDQ       $0x00000040, R10
-	ADDQ       $0x00000040, R12
+	ADDQ       $0x00000040, R11
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
 	JGE        loop14
 
 done15:
-	XORQ       R14, R14
-	BTSQ       DX, R14
-	DECQ       R14
-	KMOVW      R14, K1
+	XORQ       R13, R13
+	BTSQ       DX, R13
+	DECQ       R13
+	KMOVW      R13, K1
 	PREFETCHT0 2048(SI)
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z4, Z11
@@ -8397,7 +14864,7 @@ skip18:
 	VMULPD     Z6, Z12, Z13
 	TESTB      $0x02, (CX)
 	JZ         skip19
-	PREFETCHT0 (R10)(BX*1)
+	PREFETCHT0 (R10)(BX*8)
 	VMOVUPD.Z  (R10), K1, Z0
 	VMULPD     Z0, Z7, Z14
 	VMULPD     Z8, Z12, Z12
@@ -8410,26 +14877,26 @@ skip18:
 	VMOVAPS    Z12, Z13
 
 skip19:
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z12
-	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R9)(BX*8)
 	VMOVUPD.Z  (R9), K1, Z14
 	VSUBPD     Z14, Z12, Z12
 	VMULPD     Z12, Z13, Z12
 	VADDPD     Z12, Z11, Z11
 	PREFETCHT0 2048(DI)
 	VMOVUPD    Z11, K1, (DI)
-	VMOVUPD    Z11, K1, (R12)
+	VMOVUPD    Z11, K1, (R11)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*8), R8
 	LEAQ       (R9)(DX*8), R9
 	LEAQ       (R10)(DX*8), R10
-	LEAQ       (SP), R12
-	VMOVUPS    (R12), Z11
+	LEAQ       8(SP), R11
+	VMOVUPS    (R11), Z11
 	VMULPD     Z11, Z11, Z0
 	VADDPD     Z0, Z2, Z2
-	VMOVUPS    64(R12), Z11
+	VMOVUPS    64(R11), Z11
 	VMULPD     Z11, Z11, Z0
 	VADDPD     Z0, Z3, Z3
 
@@ -8441,17 +14908,19 @@ finished13:
 	VADDPD        X1, X2, X2
 	VUNPCKHPD     X2, X2, X1
 	VADDPD        X1, X2, X2
-	VMOVSD        X2, (R11)
-	ADDQ          88(AX), R11
-	INCQ          R13
-	CMPQ          R13, 56(AX)
+	MOVQ          (SP), DX
+	VMOVSD        X2, (DX)
+	MOVQ          88(AX), DX
+	ADDQ          DX, (SP)
+	INCQ          R12
+	CMPQ          R12, 56(AX)
 	JLT           run1
 	VZEROUPPER
 	RET
 
-// func avx512MeanSquareF32(args *byte, op *byte)
+// func kernelMeanSquareF32AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $8-16
+TEXT ·kernelMeanSquareF32AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8459,19 +14928,19 @@ TEXT ·avx512MeanSquareF32(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSS 8(CX), Z2
-	VBROADCASTSS 12(CX), Z3
-	VBROADCASTSS 16(CX), Z4
-	VBROADCASTSS 20(CX), Z5
+	VBROADCASTSS 24(CX), Z2
+	VBROADCASTSS 28(CX), Z3
+	VBROADCASTSS 32(CX), Z4
+	VBROADCASTSS 36(CX), Z5
 	VBROADCASTSS (SP), Z6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000200, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -8479,25 +14948,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x04, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*4), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*4), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x40
 	JLT  done6
@@ -8527,13 +14995,13 @@ skip7:
 	VMULPS     Z8, Z8, Z8
 	VMULPS     Z9, Z9, Z9
 	VMULPS     Z10, Z10, Z10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z4, Z11
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*4)
 	VMULPS     64(R8), Z4, Z12
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*4)
 	VMULPS     128(R8), Z4, Z13
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*4)
 	VMULPS     192(R8), Z4, Z14
 	VMULPS     Z5, Z7, Z7
 	VMULPS     Z5, Z8, Z8
@@ -8635,7 +15103,7 @@ loop12:
 
 skip14:
 	VMULPS     Z7, Z7, Z7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMULPS     (R8), Z4, Z8
 	VMULPS     Z5, Z7, Z7
 	VADDPS     Z7, Z8, Z7
@@ -8664,7 +15132,7 @@ done13:
 
 skip15:
 	VMULPS     Z7, Z7, Z7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*4)
 	VMOVUPS.Z  (R8), K1, Z0
 	VMULPS     Z0, Z4, Z8
 	VMULPS     Z5, Z7, Z7
@@ -8683,9 +15151,9 @@ finished11:
 	VZEROUPPER
 	RET
 
-// func avx512MeanSquareF64(args *byte, op *byte)
+// func kernelMeanSquareF64AVX512(args *byte, op *byte)
 // Requires: AVX, AVX512F, CMOV, MMX+
-TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $8-16
+TEXT ·kernelMeanSquareF64AVX512(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8693,19 +15161,19 @@ TEXT ·avx512MeanSquareF64(SB), NOSPLIT, $8-16
 	MOVQ         16(AX), R8
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	VBROADCASTSD 8(CX), Z2
-	VBROADCASTSD 16(CX), Z3
-	VBROADCASTSD 24(CX), Z4
-	VBROADCASTSD 32(CX), Z5
+	VBROADCASTSD 24(CX), Z2
+	VBROADCASTSD 32(CX), Z3
+	VBROADCASTSD 40(CX), Z4
+	VBROADCASTSD 48(CX), Z5
 	VBROADCASTSD (SP), Z6
 	XORQ         R9, R9
-	MOVQ         $0x00000800, BX
+	MOVQ         $0x00000100, BX
 
 run1:
 	MOVQ    40(AX), DX
 	MOVQ    64(AX), R10
 	TESTQ   R10, R10
-	JZ      placed2
+	JZ      located2
 	LEAQ    8(R9), BX
 	CMPQ    BX, 72(AX)
 	CMOVQGE R9, BX
@@ -8713,25 +15181,24 @@ run1:
 	MOVQ    (R10)(R9*8), R10
 	SUBQ    R10, BX
 	IMULQ   DX, BX
-	IMUL3Q  $0x08, BX, BX
 	IMULQ   DX, R10
 	MOVQ    8(AX), DI
 	LEAQ    (DI)(R10*8), DI
 	MOVQ    16(AX), R8
 	LEAQ    (R8)(R10*8), R8
 
-placed2:
-	MOVQ   48(AX), R10
-	TESTQ  R10, R10
-	JZ     listed3
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
 	IMUL3Q $0x30, R9, DX
-	MOVQ   (R10)(DX*1), SI
-	MOVQ   8(R10)(DX*1), DI
-	MOVQ   16(R10)(DX*1), R8
-	MOVQ   40(R10)(DX*1), DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 104(AX), $0x00
+	CMPB 112(AX), $0x00
 	JEQ  plain4
 	CMPQ DX, $0x20
 	JLT  done6
@@ -8761,13 +15228,13 @@ skip7:
 	VMULPD     Z8, Z8, Z8
 	VMULPD     Z9, Z9, Z9
 	VMULPD     Z10, Z10, Z10
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z4, Z11
-	PREFETCHT0 64(R8)(BX*1)
+	PREFETCHT0 64(R8)(BX*8)
 	VMULPD     64(R8), Z4, Z12
-	PREFETCHT0 128(R8)(BX*1)
+	PREFETCHT0 128(R8)(BX*8)
 	VMULPD     128(R8), Z4, Z13
-	PREFETCHT0 192(R8)(BX*1)
+	PREFETCHT0 192(R8)(BX*8)
 	VMULPD     192(R8), Z4, Z14
 	VMULPD     Z5, Z7, Z7
 	VMULPD     Z5, Z8, Z8
@@ -8869,7 +15336,7 @@ loop12:
 
 skip14:
 	VMULPD     Z7, Z7, Z7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMULPD     (R8), Z4, Z8
 	VMULPD     Z5, Z7, Z7
 	VADDPD     Z7, Z8, Z7
@@ -8898,7 +15365,7 @@ done13:
 
 skip15:
 	VMULPD     Z7, Z7, Z7
-	PREFETCHT0 (R8)(BX*1)
+	PREFETCHT0 (R8)(BX*8)
 	VMOVUPD.Z  (R8), K1, Z0
 	VMULPD     Z0, Z4, Z8
 	VMULPD     Z5, Z7, Z7
@@ -8913,6 +15380,308 @@ skip15:
 finished11:
 	INCQ R9
 	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelEMAF32AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelEMAF32AVX512(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         $0x000000007f800000, SI
+	MOVQ         SI, (SP)
+	VBROADCASTSS 32(CX), Z2
+	VBROADCASTSS 36(CX), Z3
+	VBROADCASTSS (SP), Z4
+	XORQ         SI, SI
+
+run1:
+	MOVQ   40(AX), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
+
+listed2:
+	CMPB 112(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x40
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Z2, Z5
+	PREFETCHT0 2112(BX)
+	VMULPS     64(BX), Z2, Z6
+	PREFETCHT0 2176(BX)
+	VMULPS     128(BX), Z2, Z7
+	PREFETCHT0 2240(BX)
+	VMULPS     192(BX), Z2, Z8
+	PREFETCHT0 2048(DX)
+	VMULPS     (DX), Z3, Z9
+	PREFETCHT0 2112(DX)
+	VMULPS     64(DX), Z3, Z10
+	PREFETCHT0 2176(DX)
+	VMULPS     128(DX), Z3, Z11
+	PREFETCHT0 2240(DX)
+	VMULPS     192(DX), Z3, Z12
+	VADDPS     Z9, Z5, Z5
+	VADDPS     Z10, Z6, Z6
+	VADDPS     Z11, Z7, Z7
+	VADDPS     Z12, Z8, Z8
+	VPTESTMD   Z4, Z5, K2
+	VMOVAPS.Z  Z5, K2, Z5
+	VPTESTMD   Z4, Z6, K2
+	VMOVAPS.Z  Z6, K2, Z6
+	VPTESTMD   Z4, Z7, K2
+	VMOVAPS.Z  Z7, K2, Z7
+	VPTESTMD   Z4, Z8, K2
+	VMOVAPS.Z  Z8, K2, Z8
+	VMOVUPS    Z5, (BX)
+	VMOVUPS    Z6, 64(BX)
+	VMOVUPS    Z7, 128(BX)
+	VMOVUPS    Z8, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x40
+	JLT  done7
+
+loop6:
+	VMULPS    (BX), Z2, Z5
+	VMULPS    64(BX), Z2, Z6
+	VMULPS    128(BX), Z2, Z7
+	VMULPS    192(BX), Z2, Z8
+	VMULPS    (DX), Z3, Z9
+	VMULPS    64(DX), Z3, Z10
+	VMULPS    128(DX), Z3, Z11
+	VMULPS    192(DX), Z3, Z12
+	VADDPS    Z9, Z5, Z5
+	VADDPS    Z10, Z6, Z6
+	VADDPS    Z11, Z7, Z7
+	VADDPS    Z12, Z8, Z8
+	VPTESTMD  Z4, Z5, K2
+	VMOVAPS.Z Z5, K2, Z5
+	VPTESTMD  Z4, Z6, K2
+	VMOVAPS.Z Z6, K2, Z6
+	VPTESTMD  Z4, Z7, K2
+	VMOVAPS.Z Z7, K2, Z7
+	VPTESTMD  Z4, Z8, K2
+	VMOVAPS.Z Z8, K2, Z8
+	VMOVUPS   Z5, (BX)
+	VMOVUPS   Z6, 64(BX)
+	VMOVUPS   Z7, 128(BX)
+	VMOVUPS   Z8, 192(BX)
+	ADDQ      $0x00000100, DX
+	ADDQ      $0x00000100, BX
+	SUBQ      $0x40, CX
+	CMPQ      CX, $0x40
+	JGE       loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x10
+	JLT   done10
+
+loop9:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Z2, Z5
+	PREFETCHT0 2048(DX)
+	VMULPS     (DX), Z3, Z6
+	VADDPS     Z6, Z5, Z5
+	VPTESTMD   Z4, Z5, K2
+	VMOVAPS.Z  Z5, K2, Z5
+	VMOVUPS    Z5, (BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop9
+
+done10:
+	XORQ       DI, DI
+	BTSQ       CX, DI
+	DECQ       DI
+	KMOVW      DI, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPS.Z  (BX), K1, Z0
+	VMULPS     Z0, Z2, Z5
+	PREFETCHT0 2048(DX)
+	VMOVUPS.Z  (DX), K1, Z0
+	VMULPS     Z0, Z3, Z6
+	VADDPS     Z6, Z5, Z5
+	VPTESTMD   Z4, Z5, K2
+	VMOVAPS.Z  Z5, K2, Z5
+	VMOVUPS    Z5, K1, (BX)
+	LEAQ       (DX)(CX*4), DX
+	LEAQ       (BX)(CX*4), BX
+
+finished8:
+	INCQ SI
+	CMPQ SI, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelEMAF64AVX512(args *byte, op *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelEMAF64AVX512(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), DX
+	MOVQ         8(AX), BX
+	MOVQ         $0x7ff0000000000000, SI
+	MOVQ         SI, (SP)
+	VBROADCASTSD 40(CX), Z2
+	VBROADCASTSD 48(CX), Z3
+	VBROADCASTSD (SP), Z4
+	XORQ         SI, SI
+
+run1:
+	MOVQ   40(AX), CX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, SI, CX
+	ADDQ   48(AX), CX
+	MOVQ   (CX), DX
+	MOVQ   8(CX), BX
+	MOVQ   40(CX), CX
+
+listed2:
+	CMPB 112(AX), $0x00
+	JEQ  plain3
+	CMPQ CX, $0x20
+	JLT  done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Z2, Z5
+	PREFETCHT0 2112(BX)
+	VMULPD     64(BX), Z2, Z6
+	PREFETCHT0 2176(BX)
+	VMULPD     128(BX), Z2, Z7
+	PREFETCHT0 2240(BX)
+	VMULPD     192(BX), Z2, Z8
+	PREFETCHT0 2048(DX)
+	VMULPD     (DX), Z3, Z9
+	PREFETCHT0 2112(DX)
+	VMULPD     64(DX), Z3, Z10
+	PREFETCHT0 2176(DX)
+	VMULPD     128(DX), Z3, Z11
+	PREFETCHT0 2240(DX)
+	VMULPD     192(DX), Z3, Z12
+	VADDPD     Z9, Z5, Z5
+	VADDPD     Z10, Z6, Z6
+	VADDPD     Z11, Z7, Z7
+	VADDPD     Z12, Z8, Z8
+	VPTESTMQ   Z4, Z5, K2
+	VMOVAPD.Z  Z5, K2, Z5
+	VPTESTMQ   Z4, Z6, K2
+	VMOVAPD.Z  Z6, K2, Z6
+	VPTESTMQ   Z4, Z7, K2
+	VMOVAPD.Z  Z7, K2, Z7
+	VPTESTMQ   Z4, Z8, K2
+	VMOVAPD.Z  Z8, K2, Z8
+	VMOVUPS    Z5, (BX)
+	VMOVUPS    Z6, 64(BX)
+	VMOVUPS    Z7, 128(BX)
+	VMOVUPS    Z8, 192(BX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ CX, $0x20
+	JLT  done7
+
+loop6:
+	VMULPD    (BX), Z2, Z5
+	VMULPD    64(BX), Z2, Z6
+	VMULPD    128(BX), Z2, Z7
+	VMULPD    192(BX), Z2, Z8
+	VMULPD    (DX), Z3, Z9
+	VMULPD    64(DX), Z3, Z10
+	VMULPD    128(DX), Z3, Z11
+	VMULPD    192(DX), Z3, Z12
+	VADDPD    Z9, Z5, Z5
+	VADDPD    Z10, Z6, Z6
+	VADDPD    Z11, Z7, Z7
+	VADDPD    Z12, Z8, Z8
+	VPTESTMQ  Z4, Z5, K2
+	VMOVAPD.Z Z5, K2, Z5
+	VPTESTMQ  Z4, Z6, K2
+	VMOVAPD.Z Z6, K2, Z6
+	VPTESTMQ  Z4, Z7, K2
+	VMOVAPD.Z Z7, K2, Z7
+	VPTESTMQ  Z4, Z8, K2
+	VMOVAPD.Z Z8, K2, Z8
+	VMOVUPS   Z5, (BX)
+	VMOVUPS   Z6, 64(BX)
+	VMOVUPS   Z7, 128(BX)
+	VMOVUPS   Z8, 192(BX)
+	ADDQ      $0x00000100, DX
+	ADDQ      $0x00000100, BX
+	SUBQ      $0x20, CX
+	CMPQ      CX, $0x20
+	JGE       loop6
+
+done7:
+	TESTQ CX, CX
+	JZ    finished8
+	CMPQ  CX, $0x08
+	JLT   done10
+
+loop9:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Z2, Z5
+	PREFETCHT0 2048(DX)
+	VMULPD     (DX), Z3, Z6
+	VADDPD     Z6, Z5, Z5
+	VPTESTMQ   Z4, Z5, K2
+	VMOVAPD.Z  Z5, K2, Z5
+	VMOVUPS    Z5, (BX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop9
+
+done10:
+	XORQ       DI, DI
+	BTSQ       CX, DI
+	DECQ       DI
+	KMOVW      DI, K1
+	PREFETCHT0 2048(BX)
+	VMOVUPD.Z  (BX), K1, Z0
+	VMULPD     Z0, Z2, Z5
+	PREFETCHT0 2048(DX)
+	VMOVUPD.Z  (DX), K1, Z0
+	VMULPD     Z0, Z3, Z6
+	VADDPD     Z6, Z5, Z5
+	VPTESTMQ   Z4, Z5, K2
+	VMOVAPD.Z  Z5, K2, Z5
+	VMOVUPD    Z5, K1, (BX)
+	LEAQ       (DX)(CX*8), DX
+	LEAQ       (BX)(CX*8), BX
+
+finished8:
+	INCQ SI
+	CMPQ SI, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

@@ -4,50 +4,49 @@
 
 #include "textflag.h"
 
-// func neonCopyF32(args *Args, op unsafe.Pointer)
-TEXT ·neonCopyF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopyF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopyF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -60,22 +59,22 @@ loop5:
 	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -93,98 +92,97 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $4, R9
+	CBZ R12, finished9
+	CMP $4, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS F3, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonCopyF64(args *Args, op unsafe.Pointer)
-TEXT ·neonCopyF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopyF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopyF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -197,22 +195,22 @@ loop5:
 	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done8
 
 loop7:
@@ -230,93 +228,92 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $2, R9
+	CBZ R12, finished9
+	CMP $2, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD F3, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonCopySquaresF32(args *Args, op unsafe.Pointer)
-TEXT ·neonCopySquaresF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopySquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopySquaresF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -327,9 +324,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -342,8 +339,8 @@ loop5:
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -374,14 +371,14 @@ loop5:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -423,79 +420,79 @@ loop7:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished9
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F11, 0(R1)
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS F11, 0(R1)
-	FMOVS F11, 0(R5)
+	FMOVS F11, 0(R8)
 	ADD $4, R0
 	ADD $4, R1
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -512,54 +509,53 @@ finished9:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonCopySquaresF64(args *Args, op unsafe.Pointer)
-TEXT ·neonCopySquaresF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopySquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopySquaresF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -570,9 +566,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -585,8 +581,8 @@ loop5:
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F11, 0(R1)
 	FMOVQ F12, 16(R1)
 	FMOVQ F13, 32(R1)
@@ -608,8 +604,8 @@ loop5:
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 64(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ F11, 64(R1)
 	FMOVQ F12, 80(R1)
 	FMOVQ F13, 96(R1)
@@ -624,14 +620,14 @@ loop5:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -677,83 +673,83 @@ loop7:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished9
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F11, 0(R1)
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD F11, 0(R1)
-	FMOVD F11, 0(R5)
+	FMOVD F11, 0(R8)
 	ADD $8, R0
 	ADD $8, R1
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F11
+	FMOVQ 64(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F11
+	FMOVQ 80(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F11
+	FMOVQ 96(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F11
+	FMOVQ 112(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
@@ -766,59 +762,58 @@ finished9:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonCopyPastCacheF32(args *Args, op unsafe.Pointer)
-TEXT ·neonCopyPastCacheF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopyPastCacheF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopyPastCacheF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -831,22 +826,22 @@ loop5:
 	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -864,98 +859,97 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $4, R9
+	CBZ R12, finished9
+	CMP $4, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS F3, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonCopyPastCacheF64(args *Args, op unsafe.Pointer)
-TEXT ·neonCopyPastCacheF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelCopyPastCacheF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelCopyPastCacheF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -968,22 +962,22 @@ loop5:
 	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	FMOVQ F4, 16(R1)
 	FMOVQ F5, 32(R1)
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done8
 
 loop7:
@@ -1001,98 +995,97 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $2, R9
+	CBZ R12, finished9
+	CMP $2, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD F3, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAddF32(args *Args, op unsafe.Pointer)
-TEXT ·neonAddF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAddF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -1105,8 +1098,8 @@ loop5:
 	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -1121,14 +1114,14 @@ loop5:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -1154,102 +1147,101 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $4, R9
+	CBZ R12, finished9
+	CMP $4, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
 	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
 	FMOVS F3, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAddF64(args *Args, op unsafe.Pointer)
-TEXT ·neonAddF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAddF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -1262,8 +1254,8 @@ loop5:
 	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -1278,14 +1270,14 @@ loop5:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done8
 
 loop7:
@@ -1311,97 +1303,96 @@ loop7:
 	FMOVQ F6, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	CMP $2, R9
+	CBZ R12, finished9
+	CMP $2, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	FMOVQ F3, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	FMOVD F3, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
 
 finished9:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAddSquaresF32(args *Args, op unsafe.Pointer)
-TEXT ·neonAddSquaresF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAddSquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddSquaresF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -1412,9 +1403,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -1427,8 +1418,8 @@ loop5:
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -1467,14 +1458,14 @@ loop5:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -1524,83 +1515,83 @@ loop7:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished9
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	FMOVQ F11, 0(R1)
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
 	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	FMOVS F11, 0(R1)
-	FMOVS F11, 0(R5)
+	FMOVS F11, 0(R8)
 	ADD $4, R0
 	ADD $4, R1
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -1617,54 +1608,53 @@ finished9:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAddSquaresF64(args *Args, op unsafe.Pointer)
-TEXT ·neonAddSquaresF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAddSquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddSquaresF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -1675,9 +1665,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -1690,8 +1680,8 @@ loop5:
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -1721,8 +1711,8 @@ loop5:
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 64(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R1), F0
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVQ 80(R1), F0
@@ -1745,14 +1735,14 @@ loop5:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done8
 
 loop7:
@@ -1814,87 +1804,87 @@ loop7:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop7
 
 done8:
-	CBZ R9, finished9
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished9
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done11
 
 loop10:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVQ F11, 0(R1)
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop10
 
 done11:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	FMOVD F11, 0(R1)
-	FMOVD F11, 0(R5)
+	FMOVD F11, 0(R8)
 	ADD $8, R0
 	ADD $8, R1
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop12
 
 done13:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F11
+	FMOVQ 64(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F11
+	FMOVQ 80(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F11
+	FMOVQ 96(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F11
+	FMOVQ 112(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
@@ -1907,47 +1897,2183 @@ finished9:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonScaleF32(args *Args, op unsafe.Pointer)
-TEXT ·neonScaleF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAddManyF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddManyF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 32(R9), R4
+	ADD R16<<2, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBNZ $1, R15, skip7
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d4ca // fadd v10.4s, v6.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4e20d4eb // fadd v11.4s, v7.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4e20d50c // fadd v12.4s, v8.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4e20d52d // fadd v13.4s, v9.4s, v0.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip7:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc6a // fmul v10.4s, v3.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc6b // fmul v11.4s, v3.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc6c // fmul v12.4s, v3.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc6d // fmul v13.4s, v3.4s, v0.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x4e27d567 // fadd v7.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	TBZ $2, R15, skip8
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip8:
+	TBZ $3, R15, skip9
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcab // fmul v11.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip9:
+	TBZ $4, R15, skip10
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip10:
+	TBNZ $4, R15, skip11
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip11:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done13
+
+loop12:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBNZ $1, R15, skip14
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d4ca // fadd v10.4s, v6.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4e20d4eb // fadd v11.4s, v7.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4e20d50c // fadd v12.4s, v8.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4e20d52d // fadd v13.4s, v9.4s, v0.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip14:
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc6a // fmul v10.4s, v3.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc6b // fmul v11.4s, v3.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc6c // fmul v12.4s, v3.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc6d // fmul v13.4s, v3.4s, v0.4s
+	WORD $0x4e26d546 // fadd v6.4s, v10.4s, v6.4s
+	WORD $0x4e27d567 // fadd v7.4s, v11.4s, v7.4s
+	WORD $0x4e28d588 // fadd v8.4s, v12.4s, v8.4s
+	WORD $0x4e29d5a9 // fadd v9.4s, v13.4s, v9.4s
+	TBZ $2, R15, skip15
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip15:
+	TBZ $3, R15, skip16
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcab // fmul v11.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	WORD $0x4e27d56b // fadd v11.4s, v11.4s, v7.4s
+	WORD $0x4e28d58c // fadd v12.4s, v12.4s, v8.4s
+	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip16:
+	TBZ $4, R15, skip17
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip17:
+	TBNZ $4, R15, skip18
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip18:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop12
+
+done13:
+	CBZ R12, finished19
+	CMP $4, R12
+	BLT done21
+
+loop20:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	TBNZ $1, R15, skip22
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
+	VMOV V7.B16, V6.B16
+
+skip22:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc67 // fmul v7.4s, v3.4s, v0.4s
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	TBZ $2, R15, skip23
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
+	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V7.B16, V6.B16
+
+skip23:
+	TBZ $3, R15, skip24
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dca7 // fmul v7.4s, v5.4s, v0.4s
+	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V7.B16, V6.B16
+
+skip24:
+	TBZ $4, R15, skip25
+	FMOVQ F6, 0(R4)
+
+skip25:
+	TBNZ $4, R15, skip26
+	FMOVQ F6, 0(R4)
+
+skip26:
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop20
+
+done21:
+	CMP $1, R12
+	BLT done28
+
+loop27:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	TBNZ $1, R15, skip29
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F0
+	WORD $0x4e20d4c7 // fadd v7.4s, v6.4s, v0.4s
+	VMOV V7.B16, V6.B16
+
+skip29:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc67 // fmul v7.4s, v3.4s, v0.4s
+	WORD $0x4e26d4e6 // fadd v6.4s, v7.4s, v6.4s
+	TBZ $2, R15, skip30
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
+	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V7.B16, V6.B16
+
+skip30:
+	TBZ $3, R15, skip31
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20dca7 // fmul v7.4s, v5.4s, v0.4s
+	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V7.B16, V6.B16
+
+skip31:
+	TBZ $4, R15, skip32
+	FMOVS F6, 0(R4)
+
+skip32:
+	TBNZ $4, R15, skip33
+	FMOVS F6, 0(R4)
+
+skip33:
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop27
+
+done28:
+
+finished19:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAddManyF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddManyF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 32(R9), R4
+	ADD R16<<3, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBNZ $1, R15, skip7
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d4ca // fadd v10.2d, v6.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x4e60d4eb // fadd v11.2d, v7.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x4e60d50c // fadd v12.2d, v8.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x4e60d52d // fadd v13.2d, v9.2d, v0.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip7:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc6a // fmul v10.2d, v3.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc6b // fmul v11.2d, v3.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc6c // fmul v12.2d, v3.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc6d // fmul v13.2d, v3.2d, v0.2d
+	WORD $0x4e66d546 // fadd v6.2d, v10.2d, v6.2d
+	WORD $0x4e67d567 // fadd v7.2d, v11.2d, v7.2d
+	WORD $0x4e68d588 // fadd v8.2d, v12.2d, v8.2d
+	WORD $0x4e69d5a9 // fadd v9.2d, v13.2d, v9.2d
+	TBZ $2, R15, skip8
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
+	WORD $0x4e68d58c // fadd v12.2d, v12.2d, v8.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip8:
+	TBZ $3, R15, skip9
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcab // fmul v11.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
+	WORD $0x4e68d58c // fadd v12.2d, v12.2d, v8.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip9:
+	TBZ $4, R15, skip10
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip10:
+	TBNZ $4, R15, skip11
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip11:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done13
+
+loop12:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBNZ $1, R15, skip14
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d4ca // fadd v10.2d, v6.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x4e60d4eb // fadd v11.2d, v7.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x4e60d50c // fadd v12.2d, v8.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x4e60d52d // fadd v13.2d, v9.2d, v0.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip14:
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc6a // fmul v10.2d, v3.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc6b // fmul v11.2d, v3.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc6c // fmul v12.2d, v3.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc6d // fmul v13.2d, v3.2d, v0.2d
+	WORD $0x4e66d546 // fadd v6.2d, v10.2d, v6.2d
+	WORD $0x4e67d567 // fadd v7.2d, v11.2d, v7.2d
+	WORD $0x4e68d588 // fadd v8.2d, v12.2d, v8.2d
+	WORD $0x4e69d5a9 // fadd v9.2d, v13.2d, v9.2d
+	TBZ $2, R15, skip15
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
+	WORD $0x4e68d58c // fadd v12.2d, v12.2d, v8.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip15:
+	TBZ $3, R15, skip16
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcab // fmul v11.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	WORD $0x4e67d56b // fadd v11.2d, v11.2d, v7.2d
+	WORD $0x4e68d58c // fadd v12.2d, v12.2d, v8.2d
+	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
+	VMOV V10.B16, V6.B16
+	VMOV V11.B16, V7.B16
+	VMOV V12.B16, V8.B16
+	VMOV V13.B16, V9.B16
+
+skip16:
+	TBZ $4, R15, skip17
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip17:
+	TBNZ $4, R15, skip18
+	FMOVQ F6, 0(R4)
+	FMOVQ F7, 16(R4)
+	FMOVQ F8, 32(R4)
+	FMOVQ F9, 48(R4)
+
+skip18:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop12
+
+done13:
+	CBZ R12, finished19
+	CMP $2, R12
+	BLT done21
+
+loop20:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	TBNZ $1, R15, skip22
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d4c7 // fadd v7.2d, v6.2d, v0.2d
+	VMOV V7.B16, V6.B16
+
+skip22:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc67 // fmul v7.2d, v3.2d, v0.2d
+	WORD $0x4e66d4e6 // fadd v6.2d, v7.2d, v6.2d
+	TBZ $2, R15, skip23
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc87 // fmul v7.2d, v4.2d, v0.2d
+	WORD $0x4e66d4e7 // fadd v7.2d, v7.2d, v6.2d
+	VMOV V7.B16, V6.B16
+
+skip23:
+	TBZ $3, R15, skip24
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dca7 // fmul v7.2d, v5.2d, v0.2d
+	WORD $0x4e66d4e7 // fadd v7.2d, v7.2d, v6.2d
+	VMOV V7.B16, V6.B16
+
+skip24:
+	TBZ $4, R15, skip25
+	FMOVQ F6, 0(R4)
+
+skip25:
+	TBNZ $4, R15, skip26
+	FMOVQ F6, 0(R4)
+
+skip26:
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop20
+
+done21:
+	CMP $1, R12
+	BLT done28
+
+loop27:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	TBNZ $1, R15, skip29
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F0
+	WORD $0x4e60d4c7 // fadd v7.2d, v6.2d, v0.2d
+	VMOV V7.B16, V6.B16
+
+skip29:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc67 // fmul v7.2d, v3.2d, v0.2d
+	WORD $0x4e66d4e6 // fadd v6.2d, v7.2d, v6.2d
+	TBZ $2, R15, skip30
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dc87 // fmul v7.2d, v4.2d, v0.2d
+	WORD $0x4e66d4e7 // fadd v7.2d, v7.2d, v6.2d
+	VMOV V7.B16, V6.B16
+
+skip30:
+	TBZ $3, R15, skip31
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60dca7 // fmul v7.2d, v5.2d, v0.2d
+	WORD $0x4e66d4e7 // fadd v7.2d, v7.2d, v6.2d
+	VMOV V7.B16, V6.B16
+
+skip31:
+	TBZ $4, R15, skip32
+	FMOVD F6, 0(R4)
+
+skip32:
+	TBNZ $4, R15, skip33
+	FMOVD F6, 0(R4)
+
+skip33:
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop27
+
+done28:
+
+finished19:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAddManySquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddManySquaresF32NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V19.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 32(R9), R4
+	ADD R16<<2, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de57 // fmul v23.4s, v18.4s, v0.4s
+	TBNZ $1, R15, skip7
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d698 // fadd v24.4s, v20.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4e20d6b9 // fadd v25.4s, v21.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4e20d6da // fadd v26.4s, v22.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4e20d6fb // fadd v27.4s, v23.4s, v0.4s
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip7:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de78 // fmul v24.4s, v19.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20de79 // fmul v25.4s, v19.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20de7a // fmul v26.4s, v19.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20de7b // fmul v27.4s, v19.4s, v0.4s
+	WORD $0x4e34d718 // fadd v24.4s, v24.4s, v20.4s
+	WORD $0x4e35d739 // fadd v25.4s, v25.4s, v21.4s
+	WORD $0x4e36d75a // fadd v26.4s, v26.4s, v22.4s
+	WORD $0x4e37d77b // fadd v27.4s, v27.4s, v23.4s
+	TBZ $2, R15, skip8
+	ADD $36, R10, R16
+	VLD1R (R16), [V28.S4]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20df9d // fmul v29.4s, v28.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20df9e // fmul v30.4s, v28.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20df9f // fmul v31.4s, v28.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20df9c // fmul v28.4s, v28.4s, v0.4s
+	WORD $0x4e38d7bd // fadd v29.4s, v29.4s, v24.4s
+	WORD $0x4e39d7de // fadd v30.4s, v30.4s, v25.4s
+	WORD $0x4e3ad7ff // fadd v31.4s, v31.4s, v26.4s
+	WORD $0x4e3bd79c // fadd v28.4s, v28.4s, v27.4s
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip8:
+	TBZ $3, R15, skip9
+	ADD $40, R10, R16
+	VLD1R (R16), [V28.S4]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20df9d // fmul v29.4s, v28.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20df9e // fmul v30.4s, v28.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20df9f // fmul v31.4s, v28.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20df9c // fmul v28.4s, v28.4s, v0.4s
+	WORD $0x4e38d7bd // fadd v29.4s, v29.4s, v24.4s
+	WORD $0x4e39d7de // fadd v30.4s, v30.4s, v25.4s
+	WORD $0x4e3ad7ff // fadd v31.4s, v31.4s, v26.4s
+	WORD $0x4e3bd79c // fadd v28.4s, v28.4s, v27.4s
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip9:
+	TBZ $4, R15, skip10
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip10:
+	TBNZ $4, R15, skip11
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip11:
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b60 // fcvtl v0.2d, v27.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b60 // fcvtl2 v0.2d, v27.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	TBZ $5, R15, skip12
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+skip12:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done14
+
+loop13:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de57 // fmul v23.4s, v18.4s, v0.4s
+	TBNZ $1, R15, skip15
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d698 // fadd v24.4s, v20.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x4e20d6b9 // fadd v25.4s, v21.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x4e20d6da // fadd v26.4s, v22.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x4e20d6fb // fadd v27.4s, v23.4s, v0.4s
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip15:
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de78 // fmul v24.4s, v19.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20de79 // fmul v25.4s, v19.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20de7a // fmul v26.4s, v19.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20de7b // fmul v27.4s, v19.4s, v0.4s
+	WORD $0x4e34d718 // fadd v24.4s, v24.4s, v20.4s
+	WORD $0x4e35d739 // fadd v25.4s, v25.4s, v21.4s
+	WORD $0x4e36d75a // fadd v26.4s, v26.4s, v22.4s
+	WORD $0x4e37d77b // fadd v27.4s, v27.4s, v23.4s
+	TBZ $2, R15, skip16
+	ADD $36, R10, R16
+	VLD1R (R16), [V28.S4]
+	FMOVQ 0(R2), F0
+	WORD $0x6e20df9d // fmul v29.4s, v28.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20df9e // fmul v30.4s, v28.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20df9f // fmul v31.4s, v28.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20df9c // fmul v28.4s, v28.4s, v0.4s
+	WORD $0x4e38d7bd // fadd v29.4s, v29.4s, v24.4s
+	WORD $0x4e39d7de // fadd v30.4s, v30.4s, v25.4s
+	WORD $0x4e3ad7ff // fadd v31.4s, v31.4s, v26.4s
+	WORD $0x4e3bd79c // fadd v28.4s, v28.4s, v27.4s
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip16:
+	TBZ $3, R15, skip17
+	ADD $40, R10, R16
+	VLD1R (R16), [V28.S4]
+	FMOVQ 0(R3), F0
+	WORD $0x6e20df9d // fmul v29.4s, v28.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20df9e // fmul v30.4s, v28.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20df9f // fmul v31.4s, v28.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20df9c // fmul v28.4s, v28.4s, v0.4s
+	WORD $0x4e38d7bd // fadd v29.4s, v29.4s, v24.4s
+	WORD $0x4e39d7de // fadd v30.4s, v30.4s, v25.4s
+	WORD $0x4e3ad7ff // fadd v31.4s, v31.4s, v26.4s
+	WORD $0x4e3bd79c // fadd v28.4s, v28.4s, v27.4s
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip17:
+	TBZ $4, R15, skip18
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip18:
+	TBNZ $4, R15, skip19
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip19:
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b60 // fcvtl v0.2d, v27.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b60 // fcvtl2 v0.2d, v27.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	TBZ $5, R15, skip20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+skip20:
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop13
+
+done14:
+	CBZ R12, finished21
+	MOVD $tail-128(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $4, R12
+	BLT done23
+
+loop22:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	TBNZ $1, R15, skip24
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e20d695 // fadd v21.4s, v20.4s, v0.4s
+	VMOV V21.B16, V20.B16
+
+skip24:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de75 // fmul v21.4s, v19.4s, v0.4s
+	WORD $0x4e34d6b5 // fadd v21.4s, v21.4s, v20.4s
+	TBZ $2, R15, skip25
+	ADD $36, R10, R16
+	VLD1R (R16), [V22.S4]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
+	VMOV V22.B16, V21.B16
+
+skip25:
+	TBZ $3, R15, skip26
+	ADD $40, R10, R16
+	VLD1R (R16), [V22.S4]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
+	VMOV V22.B16, V21.B16
+
+skip26:
+	TBZ $4, R15, skip27
+	FMOVQ F21, 0(R4)
+
+skip27:
+	TBNZ $4, R15, skip28
+	FMOVQ F21, 0(R4)
+
+skip28:
+	FMOVQ F21, 0(R8)
+	TBZ $5, R15, skip29
+	FMOVQ F20, 64(R8)
+
+skip29:
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop22
+
+done23:
+	CMP $1, R12
+	BLT done31
+
+loop30:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	TBNZ $1, R15, skip32
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F0
+	WORD $0x4e20d695 // fadd v21.4s, v20.4s, v0.4s
+	VMOV V21.B16, V20.B16
+
+skip32:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20de75 // fmul v21.4s, v19.4s, v0.4s
+	WORD $0x4e34d6b5 // fadd v21.4s, v21.4s, v20.4s
+	TBZ $2, R15, skip33
+	ADD $36, R10, R16
+	VLD1R (R16), [V22.S4]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
+	VMOV V22.B16, V21.B16
+
+skip33:
+	TBZ $3, R15, skip34
+	ADD $40, R10, R16
+	VLD1R (R16), [V22.S4]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x4e35d6d6 // fadd v22.4s, v22.4s, v21.4s
+	VMOV V22.B16, V21.B16
+
+skip34:
+	TBZ $4, R15, skip35
+	FMOVS F21, 0(R4)
+
+skip35:
+	TBNZ $4, R15, skip36
+	FMOVS F21, 0(R4)
+
+skip36:
+	FMOVS F21, 0(R8)
+	TBZ $5, R15, skip37
+	FMOVS F20, 64(R8)
+
+skip37:
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop30
+
+done31:
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 32(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 48(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 64(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 80(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 96(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 112(R8), F20
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished21:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAddManySquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAddManySquaresF64NEON(SB), NOSPLIT, $256-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V19.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 32(R9), R4
+	ADD R16<<3, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de57 // fmul v23.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip7
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d698 // fadd v24.2d, v20.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x4e60d6b9 // fadd v25.2d, v21.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x4e60d6da // fadd v26.2d, v22.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x4e60d6fb // fadd v27.2d, v23.2d, v0.2d
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip7:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de78 // fmul v24.2d, v19.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60de79 // fmul v25.2d, v19.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60de7a // fmul v26.2d, v19.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60de7b // fmul v27.2d, v19.2d, v0.2d
+	WORD $0x4e74d718 // fadd v24.2d, v24.2d, v20.2d
+	WORD $0x4e75d739 // fadd v25.2d, v25.2d, v21.2d
+	WORD $0x4e76d75a // fadd v26.2d, v26.2d, v22.2d
+	WORD $0x4e77d77b // fadd v27.2d, v27.2d, v23.2d
+	TBZ $2, R15, skip8
+	ADD $48, R10, R16
+	VLD1R (R16), [V28.D2]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip8:
+	TBZ $3, R15, skip9
+	ADD $56, R10, R16
+	VLD1R (R16), [V28.D2]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip9:
+	TBZ $4, R15, skip10
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip10:
+	TBNZ $4, R15, skip11
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip11:
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7bdf60 // fmul v0.2d, v27.2d, v27.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	TBZ $5, R15, skip12
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+
+skip12:
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de57 // fmul v23.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip13
+	ADD R13<<3, R4, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R4), F0
+	WORD $0x4e60d698 // fadd v24.2d, v20.2d, v0.2d
+	FMOVQ 80(R4), F0
+	WORD $0x4e60d6b9 // fadd v25.2d, v21.2d, v0.2d
+	FMOVQ 96(R4), F0
+	WORD $0x4e60d6da // fadd v26.2d, v22.2d, v0.2d
+	FMOVQ 112(R4), F0
+	WORD $0x4e60d6fb // fadd v27.2d, v23.2d, v0.2d
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip13:
+	PRFM 2112(R1), PLDL1KEEP
+	FMOVQ 64(R1), F0
+	WORD $0x6e60de78 // fmul v24.2d, v19.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x6e60de79 // fmul v25.2d, v19.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x6e60de7a // fmul v26.2d, v19.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x6e60de7b // fmul v27.2d, v19.2d, v0.2d
+	WORD $0x4e74d718 // fadd v24.2d, v24.2d, v20.2d
+	WORD $0x4e75d739 // fadd v25.2d, v25.2d, v21.2d
+	WORD $0x4e76d75a // fadd v26.2d, v26.2d, v22.2d
+	WORD $0x4e77d77b // fadd v27.2d, v27.2d, v23.2d
+	TBZ $2, R15, skip14
+	ADD $48, R10, R16
+	VLD1R (R16), [V28.D2]
+	PRFM 2112(R2), PLDL1KEEP
+	FMOVQ 64(R2), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 80(R2), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 96(R2), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 112(R2), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip14:
+	TBZ $3, R15, skip15
+	ADD $56, R10, R16
+	VLD1R (R16), [V28.D2]
+	PRFM 2112(R3), PLDL1KEEP
+	FMOVQ 64(R3), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 80(R3), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 96(R3), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 112(R3), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip15:
+	TBZ $4, R15, skip16
+	FMOVQ F24, 64(R4)
+	FMOVQ F25, 80(R4)
+	FMOVQ F26, 96(R4)
+	FMOVQ F27, 112(R4)
+
+skip16:
+	TBNZ $4, R15, skip17
+	FMOVQ F24, 64(R4)
+	FMOVQ F25, 80(R4)
+	FMOVQ F26, 96(R4)
+	FMOVQ F27, 112(R4)
+
+skip17:
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7bdf60 // fmul v0.2d, v27.2d, v27.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	TBZ $5, R15, skip18
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+skip18:
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done20
+
+loop19:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de57 // fmul v23.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip21
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d698 // fadd v24.2d, v20.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x4e60d6b9 // fadd v25.2d, v21.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x4e60d6da // fadd v26.2d, v22.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x4e60d6fb // fadd v27.2d, v23.2d, v0.2d
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip21:
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de78 // fmul v24.2d, v19.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60de79 // fmul v25.2d, v19.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60de7a // fmul v26.2d, v19.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60de7b // fmul v27.2d, v19.2d, v0.2d
+	WORD $0x4e74d718 // fadd v24.2d, v24.2d, v20.2d
+	WORD $0x4e75d739 // fadd v25.2d, v25.2d, v21.2d
+	WORD $0x4e76d75a // fadd v26.2d, v26.2d, v22.2d
+	WORD $0x4e77d77b // fadd v27.2d, v27.2d, v23.2d
+	TBZ $2, R15, skip22
+	ADD $48, R10, R16
+	VLD1R (R16), [V28.D2]
+	FMOVQ 0(R2), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip22:
+	TBZ $3, R15, skip23
+	ADD $56, R10, R16
+	VLD1R (R16), [V28.D2]
+	FMOVQ 0(R3), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip23:
+	TBZ $4, R15, skip24
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip24:
+	TBNZ $4, R15, skip25
+	FMOVQ F24, 0(R4)
+	FMOVQ F25, 16(R4)
+	FMOVQ F26, 32(R4)
+	FMOVQ F27, 48(R4)
+
+skip25:
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7bdf60 // fmul v0.2d, v27.2d, v27.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	TBZ $5, R15, skip26
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+
+skip26:
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de57 // fmul v23.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip27
+	FMOVQ 64(R4), F0
+	WORD $0x4e60d698 // fadd v24.2d, v20.2d, v0.2d
+	FMOVQ 80(R4), F0
+	WORD $0x4e60d6b9 // fadd v25.2d, v21.2d, v0.2d
+	FMOVQ 96(R4), F0
+	WORD $0x4e60d6da // fadd v26.2d, v22.2d, v0.2d
+	FMOVQ 112(R4), F0
+	WORD $0x4e60d6fb // fadd v27.2d, v23.2d, v0.2d
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip27:
+	FMOVQ 64(R1), F0
+	WORD $0x6e60de78 // fmul v24.2d, v19.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x6e60de79 // fmul v25.2d, v19.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x6e60de7a // fmul v26.2d, v19.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x6e60de7b // fmul v27.2d, v19.2d, v0.2d
+	WORD $0x4e74d718 // fadd v24.2d, v24.2d, v20.2d
+	WORD $0x4e75d739 // fadd v25.2d, v25.2d, v21.2d
+	WORD $0x4e76d75a // fadd v26.2d, v26.2d, v22.2d
+	WORD $0x4e77d77b // fadd v27.2d, v27.2d, v23.2d
+	TBZ $2, R15, skip28
+	ADD $48, R10, R16
+	VLD1R (R16), [V28.D2]
+	FMOVQ 64(R2), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 80(R2), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 96(R2), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 112(R2), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip28:
+	TBZ $3, R15, skip29
+	ADD $56, R10, R16
+	VLD1R (R16), [V28.D2]
+	FMOVQ 64(R3), F0
+	WORD $0x6e60df9d // fmul v29.2d, v28.2d, v0.2d
+	FMOVQ 80(R3), F0
+	WORD $0x6e60df9e // fmul v30.2d, v28.2d, v0.2d
+	FMOVQ 96(R3), F0
+	WORD $0x6e60df9f // fmul v31.2d, v28.2d, v0.2d
+	FMOVQ 112(R3), F0
+	WORD $0x6e60df9c // fmul v28.2d, v28.2d, v0.2d
+	WORD $0x4e78d7bd // fadd v29.2d, v29.2d, v24.2d
+	WORD $0x4e79d7de // fadd v30.2d, v30.2d, v25.2d
+	WORD $0x4e7ad7ff // fadd v31.2d, v31.2d, v26.2d
+	WORD $0x4e7bd79c // fadd v28.2d, v28.2d, v27.2d
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V31.B16, V26.B16
+	VMOV V28.B16, V27.B16
+
+skip29:
+	TBZ $4, R15, skip30
+	FMOVQ F24, 64(R4)
+	FMOVQ F25, 80(R4)
+	FMOVQ F26, 96(R4)
+	FMOVQ F27, 112(R4)
+
+skip30:
+	TBNZ $4, R15, skip31
+	FMOVQ F24, 64(R4)
+	FMOVQ F25, 80(R4)
+	FMOVQ F26, 96(R4)
+	FMOVQ F27, 112(R4)
+
+skip31:
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7bdf60 // fmul v0.2d, v27.2d, v27.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	TBZ $5, R15, skip32
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+skip32:
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop19
+
+done20:
+	CBZ R12, finished33
+	MOVD $tail-256(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	FMOVQ F0, 128(R8)
+	FMOVQ F0, 144(R8)
+	FMOVQ F0, 160(R8)
+	FMOVQ F0, 176(R8)
+	FMOVQ F0, 192(R8)
+	FMOVQ F0, 208(R8)
+	FMOVQ F0, 224(R8)
+	FMOVQ F0, 240(R8)
+	CMP $2, R12
+	BLT done35
+
+loop34:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip36
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x4e60d695 // fadd v21.2d, v20.2d, v0.2d
+	VMOV V21.B16, V20.B16
+
+skip36:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de75 // fmul v21.2d, v19.2d, v0.2d
+	WORD $0x4e74d6b5 // fadd v21.2d, v21.2d, v20.2d
+	TBZ $2, R15, skip37
+	ADD $48, R10, R16
+	VLD1R (R16), [V22.D2]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	WORD $0x4e75d6d6 // fadd v22.2d, v22.2d, v21.2d
+	VMOV V22.B16, V21.B16
+
+skip37:
+	TBZ $3, R15, skip38
+	ADD $56, R10, R16
+	VLD1R (R16), [V22.D2]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	WORD $0x4e75d6d6 // fadd v22.2d, v22.2d, v21.2d
+	VMOV V22.B16, V21.B16
+
+skip38:
+	TBZ $4, R15, skip39
+	FMOVQ F21, 0(R4)
+
+skip39:
+	TBNZ $4, R15, skip40
+	FMOVQ F21, 0(R4)
+
+skip40:
+	FMOVQ F21, 0(R8)
+	TBZ $5, R15, skip41
+	FMOVQ F20, 128(R8)
+
+skip41:
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop34
+
+done35:
+	CMP $1, R12
+	BLT done43
+
+loop42:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	TBNZ $1, R15, skip44
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F0
+	WORD $0x4e60d695 // fadd v21.2d, v20.2d, v0.2d
+	VMOV V21.B16, V20.B16
+
+skip44:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60de75 // fmul v21.2d, v19.2d, v0.2d
+	WORD $0x4e74d6b5 // fadd v21.2d, v21.2d, v20.2d
+	TBZ $2, R15, skip45
+	ADD $48, R10, R16
+	VLD1R (R16), [V22.D2]
+	PRFM 2048(R2), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	WORD $0x4e75d6d6 // fadd v22.2d, v22.2d, v21.2d
+	VMOV V22.B16, V21.B16
+
+skip45:
+	TBZ $3, R15, skip46
+	ADD $56, R10, R16
+	VLD1R (R16), [V22.D2]
+	PRFM 2048(R3), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	WORD $0x4e75d6d6 // fadd v22.2d, v22.2d, v21.2d
+	VMOV V22.B16, V21.B16
+
+skip46:
+	TBZ $4, R15, skip47
+	FMOVD F21, 0(R4)
+
+skip47:
+	TBNZ $4, R15, skip48
+	FMOVD F21, 0(R4)
+
+skip48:
+	FMOVD F21, 0(R8)
+	TBZ $5, R15, skip49
+	FMOVD F20, 128(R8)
+
+skip49:
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop42
+
+done43:
+	MOVD $tail-256(SP), R8
+	FMOVQ 0(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	FMOVQ 16(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 32(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 48(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	FMOVQ 80(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 96(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	FMOVQ 112(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 128(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	FMOVQ 144(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 160(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 176(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 192(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 208(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 224(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 240(R8), F20
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished33:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelScaleF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelScaleF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed2:
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -1960,7 +4086,7 @@ loop4:
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip6
+	TBZ $0, R15, skip6
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
 	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
@@ -1971,7 +4097,7 @@ loop4:
 	VMOV V11.B16, V7.B16
 
 skip6:
-	TBZ $1, R12, skip7
+	TBZ $1, R15, skip7
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
@@ -1995,14 +4121,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done9
 
 loop8:
@@ -2014,7 +4140,7 @@ loop8:
 	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e23dc88 // fmul v8.4s, v4.4s, v3.4s
 	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
 	WORD $0x6e23dcca // fmul v10.4s, v6.4s, v3.4s
@@ -2025,7 +4151,7 @@ loop8:
 	VMOV V11.B16, V7.B16
 
 skip10:
-	TBZ $1, R12, skip11
+	TBZ $1, R15, skip11
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d488 // fadd v8.4s, v4.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -2047,25 +4173,25 @@ skip11:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished12
-	CMP $4, R9
+	CBZ R12, finished12
+	CMP $4, R12
 	BLT done14
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip15
+	TBZ $0, R15, skip15
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
 
 skip15:
-	TBZ $1, R12, skip16
+	TBZ $1, R15, skip16
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
@@ -2077,24 +4203,24 @@ skip16:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop13
 
 done14:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done18
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc44 // fmul v4.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip19
+	TBZ $0, R15, skip19
 	WORD $0x6e23dc85 // fmul v5.4s, v4.4s, v3.4s
 	VMOV V5.B16, V4.B16
 
 skip19:
-	TBZ $1, R12, skip20
+	TBZ $1, R15, skip20
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
@@ -2106,51 +4232,51 @@ skip20:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop17
 
 done18:
 
 finished12:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonScaleF64(args *Args, op unsafe.Pointer)
-TEXT ·neonScaleF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelScaleF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelScaleF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed2:
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $8, R12
 	BLT done5
 
 loop4:
@@ -2163,7 +4289,7 @@ loop4:
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip6
+	TBZ $0, R15, skip6
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
 	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
@@ -2174,7 +4300,7 @@ loop4:
 	VMOV V11.B16, V7.B16
 
 skip6:
-	TBZ $1, R12, skip7
+	TBZ $1, R15, skip7
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
@@ -2198,14 +4324,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done9
 
 loop8:
@@ -2217,7 +4343,7 @@ loop8:
 	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e63dc88 // fmul v8.2d, v4.2d, v3.2d
 	WORD $0x6e63dca9 // fmul v9.2d, v5.2d, v3.2d
 	WORD $0x6e63dcca // fmul v10.2d, v6.2d, v3.2d
@@ -2228,7 +4354,7 @@ loop8:
 	VMOV V11.B16, V7.B16
 
 skip10:
-	TBZ $1, R12, skip11
+	TBZ $1, R15, skip11
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d488 // fadd v8.2d, v4.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -2250,25 +4376,25 @@ skip11:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished12
-	CMP $2, R9
+	CBZ R12, finished12
+	CMP $2, R12
 	BLT done14
 
 loop13:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip15
+	TBZ $0, R15, skip15
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
 
 skip15:
-	TBZ $1, R12, skip16
+	TBZ $1, R15, skip16
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
@@ -2280,24 +4406,24 @@ skip16:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop13
 
 done14:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done18
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc44 // fmul v4.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R15, skip19
 	WORD $0x6e63dc85 // fmul v5.2d, v4.2d, v3.2d
 	VMOV V5.B16, V4.B16
 
 skip19:
-	TBZ $1, R12, skip20
+	TBZ $1, R15, skip20
 	PRFM 2048(R2), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x4e60d485 // fadd v5.2d, v4.2d, v0.2d
@@ -2309,45 +4435,769 @@ skip20:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop17
 
 done18:
 
 finished12:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonFillF32(args *Args, op unsafe.Pointer)
-TEXT ·neonFillF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelClampF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelClampF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V13.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed2:
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip6
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip6:
+	WORD $0x6eaee581 // fcmgt v1.4s, v12.4s, v14.4s
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe581 // fcmgt v1.4s, v12.4s, v15.4s
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eade5c1 // fcmgt v1.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eade5e1 // fcmgt v1.4s, v15.4s, v13.4s
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617a20 // fcvtl v0.2d, v17.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a20 // fcvtl2 v0.2d, v17.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R12
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip9
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
+	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip9:
+	WORD $0x6eaee581 // fcmgt v1.4s, v12.4s, v14.4s
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe581 // fcmgt v1.4s, v12.4s, v15.4s
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eade5c1 // fcmgt v1.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eade5e1 // fcmgt v1.4s, v15.4s, v13.4s
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617a00 // fcvtl v0.2d, v16.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a00 // fcvtl2 v0.2d, v16.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617a20 // fcvtl v0.2d, v17.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a20 // fcvtl2 v0.2d, v17.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop7
+
+done8:
+	CBZ R12, finished10
+	MOVD $tail-64(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e2bddcf // fmul v15.4s, v14.4s, v11.4s
+	VMOV V15.B16, V14.B16
+
+skip13:
+	WORD $0x6eaee581 // fcmgt v1.4s, v12.4s, v14.4s
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eade5c1 // fcmgt v1.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F14, 0(R1)
+	FMOVQ F14, 0(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop11
+
+done12:
+	CMP $1, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e2bddcf // fmul v15.4s, v14.4s, v11.4s
+	VMOV V15.B16, V14.B16
+
+skip16:
+	WORD $0x6eaee581 // fcmgt v1.4s, v12.4s, v14.4s
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eade5c1 // fcmgt v1.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVS F14, 0(R1)
+	FMOVS F14, 0(R8)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop14
+
+done15:
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F14
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R8), F14
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 32(R8), F14
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 48(R8), F14
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+
+finished10:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelClampF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelClampF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V13.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
+
+listed2:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip6
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip6:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe581 // fcmgt v1.2d, v12.2d, v15.2d
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eede601 // fcmgt v1.2d, v16.2d, v13.2d
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe581 // fcmgt v1.2d, v12.2d, v15.2d
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eede601 // fcmgt v1.2d, v16.2d, v13.2d
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	PRFM 2112(R1), PLDL1KEEP
+	FMOVQ F14, 64(R1)
+	FMOVQ F15, 80(R1)
+	FMOVQ F16, 96(R1)
+	FMOVQ F17, 112(R1)
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R12
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip10
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip10:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe581 // fcmgt v1.2d, v12.2d, v15.2d
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eede601 // fcmgt v1.2d, v16.2d, v13.2d
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
+	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip11:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe581 // fcmgt v1.2d, v12.2d, v15.2d
+	WORD $0x6e6c1de1 // bsl v1.16b, v15.16b, v12.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eede601 // fcmgt v1.2d, v16.2d, v13.2d
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	FMOVQ F14, 64(R1)
+	FMOVQ F15, 80(R1)
+	FMOVQ F16, 96(R1)
+	FMOVQ F17, 112(R1)
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e70de00 // fmul v0.2d, v16.2d, v16.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e71de20 // fmul v0.2d, v17.2d, v17.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop8
+
+done9:
+	CBZ R12, finished12
+	MOVD $tail-128(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
+	BLT done14
+
+loop13:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip15
+	WORD $0x6e6bddcf // fmul v15.2d, v14.2d, v11.2d
+	VMOV V15.B16, V14.B16
+
+skip15:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ F14, 0(R1)
+	FMOVQ F14, 0(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop13
+
+done14:
+	CMP $1, R12
+	BLT done17
+
+loop16:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip18
+	WORD $0x6e6bddcf // fmul v15.2d, v14.2d, v11.2d
+	VMOV V15.B16, V14.B16
+
+skip18:
+	WORD $0x6eeee581 // fcmgt v1.2d, v12.2d, v14.2d
+	WORD $0x6e6c1dc1 // bsl v1.16b, v14.16b, v12.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eede5c1 // fcmgt v1.2d, v14.2d, v13.2d
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVD F14, 0(R1)
+	FMOVD F14, 0(R8)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop16
+
+done17:
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	FMOVQ 16(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 32(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 48(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	FMOVQ 80(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 96(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	FMOVQ 112(R8), F14
+	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+
+finished12:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelFillF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelFillF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
+
+listed2:
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -2357,14 +5207,14 @@ loop4:
 	FMOVQ F2, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -2373,70 +5223,70 @@ loop6:
 	FMOVQ F2, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $4, R9
+	CBZ R12, finished8
+	CMP $4, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS F2, 0(R0)
 	ADD $4, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
 
 finished8:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonFillF64(args *Args, op unsafe.Pointer)
-TEXT ·neonFillF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelFillF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelFillF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $8, R12
 	BLT done5
 
 loop4:
@@ -2446,14 +5296,14 @@ loop4:
 	FMOVQ F2, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done7
 
 loop6:
@@ -2462,65 +5312,65 @@ loop6:
 	FMOVQ F2, 32(R0)
 	FMOVQ F2, 48(R0)
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $2, R9
+	CBZ R12, finished8
+	CMP $2, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ F2, 0(R0)
 	ADD $16, R0
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD F2, 0(R0)
 	ADD $8, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
 
 finished8:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonSquaresF32(args *Args, op unsafe.Pointer)
-TEXT ·neonSquaresF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSquaresF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -2531,9 +5381,9 @@ listed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -2571,14 +5421,14 @@ loop4:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -2615,71 +5465,71 @@ loop6:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished8
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	FMOVS F11, 0(R5)
+	FMOVS F11, 0(R8)
 	ADD $4, R0
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -2696,36 +5546,36 @@ finished8:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonSquaresF64(args *Args, op unsafe.Pointer)
-TEXT ·neonSquaresF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSquaresF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -2736,9 +5586,9 @@ listed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -2777,14 +5627,14 @@ loop4:
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -2821,75 +5671,75 @@ loop6:
 	WORD $0x6e6eddc0 // fmul v0.2d, v14.2d, v14.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished8
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	FMOVD F11, 0(R5)
+	FMOVD F11, 0(R8)
 	ADD $8, R0
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F11
+	FMOVQ 64(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F11
+	FMOVQ 80(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F11
+	FMOVQ 96(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F11
+	FMOVQ 112(R8), F11
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
@@ -2902,36 +5752,36 @@ finished8:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonTotalF32(args *Args, op unsafe.Pointer)
-TEXT ·neonTotalF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelTotalF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelTotalF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -2942,9 +5792,9 @@ listed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -2974,14 +5824,14 @@ loop4:
 	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -3010,65 +5860,65 @@ loop6:
 	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished8
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4b // fmul v11.4s, v10.4s, v0.4s
-	FMOVS F11, 0(R5)
+	FMOVS F11, 0(R8)
 	ADD $4, R0
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
@@ -3083,36 +5933,36 @@ finished8:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonTotalF64(args *Args, op unsafe.Pointer)
-TEXT ·neonTotalF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelTotalF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelTotalF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -3123,9 +5973,9 @@ listed2:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -3156,14 +6006,14 @@ loop4:
 	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
 	WORD $0x4e6ed529 // fadd v9.2d, v9.2d, v14.2d
 	ADD $128, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -3192,68 +6042,68 @@ loop6:
 	WORD $0x4e6dd508 // fadd v8.2d, v8.2d, v13.2d
 	WORD $0x4e6ed529 // fadd v9.2d, v9.2d, v14.2d
 	ADD $128, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished8
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done10
 
 loop9:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	FMOVQ F11, 0(R5)
+	FMOVQ F11, 0(R8)
 	ADD $16, R0
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4b // fmul v11.2d, v10.2d, v0.2d
-	FMOVD F11, 0(R5)
+	FMOVD F11, 0(R8)
 	ADD $8, R0
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F11
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F11
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
-	FMOVQ 16(R5), F11
+	FMOVQ 16(R8), F11
 	WORD $0x4e6bd463 // fadd v3.2d, v3.2d, v11.2d
-	FMOVQ 32(R5), F11
+	FMOVQ 32(R8), F11
 	WORD $0x4e6bd484 // fadd v4.2d, v4.2d, v11.2d
-	FMOVQ 48(R5), F11
+	FMOVQ 48(R8), F11
 	WORD $0x4e6bd4a5 // fadd v5.2d, v5.2d, v11.2d
-	FMOVQ 64(R5), F11
+	FMOVQ 64(R8), F11
 	WORD $0x4e6bd4c6 // fadd v6.2d, v6.2d, v11.2d
-	FMOVQ 80(R5), F11
+	FMOVQ 80(R8), F11
 	WORD $0x4e6bd4e7 // fadd v7.2d, v7.2d, v11.2d
-	FMOVQ 96(R5), F11
+	FMOVQ 96(R8), F11
 	WORD $0x4e6bd508 // fadd v8.2d, v8.2d, v11.2d
-	FMOVQ 112(R5), F11
+	FMOVQ 112(R8), F11
 	WORD $0x4e6bd529 // fadd v9.2d, v9.2d, v11.2d
 
 finished8:
@@ -3265,45 +6115,45 @@ finished8:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonPeakF32(args *Args, op unsafe.Pointer)
-TEXT ·neonPeakF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD $0x7fffffff, R13
-	VDUP R13, V6.S4
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelPeakF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelPeakF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD $0x7fffffff, R16
+	VDUP R16, V6.S4
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -3329,14 +6179,14 @@ loop4:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -3361,13 +6211,13 @@ loop6:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $4, R9
+	CBZ R12, finished8
+	CMP $4, R12
 	BLT done10
 
 loop9:
@@ -3378,12 +6228,12 @@ loop9:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $16, R0
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
@@ -3394,8 +6244,8 @@ loop11:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $4, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
@@ -3412,45 +6262,45 @@ finished8:
 	VMOV V1.B16, V2.B16
 	WORD $0x6e30f842 // fmaxv s2, v2.4s
 	FCVTSD F2, F2
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonPeakF64(args *Args, op unsafe.Pointer)
-TEXT ·neonPeakF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD $0x7fffffffffffffff, R13
-	VDUP R13, V6.D2
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelPeakF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelPeakF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V6.D2
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $8, R12
 	BLT done5
 
 loop4:
@@ -3476,14 +6326,14 @@ loop4:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done7
 
 loop6:
@@ -3508,13 +6358,13 @@ loop6:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $2, R9
+	CBZ R12, finished8
+	CMP $2, R12
 	BLT done10
 
 loop9:
@@ -3525,12 +6375,12 @@ loop9:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $16, R0
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
@@ -3541,8 +6391,8 @@ loop11:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $8, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
@@ -3558,45 +6408,45 @@ finished8:
 	WORD $0x6e631c41 // bsl v1.16b, v2.16b, v3.16b
 	VMOV V1.B16, V2.B16
 	WORD $0x7e70f842 // fmaxp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonExponentF32(args *Args, op unsafe.Pointer)
-TEXT ·neonExponentF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD $0x7f800000, R13
-	VDUP R13, V6.S4
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelExponentF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelExponentF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD $0x7f800000, R16
+	VDUP R16, V6.S4
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
 	BLT done5
 
 loop4:
@@ -3622,14 +6472,14 @@ loop4:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done7
 
 loop6:
@@ -3654,13 +6504,13 @@ loop6:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $4, R9
+	CBZ R12, finished8
+	CMP $4, R12
 	BLT done10
 
 loop9:
@@ -3671,12 +6521,12 @@ loop9:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $16, R0
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
@@ -3687,8 +6537,8 @@ loop11:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $4, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
@@ -3705,45 +6555,45 @@ finished8:
 	VMOV V1.B16, V2.B16
 	WORD $0x6e30f842 // fmaxv s2, v2.4s
 	FCVTSD F2, F2
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonExponentF64(args *Args, op unsafe.Pointer)
-TEXT ·neonExponentF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V6.D2
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelExponentF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelExponentF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V6.D2
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 48(R6), R13
-	CBZ R13, listed2
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 40(R13), R9
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 40(R16), R12
 
 listed2:
 	VEOR V2.B16, V2.B16, V2.B16
 	VEOR V3.B16, V3.B16, V3.B16
 	VEOR V4.B16, V4.B16, V4.B16
 	VEOR V5.B16, V5.B16, V5.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain3
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $8, R12
 	BLT done5
 
 loop4:
@@ -3769,14 +6619,14 @@ loop4:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop4
 
 done5:
 
 plain3:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done7
 
 loop6:
@@ -3801,13 +6651,13 @@ loop6:
 	WORD $0x6e651d41 // bsl v1.16b, v10.16b, v5.16b
 	VMOV V1.B16, V5.B16
 	ADD $64, R0
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop6
 
 done7:
-	CBZ R9, finished8
-	CMP $2, R9
+	CBZ R12, finished8
+	CMP $2, R12
 	BLT done10
 
 loop9:
@@ -3818,12 +6668,12 @@ loop9:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $16, R0
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop9
 
 done10:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done12
 
 loop11:
@@ -3834,8 +6684,8 @@ loop11:
 	WORD $0x6e621ce1 // bsl v1.16b, v7.16b, v2.16b
 	VMOV V1.B16, V2.B16
 	ADD $8, R0
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop11
 
 done12:
@@ -3851,75 +6701,74 @@ finished8:
 	WORD $0x6e631c41 // bsl v1.16b, v2.16b, v3.16b
 	VMOV V1.B16, V2.B16
 	WORD $0x7e70f842 // fmaxp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonSGDF32(args *Args, op unsafe.Pointer)
-TEXT ·neonSGDF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V5.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V6.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V7.S4
-	ADD $28, R7, R13
-	VLD1R (R13), [V8.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSGDF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSGDF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -3932,7 +6781,7 @@ loop5:
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
@@ -3943,9 +6792,9 @@ loop5:
 	VMOV V16.B16, V12.B16
 
 skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -3964,9 +6813,9 @@ skip7:
 	VMOV V16.B16, V12.B16
 
 skip8:
-	TBZ $2, R12, skip9
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip9
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -4001,9 +6850,9 @@ skip8:
 	VMOV V16.B16, V12.B16
 
 skip9:
-	TBZ $3, R12, skip10
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip10
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -4046,8 +6895,8 @@ skip9:
 	VMOV V16.B16, V12.B16
 
 skip10:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F13
 	FMOVQ 16(R1), F14
 	FMOVQ 32(R1), F15
@@ -4067,14 +6916,14 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done12
 
 loop11:
@@ -4086,7 +6935,7 @@ loop11:
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip13
+	TBZ $0, R15, skip13
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
@@ -4097,7 +6946,7 @@ loop11:
 	VMOV V16.B16, V12.B16
 
 skip13:
-	TBZ $1, R12, skip14
+	TBZ $1, R15, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -4116,7 +6965,7 @@ skip13:
 	VMOV V16.B16, V12.B16
 
 skip14:
-	TBZ $2, R12, skip15
+	TBZ $2, R15, skip15
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -4151,7 +7000,7 @@ skip14:
 	VMOV V16.B16, V12.B16
 
 skip15:
-	TBZ $3, R12, skip16
+	TBZ $3, R15, skip16
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -4213,36 +7062,36 @@ skip16:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop11
 
 done12:
-	CBZ R9, finished17
-	CMP $4, R9
+	CBZ R12, finished17
+	CMP $4, R12
 	BLT done19
 
 loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip20
+	TBZ $0, R15, skip20
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
 
 skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
 skip21:
-	TBZ $2, R12, skip22
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip22
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
@@ -4253,9 +7102,9 @@ skip21:
 	VMOV V10.B16, V9.B16
 
 skip22:
-	TBZ $3, R12, skip23
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip23
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
@@ -4268,8 +7117,8 @@ skip22:
 	VMOV V10.B16, V9.B16
 
 skip23:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F10
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
@@ -4277,35 +7126,35 @@ skip23:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop18
 
 done19:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done25
 
 loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip26
+	TBZ $0, R15, skip26
 	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
 	VMOV V10.B16, V9.B16
 
 skip26:
-	TBZ $1, R12, skip27
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip27
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
 	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
 	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
 	VMOV V10.B16, V9.B16
 
 skip27:
-	TBZ $2, R12, skip28
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip28
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
@@ -4316,9 +7165,9 @@ skip27:
 	VMOV V10.B16, V9.B16
 
 skip28:
-	TBZ $3, R12, skip29
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip29
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x6e20dcaa // fmul v10.4s, v5.4s, v0.4s
 	WORD $0x6e26dd2b // fmul v11.4s, v9.4s, v6.4s
@@ -4331,8 +7180,8 @@ skip28:
 	VMOV V10.B16, V9.B16
 
 skip29:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F10
 	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
 	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
@@ -4340,79 +7189,78 @@ skip29:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop24
 
 done25:
 
 finished17:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonSGDF64(args *Args, op unsafe.Pointer)
-TEXT ·neonSGDF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V5.D2]
-	ADD $40, R7, R13
-	VLD1R (R13), [V6.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V7.D2
-	ADD $48, R7, R13
-	VLD1R (R13), [V8.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSGDF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSGDF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -4425,7 +7273,7 @@ loop5:
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
 	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
@@ -4436,9 +7284,9 @@ loop5:
 	VMOV V16.B16, V12.B16
 
 skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -4457,9 +7305,9 @@ skip7:
 	VMOV V16.B16, V12.B16
 
 skip8:
-	TBZ $2, R12, skip9
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip9
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4494,9 +7342,9 @@ skip8:
 	VMOV V16.B16, V12.B16
 
 skip9:
-	TBZ $3, R12, skip10
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip10
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4539,8 +7387,8 @@ skip9:
 	VMOV V16.B16, V12.B16
 
 skip10:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F13
 	FMOVQ 16(R1), F14
 	FMOVQ 32(R1), F15
@@ -4560,14 +7408,14 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done12
 
 loop11:
@@ -4579,7 +7427,7 @@ loop11:
 	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip13
+	TBZ $0, R15, skip13
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
 	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
 	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
@@ -4590,7 +7438,7 @@ loop11:
 	VMOV V16.B16, V12.B16
 
 skip13:
-	TBZ $1, R12, skip14
+	TBZ $1, R15, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -4609,7 +7457,7 @@ skip13:
 	VMOV V16.B16, V12.B16
 
 skip14:
-	TBZ $2, R12, skip15
+	TBZ $2, R15, skip15
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4644,7 +7492,7 @@ skip14:
 	VMOV V16.B16, V12.B16
 
 skip15:
-	TBZ $3, R12, skip16
+	TBZ $3, R15, skip16
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -4706,36 +7554,36 @@ skip16:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop11
 
 done12:
-	CBZ R9, finished17
-	CMP $2, R9
+	CBZ R12, finished17
+	CMP $2, R12
 	BLT done19
 
 loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip20
+	TBZ $0, R15, skip20
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
 
 skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
 skip21:
-	TBZ $2, R12, skip22
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip22
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
@@ -4746,9 +7594,9 @@ skip21:
 	VMOV V10.B16, V9.B16
 
 skip22:
-	TBZ $3, R12, skip23
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip23
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
@@ -4761,8 +7609,8 @@ skip22:
 	VMOV V10.B16, V9.B16
 
 skip23:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F10
 	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
 	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
@@ -4770,35 +7618,35 @@ skip23:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop18
 
 done19:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done25
 
 loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip26
+	TBZ $0, R15, skip26
 	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
 	VMOV V10.B16, V9.B16
 
 skip26:
-	TBZ $1, R12, skip27
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip27
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
 	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
 	VMOV V10.B16, V9.B16
 
 skip27:
-	TBZ $2, R12, skip28
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $2, R15, skip28
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
@@ -4809,9 +7657,9 @@ skip27:
 	VMOV V10.B16, V9.B16
 
 skip28:
-	TBZ $3, R12, skip29
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $3, R15, skip29
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x6e60dcaa // fmul v10.2d, v5.2d, v0.2d
 	WORD $0x6e66dd2b // fmul v11.2d, v9.2d, v6.2d
@@ -4824,8 +7672,8 @@ skip28:
 	VMOV V10.B16, V9.B16
 
 skip29:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F10
 	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
 	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
@@ -4833,676 +7681,866 @@ skip29:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop24
 
 done25:
 
 finished17:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAdamF32(args *Args, op unsafe.Pointer)
-TEXT ·neonAdamF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V5.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V6.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V7.S4
-	ADD $28, R7, R13
-	VLD1R (R13), [V8.S4]
-	ADD $32, R7, R13
-	VLD1R (R13), [V9.S4]
-	ADD $36, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $40, R7, R13
-	VLD1R (R13), [V11.S4]
-	ADD $44, R7, R13
-	VLD1R (R13), [V12.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSGDBFloat16F32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSGDBFloat16F32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	MOVD $0x7f7f0000, R16
+	VDUP R16, V8.S4
+	MOVD $0xff7f0000, R16
+	VDUP R16, V9.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V10.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
 
 skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
 	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
 	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
-	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
 
 skip8:
-	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
-	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 32(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	FMOVQ 48(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
-	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
-	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	FMOVQ F18, 16(R3)
-	FMOVQ F19, 32(R3)
-	FMOVQ F20, 48(R3)
-	TBZ $2, R12, skip9
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	FMOVQ 16(R4), F22
-	FMOVQ 32(R4), F23
-	FMOVQ 48(R4), F24
-	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
-	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
-	VMOV V1.B16, V24.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	FMOVQ F17, 0(R4)
-	FMOVQ F18, 16(R4)
-	FMOVQ F19, 32(R4)
-	FMOVQ F20, 48(R4)
-
-skip9:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
-	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
-	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
-	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	TBZ $2, R15, skip9
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	FMOVD 8(R2), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 16(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 24(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	FMOVQ F14, 16(R2)
-	FMOVQ F15, 32(R2)
-	FMOVQ F16, 48(R2)
-	WORD $0x4e2ad631 // fadd v17.4s, v17.4s, v10.4s
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
-	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
-	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
+	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
+	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
+	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
+	VMOV V1.B16, V22.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V23.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	FMOVD F0, 24(R2)
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+
+skip9:
+	TBZ $3, R15, skip10
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	FMOVD 8(R2), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 16(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 24(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
+	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
+	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
+	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
+	VMOV V1.B16, V22.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V23.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	FMOVD F0, 24(R2)
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+
+skip10:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
 	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
 	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
+	ADD $32, R2
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
-	BLT done11
+	CMP $16, R12
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip12
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip12:
-	TBZ $1, R12, skip13
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
-	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
 
 skip13:
-	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
-	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 32(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	FMOVQ 48(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
-	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
-	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	FMOVQ F18, 16(R3)
-	FMOVQ F19, 32(R3)
-	FMOVQ F20, 48(R3)
-	TBZ $2, R12, skip14
-	FMOVQ 0(R4), F21
-	FMOVQ 16(R4), F22
-	FMOVQ 32(R4), F23
-	FMOVQ 48(R4), F24
-	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
-	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
-	VMOV V1.B16, V24.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	FMOVQ F17, 0(R4)
-	FMOVQ F18, 16(R4)
-	FMOVQ F19, 32(R4)
-	FMOVQ F20, 48(R4)
+	TBZ $1, R15, skip14
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
 
 skip14:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
-	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
-	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
-	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	TBZ $2, R15, skip15
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	FMOVD 8(R2), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 16(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 24(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
 	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	FMOVQ F14, 16(R2)
-	FMOVQ F15, 32(R2)
-	FMOVQ F16, 48(R2)
-	WORD $0x4e2ad631 // fadd v17.4s, v17.4s, v10.4s
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
-	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
-	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
-	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
-	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
+	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
+	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
+	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
+	VMOV V1.B16, V22.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V23.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	FMOVD F0, 24(R2)
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+
+skip15:
+	TBZ $3, R15, skip16
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	FMOVD 8(R2), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 16(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 24(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
+	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
+	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
+	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
+	VMOV V1.B16, V22.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V23.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V23.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	FMOVD F0, 24(R2)
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+
+skip16:
+	FMOVQ 0(R1), F15
+	FMOVQ 16(R1), F16
+	FMOVQ 32(R1), F17
+	FMOVQ 48(R1), F18
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
 	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
 	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
+	FMOVQ F11, 0(R1)
+	FMOVQ F12, 16(R1)
+	FMOVQ F13, 32(R1)
+	FMOVQ F14, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
-	BGE loop10
+	ADD $32, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop11
 
-done11:
-	CBZ R9, finished15
-	CMP $4, R9
-	BLT done17
+done12:
+	CBZ R12, finished17
+	CMP $4, R12
+	BLT done19
 
-loop16:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip18
-	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
-	VMOV V14.B16, V13.B16
-
-skip18:
-	TBZ $1, R12, skip19
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
-	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
-	VMOV V14.B16, V13.B16
-
-skip19:
-	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F0
-	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
-	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R3)
-	TBZ $2, R12, skip20
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
-	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V14.B16
-	FMOVQ F14, 0(R4)
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23dd6c // fmul v12.4s, v11.4s, v3.4s
+	VMOV V12.B16, V11.B16
 
 skip20:
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dd0f // fmul v15.4s, v8.4s, v0.4s
-	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
-	WORD $0x4e2dd5ed // fadd v13.4s, v15.4s, v13.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
-	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVQ F13, 0(R1)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUB $4, R9
-	CMP $4, R9
-	BGE loop16
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
+	VMOV V12.B16, V11.B16
 
-done17:
-	CMP $1, R9
-	BLT done22
+skip21:
+	TBZ $2, R15, skip22
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F12
+	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e26dd6d // fmul v13.4s, v11.4s, v6.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4ea78d81 // cmtst v1.4s, v12.4s, v7.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x6eace501 // fcmgt v1.4s, v8.4s, v12.4s
+	WORD $0x6e681d81 // bsl v1.16b, v12.16b, v8.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
+	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
+	VMOV V1.B16, V13.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V14.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V14.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
+	FMOVD F0, 0(R2)
+	VMOV V12.B16, V11.B16
 
-loop21:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip23
-	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
-	VMOV V14.B16, V13.B16
+skip22:
+	TBZ $3, R15, skip23
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F12
+	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e26dd6d // fmul v13.4s, v11.4s, v6.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4ea78d81 // cmtst v1.4s, v12.4s, v7.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x6eace501 // fcmgt v1.4s, v8.4s, v12.4s
+	WORD $0x6e681d81 // bsl v1.16b, v12.16b, v8.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
+	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
+	VMOV V1.B16, V13.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V14.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V14.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
+	FMOVD F0, 0(R2)
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
+	VMOV V12.B16, V11.B16
 
 skip23:
-	TBZ $1, R12, skip24
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
-	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
-	VMOV V14.B16, V13.B16
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F12
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	FMOVQ F11, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $8, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop18
 
-skip24:
-	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F0
-	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
-	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
-	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVS F14, 0(R3)
-	TBZ $2, R12, skip25
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F15
-	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
-	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
-	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V14.B16
-	FMOVS F14, 0(R4)
+done19:
+	CMP $1, R12
+	BLT done25
 
-skip25:
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F0
-	WORD $0x6e20dd0f // fmul v15.4s, v8.4s, v0.4s
-	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
-	WORD $0x4e2dd5ed // fadd v13.4s, v15.4s, v13.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVS F13, 0(R2)
-	WORD $0x4e2ad5ce // fadd v14.4s, v14.4s, v10.4s
-	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+loop24:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip26
+	WORD $0x6e23dd6c // fmul v12.4s, v11.4s, v3.4s
+	VMOV V12.B16, V11.B16
+
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
-	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
-	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	FMOVS F13, 0(R1)
+	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
+	VMOV V12.B16, V11.B16
+
+skip27:
+	TBZ $2, R15, skip28
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F12
+	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e26dd6d // fmul v13.4s, v11.4s, v6.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4ea78d81 // cmtst v1.4s, v12.4s, v7.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x6eace501 // fcmgt v1.4s, v8.4s, v12.4s
+	WORD $0x6e681d81 // bsl v1.16b, v12.16b, v8.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
+	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
+	VMOV V1.B16, V13.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V14.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V14.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	VMOV V12.B16, V11.B16
+
+skip28:
+	TBZ $3, R15, skip29
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F12
+	WORD $0x2e61398c // shll v12.4s, v12.4h, #16
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x6e26dd6d // fmul v13.4s, v11.4s, v6.4s
+	WORD $0x4e2dd58c // fadd v12.4s, v12.4s, v13.4s
+	WORD $0x4ea78d81 // cmtst v1.4s, v12.4s, v7.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x6eace501 // fcmgt v1.4s, v8.4s, v12.4s
+	WORD $0x6e681d81 // bsl v1.16b, v12.16b, v8.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
+	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
+	VMOV V1.B16, V13.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V14.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V14.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
+	VMOV V12.B16, V11.B16
+
+skip29:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F12
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x4eabd58b // fsub v11.4s, v12.4s, v11.4s
+	FMOVS F11, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	ADD $4, R4
-	SUB $1, R9
-	CMP $1, R9
-	BGE loop21
+	ADD $2, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
 
-done22:
+done25:
 
-finished15:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAdamF64(args *Args, op unsafe.Pointer)
-TEXT ·neonAdamF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V5.D2]
-	ADD $40, R7, R13
-	VLD1R (R13), [V6.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V7.D2
-	ADD $48, R7, R13
-	VLD1R (R13), [V8.D2]
-	ADD $56, R7, R13
-	VLD1R (R13), [V9.D2]
-	ADD $64, R7, R13
-	VLD1R (R13), [V10.D2]
-	ADD $72, R7, R13
-	VLD1R (R13), [V11.D2]
-	ADD $80, R7, R13
-	VLD1R (R13), [V12.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelSGDBFloat16F64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelSGDBFloat16F64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	MOVD $0x380fffffffffffff, R16
+	VDUP R16, V8.D2
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V9.D2
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V10.D2
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V11.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V12.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -5515,7 +8553,7 @@ loop5:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -5526,9 +8564,9 @@ loop5:
 	VMOV V20.B16, V16.B16
 
 skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -5547,28 +8585,33 @@ skip7:
 	VMOV V20.B16, V16.B16
 
 skip8:
-	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
-	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
-	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 32(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	FMOVQ 48(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
-	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
-	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	TBZ $2, R15, skip9
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
+	FMOVS 4(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 12(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
+	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
+	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
+	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
 	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
@@ -5577,91 +8620,205 @@ skip8:
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	FMOVQ F18, 16(R3)
-	FMOVQ F19, 32(R3)
-	FMOVQ F20, 48(R3)
-	TBZ $2, R12, skip9
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F21
-	FMOVQ 16(R4), F22
-	FMOVQ 32(R4), F23
-	FMOVQ 48(R4), F24
-	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
-	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
+	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
+	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
 	VMOV V1.B16, V24.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	FMOVQ F17, 0(R4)
-	FMOVQ F18, 16(R4)
-	FMOVQ F19, 32(R4)
-	FMOVQ F20, 48(R4)
+	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
+	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
+	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
+	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
+	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
+	VMOV V1.B16, V24.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V25.S4
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
 
 skip9:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
-	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
-	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
-	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
-	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	FMOVQ F14, 16(R2)
-	FMOVQ F15, 32(R2)
-	FMOVQ F16, 48(R2)
-	WORD $0x4e6ad631 // fadd v17.2d, v17.2d, v10.2d
-	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
-	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
-	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
-	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+	TBZ $3, R15, skip10
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
+	FMOVS 4(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 12(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
+	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
+	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
+	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
+	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
+	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
+	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
+	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
+	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
+	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
+	VMOV V1.B16, V24.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V25.S4
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip10:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
 	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
 	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
 	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
@@ -5676,20 +8833,18 @@ skip9:
 	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $8, R9
-	CMP $8, R9
+	ADD $16, R2
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
-	BLT done11
+	CMP $8, R12
+	BLT done12
 
-loop10:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -5698,7 +8853,7 @@ loop10:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip12
+	TBZ $0, R15, skip13
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -5708,8 +8863,8 @@ loop10:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip12:
-	TBZ $1, R12, skip13
+skip13:
+	TBZ $1, R15, skip14
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -5727,27 +8882,32 @@ skip12:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip13:
-	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
-	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
-	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 32(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	FMOVQ 48(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
-	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
-	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+skip14:
+	TBZ $2, R15, skip15
+	FMOVS 0(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
+	FMOVS 4(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 12(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
+	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
+	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
+	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
 	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
@@ -5756,85 +8916,201 @@ skip13:
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	FMOVQ F18, 16(R3)
-	FMOVQ F19, 32(R3)
-	FMOVQ F20, 48(R3)
-	TBZ $2, R12, skip14
-	FMOVQ 0(R4), F21
-	FMOVQ 16(R4), F22
-	FMOVQ 32(R4), F23
-	FMOVQ 48(R4), F24
-	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
-	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
+	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
+	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
 	VMOV V1.B16, V24.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	FMOVQ F17, 0(R4)
-	FMOVQ F18, 16(R4)
-	FMOVQ F19, 32(R4)
-	FMOVQ F20, 48(R4)
+	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
+	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
+	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
+	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
+	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
+	VMOV V1.B16, V24.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V25.S4
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
 
-skip14:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
-	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
-	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
-	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
-	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	FMOVQ F14, 16(R2)
-	FMOVQ F15, 32(R2)
-	FMOVQ F16, 48(R2)
-	WORD $0x4e6ad631 // fadd v17.2d, v17.2d, v10.2d
-	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
-	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
-	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
-	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+skip15:
+	TBZ $3, R15, skip16
+	FMOVS 0(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
+	FMOVS 4(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 12(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
+	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
+	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
+	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
+	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
+	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
+	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
+	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
+	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
+	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
+	VMOV V1.B16, V24.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V25.S4
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V25.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip16:
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
 	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
 	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
 	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
@@ -5849,950 +9125,4679 @@ skip14:
 	FMOVQ F16, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $8, R9
-	CMP $8, R9
-	BGE loop10
+	ADD $16, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop11
 
-done11:
-	CBZ R9, finished15
-	CMP $2, R9
-	BLT done17
+done12:
+	CBZ R12, finished17
+	CMP $2, R12
+	BLT done19
 
-loop16:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip18
+	TBZ $0, R15, skip20
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip18:
-	TBZ $1, R12, skip19
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip19:
-	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F0
-	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
-	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+skip21:
+	TBZ $2, R15, skip22
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F14
+	WORD $0x2e6139ce // shll v14.4s, v14.4h, #16
+	WORD $0x0e6179ce // fcvtl v14.2d, v14.2s
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddaf // fmul v15.2d, v13.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R3)
-	TBZ $2, R12, skip20
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F15
-	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
-	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	WORD $0x4e291dcf // and v15.16b, v14.16b, v9.16b
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x6eefe541 // fcmgt v1.2d, v10.2d, v15.2d
+	WORD $0x6e6a1de1 // bsl v1.16b, v15.16b, v10.16b
 	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V14.B16
-	FMOVQ F14, 0(R4)
+	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
+	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
+	VMOV V1.B16, V15.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V16.S4
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V16.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	VMOV V14.B16, V13.B16
 
-skip20:
-	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dd0f // fmul v15.2d, v8.2d, v0.2d
-	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
-	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	WORD $0x4e6ad5ce // fadd v14.2d, v14.2d, v10.2d
-	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+skip22:
+	TBZ $3, R15, skip23
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F14
+	WORD $0x2e6139ce // shll v14.4s, v14.4h, #16
+	WORD $0x0e6179ce // fcvtl v14.2d, v14.2s
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddaf // fmul v15.2d, v13.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e291dcf // and v15.16b, v14.16b, v9.16b
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x6eefe541 // fcmgt v1.2d, v10.2d, v15.2d
+	WORD $0x6e6a1de1 // bsl v1.16b, v15.16b, v10.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
+	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
+	VMOV V1.B16, V15.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V16.S4
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V16.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
+
+skip23:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F14
 	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
 	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
 	FMOVQ F13, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUB $2, R9
-	CMP $2, R9
-	BGE loop16
+	ADD $4, R2
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop18
 
-done17:
-	CMP $1, R9
-	BLT done22
+done19:
+	CMP $1, R12
+	BLT done25
 
-loop21:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip23
+	TBZ $0, R15, skip26
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip23:
-	TBZ $1, R12, skip24
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip24:
-	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F0
-	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
-	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
-	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+skip27:
+	TBZ $2, R15, skip28
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F14
+	WORD $0x2e6139ce // shll v14.4s, v14.4h, #16
+	WORD $0x0e6179ce // fcvtl v14.2d, v14.2s
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddaf // fmul v15.2d, v13.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVD F14, 0(R3)
-	TBZ $2, R12, skip25
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F15
-	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
-	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	WORD $0x4e291dcf // and v15.16b, v14.16b, v9.16b
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x6eefe541 // fcmgt v1.2d, v10.2d, v15.2d
+	WORD $0x6e6a1de1 // bsl v1.16b, v15.16b, v10.16b
 	VMOV V1.B16, V15.B16
-	VMOV V15.B16, V14.B16
-	FMOVD F14, 0(R4)
+	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
+	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
+	VMOV V1.B16, V15.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V16.S4
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V16.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	VMOV V14.B16, V13.B16
 
-skip25:
-	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F0
-	WORD $0x6e60dd0f // fmul v15.2d, v8.2d, v0.2d
-	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
-	WORD $0x4e6dd5ed // fadd v13.2d, v15.2d, v13.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVD F13, 0(R2)
-	WORD $0x4e6ad5ce // fadd v14.2d, v14.2d, v10.2d
-	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F0
-	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+skip28:
+	TBZ $3, R15, skip29
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F14
+	WORD $0x2e6139ce // shll v14.4s, v14.4h, #16
+	WORD $0x0e6179ce // fcvtl v14.2d, v14.2s
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e66ddaf // fmul v15.2d, v13.2d, v6.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e291dcf // and v15.16b, v14.16b, v9.16b
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x6eefe541 // fcmgt v1.2d, v10.2d, v15.2d
+	WORD $0x6e6a1de1 // bsl v1.16b, v15.16b, v10.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
+	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
+	VMOV V1.B16, V15.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V16.S4
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V16.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
+
+skip29:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F14
 	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
 	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
 	FMOVD F13, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
+	ADD $2, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
+
+done25:
+
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $60, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V13.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+	MOVD 32(R9), R4
+	ADD R16<<2, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip8:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip9
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip9:
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
+	TBZ $3, R15, skip10
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip10:
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done12
+
+loop11:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip13:
+	TBZ $1, R15, skip14
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip14:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip15
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip15:
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
+	TBZ $3, R15, skip16
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip16:
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop11
+
+done12:
+	CBZ R12, finished17
+	CMP $4, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
+
+skip21:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R15, skip22
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
+
+skip22:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
+	TBZ $3, R15, skip23
+	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip23:
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	FMOVQ F14, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop18
+
+done19:
+	CMP $1, R12
+	BLT done25
+
+loop24:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip26
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
+
+skip27:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R3)
+	TBZ $2, R15, skip28
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVS F15, 0(R4)
+
+skip28:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R2)
+	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
+	TBZ $3, R15, skip29
+	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip29:
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	FMOVS F14, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
+
+done25:
+
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $96, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V13.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+	MOVD 32(R9), R4
+	ADD R16<<3, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip8:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip9
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip9:
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
+	TBZ $3, R15, skip10
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip10:
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done12
+
+loop11:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip13
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip13:
+	TBZ $1, R15, skip14
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip14:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip15
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
+
+skip15:
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
+	TBZ $3, R15, skip16
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip16:
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop11
+
+done12:
+	CBZ R12, finished17
+	CMP $2, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
+
+skip21:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R15, skip22
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
+
+skip22:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
+	TBZ $3, R15, skip23
+	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip23:
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	FMOVQ F14, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop18
+
+done19:
+	CMP $1, R12
+	BLT done25
+
+loop24:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip26
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
+
+skip27:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R3)
+	TBZ $2, R15, skip28
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVD F15, 0(R4)
+
+skip28:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R2)
+	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
+	TBZ $3, R15, skip29
+	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip29:
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	FMOVD F14, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
 	ADD $8, R4
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
+
+done25:
+
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamBFloat16F32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamBFloat16F32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	MOVD $0x7f7f0000, R16
+	VDUP R16, V8.S4
+	MOVD $0xff7f0000, R16
+	VDUP R16, V9.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V13.S4]
+	ADD $60, R10, R16
+	VLD1R (R16), [V14.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V15.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
+	MOVD 24(R9), R3
+	ADD R16<<1, R3
+	MOVD 32(R9), R4
+	ADD R16<<1, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip8:
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R3), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R3), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R3), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e25df5a // fmul v26.4s, v26.4s, v5.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R3)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R3)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R3)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R3)
+	TBZ $2, R15, skip9
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R4), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R4), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R4)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R4)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R4)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R4)
+
+skip9:
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R2), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R2), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R2), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6e2adf18 // fmul v24.4s, v24.4s, v10.4s
+	WORD $0x6e2adf39 // fmul v25.4s, v25.4s, v10.4s
+	WORD $0x6e2adf5a // fmul v26.4s, v26.4s, v10.4s
+	WORD $0x6e2adf7b // fmul v27.4s, v27.4s, v10.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
+	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R2)
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $3, R15, skip10
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip10:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $32, R2
+	ADD $32, R3
+	ADD $32, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done12
+
+loop11:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip13:
+	TBZ $1, R15, skip14
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip14:
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	FMOVD 0(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R3), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R3), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R3), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
+	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
+	WORD $0x6e25df5a // fmul v26.4s, v26.4s, v5.4s
+	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R3)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R3)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R3)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R3)
+	TBZ $2, R15, skip15
+	FMOVD 0(R4), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R4), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R4), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R4)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R4)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R4)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R4)
+
+skip15:
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	FMOVD 0(R2), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	FMOVD 8(R2), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	FMOVD 16(R2), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	FMOVD 24(R2), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x6e2adf18 // fmul v24.4s, v24.4s, v10.4s
+	WORD $0x6e2adf39 // fmul v25.4s, v25.4s, v10.4s
+	WORD $0x6e2adf5a // fmul v26.4s, v26.4s, v10.4s
+	WORD $0x6e2adf7b // fmul v27.4s, v27.4s, v10.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
+	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
+	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
+	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
+	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
+	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
+	VMOV V1.B16, V27.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V28.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V28.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
+	FMOVD F0, 24(R2)
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $3, R15, skip16
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip16:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $32, R2
+	ADD $32, R3
+	ADD $32, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop11
+
+done12:
+	CBZ R12, finished17
+	CMP $4, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
+
+skip21:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	FMOVD F0, 0(R3)
+	TBZ $2, R15, skip22
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	FMOVD F0, 0(R4)
+
+skip22:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	FMOVD F0, 0(R2)
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $3, R15, skip23
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip23:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVQ F16, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop18
+
+done19:
+	CMP $1, R12
+	BLT done25
+
+loop24:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip26
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
+
+skip27:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R3), R16
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R3)
+	TBZ $2, R15, skip28
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R4), R16
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R4)
+
+skip28:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V19.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V19.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $3, R15, skip29
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip29:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVS F16, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $2, R2
+	ADD $2, R3
+	ADD $2, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
+
+done25:
+
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamBFloat16F64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamBFloat16F64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	MOVD $0x380fffffffffffff, R16
+	VDUP R16, V8.D2
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V9.D2
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V10.D2
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V11.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V13.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V14.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V15.D2]
+	ADD $96, R10, R16
+	VLD1R (R16), [V16.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V17.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
+	MOVD 24(R9), R3
+	ADD R16<<1, R3
+	MOVD 32(R9), R4
+	ADD R16<<1, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
+	WORD $0x6e63deb9 // fmul v25.2d, v21.2d, v3.2d
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip8:
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R3), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R3), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R3), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e65df5a // fmul v26.2d, v26.2d, v5.2d
+	WORD $0x6e65df7b // fmul v27.2d, v27.2d, v5.2d
+	WORD $0x6e65df9c // fmul v28.2d, v28.2d, v5.2d
+	WORD $0x6e65dfbd // fmul v29.2d, v29.2d, v5.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4e78d798 // fadd v24.2d, v28.2d, v24.2d
+	WORD $0x4e79d7b9 // fadd v25.2d, v29.2d, v25.2d
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
+	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R3)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R3)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R3)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R3)
+	TBZ $2, R15, skip9
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R4), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R4), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R4), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce701 // fcmgt v1.2d, v24.2d, v28.2d
+	WORD $0x6e7c1f01 // bsl v1.16b, v24.16b, v28.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde721 // fcmgt v1.2d, v25.2d, v29.2d
+	WORD $0x6e7d1f21 // bsl v1.16b, v25.16b, v29.16b
+	VMOV V1.B16, V29.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
+	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
+	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R4)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R4)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R4)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R4)
+
+skip9:
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R2), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R2), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R2), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e6cdf5a // fmul v26.2d, v26.2d, v12.2d
+	WORD $0x6e6cdf7b // fmul v27.2d, v27.2d, v12.2d
+	WORD $0x6e6cdf9c // fmul v28.2d, v28.2d, v12.2d
+	WORD $0x6e6cdfbd // fmul v29.2d, v29.2d, v12.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
+	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
+	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
+	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211ebd // and v29.16b, v21.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	WORD $0x4e6ed6d6 // fadd v22.2d, v22.2d, v14.2d
+	WORD $0x4e6ed6f7 // fadd v23.2d, v23.2d, v14.2d
+	WORD $0x4e6ed718 // fadd v24.2d, v24.2d, v14.2d
+	WORD $0x4e6ed739 // fadd v25.2d, v25.2d, v14.2d
+	TBZ $3, R15, skip10
+	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ef8e5e1 // fcmgt v1.2d, v15.2d, v24.2d
+	WORD $0x6e781de1 // bsl v1.16b, v15.16b, v24.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6ef9e5e1 // fcmgt v1.2d, v15.2d, v25.2d
+	WORD $0x6e791de1 // bsl v1.16b, v15.16b, v25.16b
+	VMOV V1.B16, V29.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
+
+skip10:
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de16 // fmul v22.2d, v16.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60de17 // fmul v23.2d, v16.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60de18 // fmul v24.2d, v16.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60de19 // fmul v25.2d, v16.2d, v0.2d
+	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x6e71de94 // fmul v20.2d, v20.2d, v17.2d
+	WORD $0x6e71deb5 // fmul v21.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	FMOVQ F18, 0(R1)
+	FMOVQ F19, 16(R1)
+	FMOVQ F20, 32(R1)
+	FMOVQ F21, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done12
+
+loop11:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip13
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
+	WORD $0x6e63deb9 // fmul v25.2d, v21.2d, v3.2d
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip13:
+	TBZ $1, R15, skip14
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip14:
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	FMOVS 0(R3), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R3), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R3), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R3), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e65df5a // fmul v26.2d, v26.2d, v5.2d
+	WORD $0x6e65df7b // fmul v27.2d, v27.2d, v5.2d
+	WORD $0x6e65df9c // fmul v28.2d, v28.2d, v5.2d
+	WORD $0x6e65dfbd // fmul v29.2d, v29.2d, v5.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4e78d798 // fadd v24.2d, v28.2d, v24.2d
+	WORD $0x4e79d7b9 // fadd v25.2d, v29.2d, v25.2d
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
+	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R3)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R3)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R3)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R3)
+	TBZ $2, R15, skip15
+	FMOVS 0(R4), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R4), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R4), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R4), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce701 // fcmgt v1.2d, v24.2d, v28.2d
+	WORD $0x6e7c1f01 // bsl v1.16b, v24.16b, v28.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde721 // fcmgt v1.2d, v25.2d, v29.2d
+	WORD $0x6e7d1f21 // bsl v1.16b, v25.16b, v29.16b
+	VMOV V1.B16, V29.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
+	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
+	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R4)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R4)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R4)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R4)
+
+skip15:
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	FMOVS 0(R2), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 4(R2), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	FMOVS 8(R2), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R2), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e6cdf5a // fmul v26.2d, v26.2d, v12.2d
+	WORD $0x6e6cdf7b // fmul v27.2d, v27.2d, v12.2d
+	WORD $0x6e6cdf9c // fmul v28.2d, v28.2d, v12.2d
+	WORD $0x6e6cdfbd // fmul v29.2d, v29.2d, v12.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
+	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
+	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
+	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211ebd // and v29.16b, v21.16b, v1.16b
+	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
+	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
+	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
+	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
+	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
+	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
+	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
+	VMOV V1.B16, V29.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V30.S4
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V30.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	WORD $0x4e6ed6d6 // fadd v22.2d, v22.2d, v14.2d
+	WORD $0x4e6ed6f7 // fadd v23.2d, v23.2d, v14.2d
+	WORD $0x4e6ed718 // fadd v24.2d, v24.2d, v14.2d
+	WORD $0x4e6ed739 // fadd v25.2d, v25.2d, v14.2d
+	TBZ $3, R15, skip16
+	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ef8e5e1 // fcmgt v1.2d, v15.2d, v24.2d
+	WORD $0x6e781de1 // bsl v1.16b, v15.16b, v24.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6ef9e5e1 // fcmgt v1.2d, v15.2d, v25.2d
+	WORD $0x6e791de1 // bsl v1.16b, v15.16b, v25.16b
+	VMOV V1.B16, V29.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
+
+skip16:
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de16 // fmul v22.2d, v16.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60de17 // fmul v23.2d, v16.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60de18 // fmul v24.2d, v16.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60de19 // fmul v25.2d, v16.2d, v0.2d
+	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x6e71de94 // fmul v20.2d, v20.2d, v17.2d
+	WORD $0x6e71deb5 // fmul v21.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	FMOVQ F18, 0(R1)
+	FMOVQ F19, 16(R1)
+	FMOVQ F20, 32(R1)
+	FMOVQ F21, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop11
+
+done12:
+	CBZ R12, finished17
+	CMP $2, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
+	VMOV V19.B16, V18.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
+	VMOV V19.B16, V18.B16
+
+skip21:
+	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R3)
+	TBZ $2, R15, skip22
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
+	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R4)
+
+skip22:
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e54 // and v20.16b, v18.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x4e6ed673 // fadd v19.2d, v19.2d, v14.2d
+	TBZ $3, R15, skip23
+	WORD $0x6ef3e5e1 // fcmgt v1.2d, v15.2d, v19.2d
+	WORD $0x6e731de1 // bsl v1.16b, v15.16b, v19.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+
+skip23:
+	WORD $0x6e73fe52 // fdiv v18.2d, v18.2d, v19.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
+	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
+	WORD $0x4ef2d672 // fsub v18.2d, v19.2d, v18.2d
+	FMOVQ F18, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop18
+
+done19:
+	CMP $1, R12
+	BLT done25
+
+loop24:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip26
+	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
+	VMOV V19.B16, V18.B16
+
+skip26:
+	TBZ $1, R15, skip27
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
+	VMOV V19.B16, V18.B16
+
+skip27:
+	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
+	ADD R13<<1, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R3), R16
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R3, R16
+	MOVWU 16(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R3)
+	TBZ $2, R15, skip28
+	ADD R13<<1, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R4), R16
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
+	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R4, R16
+	MOVWU 20(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R4)
+
+skip28:
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e54 // and v20.16b, v18.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
+	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V21.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	WORD $0x4e6ed673 // fadd v19.2d, v19.2d, v14.2d
+	TBZ $3, R15, skip29
+	WORD $0x6ef3e5e1 // fcmgt v1.2d, v15.2d, v19.2d
+	WORD $0x6e731de1 // bsl v1.16b, v15.16b, v19.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+
+skip29:
+	WORD $0x6e73fe52 // fdiv v18.2d, v18.2d, v19.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
+	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
+	WORD $0x4ef2d672 // fsub v18.2d, v19.2d, v18.2d
+	FMOVD F18, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $2, R2
+	ADD $2, R3
+	ADD $2, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop24
+
+done25:
+
+finished17:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdagradF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdagradF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V5.S4
+	ADD $36, R10, R16
+	VLD1R (R16), [V6.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V7.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip8:
+	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea58e01 // cmtst v1.4s, v16.4s, v5.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
+	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
+	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	TBZ $2, R15, skip9
+	WORD $0x6eade4e1 // fcmgt v1.4s, v7.4s, v13.4s
+	WORD $0x6e6d1ce1 // bsl v1.16b, v7.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eaee4e1 // fcmgt v1.4s, v7.4s, v14.4s
+	WORD $0x6e6e1ce1 // bsl v1.16b, v7.16b, v14.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eafe4e1 // fcmgt v1.4s, v7.4s, v15.4s
+	WORD $0x6e6f1ce1 // bsl v1.16b, v7.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e4e1 // fcmgt v1.4s, v7.4s, v16.4s
+	WORD $0x6e701ce1 // bsl v1.16b, v7.16b, v16.16b
+	VMOV V1.B16, V20.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip9:
+	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done11
+
+loop10:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip12
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip12:
+	TBZ $1, R15, skip13
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip13:
+	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea58e01 // cmtst v1.4s, v16.4s, v5.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
+	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
+	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
+	WORD $0x4e26d610 // fadd v16.4s, v16.4s, v6.4s
+	TBZ $2, R15, skip14
+	WORD $0x6eade4e1 // fcmgt v1.4s, v7.4s, v13.4s
+	WORD $0x6e6d1ce1 // bsl v1.16b, v7.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eaee4e1 // fcmgt v1.4s, v7.4s, v14.4s
+	WORD $0x6e6e1ce1 // bsl v1.16b, v7.16b, v14.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eafe4e1 // fcmgt v1.4s, v7.4s, v15.4s
+	WORD $0x6e6f1ce1 // bsl v1.16b, v7.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e4e1 // fcmgt v1.4s, v7.4s, v16.4s
+	WORD $0x6e701ce1 // bsl v1.16b, v7.16b, v16.16b
+	VMOV V1.B16, V20.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip14:
+	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop10
+
+done11:
+	CBZ R12, finished15
+	CMP $4, R12
+	BLT done17
+
+loop16:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip18
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
+
+skip18:
+	TBZ $1, R15, skip19
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
+
+skip19:
+	WORD $0x6e29dd2a // fmul v10.4s, v9.4s, v9.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0x4ea58d41 // cmtst v1.4s, v10.4s, v5.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	TBZ $2, R15, skip20
+	WORD $0x6eaae4e1 // fcmgt v1.4s, v7.4s, v10.4s
+	WORD $0x6e6a1ce1 // bsl v1.16b, v7.16b, v10.16b
+	VMOV V1.B16, V11.B16
+	VMOV V11.B16, V10.B16
+
+skip20:
+	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop16
+
+done17:
+	CMP $1, R12
+	BLT done22
+
+loop21:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip23
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
+
+skip23:
+	TBZ $1, R15, skip24
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8a // fmul v10.4s, v4.4s, v0.4s
+	WORD $0x4e2ad52a // fadd v10.4s, v9.4s, v10.4s
+	VMOV V10.B16, V9.B16
+
+skip24:
+	WORD $0x6e29dd2a // fmul v10.4s, v9.4s, v9.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0x4ea58d41 // cmtst v1.4s, v10.4s, v5.4s
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVS F10, 0(R2)
+	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
+	WORD $0x4e26d54a // fadd v10.4s, v10.4s, v6.4s
+	TBZ $2, R15, skip25
+	WORD $0x6eaae4e1 // fcmgt v1.4s, v7.4s, v10.4s
+	WORD $0x6e6a1ce1 // bsl v1.16b, v7.16b, v10.16b
+	VMOV V1.B16, V11.B16
+	VMOV V11.B16, V10.B16
+
+skip25:
+	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F10
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVS F9, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop21
 
 done22:
 
 finished15:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonAdagradF32(args *Args, op unsafe.Pointer)
-TEXT ·neonAdagradF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V5.S4
-	ADD $20, R7, R13
-	VLD1R (R13), [V6.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V7.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelAdagradF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdagradF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V5.D2
+	ADD $48, R10, R16
+	VLD1R (R16), [V6.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V7.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
-	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
-	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
-	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
-	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
-	VMOV V12.B16, V8.B16
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
-	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
-	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	VMOV V12.B16, V8.B16
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip8:
-	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
-	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
-	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
-	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	FMOVQ F13, 16(R2)
-	FMOVQ F14, 32(R2)
-	FMOVQ F15, 48(R2)
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
-	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
-	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
-	WORD $0x6e2cfd08 // fdiv v8.4s, v8.4s, v12.4s
-	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
-	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
-	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
-	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
-	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
-	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
-	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
-	FMOVQ F8, 0(R1)
-	FMOVQ F9, 16(R1)
-	FMOVQ F10, 32(R1)
-	FMOVQ F11, 48(R1)
+	WORD $0x4ee58e01 // cmtst v1.2d, v16.2d, v5.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
+	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
+	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
+	WORD $0x4e66d610 // fadd v16.2d, v16.2d, v6.2d
+	TBZ $2, R15, skip9
+	WORD $0x6eede4e1 // fcmgt v1.2d, v7.2d, v13.2d
+	WORD $0x6e6d1ce1 // bsl v1.16b, v7.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eeee4e1 // fcmgt v1.2d, v7.2d, v14.2d
+	WORD $0x6e6e1ce1 // bsl v1.16b, v7.16b, v14.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe4e1 // fcmgt v1.2d, v7.2d, v15.2d
+	WORD $0x6e6f1ce1 // bsl v1.16b, v7.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ef0e4e1 // fcmgt v1.2d, v7.2d, v16.2d
+	WORD $0x6e701ce1 // bsl v1.16b, v7.16b, v16.16b
+	VMOV V1.B16, V20.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip9:
+	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
-	BLT done10
+	CMP $8, R12
+	BLT done11
 
-loop9:
+loop10:
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip11
-	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
-	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
-	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
-	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
-	VMOV V12.B16, V8.B16
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip12
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
 	VMOV V13.B16, V9.B16
 	VMOV V14.B16, V10.B16
 	VMOV V15.B16, V11.B16
-
-skip11:
-	TBZ $1, R12, skip12
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8c // fmul v12.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2cd50c // fadd v12.4s, v8.4s, v12.4s
-	WORD $0x4e2dd52d // fadd v13.4s, v9.4s, v13.4s
-	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	VMOV V12.B16, V8.B16
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
 
 skip12:
-	WORD $0x6e28dd0c // fmul v12.4s, v8.4s, v8.4s
-	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
-	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
-	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	TBZ $1, R15, skip13
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip13:
+	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
 	FMOVQ 0(R2), F0
-	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
-	WORD $0x4ea58d81 // cmtst v1.4s, v12.4s, v5.4s
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4ea58da1 // cmtst v1.4s, v13.4s, v5.4s
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
 	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ea58dc1 // cmtst v1.4s, v14.4s, v5.4s
+	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ea58de1 // cmtst v1.4s, v15.4s, v5.4s
+	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	FMOVQ F13, 16(R2)
-	FMOVQ F14, 32(R2)
-	FMOVQ F15, 48(R2)
-	WORD $0x6ea1f98c // fsqrt v12.4s, v12.4s
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
-	WORD $0x4e26d58c // fadd v12.4s, v12.4s, v6.4s
-	WORD $0x4e26d5ad // fadd v13.4s, v13.4s, v6.4s
-	WORD $0x4e26d5ce // fadd v14.4s, v14.4s, v6.4s
-	WORD $0x4e26d5ef // fadd v15.4s, v15.4s, v6.4s
-	WORD $0x6e2cfd08 // fdiv v8.4s, v8.4s, v12.4s
-	WORD $0x6e2dfd29 // fdiv v9.4s, v9.4s, v13.4s
-	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
-	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x6e27dd29 // fmul v9.4s, v9.4s, v7.4s
-	WORD $0x6e27dd4a // fmul v10.4s, v10.4s, v7.4s
-	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
-	WORD $0x4ea8d588 // fsub v8.4s, v12.4s, v8.4s
-	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
-	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
-	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
-	FMOVQ F8, 0(R1)
-	FMOVQ F9, 16(R1)
-	FMOVQ F10, 32(R1)
-	FMOVQ F11, 48(R1)
+	WORD $0x4ee58e01 // cmtst v1.2d, v16.2d, v5.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F13, 0(R2)
+	FMOVQ F14, 16(R2)
+	FMOVQ F15, 32(R2)
+	FMOVQ F16, 48(R2)
+	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
+	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
+	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
+	WORD $0x4e66d610 // fadd v16.2d, v16.2d, v6.2d
+	TBZ $2, R15, skip14
+	WORD $0x6eede4e1 // fcmgt v1.2d, v7.2d, v13.2d
+	WORD $0x6e6d1ce1 // bsl v1.16b, v7.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eeee4e1 // fcmgt v1.2d, v7.2d, v14.2d
+	WORD $0x6e6e1ce1 // bsl v1.16b, v7.16b, v14.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe4e1 // fcmgt v1.2d, v7.2d, v15.2d
+	WORD $0x6e6f1ce1 // bsl v1.16b, v7.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ef0e4e1 // fcmgt v1.2d, v7.2d, v16.2d
+	WORD $0x6e701ce1 // bsl v1.16b, v7.16b, v16.16b
+	VMOV V1.B16, V20.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip14:
+	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	FMOVQ 0(R1), F13
+	FMOVQ 16(R1), F14
+	FMOVQ 32(R1), F15
+	FMOVQ 48(R1), F16
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
-	BGE loop9
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop10
 
-done10:
-	CBZ R9, finished13
-	CMP $4, R9
-	BLT done15
+done11:
+	CBZ R12, finished15
+	CMP $2, R12
+	BLT done17
 
-loop14:
+loop16:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip16
-	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
-	VMOV V9.B16, V8.B16
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip18
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
 
-skip16:
-	TBZ $1, R12, skip17
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+skip18:
+	TBZ $1, R15, skip19
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	VMOV V9.B16, V8.B16
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
 
-skip17:
-	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+skip19:
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
-	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
-	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
-	FMOVQ F9, 0(R2)
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
-	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
-	FMOVQ F8, 0(R1)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	SUB $4, R9
-	CMP $4, R9
-	BGE loop14
-
-done15:
-	CMP $1, R9
-	BLT done19
-
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F0
-	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip20
-	WORD $0x6e23dd09 // fmul v9.4s, v8.4s, v3.4s
-	VMOV V9.B16, V8.B16
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4ee58d41 // cmtst v1.2d, v10.2d, v5.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ F10, 0(R2)
+	WORD $0x6ee1f94a // fsqrt v10.2d, v10.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	TBZ $2, R15, skip20
+	WORD $0x6eeae4e1 // fcmgt v1.2d, v7.2d, v10.2d
+	WORD $0x6e6a1ce1 // bsl v1.16b, v7.16b, v10.16b
+	VMOV V1.B16, V11.B16
+	VMOV V11.B16, V10.B16
 
 skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	WORD $0x4e29d509 // fadd v9.4s, v8.4s, v9.4s
-	VMOV V9.B16, V8.B16
-
-skip21:
-	WORD $0x6e28dd09 // fmul v9.4s, v8.4s, v8.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F0
-	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
-	WORD $0x4ea58d21 // cmtst v1.4s, v9.4s, v5.4s
-	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
-	FMOVS F9, 0(R2)
-	WORD $0x6ea1f929 // fsqrt v9.4s, v9.4s
-	WORD $0x4e26d529 // fadd v9.4s, v9.4s, v6.4s
-	WORD $0x6e29fd08 // fdiv v8.4s, v8.4s, v9.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F9
-	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
-	WORD $0x4ea8d528 // fsub v8.4s, v9.4s, v8.4s
-	FMOVS F8, 0(R1)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	SUB $1, R9
-	CMP $1, R9
-	BGE loop18
-
-done19:
-
-finished13:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
-	BLT run1
-	RET
-
-// func neonAdagradF64(args *Args, op unsafe.Pointer)
-TEXT ·neonAdagradF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V5.D2
-	ADD $32, R7, R13
-	VLD1R (R13), [V6.D2]
-	ADD $40, R7, R13
-	VLD1R (R13), [V7.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
-
-run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
-
-listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
-	BLT done6
-
-loop5:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
-	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
-	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
-	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
-	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
-	VMOV V12.B16, V8.B16
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-
-skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
-	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
-	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
-	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
-	VMOV V12.B16, V8.B16
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-
-skip8:
-	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
-	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
-	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
-	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
-	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	FMOVQ F13, 16(R2)
-	FMOVQ F14, 32(R2)
-	FMOVQ F15, 48(R2)
-	WORD $0x6ee1f98c // fsqrt v12.2d, v12.2d
-	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
-	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e66d58c // fadd v12.2d, v12.2d, v6.2d
-	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
-	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
-	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
-	WORD $0x6e6cfd08 // fdiv v8.2d, v8.2d, v12.2d
-	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
-	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
-	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
-	WORD $0x6e67dd29 // fmul v9.2d, v9.2d, v7.2d
-	WORD $0x6e67dd4a // fmul v10.2d, v10.2d, v7.2d
-	WORD $0x6e67dd6b // fmul v11.2d, v11.2d, v7.2d
-	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
-	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
-	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
-	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
-	FMOVQ F8, 0(R1)
-	FMOVQ F9, 16(R1)
-	FMOVQ F10, 32(R1)
-	FMOVQ F11, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
-	BGE loop5
-
-done6:
-
-plain4:
-	CMP $8, R9
-	BLT done10
-
-loop9:
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip11
-	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
-	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
-	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
-	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
-	VMOV V12.B16, V8.B16
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-
-skip11:
-	TBZ $1, R12, skip12
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8c // fmul v12.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6cd50c // fadd v12.2d, v8.2d, v12.2d
-	WORD $0x4e6dd52d // fadd v13.2d, v9.2d, v13.2d
-	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
-	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
-	VMOV V12.B16, V8.B16
-	VMOV V13.B16, V9.B16
-	VMOV V14.B16, V10.B16
-	VMOV V15.B16, V11.B16
-
-skip12:
-	WORD $0x6e68dd0c // fmul v12.2d, v8.2d, v8.2d
-	WORD $0x6e69dd2d // fmul v13.2d, v9.2d, v9.2d
-	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
-	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
-	FMOVQ 0(R2), F0
-	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
-	WORD $0x4ee58d81 // cmtst v1.2d, v12.2d, v5.2d
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4ee58da1 // cmtst v1.2d, v13.2d, v5.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	WORD $0x4ee58dc1 // cmtst v1.2d, v14.2d, v5.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee58de1 // cmtst v1.2d, v15.2d, v5.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F12, 0(R2)
-	FMOVQ F13, 16(R2)
-	FMOVQ F14, 32(R2)
-	FMOVQ F15, 48(R2)
-	WORD $0x6ee1f98c // fsqrt v12.2d, v12.2d
-	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
-	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
-	WORD $0x4e66d58c // fadd v12.2d, v12.2d, v6.2d
-	WORD $0x4e66d5ad // fadd v13.2d, v13.2d, v6.2d
-	WORD $0x4e66d5ce // fadd v14.2d, v14.2d, v6.2d
-	WORD $0x4e66d5ef // fadd v15.2d, v15.2d, v6.2d
-	WORD $0x6e6cfd08 // fdiv v8.2d, v8.2d, v12.2d
-	WORD $0x6e6dfd29 // fdiv v9.2d, v9.2d, v13.2d
-	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
-	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
-	FMOVQ 0(R1), F12
-	FMOVQ 16(R1), F13
-	FMOVQ 32(R1), F14
-	FMOVQ 48(R1), F15
-	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
-	WORD $0x6e67dd29 // fmul v9.2d, v9.2d, v7.2d
-	WORD $0x6e67dd4a // fmul v10.2d, v10.2d, v7.2d
-	WORD $0x6e67dd6b // fmul v11.2d, v11.2d, v7.2d
-	WORD $0x4ee8d588 // fsub v8.2d, v12.2d, v8.2d
-	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
-	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
-	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
-	FMOVQ F8, 0(R1)
-	FMOVQ F9, 16(R1)
-	FMOVQ F10, 32(R1)
-	FMOVQ F11, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
-	BGE loop9
-
-done10:
-	CBZ R9, finished13
-	CMP $2, R9
-	BLT done15
-
-loop14:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip16
-	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
-	VMOV V9.B16, V8.B16
-
-skip16:
-	TBZ $1, R12, skip17
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc89 // fmul v9.2d, v4.2d, v0.2d
-	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
-	VMOV V9.B16, V8.B16
-
-skip17:
-	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
-	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
-	FMOVQ F9, 0(R2)
-	WORD $0x6ee1f929 // fsqrt v9.2d, v9.2d
-	WORD $0x4e66d529 // fadd v9.2d, v9.2d, v6.2d
-	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F9
-	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
-	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
-	FMOVQ F8, 0(R1)
+	WORD $0x6e6afd29 // fdiv v9.2d, v9.2d, v10.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVQ F9, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $2, R9
-	CMP $2, R9
-	BGE loop14
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop16
 
-done15:
-	CMP $1, R9
-	BLT done19
+done17:
+	CMP $1, R12
+	BLT done22
 
-loop18:
+loop21:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip20
-	WORD $0x6e63dd09 // fmul v9.2d, v8.2d, v3.2d
-	VMOV V9.B16, V8.B16
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip23
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
 
-skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+skip23:
+	TBZ $1, R15, skip24
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc89 // fmul v9.2d, v4.2d, v0.2d
-	WORD $0x4e69d509 // fadd v9.2d, v8.2d, v9.2d
-	VMOV V9.B16, V8.B16
+	WORD $0x6e60dc8a // fmul v10.2d, v4.2d, v0.2d
+	WORD $0x4e6ad52a // fadd v10.2d, v9.2d, v10.2d
+	VMOV V10.B16, V9.B16
 
-skip21:
-	WORD $0x6e68dd09 // fmul v9.2d, v8.2d, v8.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+skip24:
+	WORD $0x6e69dd2a // fmul v10.2d, v9.2d, v9.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
-	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	WORD $0x4ee58d21 // cmtst v1.2d, v9.2d, v5.2d
-	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
-	FMOVD F9, 0(R2)
-	WORD $0x6ee1f929 // fsqrt v9.2d, v9.2d
-	WORD $0x4e66d529 // fadd v9.2d, v9.2d, v6.2d
-	WORD $0x6e69fd08 // fdiv v8.2d, v8.2d, v9.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F9
-	WORD $0x6e67dd08 // fmul v8.2d, v8.2d, v7.2d
-	WORD $0x4ee8d528 // fsub v8.2d, v9.2d, v8.2d
-	FMOVD F8, 0(R1)
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4ee58d41 // cmtst v1.2d, v10.2d, v5.2d
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVD F10, 0(R2)
+	WORD $0x6ee1f94a // fsqrt v10.2d, v10.2d
+	WORD $0x4e66d54a // fadd v10.2d, v10.2d, v6.2d
+	TBZ $2, R15, skip25
+	WORD $0x6eeae4e1 // fcmgt v1.2d, v7.2d, v10.2d
+	WORD $0x6e6a1ce1 // bsl v1.16b, v7.16b, v10.16b
+	VMOV V1.B16, V11.B16
+	VMOV V11.B16, V10.B16
+
+skip25:
+	WORD $0x6e6afd29 // fdiv v9.2d, v9.2d, v10.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F10
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVD F9, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUB $1, R9
-	CMP $1, R9
-	BGE loop18
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop21
 
-done19:
+done22:
 
-finished13:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+finished15:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonRowSquaresF32(args *Args, op unsafe.Pointer)
-TEXT ·neonRowSquaresF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V11.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V12.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelRowSquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelRowSquaresF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V12.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -6803,9 +13808,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -6818,7 +13823,7 @@ loop5:
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
@@ -6829,8 +13834,8 @@ loop5:
 	VMOV V20.B16, V16.B16
 
 skip7:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -6869,14 +13874,14 @@ skip7:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done9
 
 loop8:
@@ -6888,7 +13893,7 @@ loop8:
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
 	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
@@ -6937,93 +13942,93 @@ skip10:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
 	ADD $64, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished11
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished11
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip14
+	TBZ $0, R15, skip14
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
 
 skip14:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	FMOVQ F13, 0(R5)
+	FMOVQ F13, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop12
 
 done13:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done16
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip17
+	TBZ $0, R15, skip17
 	WORD $0x6e2bddae // fmul v14.4s, v13.4s, v11.4s
 	VMOV V14.B16, V13.B16
 
 skip17:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
 	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-	FMOVS F13, 0(R5)
+	FMOVS F13, 0(R8)
 	ADD $4, R0
 	ADD $4, R1
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop15
 
 done16:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F13
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F13
+	FMOVQ 16(R8), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F13
+	FMOVQ 32(R8), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F13
+	FMOVQ 48(R8), F13
 	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -7040,58 +14045,57 @@ finished11:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonRowSquaresF64(args *Args, op unsafe.Pointer)
-TEXT ·neonRowSquaresF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V11.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V12.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelRowSquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelRowSquaresF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V12.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -7102,9 +14106,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -7117,7 +14121,7 @@ loop5:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -7128,8 +14132,8 @@ loop5:
 	VMOV V20.B16, V16.B16
 
 skip7:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -7159,7 +14163,7 @@ skip7:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip8
+	TBZ $0, R15, skip8
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -7170,8 +14174,8 @@ skip7:
 	VMOV V20.B16, V16.B16
 
 skip8:
-	ADD R10, R1, R13
-	PRFM 64(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R1), F0
 	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
 	FMOVQ 80(R1), F0
@@ -7194,14 +14198,14 @@ skip8:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done10
 
 loop9:
@@ -7213,7 +14217,7 @@ loop9:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip11
+	TBZ $0, R15, skip11
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -7252,7 +14256,7 @@ skip11:
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip12
+	TBZ $0, R15, skip12
 	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
 	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
@@ -7285,97 +14289,97 @@ skip12:
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
 	ADD $128, R1
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop9
 
 done10:
-	CBZ R9, finished13
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished13
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done15
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip16
+	TBZ $0, R15, skip16
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
 
 skip16:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	FMOVQ F13, 0(R5)
+	FMOVQ F13, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop14
 
 done15:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done18
 
 loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip19
+	TBZ $0, R15, skip19
 	WORD $0x6e6bddae // fmul v14.2d, v13.2d, v11.2d
 	VMOV V14.B16, V13.B16
 
 skip19:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	WORD $0x4e6ed5ad // fadd v13.2d, v13.2d, v14.2d
-	FMOVD F13, 0(R5)
+	FMOVD F13, 0(R8)
 	ADD $8, R0
 	ADD $8, R1
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop17
 
 done18:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F13
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F13
+	FMOVQ 16(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F13
+	FMOVQ 32(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F13
+	FMOVQ 48(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F13
+	FMOVQ 64(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F13
+	FMOVQ 80(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F13
+	FMOVQ 96(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F13
+	FMOVQ 112(R8), F13
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
@@ -7388,1385 +14392,90 @@ finished13:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonRMSpropF32(args *Args, op unsafe.Pointer)
-TEXT ·neonRMSpropF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V5.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V6.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V7.S4
-	MOVD $0x0, R13
-	VDUP R13, V8.S4
-	ADD $28, R7, R13
-	VLD1R (R13), [V9.S4]
-	ADD $32, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $36, R7, R13
-	VLD1R (R13), [V11.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelRMSpropF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelRMSpropF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	MOVD $0x0, R16
+	VDUP R16, V8.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V12.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+	MOVD 32(R9), R4
+	ADD R16<<2, R4
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
-
-listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
-	BLT done6
-
-loop5:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
-	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
-	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip8:
-	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
-	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
-	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
-	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R2)
-	FMOVQ F17, 16(R2)
-	FMOVQ F18, 32(R2)
-	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip9
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F20
-	FMOVQ 16(R3), F21
-	FMOVQ 32(R3), F22
-	FMOVQ 48(R3), F23
-	WORD $0x4eb4d598 // fsub v24.4s, v12.4s, v20.4s
-	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
-	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
-	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
-	WORD $0x6e26df18 // fmul v24.4s, v24.4s, v6.4s
-	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
-	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
-	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
-	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
-	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
-	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
-	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
-	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
-	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
-	WORD $0x4eb4d614 // fsub v20.4s, v16.4s, v20.4s
-	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
-	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
-	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
-	WORD $0x6ea8e681 // fcmgt v1.4s, v20.4s, v8.4s
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V23.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip9:
-	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x4e29d610 // fadd v16.4s, v16.4s, v9.4s
-	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
-	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
-	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
-	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
-	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	TBZ $3, R12, skip10
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F0
-	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	FMOVQ 16(R4), F0
-	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
-	FMOVQ 32(R4), F0
-	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	FMOVQ 48(R4), F0
-	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
-	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
-	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
-	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
-	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R4)
-	FMOVQ F17, 16(R4)
-	FMOVQ F18, 32(R4)
-	FMOVQ F19, 48(R4)
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip10:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
-	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
-	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	FMOVQ F12, 0(R1)
-	FMOVQ F13, 16(R1)
-	FMOVQ F14, 32(R1)
-	FMOVQ F15, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
-	BGE loop5
-
-done6:
-
-plain4:
-	CMP $16, R9
-	BLT done12
-
-loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip13
-	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
-	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip13:
-	TBZ $1, R12, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip14:
-	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
-	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
-	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
-	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R2)
-	FMOVQ F17, 16(R2)
-	FMOVQ F18, 32(R2)
-	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip15
-	FMOVQ 0(R3), F20
-	FMOVQ 16(R3), F21
-	FMOVQ 32(R3), F22
-	FMOVQ 48(R3), F23
-	WORD $0x4eb4d598 // fsub v24.4s, v12.4s, v20.4s
-	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
-	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
-	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
-	WORD $0x6e26df18 // fmul v24.4s, v24.4s, v6.4s
-	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
-	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
-	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
-	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
-	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
-	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	WORD $0x6e34de94 // fmul v20.4s, v20.4s, v20.4s
-	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
-	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
-	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
-	WORD $0x4eb4d614 // fsub v20.4s, v16.4s, v20.4s
-	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
-	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
-	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
-	WORD $0x6ea8e681 // fcmgt v1.4s, v20.4s, v8.4s
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V23.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip15:
-	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
-	WORD $0x4e29d610 // fadd v16.4s, v16.4s, v9.4s
-	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
-	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
-	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
-	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
-	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	TBZ $3, R12, skip16
-	FMOVQ 0(R4), F0
-	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	FMOVQ 16(R4), F0
-	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
-	FMOVQ 32(R4), F0
-	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	FMOVQ 48(R4), F0
-	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
-	WORD $0x4e2cd610 // fadd v16.4s, v16.4s, v12.4s
-	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
-	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
-	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R4)
-	FMOVQ F17, 16(R4)
-	FMOVQ F18, 32(R4)
-	FMOVQ F19, 48(R4)
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip16:
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
-	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
-	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	FMOVQ F12, 0(R1)
-	FMOVQ F13, 16(R1)
-	FMOVQ F14, 32(R1)
-	FMOVQ F15, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
-	BGE loop11
-
-done12:
-	CBZ R9, finished17
-	CMP $4, R9
-	BLT done19
-
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip20
-	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
-	VMOV V13.B16, V12.B16
-
-skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
-	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
-	VMOV V13.B16, V12.B16
-
-skip21:
-	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
-	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
-	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	TBZ $2, R12, skip22
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F14
-	WORD $0x4eaed58f // fsub v15.4s, v12.4s, v14.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R3)
-	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
-	WORD $0x4eaed5ae // fsub v14.4s, v13.4s, v14.4s
-	WORD $0x6ea8e5c1 // fcmgt v1.4s, v14.4s, v8.4s
-	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
-	VMOV V1.B16, V14.B16
-	VMOV V14.B16, V13.B16
-
-skip22:
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
-	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
-	TBZ $3, R12, skip23
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F0
-	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R4)
-	VMOV V13.B16, V12.B16
-
-skip23:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
-	FMOVQ F12, 0(R1)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUB $4, R9
-	CMP $4, R9
-	BGE loop18
-
-done19:
-	CMP $1, R9
-	BLT done25
-
-loop24:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVS 0(R0), F0
-	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip26
-	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
-	VMOV V13.B16, V12.B16
-
-skip26:
-	TBZ $1, R12, skip27
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F0
-	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
-	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
-	VMOV V13.B16, V12.B16
-
-skip27:
-	WORD $0x6e2cdd8d // fmul v13.4s, v12.4s, v12.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R2), F0
-	WORD $0x6e20dcae // fmul v14.4s, v5.4s, v0.4s
-	WORD $0x6e26ddad // fmul v13.4s, v13.4s, v6.4s
-	WORD $0x4e2dd5cd // fadd v13.4s, v14.4s, v13.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVS F13, 0(R2)
-	TBZ $2, R12, skip28
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R3), F14
-	WORD $0x4eaed58f // fsub v15.4s, v12.4s, v14.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVS F14, 0(R3)
-	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
-	WORD $0x4eaed5ae // fsub v14.4s, v13.4s, v14.4s
-	WORD $0x6ea8e5c1 // fcmgt v1.4s, v14.4s, v8.4s
-	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
-	VMOV V1.B16, V14.B16
-	VMOV V14.B16, V13.B16
-
-skip28:
-	WORD $0x6ea1f9ad // fsqrt v13.4s, v13.4s
-	WORD $0x4e29d5ad // fadd v13.4s, v13.4s, v9.4s
-	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
-	TBZ $3, R12, skip29
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R4), F0
-	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
-	WORD $0x4e2cd5ad // fadd v13.4s, v13.4s, v12.4s
-	WORD $0x4ea78da1 // cmtst v1.4s, v13.4s, v7.4s
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVS F13, 0(R4)
-	VMOV V13.B16, V12.B16
-
-skip29:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVS 0(R1), F13
-	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
-	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
-	FMOVS F12, 0(R1)
-	ADD $4, R0
-	ADD $4, R1
-	ADD $4, R2
-	ADD $4, R3
-	ADD $4, R4
-	SUB $1, R9
-	CMP $1, R9
-	BGE loop24
-
-done25:
-
-finished17:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
-	BLT run1
-	RET
-
-// func neonRMSpropF64(args *Args, op unsafe.Pointer)
-TEXT ·neonRMSpropF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V5.D2]
-	ADD $40, R7, R13
-	VLD1R (R13), [V6.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V7.D2
-	MOVD $0x0, R13
-	VDUP R13, V8.D2
-	ADD $48, R7, R13
-	VLD1R (R13), [V9.D2]
-	ADD $56, R7, R13
-	VLD1R (R13), [V10.D2]
-	ADD $64, R7, R13
-	VLD1R (R13), [V11.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
-
-run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
-
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
-	BLT done6
-
-loop5:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
-	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
-	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip7:
-	TBZ $1, R12, skip8
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
-	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip8:
-	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
-	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
-	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R2)
-	FMOVQ F17, 16(R2)
-	FMOVQ F18, 32(R2)
-	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip9
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F20
-	FMOVQ 16(R3), F21
-	FMOVQ 32(R3), F22
-	FMOVQ 48(R3), F23
-	WORD $0x4ef4d598 // fsub v24.2d, v12.2d, v20.2d
-	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
-	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
-	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
-	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
-	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
-	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
-	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
-	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
-	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
-	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
-	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	WORD $0x6e74de94 // fmul v20.2d, v20.2d, v20.2d
-	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
-	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
-	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
-	WORD $0x4ef4d614 // fsub v20.2d, v16.2d, v20.2d
-	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
-	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
-	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V23.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip9:
-	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x4e69d610 // fadd v16.2d, v16.2d, v9.2d
-	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
-	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
-	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
-	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
-	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	TBZ $3, R12, skip10
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F0
-	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	FMOVQ 16(R4), F0
-	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
-	FMOVQ 32(R4), F0
-	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	FMOVQ 48(R4), F0
-	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
-	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
-	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
-	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
-	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R4)
-	FMOVQ F17, 16(R4)
-	FMOVQ F18, 32(R4)
-	FMOVQ F19, 48(R4)
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip10:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
-	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
-	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
-	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
-	FMOVQ F12, 0(R1)
-	FMOVQ F13, 16(R1)
-	FMOVQ F14, 32(R1)
-	FMOVQ F15, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $8, R9
-	CMP $8, R9
-	BGE loop5
-
-done6:
-
-plain4:
-	CMP $8, R9
-	BLT done12
-
-loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip13
-	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
-	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip13:
-	TBZ $1, R12, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
-	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip14:
-	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
-	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
-	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R2)
-	FMOVQ F17, 16(R2)
-	FMOVQ F18, 32(R2)
-	FMOVQ F19, 48(R2)
-	TBZ $2, R12, skip15
-	FMOVQ 0(R3), F20
-	FMOVQ 16(R3), F21
-	FMOVQ 32(R3), F22
-	FMOVQ 48(R3), F23
-	WORD $0x4ef4d598 // fsub v24.2d, v12.2d, v20.2d
-	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
-	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
-	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
-	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
-	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
-	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
-	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
-	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
-	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
-	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
-	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	WORD $0x6e74de94 // fmul v20.2d, v20.2d, v20.2d
-	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
-	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
-	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
-	WORD $0x4ef4d614 // fsub v20.2d, v16.2d, v20.2d
-	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
-	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
-	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V23.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip15:
-	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
-	WORD $0x4e69d610 // fadd v16.2d, v16.2d, v9.2d
-	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
-	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
-	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
-	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
-	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	TBZ $3, R12, skip16
-	FMOVQ 0(R4), F0
-	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	FMOVQ 16(R4), F0
-	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
-	FMOVQ 32(R4), F0
-	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	FMOVQ 48(R4), F0
-	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
-	WORD $0x4e6cd610 // fadd v16.2d, v16.2d, v12.2d
-	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
-	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
-	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	FMOVQ F16, 0(R4)
-	FMOVQ F17, 16(R4)
-	FMOVQ F18, 32(R4)
-	FMOVQ F19, 48(R4)
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-
-skip16:
-	FMOVQ 0(R1), F16
-	FMOVQ 16(R1), F17
-	FMOVQ 32(R1), F18
-	FMOVQ 48(R1), F19
-	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
-	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
-	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
-	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
-	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
-	FMOVQ F12, 0(R1)
-	FMOVQ F13, 16(R1)
-	FMOVQ F14, 32(R1)
-	FMOVQ F15, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	SUB $8, R9
-	CMP $8, R9
-	BGE loop11
-
-done12:
-	CBZ R9, finished17
-	CMP $2, R9
-	BLT done19
-
-loop18:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip20
-	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
-	VMOV V13.B16, V12.B16
-
-skip20:
-	TBZ $1, R12, skip21
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
-	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
-	VMOV V13.B16, V12.B16
-
-skip21:
-	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
-	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
-	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R2)
-	TBZ $2, R12, skip22
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R3), F14
-	WORD $0x4eeed58f // fsub v15.2d, v12.2d, v14.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R3)
-	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
-	WORD $0x4eeed5ae // fsub v14.2d, v13.2d, v14.2d
-	WORD $0x6ee8e5c1 // fcmgt v1.2d, v14.2d, v8.2d
-	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
-	VMOV V1.B16, V14.B16
-	VMOV V14.B16, V13.B16
-
-skip22:
-	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
-	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
-	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
-	TBZ $3, R12, skip23
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R4), F0
-	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVQ F13, 0(R4)
-	VMOV V13.B16, V12.B16
-
-skip23:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVQ 0(R1), F13
-	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
-	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
-	FMOVQ F12, 0(R1)
-	ADD $16, R0
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUB $2, R9
-	CMP $2, R9
-	BGE loop18
-
-done19:
-	CMP $1, R9
-	BLT done25
-
-loop24:
-	PRFM 2048(R0), PLDL1KEEP
-	FMOVD 0(R0), F0
-	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip26
-	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
-	VMOV V13.B16, V12.B16
-
-skip26:
-	TBZ $1, R12, skip27
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F0
-	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
-	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
-	VMOV V13.B16, V12.B16
-
-skip27:
-	WORD $0x6e6cdd8d // fmul v13.2d, v12.2d, v12.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R2), F0
-	WORD $0x6e60dcae // fmul v14.2d, v5.2d, v0.2d
-	WORD $0x6e66ddad // fmul v13.2d, v13.2d, v6.2d
-	WORD $0x4e6dd5cd // fadd v13.2d, v14.2d, v13.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVD F13, 0(R2)
-	TBZ $2, R12, skip28
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R3), F14
-	WORD $0x4eeed58f // fsub v15.2d, v12.2d, v14.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVD F14, 0(R3)
-	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
-	WORD $0x4eeed5ae // fsub v14.2d, v13.2d, v14.2d
-	WORD $0x6ee8e5c1 // fcmgt v1.2d, v14.2d, v8.2d
-	WORD $0x6e681dc1 // bsl v1.16b, v14.16b, v8.16b
-	VMOV V1.B16, V14.B16
-	VMOV V14.B16, V13.B16
-
-skip28:
-	WORD $0x6ee1f9ad // fsqrt v13.2d, v13.2d
-	WORD $0x4e69d5ad // fadd v13.2d, v13.2d, v9.2d
-	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
-	TBZ $3, R12, skip29
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R4), F0
-	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
-	WORD $0x4e6cd5ad // fadd v13.2d, v13.2d, v12.2d
-	WORD $0x4ee78da1 // cmtst v1.2d, v13.2d, v7.2d
-	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
-	FMOVD F13, 0(R4)
-	VMOV V13.B16, V12.B16
-
-skip29:
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
-	FMOVD 0(R1), F13
-	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
-	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
-	FMOVD F12, 0(R1)
-	ADD $8, R0
-	ADD $8, R1
-	ADD $8, R2
-	ADD $8, R3
-	ADD $8, R4
-	SUB $1, R9
-	CMP $1, R9
-	BGE loop24
-
-done25:
-
-finished17:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
-	BLT run1
-	RET
-
-// func neonLionF32(args *Args, op unsafe.Pointer)
-TEXT ·neonLionF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V5.S4]
-	MOVD $0x0, R13
-	VDUP R13, V6.S4
-	MOVD $0x3f800000, R13
-	VDUP R13, V7.S4
-	ADD $24, R7, R13
-	VLD1R (R13), [V8.S4]
-	ADD $28, R7, R13
-	VLD1R (R13), [V9.S4]
-	ADD $32, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $36, R7, R13
-	VLD1R (R13), [V11.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V12.S4
-	MOVD ZR, R11
-	MOVD $2048, R10
-
-run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
-
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
-
-listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -8779,7 +14488,7 @@ loop5:
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -8790,8 +14499,1408 @@ loop5:
 	VMOV V20.B16, V16.B16
 
 skip7:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip8:
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	FMOVQ F19, 32(R2)
+	FMOVQ F20, 48(R2)
+	TBZ $2, R15, skip9
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R3), F24
+	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
+	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
+	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
+	WORD $0x4eb8d61c // fsub v28.4s, v16.4s, v24.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
+	WORD $0x6e26df9c // fmul v28.4s, v28.4s, v6.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ F21, 0(R3)
+	FMOVQ F22, 16(R3)
+	FMOVQ F23, 32(R3)
+	FMOVQ F24, 48(R3)
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
+	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
+	WORD $0x6e38df18 // fmul v24.4s, v24.4s, v24.4s
+	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
+	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
+	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
+	WORD $0x4eb8d698 // fsub v24.4s, v20.4s, v24.4s
+	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ea8e701 // fcmgt v1.4s, v24.4s, v8.4s
+	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip9:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
+	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
+	WORD $0x4e29d694 // fadd v20.4s, v20.4s, v9.4s
+	TBZ $3, R15, skip10
+	WORD $0x6eb1e541 // fcmgt v1.4s, v10.4s, v17.4s
+	WORD $0x6e711d41 // bsl v1.16b, v10.16b, v17.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e541 // fcmgt v1.4s, v10.4s, v18.4s
+	WORD $0x6e721d41 // bsl v1.16b, v10.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e541 // fcmgt v1.4s, v10.4s, v19.4s
+	WORD $0x6e731d41 // bsl v1.16b, v10.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e541 // fcmgt v1.4s, v10.4s, v20.4s
+	WORD $0x6e741d41 // bsl v1.16b, v10.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip10:
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	TBZ $4, R15, skip11
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
+	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
+	WORD $0x4e30d694 // fadd v20.4s, v20.4s, v16.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip11:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done13
+
+loop12:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip14
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip14:
+	TBZ $1, R15, skip15
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip15:
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	FMOVQ F19, 32(R2)
+	FMOVQ F20, 48(R2)
+	TBZ $2, R15, skip16
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R3), F24
+	WORD $0x4eb5d5b9 // fsub v25.4s, v13.4s, v21.4s
+	WORD $0x4eb6d5da // fsub v26.4s, v14.4s, v22.4s
+	WORD $0x4eb7d5fb // fsub v27.4s, v15.4s, v23.4s
+	WORD $0x4eb8d61c // fsub v28.4s, v16.4s, v24.4s
+	WORD $0x6e26df39 // fmul v25.4s, v25.4s, v6.4s
+	WORD $0x6e26df5a // fmul v26.4s, v26.4s, v6.4s
+	WORD $0x6e26df7b // fmul v27.4s, v27.4s, v6.4s
+	WORD $0x6e26df9c // fmul v28.4s, v28.4s, v6.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ F21, 0(R3)
+	FMOVQ F22, 16(R3)
+	FMOVQ F23, 32(R3)
+	FMOVQ F24, 48(R3)
+	WORD $0x6e35deb5 // fmul v21.4s, v21.4s, v21.4s
+	WORD $0x6e36ded6 // fmul v22.4s, v22.4s, v22.4s
+	WORD $0x6e37def7 // fmul v23.4s, v23.4s, v23.4s
+	WORD $0x6e38df18 // fmul v24.4s, v24.4s, v24.4s
+	WORD $0x4eb5d635 // fsub v21.4s, v17.4s, v21.4s
+	WORD $0x4eb6d656 // fsub v22.4s, v18.4s, v22.4s
+	WORD $0x4eb7d677 // fsub v23.4s, v19.4s, v23.4s
+	WORD $0x4eb8d698 // fsub v24.4s, v20.4s, v24.4s
+	WORD $0x6ea8e6a1 // fcmgt v1.4s, v21.4s, v8.4s
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea8e6c1 // fcmgt v1.4s, v22.4s, v8.4s
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea8e6e1 // fcmgt v1.4s, v23.4s, v8.4s
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ea8e701 // fcmgt v1.4s, v24.4s, v8.4s
+	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip16:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x4e29d631 // fadd v17.4s, v17.4s, v9.4s
+	WORD $0x4e29d652 // fadd v18.4s, v18.4s, v9.4s
+	WORD $0x4e29d673 // fadd v19.4s, v19.4s, v9.4s
+	WORD $0x4e29d694 // fadd v20.4s, v20.4s, v9.4s
+	TBZ $3, R15, skip17
+	WORD $0x6eb1e541 // fcmgt v1.4s, v10.4s, v17.4s
+	WORD $0x6e711d41 // bsl v1.16b, v10.16b, v17.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e541 // fcmgt v1.4s, v10.4s, v18.4s
+	WORD $0x6e721d41 // bsl v1.16b, v10.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e541 // fcmgt v1.4s, v10.4s, v19.4s
+	WORD $0x6e731d41 // bsl v1.16b, v10.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e541 // fcmgt v1.4s, v10.4s, v20.4s
+	WORD $0x6e741d41 // bsl v1.16b, v10.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip17:
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	TBZ $4, R15, skip18
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd71 // fmul v17.4s, v11.4s, v0.4s
+	FMOVQ 16(R4), F0
+	WORD $0x6e20dd72 // fmul v18.4s, v11.4s, v0.4s
+	FMOVQ 32(R4), F0
+	WORD $0x6e20dd73 // fmul v19.4s, v11.4s, v0.4s
+	FMOVQ 48(R4), F0
+	WORD $0x6e20dd74 // fmul v20.4s, v11.4s, v0.4s
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	WORD $0x4e2ed652 // fadd v18.4s, v18.4s, v14.4s
+	WORD $0x4e2fd673 // fadd v19.4s, v19.4s, v15.4s
+	WORD $0x4e30d694 // fadd v20.4s, v20.4s, v16.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip18:
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	WORD $0x6e2cddef // fmul v15.4s, v15.4s, v12.4s
+	WORD $0x6e2cde10 // fmul v16.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop12
+
+done13:
+	CBZ R12, finished19
+	CMP $4, R12
+	BLT done21
+
+loop20:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip22
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
+
+skip22:
+	TBZ $1, R15, skip23
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
+	VMOV V14.B16, V13.B16
+
+skip23:
+	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	TBZ $2, R15, skip24
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F15
+	WORD $0x4eafd5b0 // fsub v16.4s, v13.4s, v15.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x4eafd5cf // fsub v15.4s, v14.4s, v15.4s
+	WORD $0x6ea8e5e1 // fcmgt v1.4s, v15.4s, v8.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip24:
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	TBZ $3, R15, skip25
+	WORD $0x6eaee541 // fcmgt v1.4s, v10.4s, v14.4s
+	WORD $0x6e6e1d41 // bsl v1.16b, v10.16b, v14.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip25:
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
+	TBZ $4, R15, skip26
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
+	WORD $0x4e2dd5ce // fadd v14.4s, v14.4s, v13.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R4)
+	VMOV V14.B16, V13.B16
+
+skip26:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F14
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
+	FMOVQ F13, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop20
+
+done21:
+	CMP $1, R12
+	BLT done28
+
+loop27:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip29
+	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
+	VMOV V14.B16, V13.B16
+
+skip29:
+	TBZ $1, R15, skip30
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	WORD $0x4e2ed5ae // fadd v14.4s, v13.4s, v14.4s
+	VMOV V14.B16, V13.B16
+
+skip30:
+	WORD $0x6e2dddae // fmul v14.4s, v13.4s, v13.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dcaf // fmul v15.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R2)
+	TBZ $2, R15, skip31
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F15
+	WORD $0x4eafd5b0 // fsub v16.4s, v13.4s, v15.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R3)
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	WORD $0x4eafd5cf // fsub v15.4s, v14.4s, v15.4s
+	WORD $0x6ea8e5e1 // fcmgt v1.4s, v15.4s, v8.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip31:
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x4e29d5ce // fadd v14.4s, v14.4s, v9.4s
+	TBZ $3, R15, skip32
+	WORD $0x6eaee541 // fcmgt v1.4s, v10.4s, v14.4s
+	WORD $0x6e6e1d41 // bsl v1.16b, v10.16b, v14.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip32:
+	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
+	TBZ $4, R15, skip33
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R4), F0
+	WORD $0x6e20dd6e // fmul v14.4s, v11.4s, v0.4s
+	WORD $0x4e2dd5ce // fadd v14.4s, v14.4s, v13.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVS F14, 0(R4)
+	VMOV V14.B16, V13.B16
+
+skip33:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F14
+	WORD $0x6e2cddad // fmul v13.4s, v13.4s, v12.4s
+	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
+	FMOVS F13, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop27
+
+done28:
+
+finished19:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelRMSpropF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelRMSpropF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	MOVD $0x0, R16
+	VDUP R16, V8.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V12.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+	MOVD 32(R9), R4
+	ADD R16<<3, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip8:
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	FMOVQ F19, 32(R2)
+	FMOVQ F20, 48(R2)
+	TBZ $2, R15, skip9
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R3), F24
+	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
+	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
+	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
+	WORD $0x4ef8d61c // fsub v28.2d, v16.2d, v24.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
+	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
+	WORD $0x6e66df9c // fmul v28.2d, v28.2d, v6.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ F21, 0(R3)
+	FMOVQ F22, 16(R3)
+	FMOVQ F23, 32(R3)
+	FMOVQ F24, 48(R3)
+	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
+	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
+	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
+	WORD $0x6e78df18 // fmul v24.2d, v24.2d, v24.2d
+	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
+	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
+	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
+	WORD $0x4ef8d698 // fsub v24.2d, v20.2d, v24.2d
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip9:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
+	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
+	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
+	WORD $0x4e69d694 // fadd v20.2d, v20.2d, v9.2d
+	TBZ $3, R15, skip10
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
+	WORD $0x6e711d41 // bsl v1.16b, v10.16b, v17.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e721d41 // bsl v1.16b, v10.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
+	WORD $0x6e731d41 // bsl v1.16b, v10.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e741d41 // bsl v1.16b, v10.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip10:
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	TBZ $4, R15, skip11
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
+	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
+	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
+	WORD $0x4e70d694 // fadd v20.2d, v20.2d, v16.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip11:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done13
+
+loop12:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip14
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip14:
+	TBZ $1, R15, skip15
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip15:
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R2)
+	FMOVQ F18, 16(R2)
+	FMOVQ F19, 32(R2)
+	FMOVQ F20, 48(R2)
+	TBZ $2, R15, skip16
+	FMOVQ 0(R3), F21
+	FMOVQ 16(R3), F22
+	FMOVQ 32(R3), F23
+	FMOVQ 48(R3), F24
+	WORD $0x4ef5d5b9 // fsub v25.2d, v13.2d, v21.2d
+	WORD $0x4ef6d5da // fsub v26.2d, v14.2d, v22.2d
+	WORD $0x4ef7d5fb // fsub v27.2d, v15.2d, v23.2d
+	WORD $0x4ef8d61c // fsub v28.2d, v16.2d, v24.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x6e66df5a // fmul v26.2d, v26.2d, v6.2d
+	WORD $0x6e66df7b // fmul v27.2d, v27.2d, v6.2d
+	WORD $0x6e66df9c // fmul v28.2d, v28.2d, v6.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ F21, 0(R3)
+	FMOVQ F22, 16(R3)
+	FMOVQ F23, 32(R3)
+	FMOVQ F24, 48(R3)
+	WORD $0x6e75deb5 // fmul v21.2d, v21.2d, v21.2d
+	WORD $0x6e76ded6 // fmul v22.2d, v22.2d, v22.2d
+	WORD $0x6e77def7 // fmul v23.2d, v23.2d, v23.2d
+	WORD $0x6e78df18 // fmul v24.2d, v24.2d, v24.2d
+	WORD $0x4ef5d635 // fsub v21.2d, v17.2d, v21.2d
+	WORD $0x4ef6d656 // fsub v22.2d, v18.2d, v22.2d
+	WORD $0x4ef7d677 // fsub v23.2d, v19.2d, v23.2d
+	WORD $0x4ef8d698 // fsub v24.2d, v20.2d, v24.2d
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip16:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x4e69d631 // fadd v17.2d, v17.2d, v9.2d
+	WORD $0x4e69d652 // fadd v18.2d, v18.2d, v9.2d
+	WORD $0x4e69d673 // fadd v19.2d, v19.2d, v9.2d
+	WORD $0x4e69d694 // fadd v20.2d, v20.2d, v9.2d
+	TBZ $3, R15, skip17
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
+	WORD $0x6e711d41 // bsl v1.16b, v10.16b, v17.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e721d41 // bsl v1.16b, v10.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
+	WORD $0x6e731d41 // bsl v1.16b, v10.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e741d41 // bsl v1.16b, v10.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+
+skip17:
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	TBZ $4, R15, skip18
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd71 // fmul v17.2d, v11.2d, v0.2d
+	FMOVQ 16(R4), F0
+	WORD $0x6e60dd72 // fmul v18.2d, v11.2d, v0.2d
+	FMOVQ 32(R4), F0
+	WORD $0x6e60dd73 // fmul v19.2d, v11.2d, v0.2d
+	FMOVQ 48(R4), F0
+	WORD $0x6e60dd74 // fmul v20.2d, v11.2d, v0.2d
+	WORD $0x4e6dd631 // fadd v17.2d, v17.2d, v13.2d
+	WORD $0x4e6ed652 // fadd v18.2d, v18.2d, v14.2d
+	WORD $0x4e6fd673 // fadd v19.2d, v19.2d, v15.2d
+	WORD $0x4e70d694 // fadd v20.2d, v20.2d, v16.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	FMOVQ F17, 0(R4)
+	FMOVQ F18, 16(R4)
+	FMOVQ F19, 32(R4)
+	FMOVQ F20, 48(R4)
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip18:
+	FMOVQ 0(R1), F17
+	FMOVQ 16(R1), F18
+	FMOVQ 32(R1), F19
+	FMOVQ 48(R1), F20
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
+	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	FMOVQ F13, 0(R1)
+	FMOVQ F14, 16(R1)
+	FMOVQ F15, 32(R1)
+	FMOVQ F16, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop12
+
+done13:
+	CBZ R12, finished19
+	CMP $2, R12
+	BLT done21
+
+loop20:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip22
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
+
+skip22:
+	TBZ $1, R15, skip23
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
+
+skip23:
+	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	TBZ $2, R15, skip24
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F15
+	WORD $0x4eefd5b0 // fsub v16.2d, v13.2d, v15.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	WORD $0x4eefd5cf // fsub v15.2d, v14.2d, v15.2d
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip24:
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x4e69d5ce // fadd v14.2d, v14.2d, v9.2d
+	TBZ $3, R15, skip25
+	WORD $0x6eeee541 // fcmgt v1.2d, v10.2d, v14.2d
+	WORD $0x6e6e1d41 // bsl v1.16b, v10.16b, v14.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip25:
+	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
+	TBZ $4, R15, skip26
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R4), F0
+	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+	WORD $0x4e6dd5ce // fadd v14.2d, v14.2d, v13.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ F14, 0(R4)
+	VMOV V14.B16, V13.B16
+
+skip26:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F14
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
+	FMOVQ F13, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop20
+
+done21:
+	CMP $1, R12
+	BLT done28
+
+loop27:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip29
+	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
+	VMOV V14.B16, V13.B16
+
+skip29:
+	TBZ $1, R15, skip30
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
+	VMOV V14.B16, V13.B16
+
+skip30:
+	WORD $0x6e6dddae // fmul v14.2d, v13.2d, v13.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dcaf // fmul v15.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R2)
+	TBZ $2, R15, skip31
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F15
+	WORD $0x4eefd5b0 // fsub v16.2d, v13.2d, v15.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R3)
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	WORD $0x4eefd5cf // fsub v15.2d, v14.2d, v15.2d
+	WORD $0x6ee8e5e1 // fcmgt v1.2d, v15.2d, v8.2d
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip31:
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x4e69d5ce // fadd v14.2d, v14.2d, v9.2d
+	TBZ $3, R15, skip32
+	WORD $0x6eeee541 // fcmgt v1.2d, v10.2d, v14.2d
+	WORD $0x6e6e1d41 // bsl v1.16b, v10.16b, v14.16b
+	VMOV V1.B16, V15.B16
+	VMOV V15.B16, V14.B16
+
+skip32:
+	WORD $0x6e6efdad // fdiv v13.2d, v13.2d, v14.2d
+	TBZ $4, R15, skip33
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R4), F0
+	WORD $0x6e60dd6e // fmul v14.2d, v11.2d, v0.2d
+	WORD $0x4e6dd5ce // fadd v14.2d, v14.2d, v13.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVD F14, 0(R4)
+	VMOV V14.B16, V13.B16
+
+skip33:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F14
+	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
+	WORD $0x4eedd5cd // fsub v13.2d, v14.2d, v13.2d
+	FMOVD F13, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R4
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop27
+
+done28:
+
+finished19:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLionF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLionF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x0, R16
+	VDUP R16, V6.S4
+	MOVD $0x3f800000, R16
+	VDUP R16, V7.S4
+	ADD $40, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V11.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V12.S4
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip7:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -8828,8 +15937,8 @@ skip7:
 	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
 	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
 	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -8877,14 +15986,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done9
 
 loop8:
@@ -8896,7 +16005,7 @@ loop8:
 	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
@@ -8990,26 +16099,26 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished11
-	CMP $4, R9
+	CBZ R12, finished11
+	CMP $4, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip14
+	TBZ $0, R15, skip14
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
 
 skip14:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F14
 	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
 	WORD $0x6e25ddb0 // fmul v16.4s, v13.4s, v5.4s
@@ -9019,8 +16128,8 @@ skip14:
 	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
 	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
@@ -9035,25 +16144,25 @@ skip14:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop12
 
 done13:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done16
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip17
+	TBZ $0, R15, skip17
 	WORD $0x6e23ddae // fmul v14.4s, v13.4s, v3.4s
 	VMOV V14.B16, V13.B16
 
 skip17:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F14
 	WORD $0x6e24ddcf // fmul v15.4s, v14.4s, v4.4s
 	WORD $0x6e25ddb0 // fmul v16.4s, v13.4s, v5.4s
@@ -9063,8 +16172,8 @@ skip17:
 	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
 	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
 	WORD $0x4eafd60f // fsub v15.4s, v16.4s, v15.4s
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
 	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
 	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
@@ -9079,87 +16188,86 @@ skip17:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop15
 
 done16:
 
 finished11:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonLionF64(args *Args, op unsafe.Pointer)
-TEXT ·neonLionF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V5.D2]
-	MOVD $0x0, R13
-	VDUP R13, V6.D2
-	MOVD $0x3ff0000000000000, R13
-	VDUP R13, V7.D2
-	ADD $40, R7, R13
-	VLD1R (R13), [V8.D2]
-	ADD $48, R7, R13
-	VLD1R (R13), [V9.D2]
-	ADD $56, R7, R13
-	VLD1R (R13), [V10.D2]
-	ADD $64, R7, R13
-	VLD1R (R13), [V11.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V12.D2
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelLionF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLionF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x0, R16
+	VDUP R16, V6.D2
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V7.D2
+	ADD $56, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V11.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V12.D2
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -9172,7 +16280,7 @@ loop5:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -9183,8 +16291,8 @@ loop5:
 	VMOV V20.B16, V16.B16
 
 skip7:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F17
 	FMOVQ 16(R2), F18
 	FMOVQ 32(R2), F19
@@ -9221,8 +16329,8 @@ skip7:
 	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
 	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
 	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -9270,14 +16378,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done9
 
 loop8:
@@ -9289,7 +16397,7 @@ loop8:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
@@ -9383,26 +16491,26 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished11
-	CMP $2, R9
+	CBZ R12, finished11
+	CMP $2, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip14
+	TBZ $0, R15, skip14
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
 skip14:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F14
 	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
 	WORD $0x6e65ddb0 // fmul v16.2d, v13.2d, v5.2d
@@ -9412,8 +16520,8 @@ skip14:
 	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
 	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
@@ -9428,25 +16536,25 @@ skip14:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop12
 
 done13:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done16
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip17
+	TBZ $0, R15, skip17
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
 skip17:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F14
 	WORD $0x6e64ddcf // fmul v15.2d, v14.2d, v4.2d
 	WORD $0x6e65ddb0 // fmul v16.2d, v13.2d, v5.2d
@@ -9456,8 +16564,8 @@ skip17:
 	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
 	WORD $0x4e211cef // and v15.16b, v7.16b, v1.16b
 	WORD $0x4eefd60f // fsub v15.2d, v16.2d, v15.2d
-	ADD R10, R1, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
 	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
@@ -9472,76 +16580,1229 @@ skip17:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop15
 
 done16:
 
 finished11:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonDCASGDF32(args *Args, op unsafe.Pointer)
-TEXT ·neonDCASGDF32(SB), NOSPLIT, $64-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V11.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V12.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V13.S4]
-	ADD $24, R7, R13
-	VLD1R (R13), [V14.S4]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelLionBFloat16F32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLionBFloat16F32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x0, R16
+	VDUP R16, V6.S4
+	MOVD $0x3f800000, R16
+	VDUP R16, V7.S4
+	ADD $40, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V11.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V12.S4
+	MOVD $0x7f7f0000, R16
+	VDUP R16, V13.S4
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVD 16(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 24(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
+	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
+	WORD $0x6e24de98 // fmul v24.4s, v20.4s, v4.4s
+	WORD $0x6e24deb9 // fmul v25.4s, v21.4s, v4.4s
+	WORD $0x6e25ddda // fmul v26.4s, v14.4s, v5.4s
+	WORD $0x6e25ddfb // fmul v27.4s, v15.4s, v5.4s
+	WORD $0x6e25de1c // fmul v28.4s, v16.4s, v5.4s
+	WORD $0x6e25de3d // fmul v29.4s, v17.4s, v5.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4e3dd739 // fadd v25.4s, v25.4s, v29.4s
+	WORD $0x6ea6e6c1 // fcmgt v1.4s, v22.4s, v6.4s
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6e1 // fcmgt v1.4s, v23.4s, v6.4s
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ea6e701 // fcmgt v1.4s, v24.4s, v6.4s
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ea6e721 // fcmgt v1.4s, v25.4s, v6.4s
+	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
+	WORD $0x6eb6e4c1 // fcmgt v1.4s, v6.4s, v22.4s
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6eb7e4c1 // fcmgt v1.4s, v6.4s, v23.4s
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6eb8e4c1 // fcmgt v1.4s, v6.4s, v24.4s
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x6eb9e4c1 // fcmgt v1.4s, v6.4s, v25.4s
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd1a // fmul v26.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1b // fmul v27.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1d // fmul v29.4s, v8.4s, v0.4s
+	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
+	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	FMOVQ F22, 0(R1)
+	FMOVQ F23, 16(R1)
+	FMOVQ F24, 32(R1)
+	FMOVQ F25, 48(R1)
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eac8de1 // cmtst v1.4s, v15.4s, v12.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eac8e01 // cmtst v1.4s, v16.4s, v12.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4eac8e21 // cmtst v1.4s, v17.4s, v12.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e5a1 // fcmgt v1.4s, v13.4s, v16.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xff7f0000, R16
+	VDUP R16, V18.S4
+	WORD $0x6eb2e5c1 // fcmgt v1.4s, v14.4s, v18.4s
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eb2e5e1 // fcmgt v1.4s, v15.4s, v18.4s
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb2e601 // fcmgt v1.4s, v16.4s, v18.4s
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V18.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6f4000 // addhn v0.4h, v0.4s, v15.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	FMOVD F0, 24(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $32, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip10
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip10:
+	FMOVD 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	FMOVD 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	FMOVD 16(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	FMOVD 24(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
+	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
+	WORD $0x6e24de98 // fmul v24.4s, v20.4s, v4.4s
+	WORD $0x6e24deb9 // fmul v25.4s, v21.4s, v4.4s
+	WORD $0x6e25ddda // fmul v26.4s, v14.4s, v5.4s
+	WORD $0x6e25ddfb // fmul v27.4s, v15.4s, v5.4s
+	WORD $0x6e25de1c // fmul v28.4s, v16.4s, v5.4s
+	WORD $0x6e25de3d // fmul v29.4s, v17.4s, v5.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4e3dd739 // fadd v25.4s, v25.4s, v29.4s
+	WORD $0x6ea6e6c1 // fcmgt v1.4s, v22.4s, v6.4s
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ea6e6e1 // fcmgt v1.4s, v23.4s, v6.4s
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ea6e701 // fcmgt v1.4s, v24.4s, v6.4s
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ea6e721 // fcmgt v1.4s, v25.4s, v6.4s
+	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
+	WORD $0x6eb6e4c1 // fcmgt v1.4s, v6.4s, v22.4s
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6eb7e4c1 // fcmgt v1.4s, v6.4s, v23.4s
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6eb8e4c1 // fcmgt v1.4s, v6.4s, v24.4s
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x6eb9e4c1 // fcmgt v1.4s, v6.4s, v25.4s
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd1a // fmul v26.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1b // fmul v27.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1d // fmul v29.4s, v8.4s, v0.4s
+	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
+	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
+	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
+	FMOVQ F22, 0(R1)
+	FMOVQ F23, 16(R1)
+	FMOVQ F24, 32(R1)
+	FMOVQ F25, 48(R1)
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
+	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eac8de1 // cmtst v1.4s, v15.4s, v12.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eac8e01 // cmtst v1.4s, v16.4s, v12.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4eac8e21 // cmtst v1.4s, v17.4s, v12.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
+	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e5a1 // fcmgt v1.4s, v13.4s, v16.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xff7f0000, R16
+	VDUP R16, V18.S4
+	WORD $0x6eb2e5c1 // fcmgt v1.4s, v14.4s, v18.4s
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eb2e5e1 // fcmgt v1.4s, v15.4s, v18.4s
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb2e601 // fcmgt v1.4s, v16.4s, v18.4s
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V18.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6f4000 // addhn v0.4h, v0.4s, v15.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	FMOVD F0, 24(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $32, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop8
+
+done9:
+	CBZ R12, finished11
+	CMP $4, R12
+	BLT done13
+
+loop12:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip14
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip14:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
+	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
+	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
+	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd11 // fmul v17.4s, v8.4s, v0.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVQ F16, 0(R1)
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0xff7f0000, R16
+	VDUP R16, V15.S4
+	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V15.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V15.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
+	FMOVD F0, 0(R2)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $8, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop12
+
+done13:
+	CMP $1, R12
+	BLT done16
+
+loop15:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip17
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip17:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	WORD $0x6e24ddf0 // fmul v16.4s, v15.4s, v4.4s
+	WORD $0x6e25ddd1 // fmul v17.4s, v14.4s, v5.4s
+	WORD $0x4e31d610 // fadd v16.4s, v16.4s, v17.4s
+	WORD $0x6ea6e601 // fcmgt v1.4s, v16.4s, v6.4s
+	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
+	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd11 // fmul v17.4s, v8.4s, v0.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVS F16, 0(R1)
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x4e2ed5ee // fadd v14.4s, v15.4s, v14.4s
+	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0xff7f0000, R16
+	VDUP R16, V15.S4
+	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V15.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V15.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $2, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop15
+
+done16:
+
+finished11:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLionBFloat16F64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLionBFloat16F64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x0, R16
+	VDUP R16, V6.D2
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V7.D2
+	ADD $56, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V11.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V12.D2
+	MOVD $0x380fffffffffffff, R16
+	VDUP R16, V13.D2
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<1, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 4(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 8(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	FMOVS 12(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x0e617ab5 // fcvtl v21.2d, v21.2s
+	WORD $0x6e64de56 // fmul v22.2d, v18.2d, v4.2d
+	WORD $0x6e64de77 // fmul v23.2d, v19.2d, v4.2d
+	WORD $0x6e64de98 // fmul v24.2d, v20.2d, v4.2d
+	WORD $0x6e64deb9 // fmul v25.2d, v21.2d, v4.2d
+	WORD $0x6e65ddda // fmul v26.2d, v14.2d, v5.2d
+	WORD $0x6e65ddfb // fmul v27.2d, v15.2d, v5.2d
+	WORD $0x6e65de1c // fmul v28.2d, v16.2d, v5.2d
+	WORD $0x6e65de3d // fmul v29.2d, v17.2d, v5.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7dd739 // fadd v25.2d, v25.2d, v29.2d
+	WORD $0x6ee6e6c1 // fcmgt v1.2d, v22.2d, v6.2d
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6e1 // fcmgt v1.2d, v23.2d, v6.2d
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ee6e701 // fcmgt v1.2d, v24.2d, v6.2d
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ee6e721 // fcmgt v1.2d, v25.2d, v6.2d
+	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
+	WORD $0x6ef6e4c1 // fcmgt v1.2d, v6.2d, v22.2d
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6ef7e4c1 // fcmgt v1.2d, v6.2d, v23.2d
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6ef8e4c1 // fcmgt v1.2d, v6.2d, v24.2d
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x6ef9e4c1 // fcmgt v1.2d, v6.2d, v25.2d
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd1a // fmul v26.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1b // fmul v27.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1d // fmul v29.2d, v8.2d, v0.2d
+	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
+	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
+	WORD $0x6e69df18 // fmul v24.2d, v24.2d, v9.2d
+	WORD $0x6e69df39 // fmul v25.2d, v25.2d, v9.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
+	FMOVQ F22, 0(R1)
+	FMOVQ F23, 16(R1)
+	FMOVQ F24, 32(R1)
+	FMOVQ F25, 48(R1)
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x6e6bde10 // fmul v16.2d, v16.2d, v11.2d
+	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eec8de1 // cmtst v1.2d, v15.2d, v12.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eec8e01 // cmtst v1.2d, v16.2d, v12.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4eec8e21 // cmtst v1.2d, v17.2d, v12.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V18.D2
+	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
+	WORD $0x4e321df4 // and v20.16b, v15.16b, v18.16b
+	WORD $0x4e321e15 // and v21.16b, v16.16b, v18.16b
+	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
+	WORD $0x6eede661 // fcmgt v1.2d, v19.2d, v13.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x6eede681 // fcmgt v1.2d, v20.2d, v13.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x6eede6a1 // fcmgt v1.2d, v21.2d, v13.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x6eede641 // fcmgt v1.2d, v18.2d, v13.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6eeee641 // fcmgt v1.2d, v18.2d, v14.2d
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e641 // fcmgt v1.2d, v18.2d, v16.2d
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e641 // fcmgt v1.2d, v18.2d, v17.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6ef2e5c1 // fcmgt v1.2d, v14.2d, v18.2d
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6ef2e5e1 // fcmgt v1.2d, v15.2d, v18.2d
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef2e601 // fcmgt v1.2d, v16.2d, v18.2d
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V18.S4
+	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616a01 // fcvtn v1.2s, v16.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $16, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip10
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip10:
+	FMOVS 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 4(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 8(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	FMOVS 12(R2), F21
+	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
+	WORD $0x0e617ab5 // fcvtl v21.2d, v21.2s
+	WORD $0x6e64de56 // fmul v22.2d, v18.2d, v4.2d
+	WORD $0x6e64de77 // fmul v23.2d, v19.2d, v4.2d
+	WORD $0x6e64de98 // fmul v24.2d, v20.2d, v4.2d
+	WORD $0x6e64deb9 // fmul v25.2d, v21.2d, v4.2d
+	WORD $0x6e65ddda // fmul v26.2d, v14.2d, v5.2d
+	WORD $0x6e65ddfb // fmul v27.2d, v15.2d, v5.2d
+	WORD $0x6e65de1c // fmul v28.2d, v16.2d, v5.2d
+	WORD $0x6e65de3d // fmul v29.2d, v17.2d, v5.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7dd739 // fadd v25.2d, v25.2d, v29.2d
+	WORD $0x6ee6e6c1 // fcmgt v1.2d, v22.2d, v6.2d
+	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
+	WORD $0x6ee6e6e1 // fcmgt v1.2d, v23.2d, v6.2d
+	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
+	WORD $0x6ee6e701 // fcmgt v1.2d, v24.2d, v6.2d
+	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
+	WORD $0x6ee6e721 // fcmgt v1.2d, v25.2d, v6.2d
+	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
+	WORD $0x6ef6e4c1 // fcmgt v1.2d, v6.2d, v22.2d
+	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
+	WORD $0x6ef7e4c1 // fcmgt v1.2d, v6.2d, v23.2d
+	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
+	WORD $0x6ef8e4c1 // fcmgt v1.2d, v6.2d, v24.2d
+	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
+	WORD $0x6ef9e4c1 // fcmgt v1.2d, v6.2d, v25.2d
+	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd1a // fmul v26.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1b // fmul v27.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1d // fmul v29.2d, v8.2d, v0.2d
+	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
+	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
+	WORD $0x6e69df18 // fmul v24.2d, v24.2d, v9.2d
+	WORD $0x6e69df39 // fmul v25.2d, v25.2d, v9.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
+	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
+	FMOVQ F22, 0(R1)
+	FMOVQ F23, 16(R1)
+	FMOVQ F24, 32(R1)
+	FMOVQ F25, 48(R1)
+	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
+	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
+	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
+	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x6e6bde10 // fmul v16.2d, v16.2d, v11.2d
+	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eec8de1 // cmtst v1.2d, v15.2d, v12.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4eec8e01 // cmtst v1.2d, v16.2d, v12.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4eec8e21 // cmtst v1.2d, v17.2d, v12.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V18.D2
+	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
+	WORD $0x4e321df4 // and v20.16b, v15.16b, v18.16b
+	WORD $0x4e321e15 // and v21.16b, v16.16b, v18.16b
+	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
+	WORD $0x6eede661 // fcmgt v1.2d, v19.2d, v13.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x6eede681 // fcmgt v1.2d, v20.2d, v13.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x6eede6a1 // fcmgt v1.2d, v21.2d, v13.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x6eede641 // fcmgt v1.2d, v18.2d, v13.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6eeee641 // fcmgt v1.2d, v18.2d, v14.2d
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e641 // fcmgt v1.2d, v18.2d, v16.2d
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e641 // fcmgt v1.2d, v18.2d, v17.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6ef2e5c1 // fcmgt v1.2d, v14.2d, v18.2d
+	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6ef2e5e1 // fcmgt v1.2d, v15.2d, v18.2d
+	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef2e601 // fcmgt v1.2d, v16.2d, v18.2d
+	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V18.S4
+	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616a01 // fcvtn v1.2s, v16.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V18.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $16, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop8
+
+done9:
+	CBZ R12, finished11
+	CMP $2, R12
+	BLT done13
+
+loop12:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip14
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip14:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	WORD $0x0e6179ef // fcvtl v15.2d, v15.2s
+	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
+	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
+	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
+	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
+	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
+	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd11 // fmul v17.2d, v8.2d, v0.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVQ F16, 0(R1)
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V15.D2
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V15.D2
+	WORD $0x6eeee5e1 // fcmgt v1.2d, v15.2d, v14.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V15.D2
+	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V15.S4
+	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V15.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $4, R2
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop12
+
+done13:
+	CMP $1, R12
+	BLT done16
+
+loop15:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip17
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip17:
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	MOVHU 0(R2), R16
+	FMOVS R16, F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	WORD $0x0e6179ef // fcvtl v15.2d, v15.2s
+	WORD $0x6e64ddf0 // fmul v16.2d, v15.2d, v4.2d
+	WORD $0x6e65ddd1 // fmul v17.2d, v14.2d, v5.2d
+	WORD $0x4e71d610 // fadd v16.2d, v16.2d, v17.2d
+	WORD $0x6ee6e601 // fcmgt v1.2d, v16.2d, v6.2d
+	WORD $0x4e211cf1 // and v17.16b, v7.16b, v1.16b
+	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	WORD $0x4e211cf0 // and v16.16b, v7.16b, v1.16b
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd11 // fmul v17.2d, v8.2d, v0.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVD F16, 0(R1)
+	WORD $0x6e6addef // fmul v15.2d, v15.2d, v10.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x4e6ed5ee // fadd v14.2d, v15.2d, v14.2d
+	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V15.D2
+	WORD $0x4e2f1dcf // and v15.16b, v14.16b, v15.16b
+	WORD $0x6eede5e1 // fcmgt v1.2d, v15.2d, v13.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	MOVD $0x47efe00000000000, R16
+	VDUP R16, V15.D2
+	WORD $0x6eeee5e1 // fcmgt v1.2d, v15.2d, v14.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V15.D2
+	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
+	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
+	VMOV V1.B16, V14.B16
+	MOVD $0x4f1bbcdd, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R17, R16
+	VDUP R16, V15.S4
+	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V15.S4, V0.S4, V0.S4
+	VUSHR $16, V0.S4, V0.S4
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $2, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop15
+
+done16:
+
+finished11:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelDCASGDF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelDCASGDF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V13.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V14.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+	MOVD 32(R9), R4
+	ADD R16<<2, R4
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -9552,9 +17813,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -9567,7 +17828,7 @@ loop5:
 	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
 	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
@@ -9586,9 +17847,9 @@ skip7:
 	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
 	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
 	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
-	TBZ $1, R12, skip8
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R4), F0
 	WORD $0x6e20ddbb // fmul v27.4s, v13.4s, v0.4s
 	FMOVQ 16(R4), F0
@@ -9605,8 +17866,8 @@ skip7:
 	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
 	WORD $0x4e35d7b5 // fadd v21.4s, v29.4s, v21.4s
 	WORD $0x4e36d7d6 // fadd v22.4s, v30.4s, v22.4s
-	MOVD $0x7f800000, R13
-	VDUP R13, V27.S4
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
 	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
@@ -9615,8 +17876,8 @@ skip7:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $28, R7, R13
-	VLD1R (R13), [V27.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V27.S4]
 	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
 	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
 	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
@@ -9635,14 +17896,14 @@ skip7:
 	VMOV V22.B16, V26.B16
 
 skip8:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F19
 	FMOVQ 16(R2), F20
 	FMOVQ 32(R2), F21
 	FMOVQ 48(R2), F22
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F27
 	FMOVQ 16(R3), F28
 	FMOVQ 32(R3), F29
@@ -9693,14 +17954,14 @@ skip8:
 	ADD $64, R2
 	ADD $64, R3
 	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done10
 
 loop9:
@@ -9712,7 +17973,7 @@ loop9:
 	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip11
+	TBZ $0, R15, skip11
 	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
 	WORD $0x6e2bde14 // fmul v20.4s, v16.4s, v11.4s
 	WORD $0x6e2bde35 // fmul v21.4s, v17.4s, v11.4s
@@ -9731,7 +17992,7 @@ skip11:
 	WORD $0x6e2cde98 // fmul v24.4s, v20.4s, v12.4s
 	WORD $0x6e2cdeb9 // fmul v25.4s, v21.4s, v12.4s
 	WORD $0x6e2cdeda // fmul v26.4s, v22.4s, v12.4s
-	TBZ $1, R12, skip12
+	TBZ $1, R15, skip12
 	FMOVQ 0(R4), F0
 	WORD $0x6e20ddbb // fmul v27.4s, v13.4s, v0.4s
 	FMOVQ 16(R4), F0
@@ -9748,8 +18009,8 @@ skip11:
 	WORD $0x4e34d794 // fadd v20.4s, v28.4s, v20.4s
 	WORD $0x4e35d7b5 // fadd v21.4s, v29.4s, v21.4s
 	WORD $0x4e36d7d6 // fadd v22.4s, v30.4s, v22.4s
-	MOVD $0x7f800000, R13
-	VDUP R13, V27.S4
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
 	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
@@ -9758,8 +18019,8 @@ skip11:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $28, R7, R13
-	VLD1R (R13), [V27.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V27.S4]
 	WORD $0x4e3bd673 // fadd v19.4s, v19.4s, v27.4s
 	WORD $0x4e3bd694 // fadd v20.4s, v20.4s, v27.4s
 	WORD $0x4e3bd6b5 // fadd v21.4s, v21.4s, v27.4s
@@ -9831,153 +18092,153 @@ skip12:
 	ADD $64, R2
 	ADD $64, R3
 	ADD $64, R4
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop9
 
 done10:
-	CBZ R9, finished13
-	MOVD $spill-64(SP), R5
+	CBZ R12, finished13
+	MOVD $tail-64(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	CMP $4, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
 	BLT done15
 
 loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip16
+	TBZ $0, R15, skip16
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
 
 skip16:
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
-	TBZ $1, R12, skip17
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip17
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R4), F0
 	WORD $0x6e20ddb2 // fmul v18.4s, v13.4s, v0.4s
 	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
-	MOVD $0x7f800000, R13
-	VDUP R13, V18.S4
+	MOVD $0x7f800000, R16
+	VDUP R16, V18.S4
 	WORD $0x4eb28e01 // cmtst v1.4s, v16.4s, v18.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	ADD $28, R7, R13
-	VLD1R (R13), [V18.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V18.S4]
 	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
 	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
 	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
 	VMOV V16.B16, V17.B16
 
 skip17:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F16
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F18
 	WORD $0x4eb2d610 // fsub v16.4s, v16.4s, v18.4s
 	WORD $0x6e30de30 // fmul v16.4s, v17.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F15, 0(R1)
-	FMOVQ F15, 0(R5)
+	FMOVQ F15, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
-	ADD $16, R5
-	SUB $4, R9
-	CMP $4, R9
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop14
 
 done15:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done19
 
 loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
-	TBZ $0, R12, skip20
+	TBZ $0, R15, skip20
 	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
 	VMOV V16.B16, V15.B16
 
 skip20:
 	WORD $0x6e2fddf0 // fmul v16.4s, v15.4s, v15.4s
 	WORD $0x6e2cde11 // fmul v17.4s, v16.4s, v12.4s
-	TBZ $1, R12, skip21
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip21
+	ADD R13<<2, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R4), F0
 	WORD $0x6e20ddb2 // fmul v18.4s, v13.4s, v0.4s
 	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
-	MOVD $0x7f800000, R13
-	VDUP R13, V18.S4
+	MOVD $0x7f800000, R16
+	VDUP R16, V18.S4
 	WORD $0x4eb28e01 // cmtst v1.4s, v16.4s, v18.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	ADD $28, R7, R13
-	VLD1R (R13), [V18.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V18.S4]
 	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
 	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
 	WORD $0x6e30fe30 // fdiv v16.4s, v17.4s, v16.4s
 	VMOV V16.B16, V17.B16
 
 skip21:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F16
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R3), F18
 	WORD $0x4eb2d610 // fsub v16.4s, v16.4s, v18.4s
 	WORD $0x6e30de30 // fmul v16.4s, v17.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVS F15, 0(R1)
-	FMOVS F15, 0(R5)
+	FMOVS F15, 0(R8)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
 	ADD $4, R3
 	ADD $4, R4
-	ADD $4, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop18
 
 done19:
-	MOVD $spill-64(SP), R5
-	FMOVQ 0(R5), F15
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F15
 	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 16(R5), F15
+	FMOVQ 16(R8), F15
 	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 32(R5), F15
+	FMOVQ 32(R8), F15
 	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 48(R5), F15
+	FMOVQ 48(R8), F15
 	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
@@ -9994,72 +18255,71 @@ finished13:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonDCASGDF64(args *Args, op unsafe.Pointer)
-TEXT ·neonDCASGDF64(SB), NOSPLIT, $128-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	MOVD 24(R6), R3
-	MOVD 32(R6), R4
-	ADD $8, R7, R13
-	VLD1R (R13), [V10.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V11.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V12.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V13.D2]
-	ADD $40, R7, R13
-	VLD1R (R13), [V14.D2]
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelDCASGDF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelDCASGDF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	MOVD 32(R9), R4
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V13.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V14.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 16(R6), R2
-	ADD R13, R2
-	MOVD 24(R6), R3
-	ADD R13, R3
-	MOVD 32(R6), R4
-	ADD R13, R4
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+	MOVD 32(R9), R4
+	ADD R16<<3, R4
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 24(R13), R3
-	MOVD 32(R13), R4
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 32(R16), R4
+	MOVD 40(R16), R12
 
 listed3:
 	VEOR V2.B16, V2.B16, V2.B16
@@ -10070,9 +18330,9 @@ listed3:
 	VEOR V7.B16, V7.B16, V7.B16
 	VEOR V8.B16, V8.B16, V8.B16
 	VEOR V9.B16, V9.B16, V9.B16
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -10085,7 +18345,7 @@ loop5:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -10104,9 +18364,9 @@ skip7:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip8
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip8
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 16(R4), F0
@@ -10123,8 +18383,8 @@ skip7:
 	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
 	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
 	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V27.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
 	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
@@ -10133,8 +18393,8 @@ skip7:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V27.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
 	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
 	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
@@ -10153,14 +18413,14 @@ skip7:
 	VMOV V22.B16, V26.B16
 
 skip8:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F19
 	FMOVQ 16(R2), F20
 	FMOVQ 32(R2), F21
 	FMOVQ 48(R2), F22
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F27
 	FMOVQ 16(R3), F28
 	FMOVQ 32(R3), F29
@@ -10199,7 +18459,7 @@ skip8:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip9
+	TBZ $0, R15, skip9
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -10218,9 +18478,9 @@ skip9:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip10
-	ADD R10, R4, R13
-	PRFM 64(R13), PLDL1KEEP
+	TBZ $1, R15, skip10
+	ADD R13<<3, R4, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 80(R4), F0
@@ -10237,8 +18497,8 @@ skip9:
 	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
 	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
 	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V27.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
 	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
@@ -10247,8 +18507,8 @@ skip9:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V27.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
 	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
 	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
@@ -10267,14 +18527,14 @@ skip9:
 	VMOV V22.B16, V26.B16
 
 skip10:
-	ADD R10, R2, R13
-	PRFM 64(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R2), F19
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F21
 	FMOVQ 112(R2), F22
-	ADD R10, R3, R13
-	PRFM 64(R13), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R3), F27
 	FMOVQ 80(R3), F28
 	FMOVQ 96(R3), F29
@@ -10309,14 +18569,14 @@ skip10:
 	ADD $128, R2
 	ADD $128, R3
 	ADD $128, R4
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done12
 
 loop11:
@@ -10328,7 +18588,7 @@ loop11:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip13
+	TBZ $0, R15, skip13
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -10347,7 +18607,7 @@ skip13:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip14
+	TBZ $1, R15, skip14
 	FMOVQ 0(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 16(R4), F0
@@ -10364,8 +18624,8 @@ skip13:
 	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
 	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
 	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V27.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
 	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
@@ -10374,8 +18634,8 @@ skip13:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V27.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
 	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
 	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
@@ -10434,7 +18694,7 @@ skip14:
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip15
+	TBZ $0, R15, skip15
 	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
 	WORD $0x6e6bde14 // fmul v20.2d, v16.2d, v11.2d
 	WORD $0x6e6bde35 // fmul v21.2d, v17.2d, v11.2d
@@ -10453,7 +18713,7 @@ skip15:
 	WORD $0x6e6cde98 // fmul v24.2d, v20.2d, v12.2d
 	WORD $0x6e6cdeb9 // fmul v25.2d, v21.2d, v12.2d
 	WORD $0x6e6cdeda // fmul v26.2d, v22.2d, v12.2d
-	TBZ $1, R12, skip16
+	TBZ $1, R15, skip16
 	FMOVQ 64(R4), F0
 	WORD $0x6e60ddbb // fmul v27.2d, v13.2d, v0.2d
 	FMOVQ 80(R4), F0
@@ -10470,8 +18730,8 @@ skip15:
 	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
 	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
 	WORD $0x4e76d7d6 // fadd v22.2d, v30.2d, v22.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V27.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
 	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
@@ -10480,8 +18740,8 @@ skip15:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V27.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x4e7bd673 // fadd v19.2d, v19.2d, v27.2d
 	WORD $0x4e7bd694 // fadd v20.2d, v20.2d, v27.2d
 	WORD $0x4e7bd6b5 // fadd v21.2d, v21.2d, v27.2d
@@ -10537,157 +18797,157 @@ skip16:
 	ADD $128, R2
 	ADD $128, R3
 	ADD $128, R4
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop11
 
 done12:
-	CBZ R9, finished17
-	MOVD $spill-128(SP), R5
+	CBZ R12, finished17
+	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
-	FMOVQ F0, 0(R5)
-	FMOVQ F0, 16(R5)
-	FMOVQ F0, 32(R5)
-	FMOVQ F0, 48(R5)
-	FMOVQ F0, 64(R5)
-	FMOVQ F0, 80(R5)
-	FMOVQ F0, 96(R5)
-	FMOVQ F0, 112(R5)
-	CMP $2, R9
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
 	BLT done19
 
 loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip20
+	TBZ $0, R15, skip20
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
 
 skip20:
 	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
 	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
-	TBZ $1, R12, skip21
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip21
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R4), F0
 	WORD $0x6e60ddb2 // fmul v18.2d, v13.2d, v0.2d
 	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
 	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V18.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V18.D2
 	WORD $0x4ef28e01 // cmtst v1.2d, v16.2d, v18.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V18.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V18.D2]
 	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
 	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
 	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
 	VMOV V16.B16, V17.B16
 
 skip21:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F16
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F18
 	WORD $0x4ef2d610 // fsub v16.2d, v16.2d, v18.2d
 	WORD $0x6e70de30 // fmul v16.2d, v17.2d, v16.2d
 	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVQ F15, 0(R1)
-	FMOVQ F15, 0(R5)
+	FMOVQ F15, 0(R8)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
 	ADD $16, R4
-	ADD $16, R5
-	SUB $2, R9
-	CMP $2, R9
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop18
 
 done19:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done23
 
 loop22:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	TBZ $0, R12, skip24
+	TBZ $0, R15, skip24
 	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
 	VMOV V16.B16, V15.B16
 
 skip24:
 	WORD $0x6e6fddf0 // fmul v16.2d, v15.2d, v15.2d
 	WORD $0x6e6cde11 // fmul v17.2d, v16.2d, v12.2d
-	TBZ $1, R12, skip25
-	ADD R10, R4, R13
-	PRFM 0(R13), PLDL1KEEP
+	TBZ $1, R15, skip25
+	ADD R13<<3, R4, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R4), F0
 	WORD $0x6e60ddb2 // fmul v18.2d, v13.2d, v0.2d
 	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
 	WORD $0x4e70d650 // fadd v16.2d, v18.2d, v16.2d
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V18.D2
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V18.D2
 	WORD $0x4ef28e01 // cmtst v1.2d, v16.2d, v18.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	ADD $48, R7, R13
-	VLD1R (R13), [V18.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V18.D2]
 	WORD $0x4e72d610 // fadd v16.2d, v16.2d, v18.2d
 	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
 	WORD $0x6e70fe30 // fdiv v16.2d, v17.2d, v16.2d
 	VMOV V16.B16, V17.B16
 
 skip25:
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F16
-	ADD R10, R3, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R3), F18
 	WORD $0x4ef2d610 // fsub v16.2d, v16.2d, v18.2d
 	WORD $0x6e70de30 // fmul v16.2d, v17.2d, v16.2d
 	WORD $0x4e70d5ef // fadd v15.2d, v15.2d, v16.2d
 	PRFM 2048(R1), PLDL1KEEP
 	FMOVD F15, 0(R1)
-	FMOVD F15, 0(R5)
+	FMOVD F15, 0(R8)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
 	ADD $8, R3
 	ADD $8, R4
-	ADD $8, R5
-	SUB $1, R9
-	CMP $1, R9
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop22
 
 done23:
-	MOVD $spill-128(SP), R5
-	FMOVQ 0(R5), F15
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	FMOVQ 16(R5), F15
+	FMOVQ 16(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	FMOVQ 32(R5), F15
+	FMOVQ 32(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	FMOVQ 48(R5), F15
+	FMOVQ 48(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R5), F15
+	FMOVQ 64(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	FMOVQ 80(R5), F15
+	FMOVQ 80(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	FMOVQ 96(R5), F15
+	FMOVQ 96(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	FMOVQ 112(R5), F15
+	FMOVQ 112(R8), F15
 	WORD $0x6e6fdde0 // fmul v0.2d, v15.2d, v15.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 
@@ -10700,71 +18960,70 @@ finished17:
 	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
 	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
 	WORD $0x7e70d842 // faddp d2, v2.2d
-	FMOVD F2, (R8)
-	MOVD 88(R6), R13
-	ADD R13, R8
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonMeanSquareF32(args *Args, op unsafe.Pointer)
-TEXT ·neonMeanSquareF32(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.S4]
-	ADD $12, R7, R13
-	VLD1R (R13), [V3.S4]
-	ADD $16, R7, R13
-	VLD1R (R13), [V4.S4]
-	ADD $20, R7, R13
-	VLD1R (R13), [V5.S4]
-	MOVD $0x7f800000, R13
-	VDUP R13, V6.S4
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelMeanSquareF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelMeanSquareF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V6.S4
+	MOVD ZR, R14
+	MOVD $512, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $2, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $16, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
 	BLT done6
 
 loop5:
@@ -10777,7 +19036,7 @@ loop5:
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -10792,8 +19051,8 @@ skip7:
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
 	WORD $0x6e29dd29 // fmul v9.4s, v9.4s, v9.4s
 	WORD $0x6e2add4a // fmul v10.4s, v10.4s, v10.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
 	FMOVQ 16(R2), F0
@@ -10825,14 +19084,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $16, R9
+	CMP $16, R12
 	BLT done9
 
 loop8:
@@ -10844,7 +19103,7 @@ loop8:
 	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e23dceb // fmul v11.4s, v7.4s, v3.4s
 	WORD $0x6e23dd0c // fmul v12.4s, v8.4s, v3.4s
 	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
@@ -10890,27 +19149,27 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $16, R9
-	CMP $16, R9
+	SUB $16, R12
+	CMP $16, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished11
-	CMP $4, R9
+	CBZ R12, finished11
+	CMP $4, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip14
+	TBZ $0, R15, skip14
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
 
 skip14:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
@@ -10921,26 +19180,26 @@ skip14:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $4, R9
-	CMP $4, R9
+	SUB $4, R12
+	CMP $4, R12
 	BGE loop12
 
 done13:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done16
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
-	TBZ $0, R12, skip17
+	TBZ $0, R15, skip17
 	WORD $0x6e23dce8 // fmul v8.4s, v7.4s, v3.4s
 	VMOV V8.B16, V7.B16
 
 skip17:
 	WORD $0x6e27dce7 // fmul v7.4s, v7.4s, v7.4s
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
 	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
@@ -10951,75 +19210,74 @@ skip17:
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop15
 
 done16:
 
 finished11:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET
 
-// func neonMeanSquareF64(args *Args, op unsafe.Pointer)
-TEXT ·neonMeanSquareF64(SB), NOSPLIT, $0-16
-	MOVD args+0(FP), R6
-	MOVD op+8(FP), R7
-	MOVD 80(R6), R8
-	MOVBU 0(R7), R12
-	MOVD 0(R6), R0
-	MOVD 8(R6), R1
-	MOVD 16(R6), R2
-	ADD $8, R7, R13
-	VLD1R (R13), [V2.D2]
-	ADD $16, R7, R13
-	VLD1R (R13), [V3.D2]
-	ADD $24, R7, R13
-	VLD1R (R13), [V4.D2]
-	ADD $32, R7, R13
-	VLD1R (R13), [V5.D2]
-	MOVD $0x7ff0000000000000, R13
-	VDUP R13, V6.D2
-	MOVD ZR, R11
-	MOVD $2048, R10
+// func kernelMeanSquareF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelMeanSquareF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V6.D2
+	MOVD ZR, R14
+	MOVD $256, R13
 
 run1:
-	MOVD 40(R6), R9
-	MOVD 64(R6), R13
-	CBZ R13, placed2
-	ADD $8, R11, R10
-	MOVD 72(R6), R14
-	CMP R14, R10
-	CSEL LT, R10, R11, R10
-	MOVD (R13)(R10<<3), R10
-	MOVD (R13)(R11<<3), R13
-	LSL $3, R9, R14
-	SUB R13, R10
-	MUL R14, R10
-	MUL R14, R13
-	MOVD 8(R6), R1
-	ADD R13, R1
-	MOVD 16(R6), R2
-	ADD R13, R2
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
 
-placed2:
-	MOVD 48(R6), R13
-	CBZ R13, listed3
-	MOVD $48, R14
-	MUL R11, R14
-	ADD R14, R13
-	MOVD 0(R13), R0
-	MOVD 8(R13), R1
-	MOVD 16(R13), R2
-	MOVD 40(R13), R9
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 104(R6), R13
-	CBZ R13, plain4
-	CMP $8, R9
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
 	BLT done6
 
 loop5:
@@ -11032,7 +19290,7 @@ loop5:
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip7
+	TBZ $0, R15, skip7
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -11047,8 +19305,8 @@ skip7:
 	WORD $0x6e68dd08 // fmul v8.2d, v8.2d, v8.2d
 	WORD $0x6e69dd29 // fmul v9.2d, v9.2d, v9.2d
 	WORD $0x6e6add4a // fmul v10.2d, v10.2d, v10.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
 	FMOVQ 16(R2), F0
@@ -11080,14 +19338,14 @@ skip7:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop5
 
 done6:
 
 plain4:
-	CMP $8, R9
+	CMP $8, R12
 	BLT done9
 
 loop8:
@@ -11099,7 +19357,7 @@ loop8:
 	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip10
+	TBZ $0, R15, skip10
 	WORD $0x6e63dceb // fmul v11.2d, v7.2d, v3.2d
 	WORD $0x6e63dd0c // fmul v12.2d, v8.2d, v3.2d
 	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
@@ -11145,27 +19403,27 @@ skip10:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
-	SUB $8, R9
-	CMP $8, R9
+	SUB $8, R12
+	CMP $8, R12
 	BGE loop8
 
 done9:
-	CBZ R9, finished11
-	CMP $2, R9
+	CBZ R12, finished11
+	CMP $2, R12
 	BLT done13
 
 loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip14
+	TBZ $0, R15, skip14
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
 
 skip14:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60dc88 // fmul v8.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
@@ -11176,26 +19434,26 @@ skip14:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUB $2, R9
-	CMP $2, R9
+	SUB $2, R12
+	CMP $2, R12
 	BGE loop12
 
 done13:
-	CMP $1, R9
+	CMP $1, R12
 	BLT done16
 
 loop15:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
-	TBZ $0, R12, skip17
+	TBZ $0, R15, skip17
 	WORD $0x6e63dce8 // fmul v8.2d, v7.2d, v3.2d
 	VMOV V8.B16, V7.B16
 
 skip17:
 	WORD $0x6e67dce7 // fmul v7.2d, v7.2d, v7.2d
-	ADD R10, R2, R13
-	PRFM 0(R13), PLDL1KEEP
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x6e60dc88 // fmul v8.2d, v4.2d, v0.2d
 	WORD $0x6e65dce7 // fmul v7.2d, v7.2d, v5.2d
@@ -11206,15 +19464,359 @@ skip17:
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
-	SUB $1, R9
-	CMP $1, R9
+	SUB $1, R12
+	CMP $1, R12
 	BGE loop15
 
 done16:
 
 finished11:
-	ADD $1, R11
-	MOVD 56(R6), R13
-	CMP R13, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelEMAF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelEMAF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $32, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V3.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V4.S4
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
+
+listed2:
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc69 // fmul v9.4s, v3.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc6a // fmul v10.4s, v3.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc6b // fmul v11.4s, v3.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc6c // fmul v12.4s, v3.4s, v0.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4ea48ca1 // cmtst v1.4s, v5.4s, v4.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ea48cc1 // cmtst v1.4s, v6.4s, v4.4s
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea48ce1 // cmtst v1.4s, v7.4s, v4.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea48d01 // cmtst v1.4s, v8.4s, v4.4s
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F7, 32(R1)
+	FMOVQ F8, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R12
+	BLT done7
+
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc46 // fmul v6.4s, v2.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc47 // fmul v7.4s, v2.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc48 // fmul v8.4s, v2.4s, v0.4s
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc69 // fmul v9.4s, v3.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc6a // fmul v10.4s, v3.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc6b // fmul v11.4s, v3.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc6c // fmul v12.4s, v3.4s, v0.4s
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4ea48ca1 // cmtst v1.4s, v5.4s, v4.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ea48cc1 // cmtst v1.4s, v6.4s, v4.4s
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea48ce1 // cmtst v1.4s, v7.4s, v4.4s
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea48d01 // cmtst v1.4s, v8.4s, v4.4s
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F7, 32(R1)
+	FMOVQ F8, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop6
+
+done7:
+	CBZ R12, finished8
+	CMP $4, R12
+	BLT done10
+
+loop9:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4ea48ca1 // cmtst v1.4s, v5.4s, v4.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop9
+
+done10:
+	CMP $1, R12
+	BLT done12
+
+loop11:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc45 // fmul v5.4s, v2.4s, v0.4s
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc66 // fmul v6.4s, v3.4s, v0.4s
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	WORD $0x4ea48ca1 // cmtst v1.4s, v5.4s, v4.4s
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	FMOVS F5, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop11
+
+done12:
+
+finished8:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelEMAF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelEMAF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $40, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V3.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V4.D2
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
+
+listed2:
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $8, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc69 // fmul v9.2d, v3.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc6a // fmul v10.2d, v3.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc6b // fmul v11.2d, v3.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc6c // fmul v12.2d, v3.2d, v0.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x4e6bd4e7 // fadd v7.2d, v7.2d, v11.2d
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	WORD $0x4ee48ca1 // cmtst v1.2d, v5.2d, v4.2d
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ee48cc1 // cmtst v1.2d, v6.2d, v4.2d
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ee48ce1 // cmtst v1.2d, v7.2d, v4.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ee48d01 // cmtst v1.2d, v8.2d, v4.2d
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F7, 32(R1)
+	FMOVQ F8, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $8, R12
+	BLT done7
+
+loop6:
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc46 // fmul v6.2d, v2.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc47 // fmul v7.2d, v2.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc48 // fmul v8.2d, v2.2d, v0.2d
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc69 // fmul v9.2d, v3.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc6a // fmul v10.2d, v3.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc6b // fmul v11.2d, v3.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc6c // fmul v12.2d, v3.2d, v0.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x4e6bd4e7 // fadd v7.2d, v7.2d, v11.2d
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	WORD $0x4ee48ca1 // cmtst v1.2d, v5.2d, v4.2d
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ee48cc1 // cmtst v1.2d, v6.2d, v4.2d
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ee48ce1 // cmtst v1.2d, v7.2d, v4.2d
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ee48d01 // cmtst v1.2d, v8.2d, v4.2d
+	WORD $0x4e211d08 // and v8.16b, v8.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	FMOVQ F6, 16(R1)
+	FMOVQ F7, 32(R1)
+	FMOVQ F8, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop6
+
+done7:
+	CBZ R12, finished8
+	CMP $2, R12
+	BLT done10
+
+loop9:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc66 // fmul v6.2d, v3.2d, v0.2d
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+	WORD $0x4ee48ca1 // cmtst v1.2d, v5.2d, v4.2d
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	FMOVQ F5, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop9
+
+done10:
+	CMP $1, R12
+	BLT done12
+
+loop11:
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc45 // fmul v5.2d, v2.2d, v0.2d
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc66 // fmul v6.2d, v3.2d, v0.2d
+	WORD $0x4e66d4a5 // fadd v5.2d, v5.2d, v6.2d
+	WORD $0x4ee48ca1 // cmtst v1.2d, v5.2d, v4.2d
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	FMOVD F5, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop11
+
+done12:
+
+finished8:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
 	BLT run1
 	RET

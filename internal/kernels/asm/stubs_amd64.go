@@ -10,390 +10,530 @@ import "unsafe"
 func AVX2(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		avx2CopyF32(args, op)
+		kernelCopyF32AVX2(args, op)
 	case 1:
-		avx2CopyF64(args, op)
+		kernelCopyF64AVX2(args, op)
 	case 2:
-		avx2CopySquaresF32(args, op)
+		kernelCopySquaresF32AVX2(args, op)
 	case 3:
-		avx2CopySquaresF64(args, op)
+		kernelCopySquaresF64AVX2(args, op)
 	case 4:
-		avx2CopyPastCacheF32(args, op)
+		kernelCopyPastCacheF32AVX2(args, op)
 	case 5:
-		avx2CopyPastCacheF64(args, op)
+		kernelCopyPastCacheF64AVX2(args, op)
 	case 6:
-		avx2AddF32(args, op)
+		kernelAddF32AVX2(args, op)
 	case 7:
-		avx2AddF64(args, op)
+		kernelAddF64AVX2(args, op)
 	case 8:
-		avx2AddSquaresF32(args, op)
+		kernelAddSquaresF32AVX2(args, op)
 	case 9:
-		avx2AddSquaresF64(args, op)
+		kernelAddSquaresF64AVX2(args, op)
 	case 10:
-		avx2ScaleF32(args, op)
+		kernelAddManyF32AVX2(args, op)
 	case 11:
-		avx2ScaleF64(args, op)
+		kernelAddManyF64AVX2(args, op)
 	case 12:
-		avx2FillF32(args, op)
+		kernelAddManySquaresF32AVX2(args, op)
 	case 13:
-		avx2FillF64(args, op)
+		kernelAddManySquaresF64AVX2(args, op)
 	case 14:
-		avx2SquaresF32(args, op)
+		kernelScaleF32AVX2(args, op)
 	case 15:
-		avx2SquaresF64(args, op)
+		kernelScaleF64AVX2(args, op)
 	case 16:
-		avx2TotalF32(args, op)
+		kernelClampF32AVX2(args, op)
 	case 17:
-		avx2TotalF64(args, op)
+		kernelClampF64AVX2(args, op)
 	case 18:
-		avx2PeakF32(args, op)
+		kernelFillF32AVX2(args, op)
 	case 19:
-		avx2PeakF64(args, op)
+		kernelFillF64AVX2(args, op)
 	case 20:
-		avx2ExponentF32(args, op)
+		kernelSquaresF32AVX2(args, op)
 	case 21:
-		avx2ExponentF64(args, op)
+		kernelSquaresF64AVX2(args, op)
 	case 22:
-		avx2SGDF32(args, op)
+		kernelTotalF32AVX2(args, op)
 	case 23:
-		avx2SGDF64(args, op)
+		kernelTotalF64AVX2(args, op)
 	case 24:
-		avx2AdamF32(args, op)
+		kernelPeakF32AVX2(args, op)
 	case 25:
-		avx2AdamF64(args, op)
+		kernelPeakF64AVX2(args, op)
 	case 26:
-		avx2AdagradF32(args, op)
+		kernelExponentF32AVX2(args, op)
 	case 27:
-		avx2AdagradF64(args, op)
+		kernelExponentF64AVX2(args, op)
 	case 28:
-		avx2RowSquaresF32(args, op)
+		kernelSGDF32AVX2(args, op)
 	case 29:
-		avx2RowSquaresF64(args, op)
+		kernelSGDF64AVX2(args, op)
 	case 30:
-		avx2RMSpropF32(args, op)
+		kernelSGDBFloat16F32AVX2(args, op)
 	case 31:
-		avx2RMSpropF64(args, op)
+		kernelSGDBFloat16F64AVX2(args, op)
 	case 32:
-		avx2LionF32(args, op)
+		kernelAdamF32AVX2(args, op)
 	case 33:
-		avx2LionF64(args, op)
+		kernelAdamF64AVX2(args, op)
 	case 34:
-		avx2DCASGDF32(args, op)
+		kernelAdamBFloat16F32AVX2(args, op)
 	case 35:
-		avx2DCASGDF64(args, op)
+		kernelAdamBFloat16F64AVX2(args, op)
 	case 36:
-		avx2MeanSquareF32(args, op)
+		kernelAdagradF32AVX2(args, op)
 	case 37:
-		avx2MeanSquareF64(args, op)
+		kernelAdagradF64AVX2(args, op)
+	case 38:
+		kernelRowSquaresF32AVX2(args, op)
+	case 39:
+		kernelRowSquaresF64AVX2(args, op)
+	case 40:
+		kernelRMSpropF32AVX2(args, op)
+	case 41:
+		kernelRMSpropF64AVX2(args, op)
+	case 42:
+		kernelLionF32AVX2(args, op)
+	case 43:
+		kernelLionF64AVX2(args, op)
+	case 44:
+		kernelLionBFloat16F32AVX2(args, op)
+	case 45:
+		kernelLionBFloat16F64AVX2(args, op)
+	case 46:
+		kernelDCASGDF32AVX2(args, op)
+	case 47:
+		kernelDCASGDF64AVX2(args, op)
+	case 48:
+		kernelMeanSquareF32AVX2(args, op)
+	case 49:
+		kernelMeanSquareF64AVX2(args, op)
+	case 50:
+		kernelEMAF32AVX2(args, op)
+	case 51:
+		kernelEMAF64AVX2(args, op)
 	}
 }
 
 //go:noescape
-func avx2CopyF32(args *Args, op unsafe.Pointer)
+func kernelCopyF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopyF64(args *Args, op unsafe.Pointer)
+func kernelCopyF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopySquaresF32(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopySquaresF64(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopyPastCacheF32(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2CopyPastCacheF64(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddF32(args *Args, op unsafe.Pointer)
+func kernelAddF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddF64(args *Args, op unsafe.Pointer)
+func kernelAddF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddSquaresF32(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AddSquaresF64(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ScaleF32(args *Args, op unsafe.Pointer)
+func kernelAddManyF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ScaleF64(args *Args, op unsafe.Pointer)
+func kernelAddManyF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2FillF32(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2FillF64(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SquaresF32(args *Args, op unsafe.Pointer)
+func kernelScaleF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SquaresF64(args *Args, op unsafe.Pointer)
+func kernelScaleF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2TotalF32(args *Args, op unsafe.Pointer)
+func kernelClampF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2TotalF64(args *Args, op unsafe.Pointer)
+func kernelClampF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2PeakF32(args *Args, op unsafe.Pointer)
+func kernelFillF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2PeakF64(args *Args, op unsafe.Pointer)
+func kernelFillF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ExponentF32(args *Args, op unsafe.Pointer)
+func kernelSquaresF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2ExponentF64(args *Args, op unsafe.Pointer)
+func kernelSquaresF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SGDF32(args *Args, op unsafe.Pointer)
+func kernelTotalF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2SGDF64(args *Args, op unsafe.Pointer)
+func kernelTotalF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdamF32(args *Args, op unsafe.Pointer)
+func kernelPeakF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdamF64(args *Args, op unsafe.Pointer)
+func kernelPeakF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdagradF32(args *Args, op unsafe.Pointer)
+func kernelExponentF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2AdagradF64(args *Args, op unsafe.Pointer)
+func kernelExponentF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RowSquaresF32(args *Args, op unsafe.Pointer)
+func kernelSGDF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RowSquaresF64(args *Args, op unsafe.Pointer)
+func kernelSGDF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RMSpropF32(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2RMSpropF64(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2LionF32(args *Args, op unsafe.Pointer)
+func kernelAdamF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2LionF64(args *Args, op unsafe.Pointer)
+func kernelAdamF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2DCASGDF32(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2DCASGDF64(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2MeanSquareF32(args *Args, op unsafe.Pointer)
+func kernelAdagradF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx2MeanSquareF64(args *Args, op unsafe.Pointer)
+func kernelAdagradF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF64AVX2(args *Args, op unsafe.Pointer)
 
 // AVX512 runs routine 2·kernel for float32, and 2·kernel+1 for float64.
 func AVX512(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		avx512CopyF32(args, op)
+		kernelCopyF32AVX512(args, op)
 	case 1:
-		avx512CopyF64(args, op)
+		kernelCopyF64AVX512(args, op)
 	case 2:
-		avx512CopySquaresF32(args, op)
+		kernelCopySquaresF32AVX512(args, op)
 	case 3:
-		avx512CopySquaresF64(args, op)
+		kernelCopySquaresF64AVX512(args, op)
 	case 4:
-		avx512CopyPastCacheF32(args, op)
+		kernelCopyPastCacheF32AVX512(args, op)
 	case 5:
-		avx512CopyPastCacheF64(args, op)
+		kernelCopyPastCacheF64AVX512(args, op)
 	case 6:
-		avx512AddF32(args, op)
+		kernelAddF32AVX512(args, op)
 	case 7:
-		avx512AddF64(args, op)
+		kernelAddF64AVX512(args, op)
 	case 8:
-		avx512AddSquaresF32(args, op)
+		kernelAddSquaresF32AVX512(args, op)
 	case 9:
-		avx512AddSquaresF64(args, op)
+		kernelAddSquaresF64AVX512(args, op)
 	case 10:
-		avx512ScaleF32(args, op)
+		kernelAddManyF32AVX512(args, op)
 	case 11:
-		avx512ScaleF64(args, op)
+		kernelAddManyF64AVX512(args, op)
 	case 12:
-		avx512FillF32(args, op)
+		kernelAddManySquaresF32AVX512(args, op)
 	case 13:
-		avx512FillF64(args, op)
+		kernelAddManySquaresF64AVX512(args, op)
 	case 14:
-		avx512SquaresF32(args, op)
+		kernelScaleF32AVX512(args, op)
 	case 15:
-		avx512SquaresF64(args, op)
+		kernelScaleF64AVX512(args, op)
 	case 16:
-		avx512TotalF32(args, op)
+		kernelClampF32AVX512(args, op)
 	case 17:
-		avx512TotalF64(args, op)
+		kernelClampF64AVX512(args, op)
 	case 18:
-		avx512PeakF32(args, op)
+		kernelFillF32AVX512(args, op)
 	case 19:
-		avx512PeakF64(args, op)
+		kernelFillF64AVX512(args, op)
 	case 20:
-		avx512ExponentF32(args, op)
+		kernelSquaresF32AVX512(args, op)
 	case 21:
-		avx512ExponentF64(args, op)
+		kernelSquaresF64AVX512(args, op)
 	case 22:
-		avx512SGDF32(args, op)
+		kernelTotalF32AVX512(args, op)
 	case 23:
-		avx512SGDF64(args, op)
+		kernelTotalF64AVX512(args, op)
 	case 24:
-		avx512AdamF32(args, op)
+		kernelPeakF32AVX512(args, op)
 	case 25:
-		avx512AdamF64(args, op)
+		kernelPeakF64AVX512(args, op)
 	case 26:
-		avx512AdagradF32(args, op)
+		kernelExponentF32AVX512(args, op)
 	case 27:
-		avx512AdagradF64(args, op)
+		kernelExponentF64AVX512(args, op)
 	case 28:
-		avx512RowSquaresF32(args, op)
+		kernelSGDF32AVX512(args, op)
 	case 29:
-		avx512RowSquaresF64(args, op)
+		kernelSGDF64AVX512(args, op)
 	case 30:
-		avx512RMSpropF32(args, op)
+		kernelSGDBFloat16F32AVX512(args, op)
 	case 31:
-		avx512RMSpropF64(args, op)
+		kernelSGDBFloat16F64AVX512(args, op)
 	case 32:
-		avx512LionF32(args, op)
+		kernelAdamF32AVX512(args, op)
 	case 33:
-		avx512LionF64(args, op)
+		kernelAdamF64AVX512(args, op)
 	case 34:
-		avx512DCASGDF32(args, op)
+		kernelAdamBFloat16F32AVX512(args, op)
 	case 35:
-		avx512DCASGDF64(args, op)
+		kernelAdamBFloat16F64AVX512(args, op)
 	case 36:
-		avx512MeanSquareF32(args, op)
+		kernelAdagradF32AVX512(args, op)
 	case 37:
-		avx512MeanSquareF64(args, op)
+		kernelAdagradF64AVX512(args, op)
+	case 38:
+		kernelRowSquaresF32AVX512(args, op)
+	case 39:
+		kernelRowSquaresF64AVX512(args, op)
+	case 40:
+		kernelRMSpropF32AVX512(args, op)
+	case 41:
+		kernelRMSpropF64AVX512(args, op)
+	case 42:
+		kernelLionF32AVX512(args, op)
+	case 43:
+		kernelLionF64AVX512(args, op)
+	case 44:
+		kernelLionBFloat16F32AVX512(args, op)
+	case 45:
+		kernelLionBFloat16F64AVX512(args, op)
+	case 46:
+		kernelDCASGDF32AVX512(args, op)
+	case 47:
+		kernelDCASGDF64AVX512(args, op)
+	case 48:
+		kernelMeanSquareF32AVX512(args, op)
+	case 49:
+		kernelMeanSquareF64AVX512(args, op)
+	case 50:
+		kernelEMAF32AVX512(args, op)
+	case 51:
+		kernelEMAF64AVX512(args, op)
 	}
 }
 
 //go:noescape
-func avx512CopyF32(args *Args, op unsafe.Pointer)
+func kernelCopyF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopyF64(args *Args, op unsafe.Pointer)
+func kernelCopyF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopySquaresF32(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopySquaresF64(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopyPastCacheF32(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512CopyPastCacheF64(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddF32(args *Args, op unsafe.Pointer)
+func kernelAddF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddF64(args *Args, op unsafe.Pointer)
+func kernelAddF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddSquaresF32(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AddSquaresF64(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ScaleF32(args *Args, op unsafe.Pointer)
+func kernelAddManyF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ScaleF64(args *Args, op unsafe.Pointer)
+func kernelAddManyF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512FillF32(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512FillF64(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SquaresF32(args *Args, op unsafe.Pointer)
+func kernelScaleF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SquaresF64(args *Args, op unsafe.Pointer)
+func kernelScaleF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512TotalF32(args *Args, op unsafe.Pointer)
+func kernelClampF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512TotalF64(args *Args, op unsafe.Pointer)
+func kernelClampF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512PeakF32(args *Args, op unsafe.Pointer)
+func kernelFillF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512PeakF64(args *Args, op unsafe.Pointer)
+func kernelFillF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ExponentF32(args *Args, op unsafe.Pointer)
+func kernelSquaresF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512ExponentF64(args *Args, op unsafe.Pointer)
+func kernelSquaresF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SGDF32(args *Args, op unsafe.Pointer)
+func kernelTotalF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512SGDF64(args *Args, op unsafe.Pointer)
+func kernelTotalF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdamF32(args *Args, op unsafe.Pointer)
+func kernelPeakF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdamF64(args *Args, op unsafe.Pointer)
+func kernelPeakF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdagradF32(args *Args, op unsafe.Pointer)
+func kernelExponentF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512AdagradF64(args *Args, op unsafe.Pointer)
+func kernelExponentF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RowSquaresF32(args *Args, op unsafe.Pointer)
+func kernelSGDF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RowSquaresF64(args *Args, op unsafe.Pointer)
+func kernelSGDF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RMSpropF32(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512RMSpropF64(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512LionF32(args *Args, op unsafe.Pointer)
+func kernelAdamF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512LionF64(args *Args, op unsafe.Pointer)
+func kernelAdamF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512DCASGDF32(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512DCASGDF64(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512MeanSquareF32(args *Args, op unsafe.Pointer)
+func kernelAdagradF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func avx512MeanSquareF64(args *Args, op unsafe.Pointer)
+func kernelAdagradF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF64AVX512(args *Args, op unsafe.Pointer)

@@ -10,194 +10,264 @@ import "unsafe"
 func NEON(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
 	case 0:
-		neonCopyF32(args, op)
+		kernelCopyF32NEON(args, op)
 	case 1:
-		neonCopyF64(args, op)
+		kernelCopyF64NEON(args, op)
 	case 2:
-		neonCopySquaresF32(args, op)
+		kernelCopySquaresF32NEON(args, op)
 	case 3:
-		neonCopySquaresF64(args, op)
+		kernelCopySquaresF64NEON(args, op)
 	case 4:
-		neonCopyPastCacheF32(args, op)
+		kernelCopyPastCacheF32NEON(args, op)
 	case 5:
-		neonCopyPastCacheF64(args, op)
+		kernelCopyPastCacheF64NEON(args, op)
 	case 6:
-		neonAddF32(args, op)
+		kernelAddF32NEON(args, op)
 	case 7:
-		neonAddF64(args, op)
+		kernelAddF64NEON(args, op)
 	case 8:
-		neonAddSquaresF32(args, op)
+		kernelAddSquaresF32NEON(args, op)
 	case 9:
-		neonAddSquaresF64(args, op)
+		kernelAddSquaresF64NEON(args, op)
 	case 10:
-		neonScaleF32(args, op)
+		kernelAddManyF32NEON(args, op)
 	case 11:
-		neonScaleF64(args, op)
+		kernelAddManyF64NEON(args, op)
 	case 12:
-		neonFillF32(args, op)
+		kernelAddManySquaresF32NEON(args, op)
 	case 13:
-		neonFillF64(args, op)
+		kernelAddManySquaresF64NEON(args, op)
 	case 14:
-		neonSquaresF32(args, op)
+		kernelScaleF32NEON(args, op)
 	case 15:
-		neonSquaresF64(args, op)
+		kernelScaleF64NEON(args, op)
 	case 16:
-		neonTotalF32(args, op)
+		kernelClampF32NEON(args, op)
 	case 17:
-		neonTotalF64(args, op)
+		kernelClampF64NEON(args, op)
 	case 18:
-		neonPeakF32(args, op)
+		kernelFillF32NEON(args, op)
 	case 19:
-		neonPeakF64(args, op)
+		kernelFillF64NEON(args, op)
 	case 20:
-		neonExponentF32(args, op)
+		kernelSquaresF32NEON(args, op)
 	case 21:
-		neonExponentF64(args, op)
+		kernelSquaresF64NEON(args, op)
 	case 22:
-		neonSGDF32(args, op)
+		kernelTotalF32NEON(args, op)
 	case 23:
-		neonSGDF64(args, op)
+		kernelTotalF64NEON(args, op)
 	case 24:
-		neonAdamF32(args, op)
+		kernelPeakF32NEON(args, op)
 	case 25:
-		neonAdamF64(args, op)
+		kernelPeakF64NEON(args, op)
 	case 26:
-		neonAdagradF32(args, op)
+		kernelExponentF32NEON(args, op)
 	case 27:
-		neonAdagradF64(args, op)
+		kernelExponentF64NEON(args, op)
 	case 28:
-		neonRowSquaresF32(args, op)
+		kernelSGDF32NEON(args, op)
 	case 29:
-		neonRowSquaresF64(args, op)
+		kernelSGDF64NEON(args, op)
 	case 30:
-		neonRMSpropF32(args, op)
+		kernelSGDBFloat16F32NEON(args, op)
 	case 31:
-		neonRMSpropF64(args, op)
+		kernelSGDBFloat16F64NEON(args, op)
 	case 32:
-		neonLionF32(args, op)
+		kernelAdamF32NEON(args, op)
 	case 33:
-		neonLionF64(args, op)
+		kernelAdamF64NEON(args, op)
 	case 34:
-		neonDCASGDF32(args, op)
+		kernelAdamBFloat16F32NEON(args, op)
 	case 35:
-		neonDCASGDF64(args, op)
+		kernelAdamBFloat16F64NEON(args, op)
 	case 36:
-		neonMeanSquareF32(args, op)
+		kernelAdagradF32NEON(args, op)
 	case 37:
-		neonMeanSquareF64(args, op)
+		kernelAdagradF64NEON(args, op)
+	case 38:
+		kernelRowSquaresF32NEON(args, op)
+	case 39:
+		kernelRowSquaresF64NEON(args, op)
+	case 40:
+		kernelRMSpropF32NEON(args, op)
+	case 41:
+		kernelRMSpropF64NEON(args, op)
+	case 42:
+		kernelLionF32NEON(args, op)
+	case 43:
+		kernelLionF64NEON(args, op)
+	case 44:
+		kernelLionBFloat16F32NEON(args, op)
+	case 45:
+		kernelLionBFloat16F64NEON(args, op)
+	case 46:
+		kernelDCASGDF32NEON(args, op)
+	case 47:
+		kernelDCASGDF64NEON(args, op)
+	case 48:
+		kernelMeanSquareF32NEON(args, op)
+	case 49:
+		kernelMeanSquareF64NEON(args, op)
+	case 50:
+		kernelEMAF32NEON(args, op)
+	case 51:
+		kernelEMAF64NEON(args, op)
 	}
 }
 
 //go:noescape
-func neonCopyF32(args *Args, op unsafe.Pointer)
+func kernelCopyF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopyF64(args *Args, op unsafe.Pointer)
+func kernelCopyF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopySquaresF32(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopySquaresF64(args *Args, op unsafe.Pointer)
+func kernelCopySquaresF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopyPastCacheF32(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonCopyPastCacheF64(args *Args, op unsafe.Pointer)
+func kernelCopyPastCacheF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddF32(args *Args, op unsafe.Pointer)
+func kernelAddF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddF64(args *Args, op unsafe.Pointer)
+func kernelAddF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddSquaresF32(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAddSquaresF64(args *Args, op unsafe.Pointer)
+func kernelAddSquaresF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonScaleF32(args *Args, op unsafe.Pointer)
+func kernelAddManyF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonScaleF64(args *Args, op unsafe.Pointer)
+func kernelAddManyF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonFillF32(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonFillF64(args *Args, op unsafe.Pointer)
+func kernelAddManySquaresF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSquaresF32(args *Args, op unsafe.Pointer)
+func kernelScaleF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSquaresF64(args *Args, op unsafe.Pointer)
+func kernelScaleF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonTotalF32(args *Args, op unsafe.Pointer)
+func kernelClampF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonTotalF64(args *Args, op unsafe.Pointer)
+func kernelClampF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonPeakF32(args *Args, op unsafe.Pointer)
+func kernelFillF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonPeakF64(args *Args, op unsafe.Pointer)
+func kernelFillF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonExponentF32(args *Args, op unsafe.Pointer)
+func kernelSquaresF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonExponentF64(args *Args, op unsafe.Pointer)
+func kernelSquaresF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSGDF32(args *Args, op unsafe.Pointer)
+func kernelTotalF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonSGDF64(args *Args, op unsafe.Pointer)
+func kernelTotalF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdamF32(args *Args, op unsafe.Pointer)
+func kernelPeakF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdamF64(args *Args, op unsafe.Pointer)
+func kernelPeakF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdagradF32(args *Args, op unsafe.Pointer)
+func kernelExponentF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonAdagradF64(args *Args, op unsafe.Pointer)
+func kernelExponentF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRowSquaresF32(args *Args, op unsafe.Pointer)
+func kernelSGDF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRowSquaresF64(args *Args, op unsafe.Pointer)
+func kernelSGDF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRMSpropF32(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonRMSpropF64(args *Args, op unsafe.Pointer)
+func kernelSGDBFloat16F64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonLionF32(args *Args, op unsafe.Pointer)
+func kernelAdamF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonLionF64(args *Args, op unsafe.Pointer)
+func kernelAdamF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonDCASGDF32(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonDCASGDF64(args *Args, op unsafe.Pointer)
+func kernelAdamBFloat16F64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonMeanSquareF32(args *Args, op unsafe.Pointer)
+func kernelAdagradF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
-func neonMeanSquareF64(args *Args, op unsafe.Pointer)
+func kernelAdagradF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRowSquaresF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelRMSpropF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLionBFloat16F64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelDCASGDF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelMeanSquareF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelEMAF64NEON(args *Args, op unsafe.Pointer)

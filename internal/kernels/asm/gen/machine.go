@@ -1,27 +1,5 @@
 package main
 
-// Offsets in asm.Args, which starts with an asm.Span.
-const (
-	maxOperands = 5
-	argOperands = 0
-	argWidth    = 8 * maxOperands
-	spanBytes   = argWidth + 8
-	argList     = spanBytes
-	argRuns     = argList + 8
-	argIndex    = argRuns + 8
-	argKnown    = argIndex + 8
-	argOut      = argKnown + 8
-	argOutStep  = argOut + 8
-	argQuarter  = argOutStep + 8
-	argPrefetch = argQuarter + 8
-)
-
-// Offsets in kernels.Op.
-const (
-	offsetOptions = 0
-	offsetK       = 8
-)
-
 // isa is an instruction set.
 type isa struct {
 	name      string
@@ -45,12 +23,19 @@ const (
 	single        // one element
 )
 
-// spill stands for an operand on the stack. A sum's last elements are collected
-// there, so that they reach their lanes in the same way at every vector width.
-const spill = maxOperands
+// tailBuffer is the number of a further operand, which is on the stack. The last
+// elements of each sum are collected there, so that they reach their lanes in
+// the same way at every vector width.
+const tailBuffer = operandLimit
 
-// An address is some bytes past an operand's pointer.
-type address struct{ operand, offset int }
+// An access is a vector in memory, some elements past an operand's pointer.
+type access struct {
+	*operand
+	element int
+	extent  extent
+}
+
+func (a access) offset() int { return a.element * a.size }
 
 // A machine emits one instruction set. Vector registers are numbers, of which
 // the machine may use 0 and 1 as scratch.
@@ -58,22 +43,26 @@ type machine interface {
 	enter()
 	leave()
 	eachRun(body func())
-	while(elements int, body func()) // while that many are left in the run
+	while(elements int, body func()) // repeats while that many are left in the run
 	unlessDone(body func())
 	ifPrefetching(body func())
-	partial(body func(extent)) // for what is left, less than a vector
-	advance(elements int, spilling bool)
-	startSpill()
-	skipUnless(option int) (end func())
+	partial(body func(extent)) // does what is left, which is less than a vector
+	advance(elements int, inTail bool)
+	rewindTailBuffer()
+	skip(option int, ifSet bool) (end func())
 
-	prefetch(o *operand, offset int)
-	load(operand, offset int, e extent, dst int)
-	store(operand, offset int, e extent, src int)
+	prefetch(at access)
+	load(at access, dst int)
+	store(at access, src int)
+	storePastCache(at access, src int)
+	storeRounded(at access, src, noise int)
+	noise(o *operand, dst int)
 	constant(index, dst int)
 	literal(index, dst int)
 	clear(dst int)
 	compute(op opcode, size, dst int, args ...int)
-	computeFrom(op opcode, dst, arg, operand, offset int, e extent) // with a second argument in memory
-	widen(src, half, dst int, stored *address)                      // if stored is not nil, src is also there
-	finish(src int)                                                 // reduces one register and stores the run's result
+	computeFrom(op opcode, dst, arg int, second access)
+	widen(src, half, dst int, stored *access) // if stored is not nil, src is also there
+	storeResult(reduction, src int)           // combines the lanes of one register
+	nextResults()
 }

@@ -6,26 +6,29 @@ import (
 	"math/bits"
 )
 
-func neonFile(fs []*formula) []byte {
+func (p *program) neonFile() ([]byte, error) {
 	out := bytes.NewBufferString(header + buildTag + "#include \"textflag.h\"\n")
-	for _, r := range routines(fs, neon) {
-		r.emit(&arm{out: out, r: r})
-	}
-	return out.Bytes()
+	err := p.emit(neon, func(r *routine) machine { return &arm{out: out, r: r} })
+	return out.Bytes(), err
 }
 
-// General registers. R0 to R5 point into the operands and the spill.
-const (
-	rArgs    = "R6"
-	rOp      = "R7"
-	rOut     = "R8"
-	rLeft    = "R9"  // elements, in this run
-	rAhead   = "R10" // bytes from a placed operand to its prefetch
-	rRun     = "R11"
-	rOptions = "R12"
-	rT       = "R13"
-	rU       = "R14"
+// The general registers. Those from R0 on point into the operands and the tail buffer.
+var (
+	rArgs    = general(tailBuffer + 1)
+	rOp      = general(tailBuffer + 2)
+	rOut     = general(tailBuffer + 3)
+	rLeft    = general(tailBuffer + 4) // elements, in this run
+	rAhead   = general(tailBuffer + 5) // elements from an indexed operand to its prefetch
+	rRun     = general(tailBuffer + 6)
+	rOptions = general(tailBuffer + 7)
+	rT       = general(tailBuffer + 8) // scratch
+	rU       = general(tailBuffer + 9) // scratch
 )
+
+func general(number int) string { return fmt.Sprint("R", number) }
+
+// shift returns the power of two that an element size is.
+func shift(size int) int { return bits.TrailingZeros(uint(size)) }
 
 // arm is the machine for NEON. This file has its loops and addresses, and
 // neonvector.go its arithmetic.
@@ -37,27 +40,28 @@ type arm struct {
 
 func (a *arm) op(format string, args ...any) { fmt.Fprintf(a.out, "\t"+format+"\n", args...) }
 func (a *arm) mark(label string)             { fmt.Fprintf(a.out, "\n%s:\n", label) }
-func (a *arm) fetch(offset int, dst string)  { a.op("MOVD %d(%s), %s", offset, rArgs, dst) }
+
+func (a *arm) fetch(f field, dst string) { a.op("MOVD %d(%s), %s", a.r.program.offset(f), rArgs, dst) }
+
+// fetchOperand reads an operand's pointer from an asm.Span.
+func (a *arm) fetchOperand(o *operand, span string) {
+	a.op("MOVD %d(%s), %s", operandOffset(o.number), span, general(o.number))
+}
 
 func (a *arm) label(name string) string {
 	a.labels++
 	return fmt.Sprint(name, a.labels)
 }
 
-func pointer(operand int) string { return fmt.Sprint("R", operand) }
-
 func (a *arm) enter() {
-	frame := 0
-	if a.r.fold.adds() {
-		frame = lanes * a.r.size
-	}
-	fmt.Fprintf(a.out, "\n// func %[1]s(args *Args, op unsafe.Pointer)\nTEXT ·%[1]s(SB), NOSPLIT, $%d-16\n", a.r.symbol(), frame)
+	fmt.Fprintf(a.out, "\n// func %[1]s(args *Args, op unsafe.Pointer)\nTEXT ·%[1]s(SB), NOSPLIT, $%d-16\n",
+		a.r.symbol(neon.name), a.r.tailBufferBytes())
 	a.op("MOVD args+0(FP), %s", rArgs)
 	a.op("MOVD op+8(FP), %s", rOp)
 	a.fetch(argOut, rOut)
 	a.op("MOVBU %d(%s), %s", offsetOptions, rOp, rOptions)
 	for _, o := range a.r.operands {
-		a.fetch(argOperands+8*o.number, pointer(o.number))
+		a.fetchOperand(o, rArgs)
 	}
 }
 
@@ -66,11 +70,11 @@ func (a *arm) leave() { a.op("RET") }
 func (a *arm) eachRun(body func()) {
 	top := a.label("run")
 	a.op("MOVD ZR, %s", rRun)
-	a.op("MOVD $%d, %s", bytesAhead, rAhead)
+	a.op("MOVD $%d, %s", bytesAhead/a.r.size, rAhead)
 	a.mark(top)
 	a.fetch(argWidth, rLeft)
-	if a.r.hasPlaced() {
-		a.place()
+	if a.r.hasIndexed() {
+		a.followIndex()
 	}
 	a.fromList()
 	body()
@@ -85,19 +89,19 @@ func (a *arm) fromList() {
 	done := a.label("listed")
 	a.fetch(argList, rT)
 	a.op("CBZ %s, %s", rT, done)
-	a.op("MOVD $%d, %s", spanBytes, rU)
+	a.op("MOVD $%d, %s", a.r.program.spanBytes(), rU)
 	a.op("MUL %s, %s", rRun, rU)
 	a.op("ADD %s, %s", rU, rT)
 	for _, o := range a.r.operands {
-		a.op("MOVD %d(%s), %s", argOperands+8*o.number, rT, pointer(o.number))
+		a.fetchOperand(o, rT)
 	}
-	a.op("MOVD %d(%s), %s", argWidth, rT, rLeft)
+	a.op("MOVD %d(%s), %s", a.r.program.offset(argWidth), rT, rLeft)
 	a.mark(done)
 }
 
-// place points the placed operands at their run, if there is an index.
-func (a *arm) place() {
-	done, shift := a.label("placed"), bits.TrailingZeros(uint(a.r.size))
+// followIndex points the indexed operands at their run, if there is an index.
+func (a *arm) followIndex() {
+	done := a.label("located")
 	a.fetch(argIndex, rT)
 	a.op("CBZ %s, %s", rT, done)
 	a.op("ADD $%d, %s, %s", runsAhead, rRun, rAhead)
@@ -106,14 +110,13 @@ func (a *arm) place() {
 	a.op("CSEL LT, %[1]s, %[2]s, %[1]s", rAhead, rRun)
 	a.op("MOVD (%s)(%[2]s<<3), %[2]s", rT, rAhead)
 	a.op("MOVD (%[1]s)(%s<<3), %[1]s", rT, rRun)
-	a.op("LSL $%d, %s, %s", shift, rLeft, rU)
 	a.op("SUB %s, %s", rT, rAhead)
-	a.op("MUL %s, %s", rU, rAhead)
-	a.op("MUL %s, %s", rU, rT)
+	a.op("MUL %s, %s", rLeft, rAhead)
+	a.op("MUL %s, %s", rLeft, rT)
 	for _, o := range a.r.operands {
-		if o.placed {
-			a.fetch(argOperands+8*o.number, pointer(o.number))
-			a.op("ADD %s, %s", rT, pointer(o.number))
+		if o.indexed {
+			a.fetchOperand(o, rArgs)
+			a.op("ADD %s<<%d, %s", rT, shift(o.size), general(o.number))
 		}
 	}
 	a.mark(done)
@@ -139,7 +142,7 @@ func (a *arm) unlessDone(body func()) {
 
 func (a *arm) ifPrefetching(body func()) {
 	done := a.label("plain")
-	a.op("MOVBU %d(%s), %s", argPrefetch, rArgs, rT)
+	a.op("MOVBU %d(%s), %s", a.r.program.offset(argPrefetch), rArgs, rT)
 	a.op("CBZ %s, %s", rT, done)
 	body()
 	a.mark(done)
@@ -148,33 +151,43 @@ func (a *arm) ifPrefetching(body func()) {
 func (a *arm) partial(body func(extent)) {
 	a.while(1, func() {
 		body(single)
-		a.advance(1, a.r.fold.adds())
+		a.advance(1, a.r.hasSum())
 	})
 }
 
-func (a *arm) advance(elements int, spilling bool) {
+func (a *arm) advance(elements int, inTail bool) {
 	for _, o := range a.r.operands {
-		a.op("ADD $%d, %s", elements*a.r.size, pointer(o.number))
+		a.op("ADD $%d, %s", elements*o.size, general(o.number))
 	}
-	if spilling {
-		a.op("ADD $%d, %s", elements*a.r.size, pointer(spill))
+	if inTail {
+		a.op("ADD $%d, %s", elements*a.r.size, general(tailBuffer))
 	}
 	a.op("SUB $%d, %s", elements, rLeft)
 }
 
-func (a *arm) startSpill() { a.op("MOVD $spill-%d(SP), %s", lanes*a.r.size, pointer(spill)) }
+func (a *arm) rewindTailBuffer() {
+	a.op("MOVD $tail-%d(SP), %s", a.r.tailBufferBytes(), general(tailBuffer))
+}
 
-func (a *arm) skipUnless(option int) (end func()) {
-	skip := a.label("skip")
-	a.op("TBZ $%d, %s, %s", option, rOptions, skip)
+func (a *arm) skip(option int, ifSet bool) (end func()) {
+	skip, test := a.label("skip"), "TBZ"
+	if ifSet {
+		test = "TBNZ"
+	}
+	a.op("%s $%d, %s, %s", test, option, rOptions, skip)
 	return func() { a.mark(skip) }
 }
 
-func (a *arm) prefetch(o *operand, offset int) {
-	if o.placed {
-		a.op("ADD %s, %s, %s", rAhead, pointer(o.number), rT)
-		a.op("PRFM %d(%s), PLDL1KEEP", offset, rT)
+func (a *arm) prefetch(at access) {
+	if at.indexed {
+		a.op("ADD %s<<%d, %s, %s", rAhead, shift(at.size), general(at.number), rT)
+		a.op("PRFM %d(%s), PLDL1KEEP", at.offset(), rT)
 	} else {
-		a.op("PRFM %d(%s), PLDL1KEEP", offset+bytesAhead, pointer(o.number))
+		a.op("PRFM %d(%s), PLDL1KEEP", at.offset()+bytesAhead, general(at.number))
 	}
+}
+
+func (a *arm) nextResults() {
+	a.fetch(argOutStep, rT)
+	a.op("ADD %s, %s", rT, rOut)
 }

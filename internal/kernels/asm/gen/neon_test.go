@@ -11,7 +11,11 @@ import (
 )
 
 func TestEveryNEONWordIsTheInstructionInItsComment(t *testing.T) {
-	words := regexp.MustCompile(`WORD \$0x(\w+) // (.*)`).FindAllStringSubmatch(string(neonFile(formulas())), -1)
+	p, err := newProgram(definitions())
+	require.NoError(t, err)
+	text, err := p.neonFile()
+	require.NoError(t, err)
+	words := regexp.MustCompile(`WORD \$0x(\w+) // (.*)`).FindAllStringSubmatch(string(text), -1)
 	require.NotEmpty(t, words)
 	for _, w := range words {
 		word, err := strconv.ParseUint(w[1], 16, 32)

@@ -56,21 +56,30 @@ func (a *arm) mover(e extent) string {
 
 func (a *arm) arrangement() string { return sized(a.r.size, "S4", "D2") }
 
-func (a *arm) load(operand, offset int, e extent, dst int) {
-	a.op("%s %d(%s), F%d", a.mover(e), offset, pointer(operand), dst)
+func (a *arm) address(at access) string {
+	return fmt.Sprintf("%d(%s)", at.offset(), general(at.number))
 }
 
-func (a *arm) store(operand, offset int, e extent, src int) {
-	a.op("%s F%d, %d(%s)", a.mover(e), src, offset, pointer(operand))
+func (a *arm) load(from access, dst int) {
+	if from.isBFloat16() {
+		a.loadBFloat16(from, dst)
+	} else {
+		a.op("%s %s, F%d", a.mover(from.extent), a.address(from), dst)
+	}
 }
+
+func (a *arm) store(to access, src int) { a.op("%s F%d, %s", a.mover(to.extent), src, a.address(to)) }
+
+// storePastCache is an ordinary store, since Arm's cores notice a stream of writes by themselves.
+func (a *arm) storePastCache(to access, src int) { a.store(to, src) }
 
 func (a *arm) constant(index, dst int) {
-	a.op("ADD $%d, %s, %s", offsetK+index*a.r.size, rOp, rT)
+	a.op("ADD $%d, %s, %s", a.r.program.constantOffset(index, a.r.size), rOp, rT)
 	a.op("VLD1R (%s), [V%d.%s]", rT, dst, a.arrangement())
 }
 
 func (a *arm) literal(index, dst int) {
-	a.op("MOVD $%#x, %s", a.r.bits(a.r.literals[index]), rT)
+	a.op("MOVD $%#x, %s", a.r.literals[index], rT)
 	a.op("VDUP %s, V%d.%s", rT, dst, a.arrangement())
 }
 
@@ -82,8 +91,12 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 		a.op("VMOV V%d.B16, V%d.B16", args[0], dst)
 	case opAnd:
 		a.vector(and, 1, dst, args[0], args[1])
-	case opMax: // FMAX treats NaN and the zeros differently from x86
-		a.vector(fcmgt, size, 1, args[0], args[1])
+	case opMax, opMin: // FMAX and FMIN treat NaN and the zeros differently from x86.
+		if op == opMax {
+			a.vector(fcmgt, size, 1, args[0], args[1])
+		} else {
+			a.vector(fcmgt, size, 1, args[1], args[0])
+		}
 		a.vector(bsl, 1, 1, args[0], args[1])
 		a.compute(opMove, size, dst, 1)
 	case opIfLess:
@@ -97,12 +110,12 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	}
 }
 
-func (a *arm) computeFrom(op opcode, dst, arg, operand, offset int, e extent) {
-	a.load(operand, offset, e, 0)
+func (a *arm) computeFrom(op opcode, dst, arg int, second access) {
+	a.load(second, 0)
 	a.compute(op, a.r.size, dst, arg, 0)
 }
 
-func (a *arm) widen(src, half, dst int, _ *address) {
+func (a *arm) widen(src, half, dst int, _ *access) {
 	if half == 0 {
 		a.word(0x0e617800, "fcvtl v%d.2d, v%d.2s", dst, src)
 	} else {
@@ -110,8 +123,8 @@ func (a *arm) widen(src, half, dst int, _ *address) {
 	}
 }
 
-func (a *arm) finish(src int) {
-	switch op, size := a.r.combiner(); {
+func (a *arm) storeResult(reduction, src int) {
+	switch op, size := a.r.combiner(reduction); {
 	case op == opAdd:
 		a.word(0x7e70d800, "faddp d%d, v%d.2d", src, src)
 	case size == 8:
@@ -120,7 +133,5 @@ func (a *arm) finish(src int) {
 		a.word(0x6e30f800, "fmaxv s%d, v%d.4s", src, src)
 		a.op("FCVTSD F%[1]d, F%[1]d", src)
 	}
-	a.op("FMOVD F%d, (%s)", src, rOut)
-	a.fetch(argOutStep, rT)
-	a.op("ADD %s, %s", rT, rOut)
+	a.op("FMOVD F%d, %d(%s)", src, 8*reduction, rOut)
 }

@@ -1,39 +1,67 @@
 package main
 
-import "slices"
+import (
+	"fmt"
+	"slices"
+)
 
-// assignRegisters does as many vectors abreast as fit, and gives what is left to constants.
-func (r *routine) assignRegisters() {
-	next := 2
-	take := func() int { next++; return next - 1 }
+// scratchRegisters is how many vector registers a machine keeps for itself.
+const scratchRegisters = 2
 
-	r.together = maxAbreast
-	for r.together*r.vector() > r.stride() || next+r.accumulators()+pressure(r.schedule(r.together)) > r.isa.registers {
-		r.together /= 2
-	}
-	minTemps := pressure(r.schedule(r.together))
-	for range r.accumulators() {
-		r.folds = append(r.folds, take())
-	}
-	// Constants that find no register are broadcast from memory at each use.
-	r.pinned = map[[2]int]int{}
-	for _, s := range r.steps {
-		key := [2]int{int(s.op), s.ref}
-		if _, done := r.pinned[key]; !done && s.isConstant() && next < r.isa.registers-minTemps {
-			r.pinned[key] = take()
-			r.broadcast(s, r.pinned[key])
-		}
-	}
-	for next < r.isa.registers {
-		r.temps = append(r.temps, take())
-	}
+// A constant is the opConstant or the opLiteral with a certain number.
+type constant struct {
+	op  opcode
+	ref int
 }
 
-func (r *routine) broadcast(s step, dst int) {
-	if s.op == opConstant {
-		r.m.constant(s.ref, dst)
+// assignRegisters unrolls as far as the registers allow, and gives those that
+// are left to constants.
+func (r *routine) assignRegisters() error {
+	r.unroll = maxUnroll
+	for r.unroll*r.vector() > r.stride() || r.registersNeeded() > r.isa.registers {
+		if r.unroll == 1 {
+			return fmt.Errorf("it keeps too many values alive: it needs %d vector registers, and %s has %d",
+				r.registersNeeded(), r.isa.name, r.isa.registers)
+		}
+		r.unroll /= 2
+	}
+	next := scratchRegisters
+	take := func(n int) (registers []int) {
+		for ; n > 0; n, next = n-1, next+1 {
+			registers = append(registers, next)
+		}
+		return registers
+	}
+	for _, kind := range r.reductions {
+		r.accumulators = append(r.accumulators, take(r.accumulatorCount(kind)))
+	}
+	// A constant that finds no register is broadcast from memory at each use.
+	r.pinned = map[constant]int{}
+	spare := r.isa.registers - r.registersNeeded()
+	for _, s := range r.steps {
+		c := constant{s.op, s.ref}
+		if _, done := r.pinned[c]; !done && s.isConstant() && len(r.pinned) < spare {
+			r.pinned[c] = take(1)[0]
+			r.broadcast(c, r.pinned[c])
+		}
+	}
+	r.temps = take(r.isa.registers - next)
+	return nil
+}
+
+func (r *routine) registersNeeded() int {
+	needed := scratchRegisters + pressure(r.schedule(r.unroll))
+	for _, kind := range r.reductions {
+		needed += r.accumulatorCount(kind)
+	}
+	return needed
+}
+
+func (r *routine) broadcast(c constant, dst int) {
+	if c.op == opConstant {
+		r.m.constant(c.ref, dst)
 	} else {
-		r.m.literal(s.ref, dst)
+		r.m.literal(c.ref, dst)
 	}
 }
 
@@ -45,7 +73,7 @@ func pressure(steps []step) (most int) {
 	}
 	a := newAllocator(steps, all)
 	for i, s := range steps {
-		if a.read(i); s.dst >= 0 {
+		if a.read(i); s.dst != noValue {
 			most = max(most, a.write(i)+1)
 		}
 	}
@@ -90,9 +118,6 @@ func (a *allocator) read(step int) []int {
 func (a *allocator) write(step int) int {
 	v := a.steps[step].dst
 	if _, ok := a.reg[v]; !ok {
-		if len(a.free) == 0 {
-			panic("the formula needs more registers than there are")
-		}
 		a.reg[v], a.free = a.free[0], a.free[1:]
 	}
 	return a.reg[v]

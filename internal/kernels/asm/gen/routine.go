@@ -1,164 +1,170 @@
 package main
 
 import (
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 )
 
 const (
 	lanes      = 16   // float64 accumulators in a sum; element i goes to lane i mod 16
-	line       = 64   // bytes in a cache line
+	lineBytes  = 64   // in a cache line
 	runsAhead  = 8    // how far ahead indexed runs are prefetched
-	bytesAhead = 2048 // and consecutive data
-	maxAbreast = 4    // vectors; enough to keep the divider busy
+	bytesAhead = 2048 // how far ahead consecutive data is
+	maxUnroll  = 4    // vectors; enough to keep the divider busy
 )
 
-// A routine is one formula for one element size and instruction set. It holds
-// what all machines share: the loops, and the use of vector registers.
+// A routine is one formula for one instruction set. It holds what all machines
+// share: the loops, and the use of vector registers.
 type routine struct {
 	*formula
-	isa  isa
-	size int // bytes in an element
-	m    machine
+	program *program
+	isa     isa
+	m       machine
 
-	together int            // vectors that the main loop does abreast
-	folds    []int          // accumulators
-	pinned   map[[2]int]int // constants that stay in a register
-	temps    []int
+	unroll       int              // vectors that the main loop works on at once
+	accumulators [][]int          // registers, for each reduction
+	pinned       map[constant]int // registers that hold a constant throughout
+	temps        []int            // the other registers
 }
 
-func routines(fs []*formula, set isa) []*routine {
-	var all []*routine
-	for _, f := range fs {
-		all = append(all, &routine{formula: f, isa: set, size: 4}, &routine{formula: f, isa: set, size: 8})
+// emit writes every routine for an instruction set.
+func (p *program) emit(set isa, newMachine func(*routine) machine) error {
+	for _, f := range p.formulas {
+		r := &routine{formula: f, program: p, isa: set}
+		r.m = newMachine(r)
+		if err := r.emit(); err != nil {
+			return f.refuse(err)
+		}
 	}
-	return all
+	return nil
 }
 
-func (r *routine) symbol() string {
-	return fmt.Sprintf("%s%sF%d", strings.ToLower(r.isa.name), r.name, 8*r.size)
-}
-
-func (r *routine) bits(l literal) uint64 {
-	if r.size == 4 {
-		return l.narrow
-	}
-	return l.wide
-}
-
-// vector is the elements in a register, and stride those in one turn of the main loop.
+// vector is the elements in a register.
 func (r *routine) vector() int { return r.isa.bytes / r.size }
 
+// stride is the elements in one iteration of the main loop.
 func (r *routine) stride() int {
-	if r.fold.adds() {
+	if r.hasSum() {
 		return lanes
 	}
-	return max(line/r.size, r.together*r.vector())
+	return max(lineBytes/r.size, r.unroll*r.vector())
 }
 
-func (r *routine) emit(m machine) {
-	r.m = m
+func (r *routine) emit() error {
+	m := r.m
 	m.enter()
-	r.assignRegisters()
+	if err := r.assignRegisters(); err != nil {
+		return err
+	}
 	m.eachRun(func() {
-		for _, acc := range r.folds {
+		for _, acc := range slices.Concat(r.accumulators...) {
 			m.clear(acc)
 		}
-		m.ifPrefetching(func() { r.loop(true) })
-		r.loop(false)
+		m.ifPrefetching(func() { r.mainLoop(true) })
+		r.mainLoop(false)
 		m.unlessDone(r.tail)
-		r.finish()
+		r.storeResults()
 	})
 	m.leave()
+	return nil
 }
 
-func (r *routine) loop(prefetch bool) {
+func (r *routine) mainLoop(prefetch bool) {
 	r.m.while(r.stride(), func() {
-		for at := 0; at < r.stride(); at += r.together * r.vector() {
-			r.body(turn{first: at, vectors: r.together, prefetch: prefetch})
+		for at := 0; at < r.stride(); at += r.unroll * r.vector() {
+			r.body(section{first: at, vectors: r.unroll, prefetch: prefetch})
 		}
 		r.m.advance(r.stride(), false)
 	})
 }
 
+// tail does the elements that do not fill a stride.
 func (r *routine) tail() {
-	m, spilling := r.m, r.fold.adds()
-	eachSpilled := func(f func(at int)) {
-		for at := 0; spilling && at < lanes; at += r.vector() {
-			f(at)
+	m, buffered := r.m, r.hasSum()
+	eachBuffered := func(f func(reduction, lane int)) {
+		for reduction, kind := range r.reductions {
+			for lane := 0; kind != maximum && lane < lanes; lane += r.vector() {
+				f(reduction, lane)
+			}
 		}
 	}
-	if spilling {
-		m.startSpill()
+	if buffered {
+		m.rewindTailBuffer()
 		m.clear(0)
 	}
-	eachSpilled(func(at int) { m.store(spill, at*r.size, whole, 0) })
+	eachBuffered(func(reduction, lane int) { m.store(r.inTailBuffer(reduction, lane, whole), 0) })
 	if r.stride() > r.vector() {
 		m.while(r.vector(), func() {
-			r.body(turn{vectors: 1, spilling: spilling, prefetch: true})
-			m.advance(r.vector(), spilling)
+			r.body(section{vectors: 1, inTail: true, prefetch: true})
+			m.advance(r.vector(), buffered)
 		})
 	}
-	m.partial(func(e extent) { r.body(turn{vectors: 1, extent: e, spilling: spilling, prefetch: true}) })
-	if spilling {
-		m.startSpill()
+	m.partial(func(e extent) { r.body(section{vectors: 1, extent: e, inTail: true, prefetch: true}) })
+	if buffered {
+		m.rewindTailBuffer()
 	}
-	eachSpilled(func(at int) {
-		m.load(spill, at*r.size, whole, r.temps[0])
-		r.accumulate(at, r.temps[0], nil)
+	eachBuffered(func(reduction, lane int) {
+		m.load(r.inTailBuffer(reduction, lane, whole), r.temps[0])
+		r.accumulate(reduction, lane, r.temps[0], nil)
 	})
 }
 
-// A turn is one copy of the formula in a routine's code.
-type turn struct {
+// A section is one copy of the formula in a routine's code.
+type section struct {
 	first    int // the element at which it starts
-	vectors  int // that it does abreast
+	vectors  int // that it works on at once
 	extent   extent
-	spilling bool
+	inTail   bool
 	prefetch bool
 }
 
-func (r *routine) body(t turn) {
-	m, steps, e := r.m, r.schedule(t.vectors), t.extent
+func (r *routine) body(sec section) {
+	m, steps := r.m, r.schedule(sec.vectors)
 	regs := newAllocator(steps, r.temps)
-	stored := map[int]*address{} // by value; no formula changes one between storing and folding it
+	stored := map[int]*access{} // the values of which memory is known to hold a copy
 	var end func()
 	for i, s := range steps {
-		args, at := regs.read(i), t.first+s.vector*r.vector()
-		offset := at * r.size
-		prefetch := t.prefetch && offset%line == 0
-		if prefetch && (s.op == opLoad || s.fromMemory) {
-			m.prefetch(r.operands[s.ref], offset)
+		args, at := regs.read(i), access{element: sec.first + s.vector*r.vector(), extent: sec.extent}
+		if s.op == opLoad || s.isStore() || s.fromMemory {
+			at.operand = r.operands[s.ref]
+			if sec.prefetch && at.offset()%lineBytes == 0 && (!s.isStore() || !at.loaded) {
+				m.prefetch(at)
+			}
 		}
+		maps.DeleteFunc(stored, func(v int, copied *access) bool {
+			return v == s.dst || s.isBranch() || s.isStore() && *copied == at
+		})
 		if s.fromMemory {
-			m.computeFrom(s.op, regs.write(i), args[0], s.ref, offset, e)
+			m.computeFrom(s.op, regs.write(i), args[0], at)
 			continue
 		}
 		switch s.op {
 		case opLoad:
-			m.load(s.ref, offset, e, regs.write(i))
+			m.load(at, regs.write(i))
 		case opStore:
-			if o := r.operands[s.ref]; prefetch && !o.loaded {
-				m.prefetch(o, offset)
-			}
-			m.store(s.ref, offset, e, args[0])
-			stored[s.args[0]] = &address{s.ref, offset}
+			m.store(at, args[0])
+			stored[s.args[0]] = &at
+		case opStorePastCache:
+			m.storePastCache(at, args[0])
+		case opStoreRounded:
+			m.storeRounded(at, args[0], args[1])
+		case opNoise:
+			m.noise(r.operands[s.ref], regs.write(i))
 		case opConstant, opLiteral:
-			if reg, ok := r.pinned[[2]int{int(s.op), s.ref}]; ok {
+			if reg, ok := r.pinned[constant{s.op, s.ref}]; ok {
 				regs.pin(i, reg)
 			} else {
-				r.broadcast(s, regs.write(i))
+				r.broadcast(constant{s.op, s.ref}, regs.write(i))
 			}
-		case opWhen:
-			end = m.skipUnless(s.ref)
+		case opWhen, opUnless:
+			end = m.skip(s.ref, s.op == opUnless)
 		case opEnd:
 			end()
-		case opFold:
-			if t.spilling {
-				m.store(spill, 0, e, args[0])
+		case opReduce:
+			if sec.inTail && r.reductions[s.ref] != maximum {
+				m.store(r.inTailBuffer(s.ref, 0, sec.extent), args[0])
 			} else {
-				r.accumulate(at, args[0], stored[s.args[0]])
+				r.accumulate(s.ref, at.element, args[0], stored[s.args[0]])
 			}
 		default:
 			m.compute(s.op, r.size, regs.write(i), args...)
@@ -166,6 +172,6 @@ func (r *routine) body(t turn) {
 	}
 }
 
-func (f *formula) hasPlaced() bool {
-	return slices.ContainsFunc(f.operands, func(o *operand) bool { return o.placed })
+func (f *formula) hasIndexed() bool {
+	return slices.ContainsFunc(f.operands, func(o *operand) bool { return o.indexed })
 }

@@ -3,9 +3,15 @@ package main
 // The formulas of the update rules. Their operands are the gradient, the
 // weights, and then the rule's state.
 
+// A precision declares an array of a rule's state.
+type precision func(f *formula, name string) *operand
+
+func fullState(f *formula, name string) *operand     { return f.indexed(name) }
+func bfloat16State(f *formula, name string) *operand { return f.indexed(name).bfloat16() }
+
 // decayed begins a rule with L2 decay: it gives g + Decay·w, and the weights.
 func (f *formula) decayed() (g value, weights *operand) {
-	g, weights = f.gradient(), f.placed("w")
+	g, weights = f.gradient(), f.indexed("w")
 	f.when("L2", func() { g.set(g.add(weights.load().times("Decay"))) })
 	return g, weights
 }
@@ -13,86 +19,105 @@ func (f *formula) decayed() (g value, weights *operand) {
 // descend subtracts Rate·step from o.
 func (o *operand) descend(step value) { o.store(o.load().sub(step.times("Rate"))) }
 
+// shrinkAndDescend is descend with decoupled decay: it multiplies o by Shrink first.
+func (o *operand) shrinkAndDescend(step value) {
+	o.store(o.load().times("Shrink").sub(step.times("Rate")))
+}
+
 // blend gives keep·o + gain·x.
 func (o *operand) blend(keep, gain string, x value) value {
 	return o.load().times(keep).add(x.times(gain))
 }
 
-// remember stores v as optimizer state, and gives what was stored.
+// remember stores v as optimizer state. It stores and gives 0 for a subnormal v,
+// because idle moments decay into subnormals, on which many processors are slow.
 func (o *operand) remember(v value) value {
 	v = v.flush()
 	o.store(v)
 	return v
 }
 
-func sgd(f *formula) {
-	g, weights := f.decayed()
-	buffer := f.placed("momentum")
-	f.when("Heavy", func() { g.set(buffer.remember(buffer.blend("Momentum", "Gain", g))) })
-	f.when("Nesterov", func() {
-		b := buffer.remember(buffer.blend("Momentum", "Gain", g))
-		g.set(g.add(b.times("Momentum")))
-	})
-	weights.descend(g)
+// denominator gives root + Eps, for the root of a remembered mean square. With
+// the option Floored it gives at least Floor, which makes up for a mean square
+// that was stored as 0 where Eps is too small to do so.
+func (f *formula) denominator(root value) value {
+	d := root.add(f.k("Eps"))
+	f.when("Floored", func() { d.set(f.k("Floor").max(d)) })
+	return d
 }
 
-func adam(f *formula) {
-	g, weights := f.decayed()
-	first, second, highest := f.placed("mean"), f.placed("square"), f.placed("maxSquare")
-	v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
-	f.when("AMSGrad", func() {
-		v.set(v.max(highest.load()))
-		highest.store(v)
-	})
-	root := v.sqrt() // first, since it takes longest
-	m := first.remember(first.blend("Beta1", "Gain1", g))
-	step := m.div(root.add(f.k("Eps")))
-	weights.store(weights.load().times("Shrink").sub(step.times("Rate")))
+func sgd(state precision) func(*formula) {
+	return func(f *formula) {
+		g, weights := f.decayed()
+		buffer := state(f, "momentum")
+		f.when("Heavy", func() { g.set(buffer.remember(buffer.blend("Momentum", "Gain", g))) })
+		f.when("Nesterov", func() {
+			b := buffer.remember(buffer.blend("Momentum", "Gain", g))
+			g.set(g.add(b.times("Momentum")))
+		})
+		weights.descend(g)
+	}
+}
+
+func adam(state precision) func(*formula) {
+	return func(f *formula) {
+		g, weights := f.decayed()
+		first, second, highest := state(f, "mean"), state(f, "square"), state(f, "maxSquare")
+		v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
+		f.when("AMSGrad", func() {
+			v.set(v.max(highest.load()))
+			highest.store(v)
+		})
+		root := v.sqrt() // This starts early because it takes longest.
+		m := first.remember(first.blend("Beta1", "Gain1", g))
+		weights.shrinkAndDescend(m.div(f.denominator(root)))
+	}
 }
 
 func adagrad(f *formula) {
 	g, weights := f.decayed()
-	sum := f.placed("sum")
+	sum := f.indexed("sum")
 	s := sum.remember(sum.load().add(g.mul(g)))
-	weights.descend(g.div(s.sqrt().add(f.k("Eps"))))
+	weights.descend(g.div(f.denominator(s.sqrt())))
 }
 
 // rowSquares is the first half of row-wise Adagrad. It reads the weights even
 // without decay, which fetches them for the second half.
 func rowSquares(f *formula) {
 	g := f.gradient()
-	f.reduce(foldSquares, g.add(f.placed("w").load().times("Decay")))
+	f.reduce(sumOfSquares, g.add(f.indexed("w").load().times("Decay")))
 }
 
 func rmsprop(f *formula) {
 	g, weights := f.decayed()
-	second, first, buffer := f.placed("square"), f.placed("mean"), f.placed("momentum")
+	second, first, buffer := f.indexed("square"), f.indexed("mean"), f.indexed("momentum")
 	v := second.remember(second.blend("Alpha", "Gain", g.mul(g)))
 	f.when("Centered", func() {
-		// Written as PyTorch rounds it, since v − m² magnifies the last bit of m.
+		// This rounds as PyTorch does, since v − m² magnifies the last bit of m.
 		m := first.load()
 		m = first.remember(m.add(g.sub(m).times("Gain")))
-		v.set(v.sub(m.mul(m)).max(f.literal(zero)))
+		v.set(v.sub(m.mul(m)).max(f.number(0)))
 	})
-	step := g.div(v.sqrt().add(f.k("Eps")))
+	step := g.div(f.denominator(v.sqrt()))
 	f.when("Heavy", func() { step.set(buffer.remember(buffer.load().times("Momentum").add(step))) })
 	weights.descend(step)
 }
 
-func lion(f *formula) {
-	g := f.gradient()
-	weights, first := f.placed("w"), f.placed("mean")
-	m := first.load()
-	direction := m.times("Beta1").add(g.times("Gain1")).sign()
-	weights.store(weights.load().times("Shrink").sub(direction.times("Rate")))
-	first.remember(m.times("Beta2").add(g.times("Gain2")))
+func lion(state precision) func(*formula) {
+	return func(f *formula) {
+		g := f.gradient()
+		weights, first := f.indexed("w"), state(f, "mean")
+		m := first.load()
+		weights.shrinkAndDescend(m.times("Beta1").add(g.times("Gain1")).sign())
+		first.remember(m.times("Beta2").add(g.times("Gain2")))
+	}
 }
 
 // dcasgd writes the corrected gradient and leaves the mean square as it is,
 // because the step may still be refused. meanSquare advances it afterwards.
 func dcasgd(f *formula) {
 	g := f.gradient()
-	dst, now, then, second := f.packed("dst"), f.placed("w"), f.placed("pulled"), f.placed("square")
+	dst, now, then, second := f.contiguous("dst"), f.indexed("w"), f.indexed("pulled"), f.indexed("square")
 	square := g.mul(g)
 	strength := square.times("Lambda")
 	f.when("Adaptive", func() {
@@ -101,12 +126,18 @@ func dcasgd(f *formula) {
 	})
 	x := g.add(strength.mul(now.load().sub(then.load())))
 	dst.store(x)
-	f.reduce(foldSquares, x)
+	f.reduce(sumOfSquares, x)
 }
 
 func meanSquare(f *formula) {
 	g := f.gradient()
-	f.placed("w") // unused, but with it the kernel runs as a rule
-	second := f.placed("square")
+	f.indexed("w") // A rule's second operand is the weights, even if it leaves them alone.
+	second := f.indexed("square")
 	second.remember(second.blend("Alpha", "Gain", g.mul(g)))
+}
+
+// ema moves an average of the weights towards them.
+func ema(f *formula) {
+	weights, average := f.contiguous("w"), f.contiguous("average")
+	average.remember(average.blend("Decay", "Gain", weights.load()))
 }

@@ -3,19 +3,19 @@ package main
 import "slices"
 
 // schedule returns the formula's steps as the routine emits them for n vectors.
-func (r *routine) schedule(n int) []step { return r.abreast(withMemoryOperands(r.steps), n) }
+func (r *routine) schedule(n int) []step { return r.unrolled(r.withMemoryOperands(), n) }
 
 // withMemoryOperands leaves a load to the step that needs it, if there is only
 // one and its arguments commute. That saves a register, and on x86 an instruction.
-func withMemoryOperands(steps []step) []step {
-	steps = slices.Clone(steps)
+func (f *formula) withMemoryOperands() []step {
+	steps := slices.Clone(f.steps)
 	for i, load := range slices.Backward(steps) {
-		if load.op != opLoad {
+		if load.op != opLoad || f.operands[load.ref].isBFloat16() {
 			continue
 		}
 		later := steps[i+1:]
 		mentions := func(s step) bool { return s.dst == load.dst || slices.Contains(s.args, load.dst) }
-		at := slices.IndexFunc(later, func(s step) bool { return mentions(s) || s.op == opStore && s.ref == load.ref })
+		at := slices.IndexFunc(later, func(s step) bool { return mentions(s) || s.isStore() })
 		if at < 0 || slices.ContainsFunc(later[at+1:], mentions) {
 			continue
 		}
@@ -30,11 +30,11 @@ func withMemoryOperands(steps []step) []step {
 	return steps
 }
 
-// abreast returns the steps for n neighbouring vectors, each step done for all
+// unrolled returns the steps for n neighbouring vectors, each step done for all
 // of them before the next. They share their constants and their tests of the
 // options, and the processor finds n independent chains close together.
-func (f *formula) abreast(single []step, n int) []step {
-	shared := map[int]bool{-1: true}
+func (f *formula) unrolled(single []step, n int) []step {
+	shared := map[int]bool{noValue: true}
 	rename := func(v, vector int) int {
 		if shared[v] {
 			return v
@@ -43,7 +43,7 @@ func (f *formula) abreast(single []step, n int) []step {
 	}
 	var steps []step
 	for _, s := range single {
-		if s.isConstant() || s.op == opWhen || s.op == opEnd {
+		if s.isConstant() || s.isBranch() || s.op == opNoise {
 			shared[s.dst], steps = true, append(steps, s)
 			continue
 		}

@@ -12,10 +12,10 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func x86File(fs []*formula, set isa) ([]byte, error) {
+func (p *program) x86File(set isa) ([]byte, error) {
 	ctx := build.NewContext()
-	for _, r := range routines(fs, set) {
-		r.emit(&x86{c: ctx, r: r})
+	if err := p.emit(set, func(r *routine) machine { return &x86{c: ctx, r: r} }); err != nil {
+		return nil, err
 	}
 	file, err := ctx.Result()
 	if err != nil {
@@ -36,19 +36,24 @@ type x86 struct {
 	r      *routine
 	labels int
 
-	args, op, out reg.GPVirtual
-	left          reg.GPVirtual // elements, in this run
-	ahead         reg.GPVirtual // bytes from a placed operand to its prefetch
-	pointers      [maxOperands + 1]reg.GPVirtual
-	literals      avo.Mem
-	spilled       avo.Mem
+	args, op reg.GPVirtual
+	left     reg.GPVirtual // elements, in this run
+	ahead    reg.GPVirtual // elements from an indexed operand to its prefetch
+	pointers [operandLimit + 1]reg.GPVirtual
+
+	// These are on the stack.
+	out, literals, tail avo.Mem
 }
 
-func (x *x86) arg(offset int) avo.Mem { return avo.Mem{Base: x.args, Disp: offset} }
+func (x *x86) arg(f field) avo.Mem { return avo.Mem{Base: x.args, Disp: x.r.program.offset(f)} }
 
-func (x *x86) fetch(offset int) reg.GPVirtual {
+func (x *x86) argOperand(o *operand) avo.Mem {
+	return avo.Mem{Base: x.args, Disp: operandOffset(o.number)}
+}
+
+func (x *x86) fetch(from avo.Mem) reg.GPVirtual {
 	r := x.c.GP64()
-	x.c.MOVQ(x.arg(offset), r)
+	x.c.MOVQ(from, r)
 	return r
 }
 
@@ -59,32 +64,31 @@ func (x *x86) label(name string) avo.LabelRef {
 
 func (x *x86) enter() {
 	c := x.c
-	c.Function(x.r.symbol())
+	c.Function(x.r.symbol(x.r.isa.name))
 	c.Attributes(attr.NOSPLIT)
 	c.SignatureExpr("func(args, op *byte)")
 	x.args, x.op, x.left, x.ahead = c.GP64(), c.GP64(), c.GP64(), c.GP64()
 	c.Load(c.Param("args"), x.args)
 	c.Load(c.Param("op"), x.op)
 	for _, o := range x.r.operands {
-		x.pointers[o.number] = x.fetch(argOperands + 8*o.number)
+		x.pointers[o.number] = x.fetch(x.argOperand(o))
 	}
-	if x.r.fold != noFold {
-		x.out = x.fetch(argOut)
+	if len(x.r.reductions) > 0 {
+		x.out = c.AllocLocal(wordBytes)
+		c.MOVQ(x.fetch(x.arg(argOut)), x.out)
 	}
-	if x.r.fold.adds() {
-		x.spilled, x.pointers[spill] = c.AllocLocal(lanes*x.r.size), c.GP64()
-	}
+	x.tail, x.pointers[tailBuffer] = c.AllocLocal(x.r.tailBufferBytes()), c.GP64()
 	x.literals = c.AllocLocal(8 * len(x.r.literals))
 	for i, l := range x.r.literals {
 		bits := c.GP64()
-		c.MOVQ(avo.U64(x.r.bits(l)), bits)
+		c.MOVQ(avo.U64(l), bits)
 		c.MOVQ(bits, x.literals.Offset(8*i))
 	}
 }
 
 func (x *x86) leave() {
-	if x.r.pastCache {
-		x.c.SFENCE() // or another core could miss those stores
+	if x.r.has(opStorePastCache) {
+		x.c.SFENCE() // Without it, another core could miss those stores.
 	}
 	x.c.VZEROUPPER()
 	x.c.RET()
@@ -93,14 +97,14 @@ func (x *x86) leave() {
 func (x *x86) eachRun(body func()) {
 	c, run, top := x.c, x.c.GP64(), x.label("run")
 	c.XORQ(run, run)
-	if x.r.hasPlaced() {
-		c.MOVQ(avo.U32(bytesAhead), x.ahead)
+	if x.r.hasIndexed() {
+		c.MOVQ(avo.U32(bytesAhead/x.r.size), x.ahead)
 	}
 	c.Label(string(top))
 	c.MOVQ(x.arg(argWidth), x.left)
-	if x.r.hasPlaced() {
-		x.place(run)
-	} else if x.r.fold == foldMax {
+	if x.r.hasIndexed() {
+		x.followIndex(run)
+	} else if len(x.r.operands) == 1 && len(x.r.reductions) > 0 && !x.r.hasSum() {
 		x.byQuarters(run)
 	}
 	x.fromList(run)
@@ -112,38 +116,37 @@ func (x *x86) eachRun(body func()) {
 
 // fromList takes the run's operands and width from the list, if there is one.
 func (x *x86) fromList(run reg.GPVirtual) {
-	c, done, offset := x.c, x.label("listed"), x.c.GP64()
-	list := x.fetch(argList)
-	c.TESTQ(list, list)
-	c.JZ(done)
-	c.IMUL3Q(avo.U8(spanBytes), run, offset)
-	span := avo.Mem{Base: list, Index: offset, Scale: 1}
+	c, done, p := x.c, x.label("listed"), x.r.program
+	c.CMPQ(x.arg(argList), avo.U8(0))
+	c.JEQ(done)
+	span := x.c.GP64()
+	c.IMUL3Q(avo.U8(p.spanBytes()), run, span)
+	c.ADDQ(x.arg(argList), span)
 	for _, o := range x.r.operands {
-		c.MOVQ(span.Offset(argOperands+8*o.number), x.pointers[o.number])
+		c.MOVQ(avo.Mem{Base: span, Disp: operandOffset(o.number)}, x.pointers[o.number])
 	}
-	c.MOVQ(span.Offset(argWidth), x.left)
+	c.MOVQ(avo.Mem{Base: span, Disp: p.offset(argWidth)}, x.left)
 	c.Label(string(done))
 }
 
-// place points the placed operands at their run, if there is an index.
-func (x *x86) place(run reg.GPVirtual) {
-	c, done, size := x.c, x.label("placed"), uint8(x.r.size)
-	at := x.fetch(argIndex)
+// followIndex points the indexed operands at their run, if there is an index.
+func (x *x86) followIndex(run reg.GPVirtual) {
+	c, done := x.c, x.label("located")
+	at := x.fetch(x.arg(argIndex))
 	c.TESTQ(at, at)
 	c.JZ(done)
 	c.LEAQ(avo.Mem{Base: run, Disp: runsAhead}, x.ahead)
 	c.CMPQ(x.ahead, x.arg(argKnown))
 	c.CMOVQGE(run, x.ahead)
-	c.MOVQ(avo.Mem{Base: at, Index: x.ahead, Scale: 8}, x.ahead)
-	c.MOVQ(avo.Mem{Base: at, Index: run, Scale: 8}, at)
+	c.MOVQ(avo.Mem{Base: at, Index: x.ahead, Scale: wordBytes}, x.ahead)
+	c.MOVQ(avo.Mem{Base: at, Index: run, Scale: wordBytes}, at)
 	c.SUBQ(at, x.ahead)
 	c.IMULQ(x.left, x.ahead)
-	c.IMUL3Q(avo.U8(size), x.ahead, x.ahead)
 	c.IMULQ(x.left, at)
 	for _, o := range x.r.operands {
-		if p := x.pointers[o.number]; o.placed {
-			c.MOVQ(x.arg(argOperands+8*o.number), p)
-			c.LEAQ(avo.Mem{Base: p, Index: at, Scale: size}, p)
+		if p := x.pointers[o.number]; o.indexed {
+			c.MOVQ(x.argOperand(o), p)
+			c.LEAQ(avo.Mem{Base: p, Index: at, Scale: uint8(o.size)}, p)
 		}
 	}
 	c.Label(string(done))
@@ -153,7 +156,7 @@ func (x *x86) place(run reg.GPVirtual) {
 // one operand, and the processor fetches four streams faster than one.
 func (x *x86) byQuarters(run reg.GPVirtual) {
 	c, done, part := x.c, x.label("inOrder"), x.c.GP64()
-	at := x.fetch(argQuarter)
+	at := x.fetch(x.arg(argQuarter))
 	c.TESTQ(at, at)
 	c.JZ(done)
 	c.MOVQ(run, part)
@@ -162,11 +165,12 @@ func (x *x86) byQuarters(run reg.GPVirtual) {
 	c.MOVQ(run, part)
 	c.SHRQ(avo.U8(2), part)
 	c.ADDQ(part, at)
-	c.MOVQ(at, x.out)
-	c.IMULQ(x.arg(argOutStep), x.out)
-	c.ADDQ(x.arg(argOut), x.out)
+	c.MOVQ(at, part)
+	c.IMULQ(x.arg(argOutStep), part)
+	c.ADDQ(x.arg(argOut), part)
+	c.MOVQ(part, x.out)
 	c.IMULQ(x.left, at)
-	c.LEAQ(avo.Mem{Base: x.fetch(argOperands), Index: at, Scale: uint8(x.r.size)}, x.pointers[0])
+	c.LEAQ(avo.Mem{Base: x.fetch(x.argOperand(x.r.operands[0])), Index: at, Scale: uint8(x.r.size)}, x.pointers[0])
 	c.Label(string(done))
 }
 
@@ -203,7 +207,7 @@ func (x *x86) partial(body func(extent)) {
 	if x.r.isa == avx2 {
 		x.while(1, func() {
 			body(single)
-			x.advance(1, x.r.fold.adds())
+			x.advance(1, x.r.hasSum())
 		})
 		return
 	}
@@ -215,40 +219,43 @@ func (x *x86) partial(body func(extent)) {
 	body(masked)
 	for _, o := range x.r.operands {
 		p := x.pointers[o.number]
-		c.LEAQ(avo.Mem{Base: p, Index: x.left, Scale: uint8(x.r.size)}, p)
+		c.LEAQ(avo.Mem{Base: p, Index: x.left, Scale: uint8(o.size)}, p)
 	}
 }
 
-func (x *x86) advance(elements int, spilling bool) {
-	bytes := avo.U32(elements * x.r.size)
+func (x *x86) advance(elements int, inTail bool) {
 	for _, o := range x.r.operands {
-		x.c.ADDQ(bytes, x.pointers[o.number])
+		x.c.ADDQ(avo.U32(elements*o.size), x.pointers[o.number])
 	}
-	if spilling {
-		x.c.ADDQ(bytes, x.pointers[spill])
+	if inTail {
+		x.c.ADDQ(avo.U32(elements*x.r.size), x.pointers[tailBuffer])
 	}
 	x.c.SUBQ(avo.U8(elements), x.left)
 }
 
-func (x *x86) startSpill() { x.c.LEAQ(x.spilled, x.pointers[spill]) }
+func (x *x86) rewindTailBuffer() { x.c.LEAQ(x.tail, x.pointers[tailBuffer]) }
 
-func (x *x86) skipUnless(option int) (end func()) {
+func (x *x86) skip(option int, ifSet bool) (end func()) {
 	skip := x.label("skip")
 	x.c.TESTB(avo.U8(1<<option), avo.Mem{Base: x.op, Disp: offsetOptions})
-	x.c.JZ(skip)
+	if ifSet {
+		x.c.JNZ(skip)
+	} else {
+		x.c.JZ(skip)
+	}
 	return func() { x.c.Label(string(skip)) }
 }
 
-func (x *x86) address(operand, offset int) avo.Mem {
-	return avo.Mem{Base: x.pointers[operand], Disp: offset}
+func (x *x86) address(at access) avo.Mem {
+	return avo.Mem{Base: x.pointers[at.number], Disp: at.offset()}
 }
 
-func (x *x86) prefetch(o *operand, offset int) {
-	at := x.address(o.number, offset)
-	if o.placed {
-		at = at.Idx(x.ahead, 1)
+func (x *x86) prefetch(at access) {
+	if at.indexed {
+		x.c.PREFETCHT0(x.address(at).Idx(x.ahead, uint8(at.size)))
 	} else {
-		at = at.Offset(bytesAhead)
+		x.c.PREFETCHT0(x.address(at).Offset(bytesAhead))
 	}
-	x.c.PREFETCHT0(at)
 }
+
+func (x *x86) nextResults() { x.c.ADDQ(x.fetch(x.arg(argOutStep)), x.out) }

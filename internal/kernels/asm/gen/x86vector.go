@@ -8,14 +8,6 @@ import (
 // less is a predicate of VCMPPS and VCMPPD. It is false for NaN.
 const less = avo.U8(0x11)
 
-// sized picks the float32 or the float64 form of an instruction.
-func sized[F any](size int, narrow, wide F) F {
-	if size == 4 {
-		return narrow
-	}
-	return wide
-}
-
 // low is the first bytes of vector register n.
 func low(n, bytes int) reg.Physical {
 	spec := map[int]reg.Spec{16: reg.S128, 32: reg.S256, 64: reg.S512}[bytes]
@@ -24,9 +16,13 @@ func low(n, bytes int) reg.Physical {
 
 func (x *x86) vec(n int) reg.Physical { return low(n, x.r.isa.bytes) }
 
-func (x *x86) load(operand, offset int, e extent, dst int) {
-	c, at, size := x.c, x.address(operand, offset), x.r.size
-	switch e {
+func (x *x86) load(from access, dst int) {
+	if from.isBFloat16() {
+		x.loadBFloat16(from, dst)
+		return
+	}
+	c, at, size := x.c, x.address(from), x.r.size
+	switch from.extent {
 	case whole:
 		c.VMOVUPS(at, x.vec(dst))
 	case masked:
@@ -36,15 +32,11 @@ func (x *x86) load(operand, offset int, e extent, dst int) {
 	}
 }
 
-func (x *x86) store(operand, offset int, e extent, src int) {
-	c, at, size := x.c, x.address(operand, offset), x.r.size
-	switch e {
+func (x *x86) store(to access, src int) {
+	c, at, size := x.c, x.address(to), x.r.size
+	switch to.extent {
 	case whole:
-		if x.r.pastCache {
-			x.storePastCache(at, src)
-		} else {
-			c.VMOVUPS(x.vec(src), at)
-		}
+		c.VMOVUPS(x.vec(src), at)
 	case masked:
 		sized(size, c.VMOVUPS, c.VMOVUPD)(x.vec(src), reg.K1, at)
 	case single:
@@ -54,8 +46,12 @@ func (x *x86) store(operand, offset int, e extent, src int) {
 
 // storePastCache tests the alignment at each store, which costs nothing beside
 // the wait for memory.
-func (x *x86) storePastCache(at avo.Mem, src int) {
-	c, unaligned, done := x.c, x.label("unaligned"), x.label("stored")
+func (x *x86) storePastCache(to access, src int) {
+	if to.extent != whole {
+		x.store(to, src)
+		return
+	}
+	c, at, unaligned, done := x.c, x.address(to), x.label("unaligned"), x.label("stored")
 	c.TESTQ(avo.U32(x.r.isa.bytes-1), at.Base)
 	c.JNZ(unaligned)
 	c.VMOVNTPS(x.vec(src), at)
@@ -70,7 +66,7 @@ func (x *x86) broadcast(from avo.Mem, dst int) {
 }
 
 func (x *x86) constant(index, dst int) {
-	x.broadcast(avo.Mem{Base: x.op, Disp: offsetK + index*x.r.size}, dst)
+	x.broadcast(avo.Mem{Base: x.op, Disp: x.r.program.constantOffset(index, x.r.size)}, dst)
 }
 
 func (x *x86) literal(index, dst int) { x.broadcast(x.literals.Offset(8*index), dst) }
@@ -85,6 +81,7 @@ func (x *x86) binary(op opcode, size int) func(...avo.Op) {
 		opMul: sized(size, c.VMULPS, c.VMULPD),
 		opDiv: sized(size, c.VDIVPS, c.VDIVPD),
 		opMax: sized(size, c.VMAXPS, c.VMAXPD),
+		opMin: sized(size, c.VMINPS, c.VMINPD),
 		opAnd: c.VANDPS,
 	}[op]
 }
@@ -112,10 +109,10 @@ func (x *x86) compute(op opcode, size, dst int, args ...int) {
 	}
 }
 
-func (x *x86) computeFrom(op opcode, dst, arg, operand, offset int, e extent) {
-	var second avo.Op = x.address(operand, offset)
-	if e != whole {
-		x.load(operand, offset, e, 0)
+func (x *x86) computeFrom(op opcode, dst, arg int, from access) {
+	var second avo.Op = x.address(from)
+	if from.extent != whole {
+		x.load(from, 0)
 		second = x.vec(0)
 	}
 	x.binary(op, x.r.size)(second, x.vec(arg), x.vec(dst))
@@ -156,18 +153,18 @@ func (x *x86) upperHalf(src, bytes int) reg.Physical {
 
 // widen reads an upper half back from memory on AVX2, if it can. That spares the
 // pipes that also add, which are what a sum of squares waits for.
-func (x *x86) widen(src, half, dst int, stored *address) {
+func (x *x86) widen(src, half, dst int, stored *access) {
 	var from avo.Op = low(src, x.r.isa.bytes/2)
 	if half == 1 && stored != nil && x.r.isa == avx2 {
-		from = x.address(stored.operand, stored.offset+avx2.bytes/2)
+		from = x.address(*stored).Offset(avx2.bytes / 2)
 	} else if half == 1 {
 		from = x.upperHalf(src, x.r.isa.bytes)
 	}
 	x.c.VCVTPS2PD(from, x.vec(dst))
 }
 
-func (x *x86) finish(src int) {
-	op, size := x.r.combiner()
+func (x *x86) storeResult(reduction, src int) {
+	op, size := x.r.combiner(reduction)
 	for bytes := x.r.isa.bytes; bytes > size; bytes /= 2 {
 		acc := low(src, max(bytes/2, 16))
 		x.binary(op, size)(x.upperHalf(src, bytes), acc, acc)
@@ -176,6 +173,5 @@ func (x *x86) finish(src int) {
 	if size == 4 {
 		x.c.VCVTSS2SD(result, result, result)
 	}
-	x.c.VMOVSD(result, avo.Mem{Base: x.out})
-	x.c.ADDQ(x.arg(argOutStep), x.out)
+	x.c.VMOVSD(result, avo.Mem{Base: x.fetch(x.out), Disp: 8 * reduction})
 }

@@ -1,0 +1,100 @@
+// Package rule runs an update rule. A [Rule] declares its state and its passes
+// over memory. An [Engine] allocates that state, extends it when a table grows,
+// names it in checkpoints, and hands each pass the parameters that have a gradient.
+package rule
+
+import "github.com/gradfold/gradfold/internal/kernels"
+
+// Rule is all that an Engine needs to know of an update rule.
+type Rule[A kernels.Float] struct {
+	// Name keeps a checkpoint from being loaded into another rule.
+	Name string
+
+	// Invalid says what is wrong with the rule's settings, if anything is.
+	Invalid error
+
+	// Arrays are kept for each parameter. [Step.Add] gives them to a kernel in
+	// this order, after the gradient and the weights.
+	Arrays []Array
+
+	// Betas are the decay rates whose powers the Clock keeps.
+	Betas []float64
+
+	// Scalars are further numbers that the Clock keeps. Advance updates them for
+	// a step, after the step count and the powers.
+	Scalars []Scalar
+	Advance func(c *Clock, lr float64)
+
+	// Squares says that the rule squares the gradient, and so must refuse one
+	// whose squared norm its arrays cannot hold.
+	Squares bool
+
+	// Passes run one after another in each step.
+	Passes []Pass[A]
+}
+
+// Array declares an array of state.
+type Array struct {
+	// Name is the one that PyTorch uses. An array without a name is one that the
+	// settings leave unused: it takes no memory, and a kernel gets nil for it.
+	Name string
+
+	// Shape gives the array's shape for that of a parameter, or nil if such a
+	// parameter has no such array. Without it, the array has the parameter's shape.
+	// When the parameter's first axis grows, the array grows at its end.
+	Shape func(param []int) []int
+
+	// BFloat16 makes the elements kernels.BFloat16 instead of the parameter's type.
+	BFloat16 bool
+
+	// Initial is where an element of the parameter's type starts.
+	Initial float64
+}
+
+// If returns the array if the settings need it, and an unused one otherwise.
+func (a Array) If(needed bool) Array {
+	if !needed {
+		a.Name = ""
+	}
+	return a
+}
+
+// shapeFor returns nil for an array that a parameter of that shape does not have.
+func (a *Array) shapeFor(param []int) []int {
+	switch {
+	case a.Name == "":
+		return nil
+	case a.Shape == nil:
+		return param
+	default:
+		return a.Shape(param)
+	}
+}
+
+// Scalar declares a number of state.
+type Scalar struct {
+	Name    string
+	Initial float64
+}
+
+// Pass is one pass over the parameters that have a gradient. It adds kernel calls
+// to the step, and the Engine runs them when it returns. A pass must not fail.
+type Pass[A kernels.Float] func(s *Step[A])
+
+// Elementwise returns the pass that runs one kernel on the gradient, the weights
+// and the arrays. The function fills in the kernel's options and constants.
+func Elementwise[A kernels.Float](kernel kernels.Kernel, constants func(op *kernels.Op[A], c *Clock, lr float64)) Pass[A] {
+	return func(s *Step[A]) {
+		// Neighbours nearly always have the same clock. They then share an Op, and
+		// small ones share a call into assembly.
+		var op *kernels.Op[A]
+		for i := range s.Updates {
+			u := &s.Updates[i]
+			if !u.sameClock {
+				op = s.NewOp(kernel)
+				constants(op, &u.Clock, s.LR)
+			}
+			s.Add(op, u)
+		}
+	}
+}

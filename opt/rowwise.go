@@ -1,0 +1,90 @@
+package opt
+
+import (
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
+)
+
+// Row-wise Adagrad. Where a row is one element, it is the ordinary rule.
+
+// rowSumsShape gives one sum for each row.
+func rowSumsShape(param []int) []int {
+	row := 1
+	for _, axis := range param[min(1, len(param)):] {
+		row *= axis
+	}
+	if row > 1 {
+		return param[:1]
+	}
+	return param
+}
+
+// rowWisePass takes the function that sets the constants of kernels.OpAdagrad.
+func rowWisePass[A grad.Float](constants func(*kernels.Op[A], *rule.Clock, float64)) rule.Pass[A] {
+	var tables []*rowWiseStep[A] // by place in the view, made when first needed
+	return func(s *rule.Step[A]) {
+		if tables == nil {
+			tables = make([]*rowWiseStep[A], s.Params.Len())
+		}
+		for i := range s.Updates {
+			u, op := &s.Updates[i], s.NewOp(kernels.OpAdagrad)
+			if constants(op, &u.Clock, s.LR); u.Param.Row() <= 1 {
+				s.Add(op, u)
+				continue
+			}
+			if tables[u.Place] == nil {
+				tables[u.Place] = new(rowWiseStep[A])
+			}
+			table := tables[u.Place]
+			table.bind(op, u)
+			blocks, size := table.measure.Blocks()
+			s.Batch.AddWork(table, blocks, size)
+		}
+	}
+}
+
+// rowWiseStep updates one table, a block of rows at a time: it measures the rows,
+// and while they are in the cache takes a plain SGD step on each, at the rate
+// that its sum gives.
+type rowWiseStep[A grad.Float] struct {
+	adagrad, squares kernels.Op[A]
+	measure          kernels.Call[A]
+	rows             store.Entry[A]
+	weights, sums    []A
+	regrouped        store.Rows[A] // the gradient, if it came as blocks of another width
+}
+
+func (t *rowWiseStep[A]) bind(adagrad *kernels.Op[A], u *rule.Update[A]) {
+	t.adagrad, t.rows, t.weights, t.sums = *adagrad, *u.Grad, u.Param.Data, u.Array(0)
+	if t.rows.Width = u.Param.Row(); u.Grad.Sparse() && u.Grad.Width != t.rows.Width {
+		t.regrouped.Regroup(u.Grad, t.rows.Width)
+		t.rows = t.regrouped.Entry(u.Grad.Param)
+	}
+	t.squares = adagrad.Sibling(kernels.OpRowSquares)
+	t.squares.K[kernels.RowSquaresDecay] = adagrad.K[kernels.AdagradDecay]
+	t.measure.Bind(&t.squares, t.rows.Runs, t.rows.Values, t.weights)
+}
+
+// Do updates one block.
+func (t *rowWiseStep[A]) Do(block int) {
+	var squares [kernels.MaxBlockRuns]float64
+	t.measure.RunBlockInto(block, squares[:])
+
+	k, width := &t.adagrad.K, t.rows.Width
+	rate, eps, floor := float64(k[kernels.AdagradRate]), float64(k[kernels.AdagradEps]), float64(k[kernels.AdagradFloor])
+	sgd := t.adagrad.Sibling(kernels.OpSGD)
+	sgd.K[kernels.SGDDecay] = k[kernels.AdagradDecay]
+	sgd.Enable(kernels.SGDL2, t.adagrad.Options&kernels.AdagradL2 != 0)
+	first, end := t.measure.RunsOf(block)
+	for run := first; run < end; run++ {
+		offset, values := t.rows.Run(run)
+		sum := &t.sums[offset/width]
+		*sum = kernels.Flush(*sum + A(squares[run-first]/float64(width)))
+		sgd.Set(kernels.SGDRate, rate/max(math.Sqrt(float64(*sum))+eps, floor))
+		kernels.Run(&sgd, width, values, t.weights[offset:])
+	}
+}

@@ -3,7 +3,8 @@
 //
 // Register the slices that hold your weights in a [Params]. Each gives a
 // [Param], a handle that wraps what your backward pass computes as a [Grad]:
-// dense, or only some rows of a table. An [Accumulator] adds those up, and
+// dense, only some rows of a table, or the two factors of a product that is
+// computed straight into the sum. An [Accumulator] adds those up, and
 // [Accumulator.Take] returns their weighted mean, clipped, as [Gradients] for
 // an optimizer of package opt:
 //

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/matrix"
 )
 
 // Micro-batches of uneven size give the gradient of the whole batch.
@@ -127,4 +128,26 @@ func ExampleMicroBatchTrainer() {
 	check(err)
 	fmt.Printf("%.2f\n", gradients[0].Data())
 	// Output: 32 32 32 4 [30.88]
+}
+
+// The accumulator computes a layer's weight gradient straight into its sum.
+func ExampleParam_Product() {
+	var ps grad.Params[float32]
+	w, err := ps.Add("w", make([]float32, 2*3), 2, 3)
+	check(err)
+	bias, err := ps.Add("bias", make([]float32, 3))
+	check(err)
+	acc, err := grad.NewAccumulator(&ps, grad.Config{Steps: 1, Mode: grad.MeanOfSums})
+	check(err)
+
+	// For y = x·W + bias, with a row of x and of dy for each of 2 samples:
+	x := matrix.Of([]float32{1, 2, 3, 4}, 2, 2)
+	dy := matrix.Of([]float32{1, 0, 2, 1, 2, 0}, 2, 3)
+	check(acc.Add(2, w.Product(x.T(), dy), bias.ColumnSums(dy)))
+
+	fmt.Println(acc.Peek("w"))
+	fmt.Println(acc.Peek("bias"))
+	// Output:
+	// [2 3 1 3 4 2] true
+	// [1 1 1] true
 }

@@ -3,10 +3,12 @@ package grad_test
 import (
 	"flag"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 )
 
@@ -45,6 +47,14 @@ func valuesOf[A grad.Float](t require.TestingT, g *grad.Gradients[A], name strin
 	values, ok := g.Values(name)
 	require.True(t, ok, "%q has no gradient", name)
 	return values
+}
+
+// resumed returns a new accumulator that has loaded a checkpoint of acc.
+func resumed[A grad.Float](t *testing.T, ps *grad.Params[A], acc *grad.Accumulator[A]) *grad.Accumulator[A] {
+	path, fresh := filepath.Join(t.TempDir(), "window"), must(grad.NewAccumulator(ps, acc.Config()))
+	require.NoError(t, checkpoint.Save(path, acc))
+	require.NoError(t, checkpoint.Load(path, fresh))
+	return fresh
 }
 
 // taken closes the window and returns the gradient of "w".

@@ -26,6 +26,8 @@ func NewGradients[A Float](ps *Params[A]) *Gradients[A] {
 //
 // Dense values are read once and then borrowed, so leave them alone until the
 // step is done. Values that lie in a parameter of g's own set are copied instead.
+// Products are computed into memory that g keeps. It holds up to two copies, since
+// a Set that fails leaves the last contents as they were.
 func (g *Gradients[A]) Set(gs ...Grad[A]) error {
 	if err := g.core().Made(); err != nil {
 		return err

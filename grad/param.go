@@ -3,7 +3,9 @@ package grad
 import (
 	"unsafe"
 
+	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/matrix"
 )
 
 // Param is a handle to one parameter. Handles can be compared and used as map
@@ -67,6 +69,28 @@ func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
 // parameter are cut to their greatest common divisor.
 func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 	return Grad[A](p.handle.Blocks(width, index, values))
+}
+
+// Product is the gradient a·b. For y = x·W it is w.Product(x.T(), dy), with one
+// row of x and of dy for each sample. The call that receives it computes it
+// straight into its sums, so you need no buffer for the gradient.
+//
+// The product must have the parameter's shape. A parameter of more than two axes
+// counts as shape[0] rows, and a vector as one column or one row.
+//
+// Each element is one chain of fused multiply-adds, as in [matrix.MulAdd], and
+// each micro-batch continues it. So under [Sum] and [MeanOfSums], any split of a
+// batch into micro-batches gives the same bits as the whole batch, provided that
+// the parameter gets one product in each and no other gradient.
+func (p Param[A, D]) Product(a, b matrix.View[A]) Grad[A] {
+	return Grad[A](p.handle.Product(gemm.View[A](a), gemm.View[A](b)))
+}
+
+// ColumnSums is the sum of the rows of m, which needs a column for each element
+// of the parameter. For y = x·W + bias it is bias.ColumnSums(dy). All that
+// [Param.Product] says of splitting a batch holds for it too.
+func (p Param[A, D]) ColumnSums(m matrix.View[A]) Grad[A] {
+	return Grad[A](p.handle.ColumnSums(gemm.View[A](m)))
 }
 
 // Named is [Param.Dense] for a caller that has a name and no handle. Having

@@ -48,12 +48,15 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 		first = end
 	}
 
-	if allocated && !o.Several && !o.RefuseNonFinite && o.borrowUnlessIn == nil {
+	if allocated && p.allowsDirect() && len(p.terms) > manyTerms+len(p.products) {
 		// Free the terms: once buffers exist, most gradients take the direct pass.
 		p.terms, p.chains = nil, nil
 	}
 	return nil
 }
+
+// manyTerms is the length from which a list of terms is worth freeing.
+const manyTerms = 64
 
 // addBatches adds what is left of the micro-batches before end.
 func (s *Sum[A]) addBatches(p *Plan[A], end int32, measure bool) {
@@ -64,7 +67,7 @@ func (s *Sum[A]) addBatches(p *Plan[A], end int32, measure bool) {
 		if c.planned = unplanned; ch.first == noTerm {
 			continue
 		}
-		if t := &p.terms[ch.first]; !p.options.Several && t.next == noTerm && !t.Sparse() && c.fits(t.Size) {
+		if t := &p.terms[ch.first]; !p.options.Several && t.next == noTerm && t.plain() && c.fits(t.Size) {
 			p.direct.append(int(ch.place), c, t.Values)
 			ch.first = noTerm
 		}
@@ -72,18 +75,22 @@ func (s *Sum[A]) addBatches(p *Plan[A], end int32, measure bool) {
 	p.direct.run(s)
 	for i := range p.chains {
 		for ch := &p.chains[i]; ch.first != noTerm && p.terms[ch.first].batch < end; {
-			s.addNextBatch(p, ch)
+			s.addNextBatch(p, ch, measure)
 		}
 	}
 }
 
 // addNextBatch takes the terms of one micro-batch off a chain and adds them one
 // by one. Dense ones come first, so that a tied embedding needs no sparse sum.
-func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain) {
+func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain, measure bool) {
 	first, batch := ch.first, p.terms[ch.first].batch
 	for _, wantSparse := range [...]bool{false, true} {
 		for ch.first = first; ch.first != noTerm && p.terms[ch.first].batch == batch; ch.first = p.terms[ch.first].next {
-			if t := &p.terms[ch.first]; t.Sparse() == wantSparse {
+			switch t := &p.terms[ch.first]; {
+			case t.Sparse() != wantSparse:
+			case t.computed():
+				s.addProduct(ch.place, t, p.batches[batch].Factor, measure && t.next == noTerm)
+			default:
 				s.addEntry(ch.place, &t.Entry, p.batches[batch].Factor)
 			}
 		}
@@ -125,7 +132,7 @@ func (s *Sum[A]) borrow(p *Plan[A]) {
 	for i := range p.chains {
 		ch := &p.chains[i]
 		t := &p.terms[ch.first]
-		if t.next != noTerm || t.Sparse() {
+		if t.next != noTerm || !t.plain() {
 			continue
 		}
 		if at := mem.RangeOf(t.Values); !parameters.Overlaps(at) && !p.options.borrowUnlessIn.Overlaps(at) {

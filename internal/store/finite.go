@@ -19,14 +19,26 @@ func (s *Sum[A]) checkFinite(terms []term[A]) error {
 	defer s.batch.Reset()
 	results := s.batch.Results()
 	for i := range terms {
-		if t := &terms[i]; results.Next(len(t.Values)) > math.MaxFloat64 {
-			// The search finds nothing if the value lies in padding.
-			if err := s.params.findNonFinite(&t.Entry); err != nil {
-				return err
-			}
+		var err error
+		if t := &terms[i]; t.computed() {
+			err = s.checkFiniteProduct(t.Param, &s.plan.products[t.product])
+		} else if results.Next(len(t.Values)) > math.MaxFloat64 {
+			err = s.params.findNonFinite(&t.Entry) // which is nil if the value lies in padding
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// exponentOf returns the largest magnitude in values rounded down to a power of
+// two, or infinity if a value is not finite.
+func exponentOf[A Float](values []A) float64 {
+	if !kernels.Finite(values) {
+		return math.Inf(1)
+	}
+	return kernels.Peak(values)
 }
 
 // findNonFinite names the first NaN or infinity of e.

@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
@@ -13,9 +14,10 @@ type Plan[A Float] struct {
 	options Options
 	batches []Weighting[A]
 
-	direct directPass[A] // the usual gradients, which need no term
-	terms  []term[A]     // the others, in the order in which they came
-	chains []chain       // one for each parameter that has terms
+	direct   directPass[A] // the usual gradients, which need no term
+	terms    []term[A]     // the others, in the order in which they came
+	products []product[A]  // of the terms that are still to be computed
+	chains   []chain       // one for each parameter that has terms
 
 	// foreign is addresses around the last gradient that are not the sum's own.
 	// The next gradient usually lies there too, which spares a search.
@@ -36,9 +38,16 @@ type Weighting[A Float] struct {
 // term is one checked gradient. Its index may repeat.
 type term[A Float] struct {
 	Entry[A]
-	batch int32 // its micro-batch
-	next  int32 // the same parameter's next term, or noTerm
+	batch   int32 // its micro-batch
+	next    int32 // the same parameter's next term, or noTerm
+	product int32 // if it has no Values: its place in the plan's products
 }
+
+// computed reports whether the term is a product.
+func (t *term[A]) computed() bool { return len(t.Values) == 0 && t.Size > 0 && !t.Sparse() }
+
+// plain reports whether the term is dense values.
+func (t *term[A]) plain() bool { return !t.Sparse() && len(t.Values) == t.Size }
 
 const noTerm = -1
 
@@ -64,7 +73,7 @@ func (p *Plan[A]) Begin(w Weighting[A]) {
 // Append checks gradients, and ignores those for parameters outside the view.
 func (p *Plan[A]) Append(grads []RawGrad[A]) error {
 	masked := p.batches[len(p.batches)-1].Masked
-	direct := !masked && !p.options.Several && !p.options.RefuseNonFinite && p.options.borrowUnlessIn == nil
+	direct := !masked && p.allowsDirect()
 	first := len(p.terms)
 	for ; len(grads) > 0; grads = grads[1:] {
 		if direct && grads[0].form == denseForm {
@@ -80,6 +89,11 @@ func (p *Plan[A]) Append(grads []RawGrad[A]) error {
 		return p.sum.checkFinite(p.terms[first:])
 	}
 	return nil
+}
+
+// allowsDirect reports whether the options have no need of a term for each gradient.
+func (p *Plan[A]) allowsDirect() bool {
+	return !p.options.Several && !p.options.RefuseNonFinite && p.options.borrowUnlessIn == nil
 }
 
 // AppendEntries is Append for gradients that are known to fit the view. An index may repeat.
@@ -134,8 +148,21 @@ func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
 		p.terms = slices.Delete(p.terms, last, last+1)
 		return err
 	}
+	if g.isProduct() {
+		t.product = int32(len(p.products))
+		p.products = append(p.products, g.product())
+		p.detach(&p.products[t.product].a)
+		p.detach(&p.products[t.product].b)
+	}
 	p.linkLast(place)
 	return nil
+}
+
+// detach copies a factor that lies in the sum's own memory.
+func (p *Plan[A]) detach(v *gemm.View[A]) {
+	if p.owned(mem.RangeOf(v.Data())) {
+		*v = cloneView(*v)
+	}
 }
 
 // linkLast puts the newest term at the end of its parameter's chain. A gradient
@@ -172,5 +199,7 @@ func (p *Plan[A]) reset() {
 		p.sum.cells[ch.place].planned = unplanned
 	}
 	clear(p.terms)
+	clear(p.products)
+	p.products = p.products[:0]
 	p.batches, p.terms, p.chains, p.foreign = p.batches[:0], p.terms[:0], p.chains[:0], mem.Range{}
 }

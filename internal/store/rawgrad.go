@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -19,6 +20,8 @@ const (
 	namedForm
 	rowsForm
 	blocksForm
+	productForm
+	columnSumsForm
 	invalidForm // the constructor found an error, and holds it for the call that receives the gradient
 )
 
@@ -27,21 +30,33 @@ const (
 // A micro-batch may have tens of thousands, so they are kept small: what only
 // some forms need shares the field extra, which only this file touches.
 type RawGrad[A Float] struct {
-	_      [0]func()
-	def    *def
-	form   form
-	param  int32 // of a denseForm: def.index, without a visit to def
-	size   int   // the parameter's size when the gradient was made
-	values []A
-	width  int // of blocks
+	_          [0]func()
+	def        *def
+	form       form
+	transposed [2]bool // of the factors a and b
+	param      int32   // of a denseForm: def.index, without a visit to def
+	size       int     // the parameter's size when the gradient was made
+	values     []A     // or the memory of a
 
-	extra    unsafe.Pointer // the index, the bytes of the name, or the error
-	extraLen int
+	extra    unsafe.Pointer // the index, the bytes of the name, the memory of b, or the error
+	extraLen int            // of the index or the name; the rows of b
+	width    int            // of blocks; the columns of b
+	strides  [2]int         // of a and b
 }
 
 func (g *RawGrad[A]) index() []int { return unsafe.Slice((*int)(g.extra), g.extraLen) }
 func (g *RawGrad[A]) name() string { return unsafe.String((*byte)(g.extra), g.extraLen) }
 func (g *RawGrad[A]) err() error   { return *(*error)(g.extra) }
+
+func (g *RawGrad[A]) isProduct() bool { return g.form == productForm || g.form == columnSumsForm }
+
+func (g *RawGrad[A]) product() (p product[A]) {
+	p.b = gemm.At((*A)(g.extra), g.extraLen, g.width, g.strides[1], g.transposed[1])
+	if p.columnSums = g.form == columnSumsForm; !p.columnSums {
+		p.a = gemm.At(unsafe.SliceData(g.values), g.size/g.width, g.extraLen, g.strides[0], g.transposed[0])
+	}
+	return p
+}
 
 func (h Handle[A]) invalid(err error) RawGrad[A] {
 	return RawGrad[A]{def: h.def, form: invalidForm, extra: unsafe.Pointer(&err)}
@@ -79,6 +94,51 @@ func (h Handle[A]) Blocks(width int, index []int, values []A) RawGrad[A] {
 	return g
 }
 
+// Product makes the gradient a·b.
+func (h Handle[A]) Product(a, b gemm.View[A]) RawGrad[A] {
+	param := h.Binding()
+	if param == nil {
+		return RawGrad[A]{}
+	}
+	rows, cols, err := gemm.CheckFactors(a, b)
+	if err != nil {
+		return h.invalid(fmt.Errorf("the product for %q: %w", param.Name(), err))
+	}
+	if vectorAsRow := param.Rank() == 1 && rows == 1 && cols == param.Size; !vectorAsRow && (rows != param.rows || cols != param.Row()) {
+		return h.invalid(fmt.Errorf("%w: %q has the shape %v and needs a product of %d × %d, got %d × %d",
+			check.ErrShape, param.Name(), param.Shape(), param.rows, param.Row(), rows, cols))
+	}
+	return h.computed(productForm, param.Size, a, b)
+}
+
+// ColumnSums makes the gradient that is the sum of m's rows.
+func (h Handle[A]) ColumnSums(m gemm.View[A]) RawGrad[A] {
+	param := h.Binding()
+	if param == nil {
+		return RawGrad[A]{}
+	}
+	if err := m.Check("the matrix"); err != nil {
+		return h.invalid(fmt.Errorf("the column sums for %q: %w", param.Name(), err))
+	}
+	if rows, cols := m.Shape(); cols != param.Size {
+		return h.invalid(fmt.Errorf("%w: %q has %d elements and needs as many columns to sum, got a matrix of %d × %d",
+			check.ErrShape, param.Name(), param.Size, rows, cols))
+	}
+	return h.computed(columnSumsForm, param.Size, gemm.View[A]{}, m)
+}
+
+// computed packs checked factors whose product has size elements.
+func (h Handle[A]) computed(f form, size int, a, b gemm.View[A]) RawGrad[A] {
+	if size == 0 {
+		return h.Dense(nil)
+	}
+	g := RawGrad[A]{def: h.def, form: f, size: size, values: a.Data(), extra: unsafe.Pointer(unsafe.SliceData(b.Data()))}
+	g.extraLen, g.width = b.Shape()
+	g.strides[0], g.transposed[0] = a.Layout()
+	g.strides[1], g.transposed[1] = b.Layout()
+	return g
+}
+
 // Named is Dense by name.
 func Named[A Float](name string, values []A) RawGrad[A] {
 	return RawGrad[A]{form: namedForm, values: values, extra: unsafe.Pointer(unsafe.StringData(name)), extraLen: len(name)}
@@ -101,8 +161,8 @@ func (g *RawGrad[A]) find(s *set[A]) (*Binding[A], error) {
 	}
 }
 
-// resolve checks a gradient against its parameter, and describes it in e. It is
-// false for a sparse gradient that covers nothing.
+// resolve checks a gradient against its parameter, and describes it in e. A
+// product gets no Values. It is false for a sparse gradient that covers nothing.
 func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A]) (ok bool, err error) {
 	e.Param, e.Size, e.Values = b.def.index, b.Size, g.values
 	switch n := len(g.values); g.form {
@@ -118,7 +178,10 @@ func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A]) (ok bool, err error) {
 		e.Width, e.Index = g.width, g.index()
 		return n > 0, checkBlocks(b, e, g.size)
 	default:
-		if madeBeforeGrowth := g.form == denseForm && n == g.size && n < b.Size; n != b.Size && !madeBeforeGrowth {
+		if g.isProduct() {
+			n, e.Values = g.size, nil
+		}
+		if madeBeforeGrowth := g.form != namedForm && n == g.size && n < b.Size; n != b.Size && !madeBeforeGrowth {
 			return false, fmt.Errorf("%w: %q has %d elements, got a gradient of %d", check.ErrShape, b.Name(), b.Size, n)
 		}
 		e.Size = n

@@ -34,9 +34,27 @@ type Config[A grad.Float, B any] struct {
 	// Train is the data. Valid, if set, is evaluated after each epoch.
 	Train, Valid Loader[B]
 
+	// ValidEvery validates after every so many optimizer steps and when the run
+	// ends, and not after epochs. Each validation is then a ValidDone event.
+	ValidEvery int
+
+	// Monitor is what Patience and the best file judge a validation by.
+	Monitor Monitor
+
+	// Average, if set, supplies the weights for validation, Evaluate and the best
+	// file. It is usually the Optimizer too, and is saved as that. Any other
+	// Averager with state of its own belongs in Checkpoints.Extra.
+	Average opt.Averager
+
 	StartEpoch int // the first epoch to run, from 0; a checkpoint overrides it
+	StartStep  int // the first step's number, for the Schedule and MaxSteps; likewise
 	Epochs     int // the run ends when this epoch is reached
-	MaxSteps   int // or after this many optimizer steps, which cuts its epoch short
+	MaxSteps   int // or once Position.Step is this, which cuts its epoch short
+
+	// ContinueEpoch is for extending a run whose last epoch was cut short by
+	// MaxSteps or Patience. It goes on with that epoch's next batch, as if the
+	// limit had been higher all along, and not with the next epoch.
+	ContinueEpoch bool
 
 	Observers []Observer
 
@@ -66,7 +84,8 @@ type Config[A grad.Float, B any] struct {
 	// left out of the means.
 	MaxSkips int
 
-	// Patience ends Fit after this many epochs without a lower validation loss.
+	// Patience ends Fit after this many validations in a row that were no better
+	// than the best. Under ValidEvery that cuts the epoch short.
 	Patience int
 
 	Checkpoints Checkpoints
@@ -80,9 +99,9 @@ func (c *Config[A, B]) check() error {
 		if check.Nil(model) {
 			return configError("Devices[%d] is nil", i)
 		}
-		if _, ok := model.(Evaluator[A, B]); !ok && c.Valid != nil {
-			return configError("Valid is set, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks (as does any train.Func)", i, model)
-		}
+	}
+	if err := checkEvaluators(c.Devices, "Valid is set"); c.Valid != nil && err != nil {
+		return err
 	}
 	for i, observer := range c.Observers {
 		if observer == nil {
@@ -97,19 +116,28 @@ func (c *Config[A, B]) check() error {
 	switch {
 	case check.Nil(c.Optimizer) || c.Optimizer.Params() == nil:
 		return configError("Optimizer is nil or has no Params")
+	case c.Optimizer.Params().Len() == 0:
+		return configError("the Optimizer has no parameters, so nothing would be trained: does its Select match any?")
+	case c.Average != nil && check.Nil(c.Average):
+		return configError("Average is a nil %T", c.Average)
 	case c.Schedule == nil:
 		return configError("Schedule is nil: for a fixed rate use opt.Constant")
 	case c.Epochs == 0 && c.MaxSteps == 0:
 		return configError("the run needs an end: set Epochs, MaxSteps or both")
 	case c.Epochs > 0 && c.StartEpoch > c.Epochs:
 		return configError("StartEpoch is %d, beyond Epochs, which is %d", c.StartEpoch, c.Epochs)
-	case c.Patience > 0 && c.Valid == nil:
-		return configError("Patience needs a validation loss, and Valid is nil")
+	case c.MaxSteps > 0 && c.StartStep > c.MaxSteps:
+		return configError("StartStep is %d, beyond MaxSteps, which is %d", c.StartStep, c.MaxSteps)
+	case c.needsValid() != "" && c.Valid == nil && c.Collective == nil: // in a job, another process may have it
+		return configError("%s needs a validation, and Valid is nil", c.needsValid())
 	}
-	if err := checkLoader("Train", c.Train); err != nil {
+	if err := check.Amount("Monitor.MinDelta", c.Monitor.MinDelta); err != nil {
+		return fmt.Errorf("train: %w", err)
+	}
+	if err := checkLoader("Config.Train", c.Train); err != nil {
 		return err
 	}
-	if err := checkLoader("Valid", c.Valid); c.Valid != nil && err != nil {
+	if err := checkLoader("Config.Valid", c.Valid); c.Valid != nil && err != nil {
 		return err
 	}
 	if c.Collective != nil {
@@ -123,6 +151,29 @@ func (c *Config[A, B]) check() error {
 	return c.Checkpoints.check()
 }
 
+// needsValid names a setting that makes no sense without validations, if any is set.
+func (c *Config[A, B]) needsValid() string {
+	switch {
+	case c.Patience > 0:
+		return "Patience"
+	case c.ValidEvery > 0:
+		return "ValidEvery"
+	case c.Monitor.goal() != "":
+		return "Monitor"
+	default:
+		return ""
+	}
+}
+
+func checkEvaluators[A grad.Float, B any](devices []Model[A, B], reason string) error {
+	for i, model := range devices {
+		if _, ok := model.(Evaluator[A, B]); !ok {
+			return configError("%s, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks (as does any train.Func)", reason, i, model)
+		}
+	}
+	return nil
+}
+
 type count struct {
 	name  string
 	value int
@@ -131,7 +182,7 @@ type count struct {
 func (c *Config[A, B]) counts() []count {
 	return []count{
 		{"StartEpoch", c.StartEpoch}, {"Epochs", c.Epochs}, {"MaxSteps", c.MaxSteps},
-		{"MaxSkips", c.MaxSkips}, {"Patience", c.Patience},
+		{"MaxSkips", c.MaxSkips}, {"Patience", c.Patience}, {"StartStep", c.StartStep}, {"ValidEvery", c.ValidEvery},
 	}
 }
 
@@ -143,6 +194,8 @@ func (c *Config[A, B]) terms() []string {
 	}
 	a := &c.Accumulation
 	return append(terms,
+		fmt.Sprintf("Monitor %q with MinDelta %v", c.Monitor.goal(), c.Monitor.MinDelta),
+		fmt.Sprint("Average ", c.Average != nil), fmt.Sprint("ContinueEpoch ", c.ContinueEpoch),
 		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
 		fmt.Sprint("Accumulation.MaxNorm ", a.MaxNorm), fmt.Sprint("Accumulation.NonFinite ", a.NonFinite))
 }
@@ -152,7 +205,7 @@ func checkLoader[B any](field string, l Loader[B]) error {
 		return configError("%s is nil", field)
 	}
 	if bad, ok := l.(invalid[B]); ok {
-		return fmt.Errorf("%w (in Config.%s)", bad.err, field)
+		return fmt.Errorf("%w (in %s)", bad.err, field)
 	}
 	return nil
 }

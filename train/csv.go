@@ -3,9 +3,9 @@ package train
 import (
 	"bytes"
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,18 +14,20 @@ import (
 	"github.com/gradfold/gradfold/internal/check"
 )
 
-// CSV returns an Observer that writes a row for each optimizer step and each
-// epoch, as it happens. The columns are
+// CSV returns an Observer that writes a row for each optimizer step, each epoch
+// and each validation under Config.ValidEvery, as it happens. The columns are
 //
 //	event, epoch, step, lr, grad_norm, skipped, loss, valid_loss, train/NAME…, valid/NAME…, other
 //
-// where event is "step" or "epoch", epoch counts from 0, and step is the number
-// of steps taken. The metrics of the first row get columns. Any that appear
+// where event is "step", "epoch" or "valid", epoch counts from 0, and step is
+// the number of steps taken. The metrics of the first row get columns. Any that appear
 // later go in the last one, as valid/NAME=VALUE. No cell begins with a metric's
 // name, so a spreadsheet cannot take one for a formula or a date.
 //
-// If w is a file that is not empty, as when a resumed run appends to its log,
-// there is no second header. A row that w fails to take is written with the next.
+// If w is a file that holds a log already, the rows go under its header. When Fit
+// resumes, the rows that a crashed run wrote after its last checkpoint are
+// removed first, so the file ends up as that of an unbroken run. A row that w
+// fails to take is written with the next.
 func CSV(w io.Writer) Observer {
 	if check.Nil(w) {
 		return noWriter("CSV")
@@ -39,67 +41,104 @@ func noWriter(observer string) Observer {
 	return func(Event) error { return configError("%s needs a writer, got nil", observer) }
 }
 
+var fixedColumns = []string{"event", "epoch", "step", "lr", "grad_norm", "skipped", "loss", "valid_loss"}
+
+// The values of the first column.
+const (
+	stepRow  = "step"
+	epochRow = "epoch"
+	validRow = "valid"
+)
+
 type csvLog struct {
 	w         io.Writer
 	rows      *csv.Writer
 	unwritten bytes.Buffer
-	started   bool
-	columns   []string // of metrics
+
+	opened   bool           // what the file held before has been read
+	columns  map[string]int // of the metrics, counted from the first; nil until there is a header
+	width    int            // their number
+	fileEnds []string       // the last row of the earlier run, until this one writes a row
 }
 
 func (l *csvLog) observe(e Event) error {
-	var row []string
-	var train, valid map[string]float64
-	switch s := &e.Summary; e.Kind {
+	var err error
+	s, step := &e.Summary, strconv.Itoa(e.Position.Step)
+	validLoss := ""
+	if e.Validated {
+		validLoss = exact(s.ValidLoss)
+	}
+	switch e.Kind {
+	case Resumed:
+		err = l.open(&Position{Epoch: e.Position.Epoch, Step: e.Position.Step})
 	case StepDone:
-		train = e.Metrics
-		row = []string{"step", strconv.Itoa(e.Position.Epoch), strconv.Itoa(e.Position.Step), exact(e.LR), exact(e.GradNorm), "", exact(e.Loss), ""}
+		err = l.write(e.Metrics, nil, stepRow, strconv.Itoa(e.Position.Epoch), step, exact(e.LR), exact(e.GradNorm), "", exact(e.Loss), "")
 	case EpochDone:
-		train, valid = s.Metrics, s.ValidMetrics
-		validLoss := ""
-		if e.Validated {
-			validLoss = exact(s.ValidLoss)
-		}
-		row = []string{"epoch", strconv.Itoa(s.Epoch), strconv.Itoa(e.Position.Step), "", "", strconv.Itoa(s.Skipped), exact(s.Loss), validLoss}
-	default:
-		return nil
+		err = l.write(s.Metrics, s.ValidMetrics, epochRow, strconv.Itoa(s.Epoch), step, "", "", strconv.Itoa(s.Skipped), exact(s.Loss), validLoss)
+	case ValidDone:
+		err = l.write(nil, s.ValidMetrics, validRow, strconv.Itoa(s.Epoch), step, "", "", "", "", validLoss)
 	}
-	rows := l.header(train)
-	if err := l.rows.WriteAll(append(rows, append(row, l.metricCells(train, valid)...))); err != nil {
-		return fmt.Errorf("train: CSV: %w", err)
-	}
-	if _, err := l.unwritten.WriteTo(l.w); err != nil {
+	if err != nil {
 		return fmt.Errorf("train: CSV: %w", err)
 	}
 	return nil
 }
 
-// header fixes the columns at the first row, and returns the rows that go before it.
-func (l *csvLog) header(metrics map[string]float64) [][]string {
-	if l.started {
-		return nil
+// open takes over the columns of an earlier run's log.
+func (l *csvLog) open(resumed *Position) error {
+	earlier, err := continueLog(l.w, resumed)
+	l.opened, l.fileEnds = true, earlier.lastRow
+	if earlier.header != nil {
+		l.setColumns(earlier.header[len(fixedColumns) : len(earlier.header)-1])
 	}
-	l.started = true
-	for _, prefix := range []string{"train/", "valid/"} {
-		for _, name := range slices.Sorted(maps.Keys(metrics)) {
-			l.columns = append(l.columns, prefix+name)
+	if earlier.midLine {
+		l.unwritten.WriteByte('\n')
+	}
+	return err
+}
+
+func (l *csvLog) setColumns(names []string) {
+	l.columns, l.width = map[string]int{}, len(names)
+	for i, name := range names {
+		l.columns[name] = i
+	}
+}
+
+// write adds a row of the fixed cells and the metrics. The first row fixes the columns.
+func (l *csvLog) write(train, valid map[string]float64, fixed ...string) error {
+	var opening error
+	if !l.opened {
+		opening = l.open(nil)
+	}
+	var rows [][]string
+	if l.columns == nil {
+		var names []string
+		for _, prefix := range []string{"train/", "valid/"} {
+			for _, name := range slices.Sorted(maps.Keys(train)) {
+				names = append(names, prefix+name)
+			}
 		}
+		l.setColumns(names)
+		rows = append(rows, slices.Concat(fixedColumns, names, []string{"other"}))
 	}
-	if f, ok := l.w.(interface{ Stat() (fs.FileInfo, error) }); ok {
-		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-			return nil
-		}
+	// A checkpoint from just before a validation makes a resumed run repeat that one row.
+	if row := append(fixed, l.metricCells(train, valid)...); row[0] != validRow || !slices.Equal(row, l.fileEnds) {
+		rows = append(rows, row)
 	}
-	fixed := []string{"event", "epoch", "step", "lr", "grad_norm", "skipped", "loss", "valid_loss"}
-	return [][]string{slices.Concat(fixed, l.columns, []string{"other"})}
+	l.fileEnds = nil
+	if err := l.rows.WriteAll(rows); err != nil {
+		return err
+	}
+	_, err := l.unwritten.WriteTo(l.w)
+	return errors.Join(opening, err)
 }
 
 func (l *csvLog) metricCells(train, valid map[string]float64) []string {
-	cells := make([]string, len(l.columns))
+	cells := make([]string, l.width)
 	var other []string
 	place := func(prefix string, metrics map[string]float64) {
 		for _, name := range slices.Sorted(maps.Keys(metrics)) {
-			if i, ok := slices.BinarySearch(l.columns, prefix+name); ok {
+			if i, ok := l.columns[prefix+name]; ok {
 				cells[i] = exact(metrics[name])
 			} else {
 				other = append(other, prefix+name+"="+exact(metrics[name]))

@@ -2,7 +2,9 @@ package train_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/csv"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,4 +89,62 @@ func TestCSVKeepsMetricNamesAsText(t *testing.T) {
 		{"", "-2", "1", "", "", ""},
 		{"0", "-2", "1", "3", "", "valid/+\nlater=5 valid/@late=4"},
 	}, cells)
+}
+
+// loggedRun reports the metric "kl" in its first step, "acc" in its second and
+// both in its third, and appends to a log in dir.
+func loggedRun(t *testing.T, dir string, on train.Observer) string {
+	path := filepath.Join(dir, "log.csv")
+	f := must(os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
+	r := scalar(1, slice(0, 1, 2))
+	step := func(_ context.Context, b batch) (output, error) {
+		return output{Weight: 1, Metrics: []map[string]float64{{"kl": 1}, {"acc": 2}, {"kl": 3, "acc": 4}}[int(b.g)]}, nil
+	}
+	r.cfg.Devices[0], r.cfg.Valid, r.cfg.ValidEvery, r.on = model{step, step}, slice(0), 2, on
+	r.cfg.Checkpoints, r.cfg.Observers = train.Checkpoints{Dir: dir, Every: 2}, append(r.cfg.Observers, train.CSV(f))
+	if err := second(r.fit()); !errors.Is(err, errBoom) {
+		require.NoError(t, err)
+	}
+	require.NoError(t, f.Close())
+	return string(must(os.ReadFile(path)))
+}
+
+const changingMetrics = `event,epoch,step,lr,grad_norm,skipped,loss,valid_loss,train/kl,valid/kl,other
+step,0,1,1,0,,0,,1,,
+step,0,2,1,0,,0,,,,train/acc=2
+valid,0,2,,,,,0,,1,
+step,0,3,1,0,,0,,3,,train/acc=4
+valid,0,3,,,,,0,,1,
+epoch,0,3,,,0,0,,2,,train/acc=3
+`
+
+func TestCSVEndsAsTheFileOfAnUnbrokenRun(t *testing.T) {
+	assert.Equal(t, changingMetrics, loggedRun(t, t.TempDir(), nil))
+	crash := func(kind train.EventKind, n int) train.Observer { return at(kind, n, returning(errBoom)) }
+	for name, on := range map[string]train.Observer{
+		"a stop":                     stopAt(train.StepDone, 1),
+		"a stop before a validation": stopAt(train.StepDone, 2),
+		"a stop after one":           stopAt(train.ValidDone, 1),
+		"a crash after one":          crash(train.ValidDone, 1),
+		"a crash at the end":         crash(train.ValidDone, 2),
+	} {
+		for _, torn := range []string{"", "st", `step,0,9,"a`} {
+			dir := t.TempDir()
+			require.NoError(t, os.WriteFile(filepath.Join(dir, "log.csv"), []byte(loggedRun(t, dir, on)+torn), 0o600))
+			assert.Equal(t, changingMetrics, loggedRun(t, dir, nil), "%s, then %q", name, torn)
+		}
+	}
+}
+
+func TestCSVLeavesOtherTextAndOtherRunsInItsFile(t *testing.T) {
+	header, rows, _ := strings.Cut(changingMetrics, "\n")
+	for before, want := range map[string]string{
+		"# notes":       "# notes\n" + changingMetrics,
+		changingMetrics: changingMetrics + rows,
+		header[:20]:     changingMetrics,
+	} {
+		dir := t.TempDir()
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "log.csv"), []byte(before), 0o600))
+		assert.Equal(t, want, loggedRun(t, dir, nil))
+	}
 }

@@ -26,7 +26,7 @@ type Summary struct {
 	Skipped int // non-finite windows and micro-batches in this epoch
 
 	// These are means weighted by Output.Weight. Loss is NaN if everything was
-	// skipped, and ValidLoss is 0 without Config.Valid.
+	// skipped, and ValidLoss is 0 without a validation.
 	Loss, ValidLoss       float64
 	Metrics, ValidMetrics map[string]float64
 }
@@ -50,15 +50,16 @@ const (
 	BatchDone                     // a training micro-batch has joined the window
 	StepDone                      // the optimizer has stepped
 	Skipped                       // a non-finite window or micro-batch was dropped
-	EpochDone                     // an epoch is trained and validated
+	EpochDone                     // an epoch is trained, and validated unless Config.ValidEvery is set
 	Saved                         // Fit has written a checkpoint; in a job, on rank 0 only
 	Resumed                       // Fit has loaded a checkpoint
 	Damaged                       // Fit has passed over a checkpoint; in a job, on rank 0 only
+	ValidDone                     // a validation has ended; only under Config.ValidEvery
 )
 
 // String returns the name of the constant.
 func (k EventKind) String() string {
-	names := [...]string{"EpochStarted", "BatchDone", "StepDone", "Skipped", "EpochDone", "Saved", "Resumed", "Damaged"}
+	names := [...]string{"EpochStarted", "BatchDone", "StepDone", "Skipped", "EpochDone", "Saved", "Resumed", "Damaged", "ValidDone"}
 	if k < 0 || int(k) >= len(names) {
 		return "EventKind(" + strconv.Itoa(int(k)) + ")"
 	}
@@ -84,8 +85,8 @@ type Event struct {
 	GradNorm float64            // StepDone, before clipping
 	Metrics  map[string]float64 // StepDone: the window's means
 
-	Summary   Summary // EpochDone
-	Validated bool    // EpochDone: the Summary has a ValidLoss
+	Summary   Summary // EpochDone; for ValidDone it covers the epoch so far
+	Validated bool    // EpochDone and ValidDone: the Summary has a ValidLoss
 
 	Err  error  // Skipped, Damaged
 	Path string // Saved, Resumed, Damaged

@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/train/internal/job"
+	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
 // What the processes of a job tell each other about a window and its step.
@@ -17,61 +19,61 @@ type windowReport struct {
 	Pending int64
 }
 
-// join makes the open window that of the whole job, unless filling it failed
+// closeWindow makes the open window that of the whole job, unless filling it failed
 // somewhere. It is false if no process had any batch left.
-func (r *run[A, B]) join(filling error) (more bool, err error) {
-	if r.job.peers == nil {
-		r.cursors[0] = r.cursor
-		return r.acc.Pending() > 0, filling
+func (s *stepper[A, B]) closeWindow(filling error) (more bool, err error) {
+	if s.job.Alone() {
+		s.current.cursors[0] = s.cursor
+		return s.acc.Pending() > 0, filling
 	}
-	mine, err := binary.Append(nil, binary.LittleEndian, windowReport{r.cursor, int64(r.acc.Pending())})
-	all, filling := r.job.gather(graver(filling, err), r.window.appendTo(mine))
+	mine, err := binary.Append(nil, binary.LittleEndian, windowReport{s.cursor, int64(s.acc.Pending())})
+	all, filling := s.job.Gather(job.Worse(filling, err), s.window.AppendTo(mine))
 
-	var total tally
-	cursors := make([]cursor, r.size)
+	var total tally.Tally
+	cursors := make([]cursor, s.size)
 	for rank, encoded := range all {
 		var report windowReport
 		n, err := binary.Decode(encoded, binary.LittleEndian, &report)
 		if err != nil {
-			return false, r.job.fail(err)
+			return false, s.job.Fail(err)
 		}
-		part, err := parseTally(encoded[n:])
+		part, err := tally.Parse(encoded[n:])
 		if err != nil {
-			return false, r.job.fail(err)
+			return false, s.job.Fail(err)
 		}
-		total.merge(&part)
+		total.Merge(&part)
 		more = more || report.Pending > 0
 		cursors[rank] = report.Cursor
-		r.cursors[rank].Reported = report.Cursor.Reported
+		s.current.cursors[rank].Reported = report.Cursor.Reported
 	}
-	r.folder.stale = true // the others may have moved
+	s.markChanged() // the others may have moved
 	if filling != nil {
 		return false, filling
 	}
 	if more {
-		if err := r.acc.AllReduce(context.WithoutCancel(r.ctx), r.job.peers); err != nil {
+		if err := s.acc.AllReduce(context.WithoutCancel(s.ctx), s.cfg.Collective); err != nil {
 			// The window may be gone, so go back to where it began.
-			r.acc.Reset()
-			r.dropWindow()
-			r.cursor = r.cursors[r.rank]
-			return false, r.job.fail(err)
+			s.acc.Reset()
+			s.dropWindow()
+			s.cursor = s.current.cursors[s.rank]
+			return false, s.job.Fail(err)
 		}
 	}
-	r.cursors, r.window = cursors, total
+	s.current.cursors, s.window, s.perRankAtWindowStart = cursors, total, nil
 	return more, nil
 }
 
 // agreeOnStep fails on all processes if one has failed, would refuse the step,
 // or would take it at another rate.
-func (r *run[A, B]) agreeOnStep(holding bool, lr float64, err error) error {
+func (s *stepper[A, B]) agreeOnStep(holding bool, lr float64, err error) error {
 	var mine []byte
 	if holding && err == nil {
 		mine = fmt.Append(nil, lr)
-		if refusal := r.cfg.Optimizer.Check(r.held, lr); !errors.Is(refusal, grad.ErrNonFinite) {
-			err = r.stepError(refusal)
+		if refusal := s.cfg.Optimizer.Check(s.held, lr); !errors.Is(refusal, grad.ErrNonFinite) {
+			err = s.stepError(refusal)
 		}
 	}
-	all, err := r.job.gather(err, mine)
+	all, err := s.job.Gather(err, mine)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/train/internal/layout"
+	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
 
 // Loader supplies the micro-batches of each epoch.
@@ -21,15 +23,15 @@ type Loader[B any] interface {
 	Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
 
 	// Len is the number of micro-batches in an epoch, or -1 if it is unknown.
-	// An epoch ends when Batches does. Len is for display, and to refuse a
-	// checkpoint from beyond the end, so it must not be too low.
+	// An epoch ends when Batches does. Len is for display, and to refuse to
+	// resume in the middle of an epoch whose length has changed.
 	Len() int
 }
 
 // Slice serves ready batches, in the same order in every epoch.
 func Slice[B any](batches []B) Loader[B] {
 	at := func(i int) B { return batches[i] }
-	return indexed[B]{len(batches), func(int) func(int) B { return at }}
+	return indexed[B]{layout.OfSlice(len(batches)), func(int) func(int) B { return at }}
 }
 
 // Shuffled cuts items into batches of the given size, the last one short. The
@@ -39,7 +41,7 @@ func Shuffled[T any](items []T, size int, seed uint64) Loader[[]T] {
 	if size < 1 {
 		return invalid[[]T]{configError("Shuffled needs a batch size of at least 1, got %d", size)}
 	}
-	return indexed[[]T]{everyNth(len(items), 0, size), func(epoch int) func(int) []T {
+	return indexed[[]T]{layout.OfShuffled(len(items), size, seed), func(epoch int) func(int) []T {
 		order := rand.New(rand.NewPCG(seed, uint64(epoch))).Perm(len(items))
 		return func(i int) []T {
 			picks := order[i*size:]
@@ -75,7 +77,7 @@ func Shard[B any](l Loader[B], rank, size int) Loader[B] {
 	case invalid[B]:
 		return l
 	case indexed[B]:
-		return indexed[B]{everyNth(l.n, rank, size), func(epoch int) func(int) B {
+		return indexed[B]{l.layout.Shard(rank, size), func(epoch int) func(int) B {
 			at := l.open(epoch)
 			return func(i int) B { return at(rank + i*size) }
 		}}
@@ -84,22 +86,36 @@ func Shard[B any](l Loader[B], rank, size int) Loader[B] {
 	}
 }
 
-// everyNth counts first, first+stride, … below n.
-func everyNth(n, first, stride int) int {
-	if n <= first {
-		return 0
+// layoutOf returns all that can be known of how l cuts and orders its data.
+func layoutOf[B any](l Loader[B]) layout.Layout {
+	switch l := l.(type) {
+	case indexed[B]:
+		return l.layout
+	case shard[B]:
+		return layoutOf(l.whole).Shard(l.rank, l.size)
+	default:
+		return layout.OfLength(l.Len())
 	}
-	return (n-first-1)/stride + 1
+}
+
+// sourceOf returns an epoch of l, from batch skip on.
+func sourceOf[B any](l Loader[B], epoch, skip int) pipeline.Source[B] {
+	if l, ok := l.(indexed[B]); ok {
+		return pipeline.Source[B]{At: l.open(epoch), Len: l.Len()}
+	}
+	return pipeline.Source[B]{Stream: func(ctx context.Context) iter.Seq2[B, error] {
+		return batchesOf(ctx, l.Batches, epoch, skip)
+	}}
 }
 
 // indexed is data in memory. It never waits, so the Trainer reads it directly
 // and saves a goroutine's wake-up for each batch.
 type indexed[B any] struct {
-	n    int
-	open func(epoch int) (at func(i int) B)
+	layout layout.Layout
+	open   func(epoch int) (at func(i int) B)
 }
 
-func (l indexed[B]) Len() int { return l.n }
+func (l indexed[B]) Len() int { return l.layout.Len }
 
 func (l indexed[B]) Batches(_ context.Context, epoch, skip int) iter.Seq2[B, error] {
 	if skip < 0 {
@@ -107,7 +123,7 @@ func (l indexed[B]) Batches(_ context.Context, epoch, skip int) iter.Seq2[B, err
 	}
 	return func(yield func(B, error) bool) {
 		at := l.open(epoch)
-		for i := skip; i < l.n && yield(at(i), nil); i++ {
+		for i := skip; i < l.Len() && yield(at(i), nil); i++ {
 		}
 	}
 }
@@ -128,19 +144,14 @@ type shard[B any] struct {
 	rank, size int
 }
 
-func (s shard[B]) Len() int {
-	if n := s.whole.Len(); n >= 0 {
-		return everyNth(n, s.rank, s.size)
-	}
-	return -1
-}
+func (s shard[B]) Len() int { return layoutOf[B](s).Len }
 
 func (s shard[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
 	if skip < 0 {
 		return negativeSkip[B](skip)
 	}
 	return func(yield func(B, error) bool) {
-		if skip > everyNth(math.MaxInt, s.rank, s.size) {
+		if skip > layout.EveryNth(math.MaxInt, s.rank, s.size) {
 			return
 		}
 		// Start after the last batch that was served rather than at the next

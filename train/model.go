@@ -2,8 +2,11 @@ package train
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
 
 // Model is one replica of your model. Replicas share the parameters, which do
@@ -37,6 +40,23 @@ type Output[A grad.Float] struct {
 	// micro-batches report is averaged over those.
 	Loss    float64
 	Metrics map[string]float64
+
+	// MetricWeights is for a metric that is a mean over something other than
+	// Weight, such as the share of sentences that are right in a batch that is
+	// weighted by tokens. A metric of weight 0 counts for nothing.
+	MetricWeights map[string]float64
+}
+
+func (o *Output[A]) checkWeights() error {
+	if err := check.Amount("Output.Weight", o.Weight); err != nil || o.Weight == 0 {
+		return err
+	}
+	for name, weight := range o.MetricWeights {
+		if err := check.Amount("each of Output.MetricWeights", weight); err != nil {
+			return fmt.Errorf("%w for %q", err, name)
+		}
+	}
+	return nil
 }
 
 // Func makes a Model of a function. It is not an [Evaluator].
@@ -56,26 +76,4 @@ func (f stepFunc[A, B]) TrainStep(ctx context.Context, batch B) (Output[A], erro
 // BatchOf says which micro-batch a Model is being called for, counted from 0.
 // Validation has its own count, and so has each process of a job. Ask during
 // the call: the replica's next one reuses ctx. Any other context gives 0, 0.
-func BatchOf(ctx context.Context) (epoch, batch int) {
-	if ctx != nil {
-		if c, ok := ctx.Value(batchKey{}).(*batchContext); ok {
-			return c.epoch, c.batch
-		}
-	}
-	return 0, 0
-}
-
-type batchKey struct{}
-
-// batchContext is context.WithValue without an allocation for each batch.
-type batchContext struct {
-	context.Context
-	epoch, batch int
-}
-
-func (c *batchContext) Value(key any) any {
-	if key == (batchKey{}) {
-		return c
-	}
-	return c.Context.Value(key)
-}
+func BatchOf(ctx context.Context) (epoch, batch int) { return pipeline.BatchOf(ctx) }

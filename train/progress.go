@@ -15,12 +15,15 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
 // Progress returns an Observer that shows the run to a person. On a terminal
 // it draws a bar with the recent loss, the micro-batches per second and the
-// time left. Elsewhere it writes those as a plain line every 30 seconds. Each
-// epoch's summary, each skip and each checkpoint gets a line in both cases.
+// time left. Elsewhere it writes those as a plain line every 30 seconds. The bar
+// and the time are those of the epoch, or of Config.MaxSteps if that comes first.
+// Each epoch's summary, each validation, each skip and each checkpoint gets a
+// line in both cases.
 //
 // It counts epochs from 1, so "epoch 3/10" is the Summary with Epoch 2. In a
 // job, give it to rank 0 only.
@@ -55,8 +58,9 @@ type display struct {
 	// These cover the part of the epoch that the display has seen.
 	since, shown time.Time
 	from         Position
-	recent       mean // the loss since it was last shown
-	drawn        bool // the bar is on the screen
+	recent       tally.Mean // the loss since it was last shown
+	stepped      Position   // at the latest step
+	drawn        bool       // the bar is on the screen
 }
 
 func (d *display) observe(e Event) error {
@@ -65,6 +69,12 @@ func (d *display) observe(e Event) error {
 		d.restart(at)
 	case BatchDone:
 		return d.advance(&e)
+	case StepDone:
+		if d.stepped = at; at.Step == e.MaxSteps && d.drawn {
+			return d.show(&e, d.now())
+		}
+	case ValidDone:
+		return d.line("%s  step %d  valid %s", epochOf(at.Epoch, e.Epochs), at.Step, meansOf(e.Summary.ValidLoss, e.Summary.ValidMetrics))
 	case Skipped:
 		return d.line("skipped: %v", e.Err)
 	case EpochDone:
@@ -86,8 +96,8 @@ func (d *display) observe(e Event) error {
 }
 
 func (d *display) restart(at Position) {
-	d.since, d.from, d.recent = d.now(), at, mean{}
-	d.shown = d.since
+	d.since, d.from, d.recent = d.now(), at, tally.Mean{}
+	d.shown, d.stepped = d.since, at
 }
 
 func (d *display) advance(e *Event) error {
@@ -95,21 +105,42 @@ func (d *display) advance(e *Event) error {
 		d.restart(e.Position)
 	}
 	if e.Weight > 0 {
-		d.recent.add(weighted(e.Loss, e.Weight))
+		d.recent.Add(tally.Weighted(e.Loss, e.Weight))
 	}
 	now := d.now()
 	waited := now.Sub(d.shown)
 	if waited < lineInterval && (d.columns == nil || d.drawn && waited < barInterval) {
 		return nil
 	}
+	return d.show(e, now)
+}
 
+// endsOnMaxSteps estimates whether MaxSteps comes before the end of the epoch.
+// An epoch of unknown length may be the whole run.
+func (d *display) endsOnMaxSteps(e *Event) bool {
+	if e.MaxSteps == 0 || e.Batches < 0 {
+		return e.MaxSteps > 0
+	}
+	// Until the first step, a window is at least as long as what has been seen of it.
+	batches, steps := e.Position.Batch-d.from.Batch, e.Position.Step-d.from.Step
+	if d.stepped.Step > d.from.Step {
+		batches, steps = d.stepped.Batch-d.from.Batch, d.stepped.Step-d.from.Step
+	}
+	perStep := float64(max(batches, 1)) / float64(max(steps, 1))
+	return float64(e.MaxSteps-d.from.Step)*perStep < float64(e.Batches-d.from.Batch)
+}
+
+func (d *display) show(e *Event, now time.Time) error {
 	head := epochOf(e.Position.Epoch, e.Epochs)
-	// An epoch of unknown length may be the whole run, which MaxSteps measures.
 	unit, from, at, total := "batch", d.from.Batch, e.Position.Batch, e.Batches
-	if total < 0 && e.MaxSteps > 0 {
+	if d.endsOnMaxSteps(e) {
 		unit, from, at, total = "step", d.from.Step, e.Position.Step, e.MaxSteps
 	}
-	tail := fmt.Sprintf("%s %s  loss %.4g", unit, outOf(at, total), d.recent.value())
+	loss := d.recent.Value()
+	if e.Kind == StepDone {
+		loss = e.Loss
+	}
+	tail := fmt.Sprintf("%s %s  loss %.4g", unit, outOf(at, total), loss)
 	// The bar has a rate of its own, but would take the batches from before a
 	// resume as done in no time.
 	if seconds := now.Sub(d.since).Seconds(); seconds > 0 && at > from {
@@ -119,7 +150,7 @@ func (d *display) advance(e *Event) error {
 			tail += fmt.Sprintf("  %v left", time.Duration(math.Ceil(left))*time.Second)
 		}
 	}
-	d.shown, d.recent = now, mean{}
+	d.shown, d.recent = now, tally.Mean{}
 	if d.columns == nil {
 		return d.line("%s  %s", head, tail)
 	}

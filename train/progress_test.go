@@ -88,3 +88,39 @@ func TestProgressReturnsItsWritersError(t *testing.T) {
 	require.NoError(t, r.Close())
 	assert.ErrorIs(t, Progress(w)(epochDone), io.ErrClosedPipe)
 }
+
+func TestProgressFollowsWhicheverLimitComesFirst(t *testing.T) {
+	// Windows of four batches, and a second for each event.
+	lastRow := func(batches, maxSteps, until int) string {
+		events := []Event{{Kind: EpochStarted}}
+		for batch := 1; batch <= until; batch++ {
+			e := Event{Kind: BatchDone, Position: Position{Batch: batch, Step: (batch - 1) / 4}, Batches: batches, MaxSteps: maxSteps, Loss: 2, Weight: 1}
+			if events = append(events, e); batch%4 == 0 {
+				e.Kind, e.Position.Step = StepDone, batch/4
+				events = append(events, e)
+			}
+		}
+		screen := show(t, 100, time.Second, events...)
+		return screen[strings.LastIndex(screen, "\r"):]
+	}
+	assert.Regexp(t, ` 50% .* step 6/12 .* 31s left`, lastRow(20000, 12, 25))
+	assert.Regexp(t, `100% .* step 12/12  loss 2 .* 0s left`, lastRow(20000, 12, 48))
+	assert.Regexp(t, ` 62% .* batch 25/40 `, lastRow(40, 12, 25))
+}
+
+func TestProgressGivesAValidationALine(t *testing.T) {
+	e := epochDone
+	e.Kind, e.Position = ValidDone, Position{Epoch: 2, Step: 40}
+	assert.Equal(t, "epoch 3/10  step 40  valid loss 2  accuracy 0.5  top5 1\n", show(t, 0, time.Second, e))
+}
+
+func FuzzAnEarlierLogIsKeptUpToSomePoint(f *testing.F) {
+	f.Add(strings.Join(fixedColumns, ",") + ",other\nstep,0,1,1,2,,2,,\nstep,0,2,1,2,,2,,\nep")
+	f.Fuzz(func(t *testing.T, text string) {
+		text += "x"
+		log, err := scanLog(strings.NewReader(text), int64(len(text)), &Position{Step: 1})
+		require.NoError(t, err)
+		assert.LessOrEqual(t, log.size, int64(len(text)))
+		assert.True(t, log.header == nil || len(log.header) > len(fixedColumns))
+	})
+}

@@ -1,163 +1,236 @@
 package train
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/train/internal/finite"
+	"github.com/gradfold/gradfold/train/internal/job"
+	"github.com/gradfold/gradfold/train/internal/layout"
+	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
-// run is one call of RunEpoch or Fit.
-//
-// It changes the Trainer and only then emits the event that says so. The state
-// is therefore whole at every event and every error, which is why a call can
-// end, or the Trainer be saved, anywhere.
-//
-// Work that can fail on one process alone is followed by a meeting (see job),
-// and whatever decides the next meeting is the same on all processes.
+// run is the loop over epochs, for one call of Fit or RunEpoch.
 type run[A grad.Float, B any] struct {
-	*Trainer[A, B]
-	ctx     context.Context
-	job     job
-	fit     bool
-	batches int             // Len of the training data
-	pipe    *pipeline[A, B] // of the pass that is under way, if any
-	guess   float64         // at the next micro-batch's weight
+	*call[A, B]
+	stepper   stepper[A, B]
+	validator validator[A, B]
+	saver     saver[A, B]
+
+	layouts []layout.Layout // of each process's Train
 }
 
-func (t *Trainer[A, B]) call(ctx context.Context, fit bool, body func(*run[A, B]) error) error {
-	if err := t.usable(); err != nil {
-		return err
-	}
-	if ctx == nil {
-		return configError("the context is nil")
-	}
-	if !t.busy.CompareAndSwap(false, true) {
-		return configError("the Trainer is already running")
-	}
-	defer t.busy.Store(false)
-
-	r := &run[A, B]{Trainer: t, ctx: ctx, fit: fit, job: job{ctx: ctx, rank: t.rank}}
-	if t.size > 1 {
-		r.job.peers = t.cfg.Collective
-	}
-	defer r.closePass()
-	returned := false
-	defer func() {
-		if !returned {
-			r.job.desert()
+// runLoop calls body between the start and the end that Fit and RunEpoch share.
+func (c *call[A, B]) runLoop(body func(*run[A, B]) error) error {
+	r := &run[A, B]{call: c, validator: validator[A, B]{call: c}, saver: saver[A, B]{call: c}}
+	r.stepper = stepper[A, B]{call: c, saver: &r.saver}
+	defer r.saver.close()
+	// The save in end comes first, so that a loader which is slow to give up does not delay it.
+	defer r.stepper.closePass()
+	defer r.validator.closePass()
+	return c.reportingPanics(func() error {
+		if err := r.begin(); err != nil {
+			return r.end(err)
 		}
-	}()
-	err := r.begin()
-	if err == nil {
-		err = body(r)
-	}
-	if fit && err != nil && !r.job.broken {
-		// This comes before closePass, so that a loader which is slow to give
-		// up does not delay the save.
-		err = r.saveOnHalt(err)
-	}
-	returned = true
-	return err
+		return r.end(body(r))
+	})
 }
 
 // begin brings every process to the state that the call starts from.
 func (r *run[A, B]) begin() error {
-	if r.job.peers != nil {
-		method := "called RunEpoch"
-		if r.fit {
-			method = "called Fit"
-		}
-		if err := r.job.compare(grad.ErrConfig, append(r.cfg.terms(), method)); err != nil {
-			return err
-		}
-	}
-	r.batches = r.cfg.Train.Len()
-	if err := r.job.meet(r.resume()); err != nil {
+	if err := r.compareSettings(); err != nil {
 		return err
 	}
-	if err := r.share(); err != nil {
+	peers, err := r.gatherPeers(r.cfg.Train, r.cfg.Valid)
+	if err != nil {
 		return err
 	}
-	var err error
-	if path := r.folder.resumed; path != "" {
-		r.folder.resumed = ""
+	if setting := r.cfg.needsValid(); setting != "" && !peers.anyValid {
+		return configError("%s needs a validation, and Valid is nil on every process", setting)
+	}
+	r.layouts, r.batches, r.saver.anyPerRank = peers.train, peers.train[r.rank].Len, peers.anyPerRank
+	if err := r.job.Barrier(r.saver.openAndResume()); err != nil {
+		return err
+	}
+	if err := r.shareState(); err != nil {
+		return err
+	}
+	if err := r.placeInData(); err != nil {
+		return err
+	}
+	if err := r.job.Barrier(r.saver.prepare()); err != nil {
+		return err
+	}
+	if path := r.resumed.path; path != "" {
+		r.resumed = resumption{}
 		err = r.emit(&Event{Kind: Resumed, Path: path})
 	}
-	return r.job.meet(graver(err, r.saveIfDue()))
+	return r.job.Barrier(job.Worse(err, r.saver.saveIfDue()))
 }
 
-// emit gives e to every observer, whichever of them fail.
-func (r *run[A, B]) emit(e *Event) (err error) {
-	e.Position = r.Position()
-	e.Batches, e.Epochs, e.MaxSteps = r.batches, r.cfg.Epochs, r.cfg.MaxSteps
-	for _, observe := range r.cfg.Observers {
-		err = graver(err, observe(*e))
+// placeInData goes back into an epoch that was cut short, if ContinueEpoch asks
+// for it, and makes sure that the current epoch can go on with today's loaders.
+func (r *run[A, B]) placeInData() error {
+	if r.job.Alone() {
+		r.current.cursors[0] = r.cursor
 	}
-	return err
-}
-
-// graver combines two results. ErrStop gives way to a failure, which Fit would
-// otherwise report as success.
-func graver(a, b error) error {
-	switch {
-	case b == nil:
-		return a
-	case a == nil || errors.Is(a, ErrStop):
-		return b
-	case errors.Is(b, ErrStop):
-		return a
-	default:
-		return errors.Join(a, b)
+	epoch, current := r.epoch, r.current
+	reopen := r.cfg.ContinueEpoch && r.cutShort != nil && !r.outOfSteps() && !r.outOfPatience()
+	if reopen {
+		epoch, current = epoch-1, *r.cutShort
 	}
-}
-
-// openPass starts on the training data, or on the validation data.
-func (r *run[A, B]) openPass(p phase) {
-	name, loader, skip := "training", r.cfg.Train, int(r.cursor.Batch)
-	if p == validating {
-		name, loader, skip = "validation", r.cfg.Valid, r.validBatch
-	}
-	steps := make([]stepFunc[A, B], len(r.cfg.Devices))
-	for i, model := range r.cfg.Devices {
-		steps[i] = model.TrainStep
-		if p == validating {
-			steps[i] = model.(Evaluator[A, B]).ValidStep
+	if reopen || r.phase == training {
+		for rank, now := range r.layouts {
+			if err := current.checkContinues(epoch, rank, r.size, now); err != nil {
+				return fmt.Errorf("train: %w: %w", checkpoint.ErrMismatch, err)
+			}
 		}
 	}
-	r.pipe = openPipeline(r.ctx, name, loader, r.epoch, skip, steps)
-	r.pipe.interruptible, r.pipe.prepare = r.job.peers == nil, r.cfg.Prepare
+	if reopen {
+		r.epoch, r.phase, r.cursor, r.cutShort = epoch, training, current.cursors[r.rank], nil
+	}
+	r.current, r.current.layouts = current, r.layouts
+	return nil
 }
 
-// output is the pass's next Output, or nil at its end.
-func (r *run[A, B]) output(room int) (*Output[A], error) {
-	out, err := r.pipe.next(room)
-	switch {
-	case err == nil:
-		return out, nil
-	case errors.Is(err, errEnd):
-		return nil, nil
-	case r.ctx.Err() == nil:
-		return nil, err
-	case errors.Is(err, r.ctx.Err()):
-		return nil, r.ctx.Err()
+// end saves if the call was stopped, and makes sure that a run which has diverged
+// does not pass for a success or a clean stop.
+func (r *run[A, B]) end(err error) error {
+	if r.job.Broken() || errors.Is(err, ErrDone) {
+		return err
+	}
+	stopping := r.job.Stopping(err)
+	failure := r.saver.saveIf(stopping && r.saveState != saved)
+	// Gradients that are not finite often come from weights that are not.
+	suspect := err == nil || stopping || errors.Is(err, grad.ErrNonFinite)
+	if suspect && failure == nil && !errors.As(err, new(finite.Error)) {
+		failure = r.checkFinite(nil)
+	}
+	switch failure = r.job.Barrier(failure); {
+	case failure == nil || errors.Is(failure, ErrStop):
+		return err
+	case job.Interrupted(err):
+		return failure // so that a program cannot take the one for the other
 	default:
-		return nil, fmt.Errorf("%w (after: %w)", err, r.ctx.Err())
+		return job.Worse(err, failure)
 	}
 }
 
-// pause leaves no model running once a stretch of the pass has ended with err.
-func (r *run[A, B]) pause(err error) error {
+// runEpoch goes on with the current epoch, and returns its summary if it ends.
+func (r *run[A, B]) runEpoch() (*Summary, error) {
+	if err := r.job.Barrier(r.ctx.Err()); err != nil {
+		return nil, err
+	}
+	if r.phase == betweenEpochs {
+		r.phase, r.cutShort, r.origin = training, nil, inStep
+		r.markChanged()
+		if err := r.job.Barrier(r.emit(&Event{Kind: EpochStarted})); err != nil {
+			return nil, err
+		}
+	}
+	if r.phase == training {
+		if err := r.train(); err != nil {
+			return nil, err
+		}
+		r.phase = endingEpoch
+	}
+	if r.cfg.ValidEvery == 0 {
+		// An epoch that is to be continued has not come to its own validation yet.
+		valid, err := r.validator.validate(!r.cfg.ContinueEpoch || !r.isCutShort())
+		if err != nil {
+			return nil, err
+		}
+		return r.endEpoch(valid)
+	}
+	if lastEpoch := r.epoch+1 == r.cfg.Epochs || r.mustCut(); lastEpoch && r.validatedAt != r.step {
+		if err := r.validateAndReport(false); err != nil {
+			return nil, err
+		}
+	}
+	return r.endEpoch(nil)
+}
+
+// train steps to the end of the data, or until a limit cuts the epoch short.
+func (r *run[A, B]) train() error {
+	err := r.stepper.apply(nil) // an earlier call may have left a gradient that was not applied
+	for more := true; more && err == nil; {
+		switch {
+		case r.validationDue && r.cfg.ValidEvery > 0:
+			err = r.validateAndReport(true)
+		case r.mustCut():
+			more = false
+		default:
+			more, err = r.stepper.runWindow()
+		}
+	}
 	if err != nil {
-		r.pipe.abort()
-	} else {
-		r.pipe.settle()
+		return err
 	}
-	return err
+	r.stepper.closePass()
+	switch {
+	case r.mustCut() || r.current.means.Loss.Weight() > 0 || r.current.skipped() > 0:
+		return nil
+	case r.current.untouched():
+		return fmt.Errorf("train: %w: Config.Train gave no batches for epoch %d", grad.ErrEmpty, r.epoch)
+	default:
+		return fmt.Errorf("train: %w: every Output.Weight of epoch %d was 0: set it to the number of samples or tokens", grad.ErrEmpty, r.epoch)
+	}
 }
 
-func (r *run[A, B]) closePass() {
-	r.pipe.close()
-	r.pipe = nil
+// mustCut reports whether a limit ends the run before the next step.
+func (r *run[A, B]) mustCut() bool {
+	return r.outOfSteps() || r.method == fit && r.cfg.ValidEvery > 0 && r.outOfPatience()
+}
+
+// isCutShort reports whether the epoch ends on a limit, at a step, and may have
+// batches left.
+func (r *run[A, B]) isCutShort() bool {
+	if !r.mustCut() || r.acc.Pending() > 0 {
+		return false
+	}
+	for rank, l := range r.layouts {
+		if r.current.cursors[rank].Batch != int64(l.Len) {
+			return true
+		}
+	}
+	return false
+}
+
+// validateAndReport is a validation under ValidEvery.
+func (r *run[A, B]) validateAndReport(scheduled bool) error {
+	valid, err := r.validator.validate(scheduled)
+	if err != nil {
+		return err
+	}
+	err = r.saver.offerBest()
+	err = job.Worse(err, r.emit(&Event{Kind: ValidDone, Summary: r.summarize(valid), Validated: true}))
+	return r.job.Barrier(cmp.Or(err, r.ctx.Err()))
+}
+
+// endEpoch closes the epoch. valid is nil if it was not validated.
+func (r *run[A, B]) endEpoch(valid *tally.Tally) (*Summary, error) {
+	summary := r.summarize(valid)
+	// The observers get maps of their own.
+	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: r.current.means.Loss.Weight(), Summary: r.summarize(valid), Validated: valid != nil}
+
+	r.nextEpoch(r.isCutShort())
+	r.acc.Reset() // a run that was resumed beyond its MaxSteps may have a window open
+	r.saveState, r.perRankAtWindowStart = due, nil
+
+	// The best file goes before the observers, which may change the weights.
+	bestErr := r.saver.offerBest()
+	err := job.Worse(bestErr, r.emit(&event))
+	return &summary, r.job.Barrier(job.Worse(err, r.saver.saveIf(bestErr == nil)))
+}
+
+func (r *run[A, B]) summarize(valid *tally.Tally) Summary {
+	e := &r.current
+	s := Summary{Epoch: r.epoch, Steps: e.steps, Skipped: e.skipped(), Loss: e.means.Loss.Value(), Metrics: e.means.Metrics()}
+	if valid != nil {
+		s.ValidLoss, s.ValidMetrics = valid.Loss.Value(), valid.Metrics()
+	}
+	return s
 }

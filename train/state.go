@@ -1,6 +1,7 @@
 package train
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,156 +9,175 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/tally"
 )
-
-// phase is how far the current epoch has come. Checkpoints hold these numbers.
-type phase int
-
-const (
-	between phase = iota // the epoch has not started
-	training
-	validating
-)
-
-// cursor is one process's place in the epoch.
-type cursor struct {
-	Batch       int64 // micro-batches finished
-	Reported    int64 // those whose event is out; more than Batch while a job makes up a window
-	Skipped     int64 // those that were refused as non-finite
-	SkipsInARow int64
-}
-
-// progress is the Trainer's own part of a checkpoint.
-type progress[A grad.Float] struct {
-	epoch, step int
-	phase       phase
-
-	cursor  cursor   // of this process
-	cursors []cursor // of all, by rank, when the last window was closed
-
-	window   tally              // of the open window, or of the held one
-	held     *grad.Gradients[A] // taken from the accumulator and not yet applied
-	heldNorm float64
-
-	means                      tally // of the epoch's steps
-	epochSteps, skippedWindows int
-	windowsInARow              int // skipped
-
-	bestLoss    float64
-	staleEpochs int // since bestLoss
-}
-
-func (p *progress[A]) dropWindow() {
-	p.held, p.heldNorm = nil, 0
-	p.window.reset()
-}
-
-func (p *progress[A]) nextEpoch() {
-	p.epoch++
-	p.phase = between
-	p.cursor = cursor{SkipsInARow: p.cursor.SkipsInARow}
-	for rank, c := range p.cursors {
-		p.cursors[rank] = cursor{SkipsInARow: c.SkipsInARow}
-	}
-	p.dropWindow()
-	p.means, p.epochSteps, p.skippedWindows = tally{}, 0, 0
-}
-
-func (p *progress[A]) skipped() int {
-	n := p.skippedWindows
-	for _, c := range p.cursors {
-		n += int(c.Skipped)
-	}
-	return n
-}
-
-// untouched reports whether no process has finished a batch of the epoch.
-func (p *progress[A]) untouched() bool {
-	return !slices.ContainsFunc(p.cursors, func(c cursor) bool { return c.Batch > 0 })
-}
 
 // State makes the Trainer a state.Part. It may be saved between calls and from
 // an Observer, and loaded between calls.
+//
+// A Trainer that has neither run nor been loaded may have more parameters in its
+// optimizer than the saved one had. They start with fresh state.
 //
 // In a job, every process holds the state of the whole job as of the last
 // step, so one file is enough, and rank 0 hands what it has loaded to the
 // others. The micro-batches of windows that were open are then run again,
 // without their events.
 func (t *Trainer[A, B]) State(r *state.Registry) {
-	if err := t.usable(); err != nil {
+	switch err := t.usable(); {
+	case err != nil:
 		r.Fail(err)
-		return
-	}
-	if r.Loading() && t.busy.Load() && !t.restoring {
+	case r.Loading() && t.activity.Load() != idle:
 		r.Fail(errors.New("a Trainer cannot be loaded while it runs: stop it with ErrStop first"))
-		return
+	default:
+		t.ownState().State(r)
 	}
+}
 
+// ownState is the Trainer as a part that its own call may load.
+func (t *Trainer[A, B]) ownState() state.Part {
+	return partFunc(func(r *state.Registry) {
+		if r.Loading() {
+			t.loadState(r)
+		} else {
+			t.saveTo(r)
+		}
+	})
+}
+
+func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 	acc, p := t.acc, t.progress
-	p.cursors = slices.Clone(p.cursors)
+	p.current.cursors = slices.Clone(p.current.cursors)
 	if t.size == 1 {
-		p.cursors[0] = t.cursor
+		p.current.cursors[0] = t.cursor
 	} else {
-		p.cursors[t.rank].Reported = t.cursor.Reported
-		if t.acc.Pending() > 0 && !r.Loading() {
-			acc, p.window = t.acc.Clone(), tally{}
+		p.current.cursors[t.rank].Reported = t.cursor.Reported
+		if t.acc.Pending() > 0 {
+			acc, p.window = t.acc.Clone(), tally.Tally{}
 			acc.Reset()
 		}
 	}
+	settings := storedSettings{Frozen: []string{}, Goal: t.cfg.Monitor.goal()}
+	for param := range t.params.All() {
+		if !t.isTrained(param.Name()) {
+			settings.Frozen = append(settings.Frozen, param.Name())
+		}
+	}
+	slices.Sort(settings.Frozen)
+
 	t.params.State(r)
 	t.cfg.Optimizer.State(r)
 	acc.State(r)
-	p.describe(r, t.cfg.Optimizer.Params())
-	if r.Err() != nil || !r.Loading() {
+	p.describe(r, t.cfg.Optimizer.Params(), &settings)
+}
+
+func (t *Trainer[A, B]) loadState(r *state.Registry) {
+	t.params.State(r)
+	var updating state.Part = partFunc(func(r *state.Registry) {
+		t.cfg.Optimizer.State(r)
+		t.acc.State(r)
+	})
+	names := newNames[A]{trained: t.cfg.Optimizer.Params(), newAverage: t.cfg.Checkpoints.NewAverage}
+	if t.origin == fresh { // otherwise the state that the file lacks would not be fresh
+		updating = state.OptionalNames(updating, names.allow)
+	}
+	updating.State(r)
+
+	p := newProgress[A](0, 0, 1) // has the values for what an older file lacks
+	var settings storedSettings
+	p.describe(r, t.cfg.Optimizer.Params(), &settings)
+	if r.Fail(names.check(settings.Frozen)); r.Err() != nil {
 		return
 	}
-
-	if len(p.cursors) != t.size {
-		if !p.untouched() {
-			r.Fail(fmt.Errorf("it was saved in the middle of epoch %d by %d processes, and this job has %d: their number can change only between epochs",
-				p.epoch, len(p.cursors), t.size))
-			return
-		}
-		p.cursors = make([]cursor, t.size)
+	if p.phase == training || len(p.current.cursors) != t.size {
+		r.Fail(p.current.checkContinues(p.epoch, t.rank, t.size, layoutOf(t.cfg.Train)))
 	}
-	p.cursor = p.cursors[t.rank]
-	if n := t.cfg.Train.Len(); t.size == 1 && n >= 0 && p.cursor.Batch > int64(n) {
-		r.Fail(fmt.Errorf("it was saved after batch %d of epoch %d, and Config.Train now has only %d: the data and the batch size can change only between epochs",
-			p.cursor.Batch, p.epoch, n))
+	if len(p.current.cursors) != t.size {
+		p.current.cursors = make([]cursor, t.size)
+	}
+	p.cursor = p.current.cursors[t.rank]
+	if settings.Goal != t.cfg.Monitor.goal() {
+		p.earlyStopping = newEarlyStopping()
 	}
 	r.OnLoad(func() {
 		t.progress = p
-		t.validBatch, t.valid = 0, tally{}
-		t.begun, t.shared = true, false
-		t.folder = folder{damaged: t.folder.damaged, stale: true}
+		t.transient = transient{origin: loaded, saveState: changed}
 	})
+}
+
+// storedSettings is what a load must know of the Config to make sense of the state.
+type storedSettings struct {
+	Frozen []string // the parameters outside the optimizer; nil if the file does not say
+	Goal   string   // of the Monitor, which gives the best cost its meaning
 }
 
 const statePrefix = "gradfold.trainer."
 
-// describe names p in r. When loading it overwrites p, which must be a copy.
-func (p *progress[A]) describe(r *state.Registry, trained *grad.Params[A]) {
-	count := func(name string, n *int) {
-		if *n = state.Value(r, statePrefix+name, *n); *n < 0 {
-			r.Fail(fmt.Errorf("%q is %d, and must not be negative", statePrefix+name, *n))
-		}
+// describe names p and settings in r. When loading it overwrites them.
+func (p *progress[A]) describe(r *state.Registry, trained *grad.Params[A], settings *storedSettings) {
+	describeCount(r, "epoch", &p.epoch)
+	describeCount(r, "step", &p.step)
+	describeCount(r, "phase", (*int)(&p.phase))
+	if p.phase > endingEpoch {
+		r.Fail(fmt.Errorf("%q is %d, expected at most %d", statePrefix+"phase", p.phase, endingEpoch))
 	}
-	count("epoch", &p.epoch)
-	count("step", &p.step)
-	count("phase", (*int)(&p.phase))
-	count("epoch_steps", &p.epochSteps)
-	count("skipped_windows", &p.skippedWindows)
-	count("windows_skipped_in_a_row", &p.windowsInARow)
-	count("stale_epochs", &p.staleEpochs)
-	if p.phase > validating {
-		r.Fail(fmt.Errorf("%q is %d, expected at most %d", statePrefix+"phase", p.phase, validating))
-	}
-	p.bestLoss = state.Value(r, statePrefix+"best_loss", p.bestLoss)
+	describeCount(r, "windows_skipped_in_a_row", &p.windowsInARow)
+	describeCount(r, "stale_epochs", &p.earlyStopping.sinceBest)
+	p.earlyStopping.bestCost = state.Value(r, statePrefix+"best_loss", p.earlyStopping.bestCost)
 	p.heldNorm = state.Value(r, statePrefix+"held_norm", p.heldNorm)
 	p.held = describeHeld(r, p.held, trained)
 	p.window = describeTally(r, "window_means", p.window)
-	p.means = describeTally(r, "epoch_means", p.means)
-	p.cursors = describeCursors(r, p.cursors)
+	p.current.describe(r, "")
+
+	// Files of the first release end here.
+	state.Optional(partFunc(func(r *state.Registry) {
+		describeJSON(r, "settings", settings)
+		describeJSON(r, "data", &p.current.layouts)
+		p.validatedAt = state.Value(r, statePrefix+"validated_at", p.validatedAt)
+		p.validationDue = describeFlag(r, "validation_due", p.validationDue)
+		if describeFlag(r, "cut_short", p.cutShort != nil) {
+			if r.Loading() {
+				p.cutShort = &epochState{cursors: make([]cursor, 1)}
+			}
+			cut := *p.cutShort
+			cut.describe(r, "cut_short.")
+			describeJSON(r, "cut_short.data", &cut.layouts)
+			p.cutShort = &cut
+		}
+	})).State(r)
+	if p.cutShort != nil && (p.epoch == 0 || p.phase != betweenEpochs) {
+		r.Fail(fmt.Errorf("%q is set, but no epoch has just ended", statePrefix+"cut_short"))
+	}
+}
+
+func (e *epochState) describe(r *state.Registry, prefix string) {
+	describeCount(r, prefix+"epoch_steps", &e.steps)
+	describeCount(r, prefix+"skipped_windows", &e.skippedWindows)
+	e.means = describeTally(r, prefix+"epoch_means", e.means)
+	e.cursors = describeCursors(r, prefix+"cursors", e.cursors)
+}
+
+func describeCount(r *state.Registry, name string, n *int) {
+	if *n = state.Value(r, statePrefix+name, *n); *n < 0 {
+		r.Fail(fmt.Errorf("%q is %d, and must not be negative", statePrefix+name, *n))
+	}
+}
+
+func describeFlag(r *state.Registry, name string, set bool) bool {
+	var stored uint8
+	if set {
+		stored = 1
+	}
+	return state.Value(r, statePrefix+name, stored) != 0
+}
+
+func describeJSON[T any](r *state.Registry, name string, value *T) {
+	encoded, err := json.Marshal(value)
+	if encoded = state.Slice(r, statePrefix+name, encoded); err == nil && r.Loading() {
+		err = json.Unmarshal(encoded, value)
+	}
+	if err != nil {
+		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
+	}
 }
 
 func describeHeld[A grad.Float](r *state.Registry, held *grad.Gradients[A], trained *grad.Params[A]) *grad.Gradients[A] {
@@ -177,16 +197,17 @@ func describeHeld[A grad.Float](r *state.Registry, held *grad.Gradients[A], trai
 	return held
 }
 
-func describeTally(r *state.Registry, name string, t tally) tally {
-	t, err := parseTally(state.Slice(r, statePrefix+name, t.appendTo(nil)))
+func describeTally(r *state.Registry, name string, t tally.Tally) tally.Tally {
+	t, err := tally.Parse(state.Slice(r, statePrefix+name, t.AppendTo(nil)))
 	if err != nil {
 		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
 	}
 	return t
 }
 
-func describeCursors(r *state.Registry, cursors []cursor) (stored []cursor) {
-	const name, fields = statePrefix + "cursors", 4
+func describeCursors(r *state.Registry, name string, cursors []cursor) (stored []cursor) {
+	const fields = 4
+	name = statePrefix + name
 	var flat []int
 	for _, c := range cursors {
 		flat = append(flat, int(c.Batch), int(c.Reported), int(c.Skipped), int(c.SkipsInARow))

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync/atomic"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/train/internal/folder"
+	"github.com/gradfold/gradfold/train/internal/job"
+	"github.com/gradfold/gradfold/train/internal/snapshot"
 )
 
 var (
@@ -17,7 +19,7 @@ var (
 	ErrDone = errors.New("all epochs have run")
 
 	// ErrStop is for an Observer to return. Fit then saves, and returns nil.
-	ErrStop = errors.New("stop training")
+	ErrStop = job.ErrStop
 )
 
 // Trainer runs the training that a [Config] describes. It is for one goroutine
@@ -32,17 +34,33 @@ type Trainer[A grad.Float, B any] struct {
 	params     *grad.Params[A] // the whole set, of which the optimizer may have a view
 	acc        *grad.Accumulator[A]
 	rank, size int
+	activity   atomic.Int32
+	damaged    map[string]bool // checkpoints that have had their Damaged event
 	progress[A]
-
-	// What follows is not saved.
-	validBatch int   // a validation that was cut short goes on from here,
-	valid      tally // with these means
-	folder     folder
-	begun      bool // it has run or been loaded, so Fit must not resume
-	shared     bool // the job's processes have had the same state since the last load
-	busy       atomic.Bool
-	restoring  bool // a load during a call is the Trainer's own
+	transient
 }
+
+// transient is what lasts from one call to the next, but is not saved. A load
+// resets it.
+type transient struct {
+	origin    origin
+	saveState saveState
+	resumed   resumption
+
+	validation    validationPass // one that was interrupted goes on from here
+	bestCandidate folder.Scores  // what the weights have just scored, until the folder has seen it
+
+	perRankAtWindowStart *snapshot.Snapshot // in a job, while a window is open
+}
+
+// origin says where the Trainer's state has come from.
+type origin int
+
+const (
+	fresh  origin = iota // it has neither run nor been loaded, so Fit resumes
+	loaded               // the other processes of a job may have another state
+	inStep               // all processes have the same
+)
 
 // New checks cfg and returns a Trainer at the start of the run. It reads no
 // file and does not communicate.
@@ -53,6 +71,7 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 	cfg.Devices = slices.Clone(cfg.Devices)
 	cfg.Observers = slices.Clone(cfg.Observers)
 	cfg.Checkpoints.Extra = slices.Clone(cfg.Checkpoints.Extra)
+	cfg.Checkpoints.PerRank = slices.Clone(cfg.Checkpoints.PerRank)
 	if a := &cfg.Accumulation; a.Steps == 0 && a.Ramp == nil && a.Target == 0 {
 		a.Steps = 1
 	}
@@ -65,7 +84,7 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 	if cfg.Collective != nil {
 		t.rank, t.size = cfg.Collective.Rank(), cfg.Collective.Size()
 	}
-	t.epoch, t.bestLoss, t.cursors = cfg.StartEpoch, math.Inf(1), make([]cursor, t.size)
+	t.progress, t.damaged = newProgress[A](cfg.StartEpoch, cfg.StartStep, t.size), map[string]bool{}
 	return t, nil
 }
 
@@ -77,8 +96,12 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 // returns that error. Nothing is lost: the next call goes on where this one
 // stopped, and repeats no event. If an observer fails on EpochDone, the Summary
 // is valid too. A panic in a model or loader is raised on the caller's goroutine.
+//
+// A step can overflow a weight although its gradient is finite. If a trained
+// weight or the optimizer's state is not finite when the call would return, its
+// error is grad.ErrNonFinite, and names the tensor.
 func (t *Trainer[A, B]) RunEpoch(ctx context.Context) (summary Summary, err error) {
-	err = t.call(ctx, false, func(r *run[A, B]) error {
+	err = t.loop(ctx, runEpoch, func(r *run[A, B]) error {
 		if t.done() {
 			return ErrDone
 		}
@@ -96,10 +119,11 @@ func (t *Trainer[A, B]) RunEpoch(ctx context.Context) (summary Summary, err erro
 // even with an error. When nothing remains it returns none, and no error.
 //
 // When ctx ends, Fit saves and returns ctx.Err(). If that save fails, the error
-// is the save's instead.
+// is the save's instead. A run that has diverged is never saved: Fit returns
+// grad.ErrNonFinite, and leaves the folder as it was.
 func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error) {
-	err = t.call(ctx, true, func(r *run[A, B]) error {
-		for !t.done() && !t.outOfPatience() {
+	err = t.loop(ctx, fit, func(r *run[A, B]) error {
+		for !t.finished() {
 			finished, err := r.runEpoch()
 			if finished != nil {
 				summaries = append(summaries, *finished)
@@ -116,6 +140,33 @@ func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error
 	return summaries, err
 }
 
+func (t *Trainer[A, B]) loop(ctx context.Context, m method, body func(*run[A, B]) error) error {
+	return t.enter(ctx, m, func(c *call[A, B]) error { return c.runLoop(body) })
+}
+
+// Evaluate runs data through the ValidStep of the Devices, as a validation would,
+// and returns a Summary with only ValidLoss and ValidMetrics. It uses the weights
+// of Config.Average, if that is set. It emits no event, loads no checkpoint, and
+// changes nothing but what Config.Prepare does.
+//
+// In a job all processes call it, each with its share of the data, and the
+// Summary covers them all. Outside a job, an Observer may call it too, at any
+// event during which no device is running.
+func (t *Trainer[A, B]) Evaluate(ctx context.Context, data Loader[B]) (summary Summary, err error) {
+	err = t.enter(ctx, evaluate, func(c *call[A, B]) error {
+		v := validator[A, B]{call: c}
+		defer v.closePass()
+		return c.reportingPanics(func() error {
+			means, err := v.evaluate(data)
+			if err == nil {
+				summary.ValidLoss, summary.ValidMetrics = means.Loss.Value(), means.Metrics()
+			}
+			return err
+		})
+	})
+	return summary, err
+}
+
 // Position says how far the run has come.
 func (t *Trainer[A, B]) Position() Position {
 	if t == nil {
@@ -125,13 +176,24 @@ func (t *Trainer[A, B]) Position() Position {
 }
 
 func (t *Trainer[A, B]) done() bool {
-	return t.cfg.Epochs > 0 && t.epoch >= t.cfg.Epochs || t.phase == between && t.outOfSteps()
+	return t.cfg.Epochs > 0 && t.epoch >= t.cfg.Epochs || t.phase == betweenEpochs && t.outOfSteps()
+}
+
+// finished reports whether Fit has nothing left to do. Under ValidEvery, an epoch
+// in which Patience runs out still has to be closed.
+func (t *Trainer[A, B]) finished() bool {
+	return t.done() || t.outOfPatience() && (t.cfg.ValidEvery == 0 || t.phase == betweenEpochs)
+}
+
+func (t *Trainer[A, B]) isTrained(param string) bool {
+	_, ok := t.cfg.Optimizer.Params().Lookup(param)
+	return ok
 }
 
 func (t *Trainer[A, B]) outOfSteps() bool { return t.cfg.MaxSteps > 0 && t.step >= t.cfg.MaxSteps }
 
 func (t *Trainer[A, B]) outOfPatience() bool {
-	return t.cfg.Patience > 0 && t.staleEpochs >= t.cfg.Patience
+	return t.cfg.Patience > 0 && t.earlyStopping.sinceBest >= t.cfg.Patience
 }
 
 func (t *Trainer[A, B]) usable() error {

@@ -1,4 +1,4 @@
-package train
+package tally
 
 import (
 	"testing"
@@ -14,16 +14,16 @@ const encodedTally = "" +
 	"\x00\x00\x00\x00\x00\x00\xf0\x3f" + "\x00\x00\x00\x00\x00\x00\x00\x40" // 1 over 2
 
 func TestATallysEncodingNeverChanges(t *testing.T) {
-	var written tally
-	written.add(1, 1, map[string]float64{"gone": 1})
-	written.reset()
-	written.add(2, 3, map[string]float64{"m": 0.5})
-	assert.Equal(t, encodedTally, string(written.appendTo(nil)))
+	var written Tally
+	written.Add(1, 1, map[string]float64{"gone": 1}, nil)
+	written.Reset()
+	written.Add(2, 3, map[string]float64{"m": 0.5}, nil)
+	assert.Equal(t, encodedTally, string(written.AppendTo(nil)))
 
-	read, err := parseTally([]byte(encodedTally))
+	read, err := Parse([]byte(encodedTally))
 	require.NoError(t, err)
-	assert.Equal(t, 3.0, read.loss.value())
-	assert.Equal(t, map[string]float64{"m": 0.5}, read.means())
+	assert.Equal(t, 3.0, read.Loss.Value())
+	assert.Equal(t, map[string]float64{"m": 0.5}, read.Metrics())
 }
 
 func FuzzATallyIsRefusedOrSurvivesARoundTrip(f *testing.F) {
@@ -31,12 +31,12 @@ func FuzzATallyIsRefusedOrSurvivesARoundTrip(f *testing.F) {
 		f.Add([]byte(encodedTally[:n]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first, err := parseTally(data)
+		first, err := Parse(data)
 		if err != nil {
 			return
 		}
-		second, err := parseTally(first.appendTo(nil))
+		second, err := Parse(first.AppendTo(nil))
 		require.NoError(t, err)
-		assert.Equal(t, first.appendTo(nil), second.appendTo(nil))
+		assert.Equal(t, first.AppendTo(nil), second.AppendTo(nil))
 	})
 }

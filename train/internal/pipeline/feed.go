@@ -1,4 +1,4 @@
-package train
+package pipeline
 
 import (
 	"cmp"
@@ -15,9 +15,9 @@ var errEnd = errors.New("end of the data")
 
 // loaded is a batch, or the reason that no more will come.
 type loaded[B any] struct {
-	batch   B
-	err     error
-	escaped *escape
+	batch    B
+	err      error
+	panicked *recoveredPanic
 }
 
 // A loader's goroutine reads in bursts, because waking it costs microseconds.
@@ -29,7 +29,17 @@ const (
 	burstTime = 200 * time.Microsecond
 )
 
-// feed reads one epoch of a Loader: directly if it is in memory, and otherwise
+// Source is the data of one pass. It sets At and Len, or else Stream.
+type Source[B any] struct {
+	// At returns a batch that is in memory, by its number in the epoch.
+	At  func(i int) B
+	Len int
+
+	// Stream yields the batches from [Config.First] on, and may block.
+	Stream func(ctx context.Context) iter.Seq2[B, error]
+}
+
+// feed reads a Source: directly if it is in memory, and otherwise
 // ahead of its reader, on a goroutine.
 type feed[B any] struct {
 	at      func(i int) B
@@ -42,9 +52,9 @@ type feed[B any] struct {
 	cancel context.CancelFunc
 }
 
-func openFeed[B any](ctx context.Context, l Loader[B], epoch, skip, devices int) *feed[B] {
-	if l, ok := l.(indexed[B]); ok {
-		return &feed[B]{at: l.open(epoch), next: skip, n: l.n}
+func openFeed[B any](ctx context.Context, source Source[B], first, devices int) *feed[B] {
+	if source.At != nil {
+		return &feed[B]{at: source.At, next: first, n: source.Len}
 	}
 	loading, cancel := context.WithCancel(ctx)
 	depth := max(minAhead, 2*devices)
@@ -52,9 +62,9 @@ func openFeed[B any](ctx context.Context, l Loader[B], epoch, skip, devices int)
 	var last error
 	go catch(func() {
 		// A loader that gives up in silence must not look like a finished epoch.
-		last = cmp.Or(f.readAhead(batchesOf(loading, l.Batches, epoch, skip)), ctx.Err(), errEnd)
-	}, func(e *escape) {
-		f.ahead <- loaded[B]{err: last, escaped: e}
+		last = cmp.Or(f.readAhead(source.Stream(loading)), ctx.Err(), errEnd)
+	}, func(e *recoveredPanic) {
+		f.ahead <- loaded[B]{err: last, panicked: e}
 		close(f.ahead)
 	})
 	return f
@@ -82,7 +92,7 @@ func (f *feed[B]) readAhead(batches iter.Seq2[B, error]) error {
 
 func (f *feed[B]) low() bool { return len(f.ahead) <= f.depth/2 }
 
-func (f *feed[B]) rouse() {
+func (f *feed[B]) wakeLoader() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -100,7 +110,7 @@ func (f *feed[B]) poll() (item loaded[B], ok bool) {
 		default:
 		}
 		if f.low() {
-			f.rouse()
+			f.wakeLoader()
 		}
 		return item, ok
 	case f.next < f.n:
@@ -117,7 +127,7 @@ func (f *feed[B]) close() {
 	if f.ahead != nil {
 		f.closed.Store(true)
 		f.cancel()
-		f.rouse()
+		f.wakeLoader()
 		for range f.ahead {
 		}
 	}

@@ -1,4 +1,4 @@
-package train
+package job
 
 import (
 	"context"
@@ -11,31 +11,50 @@ import (
 	"github.com/gradfold/gradfold/grad"
 )
 
-// gravity orders the ways in which a process can fare. The gravest decides for all.
-type gravity uint8
+// ErrStop is train.ErrStop.
+var ErrStop = errors.New("stop training")
+
+// Worse combines two results. ErrStop gives way to a failure, which Fit would
+// otherwise report as success.
+func Worse(a, b error) error {
+	switch {
+	case b == nil:
+		return a
+	case a == nil || errors.Is(a, ErrStop):
+		return b
+	case errors.Is(b, ErrStop):
+		return a
+	default:
+		return errors.Join(a, b)
+	}
+}
+
+// severity orders the results that a process can have. The worst decides for all.
+type severity uint8
 
 const (
-	fine gravity = iota
+	fine severity = iota
 	stopped
 	cancelled
 	failed
 	panicked
 )
 
-func gravityOf(err error) gravity {
+func severityOf(err error) severity {
 	switch {
 	case err == nil:
 		return fine
 	case errors.Is(err, ErrStop):
 		return stopped
-	case interrupted(err):
+	case Interrupted(err):
 		return cancelled
 	default:
 		return failed
 	}
 }
 
-func interrupted(err error) bool {
+// Interrupted reports whether err is the end of a context.
+func Interrupted(err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
@@ -47,20 +66,20 @@ var portable = []error{
 	fs.ErrNotExist, fs.ErrPermission,
 }
 
-// outcome is how a process has fared, as it tells the others. For them it is the error.
+// outcome is a process's result, as it tells the others. For them it is the error.
 type outcome struct {
-	rank    int
-	gravity gravity
-	halts   bool
-	matches uint16 // bit i: the error is portable[i]
-	text    string
+	rank     int
+	severity severity
+	stopping bool
+	matches  uint16 // bit i: the error is portable[i]
+	text     string
 }
 
-func outcomeOf(err error, halts bool) outcome {
+func outcomeOf(err error, stopping bool) outcome {
 	if err == nil {
 		return outcome{}
 	}
-	o := outcome{gravity: gravityOf(err), halts: halts, text: err.Error()}
+	o := outcome{severity: severityOf(err), stopping: stopping, text: err.Error()}
 	for i, target := range portable {
 		if errors.Is(err, target) {
 			o.matches |= 1 << i
@@ -80,12 +99,12 @@ func (o outcome) Unwrap() (errs []error) {
 	return errs
 }
 
-// outcomeHeader is the bytes before the text: gravity, halts, matches and the text's length.
+// outcomeHeader is the bytes before the text: severity, stopping, matches and the text's length.
 const outcomeHeader = 8
 
 func (o outcome) encode() []byte {
-	b := []byte{byte(o.gravity), 0}
-	if o.halts {
+	b := []byte{byte(o.severity), 0}
+	if o.stopping {
 		b[1] = 1
 	}
 	b = binary.LittleEndian.AppendUint16(b, o.matches)
@@ -94,10 +113,10 @@ func (o outcome) encode() []byte {
 }
 
 func cutOutcome(b []byte) (o outcome, rest []byte, err error) {
-	if len(b) < outcomeHeader || gravity(b[0]) > panicked || int64(binary.LittleEndian.Uint32(b[4:])) > int64(len(b)-outcomeHeader) {
+	if len(b) < outcomeHeader || severity(b[0]) > panicked || int64(binary.LittleEndian.Uint32(b[4:])) > int64(len(b)-outcomeHeader) {
 		return o, nil, errors.New("a message is malformed: are all processes in the same call?")
 	}
 	end := outcomeHeader + int(binary.LittleEndian.Uint32(b[4:]))
-	o = outcome{gravity: gravity(b[0]), halts: b[1] != 0, matches: binary.LittleEndian.Uint16(b[2:]), text: string(b[outcomeHeader:end])}
+	o = outcome{severity: severity(b[0]), stopping: b[1] != 0, matches: binary.LittleEndian.Uint16(b[2:]), text: string(b[outcomeHeader:end])}
 	return o, b[end:], nil
 }

@@ -1,18 +1,18 @@
-package train
+package pipeline
 
 import (
 	"runtime"
 	"runtime/debug"
 )
 
-// escape is a panic or a runtime.Goexit, on its way from one of the Trainer's
-// goroutines to the caller's.
-type escape struct {
+// recoveredPanic is a panic or a runtime.Goexit, on its way from one of the
+// pipeline's goroutines to the caller's.
+type recoveredPanic struct {
 	value any // nil for Goexit
 }
 
 // catch runs f, and then done however f ends: with nil if it returned.
-func catch(f func(), done func(*escape)) {
+func catch(f func(), done func(*recoveredPanic)) {
 	returned := false
 	defer func() {
 		if returned {
@@ -23,14 +23,14 @@ func catch(f func(), done func(*escape)) {
 		if fault, ok := value.(runtime.Error); ok {
 			value = tracedError{fault, debug.Stack()}
 		}
-		done(&escape{value})
+		done(&recoveredPanic{value})
 	}()
 	f()
 	returned = true
 }
 
 // raise repeats e, if there is one, on this goroutine.
-func (e *escape) raise() {
+func (e *recoveredPanic) raise() {
 	switch {
 	case e == nil:
 	case e.value == nil:

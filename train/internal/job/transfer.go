@@ -1,4 +1,4 @@
-package train
+package job
 
 import (
 	"context"
@@ -6,43 +6,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"unsafe"
 
-	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/state"
 )
 
-// share gives every process the state of rank 0, at the start of a job and
-// after any of them was loaded.
-//
-// It is a save on rank 0 and a load on the others, with the Collective for a
-// file. Rank 0 sends a catalog, and then each tensor that is asked for, straight
-// into place, so no process needs memory for a second copy.
-func (r *run[A, B]) share() error {
-	if r.job.peers == nil {
-		return nil
-	}
-	var request []byte
-	if !r.shared {
-		request = []byte{1}
-	}
-	all, err := r.job.gather(nil, request)
-	if err != nil || !slices.ContainsFunc(all, func(b []byte) bool { return len(b) > 0 }) {
-		return err
-	}
-	if r.rank == 0 {
-		err = r.sendState()
-	} else {
-		err = r.receiveState()
-	}
-	r.shared = err == nil
-	return err
-}
+// A transfer is a save on rank 0 and a load on the others, with the Collective
+// for a file. Rank 0 sends a catalog, and then each tensor that is asked for,
+// straight into place, so no process needs memory for a second copy.
 
 // catalog is the state of rank 0 without its data.
 type catalog struct {
-	Resumed string // the file that the state is from, if Fit has just loaded one
 	Tensors map[string]catalogEntry
 	Tags    map[string]string
 }
@@ -53,87 +27,64 @@ type catalogEntry struct {
 	Bytes int
 }
 
-// sharedParts leaves Extra out of a fresh start, where it may differ by design.
-func (r *run[A, B]) sharedParts(resumed string) []state.Part {
-	if resumed == "" {
-		return []state.Part{r.Trainer}
-	}
-	return r.parts()
-}
-
-func (r *run[A, B]) sendState() error {
+// SendState is rank 0's side of a transfer of parts. It calls prepare at the
+// same point as the others do in ReceiveState, so prepare may have barriers.
+func (j *Job) SendState(prepare func() error, parts ...state.Part) error {
 	exported := false
 	err := state.Export(func(items []state.Item, tags map[string]string) error {
 		exported = true
-		s := transfer{job: &r.job, catalog: catalog{r.folder.resumed, map[string]catalogEntry{}, tags}}
+		s := transfer{job: j, catalog: catalog{map[string]catalogEntry{}, tags}}
 		data := map[string][]byte{}
 		for _, item := range items {
 			s.Tensors[item.Name], data[item.Name] = catalogEntry{item.Type, item.Shape, len(item.Data)}, item.Data
 		}
 		encoded, err := json.Marshal(s.catalog)
-		if _, err := r.job.gather(err, encoded); err != nil {
+		if _, err := j.Gather(err, encoded); err != nil {
 			return err
 		}
-		if err := r.compareParams(nil); err != nil {
+		if err := prepare(); err != nil {
 			return err
 		}
 		return s.finish(nil, data)
-	}, r.sharedParts(r.folder.resumed)...)
+	}, parts...)
 	if !exported {
-		return r.job.meet(err)
+		return j.Barrier(err)
 	}
 	return err
 }
 
-func (r *run[A, B]) receiveState() error {
-	all, err := r.job.gather(nil, nil)
+// ReceiveState loads parts from rank 0. First it gives prepare the shape of each
+// tensor there. prepare must fail on all processes or on none.
+func (j *Job) ReceiveState(prepare func(shapes map[string][]int) error, parts ...state.Part) error {
+	all, err := j.Gather(nil, nil)
 	if err != nil {
 		return err
 	}
-	s := &transfer{job: &r.job}
-	err = json.Unmarshal(all[0], &s.catalog)
-	if err == nil && s.Resumed != "" && r.cfg.Checkpoints.Resize != nil {
-		shapes := map[string][]int{}
-		for name, entry := range s.Tensors {
-			shapes[name] = slices.Clone(entry.Shape)
-		}
-		err = r.resize(shapes)
+	s := &transfer{job: j}
+	if err := json.Unmarshal(all[0], &s.catalog); err != nil {
+		return j.Fail(err)
 	}
-	if err := r.compareParams(err); err != nil {
+	shapes := map[string][]int{}
+	for name, entry := range s.Tensors {
+		shapes[name] = slices.Clone(entry.Shape)
+	}
+	if err := prepare(shapes); err != nil {
 		return err
 	}
-	err = r.restore(func() error { return state.Import(s, r.sharedParts(s.Resumed)...) })
+	err = state.Import(s, parts...)
 	if s.err != nil {
 		return s.err // the others have heard of it already
 	}
 	if err != nil {
 		err = fmt.Errorf("train: taking over the state of rank 0: %w", err)
 	}
-	if err = s.finish(err, nil); err == nil {
-		r.folder.resumed = s.Resumed
-	}
-	return err
-}
-
-func (r *run[A, B]) compareParams(err error) error {
-	if err := r.job.meet(err); err != nil {
-		return err
-	}
-	terms := []string{fmt.Sprintf("float%d parameters", 8*unsafe.Sizeof(A(0)))}
-	for p := range r.params.All() {
-		role := "frozen"
-		if _, ok := r.cfg.Optimizer.Params().Lookup(p.Name()); ok {
-			role = "trained"
-		}
-		terms = append(terms, fmt.Sprintf("the %s parameter %q of shape %v", role, p.Name(), p.Shape()))
-	}
-	return r.job.compare(grad.ErrParam, terms)
+	return s.finish(err, nil)
 }
 
 // transfer moves the catalog's tensors. On ranks other than 0 it is a state.Source.
 type transfer struct {
 	catalog
-	job *job
+	job *Job
 	err error // of a round in Read
 }
 
@@ -166,7 +117,7 @@ func (s *transfer) finish(err error, data map[string][]byte) error {
 // round lets each process ask for one tensor, and broadcasts them from data on
 // rank 0 to data on the others. As a rule all ask for the same one.
 func (s *transfer) round(err error, want string, data map[string][]byte) (more bool, _ error) {
-	all, err := s.job.gather(err, []byte(want))
+	all, err := s.job.Gather(err, []byte(want))
 	if err != nil {
 		return false, err
 	}
@@ -182,7 +133,7 @@ func (s *transfer) round(err error, want string, data map[string][]byte) (more b
 			memory = make([]byte, s.Tensors[name].Bytes)
 		}
 		if err := collective.Broadcast(context.WithoutCancel(s.job.ctx), s.job.peers, 0, memory); err != nil {
-			return false, s.job.fail(err)
+			return false, s.job.Fail(err)
 		}
 	}
 	return len(wanted) > 0, nil

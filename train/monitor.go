@@ -1,0 +1,80 @@
+package train
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/gradfold/gradfold/train/internal/folder"
+	"github.com/gradfold/gradfold/train/internal/tally"
+)
+
+// Monitor says what makes one validation better than another, for Patience and
+// for the best file. The zero value asks for a strictly lower loss.
+type Monitor struct {
+	_        [0]func()
+	Metric   string  // a metric of the validation, or "" for its loss
+	Maximize bool    // higher is better, as for an accuracy
+	MinDelta float64 // a validation must beat the best by more than this
+}
+
+// goal identifies what costs mean. It is empty for the lowest loss.
+func (m Monitor) goal() string {
+	switch {
+	case m.Maximize:
+		return "highest " + m.Metric
+	case m.Metric != "":
+		return "lowest " + m.Metric
+	default:
+		return ""
+	}
+}
+
+func scoresOf(valid *tally.Tally) folder.Scores {
+	scores := folder.Scores{}
+	maps.Copy(scores, valid.Metrics())
+	scores[""] = valid.Loss.Value()
+	return scores
+}
+
+func (m Monitor) checkReported(scores folder.Scores) error {
+	if _, ok := scores[m.Metric]; ok {
+		return nil
+	}
+	reported := "none"
+	if names := slices.Sorted(maps.Keys(scores))[1:]; len(names) > 0 { // the first is the loss
+		reported = fmt.Sprintf("%q", names)
+	}
+	return configError(`Monitor.Metric is %q, which the validation does not report: its metrics are %s, and "" is its loss`, m.Metric, reported)
+}
+
+// cost is the monitored value, with the sign that makes lower better. A value
+// that is missing or NaN has the worst cost.
+func (m Monitor) cost(scores folder.Scores) float64 {
+	switch value, ok := scores[m.Metric]; {
+	case !ok || math.IsNaN(value):
+		return math.Inf(1)
+	case m.Maximize:
+		return -value
+	default:
+		return value
+	}
+}
+
+func (m Monitor) improves(cost, best float64) bool { return cost < best-m.MinDelta }
+
+// earlyStopping is the count that Patience is compared with.
+type earlyStopping struct {
+	bestCost  float64
+	sinceBest int // validations
+}
+
+func newEarlyStopping() earlyStopping { return earlyStopping{bestCost: math.Inf(1)} }
+
+func (e *earlyStopping) record(m Monitor, scores folder.Scores) {
+	e.sinceBest++
+	if cost := m.cost(scores); m.improves(cost, e.bestCost) {
+		*e = earlyStopping{bestCost: cost}
+	}
+}

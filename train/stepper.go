@@ -1,0 +1,226 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/train/internal/job"
+	"github.com/gradfold/gradfold/train/internal/pipeline"
+)
+
+// stepper fills windows from the training data, and steps the optimizer on them.
+type stepper[A grad.Float, B any] struct {
+	*call[A, B]
+	saver      *saver[A, B]
+	pipe       *pipeline.Pipeline[B, Output[A]] // of the pass that is under way, if any
+	lastWeight float64                          // of a micro-batch, as a guess at the next one's
+}
+
+func (s *stepper[A, B]) openPass() {
+	first := int(s.cursor.Batch)
+	cfg := pipeline.Config[B, Output[A]]{
+		Name: "training", Epoch: s.epoch, First: first, Source: sourceOf(s.cfg.Train, s.epoch, first),
+		Prepare: s.cfg.Prepare, Interruptible: s.job.Alone(),
+	}
+	for _, model := range s.cfg.Devices {
+		cfg.Steps = append(cfg.Steps, model.TrainStep)
+	}
+	s.pipe = pipeline.Open(s.ctx, cfg)
+}
+
+func (s *stepper[A, B]) closePass() {
+	s.pipe.Close()
+	s.pipe = nil
+}
+
+// runWindow fills one window and steps on it. It is false at the end of the data.
+func (s *stepper[A, B]) runWindow() (more bool, err error) {
+	if s.pipe == nil {
+		s.openPass()
+	}
+	if more, err = s.closeWindow(s.pipe.Pause(s.fill())); !more || err != nil {
+		return false, err
+	}
+	s.held, err = s.acc.Take()
+	switch {
+	case err == nil:
+		s.heldNorm = s.held.UnclippedNorm()
+	case errors.Is(err, grad.ErrEmpty):
+		err = nil // a window of masked batches is neither a step nor a skip
+	case errors.Is(err, grad.ErrNonFinite):
+		err = s.skipWindow(err)
+	}
+	return true, s.apply(err)
+}
+
+// fill adds micro-batches until the window is ready or the data ends.
+func (s *stepper[A, B]) fill() error {
+	if err := errors.Join(s.checkSkips(nil), s.rememberPerRank()); err != nil {
+		return err
+	}
+	for {
+		// In a job the others are filling their windows too, so an
+		// interruption waits for the step.
+		if s.job.Alone() {
+			if err := s.ctx.Err(); err != nil {
+				return err
+			}
+		}
+		if s.acc.Ready() {
+			return nil
+		}
+		out, err := s.pipe.Next(s.room())
+		if out == nil {
+			return err
+		}
+		if err := s.add(out); err != nil {
+			return err
+		}
+	}
+}
+
+// room is how many more micro-batches the window should take. One that is
+// started beyond that would see the weights from before the step, and has to
+// be run again. Under a Target that cannot be ruled out, only made rare.
+func (s *stepper[A, B]) room() int {
+	a := &s.cfg.Accumulation
+	switch {
+	case len(s.cfg.Devices) == 1:
+		return 1
+	case a.Ramp != nil:
+		return max(1, a.Ramp(s.acc.Windows())-s.acc.Pending())
+	case a.Steps > 0:
+		return max(1, a.Steps-s.acc.Pending())
+	case s.lastWeight == 0:
+		return len(s.cfg.Devices)
+	default:
+		return max(1, int(min(math.Ceil((a.Target-s.acc.Weight())/s.lastWeight), float64(len(s.cfg.Devices)))))
+	}
+}
+
+func (s *stepper[A, B]) add(out *Output[A]) error {
+	event := Event{Kind: BatchDone, Loss: out.Loss, Weight: out.Weight}
+	c := &s.cursor
+	err := out.checkWeights()
+	if err == nil {
+		err = s.acc.Add(out.Weight, out.Grads...)
+	}
+	if err != nil {
+		err = fmt.Errorf("train: the Output of batch %d of epoch %d: %w", c.Batch, s.epoch, err)
+	}
+	switch {
+	case errors.Is(err, grad.ErrNonFinite):
+		event.Kind, event.Err = Skipped, err
+		c.Skipped++
+		c.SkipsInARow++
+	case err != nil:
+		return err
+	case out.Weight > 0:
+		s.window.Add(out.Weight, out.Loss, out.Metrics, out.MetricWeights)
+		c.SkipsInARow, s.lastWeight = 0, out.Weight
+	}
+	c.Batch++
+	s.markChanged()
+	if err := s.checkSkips(err); err != nil {
+		return err
+	}
+	if c.Batch <= c.Reported {
+		return nil
+	}
+	c.Reported = c.Batch
+	return s.notify(&event)
+}
+
+// apply steps on the held gradient, if there is one and closing its window did
+// not fail. Take cannot be undone, so the gradient is held until a step succeeds.
+func (s *stepper[A, B]) apply(closing error) error {
+	lr, err := s.rate(closing)
+	if err != nil {
+		return err
+	}
+	if s.held != nil {
+		err = s.stepAt(lr)
+	}
+	err = job.Worse(err, s.saver.saveIfDue())
+	if err == nil {
+		err = s.ctx.Err()
+	}
+	return s.job.Barrier(err)
+}
+
+// rate returns the learning rate for the held gradient. In a job it also makes
+// sure that all processes are about to take the same step.
+func (s *stepper[A, B]) rate(err error) (lr float64, _ error) {
+	holding := err == nil && s.held != nil
+	if holding {
+		if lr = s.cfg.Schedule(s.step); check.Amount("the rate", lr) != nil {
+			err = configError("the Schedule gave %v for step %d, expected a finite rate that is not negative", lr, s.step)
+		}
+	}
+	if s.job.Alone() {
+		return lr, err
+	}
+	return lr, s.agreeOnStep(holding, lr, err)
+}
+
+func (s *stepper[A, B]) stepAt(lr float64) error {
+	err := s.cfg.Optimizer.Step(s.held, lr)
+	if errors.Is(err, grad.ErrNonFinite) {
+		return s.skipWindow(err) // too large to square, and it would be so again
+	}
+	if err != nil {
+		return s.stepError(err)
+	}
+	event := Event{Kind: StepDone, Loss: s.window.Loss.Value(), Weight: s.window.Loss.Weight(), LR: lr, GradNorm: s.heldNorm}
+	if len(s.cfg.Observers) > 0 {
+		event.Metrics = s.window.Metrics()
+	}
+	s.current.means.Merge(&s.window)
+	s.dropWindow()
+	s.step++
+	s.current.steps++
+	s.windowsInARow = 0
+	s.markChanged()
+	s.bestCandidate, s.validation = nil, validationPass{}
+	s.validationDue = s.cfg.ValidEvery > 0 && s.step%s.cfg.ValidEvery == 0
+	if every := s.cfg.Checkpoints.Every; every > 0 && s.step%every == 0 {
+		s.saveState = due
+	}
+	return s.emit(&event)
+}
+
+func (s *stepper[A, B]) stepError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("train: optimizer step %d: %w", s.step, err)
+}
+
+func (s *stepper[A, B]) skipWindow(cause error) error {
+	cause = fmt.Errorf("train: the window for step %d: %w", s.step, cause)
+	event := Event{Kind: Skipped, Loss: s.window.Loss.Value(), Weight: s.window.Loss.Weight(), Err: cause}
+	s.dropWindow()
+	s.current.skippedWindows++
+	s.windowsInARow++
+	s.markChanged()
+	if err := s.checkSkips(cause); err != nil {
+		return err
+	}
+	return s.emit(&event)
+}
+
+// checkSkips ends the run once MaxSkips is exceeded. The counts are state, so
+// it stays ended. The cause is the latest skip's, if that is still known.
+func (s *stepper[A, B]) checkSkips(cause error) error {
+	n := max(int(s.cursor.SkipsInARow), s.windowsInARow)
+	if n <= s.cfg.MaxSkips {
+		return nil
+	}
+	if cause == nil {
+		cause = fmt.Errorf("train: %w", grad.ErrNonFinite)
+	}
+	return fmt.Errorf("%w (%d in a row, and MaxSkips is %d)", cause, n, s.cfg.MaxSkips)
+}

@@ -2,14 +2,21 @@ package bench_test
 
 import (
 	"context"
+	"errors"
 	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/bench/internal/rounds"
+	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/train"
@@ -146,4 +153,40 @@ func BenchmarkTrainerDevices(b *testing.B) {
 		epochByTrainer(b, spinners(b, 2, length, window, data)))
 	b.ReportMetric(one.Time().Median/batches, "ns/op")
 	b.ReportMetric(one.Over(two).Median, "x-one-device")
+}
+
+// BenchmarkFiniteCheck reports what the Trainer's check for NaN adds to a save of
+// 384 MiB: weights and AdamW's moments, in float32. The Fit of a finished run
+// does that check and nothing else.
+func BenchmarkFiniteCheck(b *testing.B) {
+	const tensors, size = 32, 1 << 20
+	var params grad.Params[float32]
+	values, model := make([]float32, size), &spinner{}
+	for i := range values {
+		values[i] = rand.Float32()
+	}
+	for i := range tensors {
+		w, err := params.Add(strconv.Itoa(i), slices.Clone(values))
+		require.NoError(b, err)
+		model.grads = append(model.grads, w.Dense(values))
+	}
+	adamW, err := opt.NewAdamW(&params, opt.DefaultAdamW())
+	require.NoError(b, err)
+	trainer, err := train.New(train.Config[float32, int]{
+		Devices: []train.Model[float32, int]{model}, Optimizer: adamW, Schedule: opt.Constant(1e-3), Train: train.Slice([]int{0}), Epochs: 1,
+	})
+	require.NoError(b, err)
+	path := filepath.Join(b.TempDir(), "run.safetensors")
+	check := func() error { _, err := trainer.Fit(b.Context()); return err }
+	save := func() error { return checkpoint.Save(path, trainer) }
+	require.NoError(b, errors.Join(check(), save()))
+
+	match, err := rounds.Start(0, rounds.Work{Call: check}, rounds.Work{Prepare: func() error { return os.Remove(path) }, Call: save})
+	require.NoError(b, err)
+	for b.Loop() {
+		require.NoError(b, match.Round())
+	}
+	b.ReportMetric(match.Series[0].Time().Median, "ns/op")
+	b.ReportMetric(match.Series[1].Time().Median, "save-ns/op")
+	b.ReportMetric(100*match.Series[0].Over(match.Series[1]).Median, "%-of-save")
 }

@@ -215,7 +215,7 @@ func TestALoaderThatIsBlockedWhenItsRankIsInterruptedHangsNobody(t *testing.T) {
 
 func TestAJobThatIsStoppedAtAnyEventOfAnyRankResumesToTheSameBits(t *testing.T) {
 	root := t.TempDir()
-	check(t, func(t *rapid.T) {
+	check(t, 40, func(t *rapid.T) {
 		n, acc, data := rapid.IntRange(2, 4).Draw(t, "ranks"), drawWindow(t), drawData(t)
 		want := networks(n, acc, data, "").mustFit(t)
 

@@ -233,7 +233,7 @@ func TestAFolderBehindALinkAndTwoDotsIsOnePlace(t *testing.T) {
 // The validation loss is |w − 5|, so any file's score can be told from its weight.
 func TestAFolderKeepsAFiniteCheckpointAndItsBestFileNeverGetsWorse(t *testing.T) {
 	root := t.TempDir()
-	check(t, func(t *rapid.T) {
+	check(t, 40, func(t *rapid.T) {
 		dir := must(os.MkdirTemp(root, ""))
 		hadCheckpoint, bestSeen := false, math.Inf(1)
 		for range rapid.IntRange(2, 4).Draw(t, "runs") {

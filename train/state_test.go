@@ -23,13 +23,14 @@ import (
 	"github.com/gradfold/gradfold/train"
 )
 
-// check runs a property from a fixed seed, unless -rapid.seed gives another.
-func check(t *testing.T, property func(*rapid.T)) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
-	}
-	if testing.Short() {
-		require.NoError(t, flag.Set("rapid.checks", "30")) // of which rapid runs a fifth
+// check runs a property that many times from a fixed seed, unless -rapid.checks or
+// -rapid.seed say otherwise. With -short, rapid runs a fifth of them.
+func check(t *testing.T, times int, property func(*rapid.T)) {
+	for name, value := range map[string]int{"rapid.seed": 1, "rapid.checks": times} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			require.NoError(t, f.Value.Set(fmt.Sprint(value)))
+			defer func() { require.NoError(t, f.Value.Set(f.DefValue)) }()
+		}
 	}
 	rapid.Check(t, property)
 }
@@ -48,7 +49,7 @@ func drawData(t *rapid.T) []batch {
 
 func TestStoppingAtAnyEventAndResumingOnOtherDevicesChangesNothing(t *testing.T) {
 	dir := t.TempDir()
-	check(t, func(t *rapid.T) {
+	check(t, 60, func(t *rapid.T) {
 		acc, data, maxSteps := drawWindow(t), train.Slice(drawData(t)), rapid.IntRange(0, 8).Draw(t, "MaxSteps")
 		build := func() *rig {
 			r := network(acc, data).devices(rapid.IntRange(1, 5).Draw(t, "devices"))

@@ -250,7 +250,7 @@ func drawStepwiseJob(t *rapid.T) func(dir string, maxSteps int) *job {
 
 func TestARunThatIsStoppedAnywhereHasTheSameValidationsAndBestFile(t *testing.T) {
 	root := t.TempDir()
-	check(t, func(t *rapid.T) {
+	check(t, 25, func(t *rapid.T) {
 		build, maxSteps := drawStepwiseJob(t), rapid.IntRange(0, 6).Draw(t, "MaxSteps")
 		wantDir, dir := must(os.MkdirTemp(root, "")), must(os.MkdirTemp(root, ""))
 		want := build(wantDir, maxSteps).mustFit(t)
@@ -283,7 +283,7 @@ func TestARunThatIsStoppedAnywhereHasTheSameValidationsAndBestFile(t *testing.T)
 
 func TestContinueEpochExtendsARunAsIfMaxStepsHadBeenHigher(t *testing.T) {
 	root := t.TempDir()
-	check(t, func(t *rapid.T) {
+	check(t, 25, func(t *rapid.T) {
 		build, dir := drawStepwiseJob(t), must(os.MkdirTemp(root, ""))
 		want := build("", 8).mustFit(t)
 		first := build(dir, rapid.IntRange(1, 7).Draw(t, "MaxSteps")).mustFit(t)

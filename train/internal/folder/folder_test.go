@@ -1,0 +1,97 @@
+package folder
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/internal/safetensors"
+	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/snapshot"
+)
+
+func prepared(t *testing.T, dir string, keep int) *Folder {
+	f, err := Open(dir, keep, map[string]bool{})
+	require.NoError(t, err)
+	require.NoError(t, f.PrepareToSave(math.Inf(1)))
+	return f
+}
+
+func TestPruningKeepsTheNewestFilesAndNothingElseIsLeft(t *testing.T) {
+	dir := t.TempDir()
+	f := prepared(t, dir, 2)
+	for range 4 {
+		_, err := f.Save()
+		require.NoError(t, err)
+		require.NoError(t, f.Prune())
+	}
+	f.Close()
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+	assert.Equal(t, "checkpoint-00000003.safetensors", entries[0].Name())
+}
+
+func TestTheBestFilesScoresOutliveTheRun(t *testing.T) {
+	dir, scores := t.TempDir(), Scores{"": 0.1, "acc": math.Inf(-1)}
+	var compared []Scores
+	for range 2 {
+		f := prepared(t, dir, 0)
+		require.NoError(t, f.OfferBest(scores,
+			func(than Scores) bool { compared = append(compared, than); return false },
+			func(save func(...state.Part) error) error { return save() }))
+		f.Close()
+	}
+	assert.Equal(t, []Scores{scores}, compared)
+}
+
+func TestAKilledRunLeavesNoLock(t *testing.T) {
+	const variable = "GRADFOLD_TEST_LOCK"
+	if dir := os.Getenv(variable); dir != "" {
+		defer prepared(t, dir, 0).Close()
+		fmt.Println("locked")
+		_, _ = io.ReadAll(os.Stdin) // until it is killed
+		return
+	}
+	if testing.Short() || runtime.GOOS == "js" {
+		t.Skip("starts a process")
+	}
+	dir := filepath.Join(t.TempDir(), "run")
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"="+dir)
+	_, err := child.StdinPipe()
+	require.NoError(t, err)
+	output, err := child.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, child.Start())
+	_, err = bufio.NewReader(output).ReadString('\n')
+	require.NoError(t, err)
+
+	_, err = Open(dir, 0, nil)
+	assert.ErrorIs(t, err, ErrBusy)
+	require.NoError(t, child.Process.Kill())
+	require.Error(t, child.Wait())
+	prepared(t, dir, 0).Close()
+}
+
+func FuzzScoresAreRefusedOrSurviveARoundTrip(f *testing.F) {
+	f.Add(`{"":"NaN","acc":"0.5"}`)
+	parse := func(text string) Scores {
+		return parseScores(safetensors.Header{Metadata: map[string]string{"tag.s": text}}, "s")
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if scores := parse(text); scores != nil {
+			again := parse(scores.tag("s").(*snapshot.Snapshot).Tags["s"])
+			assert.Equal(t, fmt.Sprint(scores), fmt.Sprint(again))
+		}
+	})
+}

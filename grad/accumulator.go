@@ -16,6 +16,7 @@ type Accumulator[A Float] struct {
 	_      [0]func()
 	cfg    Config
 	window window
+	noise  noise
 	sum    *store.Sum[A]
 	taken  *store.Gradients[A]  // what Take returns; its entries lie in sum
 	joiner *allreduce.Joiner[A] // AllReduce's scratch, made on first use
@@ -59,20 +60,34 @@ func (a *Accumulator[A]) add(weight float64, describe func(*store.Plan[A]) error
 		return err
 	}
 	next := a.window
-	weighting, err := advance[A](&next, weight, a.cfg.Mode)
-	if err != nil {
-		return err
-	}
-	options := store.Options{Measure: goal.reachedBy(&next), RefuseNonFinite: a.cfg.NonFinite == SkipBatch}
-	err = a.sum.Add(options, func(p *store.Plan[A]) error {
-		p.Begin(weighting)
+	err = a.sum.Add(a.options(false), func(p *store.Plan[A]) error {
+		if err := begin(p, &next, weight, &a.cfg, goal); err != nil {
+			return err
+		}
 		return describe(p)
 	})
 	if err == nil {
-		a.taken.Expire()
-		a.window = next
+		a.commit(&next)
 	}
 	return err
+}
+
+func (a *Accumulator[A]) options(several bool) store.Options {
+	return store.Options{Several: several, RefuseNonFinite: a.cfg.NonFinite == SkipBatch}
+}
+
+// commit takes the counts that go with the sums after an Add.
+func (a *Accumulator[A]) commit(next *window) {
+	if p := &next.probe; p.Count > a.window.probe.Count {
+		// The sums held weight/unit times the mean, in the unit that a first micro-batch sets.
+		unit := 1.0
+		if a.cfg.Mode == Mean {
+			unit = unitFor(p.Weight)
+		}
+		p.Squares = a.sum.ProbeSquares() * (unit / p.Weight) * unit
+	}
+	a.taken.Expire()
+	a.window = *next
 }
 
 // goal returns what fills the open window. Ramp is the caller's code and may
@@ -81,16 +96,24 @@ func (a *Accumulator[A]) goal() (goal, error) {
 	if !a.made() {
 		return goal{}, check.Uninitialized("Accumulator")
 	}
-	g := a.cfg.goal(&a.window)
+	g := goal{a.Target(), a.steps()}
 	if g.steps < 1 && a.cfg.Ramp != nil {
 		return g, fmt.Errorf("%w: Ramp must give at least 1, got %d for window %d", ErrConfig, g.steps, a.window.closed)
 	}
 	return g, nil
 }
 
+// steps returns the micro-batches that fill the open window, if there is no Target.
+func (a *Accumulator[A]) steps() int {
+	if a.cfg.Ramp != nil {
+		return a.cfg.Ramp(a.window.closed)
+	}
+	return a.cfg.Steps
+}
+
 // Ready reports whether the window has reached its Steps, Ramp or Target.
 func (a *Accumulator[A]) Ready() bool {
-	return a.Pending() > 0 && a.cfg.goal(&a.window).reachedBy(&a.window)
+	return a.Pending() > 0 && goal{a.Target(), a.steps()}.reachedBy(&a.window)
 }
 
 // Pending returns the number of micro-batches in the open window.
@@ -103,8 +126,8 @@ func (a *Accumulator[A]) Weight() float64 { return a.counts().weight }
 // it is the step to ask a schedule for.
 func (a *Accumulator[A]) Windows() int { return a.counts().closed }
 
-// Take closes the window and returns its gradient: combined, scaled and
-// clipped. The window need not be ready, so a short last one is exact too.
+// Take closes the window and returns its gradient: combined, scaled, clamped
+// and clipped. The window need not be ready, so a short last one is exact too.
 //
 // The result lies in the accumulator's memory. After the next Add or Reset it
 // is refused with [ErrExpired], and the next Take may return the same pointer,
@@ -121,8 +144,12 @@ func (a *Accumulator[A]) Take() (*Gradients[A], error) {
 		return nil, fmt.Errorf("%w: the window has %d micro-batches and no weight", ErrEmpty, a.window.pending)
 	}
 	a.taken.Expire()
-	if err := a.taken.Adopt(a.sum.Entries(), a.window.scale(&a.cfg), a.cfg.MaxNorm); err != nil {
+	norm, err := a.taken.AdoptClamped(a.sum.Entries(), a.window.scale(&a.cfg), a.cfg.MaxValue, a.cfg.MaxNorm)
+	if err != nil {
 		return nil, fmt.Errorf("%w; the window of %d micro-batches is dropped", err, a.window.pending)
+	}
+	if a.cfg.tracksNoise() {
+		a.noise.observe(&a.window, &a.cfg, norm)
 	}
 	a.window.closed++
 	return (*Gradients[A])(a.taken), nil
@@ -142,7 +169,7 @@ func (a *Accumulator[A]) Reset() {
 }
 
 // Peek returns a copy of what Take would give for one parameter, before
-// clipping and before the check for NaN, and leaves the window open. It is
+// clamping, clipping and the check for NaN, and leaves the window open. It is
 // false if the parameter has had no gradient in this window.
 func (a *Accumulator[A]) Peek(name string) ([]A, bool) {
 	if !a.made() {
@@ -182,12 +209,12 @@ func (a *Accumulator[A]) SetConfig(cfg Config) error {
 }
 
 // Clone returns an independent accumulator on the same parameters, with a copy
-// of the open window.
+// of the open window and of the estimate of the noise.
 func (a *Accumulator[A]) Clone() *Accumulator[A] {
 	if !a.made() {
 		return &Accumulator[A]{}
 	}
-	return &Accumulator[A]{cfg: a.cfg, window: a.window, sum: a.sum.Clone(), taken: store.NewGradients(a.sum.Params())}
+	return &Accumulator[A]{cfg: a.cfg, window: a.window, noise: a.noise, sum: a.sum.Clone(), taken: store.NewGradients(a.sum.Params())}
 }
 
 // String describes the open window, for logs.
@@ -196,14 +223,15 @@ func (a *Accumulator[A]) String() string {
 		return "Accumulator(not made)"
 	}
 	w := &a.window
-	fill := fmt.Sprintf("%d micro-batches, weight %g/%g", w.pending, w.weight, a.cfg.Target)
+	fill := fmt.Sprintf("%d micro-batches, weight %g/%g", w.pending, w.weight, a.Target())
 	if a.cfg.Target == 0 {
-		fill = fmt.Sprintf("%d/%d micro-batches, weight %g", w.pending, a.cfg.goal(w).steps, w.weight)
+		fill = fmt.Sprintf("%d/%d micro-batches, weight %g", w.pending, a.steps(), w.weight)
 	}
 	return fmt.Sprintf("Accumulator(%v, %d parameters, window %d: %s)", a.cfg.Mode, a.sum.Params().Len(), w.closed, fill)
 }
 
-// State makes the open window and the count of windows a [state.Part].
+// State makes the open window, the count of windows and the estimate of the
+// noise a [state.Part].
 func (a *Accumulator[A]) State(r *state.Registry) {
 	if !a.made() {
 		r.Fail(check.Uninitialized("Accumulator"))
@@ -218,6 +246,7 @@ func (a *Accumulator[A]) stateUnder(r *state.Registry, prefix string) {
 		a.Reset()
 		a.window = stored
 	})
+	a.noiseState(r, prefix)
 	if stored.weight > 0 {
 		a.sum.State(r, prefix)
 	}

@@ -32,8 +32,8 @@ type Collective interface {
 
 // AllReduce makes the open window the union of every process's window, with
 // their micro-batches and weights added up. Every process calls it once for each
-// window, even with an empty one, and then calls Take. Given the same Scale and
-// MaxNorm, Take then gives the same bits on all of them, or the same error: a
+// window, even with an empty one, and then calls Take. Given the same Config,
+// Take then gives the same bits and noise scale on all of them, or the same error: a
 // NaN on one process spoils the window on all.
 //
 // A process sends about twice the size of the dense gradients, however many
@@ -63,7 +63,7 @@ func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
 		a.joiner = allreduce.NewJoiner(a.sum)
 	}
 	w := &a.window
-	joined, err := a.joiner.Agree(ctx, c, a.cfg.Mode.String(), allreduce.Counts{Pending: w.pending, Weight: w.weight, Unit: w.unit})
+	joined, err := a.joiner.Agree(ctx, c, a.cfg.Mode.String(), allreduce.Counts{Pending: w.pending, Weight: w.weight, Unit: w.unit, Probe: w.probe})
 	if err != nil {
 		return fmt.Errorf("joining windows: %w", err)
 	}
@@ -79,5 +79,6 @@ func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
 	}
 	whole = true
 	w.pending, w.weight, w.unit = joined.Pending, joined.Weight, joined.Unit
+	w.probe, w.others = joined.Probe, c.Size()-1
 	return nil
 }

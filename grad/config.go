@@ -1,6 +1,7 @@
 package grad
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -60,6 +61,15 @@ type Config struct {
 	// MaxNorm clips the norm over all parameters, once for each window.
 	MaxNorm   float64
 	NonFinite NonFinite
+	// MaxValue clamps each element to ±MaxValue, after Scale and before MaxNorm.
+	// It costs a pass in each window whose norm exceeds half of it.
+	MaxValue float64
+
+	// TrackNoise keeps the estimate of [Accumulator.NoiseScale]. It changes no bit of the gradient.
+	TrackNoise bool
+	// MaxTarget makes the window's weight follow the noise scale, between Target
+	// and this: see [Accumulator.Target]. It implies TrackNoise.
+	MaxTarget float64
 }
 
 func (c *Config) check() error {
@@ -78,21 +88,24 @@ func (c *Config) check() error {
 		return fmt.Errorf("%w: Mode must be Mean, MeanOfSums or Sum, got %d", ErrConfig, int(c.Mode))
 	case c.NonFinite != SkipWindow && c.NonFinite != SkipBatch:
 		return fmt.Errorf("%w: NonFinite must be SkipWindow or SkipBatch, got %d", ErrConfig, int(c.NonFinite))
+	case c.MaxTarget > 0 && c.Target == 0:
+		return fmt.Errorf("%w: MaxTarget needs Target, and not Steps or Ramp", ErrConfig)
+	case c.MaxTarget > 0 && c.MaxTarget < c.Target:
+		return fmt.Errorf("%w: MaxTarget must be at least Target, %v, got %v", ErrConfig, c.Target, c.MaxTarget)
 	}
-	return errors.Join(check.Amount("Target", c.Target), check.Amount("Scale", c.Scale), check.Amount("MaxNorm", c.MaxNorm))
+	return errors.Join(check.Amount("Target", c.Target), check.Amount("Scale", c.Scale), check.Amount("MaxNorm", c.MaxNorm),
+		check.Amount("MaxValue", c.MaxValue), check.Amount("MaxTarget", c.MaxTarget))
 }
+
+func (c *Config) tracksNoise() bool { return c.TrackNoise || c.MaxTarget > 0 }
+
+// scale returns Scale, for which 0 means 1.
+func (c *Config) scale() float64 { return cmp.Or(c.Scale, 1) }
 
 // goal is what makes a window ready: a weight, or if that is 0, a number of micro-batches.
 type goal struct {
 	weight float64
 	steps  int
-}
-
-func (c *Config) goal(w *window) goal {
-	if c.Ramp != nil {
-		return goal{steps: c.Ramp(w.closed)}
-	}
-	return goal{weight: c.Target, steps: c.Steps}
 }
 
 func (g goal) reachedBy(w *window) bool {

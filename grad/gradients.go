@@ -62,8 +62,14 @@ func appendTensors[A Float, D Dimension](p *store.Plan[A], tensors []Tensor[A, D
 // whenever the true norm fits a float64, and NaN once g has expired.
 func (g *Gradients[A]) Norm() float64 { return g.core().Norm() }
 
-// UnclippedNorm returns what Norm would be if nothing had been clipped.
+// UnclippedNorm returns what Norm would be without MaxNorm and Clip. Under
+// [Config.MaxValue] it is the norm of the clamped values.
 func (g *Gradients[A]) UnclippedNorm() float64 { return g.core().UnclippedNorm() }
+
+// NormOf returns one parameter's L2 norm, scaled but not clipped: its part of
+// UnclippedNorm. The norm is known already, so it costs no pass. It is false if
+// the parameter got no gradient, or g has expired.
+func (g *Gradients[A]) NormOf(name string) (float64, bool) { return g.core().NormOf(name) }
 
 // Rescale multiplies the pending scale by a factor that is finite and not
 // negative. It fails with [ErrNonFinite] if a value would then overflow.

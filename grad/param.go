@@ -3,6 +3,8 @@ package grad
 import (
 	"unsafe"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/matrix"
@@ -61,6 +63,13 @@ func (p Param[A, D]) Grad(t Tensor[A, D]) Grad[A] {
 // any order, and repeats add up. With no rows it is no gradient at all.
 func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
 	return Grad[A](p.handle.Rows(index, values))
+}
+
+// RowsOf is [Param.Rows] for an index of any integer type, such as the int32 or
+// uint64 ids of a recommender. An index that is out of range is [ErrShape], and
+// never wraps around. Once the receiving call is warm it allocates nothing.
+func RowsOf[I constraints.Integer, A Float, D Dimension](p Param[A, D], index []I, values []A) Grad[A] {
+	return Grad[A](store.RowsOf(p.handle, index, values))
 }
 
 // Blocks is [Param.Rows] for runs of width elements of the flat data: index i

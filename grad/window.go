@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/gradfold/gradfold/internal/allreduce"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
@@ -20,6 +21,9 @@ type window struct {
 	// of 1e-50 cannot push a float32 sum out of range. In the other modes unit is
 	// 1. It is 0 while the window has no weight.
 	unit float64
+
+	probe  allreduce.Probe // under TrackNoise
+	others int             // the other processes that AllReduce has joined it with
 }
 
 // maxFactor is how far a weight may exceed the unit before the unit is raised.
@@ -34,21 +38,23 @@ func unitFor(weight float64) float64 {
 	return math.Ldexp(1, min(exp, 1023))
 }
 
-// advance counts one more micro-batch in w, and returns how it enters the sums.
-func advance[A Float](w *window, weight float64, mode Mode) (store.Weighting[A], error) {
+// begin counts one more micro-batch in w, and begins it in the plan.
+func begin[A Float](p *store.Plan[A], w *window, weight float64, cfg *Config, goal goal) error {
 	if err := check.Amount("the weight", weight); err != nil {
-		return store.Weighting[A]{}, err
+		return err
 	}
 	if w.weight+weight > math.MaxFloat64 {
-		return store.Weighting[A]{}, fmt.Errorf("%w: the weight %v overflows the window's sum of %v", ErrConfig, weight, w.weight)
+		return fmt.Errorf("%w: the weight %v overflows the window's sum of %v", ErrConfig, weight, w.weight)
 	}
+	first, oldUnit, factor := w.weight == 0, w.unit, 1.0
 	w.pending++
 	w.weight += weight
+	ready := goal.reachedBy(w)
 	if weight == 0 {
-		return store.Weighting[A]{Masked: true}, nil
+		p.Begin(store.Weighting[A]{Masked: true, Measure: ready})
+		return nil
 	}
-	oldUnit, factor := w.unit, 1.0
-	if mode == Mean {
+	if cfg.Mode == Mean {
 		if weight > w.unit*maxFactor {
 			w.unit = unitFor(weight)
 		}
@@ -56,19 +62,20 @@ func advance[A Float](w *window, weight float64, mode Mode) (store.Weighting[A],
 	} else {
 		w.unit = 1
 	}
-	return store.Weighting[A]{Factor: A(factor), Rescale: oldUnit != 0 && oldUnit != w.unit, Ratio: oldUnit / w.unit}, nil
+	probe := first && cfg.tracksNoise()
+	if probe {
+		w.probe = allreduce.Probe{Count: 1, Weight: weight}
+	}
+	p.Begin(store.Weighting[A]{Factor: A(factor), Measure: ready, Probe: probe, Rescale: !first && oldUnit != w.unit, Ratio: oldUnit / w.unit})
+	return nil
 }
 
 // scale returns what turns the sums into the window's gradient, before clipping.
 func (w *window) scale(cfg *Config) float64 {
-	scale := cfg.Scale
-	if scale == 0 {
-		scale = 1
-	}
 	if cfg.Mode == Sum {
-		return scale
+		return cfg.scale()
 	}
-	return scale / (w.weight / w.unit)
+	return cfg.scale() / (w.weight / w.unit)
 }
 
 // state returns the window that is being saved or loaded.

@@ -17,6 +17,15 @@ import (
 type Counts struct {
 	Pending      int
 	Weight, Unit float64
+	Probe        Probe
+}
+
+// Probe describes the first micro-batch of each process that measured its own,
+// for the noise scale. Its fields add up across processes.
+type Probe struct {
+	Count   float64 // of those micro-batches
+	Weight  float64 // Σw
+	Squares float64 // Σw·|g|², where g is a micro-batch's mean gradient
 }
 
 // protocol is "gradfld" and a version, to be raised with any change to what is sent.
@@ -31,6 +40,7 @@ type header struct {
 	manifest     uint64   // bytes
 	pending      uint64
 	weight, unit float64
+	probe        Probe
 }
 
 func (h *header) modeName() string { return strings.TrimRight(string(h.mode[:]), "\x00") }
@@ -51,7 +61,9 @@ func total(headers []header) (Counts, error) {
 			return sum, fmt.Errorf("%w: rank %d's weight of %v in %d micro-batches overflows the window's sum", check.ErrConfig, r, h.weight, h.pending)
 		}
 		// With the largest unit, no rank's sums are scaled up and out of range.
-		sum = Counts{Pending: sum.Pending + int(h.pending), Weight: sum.Weight + h.weight, Unit: max(sum.Unit, h.unit)}
+		sum = Counts{Pending: sum.Pending + int(h.pending), Weight: sum.Weight + h.weight, Unit: max(sum.Unit, h.unit), Probe: Probe{
+			sum.Probe.Count + h.probe.Count, sum.Probe.Weight + h.probe.Weight, sum.Probe.Squares + h.probe.Squares,
+		}}
 	}
 	return sum, nil
 }

@@ -45,7 +45,7 @@ func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 	j.windows[me].manifest = appendManifest(j.windows[me].manifest[:0], j.sum)
 	j.headers[me] = header{
 		protocol: protocol, elementBytes: uint64(kernels.Size[A]()), parameters: j.listing.hash,
-		manifest: uint64(len(j.windows[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit,
+		manifest: uint64(len(j.windows[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit, probe: mine.Probe,
 	}
 	copy(j.headers[me].mode[:], mode)
 	if err := j.link.gather(ctx, func(r int) []byte { return bytesOf(j.headers[r : r+1]) }); err != nil {

@@ -378,7 +378,7 @@ func TestASparseWindowSendsOnlyItsRows(t *testing.T) {
 	j, r := newJob[float32](t, 2, sum, []int{10_000, 64})
 	r[0].add(1, r[0].p[0].Rows([]int{9999, 5, 9999}, make([]float32, 3*64)))
 	j.join()
-	assert.InDelta(t, 2*64*4, j.group[0].BytesSent(), 100)
+	assert.InDelta(t, 2*64*4, j.group[0].BytesSent(), 128)
 	assert.Less(t, j.group[1].BytesSent(), int64(100))
 }
 

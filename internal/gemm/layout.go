@@ -15,17 +15,3 @@ func At[A Float](first *A, rows, cols, stride int, transposed bool) View[A] {
 	v.data = unsafe.Slice(first, v.extent())
 	return v
 }
-
-// RowRange returns the rows of a checked view from first up to end.
-func (v View[A]) RowRange(first, end int) View[A] {
-	step := v.stride
-	if v.whole = false; v.transposed {
-		v.cols, step = end-first, 1
-	} else {
-		v.rows = end - first
-	}
-	if !v.empty() {
-		v.data = v.data[first*step:]
-	}
-	return v
-}

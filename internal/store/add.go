@@ -10,9 +10,6 @@ import (
 type Options struct {
 	// Several must be set if the plan may get more than one micro-batch.
 	Several bool
-	// Measure sums the squares of the results in the pass that makes them, so that
-	// the norm costs no pass of its own.
-	Measure bool
 	// RefuseNonFinite has the plan read each gradient, and fail on a NaN or an infinity.
 	RefuseNonFinite bool
 
@@ -36,16 +33,25 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 	allocated := s.allocate(p)
 
 	// A change of units ends a pass, since it touches every sum.
-	for first := 0; first < len(p.batches); {
-		end := first + 1
-		for end < len(p.batches) && !p.batches[end].Rescale {
-			end++
+	for first, end := 0, 0; first < len(p.batches); first = end {
+		probe := p.batches[first].Probe
+		for end = first + 1; end < len(p.batches) && !p.batches[end].Rescale; end++ {
+			probe = probe || p.batches[end].Probe
 		}
 		if w := &p.batches[first]; w.Rescale {
 			s.ScaleEntries(s.Entries(), w.Ratio)
 		}
-		s.addBatches(p, int32(end), o.Measure && end == len(p.batches))
-		first = end
+		if probe && s.probed == nil {
+			s.probed = make([]float64, len(s.cells))
+		}
+		if o.Several {
+			s.addSeveral(p, int32(end), end == len(p.batches) && p.batches[end-1].Measure)
+		} else {
+			s.addOne(p)
+		}
+		if probe {
+			s.finishProbe()
+		}
 	}
 
 	if allocated && p.allowsDirect() && len(p.terms) > manyTerms+len(p.products) {
@@ -58,26 +64,47 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 // manyTerms is the length from which a list of terms is worth freeing.
 const manyTerms = 64
 
-// addBatches adds what is left of the micro-batches before end.
-func (s *Sum[A]) addBatches(p *Plan[A], end int32, measure bool) {
+// addOne adds a plan of one micro-batch.
+func (s *Sum[A]) addOne(p *Plan[A]) {
+	// The gradients that are in the direct pass already came before any term of
+	// their cells. It then serves the terms that are dense and alone.
 	p.direct.run(s)
+	for i := range p.chains {
+		if ch := &p.chains[i]; ch.first == ch.last {
+			if t, c := &p.terms[ch.first], &s.cells[ch.place]; t.plain() && c.fits(t.Size) {
+				p.direct.append(int(ch.place), c, t.Values)
+				ch.first = noTerm
+			}
+		}
+	}
+	p.direct.run(s)
+	for i := range p.chains {
+		if ch := &p.chains[i]; ch.first != noTerm {
+			s.addNextBatch(p, ch, p.batches[0].Measure)
+		}
+	}
+	if p.batches[0].Probe {
+		for _, place := range s.used {
+			s.recordProbe(place)
+		}
+	}
+}
+
+// addSeveral adds what is left of the micro-batches before end.
+func (s *Sum[A]) addSeveral(p *Plan[A], end int32, measure bool) {
 	for i := range p.chains {
 		ch := &p.chains[i]
-		c := &s.cells[ch.place]
-		if c.planned = unplanned; ch.first == noTerm {
-			continue
+		if ch.first != noTerm {
+			p.fused.take(ch, end)
 		}
-		if t := &p.terms[ch.first]; !p.options.Several && t.next == noTerm && t.plain() && c.fits(t.Size) {
-			p.direct.append(int(ch.place), c, t.Values)
-			ch.first = noTerm
-		}
-	}
-	p.direct.run(s)
-	for i := range p.chains {
-		for ch := &p.chains[i]; ch.first != noTerm && p.terms[ch.first].batch < end; {
-			s.addNextBatch(p, ch, measure)
+		for ch.first != noTerm && p.terms[ch.first].batch < end {
+			probe := p.batches[p.terms[ch.first].batch].Probe
+			if s.addNextBatch(p, ch, measure); probe {
+				s.recordProbe(ch.place)
+			}
 		}
 	}
+	p.fused.run(measure)
 }
 
 // addNextBatch takes the terms of one micro-batch off a chain and adds them one
@@ -89,7 +116,7 @@ func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain, measure bool) {
 			switch t := &p.terms[ch.first]; {
 			case t.Sparse() != wantSparse:
 			case t.computed():
-				s.addProduct(ch.place, t, p.batches[batch].Factor, measure && t.next == noTerm)
+				s.addProduct(ch.place, t, p.batches[batch].Factor, measure && t.next == noTerm || p.batches[batch].Probe)
 			default:
 				s.addEntry(ch.place, &t.Entry, p.batches[batch].Factor)
 			}

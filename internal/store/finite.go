@@ -32,15 +32,6 @@ func (s *Sum[A]) checkFinite(terms []term[A]) error {
 	return nil
 }
 
-// exponentOf returns the largest magnitude in values rounded down to a power of
-// two, or infinity if a value is not finite.
-func exponentOf[A Float](values []A) float64 {
-	if !kernels.Finite(values) {
-		return math.Inf(1)
-	}
-	return kernels.Peak(values)
-}
-
 // findNonFinite names the first NaN or infinity of e.
 func (p *Params[A]) findNonFinite(e *Entry[A]) error {
 	if !e.Sparse() {

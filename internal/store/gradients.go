@@ -32,8 +32,8 @@ type Gradients[A Float] struct {
 	values []A
 	index  []int
 
-	squares kernels.Op[A]
-	batch   sweep.Batch[A]
+	op    kernels.Op[A]
+	batch sweep.Batch[A]
 }
 
 // NewGradients returns an empty gradient, and seals the parameters.
@@ -92,6 +92,11 @@ func (g *Gradients[A]) Adopt(entries []Entry[A], scale, maxNorm float64) error {
 	if err != nil {
 		return err
 	}
+	return g.adopt(entries, n, scale, maxNorm)
+}
+
+// adopt is Adopt for measured entries whose norm is n.
+func (g *Gradients[A]) adopt(entries []Entry[A], n norm, scale, maxNorm float64) error {
 	clipped := scale
 	if maxNorm > 0 && scale <= math.MaxFloat64 {
 		clipped = n.clipped(scale, maxNorm)
@@ -111,8 +116,8 @@ func (g *Gradients[A]) Set(scale float64, describe func(*Plan[A]) error) error {
 		g.current, g.spare = NewSum(g.params), NewSum(g.params)
 	}
 	g.spare.Reset()
-	err := g.spare.Add(Options{Measure: true, borrowUnlessIn: &g.current.memory}, func(p *Plan[A]) error {
-		p.Begin(Weighting[A]{Factor: 1})
+	err := g.spare.Add(Options{borrowUnlessIn: &g.current.memory}, func(p *Plan[A]) error {
+		p.Begin(Weighting[A]{Factor: 1, Measure: true})
 		return describe(p)
 	})
 	if err != nil {
@@ -156,15 +161,31 @@ func (g *Gradients[A]) Clip(maxNorm float64) error {
 
 // Values returns one parameter's gradient as a new dense slice, scale applied.
 func (g *Gradients[A]) Values(name string) ([]A, bool) {
-	if g.Usable() != nil {
+	at, ok := g.find(name)
+	if !ok {
 		return nil, false
+	}
+	e := &g.entries[at]
+	return e.Expand(g.params.Bindings()[e.Param].Size, g.scale), true
+}
+
+// NormOf returns one parameter's part of UnclippedNorm.
+func (g *Gradients[A]) NormOf(name string) (float64, bool) {
+	at, ok := g.find(name)
+	if !ok {
+		return 0, false
+	}
+	return normOf(g.entries[at:at+1], g.params).times(g.unclipped), true
+}
+
+// find returns the position of a parameter's entry, if g is usable and has one.
+func (g *Gradients[A]) find(name string) (at int, ok bool) {
+	if g.Usable() != nil {
+		return 0, false
 	}
 	param, ok := g.params.Lookup(name)
-	at, found := slices.BinarySearchFunc(g.entries, param, func(e Entry[A], param int) int { return e.Param - param })
-	if !ok || !found {
-		return nil, false
-	}
-	return g.entries[at].Expand(g.params.Bindings()[param].Size, g.scale), true
+	at = searchEntries(g.entries, param)
+	return at, ok && at < len(g.entries) && g.entries[at].Param == param
 }
 
 // For returns all entries, if they fit params. The caller picks those of its view

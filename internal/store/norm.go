@@ -57,12 +57,29 @@ func normOf[A Float](entries []Entry[A], view *Params[A]) norm {
 
 // measure sums the squares that no earlier pass has, and returns the norm.
 func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
-	g.squares = kernels.NewOp[A](kernels.OpSquares, 1)
+	pending := false
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {
-			g.batch.AddDense(&g.squares, len(e.Values), e.Values)
+			if !pending {
+				g.op, pending = kernels.NewOp[A](kernels.OpSquares, 1), true
+			}
+			g.batch.AddDense(&g.op, len(e.Values), e.Values)
 		}
 	}
+	if pending {
+		g.runMeasuring(entries)
+	}
+	n := normOf(entries, g.params)
+	for i := 0; !(n.root <= math.MaxFloat64) && i < len(entries); i++ {
+		if err := g.params.findNonFinite(&entries[i]); err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+// runMeasuring runs a batch that gives the squares of each entry that lacks them.
+func (g *Gradients[A]) runMeasuring(entries []Entry[A]) {
 	g.batch.Run(g.params.Parallelism())
 	results := g.batch.Results()
 	for i := range entries {
@@ -71,14 +88,6 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 		}
 	}
 	g.batch.Reset()
-
-	n := normOf(entries, g.params)
-	for i := 0; !(n.root <= math.MaxFloat64) && i < len(entries); i++ {
-		if err := g.params.findNonFinite(&entries[i]); err != nil {
-			return n, err
-		}
-	}
-	return n, nil
 }
 
 // checkScale refuses a scale that would make a value infinite. The values are

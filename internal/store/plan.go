@@ -15,7 +15,9 @@ type Plan[A Float] struct {
 	batches []Weighting[A]
 
 	direct   directPass[A] // the usual gradients, which need no term
-	terms    []term[A]     // the others, in the order in which they came
+	fused    fusedPass[A]  // takes terms from the chains
+	indexes  []int         // the memory of the indexes that came in another type
+	terms    []term[A]     // all gradients that are not direct, in the order in which they came
 	products []product[A]  // of the terms that are still to be computed
 	chains   []chain       // one for each parameter that has terms
 
@@ -30,6 +32,11 @@ type Weighting[A Float] struct {
 	Factor A
 	// Masked gradients are checked, but neither read nor added.
 	Masked bool
+	// Measure, on the last micro-batch, sums the squares of the results in the pass
+	// that makes them, so that the norm costs no pass of its own.
+	Measure bool
+	// Probe, on a micro-batch that finds the sum empty, sets [Sum.ProbeSquares].
+	Probe bool
 	// With Rescale, the sums are first multiplied by Ratio.
 	Rescale bool
 	Ratio   float64
@@ -66,7 +73,7 @@ func (p *Plan[A]) Params() *Params[A] { return p.sum.params }
 // Begin starts a micro-batch. The gradients that are appended next belong to it.
 func (p *Plan[A]) Begin(w Weighting[A]) {
 	if p.batches = append(p.batches, w); len(p.batches) == 1 {
-		p.direct.prepare(w.Factor, p.options.Measure)
+		p.direct.prepare(w.Factor, w.Measure || w.Probe)
 	}
 }
 
@@ -144,7 +151,7 @@ func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
 	last := len(p.terms)
 	p.terms = append(p.terms, term[A]{})
 	t := &p.terms[last]
-	if ok, err := g.resolve(b, &t.Entry); err != nil || !ok || masked {
+	if ok, err := g.resolve(b, &t.Entry, &p.indexes); err != nil || !ok || masked {
 		p.terms = slices.Delete(p.terms, last, last+1)
 		return err
 	}
@@ -200,6 +207,6 @@ func (p *Plan[A]) reset() {
 	}
 	clear(p.terms)
 	clear(p.products)
-	p.products = p.products[:0]
+	p.products, p.indexes = p.products[:0], p.indexes[:0]
 	p.batches, p.terms, p.chains, p.foreign = p.batches[:0], p.terms[:0], p.chains[:0], mem.Range{}
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/gemm"
@@ -31,7 +30,7 @@ func (p *product[A]) compute(dst []A, first int, factor A, o gemm.Options) (squa
 	}
 	_, cols := p.b.Shape()
 	rows := len(dst) / cols
-	return gemm.Multiply(gemm.Of(dst, rows, cols), p.a.RowRange(first, first+rows), p.b.Scaled(factor), o)
+	return gemm.Multiply(gemm.Of(dst, rows, cols), p.a.Rows(first, first+rows), p.b.Scaled(factor), o)
 }
 
 // cloneView returns a view of a copy of v's memory.
@@ -99,14 +98,14 @@ func magnitudeBound[A Float](v gemm.View[A]) float64 {
 	if transposed {
 		v = v.T()
 	}
-	data, bound := v.Data(), kernels.MinNormal[A]()
+	data, bound, exponent := v.Data(), kernels.MinNormal[A](), kernels.NewOp[A](kernels.OpExponent, 1)
 	_, width := v.Shape()
 	if stride == width {
 		stride, width = len(data), len(data)
 	}
 	// What lies between the rows is not the view's, and another goroutine may be writing it.
 	for at := 0; at < len(data); at += min(stride, len(data)-at) {
-		bound = math.Max(bound, 2*exponentOf(data[at:at+width]))
+		bound = max(bound, 2*kernels.Run(&exponent, width, data[at:])[0])
 	}
 	return bound
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"golang.org/x/exp/constraints"
+
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -33,6 +35,7 @@ type RawGrad[A Float] struct {
 	_          [0]func()
 	def        *def
 	form       form
+	indexType  indexType
 	transposed [2]bool // of the factors a and b
 	param      int32   // of a denseForm: def.index, without a visit to def
 	size       int     // the parameter's size when the gradient was made
@@ -82,6 +85,14 @@ func (h Handle[A]) Shaped(values []A, shape []int) RawGrad[A] {
 // Rows makes a gradient for slices along the first axis.
 func (h Handle[A]) Rows(index []int, values []A) RawGrad[A] {
 	return RawGrad[A]{def: h.def, form: rowsForm, values: values, extra: unsafe.Pointer(unsafe.SliceData(index)), extraLen: len(index)}
+}
+
+// RowsOf is Rows for an index of any integer type.
+func RowsOf[I constraints.Integer, A Float](h Handle[A], index []I, values []A) RawGrad[A] {
+	return RawGrad[A]{
+		def: h.def, form: rowsForm, indexType: indexTypeOf[I](), values: values,
+		extra: unsafe.Pointer(unsafe.SliceData(index)), extraLen: len(index),
+	}
 }
 
 // Blocks makes a gradient for runs of the flat data.
@@ -163,7 +174,8 @@ func (g *RawGrad[A]) find(s *set[A]) (*Binding[A], error) {
 
 // resolve checks a gradient against its parameter, and describes it in e. A
 // product gets no Values. It is false for a sparse gradient that covers nothing.
-func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A]) (ok bool, err error) {
+// An index that is not of ints is converted, and appended to indexes.
+func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A], indexes *[]int) (ok bool, err error) {
 	e.Param, e.Size, e.Values = b.def.index, b.Size, g.values
 	switch n := len(g.values); g.form {
 	case invalidForm:
@@ -172,7 +184,15 @@ func (g *RawGrad[A]) resolve(b *Binding[A], e *Entry[A]) (ok bool, err error) {
 		if b.def.scalar {
 			return false, fmt.Errorf("%w: %q is a scalar, and has no rows", check.ErrShape, b.Name())
 		}
-		e.Width, e.Index = b.def.row, g.index()
+		if e.Width = b.def.row; g.indexType == 0 {
+			e.Index = g.index()
+		} else {
+			start := len(*indexes)
+			if *indexes, err = appendIndex(*indexes, g.indexType, g.extra, g.extraLen); err != nil {
+				return false, errIndex(b, b.rows, "row", err)
+			}
+			e.Index = (*indexes)[start:]
+		}
 		return n > 0, checkRuns(b, e, "row", b.rows)
 	case blocksForm:
 		e.Width, e.Index = g.width, g.index()
@@ -212,7 +232,7 @@ func checkRuns[A Float](b *Binding[A], e *Entry[A], unit string, count int) erro
 	}
 	for at, i := range e.Index {
 		if uint(i) >= uint(count) {
-			return fmt.Errorf("%w: %q has %d %ss, got the index %d at position %d", check.ErrShape, b.Name(), count, unit, i, at)
+			return errIndex(b, count, unit, fmt.Errorf("the index %d at position %d", i, at))
 		}
 	}
 	return nil

@@ -18,6 +18,9 @@ type Sum[A Float] struct {
 	borrowed []Entry[A] // entries that are the caller's memory, for Gradients.Set
 	memory   mem.Ranges // all that the cells hold
 
+	probeSquares float64
+	probed       []float64 // by place: each cell's part of the next probeSquares
+
 	// Scratch, which each call leaves empty or overwrites.
 	plan    Plan[A]
 	entries []Entry[A]
@@ -57,7 +60,7 @@ func NewSum[A Float](params *Params[A]) *Sum[A] {
 	for i, b := range params.All() {
 		s.cells[params.Place(i)].def = b.def
 	}
-	s.plan.sum = s
+	s.plan.sum, s.plan.fused.plan = s, &s.plan
 	return s
 }
 

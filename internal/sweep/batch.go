@@ -111,7 +111,7 @@ func (b *Batch[A]) Elements() int { return b.spans.Elements() + b.inCalls }
 func (b *Batch[A]) Run(parallelism *Parallelism) {
 	elements, groups := b.Elements(), b.spans.Groups()
 	workers, backward := parallelism.next(elements)
-	first, enough := 0, min(max(chunkSize, elements/plenty), longChunk)
+	first, enough := 0, ChunkElements(elements)
 	for i := 0; i < groups && elements >= minShared; i++ {
 		if b.spans.Before(i)-b.spans.Before(first) >= enough {
 			b.chunks = append(b.chunks, chunk{spanChunk, 0, first, i})

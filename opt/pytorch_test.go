@@ -2,31 +2,57 @@ package opt_test
 
 import (
 	"encoding/json"
+	"math"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
 	"github.com/gradfold/gradfold/opt"
 )
 
-type torchCase struct {
-	Name    string
-	LR      float64
-	Sparse  bool
-	Bits    int
-	Weights map[int][]float64 // after some of the steps
+// peerCase is a run that testdata/cases.py describes.
+type peerCase struct {
+	Name              string
+	LR                float64
+	Shape             []int
+	Sparse, Ramp      bool
+	Bits              int
+	Weights, Averages map[int][]float64 // after some of the steps
+}
+
+type recording struct {
+	Cases     []peerCase
+	Schedules map[string][]float64
+}
+
+func recorded(path string) (r recording) {
+	check(json.Unmarshal(must(os.ReadFile(path)), &r))
+	return r
 }
 
 // reference reads what testdata/reference.py took from PyTorch.
-func reference() (ref struct {
-	Cases     []torchCase
-	Schedules map[string][]float64
-}) {
-	check(json.Unmarshal(must(os.ReadFile("testdata/reference.json")), &ref))
-	return ref
+func reference() recording { return recorded("testdata/reference.json") }
+
+// edited returns cfg as edit changes it.
+func edited[C any](cfg C, edit func(*C)) C {
+	edit(&cfg)
+	return cfg
+}
+
+func muonOptions(momentum float64) opt.MuonConfig {
+	return opt.MuonConfig{Momentum: momentum, Eps: 1e-7, NSSteps: 3, NSCoefficients: [3]float64{2, -1.5, 0.5}}
+}
+
+// laterRules has the rules into which a case loads its state after step 50.
+func laterRules[A grad.Float]() map[string]maker[A] {
+	return map[string]maker[A]{
+		"muon options": with(opt.NewMuon[A], muonOptions(0.5)),
+	}
 }
 
 func torchRules[A grad.Float]() map[string]maker[A] {
@@ -47,47 +73,83 @@ func torchRules[A grad.Float]() map[string]maker[A] {
 		"sparse sgd":       with(opt.NewSGD[A], opt.SGDConfig{}),
 		"sparse adagrad":   with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: 1e-10, LRDecay: 0.01}),
 		"sparse adam":      with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-20}),
+
+		"muon":          with(opt.NewMuon[A], opt.DefaultMuon()),
+		"muon wide":     with(opt.NewMuon[A], edited(opt.DefaultMuon(), func(c *opt.MuonConfig) { c.AdjustLR, c.Eps = opt.AdjustMatchRMSAdamW, 3 })),
+		"muon options":  with(opt.NewMuon[A], muonOptions(0.8)),
+		"sparse muon":   with(opt.NewMuon[A], opt.DefaultMuon()),
+		"bfloat16 muon": with(opt.NewMuon[A], opt.DefaultMuon()),
 	}
 }
 
 func TestRulesMatchPyTorchOver100Steps(t *testing.T) {
-	cases := reference().Cases
-	require.Len(t, cases, 2*len(torchRules[float32]()))
+	followCases(t, reference().Cases, torchRules[float32](), torchRules[float64]())
+}
+
+func followCases(t *testing.T, cases []peerCase, narrow map[string]maker[float32], wide map[string]maker[float64]) {
+	require.Len(t, cases, len(narrow)+len(wide))
 	kernelstest.Each(t, func(t *testing.T) {
 		for _, c := range cases {
 			if c.Bits == 32 {
-				followPyTorch[float32](t, c, 2e-5)
+				follow(t, c, narrow[c.Name], 2e-5)
 			} else {
-				followPyTorch[float64](t, c, 1e-11)
+				follow(t, c, wide[c.Name], 1e-11)
 			}
 		}
 	})
 }
 
-func followPyTorch[A grad.Float](t *testing.T, c torchCase, tolerance float64) {
-	const rows, cols = 7, 5
-	data := noise[A](0, rows*cols)
-	ps, w := single(data, rows, cols)
-	o := torchRules[A]()[c.Name](ps)
-	require.Contains(t, c.Weights, 100)
-	for n := 1; n <= 100; n++ {
-		if c.Sparse {
-			index, values := []int{n % rows, 3 * n % rows, n * n % rows}, noise[A](n, 3*cols)
-			for i := range values {
-				values[i] += data[index[i/cols]*cols+i%cols] / 4
-			}
-			step(t, o, c.LR, w.Rows(index, values))
-		} else {
-			values := noise[A](n, len(data))
-			for i := range values {
-				values[i] += data[i] / 4
-			}
-			step(t, o, c.LR, w.Dense(values))
+func follow[A grad.Float](t *testing.T, c peerCase, build maker[A], tolerance float64) {
+	data := noise[A](0, len(c.Weights[100]))
+	ps, w := single(data, c.Shape...)
+	o, later := build(ps), laterRules[A]()[c.Name]
+	require.NotEmpty(t, data)
+	compare := func(n int, want []float64) error {
+		if strings.HasPrefix(c.Name, "bfloat16") { // A step moves a weight by up to about the rate.
+			tolerance = 0.1 * c.LR * math.Sqrt(float64(n))
 		}
-		for i, want := range c.Weights[n] {
-			require.InDelta(t, want, data[i], tolerance, "%s, float%d, step %d, element %d", c.Name, c.Bits, n, i)
+		for i := range want {
+			require.InDelta(t, want[i], data[i], tolerance, "%s, float%d, step %d, element %d", c.Name, c.Bits, n, i)
 		}
+		return nil
 	}
+	for n := 1; n <= 100; n++ {
+		if later != nil && n == 51 {
+			path := save(t, o)
+			o = later(ps)
+			require.NoError(t, checkpoint.Load(path, o))
+		}
+		step(t, o, c.rate(n), caseGradient(c, w, n))
+		check(compare(n, c.Weights[n]))
+	}
+}
+
+func (c peerCase) rate(n int) float64 {
+	switch {
+	case !c.Ramp:
+		return c.LR
+	case n <= 50:
+		return c.LR * float64(min(n, 8)) / 8
+	default:
+		return c.LR / 2
+	}
+}
+
+func caseGradient[A grad.Float](c peerCase, w grad.Param[A, grad.Dyn], n int) grad.Grad[A] {
+	data, rows := w.Data(), c.Shape[0]
+	if !c.Sparse {
+		values := noise[A](n, len(data))
+		for i := range values {
+			values[i] += data[i] / 4
+		}
+		return w.Dense(values)
+	}
+	cols := len(data) / rows
+	index, values := []int{n % rows, 3 * n % rows, n * n % rows}, noise[A](n, 3*cols)
+	for i := range values {
+		values[i] += data[index[i/cols]*cols+i%cols] / 4
+	}
+	return w.Rows(index, values)
 }
 
 func TestSchedulesMatchPyTorch(t *testing.T) {

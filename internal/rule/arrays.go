@@ -13,6 +13,7 @@ type State[A kernels.Float] struct {
 	pages    *pageSet   // nil unless the arrays are large and on small pages
 	huge     bool       // whether they have moved to huge pages
 	nameHash uint64
+	expanded *expansion[A] // nil until a pass of Dense needs it
 }
 
 // array holds its elements in one of the two slices, or in neither if it is unused.

@@ -2,62 +2,77 @@
 
     python reference.py > reference.json
 
-Every case takes 100 steps on a 7 x 5 parameter. The gradient depends on the
-weights, so that an error in one step carries into the next. The inputs are
-multiples of 1/64, which both sides compute exactly.
+cases.py describes the runs. PyTorch's Muon multiplies in bfloat16, so it is run
+once as it is, and otherwise with its iteration transcribed in the element type.
 """
 
 import json
 import sys
+from collections.abc import Callable
+from unittest import mock
 
 import torch
 
-ROWS, COLS, STEPS, RECORDED = 7, 5, 100, (1, 2, 10, 100)
+from cases import Case, Record, listing
 
-# name, class, options, learning rate, sparse
+MUON_OPTIONS = dict(momentum=0.8, nesterov=False, weight_decay=0.0, ns_steps=3, ns_coefficients=(2.0, -1.5, 0.5))
+
 CASES = [
-    ("sgd", "SGD", {}, 0.05, False),
-    ("sgd momentum", "SGD", dict(momentum=0.9, dampening=0.2, weight_decay=0.01), 0.02, False),
-    ("sgd nesterov", "SGD", dict(momentum=0.8, nesterov=True, weight_decay=0.1), 0.02, False),
-    ("adam", "Adam", {}, 0.01, False),
-    ("adam l2", "Adam", dict(betas=(0.8, 0.95), eps=1e-3, weight_decay=0.1), 0.01, False),
-    ("adam amsgrad", "Adam", dict(betas=(0.9, 0.5), amsgrad=True), 0.01, False),
-    ("adamw", "AdamW", {}, 0.01, False),
-    ("adamw amsgrad", "AdamW", dict(betas=(0.0, 0.9), weight_decay=0.3, amsgrad=True), 0.01, False),
-    ("adagrad", "Adagrad", {}, 0.1, False),
-    ("adagrad decays", "Adagrad", dict(lr_decay=0.05, weight_decay=0.1, initial_accumulator_value=0.5), 0.1, False),
-    ("rmsprop", "RMSprop", {}, 0.01, False),
-    ("rmsprop centered", "RMSprop", dict(alpha=0.9, centered=True, weight_decay=0.1), 0.01, False),
-    ("rmsprop momentum", "RMSprop", dict(momentum=0.7, centered=True, eps=1e-4), 0.003, False),
-    ("sparse sgd", "SGD", {}, 0.05, True),
-    ("sparse adagrad", "Adagrad", dict(lr_decay=0.01), 0.1, True),
-    ("sparse adam", "SparseAdam", dict(eps=1e-20), 0.01, True),
+    Case("sgd", "SGD", {}, 0.05),
+    Case("sgd momentum", "SGD", dict(momentum=0.9, dampening=0.2, weight_decay=0.01), 0.02),
+    Case("sgd nesterov", "SGD", dict(momentum=0.8, nesterov=True, weight_decay=0.1), 0.02),
+    Case("adam", "Adam", {}, 0.01),
+    Case("adam l2", "Adam", dict(betas=(0.8, 0.95), eps=1e-3, weight_decay=0.1), 0.01),
+    Case("adam amsgrad", "Adam", dict(betas=(0.9, 0.5), amsgrad=True), 0.01),
+    Case("adamw", "AdamW", {}, 0.01),
+    Case("adamw amsgrad", "AdamW", dict(betas=(0.0, 0.9), weight_decay=0.3, amsgrad=True), 0.01),
+    Case("adagrad", "Adagrad", {}, 0.1),
+    Case("adagrad decays", "Adagrad", dict(lr_decay=0.05, weight_decay=0.1, initial_accumulator_value=0.5), 0.1),
+    Case("rmsprop", "RMSprop", {}, 0.01),
+    Case("rmsprop centered", "RMSprop", dict(alpha=0.9, centered=True, weight_decay=0.1), 0.01),
+    Case("rmsprop momentum", "RMSprop", dict(momentum=0.7, centered=True, eps=1e-4), 0.003),
+    Case("sparse sgd", "SGD", {}, 0.05, sparse=True),
+    Case("sparse adagrad", "Adagrad", dict(lr_decay=0.01), 0.1, sparse=True),
+    Case("sparse adam", "SparseAdam", dict(eps=1e-20), 0.01, sparse=True),
+    Case("muon", "Muon", {}, 0.02),
+    Case("muon wide", "Muon", dict(adjust_lr_fn="match_rms_adamw", eps=3.0), 0.02, shape=(4, 9), ramp=True),
+    Case("muon options", "Muon", MUON_OPTIONS, 0.02, shape=(6, 6), later=dict(momentum=0.5)),
+    Case("sparse muon", "Muon", {}, 0.02, sparse=True),
+    Case("bfloat16 muon", "Muon", {}, 0.02),
 ]
 
 
-def noise(step, count, dtype):
-    i = torch.arange(count)
-    return (((31 * step + 17 * i + 7 * step * i) % 201 - 100).to(dtype) / 64).reshape(-1, COLS)
+def newton_schulz(m: torch.Tensor, coefficients: tuple[float, float, float], steps: int, eps: float) -> torch.Tensor:
+    """Computes the iteration as the paper defines it: a polynomial in each singular value."""
+    a, b, c = coefficients
+    u, s, vh = torch.linalg.svd(m.double() / max(m.double().norm().item(), eps), full_matrices=False)
+    for _ in range(steps):
+        s = a * s + b * s**3 + c * s**5
+    return ((u * s) @ vh).to(m.dtype)
 
 
-def run(name, options, lr, sparse, dtype):
-    w = noise(0, ROWS * COLS, dtype).requires_grad_()
-    optimizer = getattr(torch.optim, name)([w], lr=lr, **options)
-    recorded = {}
-    for step in range(1, STEPS + 1):
-        if sparse:
-            index = torch.tensor([step % ROWS, 3 * step % ROWS, step * step % ROWS])
-            values = noise(step, 3 * COLS, dtype) + w.detach()[index] / 4
-            w.grad = torch.sparse_coo_tensor(index[None], values, w.shape)
+def run(case: Case, bits: int) -> Record:
+    dtype = {32: torch.float32, 64: torch.float64}[bits]
+    torch.set_default_dtype(dtype)  # NAdam keeps its product of momenta in this type.
+    w = torch.tensor(case.start(bits), requires_grad=True)
+    optimizer = getattr(torch.optim, case.rule)([w], lr=case.lr, **case.options)
+    record = Record()
+    for step, lr in case.steps():
+        optimizer.param_groups[0].update(case.options_at(step), lr=lr)
+        index, values = case.gradient(step, w.detach().numpy())
+        w.grad = torch.tensor(values) if index is None else torch.sparse_coo_tensor([index], values, w.shape)
+        if case.rule == "Muon":
+            w.grad = w.grad.to_dense()
+        if case.rule == "Muon" and not case.name.startswith("bfloat16"):
+            with mock.patch("torch.optim._muon._zeropower_via_newtonschulz", newton_schulz):
+                optimizer.step()
         else:
-            w.grad = noise(step, ROWS * COLS, dtype) + w.detach() / 4
-        optimizer.step()
-        if step in RECORDED:
-            recorded[step] = w.detach().flatten().tolist()
-    return recorded
+            optimizer.step()
+        record.add(step, w.detach().numpy())
+    return record
 
 
-def rates(make):
+def rates(make: Callable[[torch.optim.Optimizer], torch.optim.lr_scheduler.LRScheduler]) -> list[float]:
     optimizer = torch.optim.SGD([torch.zeros(1)], lr=0.3)
     scheduler, seen = make(optimizer), []
     for _ in range(41):
@@ -67,15 +82,10 @@ def rates(make):
     return seen
 
 
-def main():
+def main() -> None:
     schedulers = torch.optim.lr_scheduler
     lines = [f'"torch": {json.dumps(torch.__version__)}']
-    cases = [
-        json.dumps(dict(name=case, lr=lr, sparse=sparse, bits=bits, weights=run(name, options, lr, sparse, dtype)))
-        for case, name, options, lr, sparse in CASES
-        for bits, dtype in ((32, torch.float32), (64, torch.float64))
-    ]
-    lines.append('"cases": [\n' + ",\n".join(cases) + "\n]")
+    lines.append(listing(CASES, run))
     lines.append('"schedules": ' + json.dumps({
         "cosine": rates(lambda o: schedulers.CosineAnnealingLR(o, 40, eta_min=0.01)),
         "linear": rates(lambda o: schedulers.LinearLR(o, 1.0, 0.1, 30)),

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
+	"github.com/gradfold/gradfold/internal/pool/pooltest"
 )
 
 func bothTypes(t *testing.T, single, double func(*testing.T)) {
@@ -197,18 +197,18 @@ func largeShapes() [][3]int {
 	}...)
 }
 
-func manyWorkers(t *testing.T) {
-	before := runtime.GOMAXPROCS(4)
-	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
+// withHelpers is bothTypes, and fails unless some of the work was shared.
+func withHelpers(t *testing.T, single, double func(*testing.T)) {
+	pooltest.RequireHelpers(t, 4, func() { bothTypes(t, single, double) })
 }
 
 func TestLargeShapesInEveryLayoutOnAnyWorkers(t *testing.T) {
-	manyWorkers(t)
-	bothTypes(t, large[float32], large[float64])
+	withHelpers(t, large[float32], large[float64])
 }
 
 func large[A Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 0))
+	run(t, trial{m: 350, k: 2, n: 330}, rng, onHeap[A])
 	for _, s := range largeShapes() {
 		for transposed := range 8 {
 			c := randomTrial(rng, s[0], s[1], s[2])
@@ -220,8 +220,7 @@ func large[A Float](t *testing.T) {
 }
 
 func TestMeasureHasTheBitsOfAPassOverTheResult(t *testing.T) {
-	manyWorkers(t)
-	bothTypes(t, measured[float32], measured[float64])
+	withHelpers(t, measured[float32], measured[float64])
 }
 
 func measured[A Float](t *testing.T) {
@@ -237,19 +236,19 @@ func measured[A Float](t *testing.T) {
 }
 
 func TestASymmetricProductHasThePlainOnesBits(t *testing.T) {
-	manyWorkers(t)
-	bothTypes(t, symmetric[float32], symmetric[float64])
+	withHelpers(t, symmetric[float32], symmetric[float64])
 }
 
 func symmetric[A Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 0))
-	shapes := [][2]int{{1, 5}, {5, 0}, {7, 3}, {16, 9}, {53, 5}, {19, 300}}
+	shapes := [][2]int{{1, 5}, {5, 0}, {7, 3}, {16, 9}, {53, 5}, {19, 300}, {350, 1}}
 	if !testing.Short() {
-		shapes = append(shapes, [2]int{290, 20}, [2]int{70, 300})
+		shapes = append(shapes, [2]int{150, 90}, [2]int{70, 300})
 	}
 	for _, s := range shapes {
 		for transposed := range 4 {
 			c := randomTrial(rng, s[0], s[1], s[0])
+			c.Workers = transposed
 			c.transposed, c.scaleA, c.scaleB, c.Symmetric = transposed, false, false, true
 			run(t, c, rng, onHeap[A])
 		}

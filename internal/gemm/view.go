@@ -54,23 +54,6 @@ func (v View[A]) Shape() (rows, cols int) {
 	return v.rows, v.cols
 }
 
-// Layout is all that [Of], [Strided] and [View.T] were told, but for the slice.
-type Layout struct {
-	Rows, Cols, Stride int // as stored, whether transposed or not
-	Transposed         bool
-	Whole              bool // whether the slice must hold the matrix and nothing else
-}
-
-// Split takes a view apart, checked or not, and [Join] puts it together unscaled.
-func (v View[A]) Split() ([]A, Layout) {
-	return v.data, Layout{v.rows, v.cols, v.stride, v.transposed, v.whole}
-}
-
-// Join is the inverse of [View.Split].
-func Join[A Float](data []A, l Layout) View[A] {
-	return View[A]{data: data, rows: l.Rows, cols: l.Cols, stride: l.Stride, scale: 1, transposed: l.Transposed, whole: l.Whole}
-}
-
 // Rows returns the rows of a checked view from first to end.
 func (v View[A]) Rows(first, end int) View[A] {
 	offset := first * v.stride

@@ -31,7 +31,7 @@ func TestViewsOverlapOnlyIfTheyShareAnElement(t *testing.T) {
 
 func TestARangeOfRows(t *testing.T) {
 	m := Of([]float64{1, 2, 3, 4, 5, 6}, 2, 3)
-	for want, v := range map[[3]float64]View[float64]{{4, 5, 6}: m.Rows(1, 2), {2, 5}: Join(m.T().Split()).Rows(1, 2)} {
+	for want, v := range map[[3]float64]View[float64]{{4, 5, 6}: m.Rows(1, 2), {2, 5}: m.T().Rows(1, 2)} {
 		var got [3]float64
 		_, cols := v.Shape()
 		require.NoError(t, v.Check("v"))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log"
 
+	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/gradfold/gradfold/adapt/gonum"
@@ -40,4 +41,16 @@ func Example() {
 	}
 	fmt.Printf("%.3f\n", mat.Formatted(weights.T()))
 	// Output: [ 2.000  -1.000]
+}
+
+func ExampleBLAS() {
+	defer blas64.Use(blas64.Implementation())
+
+	blas64.Use(gonum.BLAS{}) // and blas32.Use(gonum.BLAS{}) for float32
+
+	var product mat.Dense
+	a := mat.NewDense(2, 2, []float64{1, 2, 3, 4})
+	product.Mul(a, a.T())
+	fmt.Println(product.RawMatrix().Data)
+	// Output: [5 11 11 25]
 }

@@ -99,7 +99,7 @@ func (t task) synchronous(ctx context.Context, seed uint64, n int, slow time.Dur
 	}
 	devices := make([]model, n)
 	for i := range devices {
-		if devices[i], err = t.network.Replica(tr.optimizer.Params()); err != nil {
+		if devices[i], err = t.network.Replica(tr.optimizer.Params(), grad.Mean); err != nil {
 			return result{}, err
 		}
 	}

@@ -40,7 +40,7 @@ func (tr trial) newWorkers(c opt.Compensation, n int) (*opt.Delayed[float32], []
 		if err := delayed.Pull(&w.snapshot); err != nil {
 			return nil, nil, err
 		}
-		if w.model, err = tr.network.Replica(w.snapshot.Params()); err != nil {
+		if w.model, err = tr.network.Replica(w.snapshot.Params(), grad.Mean); err != nil {
 			return nil, nil, err
 		}
 		w.gradients = grad.NewGradients(w.snapshot.Params())

@@ -4,6 +4,9 @@
 //	go run ./examples/digits
 //	go run ./examples/digits -data /usr/share/datasets/fashion-mnist -devices 2 -checkpoints run
 //
+// It ends with a hash of the weights, which is the same for any -micro-batch and
+// any -devices, on every processor.
+//
 // With -checkpoints, Ctrl-C saves and the same command goes on from there.
 // Built with -tags mpi it runs under mpirun, each process on a share of the data.
 package main
@@ -11,9 +14,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"flag"
 	"io"
 	"log"
+	"math"
 
 	"github.com/gradfold/gradfold/examples/internal/cli"
 	"github.com/gradfold/gradfold/examples/internal/dataset"
@@ -25,24 +31,28 @@ import (
 )
 
 const (
-	seed   = 1
-	window = 4 // micro-batches in a step, over all processes
+	seed = 1
+
+	// Under this mode a weight's gradient is one chain of operations through all
+	// of a step's samples, so the way they are split changes no bit of it.
+	mode = grad.MeanOfSums
 )
 
 // recipe is what differs between the two data sets.
 type recipe struct {
+	batch              int // samples in a step, over all processes
 	microBatch, epochs int
 	rate               float64
 }
 
 var (
-	digitsRecipe  = recipe{microBatch: 8, epochs: 30, rate: 1e-2}
-	fashionRecipe = recipe{microBatch: 32, epochs: 5, rate: 2e-3}
+	digitsRecipe  = recipe{batch: 32, microBatch: 8, epochs: 30, rate: 1e-2}
+	fashionRecipe = recipe{batch: 128, microBatch: 32, epochs: 5, rate: 2e-3}
 )
 
 type options struct {
-	data, checkpoints string
-	devices, epochs   int
+	data, checkpoints           string
+	devices, epochs, microBatch int
 }
 
 func main() {
@@ -51,6 +61,7 @@ func main() {
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
 	cli.Count(&o.devices, "devices", 256, "run `N` replicas of the model side by side; the result stays the same")
 	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs (default 30, or 5 with -data)")
+	cli.Count(&o.microBatch, "micro-batch", 100_000, "run a step's images `N` at a time; the result stays the same (default 8, or 32 with -data)")
 	cli.Parse()
 	cli.Exit(launch(o))
 }
@@ -80,7 +91,7 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 	}
 	devices := make([]train.Model[float32, mlp.Batch], o.devices)
 	for i := range devices {
-		if devices[i], err = network.Replica(ps); err != nil {
+		if devices[i], err = network.Replica(ps, mode); err != nil {
 			return err
 		}
 	}
@@ -90,10 +101,11 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 	}
 
 	// Each process fills a window of its own, and the windows are joined.
-	ownWindow := max(1, window/size)
-	batchSize := r.microBatch * ownWindow * size
+	microBatch := min(cmp.Or(o.microBatch, r.microBatch), r.batch)
+	loader := microBatches(set.Train, r.batch, microBatch)
+	ownWindow := max(1, ceilDiv(r.batch, microBatch)/size)
 	epochs := cmp.Or(o.epochs, r.epochs)
-	steps := epochs * ((len(set.Train) + batchSize - 1) / batchSize)
+	steps := epochs * ceilDiv(loader.Len(), ownWindow*size)
 	warmup := steps / 20
 
 	var curve lossCurve
@@ -101,8 +113,8 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 		Devices:      devices,
 		Optimizer:    adamW,
 		Schedule:     opt.Warmup(warmup, opt.Cosine(r.rate, 0, steps-warmup)),
-		Accumulation: grad.Config{Steps: ownWindow, MaxNorm: 1},
-		Train:        train.Shard(train.Shuffled(set.Train, r.microBatch, seed), rank, size),
+		Accumulation: grad.Config{Steps: ownWindow, Mode: mode, MaxNorm: 1},
+		Train:        train.Shard(loader, rank, size),
 		Valid:        train.Shard(train.Shuffled(set.Test, 256, seed), rank, size),
 		Epochs:       epochs,
 		Observers:    []train.Observer{curve.observe, train.Progress(out)},
@@ -115,7 +127,7 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 
 	say := log.New(out, "", 0)
 	say.Printf("%s: %d images to train on, %d held out", set.Name, len(set.Train), len(set.Test))
-	say.Printf("MLP %s, AdamW, steps of %d × %d images", network, ownWindow*size, r.microBatch)
+	say.Printf("MLP %s, AdamW, steps of %d micro-batches of up to %d images", network, ownWindow*size, microBatch)
 	say.Printf("kernels %s, devices %d, processes %d", grad.Kernels(), o.devices, size)
 	if err := cli.Fit(ctx, trainer, o.checkpoints); err != nil {
 		return err
@@ -124,6 +136,19 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 	if err != nil {
 		return err
 	}
-	say.Printf("%saccuracy %.4f", &curve, accuracy)
+	say.Printf("%sweights %x", &curve, hashOf(ps))
+	say.Printf("accuracy %.4f", accuracy)
 	return nil
+}
+
+// hashOf returns the start of the SHA-256 of the weights' bits.
+func hashOf(ps *grad.Params[float32]) []byte {
+	var bits []byte
+	for p := range ps.All() {
+		for _, w := range p.Data() {
+			bits = binary.LittleEndian.AppendUint32(bits, math.Float32bits(w))
+		}
+	}
+	sum := sha256.Sum256(bits)
+	return sum[:8]
 }

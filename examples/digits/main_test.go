@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -13,8 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/examples/internal/cli"
+	"github.com/gradfold/gradfold/examples/internal/mlp"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
+	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
 )
 
 func output(t *testing.T, o options) string {
@@ -43,6 +46,43 @@ func TestTheDefaultRunReaches95Percent(t *testing.T) {
 	assert.GreaterOrEqual(t, lastAccuracy(t, out), 0.95)
 	assert.Contains(t, out, "kernels "+grad.Kernels())
 	assert.Contains(t, out, "training loss by epoch")
+}
+
+func TestTheWeightsAreTheSameForAnyMicroBatchDevicesAndInstructionSet(t *testing.T) {
+	hash := func(o options) string {
+		found := regexp.MustCompile(`(?m)^weights [0-9a-f]{16}$`).FindString(output(t, o))
+		require.NotEmpty(t, found)
+		return found
+	}
+	want := hash(options{devices: 1, epochs: 1})
+	assert.NotEqual(t, want, hash(options{devices: 1, epochs: 2}))
+	kernelstest.Each(t, func(t *testing.T) {
+		for microBatch, devices := range map[int]int{1: 2, 5: 3, 31: 1, 32: 2, 1000: 1} {
+			assert.Equal(t, want, hash(options{devices: devices, epochs: 1, microBatch: microBatch}), "-micro-batch %d", microBatch)
+		}
+	})
+}
+
+func TestUnevenMicroBatchesResumeAnywhere(t *testing.T) {
+	samples := make(mlp.Batch, 19)
+	for i := range samples {
+		samples[i].Label = i
+	}
+	loader := microBatches(samples, 7, 3)
+	from := func(skip int) (all []mlp.Batch) {
+		all = []mlp.Batch{}
+		for batch, err := range loader.Batches(t.Context(), 2, skip) {
+			require.NoError(t, err)
+			all = append(all, batch)
+		}
+		return all
+	}
+	whole := from(0)
+	require.Len(t, whole, 8) // 3, 3, 1, 3, 3, 1, 3, 2
+	require.Equal(t, 8, loader.Len())
+	for skip := range 9 {
+		assert.Equal(t, whole[skip:], from(skip))
+	}
 }
 
 // interrupter cancels a run once it has printed a text.

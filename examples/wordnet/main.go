@@ -106,7 +106,10 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if clock.epochs > 0 {
 		say.Printf("time per epoch %.2f s", clock.total.Seconds()/float64(clock.epochs))
 	}
-	heldOut, _ := bags[0].forward(c.heldOut)
+	heldOut, _, err := bags[0].forward(c.heldOut)
+	if err != nil {
+		return err
+	}
 	say.Printf("accuracy %.4f", heldOut.Metrics[layer.Accuracy])
 	return nil
 }

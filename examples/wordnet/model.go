@@ -58,7 +58,7 @@ func newBags(replicas, vocabulary, width int, dense bool, seed uint64) (*grad.Pa
 }
 
 // forward returns the batch's scores, and the gradient of the logits.
-func (b *bag) forward(batch []sample) (train.Output[float32], layer.Matrix) {
+func (b *bag) forward(batch []sample) (out train.Output[float32], logits layer.Matrix, err error) {
 	layer.Resize(&b.means, len(batch), b.width)
 	clear(b.means.Data)
 	table := b.table.Data()
@@ -67,19 +67,28 @@ func (b *bag) forward(batch []sample) (train.Output[float32], layer.Matrix) {
 			layer.Axpy(1/float32(len(s.rows)), table[row*b.width:][:b.width], layer.Row(b.means, i))
 		}
 	}
-	logits := b.head.Forward(b.means)
-	return layer.CrossEntropy(logits, func(i int) int { return batch[i].category }), logits
+	if logits, err = b.head.Forward(b.means); err != nil {
+		return out, logits, err
+	}
+	return layer.CrossEntropy(logits, func(i int) int { return batch[i].category }, grad.Mean), logits, nil
 }
 
 func (b *bag) ValidStep(_ context.Context, batch []sample) (train.Output[float32], error) {
-	out, _ := b.forward(batch)
-	return out, nil
+	out, _, err := b.forward(batch)
+	return out, err
 }
 
 func (b *bag) TrainStep(_ context.Context, batch []sample) (train.Output[float32], error) {
-	out, dy := b.forward(batch)
+	out, dy, err := b.forward(batch)
+	if err != nil {
+		return out, err
+	}
+	dMeans, err := b.head.InputGrad(dy)
+	if err != nil {
+		return out, err
+	}
 	b.grads = b.head.Backward(b.grads[:0], dy)
-	if dMeans := b.head.InputGrad(dy); b.dense.Data == nil {
+	if b.dense.Data == nil {
 		b.grads = append(b.grads, b.rowsGrad(batch, dMeans))
 	} else {
 		b.grads = append(b.grads, b.denseGrad(batch, dMeans))

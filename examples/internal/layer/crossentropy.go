@@ -1,9 +1,10 @@
 package layer
 
 import (
-	"math"
 	"slices"
 
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/train"
 )
 
@@ -12,10 +13,14 @@ const Accuracy = "accuracy"
 
 // CrossEntropy scores a batch, whose row i should pick class label(i). It
 // returns the mean loss, the accuracy and the weight, and overwrites the logits
-// with the gradient of that loss: (softmax − one-hot) / rows.
-func CrossEntropy(logits Matrix, label func(i int) int) train.Output[float32] {
+// with the gradient that an accumulator expects in the given mode: softmax −
+// one-hot, divided by the rows only under grad.Mean.
+func CrossEntropy(logits Matrix, label func(i int) int, mode grad.Mode) train.Output[float32] {
 	var loss, right float64
-	n := float64(logits.Rows)
+	n, scale := float64(logits.Rows), 1.0
+	if mode == grad.Mean {
+		scale = 1 / n
+	}
 	for i := range logits.Rows {
 		row, class := Row(logits, i), label(i)
 		top := slices.Max(row) // subtracted, so that no exponential overflows
@@ -28,11 +33,11 @@ func CrossEntropy(logits Matrix, label func(i int) int) train.Output[float32] {
 			row[j] = expOrZero(z - top)
 			sum += float64(row[j])
 		}
-		loss += math.Log(sum)
+		loss += exact.Log(sum)
 		for j := range row {
-			row[j] *= float32(1 / (sum * n))
+			row[j] = float32(row[j] * float32(scale/sum))
 		}
-		row[class] -= float32(1 / n)
+		row[class] -= float32(scale)
 	}
 	return train.Output[float32]{Weight: n, Loss: loss / n, Metrics: map[string]float64{Accuracy: right / n}}
 }
@@ -43,5 +48,5 @@ func expOrZero(z float32) float32 {
 	if z < -40 {
 		return 0
 	}
-	return float32(math.Exp(float64(z)))
+	return exact.Exp32(z)
 }

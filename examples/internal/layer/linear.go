@@ -1,5 +1,6 @@
 // Package layer holds the forward and backward passes that the examples' models
-// share, on gonum's matrix products. A batch is a matrix with a row per sample.
+// share, on package matrix. A batch is a matrix with a row per sample, and no
+// row's result depends on the other rows or on the processor.
 package layer
 
 import (
@@ -8,10 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/matrix"
 )
 
 // Linear is one replica of y = xW + b. Replicas share W and b. Each owns the
@@ -19,8 +18,8 @@ import (
 type Linear struct {
 	_            [0]func()
 	weight, bias grad.Param[float32, grad.Dyn]
-	x, y, dx, dw Matrix
-	db           []float32
+	in, out      int
+	x, y, dx     Matrix
 }
 
 // DefineLinear adds name.weight and name.bias to ps, with He's initialization.
@@ -49,44 +48,31 @@ func NewLinear(ps *grad.Params[float32], name string) (*Linear, error) {
 	if !hasWeight || !hasBias {
 		return nil, fmt.Errorf("%w: there is no layer %q", grad.ErrParam, name)
 	}
-	l := &Linear{weight: weight, bias: bias, db: make([]float32, len(bias.Data()))}
-	Resize(&l.dw, weight.Shape()[0], weight.Shape()[1])
-	return l, nil
+	return &Linear{weight: weight, bias: bias, in: weight.Shape()[0], out: len(bias.Data())}, nil
 }
 
-// Forward returns xW + b. x must stay as it is until Backward.
-func (l *Linear) Forward(x Matrix) Matrix {
+// Forward returns xW + b. x must stay as it is until the gradients have been added.
+func (l *Linear) Forward(x Matrix) (Matrix, error) {
 	l.x = x
-	Resize(&l.y, x.Rows, len(l.db))
-	for row := range slices.Chunk(l.y.Data, l.y.Cols) {
+	Resize(&l.y, x.Rows, l.out)
+	for row := range slices.Chunk(l.y.Data, l.out) {
 		copy(row, l.bias.Data())
 	}
-	blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, x, l.w(), 1, l.y)
-	return l.y
+	return l.y, matrix.MulAdd(l.y.View(), x.View(), l.w())
 }
 
-// Backward appends to grads the gradients of W and b: xᵀ·dy, and the sum of
-// dy's rows.
+// Backward appends to grads the gradients of W and b: xᵀ·dy, and the sum of dy's
+// rows. It computes nothing. The accumulator does that, straight into its sums,
+// so dy too must stay as it is until then.
 func (l *Linear) Backward(grads []grad.Grad[float32], dy Matrix) []grad.Grad[float32] {
-	blas32.Gemm(blas.Trans, blas.NoTrans, 1, l.x, dy, 0, l.dw)
-	clear(l.db)
-	for row := range slices.Chunk(dy.Data, dy.Cols) {
-		Axpy(1, row, l.db)
-	}
-	return append(grads, l.weight.Dense(l.dw.Data), l.bias.Dense(l.db))
+	return append(grads, l.weight.Product(l.x.View().T(), dy.View()), l.bias.ColumnSums(dy.View()))
 }
 
 // InputGrad returns the gradient of x, dy·Wᵀ. It is apart from Backward because
 // a first layer has no use for it.
-func (l *Linear) InputGrad(dy Matrix) Matrix {
-	Resize(&l.dx, dy.Rows, l.dw.Rows)
-	blas32.Gemm(blas.NoTrans, blas.Trans, 1, dy, l.w(), 0, l.dx)
-	return l.dx
+func (l *Linear) InputGrad(dy Matrix) (Matrix, error) {
+	Resize(&l.dx, dy.Rows, l.in)
+	return l.dx, matrix.Mul(l.dx.View(), dy.View(), l.w().T())
 }
 
-// w views the weights as a matrix, which has the shape of their gradient.
-func (l *Linear) w() Matrix {
-	w := l.dw
-	w.Data = l.weight.Data()
-	return w
-}
+func (l *Linear) w() matrix.View[float32] { return matrix.Of(l.weight.Data(), l.in, l.out) }

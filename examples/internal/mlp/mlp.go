@@ -62,15 +62,21 @@ func layerName(i int) string { return "fc" + strconv.Itoa(i) }
 type Replica struct {
 	_       [0]func()
 	network Network
+	mode    grad.Mode
+	shades  [256]float32 // the input for each value of a pixel
 	layers  []*layer.Linear
 	inputs  []layer.Matrix // what each layer was last given
 	grads   []grad.Grad[float32]
 }
 
 // Replica returns a replica that reads its weights from ps, which came from
-// Init or is a copy of a set that did.
-func (n Network) Replica(ps *grad.Params[float32]) (*Replica, error) {
-	r := &Replica{network: n}
+// Init or is a copy of a set that did. Its gradients suit the mode: they are of
+// the mean loss under grad.Mean, and of the summed loss otherwise.
+func (n Network) Replica(ps *grad.Params[float32], mode grad.Mode) (*Replica, error) {
+	r := &Replica{network: n, mode: mode}
+	for pixel := range r.shades {
+		r.shades[pixel] = float32(pixel) / n.maxPixel
+	}
 	for i := 1; i < len(n.sizes); i++ {
 		l, err := layer.NewLinear(ps, layerName(i))
 		if err != nil {
@@ -84,32 +90,33 @@ func (n Network) Replica(ps *grad.Params[float32]) (*Replica, error) {
 
 // Accuracy returns the share of samples that the weights in ps get right.
 func (n Network) Accuracy(ps *grad.Params[float32], samples []dataset.Sample) (float64, error) {
-	r, err := n.Replica(ps)
+	r, err := n.Replica(ps, grad.Mean)
 	if err != nil {
 		return 0, err
 	}
-	out, _ := r.forward(samples)
-	return out.Metrics[layer.Accuracy], nil
+	out, _, err := r.forward(samples)
+	return out.Metrics[layer.Accuracy], err
 }
 
 // ValidStep returns the batch's mean loss and accuracy.
 func (r *Replica) ValidStep(_ context.Context, batch Batch) (train.Output[float32], error) {
-	out, _ := r.forward(batch)
-	return out, nil
+	out, _, err := r.forward(batch)
+	return out, err
 }
 
-// TrainStep also returns the gradients of that loss, valid until the next call.
+// TrainStep also returns the gradients, valid until the next call.
 func (r *Replica) TrainStep(_ context.Context, batch Batch) (train.Output[float32], error) {
-	out, dy := r.forward(batch)
+	out, dy, err := r.forward(batch)
+	if err != nil {
+		return out, err
+	}
 	r.grads = r.grads[:0]
 	for i := len(r.layers) - 1; i > 0; i-- {
 		r.grads = r.layers[i].Backward(r.grads, dy)
-		dy = r.layers[i].InputGrad(dy)
-		for j, x := range r.inputs[i].Data {
-			if x == 0 { // the ReLU was off
-				dy.Data[j] = 0
-			}
+		if dy, err = r.layers[i].InputGrad(dy); err != nil {
+			return out, err
 		}
+		layer.ReLUBackward(dy, r.inputs[i])
 	}
 	r.grads = r.layers[0].Backward(r.grads, dy)
 	out.Grads = r.grads
@@ -117,21 +124,31 @@ func (r *Replica) TrainStep(_ context.Context, batch Batch) (train.Output[float3
 }
 
 // forward returns the batch's scores, and the gradient of the logits.
-func (r *Replica) forward(batch Batch) (train.Output[float32], layer.Matrix) {
+func (r *Replica) forward(batch Batch) (out train.Output[float32], y layer.Matrix, err error) {
 	layer.Resize(&r.inputs[0], len(batch), r.network.sizes[0])
 	for i, sample := range batch {
-		row := layer.Row(r.inputs[0], i)
-		for j, pixel := range sample.Pixels {
-			row[j] = float32(pixel) / r.network.maxPixel
+		r.shade(layer.Row(r.inputs[0], i), sample.Pixels)
+	}
+	for i, l := range r.layers {
+		if i > 0 {
+			layer.ReLU(y)
+			r.inputs[i] = y
+		}
+		if y, err = l.Forward(r.inputs[i]); err != nil {
+			return out, y, err
 		}
 	}
-	y := r.layers[0].Forward(r.inputs[0])
-	for i := 1; i < len(r.layers); i++ {
-		for j, v := range y.Data {
-			y.Data[j] = max(v, 0)
-		}
-		r.inputs[i] = y
-		y = r.layers[i].Forward(y)
+	return layer.CrossEntropy(y, func(i int) int { return batch[i].Label }, r.mode), y, nil
+}
+
+// shade turns pixels into inputs, four at a time while there are as many.
+func (r *Replica) shade(row []float32, pixels []byte) {
+	i := 0
+	for ; i+4 <= len(pixels); i += 4 {
+		to, from := row[i:i+4:i+4], pixels[i:i+4:i+4]
+		to[0], to[1], to[2], to[3] = r.shades[from[0]], r.shades[from[1]], r.shades[from[2]], r.shades[from[3]]
 	}
-	return layer.CrossEntropy(y, func(i int) int { return batch[i].Label }), y
+	for ; i < len(pixels); i++ {
+		row[i] = r.shades[pixels[i]]
+	}
 }

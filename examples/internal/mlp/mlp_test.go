@@ -16,7 +16,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	network := Network{sizes: []int{4, 7, 6, 5, 3}, maxPixel: 16}
 	ps, err := network.Init(2) // a seed that puts no ReLU within a step of its kink
 	require.NoError(t, err)
-	replica, err := network.Replica(ps)
+	replica, err := network.Replica(ps, grad.Mean)
 	require.NoError(t, err)
 	gradcheck.Run(t, ps, replica, Batch{
 		{Pixels: []byte{16, 0, 3, 9}, Label: 0},
@@ -36,7 +36,7 @@ func TestForwardPassMatchesHandArithmetic(t *testing.T) {
 	add("fc2.weight", []float32{1, 0, 5, 7}, 2, 2)
 	add("fc2.bias", []float32{0, -1})
 	network := Network{sizes: []int{1, 2, 2}, maxPixel: 16}
-	replica, err := network.Replica(&ps)
+	replica, err := network.Replica(&ps, grad.Mean)
 	require.NoError(t, err)
 
 	// The input is ½, the hidden layer ReLU(2, −1) = (2, 0), the logits (2, −1).
@@ -55,6 +55,6 @@ func TestFashionGetsTheNetworkThatItsAuthorsList(t *testing.T) {
 }
 
 func TestAReplicaRefusesAnotherModelsWeights(t *testing.T) {
-	_, err := For(&dataset.Set{Pixels: 64}).Replica(new(grad.Params[float32]))
+	_, err := For(&dataset.Set{Pixels: 64}).Replica(new(grad.Params[float32]), grad.Mean)
 	assert.ErrorIs(t, err, grad.ErrParam)
 }

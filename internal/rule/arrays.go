@@ -8,10 +8,11 @@ import (
 // State is what a rule keeps for one parameter.
 type State[A kernels.Float] struct {
 	Clock
-	size     int        // of the parameter, when the arrays were last fitted to it
-	arrays   []array[A] // in the order of Rule.Arrays
-	pages    *pageSet   // nil unless the arrays are large and on small pages
-	huge     bool       // whether they have moved to huge pages
+	size     int               // of the parameter, when the arrays were last fitted to it
+	plain    kernels.Arrays[A] // the arrays again, if all have the parameter's type and size
+	arrays   []array[A]        // in the order of Rule.Arrays
+	pages    *pageSet          // nil unless the arrays are large and on small pages
+	huge     bool              // whether they have moved to huge pages
 	nameHash uint64
 	expanded *expansion[A] // nil until a pass of Dense needs it
 }
@@ -48,8 +49,24 @@ func length[A kernels.Float](a *Array, b *store.Binding[A]) int {
 	return n
 }
 
-// allocate gives every parameter a new array for one of Rule.Arrays.
-func (e *Engine[A]) allocate(number int) {
+// allocate gives every parameter new arrays in place of those whose names differ from the old ones.
+func (e *Engine[A]) allocate(old []Array) {
+	changed := old == nil
+	for i, declared := range e.rule.Arrays {
+		if old == nil || declared.Name != old[i].Name {
+			e.allocateArray(i)
+			changed = true
+		}
+	}
+	for place := 0; changed && place < len(e.states); place++ {
+		s := &e.states[place]
+		if s.refresh(); s.huge {
+			s.useHugePages()
+		}
+	}
+}
+
+func (e *Engine[A]) allocateArray(number int) {
 	declared, lengths := &e.rule.Arrays[number], make([]int, len(e.states))
 	for place := range e.states {
 		lengths[place], e.states[place].arrays[number] = length(declared, e.binding(place)), array[A]{}
@@ -65,13 +82,6 @@ func (e *Engine[A]) allocate(number int) {
 		for place, full := range carve[A](lengths, declared.Initial != 0) {
 			e.states[place].arrays[number].full = full
 			initialize(declared, full)
-		}
-	}
-	for place := range e.states {
-		if s := &e.states[place]; s.huge {
-			s.useHugePages()
-		} else {
-			s.watchPages()
 		}
 	}
 }
@@ -99,5 +109,19 @@ func (e *Engine[A]) grow(s *State[A], b *store.Binding[A]) {
 		}
 	}
 	s.size = b.Size
+	s.refresh()
+}
+
+// refresh brings what is derived from the arrays up to date with them.
+func (s *State[A]) refresh() {
 	s.watchPages()
+	s.plain = kernels.Arrays[A]{}
+	var plain [kernels.MaxOperands - 2][]A
+	for i, a := range s.arrays {
+		if i >= len(plain) || a.half != nil || a.full != nil && len(a.full) != s.size {
+			return
+		}
+		plain[i] = a.full
+	}
+	s.plain = kernels.NewArrays(s.size, plain[:]...)
 }

@@ -33,6 +33,26 @@ func (r *Rule[A]) newClock() Clock {
 	return c
 }
 
+// advanceClocks moves each clock on by a step. Neighbours nearly always have the
+// same clock, so it computes one only where it differs from the last.
+func (e *Engine[A]) advanceClocks(updates []Update[A], lr float64) {
+	var before, after Clock
+	for i := range updates {
+		u := &updates[i]
+		c := &u.Clock
+		// Spelled out, this is several times as fast as == on the struct.
+		u.sameClock = i > 0 && c.Step == before.Step && c.Powers[0] == before.Powers[0] && c.Powers[1] == before.Powers[1] &&
+			c.Scalars[0] == before.Scalars[0] && c.Scalars[1] == before.Scalars[1]
+		if u.sameClock {
+			*c = after
+		} else {
+			before = *c
+			e.rule.advance(c, lr)
+			after = *c
+		}
+	}
+}
+
 func (r *Rule[A]) advance(c *Clock, lr float64) {
 	c.Step++
 	for i, beta := range r.Betas {

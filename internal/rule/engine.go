@@ -36,9 +36,7 @@ func New[A kernels.Float](ps *grad.Params[A], r Rule[A]) (*Engine[A], error) {
 		e.states[place] = State[A]{Clock: r.newClock(), size: b.Size, nameHash: hashName(b.Name())}
 		e.states[place].arrays, arrays = arrays[:len(r.Arrays)], arrays[len(r.Arrays):]
 	}
-	for i := range r.Arrays {
-		e.allocate(i)
-	}
+	e.allocate(nil)
 	return e, nil
 }
 
@@ -80,11 +78,7 @@ func (e *Engine[A]) SetRule(r Rule[A]) error {
 			e.mendPowers(i, func(*Clock) bool { return true })
 		}
 	}
-	for i := range r.Arrays {
-		if r.Arrays[i].Name != old.Arrays[i].Name {
-			e.allocate(i)
-		}
-	}
+	e.allocate(old.Arrays)
 	return nil
 }
 
@@ -134,16 +128,7 @@ func (e *Engine[A]) Step(g *grad.Gradients[A], lr float64) error {
 		return err
 	}
 	s := e.begin(entries, g.Scale(), lr)
-	var before Clock // that of the previous update
-	for i := range s.Updates {
-		u := &s.Updates[i]
-		if u.sameClock = i > 0 && u.Clock == before; u.sameClock {
-			u.Clock = s.Updates[i-1].Clock
-		} else {
-			before = u.Clock
-			e.rule.advance(&u.Clock, lr)
-		}
-	}
+	e.advanceClocks(s.Updates, lr)
 	s.run(e.rule.Passes...)
 	return nil
 }
@@ -161,6 +146,8 @@ func (e *Engine[A]) Preview(g *grad.Gradients[A], passes ...Pass[A]) error {
 func (e *Engine[A]) begin(entries []store.Entry[A], scale, lr float64) *Step[A] {
 	s, bindings := &e.step, e.params.Bindings()
 	s.Params, s.Entries, s.Scale, s.LR = e.params, entries, scale, lr
+	most := min(len(entries), len(e.states))
+	updates, n := slices.Grow(s.Updates, most)[:most], 0
 	for place, entry := range e.params.Within(entries) {
 		state, b := &e.states[place], &bindings[entry.Param]
 		if state.size != b.Size {
@@ -169,7 +156,10 @@ func (e *Engine[A]) begin(entries []store.Entry[A], scale, lr float64) *Step[A] 
 		if state.pages != nil {
 			state.touch(&entry.Runs)
 		}
-		s.Updates = append(s.Updates, Update[A]{State: state, Param: b, Grad: entry, Place: place})
+		u := &updates[n]
+		u.State, u.Param, u.Grad, u.Place = state, b, entry, place
+		n++
 	}
+	s.Updates = updates[:n]
 	return s
 }

@@ -88,13 +88,16 @@ func Elementwise[A kernels.Float](kernel kernels.Kernel, constants func(op *kern
 		// Neighbours nearly always have the same clock. They then share an Op, and
 		// small ones share a call into assembly.
 		var op *kernels.Op[A]
+		spans, reduces := s.Batch.Spans(), kernel.Reductions() > 0
 		for i := range s.Updates {
 			u := &s.Updates[i]
-			if !u.sameClock {
+			if op == nil || !u.sameClock {
 				op = s.NewOp(kernel)
 				constants(op, &u.Clock, s.LR)
 			}
-			s.Add(op, u)
+			if u.Grad.Width > 0 || reduces || !spans.TryRule(op, u.Grad.Values, u.Param.Data, &u.plain) {
+				s.Add(op, u)
+			}
 		}
 	}
 }

@@ -1,0 +1,105 @@
+package opt_test
+
+import (
+	"encoding/json"
+	"os"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/checkpoint"
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/opt"
+)
+
+// harmonicSteps takes the steps from first to end on the gradient 1/(t+1).
+func harmonicSteps[A grad.Float](t *testing.T, o opt.Optimizer[A], w grad.Param[A, grad.Dyn], first, end int) {
+	for n := first; n < end; n++ {
+		step(t, o, 0.1, w.Dense([]A{1 / A(n+1)}))
+	}
+}
+
+type configurable[C any] interface {
+	opt.Optimizer[float64]
+	SetConfig(C) error
+}
+
+// editedMidway is the run of testdata/setconfig.py.
+func editedMidway[First, Then any, O configurable[Then]](t *testing.T, build func(*grad.Params[float64], First) (O, error), first First, then Then) float64 {
+	ps, w := single([]float64{1})
+	o := must(build(ps, first))
+	harmonicSteps(t, o, w, 0, 10)
+	require.NoError(t, o.SetConfig(then))
+	harmonicSteps(t, o, w, 10, 20)
+	return w.Data()[0]
+}
+
+func TestSetConfigIsEditingAGroupInPyTorch(t *testing.T) {
+	var want map[string]float64
+	check(json.Unmarshal(must(os.ReadFile("testdata/setconfig.json")), &want))
+	assert.InDeltaMapValues(t, want, map[string]float64{
+		"sgd":     editedMidway(t, opt.NewSGD[float64], opt.SGDConfig{}, opt.SGDConfig{Momentum: 0.9, WeightDecay: 0.1, Nesterov: true}),
+		"adam":    editedMidway(t, opt.NewAdam[float64], opt.DefaultAdam(), opt.AdamConfig{Beta1: 0.8, Beta2: 0.95, Eps: 1e-3, WeightDecay: 0.1}),
+		"adamw":   editedMidway(t, opt.NewAdamW[float64], opt.DefaultAdamW(), opt.AdamConfig{Beta1: 0.95, Beta2: 0.9999, Eps: 1e-8, WeightDecay: 0.3}),
+		"adagrad": editedMidway(t, opt.NewAdagrad[float64], opt.DefaultAdagrad(), opt.AdagradConfig{LRDecay: 0.1, Eps: 1e-2}),
+		"rmsprop": editedMidway(t, opt.NewRMSprop[float64], opt.RMSpropConfig{Alpha: 0.99, Eps: 1e-8, Momentum: 0.5}, opt.RMSpropConfig{Alpha: 0.8, Eps: 1e-8, Momentum: 0.7}),
+	}, 1e-12)
+}
+
+func TestLoadingIntoOtherBetasGivesPyTorchsStep(t *testing.T) {
+	ps, w := single([]float32{1})
+	first := must(opt.NewAdam(ps, opt.DefaultAdam()))
+	harmonicSteps(t, first, w, 0, 100)
+	second := must(opt.NewAdam(ps, opt.AdamConfig{Beta1: 0.9, Beta2: 0.95, Eps: 1e-8}))
+	require.NoError(t, checkpoint.Load(save(t, first), second))
+	before := w.Data()[0]
+	harmonicSteps(t, second, w, 100, 101)
+	assert.InDelta(t, -0.02927, w.Data()[0]-before, 1e-5) // This is PyTorch's figure.
+}
+
+func TestARunWhoseBetasChangedResumesExactlyInEitherOrder(t *testing.T) {
+	changed := opt.AdamConfig{Beta1: 0.85, Beta2: 0.95, Eps: 1e-8}
+	ps, w := single([]float64{1})
+	unbroken := must(opt.NewAdam(ps, opt.DefaultAdam()))
+	harmonicSteps(t, unbroken, w, 0, 30)
+	require.NoError(t, unbroken.SetConfig(changed))
+	harmonicSteps(t, unbroken, w, 30, 50)
+	path := save(t, unbroken)
+
+	setFirst, loadFirst := must(opt.NewAdam(ps, changed)), must(opt.NewAdam(ps, opt.DefaultAdam()))
+	require.NoError(t, checkpoint.Load(path, setFirst))
+	require.NoError(t, checkpoint.Load(path, loadFirst))
+	require.NoError(t, loadFirst.SetConfig(changed))
+	assert.Equal(t, dump(unbroken), dump(setFirst))
+	assert.Equal(t, dump(unbroken), dump(loadFirst))
+}
+
+func TestARefusedSetConfigChangesNothing(t *testing.T) {
+	ps, w := single([]float64{1})
+	adam, adagrad := must(opt.NewAdam(ps, opt.DefaultAdam())), must(opt.NewAdagrad(ps, opt.DefaultAdagrad()))
+	harmonicSteps(t, adam, w, 0, 3)
+	before := dump(adam)
+	for field, err := range map[string]error{
+		"Beta2":   adam.SetConfig(opt.AdamConfig{Beta1: 0.5, Beta2: 1, Eps: 1, AMSGrad: true}),
+		"Moments": adam.SetConfig(opt.AdamConfig{Beta1: 0.5, Eps: 1, Moments: opt.BFloat16}),
+		"RowWise": adagrad.SetConfig(opt.AdagradConfig{Eps: 1, RowWise: true}),
+	} {
+		assert.ErrorIs(t, err, grad.ErrConfig)
+		assert.ErrorContains(t, err, field)
+	}
+	assert.Equal(t, before, dump(adam))
+}
+
+func TestOneRulesPointerCannotBecomeAnothers(t *testing.T) {
+	rules := []reflect.Type{
+		reflect.TypeFor[*opt.SGD[float32]](), reflect.TypeFor[*opt.Adam[float32]](), reflect.TypeFor[*opt.Adagrad[float32]](),
+		reflect.TypeFor[*opt.RMSprop[float32]](), reflect.TypeFor[*opt.Lion[float32]](),
+	}
+	for _, from := range rules {
+		for _, to := range rules {
+			assert.Equal(t, from == to, from.ConvertibleTo(to), "%v to %v", from, to)
+		}
+	}
+}

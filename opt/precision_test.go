@@ -14,6 +14,7 @@ import (
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
+	"github.com/gradfold/gradfold/internal/pool/pooltest"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -78,15 +79,17 @@ func TestBFloat16FollowsFullPrecision(t *testing.T) {
 }
 
 // bfloat16Hash is what the pure Go path gives on amd64.
-const bfloat16Hash = "0"
+const bfloat16Hash = "5033631857be2d03"
 
 func TestBFloat16HasTheSameBitsEverywhere(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) {
 		for _, workers := range []int{1, 3} {
-			h := fnv.New64a()
-			check(binary.Write(h, binary.LittleEndian, trainWithBFloat16[float32](t, workers)))
-			check(binary.Write(h, binary.LittleEndian, trainWithBFloat16[float64](t, workers)))
-			assert.Equal(t, bfloat16Hash, fmt.Sprintf("%x", h.Sum64()), "%d workers", workers)
+			pooltest.RequireHelpers(t, workers, func() {
+				h := fnv.New64a()
+				check(binary.Write(h, binary.LittleEndian, trainWithBFloat16[float32](t, workers)))
+				check(binary.Write(h, binary.LittleEndian, trainWithBFloat16[float64](t, workers)))
+				assert.Equal(t, bfloat16Hash, fmt.Sprintf("%x", h.Sum64()), "%d workers", workers)
+			})
 		}
 	})
 }

@@ -2,16 +2,15 @@ package sweep
 
 import (
 	"math/rand/v2"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/pool/pooltest"
 )
 
 func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
 	rng := rand.New(rand.NewPCG(1, 2))
 	var sources [][]float32
 	for _, n := range []int{0, 5, minShared, 0, 0, kernels.Block + 1, 100, chunkSize, 3*chunkSize - 1, 0} {
@@ -31,7 +30,7 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
 		}
 		parallelism.SetWorkers(workers)
-		b.Run(&parallelism)
+		pooltest.RequireHelpers(t, workers, func() { b.Run(&parallelism) })
 		results := b.Results()
 		for i, src := range sources {
 			require.Equal(t, src, sums[i])

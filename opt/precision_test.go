@@ -79,7 +79,7 @@ func TestBFloat16FollowsFullPrecision(t *testing.T) {
 }
 
 // bfloat16Hash is what the pure Go path gives on amd64.
-const bfloat16Hash = "5033631857be2d03"
+const bfloat16Hash = "3fc3cac116eb0f6e"
 
 func TestBFloat16HasTheSameBitsEverywhere(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) {

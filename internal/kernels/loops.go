@@ -1561,7 +1561,7 @@ func kernelSGDBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 				x2 = (x2 + float32(x29*kMomentum))
 			}
 			w[i] = (w[i] - float32(x2*kRate))
-			momentumNoise += noiseStep
+			momentumNoise += asm.NoiseStep
 		}
 	}
 }
@@ -1627,7 +1627,7 @@ func kernelSGDBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 				x2 = (x2 + float64(x33*kMomentum))
 			}
 			w[i] = (w[i] - float64(x2*kRate))
-			momentumNoise += noiseStep
+			momentumNoise += asm.NoiseStep
 		}
 	}
 }
@@ -1659,10 +1659,10 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
 			square[i] = x17
-			x20 := sqrt32(x17)
 			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x33 := float32(x28 / (sqrt32(x17) + kEps))
 			mean[i] = x28
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x28/(x20+kEps))*kRate))
+			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1679,14 +1679,14 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 				x17 = max32(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x20 := sqrt32(x17)
 			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			mean[i] = x28
-			x30 := (x20 + kEps)
+			x30 := (sqrt32(x17) + kEps)
 			if withFloored {
 				x30 = max32(kFloor, x30)
 			}
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x28/x30)*kRate))
+			x33 := float32(x28 / x30)
+			mean[i] = x28
+			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
 		}
 	}
 }
@@ -1718,10 +1718,10 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
 			square[i] = x17
-			x20 := sqrt64(x17)
 			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x33 := float64(x28 / (sqrt64(x17) + kEps))
 			mean[i] = x28
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x28/(x20+kEps))*kRate))
+			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1738,14 +1738,14 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 				x17 = max64(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x20 := sqrt64(x17)
 			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			mean[i] = x28
-			x30 := (x20 + kEps)
+			x30 := (sqrt64(x17) + kEps)
 			if withFloored {
 				x30 = max64(kFloor, x30)
 			}
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x28/x30)*kRate))
+			x33 := float64(x28 / x30)
+			mean[i] = x28
+			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
 		}
 	}
 }
@@ -1779,13 +1779,13 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
-			square[i] = roundStochastic(float32(max32(min32(x17, float32(0x1.fep+127)), float32(-0x1.fep+127))), squareNoise)
-			x30 := sqrt32(x17)
-			x38 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			mean[i] = roundStochastic(float32(max32(min32(x38, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x38/(x30+kEps))*kRate))
-			meanNoise += noiseStep
-			squareNoise += noiseStep
+			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
+			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x39 := float32(x34 / (sqrt32(x17) + kEps))
+			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
+			meanNoise += asm.NoiseStep
+			squareNoise += asm.NoiseStep
 		}
 	} else {
 		for i := range n {
@@ -1797,22 +1797,22 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
 			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
-			square[i] = roundStochastic(float32(max32(min32(x17, float32(0x1.fep+127)), float32(-0x1.fep+127))), squareNoise)
+			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
 			if withAMSGrad {
 				x17 = max32(x17, float32(maxSquare[i].Float32()))
-				maxSquare[i] = roundStochastic(float32(max32(min32(x17, float32(0x1.fep+127)), float32(-0x1.fep+127))), maxSquareNoise)
+				maxSquare[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), maxSquareNoise)
 			}
-			x30 := sqrt32(x17)
-			x38 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			mean[i] = roundStochastic(float32(max32(min32(x38, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			x45 := (x30 + kEps)
+			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x36 := (sqrt32(x17) + kEps)
 			if withFloored {
-				x45 = max32(kFloor, x45)
+				x36 = max32(kFloor, x36)
 			}
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x38/x45)*kRate))
-			meanNoise += noiseStep
-			squareNoise += noiseStep
-			maxSquareNoise += noiseStep
+			x39 := float32(x34 / x36)
+			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
+			meanNoise += asm.NoiseStep
+			squareNoise += asm.NoiseStep
+			maxSquareNoise += asm.NoiseStep
 		}
 	}
 }
@@ -1846,13 +1846,13 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
-			square[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127)), float64(-0x1.fep+127))), squareNoise)
-			x38 := sqrt64(x17)
-			x46 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x46, 0x7fffffffffffffff), x46), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x46/(x38+kEps))*kRate))
-			meanNoise += noiseStep
-			squareNoise += noiseStep
+			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
+			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x47 := float64(x42 / (sqrt64(x17) + kEps))
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
+			meanNoise += asm.NoiseStep
+			squareNoise += asm.NoiseStep
 		}
 	} else {
 		for i := range n {
@@ -1864,22 +1864,22 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
 			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
-			square[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127)), float64(-0x1.fep+127))), squareNoise)
+			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
 			if withAMSGrad {
 				x17 = max64(x17, float64(maxSquare[i].Float32()))
-				maxSquare[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127)), float64(-0x1.fep+127))), maxSquareNoise)
+				maxSquare[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), maxSquareNoise)
 			}
-			x38 := sqrt64(x17)
-			x46 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x46, 0x7fffffffffffffff), x46), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			x57 := (x38 + kEps)
+			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x44 := (sqrt64(x17) + kEps)
 			if withFloored {
-				x57 = max64(kFloor, x57)
+				x44 = max64(kFloor, x44)
 			}
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x46/x57)*kRate))
-			meanNoise += noiseStep
-			squareNoise += noiseStep
-			maxSquareNoise += noiseStep
+			x47 := float64(x42 / x44)
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
+			meanNoise += asm.NoiseStep
+			squareNoise += asm.NoiseStep
+			maxSquareNoise += asm.NoiseStep
 		}
 	}
 }
@@ -2272,7 +2272,7 @@ func kernelLionBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
 			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
 			mean[i] = roundStochastic(float32(max32(min32(ifAny32((float32(x5*kBeta2)+float32(x2*kGain2)), 0x7f800000), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			meanNoise += noiseStep
+			meanNoise += asm.NoiseStep
 		}
 	} else {
 		for i := range n {
@@ -2284,7 +2284,7 @@ func kernelLionBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
 			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
 			mean[i] = roundStochastic(float32(max32(min32(ifAny32((float32(x5*kBeta2)+float32(x2*kGain2)), 0x7f800000), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			meanNoise += noiseStep
+			meanNoise += asm.NoiseStep
 		}
 	}
 }
@@ -2312,7 +2312,7 @@ func kernelLionBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
 			x28 := ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
 			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x28, 0x7fffffffffffffff), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			meanNoise += noiseStep
+			meanNoise += asm.NoiseStep
 		}
 	} else {
 		for i := range n {
@@ -2325,7 +2325,7 @@ func kernelLionBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
 			x28 := ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
 			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x28, 0x7fffffffffffffff), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			meanNoise += noiseStep
+			meanNoise += asm.NoiseStep
 		}
 	}
 }

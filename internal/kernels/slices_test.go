@@ -53,7 +53,7 @@ func TestSeveralSourcesAddUpAsByHand(t *testing.T) {
 }
 
 // A Lion that keeps none of its momentum stores the gradient itself.
-func roundThroughLion[A Float](x A, n int, key uint32) []BFloat16 {
+func roundThroughLion[A Float](x A, n int, key uint16) []BFloat16 {
 	op, stored := NewOp[A](OpLionBFloat16, 1), make([]BFloat16, n)
 	op.K[LionGain2] = 1
 	op.Seed(2, key, OperandOf(stored))
@@ -71,7 +71,7 @@ func TestBFloat16RoundsUpAsOftenAsItsRemainderSays(t *testing.T) {
 			up := 0
 			for i, b := range stored {
 				want := BFloat16(0x3f80)
-				if key+uint32(i)*0x9e3779ba >= 3<<30 {
+				if key+uint16(i)*0x9e37 >= 3<<14 {
 					want++
 					up++
 				}

@@ -14,9 +14,9 @@ func hashName(name string) uint64 {
 }
 
 // noiseKey gives the key for kernels.Op.Seed. It mixes as SplitMix64 does.
-func (s *State[A]) noiseKey(array int) uint32 {
+func (s *State[A]) noiseKey(array int) uint16 {
 	x := s.nameHash + (uint64(s.Step)<<8+uint64(array))*0x9e3779b97f4a7c15
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return uint32(x >> 32)
+	return uint16(x >> 48)
 }

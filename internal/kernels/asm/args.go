@@ -25,6 +25,6 @@ type Args struct {
 	Out        *float64           // where the reductions put a run's results
 	OutStep    int                // bytes from one run's results to the next's
 	Quarter    int                // 0, or Runs/4 if the four quarters of the runs may be read in turn
-	NoiseSteps *[MaxStride]uint32 // what the noise of a bfloat16 grows by over that many elements
+	NoiseSteps *[MaxStride]uint32 // the multiples of NoiseStep, modulo 2¹⁶
 	Prefetch   bool               // whether the main loop asks for memory ahead of its use
 }

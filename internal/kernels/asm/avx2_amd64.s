@@ -6722,12 +6722,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x20
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
@@ -6735,7 +6733,7 @@ loop5:
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip7
+	JZ           skip6
 	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -6746,9 +6744,9 @@ loop5:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip6:
 	TESTB        $0x02, (CX)
-	JZ           skip8
+	JZ           skip7
 	VBROADCASTSS 32(CX), Y7
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y7, Y8
@@ -6765,8 +6763,89 @@ skip7:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip8:
+skip7:
 	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    16(R8), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(R8), Y9
+	VPSLLD       $0x10, Y9, Y9
+	VPMOVZXWD    48(R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VMULPS       Y11, Y3, Y12
+	VMULPS       Y11, Y4, Y13
+	VMULPS       Y11, Y5, Y14
+	VMULPS       Y11, Y6, Y11
+	VADDPS       Y12, Y7, Y7
+	VADDPS       Y13, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	VBROADCASTSS 16(SP), Y15
+	VMAXPS       Y15, Y12, Y12
+	VMAXPS       Y15, Y13, Y13
+	VMAXPS       Y15, Y14, Y14
+	VMAXPS       Y15, Y11, Y11
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
+	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
+	VMOVD        R10, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R10
+	VPADDW       (R10), Y15, Y0
+	VPADDD       Y12, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VPADDW       32(R10), Y15, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	VPADDW       64(R10), Y15, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	VPADDW       96(R10), Y15, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip8:
+	TESTB        $0x08, (CX)
 	JZ           skip9
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y7
@@ -6810,123 +6889,32 @@ skip8:
 	VMAXPS       Y15, Y13, Y13
 	VMAXPS       Y15, Y14, Y14
 	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X15
 	VPBROADCASTD X15, Y15
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y15, Y0
 	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R10), Y15, Y0
 	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R10), Y15, Y0
 	VPADDD       Y14, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip9:
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y7
-	VPSLLD       $0x10, Y7, Y7
-	VPMOVZXWD    16(R8), Y8
-	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    32(R8), Y9
-	VPSLLD       $0x10, Y9, Y9
-	VPMOVZXWD    48(R8), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(CX), Y11
-	VMULPS       Y11, Y3, Y12
-	VMULPS       Y11, Y4, Y13
-	VMULPS       Y11, Y5, Y14
-	VMULPS       Y11, Y6, Y11
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y13, Y8, Y8
-	VADDPS       Y14, Y9, Y9
-	VADDPS       Y11, Y10, Y10
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VPAND        Y11, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VPAND        Y11, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y11, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R10), Y15, Y0
 	VPADDD       Y11, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -6946,7 +6934,7 @@ skip9:
 	VMOVAPS      Y9, Y5
 	VMOVAPS      Y10, Y6
 
-skip10:
+skip9:
 	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y7
 	VMOVUPS      32(DI), Y8
@@ -6971,278 +6959,35 @@ skip10:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
 
 loop11:
-	VMULPS       (SI), Y2, Y3
-	VMULPS       32(SI), Y2, Y4
-	VMULPS       64(SI), Y2, Y5
-	VMULPS       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSS 28(CX), Y7
-	VMULPS       Y7, Y3, Y8
-	VMULPS       Y7, Y4, Y9
-	VMULPS       Y7, Y5, Y10
-	VMULPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSS 32(CX), Y7
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VADDPS       Y8, Y3, Y8
-	VADDPS       Y9, Y4, Y9
-	VADDPS       Y10, Y5, Y10
-	VADDPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip14:
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R8), Y7
-	VPSLLD       $0x10, Y7, Y7
-	VPMOVZXWD    16(R8), Y8
-	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    32(R8), Y9
-	VPSLLD       $0x10, Y9, Y9
-	VPMOVZXWD    48(R8), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(CX), Y11
-	VMULPS       Y11, Y3, Y12
-	VMULPS       Y11, Y4, Y13
-	VMULPS       Y11, Y5, Y14
-	VMULPS       Y11, Y6, Y11
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y13, Y8, Y8
-	VADDPS       Y14, Y9, Y9
-	VADDPS       Y11, Y10, Y10
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VPAND        Y11, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VPAND        Y11, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y11, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip15:
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VPMOVZXWD    (R8), Y7
-	VPSLLD       $0x10, Y7, Y7
-	VPMOVZXWD    16(R8), Y8
-	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    32(R8), Y9
-	VPSLLD       $0x10, Y9, Y9
-	VPMOVZXWD    48(R8), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 40(CX), Y11
-	VMULPS       Y11, Y3, Y12
-	VMULPS       Y11, Y4, Y13
-	VMULPS       Y11, Y5, Y14
-	VMULPS       Y11, Y6, Y11
-	VADDPS       Y12, Y7, Y7
-	VADDPS       Y13, Y8, Y8
-	VADDPS       Y14, Y9, Y9
-	VADDPS       Y11, Y10, Y10
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VPAND        Y11, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VPAND        Y11, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y11, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
-	VBROADCASTSS 36(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VADDPS       Y7, Y3, Y7
-	VADDPS       Y8, Y4, Y8
-	VADDPS       Y9, Y5, Y9
-	VADDPS       Y10, Y6, Y10
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip16:
-	VMOVUPS      (DI), Y7
-	VMOVUPS      32(DI), Y8
-	VMOVUPS      64(DI), Y9
-	VMOVUPS      96(DI), Y10
-	VBROADCASTSS 44(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y7, Y3
-	VSUBPS       Y4, Y8, Y4
-	VSUBPS       Y5, Y9, Y5
-	VSUBPS       Y6, Y10, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000040, R8
-	SUBQ         $0x20, DX
-	CMPQ         DX, $0x20
-	JGE          loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x08
-	JLT   done19
-
-loop18:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip13
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip14
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip14:
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y4
 	VPSLLD       $0x10, Y4, Y4
@@ -7258,13 +7003,14 @@ skip21:
 	VMINPS       Y5, Y4, Y5
 	VBROADCASTSS 16(SP), Y6
 	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -7272,9 +7018,9 @@ skip21:
 	VMOVDQU      X0, (R8)
 	VMOVAPS      Y4, Y3
 
-skip22:
+skip15:
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y4
 	VPSLLD       $0x10, Y4, Y4
@@ -7290,13 +7036,14 @@ skip22:
 	VMINPS       Y5, Y4, Y5
 	VBROADCASTSS 16(SP), Y6
 	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -7307,7 +7054,7 @@ skip22:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip16:
 	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y4
 	VBROADCASTSS 44(CX), Y5
@@ -7319,25 +7066,25 @@ skip23:
 	ADDQ         $0x00000010, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop18
+	JGE          loop11
 
-done19:
+done12:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done18
 
-loop24:
+loop17:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip19
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip19:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip20
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
@@ -7345,9 +7092,9 @@ skip26:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip20:
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip21
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X4, X4, X4
 	VPINSRW      $0x00, (R8), X4, X4
@@ -7364,21 +7111,22 @@ skip27:
 	VMINPS       Y5, Y4, Y5
 	VBROADCASTSS 16(SP), Y6
 	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R8)
 	VMOVAPS      Y4, Y3
 
-skip28:
+skip21:
 	TESTB        $0x08, (CX)
-	JZ           skip29
+	JZ           skip22
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X4, X4, X4
 	VPINSRW      $0x00, (R8), X4, X4
@@ -7395,13 +7143,14 @@ skip28:
 	VMINPS       Y5, Y4, Y5
 	VBROADCASTSS 16(SP), Y6
 	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R8)
@@ -7410,7 +7159,7 @@ skip28:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip29:
+skip22:
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X4
 	VBROADCASTSS 44(CX), Y5
@@ -7422,10 +7171,10 @@ skip29:
 	ADDQ         $0x00000002, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop17
 
-done25:
-finished17:
+done18:
+finished10:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -7483,12 +7232,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x10
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
@@ -7496,7 +7243,7 @@ loop5:
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip7
+	JZ           skip6
 	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -7507,9 +7254,9 @@ loop5:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip6:
 	TESTB        $0x02, (CX)
-	JZ           skip8
+	JZ           skip7
 	VBROADCASTSD 40(CX), Y7
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y7, Y8
@@ -7526,8 +7273,115 @@ skip7:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip8:
+skip7:
 	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X7
+	VPSLLD       $0x10, X7, X7
+	VCVTPS2PD    X7, Y7
+	VPMOVZXWD    8(R8), X8
+	VPSLLD       $0x10, X8, X8
+	VCVTPS2PD    X8, Y8
+	VPMOVZXWD    16(R8), X9
+	VPSLLD       $0x10, X9, X9
+	VCVTPS2PD    X9, Y9
+	VPMOVZXWD    24(R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VMULPD       Y11, Y3, Y12
+	VMULPD       Y11, Y4, Y13
+	VMULPD       Y11, Y5, Y14
+	VMULPD       Y11, Y6, Y11
+	VADDPD       Y12, Y7, Y7
+	VADDPD       Y13, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
+	VBROADCASTSD 32(SP), Y12
+	VMAXPD       Y12, Y13, Y13
+	VMAXPD       Y12, Y14, Y14
+	VMAXPD       Y12, Y15, Y15
+	VMAXPD       Y12, Y11, Y11
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
+	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
+	VMOVD        R10, X12
+	VPBROADCASTD X12, X12
+	MOVQ         104(AX), R10
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R10), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y14, X1
+	VPADDW       16(R10), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y15, X1
+	VPADDW       32(R10), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y11, X1
+	VPADDW       48(R10), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VMOVAPS      Y7, Y3
+	VMOVAPS      Y8, Y4
+	VMOVAPS      Y9, Y5
+	VMOVAPS      Y10, Y6
+
+skip8:
+	TESTB        $0x08, (CX)
 	JZ           skip9
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X7
@@ -7597,150 +7451,33 @@ skip8:
 	VMAXPD       Y12, Y14, Y14
 	VMAXPD       Y12, Y15, Y15
 	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X12
 	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R10), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
 	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       16(R10), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R8)
 	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       32(R10), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 16(R8)
 	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R10
-	VPADDD       48(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip9:
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), X7
-	VPSLLD       $0x10, X7, X7
-	VCVTPS2PD    X7, Y7
-	VPMOVZXWD    8(R8), X8
-	VPSLLD       $0x10, X8, X8
-	VCVTPS2PD    X8, Y8
-	VPMOVZXWD    16(R8), X9
-	VPSLLD       $0x10, X9, X9
-	VCVTPS2PD    X9, Y9
-	VPMOVZXWD    24(R8), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y3, Y12
-	VMULPD       Y11, Y4, Y13
-	VMULPD       Y11, Y5, Y14
-	VMULPD       Y11, Y6, Y11
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y13, Y8, Y8
-	VADDPD       Y14, Y9, Y9
-	VADDPD       Y11, Y10, Y10
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y10, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R10
-	VPADDD       48(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       48(R10), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
@@ -7759,7 +7496,7 @@ skip9:
 	VMOVAPS      Y9, Y5
 	VMOVAPS      Y10, Y6
 
-skip10:
+skip9:
 	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y7
 	VMOVUPS      32(DI), Y8
@@ -7784,330 +7521,35 @@ skip10:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x10
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x04
+	JLT   done12
 
 loop11:
-	VMULPD       (SI), Y2, Y3
-	VMULPD       32(SI), Y2, Y4
-	VMULPD       64(SI), Y2, Y5
-	VMULPD       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSD 32(CX), Y7
-	VMULPD       Y7, Y3, Y8
-	VMULPD       Y7, Y4, Y9
-	VMULPD       Y7, Y5, Y10
-	VMULPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSD 40(CX), Y7
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VADDPD       Y8, Y3, Y8
-	VADDPD       Y9, Y4, Y9
-	VADDPD       Y10, Y5, Y10
-	VADDPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip14:
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R8), X7
-	VPSLLD       $0x10, X7, X7
-	VCVTPS2PD    X7, Y7
-	VPMOVZXWD    8(R8), X8
-	VPSLLD       $0x10, X8, X8
-	VCVTPS2PD    X8, Y8
-	VPMOVZXWD    16(R8), X9
-	VPSLLD       $0x10, X9, X9
-	VCVTPS2PD    X9, Y9
-	VPMOVZXWD    24(R8), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y3, Y12
-	VMULPD       Y11, Y4, Y13
-	VMULPD       Y11, Y5, Y14
-	VMULPD       Y11, Y6, Y11
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y13, Y8, Y8
-	VADDPD       Y14, Y9, Y9
-	VADDPD       Y11, Y10, Y10
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y10, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R10
-	VPADDD       48(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip15:
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VPMOVZXWD    (R8), X7
-	VPSLLD       $0x10, X7, X7
-	VCVTPS2PD    X7, Y7
-	VPMOVZXWD    8(R8), X8
-	VPSLLD       $0x10, X8, X8
-	VCVTPS2PD    X8, Y8
-	VPMOVZXWD    16(R8), X9
-	VPSLLD       $0x10, X9, X9
-	VCVTPS2PD    X9, Y9
-	VPMOVZXWD    24(R8), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VBROADCASTSD 56(CX), Y11
-	VMULPD       Y11, Y3, Y12
-	VMULPD       Y11, Y4, Y13
-	VMULPD       Y11, Y5, Y14
-	VMULPD       Y11, Y6, Y11
-	VADDPD       Y12, Y7, Y7
-	VADDPD       Y13, Y8, Y8
-	VADDPD       Y14, Y9, Y9
-	VADDPD       Y11, Y10, Y10
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y10, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R10
-	VPADDD       48(R10), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
-	VBROADCASTSD 48(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VADDPD       Y7, Y3, Y7
-	VADDPD       Y8, Y4, Y8
-	VADDPD       Y9, Y5, Y9
-	VADDPD       Y10, Y6, Y10
-	VMOVAPS      Y7, Y3
-	VMOVAPS      Y8, Y4
-	VMOVAPS      Y9, Y5
-	VMOVAPS      Y10, Y6
-
-skip16:
-	VMOVUPS      (DI), Y7
-	VMOVUPS      32(DI), Y8
-	VMOVUPS      64(DI), Y9
-	VMOVUPS      96(DI), Y10
-	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y7, Y3
-	VSUBPD       Y4, Y8, Y4
-	VSUBPD       Y5, Y9, Y5
-	VSUBPD       Y6, Y10, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000020, R8
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x04
-	JLT   done19
-
-loop18:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip13
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip14
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip14:
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X4
 	VPSLLD       $0x10, X4, X4
@@ -8131,23 +7573,24 @@ skip21:
 	VMINPD       Y6, Y5, Y5
 	VBROADCASTSD 32(SP), Y6
 	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R10), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
 	VMOVAPS      Y4, Y3
 
-skip22:
+skip15:
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X4
 	VPSLLD       $0x10, X4, X4
@@ -8171,14 +7614,15 @@ skip22:
 	VMINPD       Y6, Y5, Y5
 	VBROADCASTSD 32(SP), Y6
 	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R10), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
@@ -8188,7 +7632,7 @@ skip22:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip23:
+skip16:
 	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y4
 	VBROADCASTSD 64(CX), Y5
@@ -8200,25 +7644,25 @@ skip23:
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop18
+	JGE          loop11
 
-done19:
+done12:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done18
 
-loop24:
+loop17:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip19
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip19:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip20
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
@@ -8226,9 +7670,9 @@ skip26:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip20:
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip21
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X4, X4, X4
 	VPINSRW      $0x00, (R8), X4, X4
@@ -8253,22 +7697,23 @@ skip27:
 	VMINPD       Y6, Y5, Y5
 	VBROADCASTSD 32(SP), Y6
 	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R10), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R8)
 	VMOVAPS      Y4, Y3
 
-skip28:
+skip21:
 	TESTB        $0x08, (CX)
-	JZ           skip29
+	JZ           skip22
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X4, X4, X4
 	VPINSRW      $0x00, (R8), X4, X4
@@ -8293,14 +7738,15 @@ skip28:
 	VMINPD       Y6, Y5, Y5
 	VBROADCASTSD 32(SP), Y6
 	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R10), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R8)
@@ -8309,7 +7755,7 @@ skip28:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip29:
+skip22:
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X4
 	VBROADCASTSD 64(CX), Y5
@@ -8321,10 +7767,10 @@ skip29:
 	ADDQ         $0x00000002, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop17
 
-done25:
-finished17:
+done18:
+finished10:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -8510,10 +7956,6 @@ skip9:
 	VPSIGND      Y1, Y5, Y5
 	VPAND        Y11, Y6, Y1
 	VPSIGND      Y1, Y6, Y6
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
 	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
@@ -8532,30 +7974,34 @@ skip9:
 	VMOVAPS      Y11, Y10
 
 skip10:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 60(CX), Y7
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
 	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8683,10 +8129,6 @@ skip15:
 	VPSIGND      Y1, Y5, Y5
 	VPAND        Y11, Y6, Y1
 	VPSIGND      Y1, Y6, Y6
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
 	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
@@ -8705,28 +8147,32 @@ skip15:
 	VMOVAPS      Y11, Y10
 
 skip16:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 60(CX), Y7
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 60(CX), Y3
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
 	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8791,7 +8237,6 @@ skip22:
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
-	VMOVUPS      Y3, (R8)
 	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
@@ -8801,13 +8246,14 @@ skip22:
 	VMOVAPS      Y5, Y4
 
 skip23:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 60(CX), Y4
+	VDIVPS       Y4, Y3, Y4
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y4, Y4
+	VMULPS       (DI), Y3, Y3
 	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -8875,7 +8321,6 @@ skip28:
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
-	VMOVSS       X3, (R8)
 	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
@@ -8885,14 +8330,15 @@ skip28:
 	VMOVAPS      Y5, Y4
 
 skip29:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 60(CX), Y4
+	VDIVPS       Y4, Y3, Y4
+	VMOVSS       X3, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y3, Y3
 	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
@@ -9106,10 +8552,6 @@ skip9:
 	VPAND        Y11, Y6, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y6, Y1, Y6
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
 	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
@@ -9128,30 +8570,34 @@ skip9:
 	VMOVAPS      Y11, Y10
 
 skip10:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 96(CX), Y7
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
 	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -9295,10 +8741,6 @@ skip15:
 	VPAND        Y11, Y6, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y6, Y1, Y6
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
 	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
@@ -9317,28 +8759,32 @@ skip15:
 	VMOVAPS      Y11, Y10
 
 skip16:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 96(CX), Y7
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 96(CX), Y3
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
 	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -9407,7 +8853,6 @@ skip22:
 	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
-	VMOVUPS      Y3, (R8)
 	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
@@ -9417,13 +8862,14 @@ skip22:
 	VMOVAPS      Y5, Y4
 
 skip23:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 96(CX), Y4
+	VDIVPD       Y4, Y3, Y4
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y4, Y4
+	VMULPD       (DI), Y3, Y3
 	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -9495,7 +8941,6 @@ skip28:
 	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
-	VMOVSD       X3, (R8)
 	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
@@ -9505,14 +8950,15 @@ skip28:
 	VMOVAPS      Y5, Y4
 
 skip29:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 96(CX), Y4
+	VDIVPD       Y4, Y3, Y4
+	VMOVSD       X3, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y4, Y4
+	VMULPD       Y0, Y3, Y3
 	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
@@ -9586,12 +9032,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x20
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
@@ -9599,7 +9043,7 @@ loop5:
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip7
+	JZ           skip6
 	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -9610,9 +9054,9 @@ loop5:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip6:
 	TESTB        $0x02, (CX)
-	JZ           skip8
+	JZ           skip7
 	VBROADCASTSS 32(CX), Y7
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y7, Y8
@@ -9629,7 +9073,7 @@ skip7:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip8:
+skip7:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
@@ -9671,49 +9115,39 @@ skip8:
 	VMINPS       Y11, Y8, Y13
 	VMINPS       Y11, Y9, Y14
 	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X15
 	VPBROADCASTD X15, Y15
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y15, Y0
 	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R12), Y15, Y0
 	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 16(R9)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R12), Y15, Y0
 	VPADDD       Y14, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 32(R9)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R12), Y15, Y0
 	VPADDD       Y11, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 48(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip9
+	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Y11
 	VPSLLD       $0x10, Y11, Y11
@@ -9736,49 +9170,39 @@ skip8:
 	VMINPS       Y11, Y8, Y13
 	VMINPS       Y11, Y9, Y14
 	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X15
 	VPBROADCASTD X15, Y15
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y15, Y0
 	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R10)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R12), Y15, Y0
 	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 16(R10)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R12), Y15, Y0
 	VPADDD       Y14, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 32(R10)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R12), Y15, Y0
 	VPADDD       Y11, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 48(R10)
 
-skip9:
+skip8:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
@@ -9815,59 +9239,13 @@ skip9:
 	VPSIGND      Y1, Y5, Y5
 	VPAND        Y11, Y6, Y1
 	VPSIGND      Y1, Y6, Y6
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y3, Y12
-	VMINPS       Y11, Y4, Y13
-	VMINPS       Y11, Y5, Y14
-	VMINPS       Y11, Y6, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
 	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
 	TESTB        $0x08, (CX)
-	JZ           skip10
+	JZ           skip9
 	VBROADCASTSS 56(CX), Y11
 	VMAXPS       Y7, Y11, Y12
 	VMAXPS       Y8, Y11, Y13
@@ -9878,31 +9256,72 @@ skip9:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip10:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 60(CX), Y7
+skip9:
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y3, Y3
+	VMINPS       Y11, Y4, Y4
+	VMINPS       Y11, Y5, Y5
+	VMINPS       Y11, Y6, Y6
+	VBROADCASTSS 16(SP), Y11
+	VMAXPS       Y11, Y3, Y3
+	VMAXPS       Y11, Y4, Y4
+	VMAXPS       Y11, Y5, Y5
+	VMAXPS       Y11, Y6, Y6
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X11
+	VPBROADCASTD X11, Y11
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y11, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VPADDW       32(R12), Y11, Y0
+	VPADDD       Y4, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	VPADDW       64(R12), Y11, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	VPADDW       96(R12), Y11, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
 	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000040, R8
@@ -9910,350 +9329,33 @@ skip10:
 	ADDQ         $0x00000040, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
 
 loop11:
-	VMULPS       (SI), Y2, Y3
-	VMULPS       32(SI), Y2, Y4
-	VMULPS       64(SI), Y2, Y5
-	VMULPS       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSS 28(CX), Y7
-	VMULPS       Y7, Y3, Y8
-	VMULPS       Y7, Y4, Y9
-	VMULPS       Y7, Y5, Y10
-	VMULPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSS 32(CX), Y7
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VADDPS       Y8, Y3, Y8
-	VADDPS       Y9, Y4, Y9
-	VADDPS       Y10, Y5, Y10
-	VADDPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip14:
-	VMULPS       Y3, Y3, Y7
-	VMULPS       Y4, Y4, Y8
-	VMULPS       Y5, Y5, Y9
-	VMULPS       Y6, Y6, Y10
-	VPMOVZXWD    (R9), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R9), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R9), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R9), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VBROADCASTSS 36(CX), Y15
-	VMULPS       Y15, Y11, Y11
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VBROADCASTSS 40(CX), Y15
-	VMULPS       Y15, Y7, Y7
-	VMULPS       Y15, Y8, Y8
-	VMULPS       Y15, Y9, Y9
-	VMULPS       Y15, Y10, Y10
-	VADDPS       Y7, Y11, Y7
-	VADDPS       Y8, Y12, Y8
-	VADDPS       Y9, Y13, Y9
-	VADDPS       Y10, Y14, Y10
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VPAND        Y11, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VPAND        Y11, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y11, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R9, R12
-	ADDL         16(CX), R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R9)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R9)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R9)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R10), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R10), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R10), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R10), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VMAXPS       Y11, Y7, Y11
-	VMAXPS       Y12, Y8, Y12
-	VMAXPS       Y13, Y9, Y13
-	VMAXPS       Y14, Y10, Y14
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-	VMOVAPS      Y14, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R10, R12
-	ADDL         20(CX), R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R10)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R10)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R10)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R10)
-
-skip15:
-	VSQRTPS      Y7, Y7
-	VSQRTPS      Y8, Y8
-	VSQRTPS      Y9, Y9
-	VSQRTPS      Y10, Y10
-	VPMOVZXWD    (R8), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R8), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R8), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R8), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VBROADCASTSS 44(CX), Y15
-	VMULPS       Y15, Y11, Y11
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VBROADCASTSS 48(CX), Y15
-	VMULPS       Y15, Y3, Y3
-	VMULPS       Y15, Y4, Y4
-	VMULPS       Y15, Y5, Y5
-	VMULPS       Y15, Y6, Y6
-	VADDPS       Y3, Y11, Y3
-	VADDPS       Y4, Y12, Y4
-	VADDPS       Y5, Y13, Y5
-	VADDPS       Y6, Y14, Y6
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VPAND        Y11, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VPAND        Y11, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VPAND        Y11, Y6, Y1
-	VPSIGND      Y1, Y6, Y6
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y3, Y12
-	VMINPS       Y11, Y4, Y13
-	VMINPS       Y11, Y5, Y14
-	VMINPS       Y11, Y6, Y11
-	VBROADCASTSS 16(SP), Y15
-	VMAXPS       Y15, Y12, Y12
-	VMAXPS       Y15, Y13, Y13
-	VMAXPS       Y15, Y14, Y14
-	VMAXPS       Y15, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
-	VBROADCASTSS 52(CX), Y11
-	VADDPS       Y11, Y7, Y7
-	VADDPS       Y11, Y8, Y8
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSS 56(CX), Y11
-	VMAXPS       Y7, Y11, Y12
-	VMAXPS       Y8, Y11, Y13
-	VMAXPS       Y9, Y11, Y14
-	VMAXPS       Y10, Y11, Y11
-	VMOVAPS      Y12, Y7
-	VMOVAPS      Y13, Y8
-	VMOVAPS      Y14, Y9
-	VMOVAPS      Y11, Y10
-
-skip16:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 60(CX), Y7
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000040, R8
-	ADDQ         $0x00000040, R9
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x20, DX
-	CMPQ         DX, $0x20
-	JGE          loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x08
-	JLT   done19
-
-loop18:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip13
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip14
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip14:
 	VMULPS       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD    (R9), Y5
@@ -10268,22 +9370,21 @@ skip21:
 	VPSIGND      Y1, Y4, Y4
 	VBROADCASTSS 8(SP), Y5
 	VMINPS       Y5, Y4, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Y5
 	VPSLLD       $0x10, Y5, Y5
@@ -10291,22 +9392,21 @@ skip21:
 	VMOVAPS      Y5, Y4
 	VBROADCASTSS 8(SP), Y5
 	VMINPS       Y5, Y4, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R10)
 
-skip22:
+skip15:
 	VSQRTPS      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y5
@@ -10319,38 +9419,39 @@ skip22:
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y3, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y5, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
 	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	VBROADCASTSS 56(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip23:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 60(CX), Y4
+skip16:
+	VDIVPS       Y4, Y3, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y3
+	VBROADCASTSS 16(SP), Y5
+	VMAXPS       Y5, Y3, Y3
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y5, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y4, Y4
+	VMULPS       (DI), Y3, Y3
 	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -10359,25 +9460,25 @@ skip23:
 	ADDQ         $0x00000010, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop18
+	JGE          loop11
 
-done19:
+done12:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done18
 
-loop24:
+loop17:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip19
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip19:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip20
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
@@ -10385,7 +9486,7 @@ skip26:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip20:
 	VMULPS       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
 	VXORPS       X5, X5, X5
@@ -10401,20 +9502,19 @@ skip27:
 	VPSIGND      Y1, Y4, Y4
 	VBROADCASTSS 8(SP), Y5
 	VMINPS       Y5, Y4, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip21
 	PREFETCHT0   (R10)(BX*2)
 	VXORPS       X5, X5, X5
 	VPINSRW      $0x00, (R10), X5, X5
@@ -10423,20 +9523,19 @@ skip27:
 	VMOVAPS      Y5, Y4
 	VBROADCASTSS 8(SP), Y5
 	VMINPS       Y5, Y4, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
 	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip28:
+skip21:
 	VSQRTPS      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X5, X5, X5
@@ -10450,37 +9549,38 @@ skip28:
 	VBROADCASTSS (SP), Y5
 	VPAND        Y5, Y3, Y1
 	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y3, Y5
-	VBROADCASTSS 16(SP), Y6
-	VMAXPS       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y6, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y5, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPEXTRW      $0x00, X0, (R8)
 	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
-	JZ           skip29
+	JZ           skip22
 	VBROADCASTSS 56(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip29:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 60(CX), Y4
+skip22:
+	VDIVPS       Y4, Y3, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y3
+	VBROADCASTSS 16(SP), Y5
+	VMAXPS       Y5, Y3, Y3
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y5, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y4, Y4
+	VMULPS       Y0, Y3, Y3
 	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
@@ -10489,10 +9589,10 @@ skip29:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop17
 
-done25:
-finished17:
+done18:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -10558,12 +9658,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x10
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
@@ -10571,7 +9669,7 @@ loop5:
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip7
+	JZ           skip6
 	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -10582,9 +9680,9 @@ loop5:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip7:
+skip6:
 	TESTB        $0x02, (CX)
-	JZ           skip8
+	JZ           skip7
 	VBROADCASTSD 40(CX), Y7
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y7, Y8
@@ -10601,7 +9699,7 @@ skip7:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip8:
+skip7:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
@@ -10669,49 +9767,39 @@ skip8:
 	VMINPD       Y12, Y14, Y14
 	VMINPD       Y12, Y15, Y15
 	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X12
 	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
 	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       16(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R9)
 	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       32(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 16(R9)
 	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       48(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 24(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip9
+	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), X11
 	VPSLLD       $0x10, X11, X11
@@ -10752,49 +9840,39 @@ skip8:
 	VMINPD       Y12, Y14, Y14
 	VMINPD       Y12, Y15, Y15
 	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X12
 	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
 	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       16(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R10)
 	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       32(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 16(R10)
 	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       48(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 24(R10)
 
-skip9:
+skip8:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
@@ -10843,73 +9921,13 @@ skip9:
 	VPAND        Y11, Y6, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y6, Y1, Y6
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y3, Y13
-	VANDPS       Y12, Y4, Y14
-	VANDPS       Y12, Y5, Y15
-	VANDPS       Y12, Y6, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y3, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y4, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y5, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y6, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
 	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
 	TESTB        $0x08, (CX)
-	JZ           skip10
+	JZ           skip9
 	VBROADCASTSD 88(CX), Y11
 	VMAXPD       Y7, Y11, Y12
 	VMAXPD       Y8, Y11, Y13
@@ -10920,31 +9938,86 @@ skip9:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip10:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 96(CX), Y7
+skip9:
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y3, Y13
+	VANDPS       Y12, Y4, Y14
+	VANDPS       Y12, Y5, Y15
+	VANDPS       Y12, Y6, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y3, Y1, Y3
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y4, Y1, Y4
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y5, Y1, Y5
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y6, Y1, Y6
+	VBROADCASTSD 24(SP), Y11
+	VMINPD       Y11, Y3, Y3
+	VMINPD       Y11, Y4, Y4
+	VMINPD       Y11, Y5, Y5
+	VMINPD       Y11, Y6, Y6
+	VBROADCASTSD 32(SP), Y11
+	VMAXPD       Y11, Y3, Y3
+	VMAXPD       Y11, Y4, Y4
+	VMAXPD       Y11, Y5, Y5
+	VMAXPD       Y11, Y6, Y6
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X11
+	VPBROADCASTD X11, X11
+	MOVQ         104(AX), R12
+	VCVTPD2PSY   Y3, X1
+	VPADDW       (R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VCVTPD2PSY   Y4, X1
+	VPADDW       16(R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 8(R8)
+	VCVTPD2PSY   Y5, X1
+	VPADDW       32(R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y6, X1
+	VPADDW       48(R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
 	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000020, R8
@@ -10952,420 +10025,33 @@ skip10:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x10
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x04
+	JLT   done12
 
 loop11:
-	VMULPD       (SI), Y2, Y3
-	VMULPD       32(SI), Y2, Y4
-	VMULPD       64(SI), Y2, Y5
-	VMULPD       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSD 32(CX), Y7
-	VMULPD       Y7, Y3, Y8
-	VMULPD       Y7, Y4, Y9
-	VMULPD       Y7, Y5, Y10
-	VMULPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSD 40(CX), Y7
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VADDPD       Y8, Y3, Y8
-	VADDPD       Y9, Y4, Y9
-	VADDPD       Y10, Y5, Y10
-	VADDPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
-
-skip14:
-	VMULPD       Y3, Y3, Y7
-	VMULPD       Y4, Y4, Y8
-	VMULPD       Y5, Y5, Y9
-	VMULPD       Y6, Y6, Y10
-	VPMOVZXWD    (R9), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R9), X12
-	VPSLLD       $0x10, X12, X12
-	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R9), X13
-	VPSLLD       $0x10, X13, X13
-	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R9), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VBROADCASTSD 48(CX), Y15
-	VMULPD       Y15, Y11, Y11
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VBROADCASTSD 56(CX), Y15
-	VMULPD       Y15, Y7, Y7
-	VMULPD       Y15, Y8, Y8
-	VMULPD       Y15, Y9, Y9
-	VMULPD       Y15, Y10, Y10
-	VADDPD       Y7, Y11, Y7
-	VADDPD       Y8, Y12, Y8
-	VADDPD       Y9, Y13, Y9
-	VADDPD       Y10, Y14, Y10
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y10, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R9, R12
-	ADDL         16(CX), R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R9)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R9)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R9)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R10), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R10), X12
-	VPSLLD       $0x10, X12, X12
-	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R10), X13
-	VPSLLD       $0x10, X13, X13
-	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R10), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VMAXPD       Y11, Y7, Y11
-	VMAXPD       Y12, Y8, Y12
-	VMAXPD       Y13, Y9, Y13
-	VMAXPD       Y14, Y10, Y14
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-	VMOVAPS      Y14, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R10, R12
-	ADDL         20(CX), R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R10)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R10)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R10)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R10)
-
-skip15:
-	VSQRTPD      Y7, Y7
-	VSQRTPD      Y8, Y8
-	VSQRTPD      Y9, Y9
-	VSQRTPD      Y10, Y10
-	VPMOVZXWD    (R8), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R8), X12
-	VPSLLD       $0x10, X12, X12
-	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R8), X13
-	VPSLLD       $0x10, X13, X13
-	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R8), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VBROADCASTSD 64(CX), Y15
-	VMULPD       Y15, Y11, Y11
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VBROADCASTSD 72(CX), Y15
-	VMULPD       Y15, Y3, Y3
-	VMULPD       Y15, Y4, Y4
-	VMULPD       Y15, Y5, Y5
-	VMULPD       Y15, Y6, Y6
-	VADDPD       Y3, Y11, Y3
-	VADDPD       Y4, Y12, Y4
-	VADDPD       Y5, Y13, Y5
-	VADDPD       Y6, Y14, Y6
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y3, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y4, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y5, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y6, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y6, Y1, Y6
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y3, Y13
-	VANDPS       Y12, Y4, Y14
-	VANDPS       Y12, Y5, Y15
-	VANDPS       Y12, Y6, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y3, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y4, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y5, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y6, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
-	VBROADCASTSD 32(SP), Y12
-	VMAXPD       Y12, Y13, Y13
-	VMAXPD       Y12, Y14, Y14
-	VMAXPD       Y12, Y15, Y15
-	VMAXPD       Y12, Y11, Y11
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
-	VCVTPD2PSY   Y13, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y14, X1
-	MOVQ         104(AX), R12
-	VPADDD       16(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y15, X1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y11, X1
-	MOVQ         104(AX), R12
-	VPADDD       48(R12), X12, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
-	VBROADCASTSD 80(CX), Y11
-	VADDPD       Y11, Y7, Y7
-	VADDPD       Y11, Y8, Y8
-	VADDPD       Y11, Y9, Y9
-	VADDPD       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSD 88(CX), Y11
-	VMAXPD       Y7, Y11, Y12
-	VMAXPD       Y8, Y11, Y13
-	VMAXPD       Y9, Y11, Y14
-	VMAXPD       Y10, Y11, Y11
-	VMOVAPS      Y12, Y7
-	VMOVAPS      Y13, Y8
-	VMOVAPS      Y14, Y9
-	VMOVAPS      Y11, Y10
-
-skip16:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 96(CX), Y7
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000020, R8
-	ADDQ         $0x00000020, R9
-	ADDQ         $0x00000020, R10
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x04
-	JLT   done19
-
-loop18:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip13
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip14
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip14:
 	VMULPD       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD    (R9), X5
@@ -11388,22 +10074,21 @@ skip21:
 	VANDPS       Y4, Y1, Y5
 	VBROADCASTSD 24(SP), Y6
 	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), X5
 	VPSLLD       $0x10, X5, X5
@@ -11417,22 +10102,21 @@ skip21:
 	VANDPS       Y4, Y1, Y5
 	VBROADCASTSD 24(SP), Y6
 	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
 
-skip22:
+skip15:
 	VSQRTPD      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X5
@@ -11448,43 +10132,44 @@ skip22:
 	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y3, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y3, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
 	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	VBROADCASTSD 88(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip23:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 96(CX), Y4
+skip16:
+	VDIVPD       Y4, Y3, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y3
+	VBROADCASTSD 24(SP), Y5
+	VMINPD       Y5, Y3, Y3
+	VBROADCASTSD 32(SP), Y5
+	VMAXPD       Y5, Y3, Y3
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X5
+	VPBROADCASTD X5, X5
+	MOVQ         104(AX), R12
+	VCVTPD2PSY   Y3, X1
+	VPADDW       (R12), X5, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y4, Y4
+	VMULPD       (DI), Y3, Y3
 	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -11493,25 +10178,25 @@ skip23:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop18
+	JGE          loop11
 
-done19:
+done12:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done18
 
-loop24:
+loop17:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip19
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip19:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip20
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
@@ -11519,7 +10204,7 @@ skip26:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip20:
 	VMULPD       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
 	VXORPS       X5, X5, X5
@@ -11543,21 +10228,20 @@ skip27:
 	VANDPS       Y4, Y1, Y5
 	VBROADCASTSD 24(SP), Y6
 	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip21
 	PREFETCHT0   (R10)(BX*2)
 	VXORPS       X5, X5, X5
 	VPINSRW      $0x00, (R10), X5, X5
@@ -11572,21 +10256,20 @@ skip27:
 	VANDPS       Y4, Y1, Y5
 	VBROADCASTSD 24(SP), Y6
 	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X6
 	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip28:
+skip21:
 	VSQRTPD      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X5, X5, X5
@@ -11603,43 +10286,44 @@ skip28:
 	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y3, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y3, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
-	VBROADCASTSD 32(SP), Y6
-	VMAXPD       Y6, Y5, Y5
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
-	VCVTPD2PSY   Y5, X1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), X6, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPEXTRW      $0x00, X0, (R8)
 	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
 	TESTB        $0x08, (CX)
-	JZ           skip29
+	JZ           skip22
 	VBROADCASTSD 88(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip29:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 96(CX), Y4
+skip22:
+	VDIVPD       Y4, Y3, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y3
+	VBROADCASTSD 24(SP), Y5
+	VMINPD       Y5, Y3, Y3
+	VBROADCASTSD 32(SP), Y5
+	VMAXPD       Y5, Y3, Y3
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X5
+	VPBROADCASTD X5, X5
+	MOVQ         104(AX), R12
+	VCVTPD2PSY   Y3, X1
+	VPADDW       (R12), X5, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPEXTRW      $0x00, X0, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y4, Y4
+	VMULPD       Y0, Y3, Y3
 	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
@@ -11648,10 +10332,10 @@ skip29:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop17
 
-done25:
-finished17:
+done18:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -14593,23 +13277,21 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x10
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y6
 	VMULPS     32(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPS     Y3, Y6, Y8
 	VMULPS     Y3, Y7, Y9
 	VMOVAPS    Y8, Y6
 	VMOVAPS    Y9, Y7
 
-skip7:
+skip6:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y8
 	VPSLLD       $0x10, Y8, Y8
@@ -14663,21 +13345,20 @@ skip7:
 	VBROADCASTSS 32(SP), Y8
 	VMAXPS       Y8, Y6, Y6
 	VMAXPS       Y8, Y7, Y7
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X8
 	VPBROADCASTD X8, Y8
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y8, Y0
 	VPADDD       Y6, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R10), Y8, Y0
 	VPADDD       Y7, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -14688,117 +13369,23 @@ skip7:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x10
-	JLT  done9
+done5:
+	TESTQ DX, DX
+	JZ    finished7
+	CMPQ  DX, $0x08
+	JLT   done9
 
 loop8:
-	VMULPS  (SI), Y2, Y6
-	VMULPS  32(SI), Y2, Y7
-	TESTB   $0x01, (CX)
-	JZ      skip10
-	VMULPS  Y3, Y6, Y8
-	VMULPS  Y3, Y7, Y9
-	VMOVAPS Y8, Y6
-	VMOVAPS Y9, Y7
-
-skip10:
-	VPMOVZXWD    (R8), Y8
-	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    16(R8), Y9
-	VPSLLD       $0x10, Y9, Y9
-	VMULPS       Y4, Y8, Y10
-	VMULPS       Y4, Y9, Y11
-	VMULPS       Y5, Y6, Y12
-	VMULPS       Y5, Y7, Y13
-	VADDPS       Y12, Y10, Y10
-	VADDPS       Y13, Y11, Y11
-	VBROADCASTSS (SP), Y12
-	VBROADCASTSS 8(SP), Y13
-	VCMPPS       $0x11, Y10, Y12, Y1
-	VANDPS       Y13, Y1, Y14
-	VCMPPS       $0x11, Y11, Y12, Y1
-	VANDPS       Y13, Y1, Y15
-	VCMPPS       $0x11, Y12, Y10, Y1
-	VANDPS       Y13, Y1, Y10
-	VCMPPS       $0x11, Y12, Y11, Y1
-	VANDPS       Y13, Y1, Y11
-	VSUBPS       Y10, Y14, Y10
-	VSUBPS       Y11, Y15, Y11
-	VBROADCASTSS 40(CX), Y12
-	VMULPS       (DI), Y12, Y13
-	VMULPS       32(DI), Y12, Y12
-	VBROADCASTSS 44(CX), Y14
-	VMULPS       Y14, Y10, Y10
-	VMULPS       Y14, Y11, Y11
-	VSUBPS       Y10, Y13, Y10
-	VSUBPS       Y11, Y12, Y11
-	VMOVUPS      Y10, (DI)
-	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSS 48(CX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 52(CX), Y10
-	VMULPS       Y10, Y6, Y6
-	VMULPS       Y10, Y7, Y7
-	VADDPS       Y6, Y8, Y6
-	VADDPS       Y7, Y9, Y7
-	VBROADCASTSS 16(SP), Y8
-	VPAND        Y8, Y6, Y1
-	VPSIGND      Y1, Y6, Y6
-	VPAND        Y8, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VBROADCASTSS 24(SP), Y8
-	VMINPS       Y8, Y6, Y6
-	VMINPS       Y8, Y7, Y7
-	VBROADCASTSS 32(SP), Y8
-	VMAXPS       Y8, Y6, Y6
-	VMAXPS       Y8, Y7, Y7
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X8
-	VPBROADCASTD X8, Y8
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y6, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y8, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y7, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000020, R8
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop8
-
-done9:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x08
-	JLT   done13
-
-loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip10
 	VMULPS     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip14:
+skip10:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y7
 	VPSLLD       $0x10, Y7, Y7
@@ -14831,13 +13418,14 @@ skip14:
 	VMINPS       Y7, Y6, Y6
 	VBROADCASTSS 32(SP), Y7
 	VMAXPS       Y7, Y6, Y6
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X7
 	VPBROADCASTD X7, Y7
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y7, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y7, Y0
 	VPADDD       Y6, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
@@ -14848,22 +13436,22 @@ skip14:
 	ADDQ         $0x00000010, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop12
+	JGE          loop8
 
-done13:
+done9:
 	CMPQ DX, $0x01
-	JLT  done16
+	JLT  done12
 
-loop15:
+loop11:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip13
 	VMULPS     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip17:
+skip13:
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X7, X7, X7
 	VPINSRW      $0x00, (R8), X7, X7
@@ -14898,13 +13486,14 @@ skip17:
 	VMINPS       Y7, Y6, Y6
 	VBROADCASTSS 32(SP), Y7
 	VMAXPS       Y7, Y6, Y6
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X7
 	VPBROADCASTD X7, Y7
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y7, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       (R10), Y7, Y0
 	VPADDD       Y6, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R8)
@@ -14913,10 +13502,10 @@ skip17:
 	ADDQ         $0x00000002, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop15
+	JGE          loop11
 
-done16:
-finished11:
+done12:
+finished7:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -14981,23 +13570,21 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x08
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y6
 	VMULPD     32(SI), Y2, Y7
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPD     Y3, Y6, Y8
 	VMULPD     Y3, Y7, Y9
 	VMOVAPS    Y8, Y6
 	VMOVAPS    Y9, Y7
 
-skip7:
+skip6:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X8
 	VPSLLD       $0x10, X8, X8
@@ -15065,22 +13652,21 @@ skip7:
 	VBROADCASTSD 48(SP), Y8
 	VMAXPD       Y8, Y6, Y6
 	VMAXPD       Y8, Y7, Y7
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X8
 	VPBROADCASTD X8, X8
-	VCVTPD2PSY   Y6, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X8, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y6, X1
+	VPADDW       (R10), X8, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
 	VCVTPD2PSY   Y7, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X8, X0
-	VPSRLD       $0x10, X0, X0
+	VPADDW       16(R10), X8, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
@@ -15090,131 +13676,23 @@ skip7:
 	ADDQ         $0x00000010, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x08
-	JLT  done9
+done5:
+	TESTQ DX, DX
+	JZ    finished7
+	CMPQ  DX, $0x04
+	JLT   done9
 
 loop8:
-	VMULPD  (SI), Y2, Y6
-	VMULPD  32(SI), Y2, Y7
-	TESTB   $0x01, (CX)
-	JZ      skip10
-	VMULPD  Y3, Y6, Y8
-	VMULPD  Y3, Y7, Y9
-	VMOVAPS Y8, Y6
-	VMOVAPS Y9, Y7
-
-skip10:
-	VPMOVZXWD    (R8), X8
-	VPSLLD       $0x10, X8, X8
-	VCVTPS2PD    X8, Y8
-	VPMOVZXWD    8(R8), X9
-	VPSLLD       $0x10, X9, X9
-	VCVTPS2PD    X9, Y9
-	VMULPD       Y4, Y8, Y10
-	VMULPD       Y4, Y9, Y11
-	VMULPD       Y5, Y6, Y12
-	VMULPD       Y5, Y7, Y13
-	VADDPD       Y12, Y10, Y10
-	VADDPD       Y13, Y11, Y11
-	VBROADCASTSD (SP), Y12
-	VBROADCASTSD 8(SP), Y13
-	VCMPPD       $0x11, Y10, Y12, Y1
-	VANDPS       Y13, Y1, Y14
-	VCMPPD       $0x11, Y11, Y12, Y1
-	VANDPS       Y13, Y1, Y15
-	VCMPPD       $0x11, Y12, Y10, Y1
-	VANDPS       Y13, Y1, Y10
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y13, Y1, Y11
-	VSUBPD       Y10, Y14, Y10
-	VSUBPD       Y11, Y15, Y11
-	VBROADCASTSD 56(CX), Y12
-	VMULPD       (DI), Y12, Y13
-	VMULPD       32(DI), Y12, Y12
-	VBROADCASTSD 64(CX), Y14
-	VMULPD       Y14, Y10, Y10
-	VMULPD       Y14, Y11, Y11
-	VSUBPD       Y10, Y13, Y10
-	VSUBPD       Y11, Y12, Y11
-	VMOVUPS      Y10, (DI)
-	VMOVUPS      Y11, 32(DI)
-	VBROADCASTSD 72(CX), Y10
-	VMULPD       Y10, Y8, Y8
-	VMULPD       Y10, Y9, Y9
-	VBROADCASTSD 80(CX), Y10
-	VMULPD       Y10, Y6, Y6
-	VMULPD       Y10, Y7, Y7
-	VADDPD       Y6, Y8, Y6
-	VADDPD       Y7, Y9, Y7
-	VBROADCASTSD 16(SP), Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y8, Y6, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y6, Y1, Y6
-	VXORPS       X0, X0, X0
-	VPAND        Y8, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VBROADCASTSD 24(SP), Y8
-	VBROADCASTSD 32(SP), Y9
-	VANDPS       Y9, Y6, Y10
-	VANDPS       Y9, Y7, Y9
-	VCMPPD       $0x11, Y10, Y8, Y1
-	VANDPS       Y6, Y1, Y6
-	VCMPPD       $0x11, Y9, Y8, Y1
-	VANDPS       Y7, Y1, Y7
-	VBROADCASTSD 40(SP), Y8
-	VMINPD       Y8, Y6, Y6
-	VMINPD       Y8, Y7, Y7
-	VBROADCASTSD 48(SP), Y8
-	VMAXPD       Y8, Y6, Y6
-	VMAXPD       Y8, Y7, Y7
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X8
-	VPBROADCASTD X8, X8
-	VCVTPD2PSY   Y6, X1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), X8, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y7, X1
-	MOVQ         104(AX), R10
-	VPADDD       16(R10), X8, X0
-	VPSRLD       $0x10, X0, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 8(R8)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000010, R8
-	SUBQ         $0x08, DX
-	CMPQ         DX, $0x08
-	JGE          loop8
-
-done9:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x04
-	JLT   done13
-
-loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip10
 	VMULPD     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip14:
+skip10:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), X7
 	VPSLLD       $0x10, X7, X7
@@ -15255,14 +13733,15 @@ skip14:
 	VMINPD       Y7, Y6, Y6
 	VBROADCASTSD 48(SP), Y7
 	VMAXPD       Y7, Y6, Y6
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X7
 	VPBROADCASTD X7, X7
-	VCVTPD2PSY   Y6, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X7, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y6, X1
+	VPADDW       (R10), X7, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
@@ -15272,22 +13751,22 @@ skip14:
 	ADDQ         $0x00000008, R8
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop12
+	JGE          loop8
 
-done13:
+done9:
 	CMPQ DX, $0x01
-	JLT  done16
+	JLT  done12
 
-loop15:
+loop11:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y2, Y6
 	TESTB      $0x01, (CX)
-	JZ         skip17
+	JZ         skip13
 	VMULPD     Y3, Y6, Y7
 	VMOVAPS    Y7, Y6
 
-skip17:
+skip13:
 	PREFETCHT0   (R8)(BX*2)
 	VXORPS       X7, X7, X7
 	VPINSRW      $0x00, (R8), X7, X7
@@ -15330,14 +13809,15 @@ skip17:
 	VMINPD       Y7, Y6, Y6
 	VBROADCASTSD 48(SP), Y7
 	VMAXPD       Y7, Y6, Y6
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X7
 	VPBROADCASTD X7, X7
-	VCVTPD2PSY   Y6, X1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), X7, X0
-	VPSRLD       $0x10, X0, X0
+	VCVTPD2PSY   Y6, X1
+	VPADDW       (R10), X7, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R8)
@@ -15346,10 +13826,10 @@ skip17:
 	ADDQ         $0x00000002, R8
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop15
+	JGE          loop11
 
-done16:
-finished11:
+done12:
+finished7:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1

@@ -5807,7 +5807,7 @@ finished17:
 	RET
 
 // func kernelSGDBFloat16F32AVX512(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·kernelSGDBFloat16F32AVX512(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
@@ -5861,12 +5861,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x40
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z11
 	PREFETCHT0 2112(SI)
@@ -5876,7 +5874,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPS     Z3, Z11, Z15
 	VMULPS     Z3, Z12, Z16
 	VMULPS     Z3, Z13, Z17
@@ -5886,9 +5884,9 @@ loop5:
 	VMOVAPS    Z17, Z13
 	VMOVAPS    Z18, Z14
 
-skip7:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip8
+	JZ         skip7
 	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z15
 	PREFETCHT0 64(DI)(BX*4)
@@ -5906,8 +5904,77 @@ skip7:
 	VMOVAPS    Z17, Z13
 	VMOVAPS    Z18, Z14
 
-skip8:
+skip7:
 	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Z15
+	VPSLLD       $0x10, Z15, Z15
+	VPMOVZXWD    32(R8), Z16
+	VPSLLD       $0x10, Z16, Z16
+	PREFETCHT0   64(R8)(BX*2)
+	VPMOVZXWD    64(R8), Z17
+	VPSLLD       $0x10, Z17, Z17
+	VPMOVZXWD    96(R8), Z18
+	VPSLLD       $0x10, Z18, Z18
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z5, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z5, Z18, Z18
+	VMULPS       Z6, Z11, Z19
+	VMULPS       Z6, Z12, Z20
+	VMULPS       Z6, Z13, Z21
+	VMULPS       Z6, Z14, Z22
+	VADDPS       Z19, Z15, Z15
+	VADDPS       Z20, Z16, Z16
+	VADDPS       Z21, Z17, Z17
+	VADDPS       Z22, Z18, Z18
+	VPTESTMD     Z7, Z15, K2
+	VMOVAPS.Z    Z15, K2, Z15
+	VPTESTMD     Z7, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPTESTMD     Z7, Z17, K2
+	VMOVAPS.Z    Z17, K2, Z17
+	VPTESTMD     Z7, Z18, K2
+	VMOVAPS.Z    Z18, K2, Z18
+	VMINPS       Z8, Z15, Z19
+	VMINPS       Z8, Z16, Z20
+	VMINPS       Z8, Z17, Z21
+	VMINPS       Z8, Z18, Z22
+	VMAXPS       Z9, Z19, Z19
+	VMAXPS       Z9, Z20, Z20
+	VMAXPS       Z9, Z21, Z21
+	VMAXPS       Z9, Z22, Z22
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
+	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
+	VMOVD        R10, X23
+	VPBROADCASTD X23, Z23
+	MOVQ         104(AX), R10
+	VPADDW       (R10), Z23, Z0
+	VPADDD       Z19, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, (R8)
+	VPADDW       64(R10), Z23, Z0
+	VPADDD       Z20, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 32(R8)
+	VPADDW       128(R10), Z23, Z0
+	VPADDD       Z21, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 64(R8)
+	VPADDW       192(R10), Z23, Z0
+	VPADDD       Z22, Z0, Z0
+	VPSRLD       $0x10, Z0, Z0
+	VPMOVDW      Z0, 96(R8)
+	VMOVAPS      Z15, Z11
+	VMOVAPS      Z16, Z12
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+
+skip8:
+	TESTB        $0x08, (CX)
 	JZ           skip9
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Z15
@@ -5947,105 +6014,26 @@ skip8:
 	VMAXPS       Z9, Z20, Z20
 	VMAXPS       Z9, Z21, Z21
 	VMAXPS       Z9, Z22, Z22
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X23
 	VPBROADCASTD X23, Z23
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z23, Z0
 	VPADDD       Z19, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       64(R10), Z23, Z0
 	VPADDD       Z20, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       128(R10), Z23, Z0
 	VPADDD       Z21, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z22, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R8)
-	VMOVAPS      Z15, Z11
-	VMOVAPS      Z16, Z12
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-
-skip9:
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Z15
-	VPSLLD       $0x10, Z15, Z15
-	VPMOVZXWD    32(R8), Z16
-	VPSLLD       $0x10, Z16, Z16
-	PREFETCHT0   64(R8)(BX*2)
-	VPMOVZXWD    64(R8), Z17
-	VPSLLD       $0x10, Z17, Z17
-	VPMOVZXWD    96(R8), Z18
-	VPSLLD       $0x10, Z18, Z18
-	VMULPS       Z5, Z15, Z15
-	VMULPS       Z5, Z16, Z16
-	VMULPS       Z5, Z17, Z17
-	VMULPS       Z5, Z18, Z18
-	VMULPS       Z6, Z11, Z19
-	VMULPS       Z6, Z12, Z20
-	VMULPS       Z6, Z13, Z21
-	VMULPS       Z6, Z14, Z22
-	VADDPS       Z19, Z15, Z15
-	VADDPS       Z20, Z16, Z16
-	VADDPS       Z21, Z17, Z17
-	VADDPS       Z22, Z18, Z18
-	VPTESTMD     Z7, Z15, K2
-	VMOVAPS.Z    Z15, K2, Z15
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z7, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VPTESTMD     Z7, Z18, K2
-	VMOVAPS.Z    Z18, K2, Z18
-	VMINPS       Z8, Z15, Z19
-	VMINPS       Z8, Z16, Z20
-	VMINPS       Z8, Z17, Z21
-	VMINPS       Z8, Z18, Z22
-	VMAXPS       Z9, Z19, Z19
-	VMAXPS       Z9, Z20, Z20
-	VMAXPS       Z9, Z21, Z21
-	VMAXPS       Z9, Z22, Z22
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X23
-	VPBROADCASTD X23, Z23
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z19, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z20, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z21, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       192(R10), Z23, Z0
 	VPADDD       Z22, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 96(R8)
@@ -6062,7 +6050,7 @@ skip9:
 	VMOVAPS      Z17, Z13
 	VMOVAPS      Z18, Z14
 
-skip10:
+skip9:
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS    (DI), Z15
 	PREFETCHT0 64(DI)(BX*4)
@@ -6088,246 +6076,33 @@ skip10:
 	ADDQ       $0x00000080, R8
 	SUBQ       $0x40, DX
 	CMPQ       DX, $0x40
-	JGE        loop5
+	JGE        loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x40
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x10
+	JLT   done12
 
 loop11:
-	VMULPS  (SI), Z2, Z11
-	VMULPS  64(SI), Z2, Z12
-	VMULPS  128(SI), Z2, Z13
-	VMULPS  192(SI), Z2, Z14
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPS  Z3, Z11, Z15
-	VMULPS  Z3, Z12, Z16
-	VMULPS  Z3, Z13, Z17
-	VMULPS  Z3, Z14, Z18
-	VMOVAPS Z15, Z11
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPS  (DI), Z4, Z15
-	VMULPS  64(DI), Z4, Z16
-	VMULPS  128(DI), Z4, Z17
-	VMULPS  192(DI), Z4, Z18
-	VADDPS  Z15, Z11, Z15
-	VADDPS  Z16, Z12, Z16
-	VADDPS  Z17, Z13, Z17
-	VADDPS  Z18, Z14, Z18
-	VMOVAPS Z15, Z11
-	VMOVAPS Z16, Z12
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-
-skip14:
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R8), Z15
-	VPSLLD       $0x10, Z15, Z15
-	VPMOVZXWD    32(R8), Z16
-	VPSLLD       $0x10, Z16, Z16
-	VPMOVZXWD    64(R8), Z17
-	VPSLLD       $0x10, Z17, Z17
-	VPMOVZXWD    96(R8), Z18
-	VPSLLD       $0x10, Z18, Z18
-	VMULPS       Z5, Z15, Z15
-	VMULPS       Z5, Z16, Z16
-	VMULPS       Z5, Z17, Z17
-	VMULPS       Z5, Z18, Z18
-	VMULPS       Z6, Z11, Z19
-	VMULPS       Z6, Z12, Z20
-	VMULPS       Z6, Z13, Z21
-	VMULPS       Z6, Z14, Z22
-	VADDPS       Z19, Z15, Z15
-	VADDPS       Z20, Z16, Z16
-	VADDPS       Z21, Z17, Z17
-	VADDPS       Z22, Z18, Z18
-	VPTESTMD     Z7, Z15, K2
-	VMOVAPS.Z    Z15, K2, Z15
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z7, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VPTESTMD     Z7, Z18, K2
-	VMOVAPS.Z    Z18, K2, Z18
-	VMINPS       Z8, Z15, Z19
-	VMINPS       Z8, Z16, Z20
-	VMINPS       Z8, Z17, Z21
-	VMINPS       Z8, Z18, Z22
-	VMAXPS       Z9, Z19, Z19
-	VMAXPS       Z9, Z20, Z20
-	VMAXPS       Z9, Z21, Z21
-	VMAXPS       Z9, Z22, Z22
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X23
-	VPBROADCASTD X23, Z23
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z19, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z20, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z21, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z22, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R8)
-	VMOVAPS      Z15, Z11
-	VMOVAPS      Z16, Z12
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-
-skip15:
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VPMOVZXWD    (R8), Z15
-	VPSLLD       $0x10, Z15, Z15
-	VPMOVZXWD    32(R8), Z16
-	VPSLLD       $0x10, Z16, Z16
-	VPMOVZXWD    64(R8), Z17
-	VPSLLD       $0x10, Z17, Z17
-	VPMOVZXWD    96(R8), Z18
-	VPSLLD       $0x10, Z18, Z18
-	VMULPS       Z5, Z15, Z15
-	VMULPS       Z5, Z16, Z16
-	VMULPS       Z5, Z17, Z17
-	VMULPS       Z5, Z18, Z18
-	VMULPS       Z6, Z11, Z19
-	VMULPS       Z6, Z12, Z20
-	VMULPS       Z6, Z13, Z21
-	VMULPS       Z6, Z14, Z22
-	VADDPS       Z19, Z15, Z15
-	VADDPS       Z20, Z16, Z16
-	VADDPS       Z21, Z17, Z17
-	VADDPS       Z22, Z18, Z18
-	VPTESTMD     Z7, Z15, K2
-	VMOVAPS.Z    Z15, K2, Z15
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z7, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VPTESTMD     Z7, Z18, K2
-	VMOVAPS.Z    Z18, K2, Z18
-	VMINPS       Z8, Z15, Z19
-	VMINPS       Z8, Z16, Z20
-	VMINPS       Z8, Z17, Z21
-	VMINPS       Z8, Z18, Z22
-	VMAXPS       Z9, Z19, Z19
-	VMAXPS       Z9, Z20, Z20
-	VMAXPS       Z9, Z21, Z21
-	VMAXPS       Z9, Z22, Z22
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X23
-	VPBROADCASTD X23, Z23
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z19, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z20, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z21, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z23, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z22, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R8)
-	VMULPS       Z5, Z15, Z15
-	VMULPS       Z5, Z16, Z16
-	VMULPS       Z5, Z17, Z17
-	VMULPS       Z5, Z18, Z18
-	VADDPS       Z15, Z11, Z15
-	VADDPS       Z16, Z12, Z16
-	VADDPS       Z17, Z13, Z17
-	VADDPS       Z18, Z14, Z18
-	VMOVAPS      Z15, Z11
-	VMOVAPS      Z16, Z12
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-
-skip16:
-	VMOVUPS (DI), Z15
-	VMOVUPS 64(DI), Z16
-	VMOVUPS 128(DI), Z17
-	VMOVUPS 192(DI), Z18
-	VMULPS  Z10, Z11, Z11
-	VMULPS  Z10, Z12, Z12
-	VMULPS  Z10, Z13, Z13
-	VMULPS  Z10, Z14, Z14
-	VSUBPS  Z11, Z15, Z11
-	VSUBPS  Z12, Z16, Z12
-	VSUBPS  Z13, Z17, Z13
-	VSUBPS  Z14, Z18, Z14
-	VMOVUPS Z11, (DI)
-	VMOVUPS Z12, 64(DI)
-	VMOVUPS Z13, 128(DI)
-	VMOVUPS Z14, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000080, R8
-	SUBQ    $0x40, DX
-	CMPQ    DX, $0x40
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x10
-	JLT   done19
-
-loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip13
 	VMULPS     Z3, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip20:
+skip13:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip14
 	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z12
 	VADDPS     Z12, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip21:
+skip14:
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Z12
 	VPSLLD       $0x10, Z12, Z12
@@ -6338,21 +6113,22 @@ skip21:
 	VMOVAPS.Z    Z12, K2, Z12
 	VMINPS       Z8, Z12, Z13
 	VMAXPS       Z9, Z13, Z13
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X14
 	VPBROADCASTD X14, Z14
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z14, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z14, Z0
 	VPADDD       Z13, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
 	VMOVAPS      Z12, Z11
 
-skip22:
+skip15:
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Z12
 	VPSLLD       $0x10, Z12, Z12
@@ -6363,13 +6139,14 @@ skip22:
 	VMOVAPS.Z    Z12, K2, Z12
 	VMINPS       Z8, Z12, Z13
 	VMAXPS       Z9, Z13, Z13
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X14
 	VPBROADCASTD X14, Z14
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z14, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z14, Z0
 	VPADDD       Z13, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
@@ -6377,7 +6154,7 @@ skip22:
 	VADDPS       Z12, Z11, Z12
 	VMOVAPS      Z12, Z11
 
-skip23:
+skip16:
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS    (DI), Z12
 	VMULPS     Z10, Z11, Z11
@@ -6388,9 +6165,9 @@ skip23:
 	ADDQ       $0x00000020, R8
 	SUBQ       $0x10, DX
 	CMPQ       DX, $0x10
-	JGE        loop18
+	JGE        loop11
 
-done19:
+done12:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -6399,22 +6176,22 @@ done19:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z11
 	TESTB      $0x01, (CX)
-	JZ         skip24
+	JZ         skip17
 	VMULPS     Z3, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip24:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip25
+	JZ         skip18
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z12
 	VADDPS     Z12, Z11, Z12
 	VMOVAPS    Z12, Z11
 
-skip25:
+skip18:
 	TESTB        $0x04, (CX)
-	JZ           skip26
+	JZ           skip19
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Z12
 	VPSLLD       $0x10, Z12, Z12
@@ -6425,21 +6202,22 @@ skip25:
 	VMOVAPS.Z    Z12, K2, Z12
 	VMINPS       Z8, Z12, Z13
 	VMAXPS       Z9, Z13, Z13
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X14
 	VPBROADCASTD X14, Z14
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z14, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z14, Z0
 	VPADDD       Z13, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R8)
 	VMOVAPS      Z12, Z11
 
-skip26:
+skip19:
 	TESTB        $0x08, (CX)
-	JZ           skip27
+	JZ           skip20
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Z12
 	VPSLLD       $0x10, Z12, Z12
@@ -6450,13 +6228,14 @@ skip26:
 	VMOVAPS.Z    Z12, K2, Z12
 	VMINPS       Z8, Z12, Z13
 	VMAXPS       Z9, Z13, Z13
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X14
 	VPBROADCASTD X14, Z14
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z14, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z14, Z0
 	VPADDD       Z13, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R8)
@@ -6464,7 +6243,7 @@ skip26:
 	VADDPS       Z12, Z11, Z12
 	VMOVAPS      Z12, Z11
 
-skip27:
+skip20:
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z12
 	VMULPS     Z10, Z11, Z11
@@ -6474,7 +6253,7 @@ skip27:
 	LEAQ       (DI)(DX*4), DI
 	LEAQ       (R8)(DX*2), R8
 
-finished17:
+finished10:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -6542,12 +6321,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x20
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z13
 	PREFETCHT0 2112(SI)
@@ -6557,7 +6334,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z16
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPD     Z3, Z13, Z17
 	VMULPD     Z3, Z14, Z18
 	VMULPD     Z3, Z15, Z19
@@ -6567,9 +6344,9 @@ loop5:
 	VMOVAPS    Z19, Z15
 	VMOVAPS    Z20, Z16
 
-skip7:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip8
+	JZ         skip7
 	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z17
 	PREFETCHT0 64(DI)(BX*8)
@@ -6587,8 +6364,96 @@ skip7:
 	VMOVAPS    Z19, Z15
 	VMOVAPS    Z20, Z16
 
-skip8:
+skip7:
 	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y17
+	VPSLLD       $0x10, Y17, Y17
+	VCVTPS2PD    Y17, Z17
+	VPMOVZXWD    16(R8), Y18
+	VPSLLD       $0x10, Y18, Y18
+	VCVTPS2PD    Y18, Z18
+	VPMOVZXWD    32(R8), Y19
+	VPSLLD       $0x10, Y19, Y19
+	VCVTPS2PD    Y19, Z19
+	VPMOVZXWD    48(R8), Y20
+	VPSLLD       $0x10, Y20, Y20
+	VCVTPS2PD    Y20, Z20
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z5, Z18, Z18
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z6, Z13, Z21
+	VMULPD       Z6, Z14, Z22
+	VMULPD       Z6, Z15, Z23
+	VMULPD       Z6, Z16, Z24
+	VADDPD       Z21, Z17, Z17
+	VADDPD       Z22, Z18, Z18
+	VADDPD       Z23, Z19, Z19
+	VADDPD       Z24, Z20, Z20
+	VPTESTMQ     Z7, Z17, K2
+	VMOVAPD.Z    Z17, K2, Z17
+	VPTESTMQ     Z7, Z18, K2
+	VMOVAPD.Z    Z18, K2, Z18
+	VPTESTMQ     Z7, Z19, K2
+	VMOVAPD.Z    Z19, K2, Z19
+	VPTESTMQ     Z7, Z20, K2
+	VMOVAPD.Z    Z20, K2, Z20
+	VANDPS       Z9, Z17, Z21
+	VANDPS       Z9, Z18, Z22
+	VANDPS       Z9, Z19, Z23
+	VANDPS       Z9, Z20, Z24
+	VCMPPD       $0x11, Z21, Z8, K2
+	VMOVAPD.Z    Z17, K2, Z21
+	VCMPPD       $0x11, Z22, Z8, K2
+	VMOVAPD.Z    Z18, K2, Z22
+	VCMPPD       $0x11, Z23, Z8, K2
+	VMOVAPD.Z    Z19, K2, Z23
+	VCMPPD       $0x11, Z24, Z8, K2
+	VMOVAPD.Z    Z20, K2, Z24
+	VMINPD       Z10, Z21, Z21
+	VMINPD       Z10, Z22, Z22
+	VMINPD       Z10, Z23, Z23
+	VMINPD       Z10, Z24, Z24
+	VMAXPD       Z11, Z21, Z21
+	VMAXPD       Z11, Z22, Z22
+	VMAXPD       Z11, Z23, Z23
+	VMAXPD       Z11, Z24, Z24
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
+	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
+	VMOVD        R10, X25
+	VPBROADCASTD X25, Y25
+	MOVQ         104(AX), R10
+	VCVTPD2PS    Z21, Y1
+	VPADDW       (R10), Y25, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, (R8)
+	VCVTPD2PS    Z22, Y1
+	VPADDW       32(R10), Y25, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 16(R8)
+	VCVTPD2PS    Z23, Y1
+	VPADDW       64(R10), Y25, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 32(R8)
+	VCVTPD2PS    Z24, Y1
+	VPADDW       96(R10), Y25, Y0
+	VPADDD       Y1, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VPMOVDW      Y0, 48(R8)
+	VMOVAPS      Z17, Z13
+	VMOVAPS      Z18, Z14
+	VMOVAPS      Z19, Z15
+	VMOVAPS      Z20, Z16
+
+skip8:
+	TESTB        $0x08, (CX)
 	JZ           skip9
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y17
@@ -6643,128 +6508,30 @@ skip8:
 	VMAXPD       Z11, Z22, Z22
 	VMAXPD       Z11, Z23, Z23
 	VMAXPD       Z11, Z24, Z24
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X25
 	VPBROADCASTD X25, Y25
-	VCVTPD2PS    Z21, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z21, Y1
+	VPADDW       (R10), Y25, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
 	VCVTPD2PS    Z22, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R10), Y25, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 16(R8)
 	VCVTPD2PS    Z23, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R10), Y25, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 32(R8)
 	VCVTPD2PS    Z24, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R8)
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-	VMOVAPS      Z19, Z15
-	VMOVAPS      Z20, Z16
-
-skip9:
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y17
-	VPSLLD       $0x10, Y17, Y17
-	VCVTPS2PD    Y17, Z17
-	VPMOVZXWD    16(R8), Y18
-	VPSLLD       $0x10, Y18, Y18
-	VCVTPS2PD    Y18, Z18
-	VPMOVZXWD    32(R8), Y19
-	VPSLLD       $0x10, Y19, Y19
-	VCVTPS2PD    Y19, Z19
-	VPMOVZXWD    48(R8), Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VMULPD       Z5, Z17, Z17
-	VMULPD       Z5, Z18, Z18
-	VMULPD       Z5, Z19, Z19
-	VMULPD       Z5, Z20, Z20
-	VMULPD       Z6, Z13, Z21
-	VMULPD       Z6, Z14, Z22
-	VMULPD       Z6, Z15, Z23
-	VMULPD       Z6, Z16, Z24
-	VADDPD       Z21, Z17, Z17
-	VADDPD       Z22, Z18, Z18
-	VADDPD       Z23, Z19, Z19
-	VADDPD       Z24, Z20, Z20
-	VPTESTMQ     Z7, Z17, K2
-	VMOVAPD.Z    Z17, K2, Z17
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
-	VPTESTMQ     Z7, Z19, K2
-	VMOVAPD.Z    Z19, K2, Z19
-	VPTESTMQ     Z7, Z20, K2
-	VMOVAPD.Z    Z20, K2, Z20
-	VANDPS       Z9, Z17, Z21
-	VANDPS       Z9, Z18, Z22
-	VANDPS       Z9, Z19, Z23
-	VANDPS       Z9, Z20, Z24
-	VCMPPD       $0x11, Z21, Z8, K2
-	VMOVAPD.Z    Z17, K2, Z21
-	VCMPPD       $0x11, Z22, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z22
-	VCMPPD       $0x11, Z23, Z8, K2
-	VMOVAPD.Z    Z19, K2, Z23
-	VCMPPD       $0x11, Z24, Z8, K2
-	VMOVAPD.Z    Z20, K2, Z24
-	VMINPD       Z10, Z21, Z21
-	VMINPD       Z10, Z22, Z22
-	VMINPD       Z10, Z23, Z23
-	VMINPD       Z10, Z24, Z24
-	VMAXPD       Z11, Z21, Z21
-	VMAXPD       Z11, Z22, Z22
-	VMAXPD       Z11, Z23, Z23
-	VMAXPD       Z11, Z24, Z24
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X25
-	VPBROADCASTD X25, Y25
-	VCVTPD2PS    Z21, Y1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z22, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z23, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z24, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R10), Y25, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 48(R8)
@@ -6781,7 +6548,7 @@ skip9:
 	VMOVAPS      Z19, Z15
 	VMOVAPS      Z20, Z16
 
-skip10:
+skip9:
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPS    (DI), Z17
 	PREFETCHT0 64(DI)(BX*8)
@@ -6807,286 +6574,33 @@ skip10:
 	ADDQ       $0x00000040, R8
 	SUBQ       $0x20, DX
 	CMPQ       DX, $0x20
-	JGE        loop5
+	JGE        loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
 
 loop11:
-	VMULPD  (SI), Z2, Z13
-	VMULPD  64(SI), Z2, Z14
-	VMULPD  128(SI), Z2, Z15
-	VMULPD  192(SI), Z2, Z16
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPD  Z3, Z13, Z17
-	VMULPD  Z3, Z14, Z18
-	VMULPD  Z3, Z15, Z19
-	VMULPD  Z3, Z16, Z20
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPD  (DI), Z4, Z17
-	VMULPD  64(DI), Z4, Z18
-	VMULPD  128(DI), Z4, Z19
-	VMULPD  192(DI), Z4, Z20
-	VADDPD  Z17, Z13, Z17
-	VADDPD  Z18, Z14, Z18
-	VADDPD  Z19, Z15, Z19
-	VADDPD  Z20, Z16, Z20
-	VMOVAPS Z17, Z13
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
-
-skip14:
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R8), Y17
-	VPSLLD       $0x10, Y17, Y17
-	VCVTPS2PD    Y17, Z17
-	VPMOVZXWD    16(R8), Y18
-	VPSLLD       $0x10, Y18, Y18
-	VCVTPS2PD    Y18, Z18
-	VPMOVZXWD    32(R8), Y19
-	VPSLLD       $0x10, Y19, Y19
-	VCVTPS2PD    Y19, Z19
-	VPMOVZXWD    48(R8), Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VMULPD       Z5, Z17, Z17
-	VMULPD       Z5, Z18, Z18
-	VMULPD       Z5, Z19, Z19
-	VMULPD       Z5, Z20, Z20
-	VMULPD       Z6, Z13, Z21
-	VMULPD       Z6, Z14, Z22
-	VMULPD       Z6, Z15, Z23
-	VMULPD       Z6, Z16, Z24
-	VADDPD       Z21, Z17, Z17
-	VADDPD       Z22, Z18, Z18
-	VADDPD       Z23, Z19, Z19
-	VADDPD       Z24, Z20, Z20
-	VPTESTMQ     Z7, Z17, K2
-	VMOVAPD.Z    Z17, K2, Z17
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
-	VPTESTMQ     Z7, Z19, K2
-	VMOVAPD.Z    Z19, K2, Z19
-	VPTESTMQ     Z7, Z20, K2
-	VMOVAPD.Z    Z20, K2, Z20
-	VANDPS       Z9, Z17, Z21
-	VANDPS       Z9, Z18, Z22
-	VANDPS       Z9, Z19, Z23
-	VANDPS       Z9, Z20, Z24
-	VCMPPD       $0x11, Z21, Z8, K2
-	VMOVAPD.Z    Z17, K2, Z21
-	VCMPPD       $0x11, Z22, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z22
-	VCMPPD       $0x11, Z23, Z8, K2
-	VMOVAPD.Z    Z19, K2, Z23
-	VCMPPD       $0x11, Z24, Z8, K2
-	VMOVAPD.Z    Z20, K2, Z24
-	VMINPD       Z10, Z21, Z21
-	VMINPD       Z10, Z22, Z22
-	VMINPD       Z10, Z23, Z23
-	VMINPD       Z10, Z24, Z24
-	VMAXPD       Z11, Z21, Z21
-	VMAXPD       Z11, Z22, Z22
-	VMAXPD       Z11, Z23, Z23
-	VMAXPD       Z11, Z24, Z24
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X25
-	VPBROADCASTD X25, Y25
-	VCVTPD2PS    Z21, Y1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z22, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z23, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z24, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R8)
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-	VMOVAPS      Z19, Z15
-	VMOVAPS      Z20, Z16
-
-skip15:
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VPMOVZXWD    (R8), Y17
-	VPSLLD       $0x10, Y17, Y17
-	VCVTPS2PD    Y17, Z17
-	VPMOVZXWD    16(R8), Y18
-	VPSLLD       $0x10, Y18, Y18
-	VCVTPS2PD    Y18, Z18
-	VPMOVZXWD    32(R8), Y19
-	VPSLLD       $0x10, Y19, Y19
-	VCVTPS2PD    Y19, Z19
-	VPMOVZXWD    48(R8), Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VMULPD       Z5, Z17, Z17
-	VMULPD       Z5, Z18, Z18
-	VMULPD       Z5, Z19, Z19
-	VMULPD       Z5, Z20, Z20
-	VMULPD       Z6, Z13, Z21
-	VMULPD       Z6, Z14, Z22
-	VMULPD       Z6, Z15, Z23
-	VMULPD       Z6, Z16, Z24
-	VADDPD       Z21, Z17, Z17
-	VADDPD       Z22, Z18, Z18
-	VADDPD       Z23, Z19, Z19
-	VADDPD       Z24, Z20, Z20
-	VPTESTMQ     Z7, Z17, K2
-	VMOVAPD.Z    Z17, K2, Z17
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
-	VPTESTMQ     Z7, Z19, K2
-	VMOVAPD.Z    Z19, K2, Z19
-	VPTESTMQ     Z7, Z20, K2
-	VMOVAPD.Z    Z20, K2, Z20
-	VANDPS       Z9, Z17, Z21
-	VANDPS       Z9, Z18, Z22
-	VANDPS       Z9, Z19, Z23
-	VANDPS       Z9, Z20, Z24
-	VCMPPD       $0x11, Z21, Z8, K2
-	VMOVAPD.Z    Z17, K2, Z21
-	VCMPPD       $0x11, Z22, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z22
-	VCMPPD       $0x11, Z23, Z8, K2
-	VMOVAPD.Z    Z19, K2, Z23
-	VCMPPD       $0x11, Z24, Z8, K2
-	VMOVAPD.Z    Z20, K2, Z24
-	VMINPD       Z10, Z21, Z21
-	VMINPD       Z10, Z22, Z22
-	VMINPD       Z10, Z23, Z23
-	VMINPD       Z10, Z24, Z24
-	VMAXPD       Z11, Z21, Z21
-	VMAXPD       Z11, Z22, Z22
-	VMAXPD       Z11, Z23, Z23
-	VMAXPD       Z11, Z24, Z24
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X25
-	VPBROADCASTD X25, Y25
-	VCVTPD2PS    Z21, Y1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z22, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z23, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z24, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y25, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R8)
-	VMULPD       Z5, Z17, Z17
-	VMULPD       Z5, Z18, Z18
-	VMULPD       Z5, Z19, Z19
-	VMULPD       Z5, Z20, Z20
-	VADDPD       Z17, Z13, Z17
-	VADDPD       Z18, Z14, Z18
-	VADDPD       Z19, Z15, Z19
-	VADDPD       Z20, Z16, Z20
-	VMOVAPS      Z17, Z13
-	VMOVAPS      Z18, Z14
-	VMOVAPS      Z19, Z15
-	VMOVAPS      Z20, Z16
-
-skip16:
-	VMOVUPS (DI), Z17
-	VMOVUPS 64(DI), Z18
-	VMOVUPS 128(DI), Z19
-	VMOVUPS 192(DI), Z20
-	VMULPD  Z12, Z13, Z13
-	VMULPD  Z12, Z14, Z14
-	VMULPD  Z12, Z15, Z15
-	VMULPD  Z12, Z16, Z16
-	VSUBPD  Z13, Z17, Z13
-	VSUBPD  Z14, Z18, Z14
-	VSUBPD  Z15, Z19, Z15
-	VSUBPD  Z16, Z20, Z16
-	VMOVUPS Z13, (DI)
-	VMOVUPS Z14, 64(DI)
-	VMOVUPS Z15, 128(DI)
-	VMOVUPS Z16, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000040, R8
-	SUBQ    $0x20, DX
-	CMPQ    DX, $0x20
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x08
-	JLT   done19
-
-loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip13
 	VMULPD     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip20:
+skip13:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip14
 	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z14
 	VADDPD     Z14, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip21:
+skip14:
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -7101,22 +6615,23 @@ skip21:
 	VMOVAPD.Z    Z14, K2, Z15
 	VMINPD       Z10, Z15, Z15
 	VMAXPD       Z11, Z15, Z15
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X16
 	VPBROADCASTD X16, Y16
-	VCVTPD2PS    Z15, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y16, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z15, Y1
+	VPADDW       (R10), Y16, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
 	VMOVAPS      Z14, Z13
 
-skip22:
+skip15:
 	TESTB        $0x08, (CX)
-	JZ           skip23
+	JZ           skip16
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -7131,14 +6646,15 @@ skip22:
 	VMOVAPD.Z    Z14, K2, Z15
 	VMINPD       Z10, Z15, Z15
 	VMAXPD       Z11, Z15, Z15
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X16
 	VPBROADCASTD X16, Y16
-	VCVTPD2PS    Z15, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y16, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z15, Y1
+	VPADDW       (R10), Y16, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
@@ -7146,7 +6662,7 @@ skip22:
 	VADDPD       Z14, Z13, Z14
 	VMOVAPS      Z14, Z13
 
-skip23:
+skip16:
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPS    (DI), Z14
 	VMULPD     Z12, Z13, Z13
@@ -7157,9 +6673,9 @@ skip23:
 	ADDQ       $0x00000010, R8
 	SUBQ       $0x08, DX
 	CMPQ       DX, $0x08
-	JGE        loop18
+	JGE        loop11
 
-done19:
+done12:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -7168,22 +6684,22 @@ done19:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z13
 	TESTB      $0x01, (CX)
-	JZ         skip24
+	JZ         skip17
 	VMULPD     Z3, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip24:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip25
+	JZ         skip18
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z14
 	VADDPD     Z14, Z13, Z14
 	VMOVAPS    Z14, Z13
 
-skip25:
+skip18:
 	TESTB        $0x04, (CX)
-	JZ           skip26
+	JZ           skip19
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -7198,22 +6714,23 @@ skip25:
 	VMOVAPD.Z    Z14, K2, Z15
 	VMINPD       Z10, Z15, Z15
 	VMAXPD       Z11, Z15, Z15
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X16
 	VPBROADCASTD X16, Y16
-	VCVTPD2PS    Z15, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y16, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z15, Y1
+	VPADDW       (R10), Y16, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R8)
 	VMOVAPS      Z14, Z13
 
-skip26:
+skip19:
 	TESTB        $0x08, (CX)
-	JZ           skip27
+	JZ           skip20
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Y14
 	VPSLLD       $0x10, Y14, Y14
@@ -7228,14 +6745,15 @@ skip26:
 	VMOVAPD.Z    Z14, K2, Z15
 	VMINPD       Z10, Z15, Z15
 	VMAXPD       Z11, Z15, Z15
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X16
 	VPBROADCASTD X16, Y16
-	VCVTPD2PS    Z15, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y16, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z15, Y1
+	VPADDW       (R10), Y16, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R8)
@@ -7243,7 +6761,7 @@ skip26:
 	VADDPD       Z14, Z13, Z14
 	VMOVAPS      Z14, Z13
 
-skip27:
+skip20:
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z14
 	VMULPD     Z12, Z13, Z13
@@ -7253,7 +6771,7 @@ skip27:
 	LEAQ       (DI)(DX*8), DI
 	LEAQ       (R8)(DX*2), R8
 
-finished17:
+finished10:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -7452,10 +6970,6 @@ skip9:
 	VMOVAPS.Z  Z16, K2, Z16
 	VPTESTMD   Z7, Z17, K2
 	VMOVAPS.Z  Z17, K2, Z17
-	VMOVUPS    Z14, (R8)
-	VMOVUPS    Z15, 64(R8)
-	VMOVUPS    Z16, 128(R8)
-	VMOVUPS    Z17, 192(R8)
 	VADDPS     Z10, Z18, Z18
 	VADDPS     Z10, Z19, Z19
 	VADDPS     Z10, Z20, Z20
@@ -7472,26 +6986,30 @@ skip9:
 	VMOVAPS    Z25, Z21
 
 skip10:
-	VDIVPS     Z18, Z14, Z14
-	VDIVPS     Z19, Z15, Z15
-	VDIVPS     Z20, Z16, Z16
-	VDIVPS     Z21, Z17, Z17
+	VDIVPS     Z18, Z14, Z18
+	VDIVPS     Z19, Z15, Z19
+	VDIVPS     Z20, Z16, Z20
+	VDIVPS     Z21, Z17, Z21
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
 	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Z12, Z18
+	VMULPS     (DI), Z12, Z14
 	PREFETCHT0 64(DI)(BX*4)
-	VMULPS     64(DI), Z12, Z19
+	VMULPS     64(DI), Z12, Z15
 	PREFETCHT0 128(DI)(BX*4)
-	VMULPS     128(DI), Z12, Z20
+	VMULPS     128(DI), Z12, Z16
 	PREFETCHT0 192(DI)(BX*4)
-	VMULPS     192(DI), Z12, Z21
-	VMULPS     Z13, Z14, Z14
-	VMULPS     Z13, Z15, Z15
-	VMULPS     Z13, Z16, Z16
-	VMULPS     Z13, Z17, Z17
-	VSUBPS     Z14, Z18, Z14
-	VSUBPS     Z15, Z19, Z15
-	VSUBPS     Z16, Z20, Z16
-	VSUBPS     Z17, Z21, Z17
+	VMULPS     192(DI), Z12, Z17
+	VMULPS     Z13, Z18, Z18
+	VMULPS     Z13, Z19, Z19
+	VMULPS     Z13, Z20, Z20
+	VMULPS     Z13, Z21, Z21
+	VSUBPS     Z18, Z14, Z14
+	VSUBPS     Z19, Z15, Z15
+	VSUBPS     Z20, Z16, Z16
+	VSUBPS     Z21, Z17, Z17
 	VMOVUPS    Z14, (DI)
 	VMOVUPS    Z15, 64(DI)
 	VMOVUPS    Z16, 128(DI)
@@ -7615,10 +7133,6 @@ skip15:
 	VMOVAPS.Z Z16, K2, Z16
 	VPTESTMD  Z7, Z17, K2
 	VMOVAPS.Z Z17, K2, Z17
-	VMOVUPS   Z14, (R8)
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z16, 128(R8)
-	VMOVUPS   Z17, 192(R8)
 	VADDPS    Z10, Z18, Z18
 	VADDPS    Z10, Z19, Z19
 	VADDPS    Z10, Z20, Z20
@@ -7635,22 +7149,26 @@ skip15:
 	VMOVAPS   Z25, Z21
 
 skip16:
-	VDIVPS  Z18, Z14, Z14
-	VDIVPS  Z19, Z15, Z15
-	VDIVPS  Z20, Z16, Z16
-	VDIVPS  Z21, Z17, Z17
-	VMULPS  (DI), Z12, Z18
-	VMULPS  64(DI), Z12, Z19
-	VMULPS  128(DI), Z12, Z20
-	VMULPS  192(DI), Z12, Z21
-	VMULPS  Z13, Z14, Z14
-	VMULPS  Z13, Z15, Z15
-	VMULPS  Z13, Z16, Z16
-	VMULPS  Z13, Z17, Z17
-	VSUBPS  Z14, Z18, Z14
-	VSUBPS  Z15, Z19, Z15
-	VSUBPS  Z16, Z20, Z16
-	VSUBPS  Z17, Z21, Z17
+	VDIVPS  Z18, Z14, Z18
+	VDIVPS  Z19, Z15, Z19
+	VDIVPS  Z20, Z16, Z20
+	VDIVPS  Z21, Z17, Z21
+	VMOVUPS Z14, (R8)
+	VMOVUPS Z15, 64(R8)
+	VMOVUPS Z16, 128(R8)
+	VMOVUPS Z17, 192(R8)
+	VMULPS  (DI), Z12, Z14
+	VMULPS  64(DI), Z12, Z15
+	VMULPS  128(DI), Z12, Z16
+	VMULPS  192(DI), Z12, Z17
+	VMULPS  Z13, Z18, Z18
+	VMULPS  Z13, Z19, Z19
+	VMULPS  Z13, Z20, Z20
+	VMULPS  Z13, Z21, Z21
+	VSUBPS  Z18, Z14, Z14
+	VSUBPS  Z19, Z15, Z15
+	VSUBPS  Z20, Z16, Z16
+	VSUBPS  Z21, Z17, Z17
 	VMOVUPS Z14, (DI)
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z16, 128(DI)
@@ -7711,7 +7229,6 @@ skip22:
 	VADDPS     Z14, Z16, Z14
 	VPTESTMD   Z7, Z14, K2
 	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R8)
 	VADDPS     Z10, Z15, Z15
 	TESTB      $0x08, (CX)
 	JZ         skip23
@@ -7719,11 +7236,12 @@ skip22:
 	VMOVAPS    Z16, Z15
 
 skip23:
-	VDIVPS     Z15, Z14, Z14
+	VDIVPS     Z15, Z14, Z15
+	VMOVUPS    Z14, (R8)
 	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Z12, Z15
-	VMULPS     Z13, Z14, Z14
-	VSUBPS     Z14, Z15, Z14
+	VMULPS     (DI), Z12, Z14
+	VMULPS     Z13, Z15, Z15
+	VSUBPS     Z15, Z14, Z14
 	VMOVUPS    Z14, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
@@ -7783,7 +7301,6 @@ skip26:
 	VADDPS     Z14, Z16, Z14
 	VPTESTMD   Z7, Z14, K2
 	VMOVAPS.Z  Z14, K2, Z14
-	VMOVUPS    Z14, K1, (R8)
 	VADDPS     Z10, Z15, Z15
 	TESTB      $0x08, (CX)
 	JZ         skip27
@@ -7791,12 +7308,13 @@ skip26:
 	VMOVAPS    Z16, Z15
 
 skip27:
-	VDIVPS     Z15, Z14, Z14
+	VDIVPS     Z15, Z14, Z15
+	VMOVUPS    Z14, K1, (R8)
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z12, Z15
-	VMULPS     Z13, Z14, Z14
-	VSUBPS     Z14, Z15, Z14
+	VMULPS     Z0, Z12, Z14
+	VMULPS     Z13, Z15, Z15
+	VSUBPS     Z15, Z14, Z14
 	VMOVUPS    Z14, K1, (DI)
 	LEAQ       (SI)(DX*4), SI
 	LEAQ       (DI)(DX*4), DI
@@ -8003,10 +7521,6 @@ skip9:
 	VMOVAPD.Z  Z16, K2, Z16
 	VPTESTMQ   Z7, Z17, K2
 	VMOVAPD.Z  Z17, K2, Z17
-	VMOVUPS    Z14, (R8)
-	VMOVUPS    Z15, 64(R8)
-	VMOVUPS    Z16, 128(R8)
-	VMOVUPS    Z17, 192(R8)
 	VADDPD     Z10, Z18, Z18
 	VADDPD     Z10, Z19, Z19
 	VADDPD     Z10, Z20, Z20
@@ -8023,26 +7537,30 @@ skip9:
 	VMOVAPS    Z25, Z21
 
 skip10:
-	VDIVPD     Z18, Z14, Z14
-	VDIVPD     Z19, Z15, Z15
-	VDIVPD     Z20, Z16, Z16
-	VDIVPD     Z21, Z17, Z17
+	VDIVPD     Z18, Z14, Z18
+	VDIVPD     Z19, Z15, Z19
+	VDIVPD     Z20, Z16, Z20
+	VDIVPD     Z21, Z17, Z21
+	VMOVUPS    Z14, (R8)
+	VMOVUPS    Z15, 64(R8)
+	VMOVUPS    Z16, 128(R8)
+	VMOVUPS    Z17, 192(R8)
 	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Z12, Z18
+	VMULPD     (DI), Z12, Z14
 	PREFETCHT0 64(DI)(BX*8)
-	VMULPD     64(DI), Z12, Z19
+	VMULPD     64(DI), Z12, Z15
 	PREFETCHT0 128(DI)(BX*8)
-	VMULPD     128(DI), Z12, Z20
+	VMULPD     128(DI), Z12, Z16
 	PREFETCHT0 192(DI)(BX*8)
-	VMULPD     192(DI), Z12, Z21
-	VMULPD     Z13, Z14, Z14
-	VMULPD     Z13, Z15, Z15
-	VMULPD     Z13, Z16, Z16
-	VMULPD     Z13, Z17, Z17
-	VSUBPD     Z14, Z18, Z14
-	VSUBPD     Z15, Z19, Z15
-	VSUBPD     Z16, Z20, Z16
-	VSUBPD     Z17, Z21, Z17
+	VMULPD     192(DI), Z12, Z17
+	VMULPD     Z13, Z18, Z18
+	VMULPD     Z13, Z19, Z19
+	VMULPD     Z13, Z20, Z20
+	VMULPD     Z13, Z21, Z21
+	VSUBPD     Z18, Z14, Z14
+	VSUBPD     Z19, Z15, Z15
+	VSUBPD     Z20, Z16, Z16
+	VSUBPD     Z21, Z17, Z17
 	VMOVUPS    Z14, (DI)
 	VMOVUPS    Z15, 64(DI)
 	VMOVUPS    Z16, 128(DI)
@@ -8166,10 +7684,6 @@ skip15:
 	VMOVAPD.Z Z16, K2, Z16
 	VPTESTMQ  Z7, Z17, K2
 	VMOVAPD.Z Z17, K2, Z17
-	VMOVUPS   Z14, (R8)
-	VMOVUPS   Z15, 64(R8)
-	VMOVUPS   Z16, 128(R8)
-	VMOVUPS   Z17, 192(R8)
 	VADDPD    Z10, Z18, Z18
 	VADDPD    Z10, Z19, Z19
 	VADDPD    Z10, Z20, Z20
@@ -8186,22 +7700,26 @@ skip15:
 	VMOVAPS   Z25, Z21
 
 skip16:
-	VDIVPD  Z18, Z14, Z14
-	VDIVPD  Z19, Z15, Z15
-	VDIVPD  Z20, Z16, Z16
-	VDIVPD  Z21, Z17, Z17
-	VMULPD  (DI), Z12, Z18
-	VMULPD  64(DI), Z12, Z19
-	VMULPD  128(DI), Z12, Z20
-	VMULPD  192(DI), Z12, Z21
-	VMULPD  Z13, Z14, Z14
-	VMULPD  Z13, Z15, Z15
-	VMULPD  Z13, Z16, Z16
-	VMULPD  Z13, Z17, Z17
-	VSUBPD  Z14, Z18, Z14
-	VSUBPD  Z15, Z19, Z15
-	VSUBPD  Z16, Z20, Z16
-	VSUBPD  Z17, Z21, Z17
+	VDIVPD  Z18, Z14, Z18
+	VDIVPD  Z19, Z15, Z19
+	VDIVPD  Z20, Z16, Z20
+	VDIVPD  Z21, Z17, Z21
+	VMOVUPS Z14, (R8)
+	VMOVUPS Z15, 64(R8)
+	VMOVUPS Z16, 128(R8)
+	VMOVUPS Z17, 192(R8)
+	VMULPD  (DI), Z12, Z14
+	VMULPD  64(DI), Z12, Z15
+	VMULPD  128(DI), Z12, Z16
+	VMULPD  192(DI), Z12, Z17
+	VMULPD  Z13, Z18, Z18
+	VMULPD  Z13, Z19, Z19
+	VMULPD  Z13, Z20, Z20
+	VMULPD  Z13, Z21, Z21
+	VSUBPD  Z18, Z14, Z14
+	VSUBPD  Z19, Z15, Z15
+	VSUBPD  Z20, Z16, Z16
+	VSUBPD  Z21, Z17, Z17
 	VMOVUPS Z14, (DI)
 	VMOVUPS Z15, 64(DI)
 	VMOVUPS Z16, 128(DI)
@@ -8262,7 +7780,6 @@ skip22:
 	VADDPD     Z14, Z16, Z14
 	VPTESTMQ   Z7, Z14, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPS    Z14, (R8)
 	VADDPD     Z10, Z15, Z15
 	TESTB      $0x08, (CX)
 	JZ         skip23
@@ -8270,11 +7787,12 @@ skip22:
 	VMOVAPS    Z16, Z15
 
 skip23:
-	VDIVPD     Z15, Z14, Z14
+	VDIVPD     Z15, Z14, Z15
+	VMOVUPS    Z14, (R8)
 	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Z12, Z15
-	VMULPD     Z13, Z14, Z14
-	VSUBPD     Z14, Z15, Z14
+	VMULPD     (DI), Z12, Z14
+	VMULPD     Z13, Z15, Z15
+	VSUBPD     Z15, Z14, Z14
 	VMOVUPS    Z14, (DI)
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000040, DI
@@ -8334,7 +7852,6 @@ skip26:
 	VADDPD     Z14, Z16, Z14
 	VPTESTMQ   Z7, Z14, K2
 	VMOVAPD.Z  Z14, K2, Z14
-	VMOVUPD    Z14, K1, (R8)
 	VADDPD     Z10, Z15, Z15
 	TESTB      $0x08, (CX)
 	JZ         skip27
@@ -8342,12 +7859,13 @@ skip26:
 	VMOVAPS    Z16, Z15
 
 skip27:
-	VDIVPD     Z15, Z14, Z14
+	VDIVPD     Z15, Z14, Z15
+	VMOVUPD    Z14, K1, (R8)
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z12, Z15
-	VMULPD     Z13, Z14, Z14
-	VSUBPD     Z14, Z15, Z14
+	VMULPD     Z0, Z12, Z14
+	VMULPD     Z13, Z15, Z15
+	VSUBPD     Z15, Z14, Z14
 	VMOVUPD    Z14, K1, (DI)
 	LEAQ       (SI)(DX*8), SI
 	LEAQ       (DI)(DX*8), DI
@@ -8363,7 +7881,7 @@ finished17:
 	RET
 
 // func kernelAdamBFloat16F32AVX512(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·kernelAdamBFloat16F32AVX512(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
@@ -8385,11 +7903,11 @@ TEXT ·kernelAdamBFloat16F32AVX512(SB), NOSPLIT, $24-16
 	VBROADCASTSS 40(CX), Z6
 	VBROADCASTSS (SP), Z7
 	VBROADCASTSS 8(SP), Z8
-	VBROADCASTSS 16(SP), Z9
-	VBROADCASTSS 44(CX), Z10
-	VBROADCASTSS 48(CX), Z11
-	VBROADCASTSS 52(CX), Z12
-	VBROADCASTSS 56(CX), Z13
+	VBROADCASTSS 44(CX), Z9
+	VBROADCASTSS 48(CX), Z10
+	VBROADCASTSS 52(CX), Z11
+	VBROADCASTSS 56(CX), Z12
+	VBROADCASTSS 16(SP), Z13
 	VBROADCASTSS 60(CX), Z14
 	VBROADCASTSS 64(CX), Z15
 	XORQ         R11, R11
@@ -8430,12 +7948,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x40
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z16
 	PREFETCHT0 2112(SI)
@@ -8445,7 +7961,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z19
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPS     Z3, Z16, Z20
 	VMULPS     Z3, Z17, Z21
 	VMULPS     Z3, Z18, Z22
@@ -8455,9 +7971,9 @@ loop5:
 	VMOVAPS    Z22, Z18
 	VMOVAPS    Z23, Z19
 
-skip7:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip8
+	JZ         skip7
 	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z20
 	PREFETCHT0 64(DI)(BX*4)
@@ -8475,7 +7991,7 @@ skip7:
 	VMOVAPS    Z22, Z18
 	VMOVAPS    Z23, Z19
 
-skip8:
+skip7:
 	VMULPS       Z16, Z16, Z20
 	VMULPS       Z17, Z17, Z21
 	VMULPS       Z18, Z18, Z22
@@ -8514,40 +8030,31 @@ skip8:
 	VMINPS       Z8, Z21, Z25
 	VMINPS       Z8, Z22, Z26
 	VMINPS       Z8, Z23, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X28
 	VPBROADCASTD X28, Z28
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z28, Z0
 	VPADDD       Z24, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R9)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       64(R12), Z28, Z0
 	VPADDD       Z25, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 32(R9)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       128(R12), Z28, Z0
 	VPADDD       Z26, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 64(R9)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       192(R12), Z28, Z0
 	VPADDD       Z27, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip9
+	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Z24
 	VPSLLD       $0x10, Z24, Z24
@@ -8570,457 +8077,168 @@ skip8:
 	VMINPS       Z8, Z21, Z25
 	VMINPS       Z8, Z22, Z26
 	VMINPS       Z8, Z23, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X28
 	VPBROADCASTD X28, Z28
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z28, Z0
 	VPADDD       Z24, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R10)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       64(R12), Z28, Z0
 	VPADDD       Z25, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 32(R10)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       128(R12), Z28, Z0
 	VPADDD       Z26, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 64(R10)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       192(R12), Z28, Z0
 	VPADDD       Z27, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 96(R10)
+
+skip8:
+	VSQRTPS    Z20, Z20
+	VSQRTPS    Z21, Z21
+	VSQRTPS    Z22, Z22
+	VSQRTPS    Z23, Z23
+	PREFETCHT0 (R8)(BX*2)
+	VPMOVZXWD  (R8), Z24
+	VPSLLD     $0x10, Z24, Z24
+	VPMOVZXWD  32(R8), Z25
+	VPSLLD     $0x10, Z25, Z25
+	PREFETCHT0 64(R8)(BX*2)
+	VPMOVZXWD  64(R8), Z26
+	VPSLLD     $0x10, Z26, Z26
+	VPMOVZXWD  96(R8), Z27
+	VPSLLD     $0x10, Z27, Z27
+	VMULPS     Z9, Z24, Z24
+	VMULPS     Z9, Z25, Z25
+	VMULPS     Z9, Z26, Z26
+	VMULPS     Z9, Z27, Z27
+	VMULPS     Z10, Z16, Z16
+	VMULPS     Z10, Z17, Z17
+	VMULPS     Z10, Z18, Z18
+	VMULPS     Z10, Z19, Z19
+	VADDPS     Z16, Z24, Z16
+	VADDPS     Z17, Z25, Z17
+	VADDPS     Z18, Z26, Z18
+	VADDPS     Z19, Z27, Z19
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VPTESTMD   Z7, Z17, K2
+	VMOVAPS.Z  Z17, K2, Z17
+	VPTESTMD   Z7, Z18, K2
+	VMOVAPS.Z  Z18, K2, Z18
+	VPTESTMD   Z7, Z19, K2
+	VMOVAPS.Z  Z19, K2, Z19
+	VADDPS     Z11, Z20, Z20
+	VADDPS     Z11, Z21, Z21
+	VADDPS     Z11, Z22, Z22
+	VADDPS     Z11, Z23, Z23
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	VMAXPS     Z20, Z12, Z24
+	VMAXPS     Z21, Z12, Z25
+	VMAXPS     Z22, Z12, Z26
+	VMAXPS     Z23, Z12, Z27
+	VMOVAPS    Z24, Z20
+	VMOVAPS    Z25, Z21
+	VMOVAPS    Z26, Z22
+	VMOVAPS    Z27, Z23
 
 skip9:
-	VSQRTPS      Z20, Z20
-	VSQRTPS      Z21, Z21
-	VSQRTPS      Z22, Z22
-	VSQRTPS      Z23, Z23
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Z24
-	VPSLLD       $0x10, Z24, Z24
-	VPMOVZXWD    32(R8), Z25
-	VPSLLD       $0x10, Z25, Z25
-	PREFETCHT0   64(R8)(BX*2)
-	VPMOVZXWD    64(R8), Z26
-	VPSLLD       $0x10, Z26, Z26
-	VPMOVZXWD    96(R8), Z27
-	VPSLLD       $0x10, Z27, Z27
-	VMULPS       Z10, Z24, Z24
-	VMULPS       Z10, Z25, Z25
-	VMULPS       Z10, Z26, Z26
-	VMULPS       Z10, Z27, Z27
-	VMULPS       Z11, Z16, Z16
-	VMULPS       Z11, Z17, Z17
-	VMULPS       Z11, Z18, Z18
-	VMULPS       Z11, Z19, Z19
-	VADDPS       Z16, Z24, Z16
-	VADDPS       Z17, Z25, Z17
-	VADDPS       Z18, Z26, Z18
-	VADDPS       Z19, Z27, Z19
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z7, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VPTESTMD     Z7, Z18, K2
-	VMOVAPS.Z    Z18, K2, Z18
-	VPTESTMD     Z7, Z19, K2
-	VMOVAPS.Z    Z19, K2, Z19
-	VMINPS       Z8, Z16, Z24
-	VMINPS       Z8, Z17, Z25
-	VMINPS       Z8, Z18, Z26
-	VMINPS       Z8, Z19, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R8, R12
+	VDIVPS       Z20, Z16, Z20
+	VDIVPS       Z21, Z17, Z21
+	VDIVPS       Z22, Z18, Z22
+	VDIVPS       Z23, Z19, Z23
+	VMINPS       Z8, Z16, Z16
+	VMINPS       Z8, Z17, Z17
+	VMINPS       Z8, Z18, Z18
+	VMINPS       Z8, Z19, Z19
+	VMAXPS       Z13, Z16, Z16
+	VMAXPS       Z13, Z17, Z17
+	VMAXPS       Z13, Z18, Z18
+	VMAXPS       Z13, Z19, Z19
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X28
-	VPBROADCASTD X28, Z28
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X24
+	VPBROADCASTD X24, Z24
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z24, Z0, Z0
+	VPADDW       (R12), Z24, Z0
+	VPADDD       Z16, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z25, Z0, Z0
+	VPADDW       64(R12), Z24, Z0
+	VPADDD       Z17, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z26, Z0, Z0
+	VPADDW       128(R12), Z24, Z0
+	VPADDD       Z18, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z27, Z0, Z0
+	VPADDW       192(R12), Z24, Z0
+	VPADDD       Z19, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 96(R8)
-	VADDPS       Z12, Z20, Z20
-	VADDPS       Z12, Z21, Z21
-	VADDPS       Z12, Z22, Z22
-	VADDPS       Z12, Z23, Z23
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VMAXPS       Z20, Z13, Z24
-	VMAXPS       Z21, Z13, Z25
-	VMAXPS       Z22, Z13, Z26
-	VMAXPS       Z23, Z13, Z27
-	VMOVAPS      Z24, Z20
-	VMOVAPS      Z25, Z21
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Z14, Z16
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Z14, Z17
+	PREFETCHT0   128(DI)(BX*4)
+	VMULPS       128(DI), Z14, Z18
+	PREFETCHT0   192(DI)(BX*4)
+	VMULPS       192(DI), Z14, Z19
+	VMULPS       Z15, Z20, Z20
+	VMULPS       Z15, Z21, Z21
+	VMULPS       Z15, Z22, Z22
+	VMULPS       Z15, Z23, Z23
+	VSUBPS       Z20, Z16, Z16
+	VSUBPS       Z21, Z17, Z17
+	VSUBPS       Z22, Z18, Z18
+	VSUBPS       Z23, Z19, Z19
+	VMOVUPS      Z16, (DI)
+	VMOVUPS      Z17, 64(DI)
+	VMOVUPS      Z18, 128(DI)
+	VMOVUPS      Z19, 192(DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	ADDQ         $0x00000080, R10
+	SUBQ         $0x40, DX
+	CMPQ         DX, $0x40
+	JGE          loop4
 
-skip10:
-	VDIVPS     Z20, Z16, Z16
-	VDIVPS     Z21, Z17, Z17
-	VDIVPS     Z22, Z18, Z18
-	VDIVPS     Z23, Z19, Z19
-	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Z14, Z20
-	PREFETCHT0 64(DI)(BX*4)
-	VMULPS     64(DI), Z14, Z21
-	PREFETCHT0 128(DI)(BX*4)
-	VMULPS     128(DI), Z14, Z22
-	PREFETCHT0 192(DI)(BX*4)
-	VMULPS     192(DI), Z14, Z23
-	VMULPS     Z15, Z16, Z16
-	VMULPS     Z15, Z17, Z17
-	VMULPS     Z15, Z18, Z18
-	VMULPS     Z15, Z19, Z19
-	VSUBPS     Z16, Z20, Z16
-	VSUBPS     Z17, Z21, Z17
-	VSUBPS     Z18, Z22, Z18
-	VSUBPS     Z19, Z23, Z19
-	VMOVUPS    Z16, (DI)
-	VMOVUPS    Z17, 64(DI)
-	VMOVUPS    Z18, 128(DI)
-	VMOVUPS    Z19, 192(DI)
-	ADDQ       $0x00000100, SI
-	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000080, R8
-	ADDQ       $0x00000080, R9
-	ADDQ       $0x00000080, R10
-	SUBQ       $0x40, DX
-	CMPQ       DX, $0x40
-	JGE        loop5
-
-done6:
-plain4:
-	CMPQ DX, $0x40
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x10
+	JLT   done12
 
 loop11:
-	VMULPS  (SI), Z2, Z16
-	VMULPS  64(SI), Z2, Z17
-	VMULPS  128(SI), Z2, Z18
-	VMULPS  192(SI), Z2, Z19
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPS  Z3, Z16, Z20
-	VMULPS  Z3, Z17, Z21
-	VMULPS  Z3, Z18, Z22
-	VMULPS  Z3, Z19, Z23
-	VMOVAPS Z20, Z16
-	VMOVAPS Z21, Z17
-	VMOVAPS Z22, Z18
-	VMOVAPS Z23, Z19
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPS  (DI), Z4, Z20
-	VMULPS  64(DI), Z4, Z21
-	VMULPS  128(DI), Z4, Z22
-	VMULPS  192(DI), Z4, Z23
-	VADDPS  Z20, Z16, Z20
-	VADDPS  Z21, Z17, Z21
-	VADDPS  Z22, Z18, Z22
-	VADDPS  Z23, Z19, Z23
-	VMOVAPS Z20, Z16
-	VMOVAPS Z21, Z17
-	VMOVAPS Z22, Z18
-	VMOVAPS Z23, Z19
-
-skip14:
-	VMULPS       Z16, Z16, Z20
-	VMULPS       Z17, Z17, Z21
-	VMULPS       Z18, Z18, Z22
-	VMULPS       Z19, Z19, Z23
-	VPMOVZXWD    (R9), Z24
-	VPSLLD       $0x10, Z24, Z24
-	VPMOVZXWD    32(R9), Z25
-	VPSLLD       $0x10, Z25, Z25
-	VPMOVZXWD    64(R9), Z26
-	VPSLLD       $0x10, Z26, Z26
-	VPMOVZXWD    96(R9), Z27
-	VPSLLD       $0x10, Z27, Z27
-	VMULPS       Z5, Z24, Z24
-	VMULPS       Z5, Z25, Z25
-	VMULPS       Z5, Z26, Z26
-	VMULPS       Z5, Z27, Z27
-	VMULPS       Z6, Z20, Z20
-	VMULPS       Z6, Z21, Z21
-	VMULPS       Z6, Z22, Z22
-	VMULPS       Z6, Z23, Z23
-	VADDPS       Z20, Z24, Z20
-	VADDPS       Z21, Z25, Z21
-	VADDPS       Z22, Z26, Z22
-	VADDPS       Z23, Z27, Z23
-	VPTESTMD     Z7, Z20, K2
-	VMOVAPS.Z    Z20, K2, Z20
-	VPTESTMD     Z7, Z21, K2
-	VMOVAPS.Z    Z21, K2, Z21
-	VPTESTMD     Z7, Z22, K2
-	VMOVAPS.Z    Z22, K2, Z22
-	VPTESTMD     Z7, Z23, K2
-	VMOVAPS.Z    Z23, K2, Z23
-	VMINPS       Z8, Z20, Z24
-	VMINPS       Z8, Z21, Z25
-	VMINPS       Z8, Z22, Z26
-	VMINPS       Z8, Z23, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R9, R12
-	ADDL         16(CX), R12
-	VMOVD        R12, X28
-	VPBROADCASTD X28, Z28
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z24, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R9)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z25, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R9)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z26, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R9)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z27, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R10), Z24
-	VPSLLD       $0x10, Z24, Z24
-	VPMOVZXWD    32(R10), Z25
-	VPSLLD       $0x10, Z25, Z25
-	VPMOVZXWD    64(R10), Z26
-	VPSLLD       $0x10, Z26, Z26
-	VPMOVZXWD    96(R10), Z27
-	VPSLLD       $0x10, Z27, Z27
-	VMAXPS       Z24, Z20, Z24
-	VMAXPS       Z25, Z21, Z25
-	VMAXPS       Z26, Z22, Z26
-	VMAXPS       Z27, Z23, Z27
-	VMOVAPS      Z24, Z20
-	VMOVAPS      Z25, Z21
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
-	VMINPS       Z8, Z20, Z24
-	VMINPS       Z8, Z21, Z25
-	VMINPS       Z8, Z22, Z26
-	VMINPS       Z8, Z23, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R10, R12
-	ADDL         20(CX), R12
-	VMOVD        R12, X28
-	VPBROADCASTD X28, Z28
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z24, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R10)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z25, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R10)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z26, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R10)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z27, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R10)
-
-skip15:
-	VSQRTPS      Z20, Z20
-	VSQRTPS      Z21, Z21
-	VSQRTPS      Z22, Z22
-	VSQRTPS      Z23, Z23
-	VPMOVZXWD    (R8), Z24
-	VPSLLD       $0x10, Z24, Z24
-	VPMOVZXWD    32(R8), Z25
-	VPSLLD       $0x10, Z25, Z25
-	VPMOVZXWD    64(R8), Z26
-	VPSLLD       $0x10, Z26, Z26
-	VPMOVZXWD    96(R8), Z27
-	VPSLLD       $0x10, Z27, Z27
-	VMULPS       Z10, Z24, Z24
-	VMULPS       Z10, Z25, Z25
-	VMULPS       Z10, Z26, Z26
-	VMULPS       Z10, Z27, Z27
-	VMULPS       Z11, Z16, Z16
-	VMULPS       Z11, Z17, Z17
-	VMULPS       Z11, Z18, Z18
-	VMULPS       Z11, Z19, Z19
-	VADDPS       Z16, Z24, Z16
-	VADDPS       Z17, Z25, Z17
-	VADDPS       Z18, Z26, Z18
-	VADDPS       Z19, Z27, Z19
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z7, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VPTESTMD     Z7, Z18, K2
-	VMOVAPS.Z    Z18, K2, Z18
-	VPTESTMD     Z7, Z19, K2
-	VMOVAPS.Z    Z19, K2, Z19
-	VMINPS       Z8, Z16, Z24
-	VMINPS       Z8, Z17, Z25
-	VMINPS       Z8, Z18, Z26
-	VMINPS       Z8, Z19, Z27
-	VMAXPS       Z9, Z24, Z24
-	VMAXPS       Z9, Z25, Z25
-	VMAXPS       Z9, Z26, Z26
-	VMAXPS       Z9, Z27, Z27
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X28
-	VPBROADCASTD X28, Z28
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z24, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z25, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R12
-	VPADDD       128(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z26, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R12
-	VPADDD       192(R12), Z28, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z27, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R8)
-	VADDPS       Z12, Z20, Z20
-	VADDPS       Z12, Z21, Z21
-	VADDPS       Z12, Z22, Z22
-	VADDPS       Z12, Z23, Z23
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VMAXPS       Z20, Z13, Z24
-	VMAXPS       Z21, Z13, Z25
-	VMAXPS       Z22, Z13, Z26
-	VMAXPS       Z23, Z13, Z27
-	VMOVAPS      Z24, Z20
-	VMOVAPS      Z25, Z21
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
-
-skip16:
-	VDIVPS  Z20, Z16, Z16
-	VDIVPS  Z21, Z17, Z17
-	VDIVPS  Z22, Z18, Z18
-	VDIVPS  Z23, Z19, Z19
-	VMULPS  (DI), Z14, Z20
-	VMULPS  64(DI), Z14, Z21
-	VMULPS  128(DI), Z14, Z22
-	VMULPS  192(DI), Z14, Z23
-	VMULPS  Z15, Z16, Z16
-	VMULPS  Z15, Z17, Z17
-	VMULPS  Z15, Z18, Z18
-	VMULPS  Z15, Z19, Z19
-	VSUBPS  Z16, Z20, Z16
-	VSUBPS  Z17, Z21, Z17
-	VSUBPS  Z18, Z22, Z18
-	VSUBPS  Z19, Z23, Z19
-	VMOVUPS Z16, (DI)
-	VMOVUPS Z17, 64(DI)
-	VMOVUPS Z18, 128(DI)
-	VMOVUPS Z19, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000080, R8
-	ADDQ    $0x00000080, R9
-	ADDQ    $0x00000080, R10
-	SUBQ    $0x40, DX
-	CMPQ    DX, $0x40
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x10
-	JLT   done19
-
-loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z16
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip13
 	VMULPS     Z3, Z16, Z17
 	VMOVAPS    Z17, Z16
 
-skip20:
+skip13:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip14
 	PREFETCHT0 (DI)(BX*4)
 	VMULPS     (DI), Z4, Z17
 	VADDPS     Z17, Z16, Z17
 	VMOVAPS    Z17, Z16
 
-skip21:
+skip14:
 	VMULPS       Z16, Z16, Z17
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD    (R9), Z18
@@ -9031,82 +8249,83 @@ skip21:
 	VPTESTMD     Z7, Z17, K2
 	VMOVAPS.Z    Z17, K2, Z17
 	VMINPS       Z8, Z17, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X19
 	VPBROADCASTD X19, Z19
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z19, Z0
 	VPADDD       Z18, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Z18
 	VPSLLD       $0x10, Z18, Z18
 	VMAXPS       Z18, Z17, Z18
 	VMOVAPS      Z18, Z17
 	VMINPS       Z8, Z17, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X19
 	VPBROADCASTD X19, Z19
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z19, Z0
 	VPADDD       Z18, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R10)
 
-skip22:
-	VSQRTPS      Z17, Z17
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Z18
-	VPSLLD       $0x10, Z18, Z18
-	VMULPS       Z10, Z18, Z18
-	VMULPS       Z11, Z16, Z16
-	VADDPS       Z16, Z18, Z16
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VMINPS       Z8, Z16, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R8, R12
+skip15:
+	VSQRTPS    Z17, Z17
+	PREFETCHT0 (R8)(BX*2)
+	VPMOVZXWD  (R8), Z18
+	VPSLLD     $0x10, Z18, Z18
+	VMULPS     Z9, Z18, Z18
+	VMULPS     Z10, Z16, Z16
+	VADDPS     Z16, Z18, Z16
+	VPTESTMD   Z7, Z16, K2
+	VMOVAPS.Z  Z16, K2, Z16
+	VADDPS     Z11, Z17, Z17
+	TESTB      $0x08, (CX)
+	JZ         skip16
+	VMAXPS     Z17, Z12, Z18
+	VMOVAPS    Z18, Z17
+
+skip16:
+	VDIVPS       Z17, Z16, Z17
+	VMINPS       Z8, Z16, Z16
+	VMAXPS       Z13, Z16, Z16
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X19
-	VPBROADCASTD X19, Z19
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X18
+	VPBROADCASTD X18, Z18
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z18, Z0, Z0
+	VPADDW       (R12), Z18, Z0
+	VPADDD       Z16, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
-	VADDPS       Z12, Z17, Z17
-	TESTB        $0x08, (CX)
-	JZ           skip23
-	VMAXPS       Z17, Z13, Z18
-	VMOVAPS      Z18, Z17
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Z14, Z16
+	VMULPS       Z15, Z17, Z17
+	VSUBPS       Z17, Z16, Z16
+	VMOVUPS      Z16, (DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop11
 
-skip23:
-	VDIVPS     Z17, Z16, Z16
-	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Z14, Z17
-	VMULPS     Z15, Z16, Z16
-	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, (DI)
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000020, R8
-	ADDQ       $0x00000020, R9
-	ADDQ       $0x00000020, R10
-	SUBQ       $0x10, DX
-	CMPQ       DX, $0x10
-	JGE        loop18
-
-done19:
+done12:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -9115,20 +8334,20 @@ done19:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z16
 	TESTB      $0x01, (CX)
-	JZ         skip24
+	JZ         skip17
 	VMULPS     Z3, Z16, Z17
 	VMOVAPS    Z17, Z16
 
-skip24:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip25
+	JZ         skip18
 	PREFETCHT0 (DI)(BX*4)
 	VMOVUPS.Z  (DI), K1, Z0
 	VMULPS     Z0, Z4, Z17
 	VADDPS     Z17, Z16, Z17
 	VMOVAPS    Z17, Z16
 
-skip25:
+skip18:
 	VMULPS       Z16, Z16, Z17
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD.Z  (R9), K1, Z18
@@ -9139,80 +8358,81 @@ skip25:
 	VPTESTMD     Z7, Z17, K2
 	VMOVAPS.Z    Z17, K2, Z17
 	VMINPS       Z8, Z17, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X19
 	VPBROADCASTD X19, Z19
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z19, Z0
 	VPADDD       Z18, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip26
+	JZ           skip19
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD.Z  (R10), K1, Z18
 	VPSLLD       $0x10, Z18, Z18
 	VMAXPS       Z18, Z17, Z18
 	VMOVAPS      Z18, Z17
 	VMINPS       Z8, Z17, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X19
 	VPBROADCASTD X19, Z19
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R12), Z19, Z0
 	VPADDD       Z18, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R10)
 
-skip26:
-	VSQRTPS      Z17, Z17
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD.Z  (R8), K1, Z18
-	VPSLLD       $0x10, Z18, Z18
-	VMULPS       Z10, Z18, Z18
-	VMULPS       Z11, Z16, Z16
-	VADDPS       Z16, Z18, Z16
-	VPTESTMD     Z7, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VMINPS       Z8, Z16, Z18
-	VMAXPS       Z9, Z18, Z18
-	IMUL3L       $0x4f1bbcdd, R8, R12
+skip19:
+	VSQRTPS     Z17, Z17
+	PREFETCHT0  (R8)(BX*2)
+	VPMOVZXWD.Z (R8), K1, Z18
+	VPSLLD      $0x10, Z18, Z18
+	VMULPS      Z9, Z18, Z18
+	VMULPS      Z10, Z16, Z16
+	VADDPS      Z16, Z18, Z16
+	VPTESTMD    Z7, Z16, K2
+	VMOVAPS.Z   Z16, K2, Z16
+	VADDPS      Z11, Z17, Z17
+	TESTB       $0x08, (CX)
+	JZ          skip20
+	VMAXPS      Z17, Z12, Z18
+	VMOVAPS     Z18, Z17
+
+skip20:
+	VDIVPS       Z17, Z16, Z17
+	VMINPS       Z8, Z16, Z16
+	VMAXPS       Z13, Z16, Z16
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X19
-	VPBROADCASTD X19, Z19
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X18
+	VPBROADCASTD X18, Z18
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Z19, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z18, Z0, Z0
+	VPADDW       (R12), Z18, Z0
+	VPADDD       Z16, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R8)
-	VADDPS       Z12, Z17, Z17
-	TESTB        $0x08, (CX)
-	JZ           skip27
-	VMAXPS       Z17, Z13, Z18
-	VMOVAPS      Z18, Z17
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS.Z    (DI), K1, Z0
+	VMULPS       Z0, Z14, Z16
+	VMULPS       Z15, Z17, Z17
+	VSUBPS       Z17, Z16, Z16
+	VMOVUPS      Z16, K1, (DI)
+	LEAQ         (SI)(DX*4), SI
+	LEAQ         (DI)(DX*4), DI
+	LEAQ         (R8)(DX*2), R8
+	LEAQ         (R9)(DX*2), R9
+	LEAQ         (R10)(DX*2), R10
 
-skip27:
-	VDIVPS     Z17, Z16, Z16
-	PREFETCHT0 (DI)(BX*4)
-	VMOVUPS.Z  (DI), K1, Z0
-	VMULPS     Z0, Z14, Z17
-	VMULPS     Z15, Z16, Z16
-	VSUBPS     Z16, Z17, Z16
-	VMOVUPS    Z16, K1, (DI)
-	LEAQ       (SI)(DX*4), SI
-	LEAQ       (DI)(DX*4), DI
-	LEAQ       (R8)(DX*2), R8
-	LEAQ       (R9)(DX*2), R9
-	LEAQ       (R10)(DX*2), R10
-
-finished17:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -9248,11 +8468,11 @@ TEXT ·kernelAdamBFloat16F64AVX512(SB), NOSPLIT, $40-16
 	VBROADCASTSD 8(SP), Z8
 	VBROADCASTSD 16(SP), Z9
 	VBROADCASTSD 24(SP), Z10
-	VBROADCASTSD 32(SP), Z11
-	VBROADCASTSD 64(CX), Z12
-	VBROADCASTSD 72(CX), Z13
-	VBROADCASTSD 80(CX), Z14
-	VBROADCASTSD 88(CX), Z15
+	VBROADCASTSD 64(CX), Z11
+	VBROADCASTSD 72(CX), Z12
+	VBROADCASTSD 80(CX), Z13
+	VBROADCASTSD 88(CX), Z14
+	VBROADCASTSD 32(SP), Z15
 	VBROADCASTSD 96(CX), Z16
 	VBROADCASTSD 104(CX), Z17
 	XORQ         R11, R11
@@ -9293,12 +8513,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x20
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z18
 	PREFETCHT0 2112(SI)
@@ -9308,7 +8526,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z21
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPD     Z3, Z18, Z22
 	VMULPD     Z3, Z19, Z23
 	VMULPD     Z3, Z20, Z24
@@ -9318,9 +8536,9 @@ loop5:
 	VMOVAPS    Z24, Z20
 	VMOVAPS    Z25, Z21
 
-skip7:
+skip6:
 	TESTB      $0x02, (CX)
-	JZ         skip8
+	JZ         skip7
 	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z22
 	PREFETCHT0 64(DI)(BX*8)
@@ -9338,7 +8556,7 @@ skip7:
 	VMOVAPS    Z24, Z20
 	VMOVAPS    Z25, Z21
 
-skip8:
+skip7:
 	VMULPD       Z18, Z18, Z22
 	VMULPD       Z19, Z19, Z23
 	VMULPD       Z20, Z20, Z24
@@ -9392,44 +8610,35 @@ skip8:
 	VMINPD       Z10, Z27, Z27
 	VMINPD       Z10, Z28, Z28
 	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X30
 	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z26, Y1
+	VPADDW       (R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R9)
 	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 16(R9)
 	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 32(R9)
 	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 48(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip9
+	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Y26
 	VPSLLD       $0x10, Y26, Y26
@@ -9467,540 +8676,191 @@ skip8:
 	VMINPD       Z10, Z27, Z27
 	VMINPD       Z10, Z28, Z28
 	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X30
 	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z26, Y1
+	VPADDW       (R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R10)
 	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 16(R10)
 	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 32(R10)
 	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R12), Y30, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 48(R10)
+
+skip8:
+	VSQRTPD    Z22, Z22
+	VSQRTPD    Z23, Z23
+	VSQRTPD    Z24, Z24
+	VSQRTPD    Z25, Z25
+	PREFETCHT0 (R8)(BX*2)
+	VPMOVZXWD  (R8), Y26
+	VPSLLD     $0x10, Y26, Y26
+	VCVTPS2PD  Y26, Z26
+	VPMOVZXWD  16(R8), Y27
+	VPSLLD     $0x10, Y27, Y27
+	VCVTPS2PD  Y27, Z27
+	VPMOVZXWD  32(R8), Y28
+	VPSLLD     $0x10, Y28, Y28
+	VCVTPS2PD  Y28, Z28
+	VPMOVZXWD  48(R8), Y29
+	VPSLLD     $0x10, Y29, Y29
+	VCVTPS2PD  Y29, Z29
+	VMULPD     Z11, Z26, Z26
+	VMULPD     Z11, Z27, Z27
+	VMULPD     Z11, Z28, Z28
+	VMULPD     Z11, Z29, Z29
+	VMULPD     Z12, Z18, Z18
+	VMULPD     Z12, Z19, Z19
+	VMULPD     Z12, Z20, Z20
+	VMULPD     Z12, Z21, Z21
+	VADDPD     Z18, Z26, Z18
+	VADDPD     Z19, Z27, Z19
+	VADDPD     Z20, Z28, Z20
+	VADDPD     Z21, Z29, Z21
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VPTESTMQ   Z7, Z19, K2
+	VMOVAPD.Z  Z19, K2, Z19
+	VPTESTMQ   Z7, Z20, K2
+	VMOVAPD.Z  Z20, K2, Z20
+	VPTESTMQ   Z7, Z21, K2
+	VMOVAPD.Z  Z21, K2, Z21
+	VADDPD     Z13, Z22, Z22
+	VADDPD     Z13, Z23, Z23
+	VADDPD     Z13, Z24, Z24
+	VADDPD     Z13, Z25, Z25
+	TESTB      $0x08, (CX)
+	JZ         skip9
+	VMAXPD     Z22, Z14, Z26
+	VMAXPD     Z23, Z14, Z27
+	VMAXPD     Z24, Z14, Z28
+	VMAXPD     Z25, Z14, Z29
+	VMOVAPS    Z26, Z22
+	VMOVAPS    Z27, Z23
+	VMOVAPS    Z28, Z24
+	VMOVAPS    Z29, Z25
 
 skip9:
-	VSQRTPD      Z22, Z22
-	VSQRTPD      Z23, Z23
-	VSQRTPD      Z24, Z24
-	VSQRTPD      Z25, Z25
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y26
-	VPSLLD       $0x10, Y26, Y26
-	VCVTPS2PD    Y26, Z26
-	VPMOVZXWD    16(R8), Y27
-	VPSLLD       $0x10, Y27, Y27
-	VCVTPS2PD    Y27, Z27
-	VPMOVZXWD    32(R8), Y28
-	VPSLLD       $0x10, Y28, Y28
-	VCVTPS2PD    Y28, Z28
-	VPMOVZXWD    48(R8), Y29
-	VPSLLD       $0x10, Y29, Y29
-	VCVTPS2PD    Y29, Z29
-	VMULPD       Z12, Z26, Z26
-	VMULPD       Z12, Z27, Z27
-	VMULPD       Z12, Z28, Z28
-	VMULPD       Z12, Z29, Z29
-	VMULPD       Z13, Z18, Z18
-	VMULPD       Z13, Z19, Z19
-	VMULPD       Z13, Z20, Z20
-	VMULPD       Z13, Z21, Z21
-	VADDPD       Z18, Z26, Z18
-	VADDPD       Z19, Z27, Z19
-	VADDPD       Z20, Z28, Z20
-	VADDPD       Z21, Z29, Z21
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
-	VPTESTMQ     Z7, Z19, K2
-	VMOVAPD.Z    Z19, K2, Z19
-	VPTESTMQ     Z7, Z20, K2
-	VMOVAPD.Z    Z20, K2, Z20
-	VPTESTMQ     Z7, Z21, K2
-	VMOVAPD.Z    Z21, K2, Z21
+	VDIVPD       Z22, Z18, Z22
+	VDIVPD       Z23, Z19, Z23
+	VDIVPD       Z24, Z20, Z24
+	VDIVPD       Z25, Z21, Z25
 	VANDPS       Z9, Z18, Z26
 	VANDPS       Z9, Z19, Z27
 	VANDPS       Z9, Z20, Z28
 	VANDPS       Z9, Z21, Z29
 	VCMPPD       $0x11, Z26, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z26
+	VMOVAPD.Z    Z18, K2, Z18
 	VCMPPD       $0x11, Z27, Z8, K2
-	VMOVAPD.Z    Z19, K2, Z27
+	VMOVAPD.Z    Z19, K2, Z19
 	VCMPPD       $0x11, Z28, Z8, K2
-	VMOVAPD.Z    Z20, K2, Z28
+	VMOVAPD.Z    Z20, K2, Z20
 	VCMPPD       $0x11, Z29, Z8, K2
-	VMOVAPD.Z    Z21, K2, Z29
-	VMINPD       Z10, Z26, Z26
-	VMINPD       Z10, Z27, Z27
-	VMINPD       Z10, Z28, Z28
-	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R8, R12
+	VMOVAPD.Z    Z21, K2, Z21
+	VMINPD       Z10, Z18, Z18
+	VMINPD       Z10, Z19, Z19
+	VMINPD       Z10, Z20, Z20
+	VMINPD       Z10, Z21, Z21
+	VMAXPD       Z15, Z18, Z18
+	VMAXPD       Z15, Z19, Z19
+	VMAXPD       Z15, Z20, Z20
+	VMAXPD       Z15, Z21, Z21
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X30
-	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X26
+	VPBROADCASTD X26, Y26
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z18, Y1
+	VPADDW       (R12), Y26, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z19, Y1
+	VPADDW       32(R12), Y26, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z20, Y1
+	VPADDW       64(R12), Y26, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z21, Y1
+	VPADDW       96(R12), Y26, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 48(R8)
-	VADDPD       Z14, Z22, Z22
-	VADDPD       Z14, Z23, Z23
-	VADDPD       Z14, Z24, Z24
-	VADDPD       Z14, Z25, Z25
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VMAXPD       Z22, Z15, Z26
-	VMAXPD       Z23, Z15, Z27
-	VMAXPD       Z24, Z15, Z28
-	VMAXPD       Z25, Z15, Z29
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
-	VMOVAPS      Z28, Z24
-	VMOVAPS      Z29, Z25
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Z16, Z18
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Z16, Z19
+	PREFETCHT0   128(DI)(BX*8)
+	VMULPD       128(DI), Z16, Z20
+	PREFETCHT0   192(DI)(BX*8)
+	VMULPD       192(DI), Z16, Z21
+	VMULPD       Z17, Z22, Z22
+	VMULPD       Z17, Z23, Z23
+	VMULPD       Z17, Z24, Z24
+	VMULPD       Z17, Z25, Z25
+	VSUBPD       Z22, Z18, Z18
+	VSUBPD       Z23, Z19, Z19
+	VSUBPD       Z24, Z20, Z20
+	VSUBPD       Z25, Z21, Z21
+	VMOVUPS      Z18, (DI)
+	VMOVUPS      Z19, 64(DI)
+	VMOVUPS      Z20, 128(DI)
+	VMOVUPS      Z21, 192(DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop4
 
-skip10:
-	VDIVPD     Z22, Z18, Z18
-	VDIVPD     Z23, Z19, Z19
-	VDIVPD     Z24, Z20, Z20
-	VDIVPD     Z25, Z21, Z21
-	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Z16, Z22
-	PREFETCHT0 64(DI)(BX*8)
-	VMULPD     64(DI), Z16, Z23
-	PREFETCHT0 128(DI)(BX*8)
-	VMULPD     128(DI), Z16, Z24
-	PREFETCHT0 192(DI)(BX*8)
-	VMULPD     192(DI), Z16, Z25
-	VMULPD     Z17, Z18, Z18
-	VMULPD     Z17, Z19, Z19
-	VMULPD     Z17, Z20, Z20
-	VMULPD     Z17, Z21, Z21
-	VSUBPD     Z18, Z22, Z18
-	VSUBPD     Z19, Z23, Z19
-	VSUBPD     Z20, Z24, Z20
-	VSUBPD     Z21, Z25, Z21
-	VMOVUPS    Z18, (DI)
-	VMOVUPS    Z19, 64(DI)
-	VMOVUPS    Z20, 128(DI)
-	VMOVUPS    Z21, 192(DI)
-	ADDQ       $0x00000100, SI
-	ADDQ       $0x00000100, DI
-	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, R9
-	ADDQ       $0x00000040, R10
-	SUBQ       $0x20, DX
-	CMPQ       DX, $0x20
-	JGE        loop5
-
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done12
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
 
 loop11:
-	VMULPD  (SI), Z2, Z18
-	VMULPD  64(SI), Z2, Z19
-	VMULPD  128(SI), Z2, Z20
-	VMULPD  192(SI), Z2, Z21
-	TESTB   $0x01, (CX)
-	JZ      skip13
-	VMULPD  Z3, Z18, Z22
-	VMULPD  Z3, Z19, Z23
-	VMULPD  Z3, Z20, Z24
-	VMULPD  Z3, Z21, Z25
-	VMOVAPS Z22, Z18
-	VMOVAPS Z23, Z19
-	VMOVAPS Z24, Z20
-	VMOVAPS Z25, Z21
-
-skip13:
-	TESTB   $0x02, (CX)
-	JZ      skip14
-	VMULPD  (DI), Z4, Z22
-	VMULPD  64(DI), Z4, Z23
-	VMULPD  128(DI), Z4, Z24
-	VMULPD  192(DI), Z4, Z25
-	VADDPD  Z22, Z18, Z22
-	VADDPD  Z23, Z19, Z23
-	VADDPD  Z24, Z20, Z24
-	VADDPD  Z25, Z21, Z25
-	VMOVAPS Z22, Z18
-	VMOVAPS Z23, Z19
-	VMOVAPS Z24, Z20
-	VMOVAPS Z25, Z21
-
-skip14:
-	VMULPD       Z18, Z18, Z22
-	VMULPD       Z19, Z19, Z23
-	VMULPD       Z20, Z20, Z24
-	VMULPD       Z21, Z21, Z25
-	VPMOVZXWD    (R9), Y26
-	VPSLLD       $0x10, Y26, Y26
-	VCVTPS2PD    Y26, Z26
-	VPMOVZXWD    16(R9), Y27
-	VPSLLD       $0x10, Y27, Y27
-	VCVTPS2PD    Y27, Z27
-	VPMOVZXWD    32(R9), Y28
-	VPSLLD       $0x10, Y28, Y28
-	VCVTPS2PD    Y28, Z28
-	VPMOVZXWD    48(R9), Y29
-	VPSLLD       $0x10, Y29, Y29
-	VCVTPS2PD    Y29, Z29
-	VMULPD       Z5, Z26, Z26
-	VMULPD       Z5, Z27, Z27
-	VMULPD       Z5, Z28, Z28
-	VMULPD       Z5, Z29, Z29
-	VMULPD       Z6, Z22, Z22
-	VMULPD       Z6, Z23, Z23
-	VMULPD       Z6, Z24, Z24
-	VMULPD       Z6, Z25, Z25
-	VADDPD       Z22, Z26, Z22
-	VADDPD       Z23, Z27, Z23
-	VADDPD       Z24, Z28, Z24
-	VADDPD       Z25, Z29, Z25
-	VPTESTMQ     Z7, Z22, K2
-	VMOVAPD.Z    Z22, K2, Z22
-	VPTESTMQ     Z7, Z23, K2
-	VMOVAPD.Z    Z23, K2, Z23
-	VPTESTMQ     Z7, Z24, K2
-	VMOVAPD.Z    Z24, K2, Z24
-	VPTESTMQ     Z7, Z25, K2
-	VMOVAPD.Z    Z25, K2, Z25
-	VANDPS       Z9, Z22, Z26
-	VANDPS       Z9, Z23, Z27
-	VANDPS       Z9, Z24, Z28
-	VANDPS       Z9, Z25, Z29
-	VCMPPD       $0x11, Z26, Z8, K2
-	VMOVAPD.Z    Z22, K2, Z26
-	VCMPPD       $0x11, Z27, Z8, K2
-	VMOVAPD.Z    Z23, K2, Z27
-	VCMPPD       $0x11, Z28, Z8, K2
-	VMOVAPD.Z    Z24, K2, Z28
-	VCMPPD       $0x11, Z29, Z8, K2
-	VMOVAPD.Z    Z25, K2, Z29
-	VMINPD       Z10, Z26, Z26
-	VMINPD       Z10, Z27, Z27
-	VMINPD       Z10, Z28, Z28
-	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R9, R12
-	ADDL         16(CX), R12
-	VMOVD        R12, X30
-	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R9)
-	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R9)
-	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R9)
-	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip15
-	VPMOVZXWD    (R10), Y26
-	VPSLLD       $0x10, Y26, Y26
-	VCVTPS2PD    Y26, Z26
-	VPMOVZXWD    16(R10), Y27
-	VPSLLD       $0x10, Y27, Y27
-	VCVTPS2PD    Y27, Z27
-	VPMOVZXWD    32(R10), Y28
-	VPSLLD       $0x10, Y28, Y28
-	VCVTPS2PD    Y28, Z28
-	VPMOVZXWD    48(R10), Y29
-	VPSLLD       $0x10, Y29, Y29
-	VCVTPS2PD    Y29, Z29
-	VMAXPD       Z26, Z22, Z26
-	VMAXPD       Z27, Z23, Z27
-	VMAXPD       Z28, Z24, Z28
-	VMAXPD       Z29, Z25, Z29
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
-	VMOVAPS      Z28, Z24
-	VMOVAPS      Z29, Z25
-	VANDPS       Z9, Z22, Z26
-	VANDPS       Z9, Z23, Z27
-	VANDPS       Z9, Z24, Z28
-	VANDPS       Z9, Z25, Z29
-	VCMPPD       $0x11, Z26, Z8, K2
-	VMOVAPD.Z    Z22, K2, Z26
-	VCMPPD       $0x11, Z27, Z8, K2
-	VMOVAPD.Z    Z23, K2, Z27
-	VCMPPD       $0x11, Z28, Z8, K2
-	VMOVAPD.Z    Z24, K2, Z28
-	VCMPPD       $0x11, Z29, Z8, K2
-	VMOVAPD.Z    Z25, K2, Z29
-	VMINPD       Z10, Z26, Z26
-	VMINPD       Z10, Z27, Z27
-	VMINPD       Z10, Z28, Z28
-	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R10, R12
-	ADDL         20(CX), R12
-	VMOVD        R12, X30
-	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R10)
-	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R10)
-	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R10)
-	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R10)
-
-skip15:
-	VSQRTPD      Z22, Z22
-	VSQRTPD      Z23, Z23
-	VSQRTPD      Z24, Z24
-	VSQRTPD      Z25, Z25
-	VPMOVZXWD    (R8), Y26
-	VPSLLD       $0x10, Y26, Y26
-	VCVTPS2PD    Y26, Z26
-	VPMOVZXWD    16(R8), Y27
-	VPSLLD       $0x10, Y27, Y27
-	VCVTPS2PD    Y27, Z27
-	VPMOVZXWD    32(R8), Y28
-	VPSLLD       $0x10, Y28, Y28
-	VCVTPS2PD    Y28, Z28
-	VPMOVZXWD    48(R8), Y29
-	VPSLLD       $0x10, Y29, Y29
-	VCVTPS2PD    Y29, Z29
-	VMULPD       Z12, Z26, Z26
-	VMULPD       Z12, Z27, Z27
-	VMULPD       Z12, Z28, Z28
-	VMULPD       Z12, Z29, Z29
-	VMULPD       Z13, Z18, Z18
-	VMULPD       Z13, Z19, Z19
-	VMULPD       Z13, Z20, Z20
-	VMULPD       Z13, Z21, Z21
-	VADDPD       Z18, Z26, Z18
-	VADDPD       Z19, Z27, Z19
-	VADDPD       Z20, Z28, Z20
-	VADDPD       Z21, Z29, Z21
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
-	VPTESTMQ     Z7, Z19, K2
-	VMOVAPD.Z    Z19, K2, Z19
-	VPTESTMQ     Z7, Z20, K2
-	VMOVAPD.Z    Z20, K2, Z20
-	VPTESTMQ     Z7, Z21, K2
-	VMOVAPD.Z    Z21, K2, Z21
-	VANDPS       Z9, Z18, Z26
-	VANDPS       Z9, Z19, Z27
-	VANDPS       Z9, Z20, Z28
-	VANDPS       Z9, Z21, Z29
-	VCMPPD       $0x11, Z26, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z26
-	VCMPPD       $0x11, Z27, Z8, K2
-	VMOVAPD.Z    Z19, K2, Z27
-	VCMPPD       $0x11, Z28, Z8, K2
-	VMOVAPD.Z    Z20, K2, Z28
-	VCMPPD       $0x11, Z29, Z8, K2
-	VMOVAPD.Z    Z21, K2, Z29
-	VMINPD       Z10, Z26, Z26
-	VMINPD       Z10, Z27, Z27
-	VMINPD       Z10, Z28, Z28
-	VMINPD       Z10, Z29, Z29
-	VMAXPD       Z11, Z26, Z26
-	VMAXPD       Z11, Z27, Z27
-	VMAXPD       Z11, Z28, Z28
-	VMAXPD       Z11, Z29, Z29
-	IMUL3L       $0x4f1bbcdd, R8, R12
-	ADDL         12(CX), R12
-	VMOVD        R12, X30
-	VPBROADCASTD X30, Y30
-	VCVTPD2PS    Z26, Y1
-	MOVQ         104(AX), R12
-	VPADDD       (R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z27, Y1
-	MOVQ         104(AX), R12
-	VPADDD       32(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z28, Y1
-	MOVQ         104(AX), R12
-	VPADDD       64(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z29, Y1
-	MOVQ         104(AX), R12
-	VPADDD       96(R12), Y30, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R8)
-	VADDPD       Z14, Z22, Z22
-	VADDPD       Z14, Z23, Z23
-	VADDPD       Z14, Z24, Z24
-	VADDPD       Z14, Z25, Z25
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VMAXPD       Z22, Z15, Z26
-	VMAXPD       Z23, Z15, Z27
-	VMAXPD       Z24, Z15, Z28
-	VMAXPD       Z25, Z15, Z29
-	VMOVAPS      Z26, Z22
-	VMOVAPS      Z27, Z23
-	VMOVAPS      Z28, Z24
-	VMOVAPS      Z29, Z25
-
-skip16:
-	VDIVPD  Z22, Z18, Z18
-	VDIVPD  Z23, Z19, Z19
-	VDIVPD  Z24, Z20, Z20
-	VDIVPD  Z25, Z21, Z21
-	VMULPD  (DI), Z16, Z22
-	VMULPD  64(DI), Z16, Z23
-	VMULPD  128(DI), Z16, Z24
-	VMULPD  192(DI), Z16, Z25
-	VMULPD  Z17, Z18, Z18
-	VMULPD  Z17, Z19, Z19
-	VMULPD  Z17, Z20, Z20
-	VMULPD  Z17, Z21, Z21
-	VSUBPD  Z18, Z22, Z18
-	VSUBPD  Z19, Z23, Z19
-	VSUBPD  Z20, Z24, Z20
-	VSUBPD  Z21, Z25, Z21
-	VMOVUPS Z18, (DI)
-	VMOVUPS Z19, 64(DI)
-	VMOVUPS Z20, 128(DI)
-	VMOVUPS Z21, 192(DI)
-	ADDQ    $0x00000100, SI
-	ADDQ    $0x00000100, DI
-	ADDQ    $0x00000040, R8
-	ADDQ    $0x00000040, R9
-	ADDQ    $0x00000040, R10
-	SUBQ    $0x20, DX
-	CMPQ    DX, $0x20
-	JGE     loop11
-
-done12:
-	TESTQ DX, DX
-	JZ    finished17
-	CMPQ  DX, $0x08
-	JLT   done19
-
-loop18:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z18
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip13
 	VMULPD     Z3, Z18, Z19
 	VMOVAPS    Z19, Z18
 
-skip20:
+skip13:
 	TESTB      $0x02, (CX)
-	JZ         skip21
+	JZ         skip14
 	PREFETCHT0 (DI)(BX*8)
 	VMULPD     (DI), Z4, Z19
 	VADDPD     Z19, Z18, Z19
 	VMOVAPS    Z19, Z18
 
-skip21:
+skip14:
 	VMULPD       Z18, Z18, Z19
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD    (R9), Y20
@@ -10015,20 +8875,20 @@ skip21:
 	VCMPPD       $0x11, Z20, Z8, K2
 	VMOVAPD.Z    Z19, K2, Z20
 	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X21
 	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z20, Y1
+	VPADDW       (R12), Y21, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD    (R10), Y20
 	VPSLLD       $0x10, Y20, Y20
@@ -10039,69 +8899,70 @@ skip21:
 	VCMPPD       $0x11, Z20, Z8, K2
 	VMOVAPD.Z    Z19, K2, Z20
 	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X21
 	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z20, Y1
+	VPADDW       (R12), Y21, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R10)
 
-skip22:
-	VSQRTPD      Z19, Z19
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VMULPD       Z12, Z20, Z20
-	VMULPD       Z13, Z18, Z18
-	VADDPD       Z18, Z20, Z18
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
+skip15:
+	VSQRTPD    Z19, Z19
+	PREFETCHT0 (R8)(BX*2)
+	VPMOVZXWD  (R8), Y20
+	VPSLLD     $0x10, Y20, Y20
+	VCVTPS2PD  Y20, Z20
+	VMULPD     Z11, Z20, Z20
+	VMULPD     Z12, Z18, Z18
+	VADDPD     Z18, Z20, Z18
+	VPTESTMQ   Z7, Z18, K2
+	VMOVAPD.Z  Z18, K2, Z18
+	VADDPD     Z13, Z19, Z19
+	TESTB      $0x08, (CX)
+	JZ         skip16
+	VMAXPD     Z19, Z14, Z20
+	VMOVAPS    Z20, Z19
+
+skip16:
+	VDIVPD       Z19, Z18, Z19
 	VANDPS       Z9, Z18, Z20
 	VCMPPD       $0x11, Z20, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z20
-	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R8, R12
+	VMOVAPD.Z    Z18, K2, Z18
+	VMINPD       Z10, Z18, Z18
+	VMAXPD       Z15, Z18, Z18
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X21
-	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X20
+	VPBROADCASTD X20, Y20
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z18, Y1
+	VPADDW       (R12), Y20, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
-	VADDPD       Z14, Z19, Z19
-	TESTB        $0x08, (CX)
-	JZ           skip23
-	VMAXPD       Z19, Z15, Z20
-	VMOVAPS      Z20, Z19
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Z16, Z18
+	VMULPD       Z17, Z19, Z19
+	VSUBPD       Z19, Z18, Z18
+	VMOVUPS      Z18, (DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000010, R8
+	ADDQ         $0x00000010, R9
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop11
 
-skip23:
-	VDIVPD     Z19, Z18, Z18
-	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Z16, Z19
-	VMULPD     Z17, Z18, Z18
-	VSUBPD     Z18, Z19, Z18
-	VMOVUPS    Z18, (DI)
-	ADDQ       $0x00000040, SI
-	ADDQ       $0x00000040, DI
-	ADDQ       $0x00000010, R8
-	ADDQ       $0x00000010, R9
-	ADDQ       $0x00000010, R10
-	SUBQ       $0x08, DX
-	CMPQ       DX, $0x08
-	JGE        loop18
-
-done19:
+done12:
 	XORQ       R12, R12
 	BTSQ       DX, R12
 	DECQ       R12
@@ -10110,20 +8971,20 @@ done19:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z18
 	TESTB      $0x01, (CX)
-	JZ         skip24
+	JZ         skip17
 	VMULPD     Z3, Z18, Z19
 	VMOVAPS    Z19, Z18
 
-skip24:
+skip17:
 	TESTB      $0x02, (CX)
-	JZ         skip25
+	JZ         skip18
 	PREFETCHT0 (DI)(BX*8)
 	VMOVUPD.Z  (DI), K1, Z0
 	VMULPD     Z0, Z4, Z19
 	VADDPD     Z19, Z18, Z19
 	VMOVAPS    Z19, Z18
 
-skip25:
+skip18:
 	VMULPD       Z18, Z18, Z19
 	PREFETCHT0   (R9)(BX*2)
 	VPMOVZXWD.Z  (R9), K1, Y20
@@ -10138,20 +8999,20 @@ skip25:
 	VCMPPD       $0x11, Z20, Z8, K2
 	VMOVAPD.Z    Z19, K2, Z20
 	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R9, R12
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
 	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X21
 	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z20, Y1
+	VPADDW       (R12), Y21, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip26
+	JZ           skip19
 	PREFETCHT0   (R10)(BX*2)
 	VPMOVZXWD.Z  (R10), K1, Y20
 	VPSLLD       $0x10, Y20, Y20
@@ -10162,67 +9023,68 @@ skip25:
 	VCMPPD       $0x11, Z20, Z8, K2
 	VMOVAPD.Z    Z19, K2, Z20
 	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R10, R12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
 	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X21
 	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z20, Y1
+	VPADDW       (R12), Y21, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R10)
 
-skip26:
-	VSQRTPD      Z19, Z19
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD.Z  (R8), K1, Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VMULPD       Z12, Z20, Z20
-	VMULPD       Z13, Z18, Z18
-	VADDPD       Z18, Z20, Z18
-	VPTESTMQ     Z7, Z18, K2
-	VMOVAPD.Z    Z18, K2, Z18
+skip19:
+	VSQRTPD     Z19, Z19
+	PREFETCHT0  (R8)(BX*2)
+	VPMOVZXWD.Z (R8), K1, Y20
+	VPSLLD      $0x10, Y20, Y20
+	VCVTPS2PD   Y20, Z20
+	VMULPD      Z11, Z20, Z20
+	VMULPD      Z12, Z18, Z18
+	VADDPD      Z18, Z20, Z18
+	VPTESTMQ    Z7, Z18, K2
+	VMOVAPD.Z   Z18, K2, Z18
+	VADDPD      Z13, Z19, Z19
+	TESTB       $0x08, (CX)
+	JZ          skip20
+	VMAXPD      Z19, Z14, Z20
+	VMOVAPS     Z20, Z19
+
+skip20:
+	VDIVPD       Z19, Z18, Z19
 	VANDPS       Z9, Z18, Z20
 	VCMPPD       $0x11, Z20, Z8, K2
-	VMOVAPD.Z    Z18, K2, Z20
-	VMINPD       Z10, Z20, Z20
-	VMAXPD       Z11, Z20, Z20
-	IMUL3L       $0x4f1bbcdd, R8, R12
+	VMOVAPD.Z    Z18, K2, Z18
+	VMINPD       Z10, Z18, Z18
+	VMAXPD       Z15, Z18, Z18
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
 	ADDL         12(CX), R12
-	VMOVD        R12, X21
-	VPBROADCASTD X21, Y21
-	VCVTPD2PS    Z20, Y1
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X20
+	VPBROADCASTD X20, Y20
 	MOVQ         104(AX), R12
-	VPADDD       (R12), Y21, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z18, Y1
+	VPADDW       (R12), Y20, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R8)
-	VADDPD       Z14, Z19, Z19
-	TESTB        $0x08, (CX)
-	JZ           skip27
-	VMAXPD       Z19, Z15, Z20
-	VMOVAPS      Z20, Z19
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPD.Z    (DI), K1, Z0
+	VMULPD       Z0, Z16, Z18
+	VMULPD       Z17, Z19, Z19
+	VSUBPD       Z19, Z18, Z18
+	VMOVUPD      Z18, K1, (DI)
+	LEAQ         (SI)(DX*8), SI
+	LEAQ         (DI)(DX*8), DI
+	LEAQ         (R8)(DX*2), R8
+	LEAQ         (R9)(DX*2), R9
+	LEAQ         (R10)(DX*2), R10
 
-skip27:
-	VDIVPD     Z19, Z18, Z18
-	PREFETCHT0 (DI)(BX*8)
-	VMOVUPD.Z  (DI), K1, Z0
-	VMULPD     Z0, Z16, Z19
-	VMULPD     Z17, Z18, Z18
-	VSUBPD     Z18, Z19, Z18
-	VMOVUPD    Z18, K1, (DI)
-	LEAQ       (SI)(DX*8), SI
-	LEAQ       (DI)(DX*8), DI
-	LEAQ       (R8)(DX*2), R8
-	LEAQ       (R9)(DX*2), R9
-	LEAQ       (R10)(DX*2), R10
-
-finished17:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -13341,7 +12203,7 @@ finished11:
 	RET
 
 // func kernelLionBFloat16F32AVX512(args *byte, op *byte)
-// Requires: AVX, AVX512F, CMOV, MMX+
+// Requires: AVX, AVX512BW, AVX512F, CMOV, MMX+
 TEXT ·kernelLionBFloat16F32AVX512(SB), NOSPLIT, $40-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
@@ -13402,12 +12264,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x40
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z14
 	PREFETCHT0 2112(SI)
@@ -13417,7 +12277,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPS     192(SI), Z2, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPS     Z3, Z14, Z18
 	VMULPS     Z3, Z15, Z19
 	VMULPS     Z3, Z16, Z20
@@ -13427,7 +12287,7 @@ loop5:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip7:
+skip6:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Z18
 	VPSLLD       $0x10, Z18, Z18
@@ -13519,31 +12379,26 @@ skip7:
 	VMAXPS       Z18, Z15, Z15
 	VMAXPS       Z18, Z16, Z16
 	VMAXPS       Z18, Z17, Z17
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X18
 	VPBROADCASTD X18, Z18
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z18, Z0
 	VPADDD       Z14, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       64(R10), Z18, Z0
 	VPADDD       Z15, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       128(R10), Z18, Z0
 	VPADDD       Z16, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       192(R10), Z18, Z0
 	VPADDD       Z17, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, 96(R8)
@@ -13552,165 +12407,23 @@ skip7:
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x40, DX
 	CMPQ         DX, $0x40
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x40
-	JLT  done9
+done5:
+	TESTQ DX, DX
+	JZ    finished7
+	CMPQ  DX, $0x10
+	JLT   done9
 
 loop8:
-	VMULPS  (SI), Z2, Z14
-	VMULPS  64(SI), Z2, Z15
-	VMULPS  128(SI), Z2, Z16
-	VMULPS  192(SI), Z2, Z17
-	TESTB   $0x01, (CX)
-	JZ      skip10
-	VMULPS  Z3, Z14, Z18
-	VMULPS  Z3, Z15, Z19
-	VMULPS  Z3, Z16, Z20
-	VMULPS  Z3, Z17, Z21
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
-	VMOVAPS Z21, Z17
-
-skip10:
-	VPMOVZXWD    (R8), Z18
-	VPSLLD       $0x10, Z18, Z18
-	VPMOVZXWD    32(R8), Z19
-	VPSLLD       $0x10, Z19, Z19
-	VPMOVZXWD    64(R8), Z20
-	VPSLLD       $0x10, Z20, Z20
-	VPMOVZXWD    96(R8), Z21
-	VPSLLD       $0x10, Z21, Z21
-	VMULPS       Z4, Z18, Z22
-	VMULPS       Z4, Z19, Z23
-	VMULPS       Z4, Z20, Z24
-	VMULPS       Z4, Z21, Z25
-	VMULPS       Z5, Z14, Z26
-	VMULPS       Z5, Z15, Z27
-	VMULPS       Z5, Z16, Z28
-	VMULPS       Z5, Z17, Z29
-	VADDPS       Z26, Z22, Z22
-	VADDPS       Z27, Z23, Z23
-	VADDPS       Z28, Z24, Z24
-	VADDPS       Z29, Z25, Z25
-	VCMPPS       $0x11, Z22, Z6, K2
-	VMOVAPS.Z    Z7, K2, Z26
-	VCMPPS       $0x11, Z23, Z6, K2
-	VMOVAPS.Z    Z7, K2, Z27
-	VCMPPS       $0x11, Z24, Z6, K2
-	VMOVAPS.Z    Z7, K2, Z28
-	VCMPPS       $0x11, Z25, Z6, K2
-	VMOVAPS.Z    Z7, K2, Z29
-	VCMPPS       $0x11, Z6, Z22, K2
-	VMOVAPS.Z    Z7, K2, Z22
-	VCMPPS       $0x11, Z6, Z23, K2
-	VMOVAPS.Z    Z7, K2, Z23
-	VCMPPS       $0x11, Z6, Z24, K2
-	VMOVAPS.Z    Z7, K2, Z24
-	VCMPPS       $0x11, Z6, Z25, K2
-	VMOVAPS.Z    Z7, K2, Z25
-	VSUBPS       Z22, Z26, Z22
-	VSUBPS       Z23, Z27, Z23
-	VSUBPS       Z24, Z28, Z24
-	VSUBPS       Z25, Z29, Z25
-	VMULPS       (DI), Z8, Z26
-	VMULPS       64(DI), Z8, Z27
-	VMULPS       128(DI), Z8, Z28
-	VMULPS       192(DI), Z8, Z29
-	VMULPS       Z9, Z22, Z22
-	VMULPS       Z9, Z23, Z23
-	VMULPS       Z9, Z24, Z24
-	VMULPS       Z9, Z25, Z25
-	VSUBPS       Z22, Z26, Z22
-	VSUBPS       Z23, Z27, Z23
-	VSUBPS       Z24, Z28, Z24
-	VSUBPS       Z25, Z29, Z25
-	VMOVUPS      Z22, (DI)
-	VMOVUPS      Z23, 64(DI)
-	VMOVUPS      Z24, 128(DI)
-	VMOVUPS      Z25, 192(DI)
-	VMULPS       Z10, Z18, Z18
-	VMULPS       Z10, Z19, Z19
-	VMULPS       Z10, Z20, Z20
-	VMULPS       Z10, Z21, Z21
-	VMULPS       Z11, Z14, Z14
-	VMULPS       Z11, Z15, Z15
-	VMULPS       Z11, Z16, Z16
-	VMULPS       Z11, Z17, Z17
-	VADDPS       Z14, Z18, Z14
-	VADDPS       Z15, Z19, Z15
-	VADDPS       Z16, Z20, Z16
-	VADDPS       Z17, Z21, Z17
-	VPTESTMD     Z12, Z14, K2
-	VMOVAPS.Z    Z14, K2, Z14
-	VPTESTMD     Z12, Z15, K2
-	VMOVAPS.Z    Z15, K2, Z15
-	VPTESTMD     Z12, Z16, K2
-	VMOVAPS.Z    Z16, K2, Z16
-	VPTESTMD     Z12, Z17, K2
-	VMOVAPS.Z    Z17, K2, Z17
-	VMINPS       Z13, Z14, Z14
-	VMINPS       Z13, Z15, Z15
-	VMINPS       Z13, Z16, Z16
-	VMINPS       Z13, Z17, Z17
-	VBROADCASTSS 32(SP), Z18
-	VMAXPS       Z18, Z14, Z14
-	VMAXPS       Z18, Z15, Z15
-	VMAXPS       Z18, Z16, Z16
-	VMAXPS       Z18, Z17, Z17
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X18
-	VPBROADCASTD X18, Z18
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z14, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, (R8)
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z15, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 32(R8)
-	MOVQ         104(AX), R10
-	VPADDD       128(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z16, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 64(R8)
-	MOVQ         104(AX), R10
-	VPADDD       192(R10), Z18, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPADDD       Z17, Z0, Z0
-	VPSRLD       $0x10, Z0, Z0
-	VPMOVDW      Z0, 96(R8)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x00000100, DI
-	ADDQ         $0x00000080, R8
-	SUBQ         $0x40, DX
-	CMPQ         DX, $0x40
-	JGE          loop8
-
-done9:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x10
-	JLT   done13
-
-loop12:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip10
 	VMULPS     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip14:
+skip10:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Z15
 	VPSLLD       $0x10, Z15, Z15
@@ -13735,13 +12448,14 @@ skip14:
 	VMINPS       Z13, Z14, Z14
 	VBROADCASTSS 32(SP), Z15
 	VMAXPS       Z15, Z14, Z14
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X15
 	VPBROADCASTD X15, Z15
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z15, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z15, Z0
 	VPADDD       Z14, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, (R8)
@@ -13750,9 +12464,9 @@ skip14:
 	ADDQ         $0x00000020, R8
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop12
+	JGE          loop8
 
-done13:
+done9:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -13761,11 +12475,11 @@ done13:
 	VMOVUPS.Z  (SI), K1, Z0
 	VMULPS     Z0, Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip11
 	VMULPS     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip15:
+skip11:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Z15
 	VPSLLD       $0x10, Z15, Z15
@@ -13791,13 +12505,14 @@ skip15:
 	VMINPS       Z13, Z14, Z14
 	VBROADCASTSS 32(SP), Z15
 	VMAXPS       Z15, Z14, Z14
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X15
 	VPBROADCASTD X15, Z15
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Z15, Z0
-	VPSRLD       $0x10, Z0, Z0
+	VPADDW       (R10), Z15, Z0
 	VPADDD       Z14, Z0, Z0
 	VPSRLD       $0x10, Z0, Z0
 	VPMOVDW      Z0, K1, (R8)
@@ -13805,7 +12520,7 @@ skip15:
 	LEAQ         (DI)(DX*4), DI
 	LEAQ         (R8)(DX*2), R8
 
-finished11:
+finished7:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1
@@ -13878,12 +12593,10 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPB 112(AX), $0x00
-	JEQ  plain4
 	CMPQ DX, $0x20
-	JLT  done6
+	JLT  done5
 
-loop5:
+loop4:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z14
 	PREFETCHT0 2112(SI)
@@ -13893,7 +12606,7 @@ loop5:
 	PREFETCHT0 2240(SI)
 	VMULPD     192(SI), Z2, Z17
 	TESTB      $0x01, (CX)
-	JZ         skip7
+	JZ         skip6
 	VMULPD     Z3, Z14, Z18
 	VMULPD     Z3, Z15, Z19
 	VMULPD     Z3, Z16, Z20
@@ -13903,7 +12616,7 @@ loop5:
 	VMOVAPS    Z20, Z16
 	VMOVAPS    Z21, Z17
 
-skip7:
+skip6:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y18
 	VPSLLD       $0x10, Y18, Y18
@@ -14012,35 +12725,30 @@ skip7:
 	VMAXPD       Z18, Z15, Z15
 	VMAXPD       Z18, Z16, Z16
 	VMAXPD       Z18, Z17, Z17
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X18
 	VPBROADCASTD X18, Y18
-	VCVTPD2PS    Z14, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z14, Y1
+	VPADDW       (R10), Y18, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
 	VCVTPD2PS    Z15, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       32(R10), Y18, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 16(R8)
 	VCVTPD2PS    Z16, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       64(R10), Y18, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 32(R8)
 	VCVTPD2PS    Z17, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VPADDW       96(R10), Y18, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, 48(R8)
@@ -14049,187 +12757,23 @@ skip7:
 	ADDQ         $0x00000040, R8
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop5
+	JGE          loop4
 
-done6:
-plain4:
-	CMPQ DX, $0x20
-	JLT  done9
+done5:
+	TESTQ DX, DX
+	JZ    finished7
+	CMPQ  DX, $0x08
+	JLT   done9
 
 loop8:
-	VMULPD  (SI), Z2, Z14
-	VMULPD  64(SI), Z2, Z15
-	VMULPD  128(SI), Z2, Z16
-	VMULPD  192(SI), Z2, Z17
-	TESTB   $0x01, (CX)
-	JZ      skip10
-	VMULPD  Z3, Z14, Z18
-	VMULPD  Z3, Z15, Z19
-	VMULPD  Z3, Z16, Z20
-	VMULPD  Z3, Z17, Z21
-	VMOVAPS Z18, Z14
-	VMOVAPS Z19, Z15
-	VMOVAPS Z20, Z16
-	VMOVAPS Z21, Z17
-
-skip10:
-	VPMOVZXWD    (R8), Y18
-	VPSLLD       $0x10, Y18, Y18
-	VCVTPS2PD    Y18, Z18
-	VPMOVZXWD    16(R8), Y19
-	VPSLLD       $0x10, Y19, Y19
-	VCVTPS2PD    Y19, Z19
-	VPMOVZXWD    32(R8), Y20
-	VPSLLD       $0x10, Y20, Y20
-	VCVTPS2PD    Y20, Z20
-	VPMOVZXWD    48(R8), Y21
-	VPSLLD       $0x10, Y21, Y21
-	VCVTPS2PD    Y21, Z21
-	VMULPD       Z4, Z18, Z22
-	VMULPD       Z4, Z19, Z23
-	VMULPD       Z4, Z20, Z24
-	VMULPD       Z4, Z21, Z25
-	VMULPD       Z5, Z14, Z26
-	VMULPD       Z5, Z15, Z27
-	VMULPD       Z5, Z16, Z28
-	VMULPD       Z5, Z17, Z29
-	VADDPD       Z26, Z22, Z22
-	VADDPD       Z27, Z23, Z23
-	VADDPD       Z28, Z24, Z24
-	VADDPD       Z29, Z25, Z25
-	VCMPPD       $0x11, Z22, Z6, K2
-	VMOVAPD.Z    Z7, K2, Z26
-	VCMPPD       $0x11, Z23, Z6, K2
-	VMOVAPD.Z    Z7, K2, Z27
-	VCMPPD       $0x11, Z24, Z6, K2
-	VMOVAPD.Z    Z7, K2, Z28
-	VCMPPD       $0x11, Z25, Z6, K2
-	VMOVAPD.Z    Z7, K2, Z29
-	VCMPPD       $0x11, Z6, Z22, K2
-	VMOVAPD.Z    Z7, K2, Z22
-	VCMPPD       $0x11, Z6, Z23, K2
-	VMOVAPD.Z    Z7, K2, Z23
-	VCMPPD       $0x11, Z6, Z24, K2
-	VMOVAPD.Z    Z7, K2, Z24
-	VCMPPD       $0x11, Z6, Z25, K2
-	VMOVAPD.Z    Z7, K2, Z25
-	VSUBPD       Z22, Z26, Z22
-	VSUBPD       Z23, Z27, Z23
-	VSUBPD       Z24, Z28, Z24
-	VSUBPD       Z25, Z29, Z25
-	VMULPD       (DI), Z8, Z26
-	VMULPD       64(DI), Z8, Z27
-	VMULPD       128(DI), Z8, Z28
-	VMULPD       192(DI), Z8, Z29
-	VMULPD       Z9, Z22, Z22
-	VMULPD       Z9, Z23, Z23
-	VMULPD       Z9, Z24, Z24
-	VMULPD       Z9, Z25, Z25
-	VSUBPD       Z22, Z26, Z22
-	VSUBPD       Z23, Z27, Z23
-	VSUBPD       Z24, Z28, Z24
-	VSUBPD       Z25, Z29, Z25
-	VMOVUPS      Z22, (DI)
-	VMOVUPS      Z23, 64(DI)
-	VMOVUPS      Z24, 128(DI)
-	VMOVUPS      Z25, 192(DI)
-	VMULPD       Z10, Z18, Z18
-	VMULPD       Z10, Z19, Z19
-	VMULPD       Z10, Z20, Z20
-	VMULPD       Z10, Z21, Z21
-	VMULPD       Z11, Z14, Z14
-	VMULPD       Z11, Z15, Z15
-	VMULPD       Z11, Z16, Z16
-	VMULPD       Z11, Z17, Z17
-	VADDPD       Z14, Z18, Z14
-	VADDPD       Z15, Z19, Z15
-	VADDPD       Z16, Z20, Z16
-	VADDPD       Z17, Z21, Z17
-	VPTESTMQ     Z12, Z14, K2
-	VMOVAPD.Z    Z14, K2, Z14
-	VPTESTMQ     Z12, Z15, K2
-	VMOVAPD.Z    Z15, K2, Z15
-	VPTESTMQ     Z12, Z16, K2
-	VMOVAPD.Z    Z16, K2, Z16
-	VPTESTMQ     Z12, Z17, K2
-	VMOVAPD.Z    Z17, K2, Z17
-	VBROADCASTSD 32(SP), Z18
-	VANDPS       Z18, Z14, Z19
-	VANDPS       Z18, Z15, Z20
-	VANDPS       Z18, Z16, Z21
-	VANDPS       Z18, Z17, Z18
-	VCMPPD       $0x11, Z19, Z13, K2
-	VMOVAPD.Z    Z14, K2, Z14
-	VCMPPD       $0x11, Z20, Z13, K2
-	VMOVAPD.Z    Z15, K2, Z15
-	VCMPPD       $0x11, Z21, Z13, K2
-	VMOVAPD.Z    Z16, K2, Z16
-	VCMPPD       $0x11, Z18, Z13, K2
-	VMOVAPD.Z    Z17, K2, Z17
-	VBROADCASTSD 40(SP), Z18
-	VMINPD       Z18, Z14, Z14
-	VMINPD       Z18, Z15, Z15
-	VMINPD       Z18, Z16, Z16
-	VMINPD       Z18, Z17, Z17
-	VBROADCASTSD 48(SP), Z18
-	VMAXPD       Z18, Z14, Z14
-	VMAXPD       Z18, Z15, Z15
-	VMAXPD       Z18, Z16, Z16
-	VMAXPD       Z18, Z17, Z17
-	IMUL3L       $0x4f1bbcdd, R8, R10
-	ADDL         12(CX), R10
-	VMOVD        R10, X18
-	VPBROADCASTD X18, Y18
-	VCVTPD2PS    Z14, Y1
-	MOVQ         104(AX), R10
-	VPADDD       (R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, (R8)
-	VCVTPD2PS    Z15, Y1
-	MOVQ         104(AX), R10
-	VPADDD       32(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 16(R8)
-	VCVTPD2PS    Z16, Y1
-	MOVQ         104(AX), R10
-	VPADDD       64(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 32(R8)
-	VCVTPD2PS    Z17, Y1
-	MOVQ         104(AX), R10
-	VPADDD       96(R10), Y18, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPADDD       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VPMOVDW      Y0, 48(R8)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x00000100, DI
-	ADDQ         $0x00000040, R8
-	SUBQ         $0x20, DX
-	CMPQ         DX, $0x20
-	JGE          loop8
-
-done9:
-	TESTQ DX, DX
-	JZ    finished11
-	CMPQ  DX, $0x08
-	JLT   done13
-
-loop12:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip14
+	JZ         skip10
 	VMULPD     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip14:
+skip10:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD    (R8), Y15
 	VPSLLD       $0x10, Y15, Y15
@@ -14260,14 +12804,15 @@ skip14:
 	VMINPD       Z15, Z14, Z14
 	VBROADCASTSD 48(SP), Z15
 	VMAXPD       Z15, Z14, Z14
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X15
 	VPBROADCASTD X15, Y15
-	VCVTPD2PS    Z14, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z14, Y1
+	VPADDW       (R10), Y15, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, (R8)
@@ -14276,9 +12821,9 @@ skip14:
 	ADDQ         $0x00000010, R8
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop12
+	JGE          loop8
 
-done13:
+done9:
 	XORQ       R10, R10
 	BTSQ       DX, R10
 	DECQ       R10
@@ -14287,11 +12832,11 @@ done13:
 	VMOVUPD.Z  (SI), K1, Z0
 	VMULPD     Z0, Z2, Z14
 	TESTB      $0x01, (CX)
-	JZ         skip15
+	JZ         skip11
 	VMULPD     Z3, Z14, Z15
 	VMOVAPS    Z15, Z14
 
-skip15:
+skip11:
 	PREFETCHT0   (R8)(BX*2)
 	VPMOVZXWD.Z  (R8), K1, Y15
 	VPSLLD       $0x10, Y15, Y15
@@ -14323,14 +12868,15 @@ skip15:
 	VMINPD       Z15, Z14, Z14
 	VBROADCASTSD 48(SP), Z15
 	VMAXPD       Z15, Z14, Z14
-	IMUL3L       $0x4f1bbcdd, R8, R10
+	IMUL3L       $0x00009e37, R8, R10
+	SHRL         $0x01, R10
 	ADDL         12(CX), R10
+	ANDL         $0x0000ffff, R10
 	VMOVD        R10, X15
 	VPBROADCASTD X15, Y15
-	VCVTPD2PS    Z14, Y1
 	MOVQ         104(AX), R10
-	VPADDD       (R10), Y15, Y0
-	VPSRLD       $0x10, Y0, Y0
+	VCVTPD2PS    Z14, Y1
+	VPADDW       (R10), Y15, Y0
 	VPADDD       Y1, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPMOVDW      Y0, K1, (R8)
@@ -14338,7 +12884,7 @@ skip15:
 	LEAQ         (DI)(DX*8), DI
 	LEAQ         (R8)(DX*2), R8
 
-finished11:
+finished7:
 	INCQ R9
 	CMPQ R9, 56(AX)
 	JLT  run1

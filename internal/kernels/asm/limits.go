@@ -7,6 +7,6 @@ const (
 	MaxOperands = 5
 	// MaxStride is the most elements in one iteration of a kernel's main loop.
 	MaxStride = 64
-	// NoiseFactor turns the address of a bfloat16 into the random bits that round it.
-	NoiseFactor = 0x4f1bbcdd
+	// NoiseStep is what the random bits that round a bfloat16 grow by from one element to the next.
+	NoiseStep = 0x9e37
 )

@@ -7754,12 +7754,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $16, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
@@ -7769,39 +7767,126 @@ loop5:
 	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
 	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
 	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+
+skip6:
+	TBZ $1, R15, skip7
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
 skip7:
-	TBZ $1, R15, skip8
-	ADD R13<<2, R1, R16
+	TBZ $2, R15, skip8
+	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	FMOVD 0(R2), F15
+	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
+	FMOVD 8(R2), F16
+	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
+	FMOVD 16(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	FMOVD 24(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
+	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
+	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
+	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
+	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
+	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
+	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
+	VMOV V1.B16, V22.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V23.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V23.H8, V0.H8, V0.H8
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V23.H8, V0.H8, V0.H8
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V23.H8, V0.H8, V0.H8
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V23.H8, V0.H8, V0.H8
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	FMOVD F0, 24(R2)
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
 skip8:
-	TBZ $2, R15, skip9
+	TBZ $3, R15, skip9
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F15
@@ -7856,123 +7941,30 @@ skip8:
 	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
 	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
 	VMOV V1.B16, V22.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V23.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V23.H8, V0.H8, V0.H8
 	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
 	FMOVD F0, 0(R2)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V23.H8, V0.H8, V0.H8
 	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
 	FMOVD F0, 8(R2)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V23.H8, V0.H8, V0.H8
 	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
 	FMOVD F0, 16(R2)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
-	FMOVD F0, 24(R2)
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-
-skip9:
-	TBZ $3, R15, skip10
-	ADD R13<<1, R2, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVD 0(R2), F15
-	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
-	FMOVD 8(R2), F16
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	FMOVD 16(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	FMOVD 24(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
-	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
-	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
-	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
-	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
-	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
-	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
-	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
-	VMOV V1.B16, V22.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V23.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V23.H8, V0.H8, V0.H8
 	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
 	FMOVD F0, 24(R2)
 	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
@@ -7988,7 +7980,7 @@ skip9:
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
-skip10:
+skip9:
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F15
@@ -8012,275 +8004,23 @@ skip10:
 	ADD $32, R2
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $16, R12
+done5:
+	CBZ R12, finished10
+	CMP $4, R12
 	BLT done12
 
 loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
-	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip13
-	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
-	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
-	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-
-skip13:
-	TBZ $1, R15, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-
-skip14:
-	TBZ $2, R15, skip15
-	FMOVD 0(R2), F15
-	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
-	FMOVD 8(R2), F16
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	FMOVD 16(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	FMOVD 24(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
-	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
-	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
-	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
-	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
-	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
-	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
-	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
-	VMOV V1.B16, V22.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V23.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
-	FMOVD F0, 24(R2)
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-
-skip15:
-	TBZ $3, R15, skip16
-	FMOVD 0(R2), F15
-	WORD $0x2e6139ef // shll v15.4s, v15.4h, #16
-	FMOVD 8(R2), F16
-	WORD $0x2e613a10 // shll v16.4s, v16.4h, #16
-	FMOVD 16(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	FMOVD 24(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x6e26dd73 // fmul v19.4s, v11.4s, v6.4s
-	WORD $0x6e26dd94 // fmul v20.4s, v12.4s, v6.4s
-	WORD $0x6e26ddb5 // fmul v21.4s, v13.4s, v6.4s
-	WORD $0x6e26ddd6 // fmul v22.4s, v14.4s, v6.4s
-	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
-	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
-	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
-	WORD $0x4e36d652 // fadd v18.4s, v18.4s, v22.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
-	WORD $0x6e681de1 // bsl v1.16b, v15.16b, v8.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ea9e661 // fcmgt v1.4s, v19.4s, v9.4s
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6ea9e681 // fcmgt v1.4s, v20.4s, v9.4s
-	WORD $0x6e691e81 // bsl v1.16b, v20.16b, v9.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6ea9e6a1 // fcmgt v1.4s, v21.4s, v9.4s
-	WORD $0x6e691ea1 // bsl v1.16b, v21.16b, v9.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ea9e6c1 // fcmgt v1.4s, v22.4s, v9.4s
-	WORD $0x6e691ec1 // bsl v1.16b, v22.16b, v9.16b
-	VMOV V1.B16, V22.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V23.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V23.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
-	FMOVD F0, 24(R2)
-	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
-	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
-	WORD $0x6e25de31 // fmul v17.4s, v17.4s, v5.4s
-	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
-	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
-	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
-	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	VMOV V15.B16, V11.B16
-	VMOV V16.B16, V12.B16
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-
-skip16:
-	FMOVQ 0(R1), F15
-	FMOVQ 16(R1), F16
-	FMOVQ 32(R1), F17
-	FMOVQ 48(R1), F18
-	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
-	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
-	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
-	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
-	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
-	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
-	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
-	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	FMOVQ F11, 0(R1)
-	FMOVQ F12, 16(R1)
-	FMOVQ F13, 32(R1)
-	FMOVQ F14, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $32, R2
-	SUB $16, R12
-	CMP $16, R12
-	BGE loop11
-
-done12:
-	CBZ R12, finished17
-	CMP $4, R12
-	BLT done19
-
-loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip20
+	TBZ $0, R15, skip13
 	WORD $0x6e23dd6c // fmul v12.4s, v11.4s, v3.4s
 	VMOV V12.B16, V11.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -8288,8 +8028,8 @@ skip20:
 	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
 	VMOV V12.B16, V11.B16
 
-skip21:
-	TBZ $2, R15, skip22
+skip14:
+	TBZ $2, R15, skip15
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F12
@@ -8305,21 +8045,21 @@ skip21:
 	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
 	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
 	VMOV V1.B16, V13.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V14.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V14.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V14.H8, V0.H8, V0.H8
 	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
 	FMOVD F0, 0(R2)
 	VMOV V12.B16, V11.B16
 
-skip22:
-	TBZ $3, R15, skip23
+skip15:
+	TBZ $3, R15, skip16
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F12
@@ -8335,22 +8075,22 @@ skip22:
 	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
 	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
 	VMOV V1.B16, V13.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V14.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V14.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V14.H8, V0.H8, V0.H8
 	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
 	FMOVD F0, 0(R2)
 	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
 	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
 	VMOV V12.B16, V11.B16
 
-skip23:
+skip16:
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F12
@@ -8362,22 +8102,22 @@ skip23:
 	ADD $8, R2
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop18
+	BGE loop11
 
-done19:
+done12:
 	CMP $1, R12
-	BLT done25
+	BLT done18
 
-loop24:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip26
+	TBZ $0, R15, skip19
 	WORD $0x6e23dd6c // fmul v12.4s, v11.4s, v3.4s
 	VMOV V12.B16, V11.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -8385,8 +8125,8 @@ skip26:
 	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
 	VMOV V12.B16, V11.B16
 
-skip27:
-	TBZ $2, R15, skip28
+skip20:
+	TBZ $2, R15, skip21
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -8403,22 +8143,22 @@ skip27:
 	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
 	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
 	VMOV V1.B16, V13.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V14.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V14.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V14.H8, V0.H8, V0.H8
 	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
 	VMOV V12.B16, V11.B16
 
-skip28:
-	TBZ $3, R15, skip29
+skip21:
+	TBZ $3, R15, skip22
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -8435,15 +8175,15 @@ skip28:
 	WORD $0x6ea9e5a1 // fcmgt v1.4s, v13.4s, v9.4s
 	WORD $0x6e691da1 // bsl v1.16b, v13.16b, v9.16b
 	VMOV V1.B16, V13.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V14.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V14.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V14.H8, V0.H8, V0.H8
 	WORD $0x0e6d4000 // addhn v0.4h, v0.4s, v13.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
@@ -8451,7 +8191,7 @@ skip28:
 	WORD $0x4e2cd56c // fadd v12.4s, v11.4s, v12.4s
 	VMOV V12.B16, V11.B16
 
-skip29:
+skip22:
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F12
@@ -8463,11 +8203,11 @@ skip29:
 	ADD $2, R2
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop17
 
-done25:
+done18:
 
-finished17:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -8538,12 +8278,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $8, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
@@ -8553,39 +8291,146 @@ loop5:
 	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip6:
+	TBZ $1, R15, skip7
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
 skip7:
-	TBZ $1, R15, skip8
-	ADD R13<<3, R1, R16
+	TBZ $2, R15, skip8
+	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
-	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
-	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	FMOVS 0(R2), F17
+	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
+	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
+	FMOVS 4(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	FMOVS 8(R2), F19
+	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
+	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
+	FMOVS 12(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
+	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
+	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
+	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
+	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
+	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
+	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
+	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
+	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
+	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
+	VMOV V1.B16, V24.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V25.S4
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V25.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V25.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V25.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V25.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
 skip8:
-	TBZ $2, R15, skip9
+	TBZ $3, R15, skip9
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F17
@@ -8656,147 +8501,34 @@ skip8:
 	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
 	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
 	VMOV V1.B16, V24.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V25.S4
 	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V25.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
 	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V25.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R2)
 	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V25.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R2)
 	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip9:
-	TBZ $3, R15, skip10
-	ADD R13<<1, R2, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
-	FMOVS 4(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	FMOVS 8(R2), F19
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
-	FMOVS 12(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
-	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
-	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
-	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
-	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
-	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
-	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
-	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
-	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
-	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
-	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
-	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
-	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
-	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
-	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
-	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
-	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
-	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
-	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
-	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
-	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
-	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
-	VMOV V1.B16, V24.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V25.S4
-	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V25.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R2)
 	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
@@ -8812,7 +8544,7 @@ skip9:
 	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 
-skip10:
+skip9:
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F17
@@ -8836,315 +8568,23 @@ skip10:
 	ADD $16, R2
 	SUB $8, R12
 	CMP $8, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $8, R12
+done5:
+	CBZ R12, finished10
+	CMP $2, R12
 	BLT done12
 
 loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip13
-	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
-	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip13:
-	TBZ $1, R15, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
-	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
-	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip14:
-	TBZ $2, R15, skip15
-	FMOVS 0(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
-	FMOVS 4(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	FMOVS 8(R2), F19
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
-	FMOVS 12(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
-	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
-	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
-	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
-	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
-	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
-	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
-	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
-	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
-	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
-	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
-	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
-	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
-	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
-	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
-	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
-	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
-	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
-	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
-	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
-	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
-	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
-	VMOV V1.B16, V24.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V25.S4
-	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip15:
-	TBZ $3, R15, skip16
-	FMOVS 0(R2), F17
-	WORD $0x2e613a31 // shll v17.4s, v17.4h, #16
-	WORD $0x0e617a31 // fcvtl v17.2d, v17.2s
-	FMOVS 4(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	FMOVS 8(R2), F19
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
-	FMOVS 12(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e66ddb5 // fmul v21.2d, v13.2d, v6.2d
-	WORD $0x6e66ddd6 // fmul v22.2d, v14.2d, v6.2d
-	WORD $0x6e66ddf7 // fmul v23.2d, v15.2d, v6.2d
-	WORD $0x6e66de18 // fmul v24.2d, v16.2d, v6.2d
-	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
-	WORD $0x4e76d652 // fadd v18.2d, v18.2d, v22.2d
-	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
-	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4e291e35 // and v21.16b, v17.16b, v9.16b
-	WORD $0x4e291e56 // and v22.16b, v18.16b, v9.16b
-	WORD $0x4e291e77 // and v23.16b, v19.16b, v9.16b
-	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x4e211e35 // and v21.16b, v17.16b, v1.16b
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x4e211e56 // and v22.16b, v18.16b, v1.16b
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x4e211e77 // and v23.16b, v19.16b, v1.16b
-	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
-	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
-	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
-	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
-	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
-	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
-	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eebe6a1 // fcmgt v1.2d, v21.2d, v11.2d
-	WORD $0x6e6b1ea1 // bsl v1.16b, v21.16b, v11.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eebe6c1 // fcmgt v1.2d, v22.2d, v11.2d
-	WORD $0x6e6b1ec1 // bsl v1.16b, v22.16b, v11.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eebe6e1 // fcmgt v1.2d, v23.2d, v11.2d
-	WORD $0x6e6b1ee1 // bsl v1.16b, v23.16b, v11.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eebe701 // fcmgt v1.2d, v24.2d, v11.2d
-	WORD $0x6e6b1f01 // bsl v1.16b, v24.16b, v11.16b
-	VMOV V1.B16, V24.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V25.S4
-	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V25.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	WORD $0x6e65de31 // fmul v17.2d, v17.2d, v5.2d
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
-	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
-	VMOV V17.B16, V13.B16
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-
-skip16:
-	FMOVQ 0(R1), F17
-	FMOVQ 16(R1), F18
-	FMOVQ 32(R1), F19
-	FMOVQ 48(R1), F20
-	WORD $0x6e6cddad // fmul v13.2d, v13.2d, v12.2d
-	WORD $0x6e6cddce // fmul v14.2d, v14.2d, v12.2d
-	WORD $0x6e6cddef // fmul v15.2d, v15.2d, v12.2d
-	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
-	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
-	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
-	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
-	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	FMOVQ F13, 0(R1)
-	FMOVQ F14, 16(R1)
-	FMOVQ F15, 32(R1)
-	FMOVQ F16, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $16, R2
-	SUB $8, R12
-	CMP $8, R12
-	BGE loop11
-
-done12:
-	CBZ R12, finished17
-	CMP $2, R12
-	BLT done19
-
-loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip20
+	TBZ $0, R15, skip13
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -9152,8 +8592,8 @@ skip20:
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip21:
-	TBZ $2, R15, skip22
+skip14:
+	TBZ $2, R15, skip15
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F14
@@ -9173,22 +8613,22 @@ skip21:
 	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
 	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
 	VMOV V1.B16, V15.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V16.S4
 	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V16.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V16.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
 	VMOV V14.B16, V13.B16
 
-skip22:
-	TBZ $3, R15, skip23
+skip15:
+	TBZ $3, R15, skip16
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F14
@@ -9208,23 +8648,23 @@ skip22:
 	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
 	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
 	VMOV V1.B16, V15.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V16.S4
 	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V16.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V16.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
 	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip23:
+skip16:
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F14
@@ -9236,22 +8676,22 @@ skip23:
 	ADD $4, R2
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop18
+	BGE loop11
 
-done19:
+done12:
 	CMP $1, R12
-	BLT done25
+	BLT done18
 
-loop24:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip26
+	TBZ $0, R15, skip19
 	WORD $0x6e63ddae // fmul v14.2d, v13.2d, v3.2d
 	VMOV V14.B16, V13.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -9259,8 +8699,8 @@ skip26:
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip27:
-	TBZ $2, R15, skip28
+skip20:
+	TBZ $2, R15, skip21
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -9281,23 +8721,23 @@ skip27:
 	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
 	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
 	VMOV V1.B16, V15.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V16.S4
 	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V16.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V16.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
 	VMOV V14.B16, V13.B16
 
-skip28:
-	TBZ $3, R15, skip29
+skip21:
+	TBZ $3, R15, skip22
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -9318,16 +8758,16 @@ skip28:
 	WORD $0x6eebe5e1 // fcmgt v1.2d, v15.2d, v11.2d
 	WORD $0x6e6b1de1 // bsl v1.16b, v15.16b, v11.16b
 	VMOV V1.B16, V15.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V16.S4
 	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V16.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V16.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
@@ -9335,7 +8775,7 @@ skip28:
 	WORD $0x4e6ed5ae // fadd v14.2d, v13.2d, v14.2d
 	VMOV V14.B16, V13.B16
 
-skip29:
+skip22:
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F14
@@ -9347,11 +8787,11 @@ skip29:
 	ADD $2, R2
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop17
 
-done25:
+done18:
 
-finished17:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -9572,10 +9012,6 @@ skip9:
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
 	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
 	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
 	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
@@ -9599,28 +9035,32 @@ skip9:
 	VMOV V25.B16, V21.B16
 
 skip10:
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
+	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
 	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
 	FMOVQ F16, 32(R1)
@@ -9766,10 +9206,6 @@ skip15:
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
 	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
 	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
 	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
@@ -9793,26 +9229,30 @@ skip15:
 	VMOV V25.B16, V21.B16
 
 skip16:
-	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
-	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
+	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd92 // fmul v18.4s, v12.4s, v0.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd93 // fmul v19.4s, v12.4s, v0.4s
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd94 // fmul v20.4s, v12.4s, v0.4s
+	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd95 // fmul v21.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
-	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
 	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
 	FMOVQ F16, 32(R1)
@@ -9879,7 +9319,6 @@ skip22:
 	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
 	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
 	TBZ $3, R15, skip23
 	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
@@ -9888,13 +9327,14 @@ skip22:
 	VMOV V16.B16, V15.B16
 
 skip23:
-	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
+	FMOVQ F14, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
 	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -9957,7 +9397,6 @@ skip28:
 	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
 	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVS F14, 0(R2)
 	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
 	TBZ $3, R15, skip29
 	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
@@ -9966,13 +9405,14 @@ skip28:
 	VMOV V16.B16, V15.B16
 
 skip29:
-	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
+	FMOVS F14, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
-	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
-	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
 	FMOVS F14, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
@@ -10206,10 +9646,6 @@ skip9:
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
 	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
 	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
 	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
@@ -10233,28 +9669,32 @@ skip9:
 	VMOV V25.B16, V21.B16
 
 skip10:
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
+	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
+	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
+	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
-	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
-	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
-	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
+	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
 	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
 	FMOVQ F16, 32(R1)
@@ -10400,10 +9840,6 @@ skip15:
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
 	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
 	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
 	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
@@ -10427,26 +9863,30 @@ skip15:
 	VMOV V25.B16, V21.B16
 
 skip16:
-	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
-	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
+	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
+	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
+	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd92 // fmul v18.2d, v12.2d, v0.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd93 // fmul v19.2d, v12.2d, v0.2d
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd94 // fmul v20.2d, v12.2d, v0.2d
+	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd95 // fmul v21.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
-	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
-	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
-	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
+	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
 	FMOVQ F14, 0(R1)
 	FMOVQ F15, 16(R1)
 	FMOVQ F16, 32(R1)
@@ -10513,7 +9953,6 @@ skip22:
 	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVQ F14, 0(R2)
 	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
 	TBZ $3, R15, skip23
 	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
@@ -10522,13 +9961,14 @@ skip22:
 	VMOV V16.B16, V15.B16
 
 skip23:
-	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
+	FMOVQ F14, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
 	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -10591,7 +10031,6 @@ skip28:
 	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
 	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
 	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	FMOVD F14, 0(R2)
 	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
 	TBZ $3, R15, skip29
 	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
@@ -10600,13 +10039,14 @@ skip28:
 	VMOV V16.B16, V15.B16
 
 skip29:
-	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
+	FMOVD F14, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
-	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
-	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
 	FMOVD F14, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
@@ -10651,16 +10091,16 @@ TEXT ·kernelAdamBFloat16F32NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V7.S4
 	MOVD $0x7f7f0000, R16
 	VDUP R16, V8.S4
-	MOVD $0xff7f0000, R16
-	VDUP R16, V9.S4
 	ADD $44, R10, R16
-	VLD1R (R16), [V10.S4]
+	VLD1R (R16), [V9.S4]
 	ADD $48, R10, R16
-	VLD1R (R16), [V11.S4]
+	VLD1R (R16), [V10.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V12.S4]
+	VLD1R (R16), [V11.S4]
 	ADD $56, R10, R16
-	VLD1R (R16), [V13.S4]
+	VLD1R (R16), [V12.S4]
+	MOVD $0xff7f0000, R16
+	VDUP R16, V13.S4
 	ADD $60, R10, R16
 	VLD1R (R16), [V14.S4]
 	ADD $64, R10, R16
@@ -10704,12 +10144,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $16, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
@@ -10719,7 +10157,7 @@ loop5:
 	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
 	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
 	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
@@ -10729,8 +10167,8 @@ loop5:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip7:
-	TBZ $1, R15, skip8
+skip6:
+	TBZ $1, R15, skip7
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -10750,7 +10188,7 @@ skip7:
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
 
-skip8:
+skip7:
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
@@ -10797,48 +10235,33 @@ skip8:
 	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
 	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V28.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
 	FMOVD F0, 0(R3)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
 	FMOVD F0, 8(R3)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
 	FMOVD F0, 16(R3)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
 	FMOVD F0, 24(R3)
-	TBZ $2, R15, skip9
+	TBZ $2, R15, skip8
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R4), F24
@@ -10877,49 +10300,34 @@ skip8:
 	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
 	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V28.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
 	FMOVD F0, 0(R4)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
 	FMOVD F0, 8(R4)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
 	FMOVD F0, 16(R4)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
 	FMOVD F0, 24(R4)
 
-skip9:
+skip8:
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
@@ -10934,14 +10342,14 @@ skip9:
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	FMOVD 24(R2), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6e2adf18 // fmul v24.4s, v24.4s, v10.4s
-	WORD $0x6e2adf39 // fmul v25.4s, v25.4s, v10.4s
-	WORD $0x6e2adf5a // fmul v26.4s, v26.4s, v10.4s
-	WORD $0x6e2adf7b // fmul v27.4s, v27.4s, v10.4s
-	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
+	WORD $0x6e29df5a // fmul v26.4s, v26.4s, v9.4s
+	WORD $0x6e29df7b // fmul v27.4s, v27.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
 	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
 	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
 	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
@@ -10954,104 +10362,101 @@ skip9:
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
 	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
+	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	WORD $0x4e2bd6d6 // fadd v22.4s, v22.4s, v11.4s
+	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+	TBZ $3, R15, skip9
+	WORD $0x6eb4e581 // fcmgt v1.4s, v12.4s, v20.4s
+	WORD $0x6e741d81 // bsl v1.16b, v12.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	WORD $0x6eb5e581 // fcmgt v1.4s, v12.4s, v21.4s
+	WORD $0x6e751d81 // bsl v1.16b, v12.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	WORD $0x6eb6e581 // fcmgt v1.4s, v12.4s, v22.4s
+	WORD $0x6e761d81 // bsl v1.16b, v12.16b, v22.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
-	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V28.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
-	FMOVD F0, 24(R2)
-	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
-	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
-	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
-	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
-	TBZ $3, R15, skip10
-	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	WORD $0x6eb7e581 // fcmgt v1.4s, v12.4s, v23.4s
+	WORD $0x6e771d81 // bsl v1.16b, v12.16b, v23.16b
 	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
 
-skip10:
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+skip9:
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	WORD $0x6e36fe56 // fdiv v22.4s, v18.4s, v22.4s
+	WORD $0x6e37fe77 // fdiv v23.4s, v19.4s, v23.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eade641 // fcmgt v1.4s, v18.4s, v13.4s
+	WORD $0x6e6d1e41 // bsl v1.16b, v18.16b, v13.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eade661 // fcmgt v1.4s, v19.4s, v13.4s
+	WORD $0x6e6d1e61 // bsl v1.16b, v19.16b, v13.16b
+	VMOV V1.B16, V19.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V24.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	FMOVD F0, 0(R2)
+	MOVD 104(R9), R16
+	FMOVQ 16(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	FMOVD F0, 8(R2)
+	MOVD 104(R9), R16
+	FMOVQ 32(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	FMOVD F0, 16(R2)
+	MOVD 104(R9), R16
+	FMOVQ 48(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	FMOVD F0, 24(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	WORD $0x6e20ddd2 // fmul v18.4s, v14.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
-	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	WORD $0x6e20ddd3 // fmul v19.4s, v14.4s, v0.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	WORD $0x6e2fded6 // fmul v22.4s, v22.4s, v15.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
 	FMOVQ F16, 0(R1)
 	FMOVQ F17, 16(R1)
 	FMOVQ F18, 32(R1)
@@ -11063,374 +10468,23 @@ skip10:
 	ADD $32, R4
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $16, R12
+done5:
+	CBZ R12, finished10
+	CMP $4, R12
 	BLT done12
 
 loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
-	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
-	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip13
-	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
-	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
-	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip13:
-	TBZ $1, R15, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
-	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
-	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
-	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
-	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-
-skip14:
-	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
-	FMOVD 0(R3), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	FMOVD 8(R3), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	FMOVD 16(R3), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	FMOVD 24(R3), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6e25df18 // fmul v24.4s, v24.4s, v5.4s
-	WORD $0x6e25df39 // fmul v25.4s, v25.4s, v5.4s
-	WORD $0x6e25df5a // fmul v26.4s, v26.4s, v5.4s
-	WORD $0x6e25df7b // fmul v27.4s, v27.4s, v5.4s
-	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
-	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
-	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
-	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
-	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
-	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
-	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
-	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
-	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R3, R16
-	MOVWU 16(R10), R17
-	ADD R17, R16
-	VDUP R16, V28.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
-	FMOVD F0, 0(R3)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
-	FMOVD F0, 8(R3)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
-	FMOVD F0, 16(R3)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
-	FMOVD F0, 24(R3)
-	TBZ $2, R15, skip15
-	FMOVD 0(R4), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	FMOVD 8(R4), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	FMOVD 16(R4), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	FMOVD 24(R4), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
-	WORD $0x6e681e81 // bsl v1.16b, v20.16b, v8.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
-	WORD $0x6e681ea1 // bsl v1.16b, v21.16b, v8.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e501 // fcmgt v1.4s, v8.4s, v22.4s
-	WORD $0x6e681ec1 // bsl v1.16b, v22.16b, v8.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e501 // fcmgt v1.4s, v8.4s, v23.4s
-	WORD $0x6e681ee1 // bsl v1.16b, v23.16b, v8.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R4, R16
-	MOVWU 20(R10), R17
-	ADD R17, R16
-	VDUP R16, V28.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
-	FMOVD F0, 0(R4)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
-	FMOVD F0, 8(R4)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
-	FMOVD F0, 16(R4)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
-	FMOVD F0, 24(R4)
-
-skip15:
-	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
-	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
-	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	FMOVD 0(R2), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	FMOVD 8(R2), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	FMOVD 16(R2), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	FMOVD 24(R2), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6e2adf18 // fmul v24.4s, v24.4s, v10.4s
-	WORD $0x6e2adf39 // fmul v25.4s, v25.4s, v10.4s
-	WORD $0x6e2adf5a // fmul v26.4s, v26.4s, v10.4s
-	WORD $0x6e2adf7b // fmul v27.4s, v27.4s, v10.4s
-	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
-	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
-	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
-	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ea9e701 // fcmgt v1.4s, v24.4s, v9.4s
-	WORD $0x6e691f01 // bsl v1.16b, v24.16b, v9.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ea9e721 // fcmgt v1.4s, v25.4s, v9.4s
-	WORD $0x6e691f21 // bsl v1.16b, v25.16b, v9.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6ea9e741 // fcmgt v1.4s, v26.4s, v9.4s
-	WORD $0x6e691f41 // bsl v1.16b, v26.16b, v9.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ea9e761 // fcmgt v1.4s, v27.4s, v9.4s
-	WORD $0x6e691f61 // bsl v1.16b, v27.16b, v9.16b
-	VMOV V1.B16, V27.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V28.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e784000 // addhn v0.4h, v0.4s, v24.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e794000 // addhn v0.4h, v0.4s, v25.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7a4000 // addhn v0.4h, v0.4s, v26.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V28.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e7b4000 // addhn v0.4h, v0.4s, v27.4s
-	FMOVD F0, 24(R2)
-	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
-	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
-	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
-	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
-	TBZ $3, R15, skip16
-	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
-	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-
-skip16:
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
-	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
-	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $32, R2
-	ADD $32, R3
-	ADD $32, R4
-	SUB $16, R12
-	CMP $16, R12
-	BGE loop11
-
-done12:
-	CBZ R12, finished17
-	CMP $4, R12
-	BLT done19
-
-loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip20
+	TBZ $0, R15, skip13
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -11438,7 +10492,7 @@ skip20:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip21:
+skip14:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -11452,21 +10506,18 @@ skip21:
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
 	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V19.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R3)
-	TBZ $2, R15, skip22
+	TBZ $2, R15, skip15
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R4), F18
@@ -11478,64 +10529,61 @@ skip21:
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
 	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V19.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R4)
 
-skip22:
+skip15:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V19.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
-	FMOVD F0, 0(R2)
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	TBZ $3, R15, skip23
-	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
+	TBZ $3, R15, skip16
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 
-skip23:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+skip16:
+	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V18.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V18.H8, V0.H8, V0.H8
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	FMOVD F0, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -11544,22 +10592,22 @@ skip23:
 	ADD $8, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop18
+	BGE loop11
 
-done19:
+done12:
 	CMP $1, R12
-	BLT done25
+	BLT done18
 
-loop24:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip26
+	TBZ $0, R15, skip19
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -11567,7 +10615,7 @@ skip26:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip27:
+skip20:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -11582,22 +10630,19 @@ skip27:
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
 	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V19.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip28
+	TBZ $2, R15, skip21
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
@@ -11610,67 +10655,64 @@ skip27:
 	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
 	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V19.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip28:
+skip21:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
 	FMOVS R16, F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
 	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6ea9e641 // fcmgt v1.4s, v18.4s, v9.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V19.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V19.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
-	VMOV V0.H[0], R16
-	MOVH R16, 0(R2)
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	TBZ $3, R15, skip29
-	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
+	TBZ $3, R15, skip22
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 
-skip29:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+skip22:
+	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V18.S4
+	MOVD 104(R9), R16
+	FMOVQ 0(R16), F0
+	VADD V18.H8, V0.H8, V0.H8
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	FMOVS F16, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
@@ -11679,11 +10721,11 @@ skip29:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop17
 
-done25:
+done18:
 
-finished17:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -11719,16 +10761,16 @@ TEXT ·kernelAdamBFloat16F64NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V9.D2
 	MOVD $0x47efe00000000000, R16
 	VDUP R16, V10.D2
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V11.D2
 	ADD $64, R10, R16
-	VLD1R (R16), [V12.D2]
+	VLD1R (R16), [V11.D2]
 	ADD $72, R10, R16
-	VLD1R (R16), [V13.D2]
+	VLD1R (R16), [V12.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V14.D2]
+	VLD1R (R16), [V13.D2]
 	ADD $88, R10, R16
-	VLD1R (R16), [V15.D2]
+	VLD1R (R16), [V14.D2]
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V15.D2
 	ADD $96, R10, R16
 	VLD1R (R16), [V16.D2]
 	ADD $104, R10, R16
@@ -11772,12 +10814,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $8, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
@@ -11787,7 +10827,7 @@ loop5:
 	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
 	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
 	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
@@ -11797,8 +10837,8 @@ loop5:
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
 
-skip7:
-	TBZ $1, R15, skip8
+skip6:
+	TBZ $1, R15, skip7
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -11818,7 +10858,7 @@ skip7:
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
 
-skip8:
+skip7:
 	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
@@ -11881,52 +10921,37 @@ skip8:
 	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
 	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
 	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V30.S4
 	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R3)
 	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R3)
 	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R3)
 	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R3)
-	TBZ $2, R15, skip9
+	TBZ $2, R15, skip8
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R4), F26
@@ -11981,53 +11006,38 @@ skip8:
 	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
 	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
 	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V30.S4
 	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R4)
 	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R4)
 	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R4)
 	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R4)
 
-skip9:
+skip8:
 	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
 	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
 	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
@@ -12046,14 +11056,14 @@ skip9:
 	FMOVS 12(R2), F29
 	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
 	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
-	WORD $0x6e6cdf5a // fmul v26.2d, v26.2d, v12.2d
-	WORD $0x6e6cdf7b // fmul v27.2d, v27.2d, v12.2d
-	WORD $0x6e6cdf9c // fmul v28.2d, v28.2d, v12.2d
-	WORD $0x6e6cdfbd // fmul v29.2d, v29.2d, v12.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x6e6bdf9c // fmul v28.2d, v28.2d, v11.2d
+	WORD $0x6e6bdfbd // fmul v29.2d, v29.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
 	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
 	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
 	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
@@ -12066,120 +11076,117 @@ skip9:
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
-	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
-	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
-	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
-	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
-	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
-	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
-	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211ebd // and v29.16b, v21.16b, v1.16b
-	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
-	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
+	WORD $0x4e6dd6d6 // fadd v22.2d, v22.2d, v13.2d
+	WORD $0x4e6dd6f7 // fadd v23.2d, v23.2d, v13.2d
+	WORD $0x4e6dd718 // fadd v24.2d, v24.2d, v13.2d
+	WORD $0x4e6dd739 // fadd v25.2d, v25.2d, v13.2d
+	TBZ $3, R15, skip9
+	WORD $0x6ef6e5c1 // fcmgt v1.2d, v14.2d, v22.2d
+	WORD $0x6e761dc1 // bsl v1.16b, v14.16b, v22.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
-	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
+	WORD $0x6ef7e5c1 // fcmgt v1.2d, v14.2d, v23.2d
+	WORD $0x6e771dc1 // bsl v1.16b, v14.16b, v23.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	WORD $0x6ef8e5c1 // fcmgt v1.2d, v14.2d, v24.2d
+	WORD $0x6e781dc1 // bsl v1.16b, v14.16b, v24.16b
 	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	WORD $0x4e6ed6d6 // fadd v22.2d, v22.2d, v14.2d
-	WORD $0x4e6ed6f7 // fadd v23.2d, v23.2d, v14.2d
-	WORD $0x4e6ed718 // fadd v24.2d, v24.2d, v14.2d
-	WORD $0x4e6ed739 // fadd v25.2d, v25.2d, v14.2d
-	TBZ $3, R15, skip10
-	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ef8e5e1 // fcmgt v1.2d, v15.2d, v24.2d
-	WORD $0x6e781de1 // bsl v1.16b, v15.16b, v24.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6ef9e5e1 // fcmgt v1.2d, v15.2d, v25.2d
-	WORD $0x6e791de1 // bsl v1.16b, v15.16b, v25.16b
+	WORD $0x6ef9e5c1 // fcmgt v1.2d, v14.2d, v25.2d
+	WORD $0x6e791dc1 // bsl v1.16b, v14.16b, v25.16b
 	VMOV V1.B16, V29.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
 	VMOV V28.B16, V24.B16
 	VMOV V29.B16, V25.B16
 
-skip10:
-	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
-	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
-	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
-	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+skip9:
+	WORD $0x6e76fe56 // fdiv v22.2d, v18.2d, v22.2d
+	WORD $0x6e77fe77 // fdiv v23.2d, v19.2d, v23.2d
+	WORD $0x6e78fe98 // fdiv v24.2d, v20.2d, v24.2d
+	WORD $0x6e79feb9 // fdiv v25.2d, v21.2d, v25.2d
+	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
+	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
+	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
+	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
+	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe661 // fcmgt v1.2d, v19.2d, v15.2d
+	WORD $0x6e6f1e61 // bsl v1.16b, v19.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eefe681 // fcmgt v1.2d, v20.2d, v15.2d
+	WORD $0x6e6f1e81 // bsl v1.16b, v20.16b, v15.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eefe6a1 // fcmgt v1.2d, v21.2d, v15.2d
+	WORD $0x6e6f1ea1 // bsl v1.16b, v21.16b, v15.16b
+	VMOV V1.B16, V21.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V26.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V26.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
+	WORD $0x0e616a61 // fcvtn v1.2s, v19.2d
+	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V26.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V26.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	MOVD 104(R9), R16
+	FMOVD 24(R16), F0
+	VADD V26.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 12(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de16 // fmul v22.2d, v16.2d, v0.2d
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60de17 // fmul v23.2d, v16.2d, v0.2d
+	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60de18 // fmul v24.2d, v16.2d, v0.2d
+	WORD $0x6e60de14 // fmul v20.2d, v16.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60de19 // fmul v25.2d, v16.2d, v0.2d
-	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
-	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
-	WORD $0x6e71de94 // fmul v20.2d, v20.2d, v17.2d
-	WORD $0x6e71deb5 // fmul v21.2d, v21.2d, v17.2d
-	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
-	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
-	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x6e60de15 // fmul v21.2d, v16.2d, v0.2d
+	WORD $0x6e71ded6 // fmul v22.2d, v22.2d, v17.2d
+	WORD $0x6e71def7 // fmul v23.2d, v23.2d, v17.2d
+	WORD $0x6e71df18 // fmul v24.2d, v24.2d, v17.2d
+	WORD $0x6e71df39 // fmul v25.2d, v25.2d, v17.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	WORD $0x4ef8d694 // fsub v20.2d, v20.2d, v24.2d
+	WORD $0x4ef9d6b5 // fsub v21.2d, v21.2d, v25.2d
 	FMOVQ F18, 0(R1)
 	FMOVQ F19, 16(R1)
 	FMOVQ F20, 32(R1)
@@ -12191,434 +11198,23 @@ skip10:
 	ADD $16, R4
 	SUB $8, R12
 	CMP $8, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $8, R12
+done5:
+	CBZ R12, finished10
+	CMP $2, R12
 	BLT done12
 
 loop11:
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip13
-	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
-	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
-	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
-	WORD $0x6e63deb9 // fmul v25.2d, v21.2d, v3.2d
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-
-skip13:
-	TBZ $1, R15, skip14
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
-	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
-	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
-	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
-	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-
-skip14:
-	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
-	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
-	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
-	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
-	FMOVS 0(R3), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R3), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R3), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R3), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
-	WORD $0x6e65df5a // fmul v26.2d, v26.2d, v5.2d
-	WORD $0x6e65df7b // fmul v27.2d, v27.2d, v5.2d
-	WORD $0x6e65df9c // fmul v28.2d, v28.2d, v5.2d
-	WORD $0x6e65dfbd // fmul v29.2d, v29.2d, v5.2d
-	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
-	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
-	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
-	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
-	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
-	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
-	WORD $0x4e78d798 // fadd v24.2d, v28.2d, v24.2d
-	WORD $0x4e79d7b9 // fadd v25.2d, v29.2d, v25.2d
-	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
-	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
-	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
-	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
-	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
-	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
-	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
-	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
-	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
-	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R3, R16
-	MOVWU 16(R10), R17
-	ADD R17, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R3)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R3)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R3)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R3)
-	TBZ $2, R15, skip15
-	FMOVS 0(R4), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R4), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R4), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R4), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
-	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6efce701 // fcmgt v1.2d, v24.2d, v28.2d
-	WORD $0x6e7c1f01 // bsl v1.16b, v24.16b, v28.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde721 // fcmgt v1.2d, v25.2d, v29.2d
-	WORD $0x6e7d1f21 // bsl v1.16b, v25.16b, v29.16b
-	VMOV V1.B16, V29.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	VMOV V28.B16, V24.B16
-	VMOV V29.B16, V25.B16
-	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
-	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
-	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
-	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
-	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
-	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
-	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
-	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
-	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
-	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R4, R16
-	MOVWU 20(R10), R17
-	ADD R17, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R4)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R4)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R4)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R4)
-
-skip15:
-	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
-	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
-	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
-	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
-	FMOVS 0(R2), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R2), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R2), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R2), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
-	WORD $0x6e6cdf5a // fmul v26.2d, v26.2d, v12.2d
-	WORD $0x6e6cdf7b // fmul v27.2d, v27.2d, v12.2d
-	WORD $0x6e6cdf9c // fmul v28.2d, v28.2d, v12.2d
-	WORD $0x6e6cdfbd // fmul v29.2d, v29.2d, v12.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
-	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
-	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
-	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
-	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
-	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
-	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
-	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
-	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
-	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
-	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211ebd // and v29.16b, v21.16b, v1.16b
-	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
-	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
-	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6eebe741 // fcmgt v1.2d, v26.2d, v11.2d
-	WORD $0x6e6b1f41 // bsl v1.16b, v26.16b, v11.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eebe761 // fcmgt v1.2d, v27.2d, v11.2d
-	WORD $0x6e6b1f61 // bsl v1.16b, v27.16b, v11.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6eebe781 // fcmgt v1.2d, v28.2d, v11.2d
-	WORD $0x6e6b1f81 // bsl v1.16b, v28.16b, v11.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eebe7a1 // fcmgt v1.2d, v29.2d, v11.2d
-	WORD $0x6e6b1fa1 // bsl v1.16b, v29.16b, v11.16b
-	VMOV V1.B16, V29.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V30.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	WORD $0x4e6ed6d6 // fadd v22.2d, v22.2d, v14.2d
-	WORD $0x4e6ed6f7 // fadd v23.2d, v23.2d, v14.2d
-	WORD $0x4e6ed718 // fadd v24.2d, v24.2d, v14.2d
-	WORD $0x4e6ed739 // fadd v25.2d, v25.2d, v14.2d
-	TBZ $3, R15, skip16
-	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ef8e5e1 // fcmgt v1.2d, v15.2d, v24.2d
-	WORD $0x6e781de1 // bsl v1.16b, v15.16b, v24.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6ef9e5e1 // fcmgt v1.2d, v15.2d, v25.2d
-	WORD $0x6e791de1 // bsl v1.16b, v15.16b, v25.16b
-	VMOV V1.B16, V29.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	VMOV V28.B16, V24.B16
-	VMOV V29.B16, V25.B16
-
-skip16:
-	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
-	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
-	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
-	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
-	FMOVQ 0(R1), F0
-	WORD $0x6e60de16 // fmul v22.2d, v16.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60de17 // fmul v23.2d, v16.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60de18 // fmul v24.2d, v16.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60de19 // fmul v25.2d, v16.2d, v0.2d
-	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
-	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
-	WORD $0x6e71de94 // fmul v20.2d, v20.2d, v17.2d
-	WORD $0x6e71deb5 // fmul v21.2d, v21.2d, v17.2d
-	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
-	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
-	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
-	FMOVQ F18, 0(R1)
-	FMOVQ F19, 16(R1)
-	FMOVQ F20, 32(R1)
-	FMOVQ F21, 48(R1)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	SUB $8, R12
-	CMP $8, R12
-	BGE loop11
-
-done12:
-	CBZ R12, finished17
-	CMP $2, R12
-	BLT done19
-
-loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip20
+	TBZ $0, R15, skip13
 	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
 	VMOV V19.B16, V18.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -12626,7 +11222,7 @@ skip20:
 	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
 	VMOV V19.B16, V18.B16
 
-skip21:
+skip14:
 	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -12644,22 +11240,19 @@ skip21:
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V21.S4
 	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R3)
-	TBZ $2, R15, skip22
+	TBZ $2, R15, skip15
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R4), F20
@@ -12675,70 +11268,67 @@ skip21:
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V21.S4
 	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R4)
 
-skip22:
+skip15:
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
 	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e54 // and v20.16b, v18.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x4e6ed673 // fadd v19.2d, v19.2d, v14.2d
-	TBZ $3, R15, skip23
-	WORD $0x6ef3e5e1 // fcmgt v1.2d, v15.2d, v19.2d
-	WORD $0x6e731de1 // bsl v1.16b, v15.16b, v19.16b
+	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
+	TBZ $3, R15, skip16
+	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
+	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
 	VMOV V1.B16, V20.B16
 	VMOV V20.B16, V19.B16
 
-skip23:
-	WORD $0x6e73fe52 // fdiv v18.2d, v18.2d, v19.2d
+skip16:
+	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V20.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V20.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
-	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
-	WORD $0x4ef2d672 // fsub v18.2d, v19.2d, v18.2d
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
 	FMOVQ F18, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -12747,22 +11337,22 @@ skip23:
 	ADD $4, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop18
+	BGE loop11
 
-done19:
+done12:
 	CMP $1, R12
-	BLT done25
+	BLT done18
 
-loop24:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip26
+	TBZ $0, R15, skip19
 	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
 	VMOV V19.B16, V18.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
@@ -12770,7 +11360,7 @@ skip26:
 	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
 	VMOV V19.B16, V18.B16
 
-skip27:
+skip20:
 	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -12789,23 +11379,20 @@ skip27:
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V21.S4
 	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip28
+	TBZ $2, R15, skip21
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
@@ -12822,24 +11409,21 @@ skip27:
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V21.S4
 	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip28:
+skip21:
 	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -12847,48 +11431,48 @@ skip28:
 	FMOVS R16, F20
 	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
 	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
 	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e54 // and v20.16b, v18.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eebe681 // fcmgt v1.2d, v20.2d, v11.2d
-	WORD $0x6e6b1e81 // bsl v1.16b, v20.16b, v11.16b
-	VMOV V1.B16, V20.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V21.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	VMOV V0.H[0], R16
-	MOVH R16, 0(R2)
-	WORD $0x4e6ed673 // fadd v19.2d, v19.2d, v14.2d
-	TBZ $3, R15, skip29
-	WORD $0x6ef3e5e1 // fcmgt v1.2d, v15.2d, v19.2d
-	WORD $0x6e731de1 // bsl v1.16b, v15.16b, v19.16b
+	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
+	TBZ $3, R15, skip22
+	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
+	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
 	VMOV V1.B16, V20.B16
 	VMOV V20.B16, V19.B16
 
-skip29:
-	WORD $0x6e73fe52 // fdiv v18.2d, v18.2d, v19.2d
+skip22:
+	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
+	MOVD $0x9e37, R16
+	MUL R2, R16
+	MOVWU 12(R10), R17
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
+	VDUP R16, V20.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	MOVD 104(R9), R16
+	FMOVD 0(R16), F0
+	VADD V20.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	VMOV V0.H[0], R16
+	MOVH R16, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
-	WORD $0x6e71de52 // fmul v18.2d, v18.2d, v17.2d
-	WORD $0x4ef2d672 // fsub v18.2d, v19.2d, v18.2d
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
 	FMOVD F18, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
@@ -12897,11 +11481,11 @@ skip29:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop17
 
-done25:
+done18:
 
-finished17:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -16659,12 +15243,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $16, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
@@ -16674,7 +15256,7 @@ loop5:
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
 	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
@@ -16684,7 +15266,7 @@ loop5:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip7:
+skip6:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F18
@@ -16795,33 +15377,30 @@ skip7:
 	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
 	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
 	VMOV V1.B16, V17.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V18.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
 	FMOVD F0, 0(R2)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e6f4000 // addhn v0.4h, v0.4s, v15.4s
 	FMOVD F0, 8(R2)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
 	FMOVD F0, 16(R2)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
 	FMOVD F0, 24(R2)
 	ADD $64, R0
@@ -16829,190 +15408,22 @@ skip7:
 	ADD $32, R2
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $16, R12
+done5:
+	CBZ R12, finished7
+	CMP $4, R12
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip10
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
-	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
-	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-
-skip10:
-	FMOVD 0(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	FMOVD 8(R2), F19
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	FMOVD 16(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	FMOVD 24(R2), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	WORD $0x6e24de56 // fmul v22.4s, v18.4s, v4.4s
-	WORD $0x6e24de77 // fmul v23.4s, v19.4s, v4.4s
-	WORD $0x6e24de98 // fmul v24.4s, v20.4s, v4.4s
-	WORD $0x6e24deb9 // fmul v25.4s, v21.4s, v4.4s
-	WORD $0x6e25ddda // fmul v26.4s, v14.4s, v5.4s
-	WORD $0x6e25ddfb // fmul v27.4s, v15.4s, v5.4s
-	WORD $0x6e25de1c // fmul v28.4s, v16.4s, v5.4s
-	WORD $0x6e25de3d // fmul v29.4s, v17.4s, v5.4s
-	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
-	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
-	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
-	WORD $0x4e3dd739 // fadd v25.4s, v25.4s, v29.4s
-	WORD $0x6ea6e6c1 // fcmgt v1.4s, v22.4s, v6.4s
-	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
-	WORD $0x6ea6e6e1 // fcmgt v1.4s, v23.4s, v6.4s
-	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
-	WORD $0x6ea6e701 // fcmgt v1.4s, v24.4s, v6.4s
-	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
-	WORD $0x6ea6e721 // fcmgt v1.4s, v25.4s, v6.4s
-	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
-	WORD $0x6eb6e4c1 // fcmgt v1.4s, v6.4s, v22.4s
-	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
-	WORD $0x6eb7e4c1 // fcmgt v1.4s, v6.4s, v23.4s
-	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
-	WORD $0x6eb8e4c1 // fcmgt v1.4s, v6.4s, v24.4s
-	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
-	WORD $0x6eb9e4c1 // fcmgt v1.4s, v6.4s, v25.4s
-	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
-	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
-	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
-	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
-	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
-	FMOVQ 0(R1), F0
-	WORD $0x6e20dd1a // fmul v26.4s, v8.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dd1b // fmul v27.4s, v8.4s, v0.4s
-	FMOVQ 32(R1), F0
-	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
-	FMOVQ 48(R1), F0
-	WORD $0x6e20dd1d // fmul v29.4s, v8.4s, v0.4s
-	WORD $0x6e29ded6 // fmul v22.4s, v22.4s, v9.4s
-	WORD $0x6e29def7 // fmul v23.4s, v23.4s, v9.4s
-	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
-	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
-	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
-	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
-	WORD $0x4eb8d798 // fsub v24.4s, v28.4s, v24.4s
-	WORD $0x4eb9d7b9 // fsub v25.4s, v29.4s, v25.4s
-	FMOVQ F22, 0(R1)
-	FMOVQ F23, 16(R1)
-	FMOVQ F24, 32(R1)
-	FMOVQ F25, 48(R1)
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
-	WORD $0x6e2ade94 // fmul v20.4s, v20.4s, v10.4s
-	WORD $0x6e2adeb5 // fmul v21.4s, v21.4s, v10.4s
-	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
-	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
-	WORD $0x6e2bde10 // fmul v16.4s, v16.4s, v11.4s
-	WORD $0x6e2bde31 // fmul v17.4s, v17.4s, v11.4s
-	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
-	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
-	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
-	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
-	WORD $0x4eac8dc1 // cmtst v1.4s, v14.4s, v12.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eac8de1 // cmtst v1.4s, v15.4s, v12.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eac8e01 // cmtst v1.4s, v16.4s, v12.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eac8e21 // cmtst v1.4s, v17.4s, v12.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
-	WORD $0x6e6d1dc1 // bsl v1.16b, v14.16b, v13.16b
-	VMOV V1.B16, V14.B16
-	WORD $0x6eafe5a1 // fcmgt v1.4s, v13.4s, v15.4s
-	WORD $0x6e6d1de1 // bsl v1.16b, v15.16b, v13.16b
-	VMOV V1.B16, V15.B16
-	WORD $0x6eb0e5a1 // fcmgt v1.4s, v13.4s, v16.4s
-	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
-	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0xff7f0000, R16
-	VDUP R16, V18.S4
-	WORD $0x6eb2e5c1 // fcmgt v1.4s, v14.4s, v18.4s
-	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
-	VMOV V1.B16, V14.B16
-	WORD $0x6eb2e5e1 // fcmgt v1.4s, v15.4s, v18.4s
-	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
-	VMOV V1.B16, V15.B16
-	WORD $0x6eb2e601 // fcmgt v1.4s, v16.4s, v18.4s
-	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V18.S4
-	MOVD 104(R9), R16
-	FMOVQ 0(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
-	FMOVD F0, 0(R2)
-	MOVD 104(R9), R16
-	FMOVQ 16(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e6f4000 // addhn v0.4h, v0.4s, v15.4s
-	FMOVD F0, 8(R2)
-	MOVD 104(R9), R16
-	FMOVQ 32(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
-	FMOVD F0, 16(R2)
-	MOVD 104(R9), R16
-	FMOVQ 48(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
-	FMOVD F0, 24(R2)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $32, R2
-	SUB $16, R12
-	CMP $16, R12
-	BGE loop8
-
-done9:
-	CBZ R12, finished11
-	CMP $4, R12
-	BLT done13
-
-loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip14
+	TBZ $0, R15, skip10
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
 
-skip14:
+skip10:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F15
@@ -17045,15 +15456,15 @@ skip14:
 	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
 	VMOV V1.B16, V14.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V15.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V15.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V15.H8, V0.H8, V0.H8
 	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
 	FMOVD F0, 0(R2)
 	ADD $16, R0
@@ -17061,21 +15472,21 @@ skip14:
 	ADD $8, R2
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop12
+	BGE loop8
 
-done13:
+done9:
 	CMP $1, R12
-	BLT done16
+	BLT done12
 
-loop15:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip17
+	TBZ $0, R15, skip13
 	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
 	VMOV V15.B16, V14.B16
 
-skip17:
+skip13:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -17109,15 +15520,15 @@ skip17:
 	WORD $0x6eafe5c1 // fcmgt v1.4s, v14.4s, v15.4s
 	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
 	VMOV V1.B16, V14.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V15.S4
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
-	VADD V15.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V15.H8, V0.H8, V0.H8
 	WORD $0x0e6e4000 // addhn v0.4h, v0.4s, v14.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
@@ -17126,11 +15537,11 @@ skip17:
 	ADD $2, R2
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop15
+	BGE loop11
 
-done16:
+done12:
 
-finished11:
+finished7:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -17203,12 +15614,10 @@ located2:
 	MOVD 40(R16), R12
 
 listed3:
-	MOVBU 112(R9), R16
-	CBZ R16, plain4
 	CMP $8, R12
-	BLT done6
+	BLT done5
 
-loop5:
+loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
@@ -17218,7 +15627,7 @@ loop5:
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip7
+	TBZ $0, R15, skip6
 	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
 	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
@@ -17228,7 +15637,7 @@ loop5:
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
 
-skip7:
+skip6:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F18
@@ -17359,37 +15768,34 @@ skip7:
 	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
 	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
 	VMOV V1.B16, V17.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V18.S4
 	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
 	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R2)
 	WORD $0x0e616a01 // fcvtn v1.2s, v16.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R2)
 	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R2)
 	ADD $64, R0
@@ -17397,214 +15803,22 @@ skip7:
 	ADD $16, R2
 	SUB $8, R12
 	CMP $8, R12
-	BGE loop5
+	BGE loop4
 
-done6:
-
-plain4:
-	CMP $8, R12
+done5:
+	CBZ R12, finished7
+	CMP $2, R12
 	BLT done9
 
 loop8:
-	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip10
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
-	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
-	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
-
-skip10:
-	FMOVS 0(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	FMOVS 4(R2), F19
-	WORD $0x2e613a73 // shll v19.4s, v19.4h, #16
-	WORD $0x0e617a73 // fcvtl v19.2d, v19.2s
-	FMOVS 8(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	FMOVS 12(R2), F21
-	WORD $0x2e613ab5 // shll v21.4s, v21.4h, #16
-	WORD $0x0e617ab5 // fcvtl v21.2d, v21.2s
-	WORD $0x6e64de56 // fmul v22.2d, v18.2d, v4.2d
-	WORD $0x6e64de77 // fmul v23.2d, v19.2d, v4.2d
-	WORD $0x6e64de98 // fmul v24.2d, v20.2d, v4.2d
-	WORD $0x6e64deb9 // fmul v25.2d, v21.2d, v4.2d
-	WORD $0x6e65ddda // fmul v26.2d, v14.2d, v5.2d
-	WORD $0x6e65ddfb // fmul v27.2d, v15.2d, v5.2d
-	WORD $0x6e65de1c // fmul v28.2d, v16.2d, v5.2d
-	WORD $0x6e65de3d // fmul v29.2d, v17.2d, v5.2d
-	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
-	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
-	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
-	WORD $0x4e7dd739 // fadd v25.2d, v25.2d, v29.2d
-	WORD $0x6ee6e6c1 // fcmgt v1.2d, v22.2d, v6.2d
-	WORD $0x4e211cfa // and v26.16b, v7.16b, v1.16b
-	WORD $0x6ee6e6e1 // fcmgt v1.2d, v23.2d, v6.2d
-	WORD $0x4e211cfb // and v27.16b, v7.16b, v1.16b
-	WORD $0x6ee6e701 // fcmgt v1.2d, v24.2d, v6.2d
-	WORD $0x4e211cfc // and v28.16b, v7.16b, v1.16b
-	WORD $0x6ee6e721 // fcmgt v1.2d, v25.2d, v6.2d
-	WORD $0x4e211cfd // and v29.16b, v7.16b, v1.16b
-	WORD $0x6ef6e4c1 // fcmgt v1.2d, v6.2d, v22.2d
-	WORD $0x4e211cf6 // and v22.16b, v7.16b, v1.16b
-	WORD $0x6ef7e4c1 // fcmgt v1.2d, v6.2d, v23.2d
-	WORD $0x4e211cf7 // and v23.16b, v7.16b, v1.16b
-	WORD $0x6ef8e4c1 // fcmgt v1.2d, v6.2d, v24.2d
-	WORD $0x4e211cf8 // and v24.16b, v7.16b, v1.16b
-	WORD $0x6ef9e4c1 // fcmgt v1.2d, v6.2d, v25.2d
-	WORD $0x4e211cf9 // and v25.16b, v7.16b, v1.16b
-	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
-	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
-	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
-	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
-	FMOVQ 0(R1), F0
-	WORD $0x6e60dd1a // fmul v26.2d, v8.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dd1b // fmul v27.2d, v8.2d, v0.2d
-	FMOVQ 32(R1), F0
-	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
-	FMOVQ 48(R1), F0
-	WORD $0x6e60dd1d // fmul v29.2d, v8.2d, v0.2d
-	WORD $0x6e69ded6 // fmul v22.2d, v22.2d, v9.2d
-	WORD $0x6e69def7 // fmul v23.2d, v23.2d, v9.2d
-	WORD $0x6e69df18 // fmul v24.2d, v24.2d, v9.2d
-	WORD $0x6e69df39 // fmul v25.2d, v25.2d, v9.2d
-	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
-	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
-	WORD $0x4ef8d798 // fsub v24.2d, v28.2d, v24.2d
-	WORD $0x4ef9d7b9 // fsub v25.2d, v29.2d, v25.2d
-	FMOVQ F22, 0(R1)
-	FMOVQ F23, 16(R1)
-	FMOVQ F24, 32(R1)
-	FMOVQ F25, 48(R1)
-	WORD $0x6e6ade52 // fmul v18.2d, v18.2d, v10.2d
-	WORD $0x6e6ade73 // fmul v19.2d, v19.2d, v10.2d
-	WORD $0x6e6ade94 // fmul v20.2d, v20.2d, v10.2d
-	WORD $0x6e6adeb5 // fmul v21.2d, v21.2d, v10.2d
-	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
-	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
-	WORD $0x6e6bde10 // fmul v16.2d, v16.2d, v11.2d
-	WORD $0x6e6bde31 // fmul v17.2d, v17.2d, v11.2d
-	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
-	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
-	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
-	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
-	WORD $0x4eec8dc1 // cmtst v1.2d, v14.2d, v12.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4eec8de1 // cmtst v1.2d, v15.2d, v12.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4eec8e01 // cmtst v1.2d, v16.2d, v12.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4eec8e21 // cmtst v1.2d, v17.2d, v12.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	MOVD $0x7fffffffffffffff, R16
-	VDUP R16, V18.D2
-	WORD $0x4e321dd3 // and v19.16b, v14.16b, v18.16b
-	WORD $0x4e321df4 // and v20.16b, v15.16b, v18.16b
-	WORD $0x4e321e15 // and v21.16b, v16.16b, v18.16b
-	WORD $0x4e321e32 // and v18.16b, v17.16b, v18.16b
-	WORD $0x6eede661 // fcmgt v1.2d, v19.2d, v13.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x6eede681 // fcmgt v1.2d, v20.2d, v13.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x6eede6a1 // fcmgt v1.2d, v21.2d, v13.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x6eede641 // fcmgt v1.2d, v18.2d, v13.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	MOVD $0x47efe00000000000, R16
-	VDUP R16, V18.D2
-	WORD $0x6eeee641 // fcmgt v1.2d, v18.2d, v14.2d
-	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
-	VMOV V1.B16, V14.B16
-	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
-	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
-	VMOV V1.B16, V15.B16
-	WORD $0x6ef0e641 // fcmgt v1.2d, v18.2d, v16.2d
-	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6ef1e641 // fcmgt v1.2d, v18.2d, v17.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V18.D2
-	WORD $0x6ef2e5c1 // fcmgt v1.2d, v14.2d, v18.2d
-	WORD $0x6e721dc1 // bsl v1.16b, v14.16b, v18.16b
-	VMOV V1.B16, V14.B16
-	WORD $0x6ef2e5e1 // fcmgt v1.2d, v15.2d, v18.2d
-	WORD $0x6e721de1 // bsl v1.16b, v15.16b, v18.16b
-	VMOV V1.B16, V15.B16
-	WORD $0x6ef2e601 // fcmgt v1.2d, v16.2d, v18.2d
-	WORD $0x6e721e01 // bsl v1.16b, v16.16b, v18.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0x4f1bbcdd, R16
-	MUL R2, R16
-	MOVWU 12(R10), R17
-	ADD R17, R16
-	VDUP R16, V18.S4
-	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e6169e1 // fcvtn v1.2s, v15.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
-	WORD $0x0e616a01 // fcvtn v1.2s, v16.2d
-	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
-	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
-	MOVD 104(R9), R16
-	FMOVD 24(R16), F0
-	VADD V18.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 12(R2)
-	ADD $64, R0
-	ADD $64, R1
-	ADD $16, R2
-	SUB $8, R12
-	CMP $8, R12
-	BGE loop8
-
-done9:
-	CBZ R12, finished11
-	CMP $2, R12
-	BLT done13
-
-loop12:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip14
+	TBZ $0, R15, skip10
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
 
-skip14:
+skip10:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F15
@@ -17645,16 +15859,16 @@ skip14:
 	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
 	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
 	VMOV V1.B16, V14.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V15.S4
 	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V15.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V15.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
 	ADD $16, R0
@@ -17662,21 +15876,21 @@ skip14:
 	ADD $4, R2
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop12
+	BGE loop8
 
-done13:
+done9:
 	CMP $1, R12
-	BLT done16
+	BLT done12
 
-loop15:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip17
+	TBZ $0, R15, skip13
 	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
 	VMOV V15.B16, V14.B16
 
-skip17:
+skip13:
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
@@ -17718,16 +15932,16 @@ skip17:
 	WORD $0x6eefe5c1 // fcmgt v1.2d, v14.2d, v15.2d
 	WORD $0x6e6f1dc1 // bsl v1.16b, v14.16b, v15.16b
 	VMOV V1.B16, V14.B16
-	MOVD $0x4f1bbcdd, R16
+	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
-	ADD R17, R16
+	ADD R16>>1, R17, R16
+	AND $0xffff, R16
 	VDUP R16, V15.S4
 	WORD $0x0e6169c1 // fcvtn v1.2s, v14.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V15.S4, V0.S4, V0.S4
-	VUSHR $16, V0.S4, V0.S4
+	VADD V15.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
@@ -17736,11 +15950,11 @@ skip17:
 	ADD $2, R2
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop15
+	BGE loop11
 
-done16:
+done12:
 
-finished11:
+finished7:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14

@@ -6,17 +6,17 @@ import "math"
 // adds 16 random bits to the lower half and then drops that half, which rounds
 // up with a probability that keeps the expected value.
 //
-// The bits are the upper half of seed + address·noiseFactor, where the address
-// is the element's and the seed is the operand's. Op.Seed, in package kernels,
-// chooses a seed that cancels the address of the array.
+// The bits are seed + noiseStep·address/2, modulo 2¹⁶, where the address is the
+// element's and the seed is the operand's. Op.Seed, in package kernels, chooses a
+// seed that cancels the address of the array.
 
 const (
 	bfloat16Size = 2
 	bfloat16Max  = 0x1.fep127
 
-	// noiseFactor is half of 2³² over the golden ratio, which spreads the bits of
-	// neighbouring elements as evenly as any factor can.
-	noiseFactor = 0x4f1bbcdd
+	// noiseStep is 2¹⁶ over the golden ratio, which spreads the bits of
+	// neighbouring elements as evenly as any step can.
+	noiseStep = 0x9e37
 )
 
 // bfloat16 changes the operand's element type.
@@ -33,6 +33,8 @@ func (o *operand) storeRounded(v value) {
 	if f.size == 8 { // A normal float64 may still be subnormal as a bfloat16.
 		v = v.ifLess(f.number(math.Nextafter(0x1p-126, 0)), v.abs())
 	}
-	v = v.min(f.number(bfloat16Max)).max(f.number(-bfloat16Max))
+	if v = v.min(f.number(bfloat16Max)); !o.nonNegative {
+		v = v.max(f.number(-bfloat16Max))
+	}
 	f.effect(opStoreRounded, o.number, v, f.compute(opNoise, o.number))
 }

@@ -34,6 +34,7 @@ type operand struct {
 	name            string
 	size            int // bytes in an element: the formula's, or bfloat16Size
 	indexed         bool
+	nonNegative     bool // whether it holds squares, which a bfloat16 need not clamp from below
 	loaded, written bool
 }
 

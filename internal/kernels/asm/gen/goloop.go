@@ -155,7 +155,7 @@ func (f *formula) goStatements(steps []step, index, lane string) string {
 	}
 	for _, o := range f.operands {
 		if mentions(out.String(), o.name+"Noise") {
-			fmt.Fprintf(&out, "%sNoise += noiseStep\n", o.name)
+			fmt.Fprintf(&out, "%sNoise += asm.NoiseStep\n", o.name)
 		}
 	}
 	return out.String()

@@ -34,6 +34,7 @@ const (
 	wordBytes     = 8
 	offsetOptions = 0 // in kernels.Op
 	offsetSeeds   = 4 // likewise
+
 )
 
 // offset returns a field's place in asm.Args. Width has the same one in asm.Span.
@@ -84,10 +85,10 @@ const (
 MaxOperands = %d
 // MaxStride is the most elements in one iteration of a kernel's main loop.
 MaxStride = %d
-// NoiseFactor turns the address of a bfloat16 into the random bits that round it.
-NoiseFactor = %#x
+// NoiseStep is what the random bits that round a bfloat16 grow by from one element to the next.
+NoiseStep = %#x
 )
-`, header, p.maxOperands, maxUnroll*avx512.bytes/4, noiseFactor))
+`, header, p.maxOperands, maxUnroll*avx512.bytes/4, noiseStep))
 }
 
 // goImports imports packages of the standard library, and package asm.

@@ -17,10 +17,11 @@ func (a *arm) loadBFloat16(from access, dst int) {
 }
 
 func (a *arm) noise(o *operand, dst int) {
-	a.op("MOVD $%#x, %s", noiseFactor, rT)
+	a.op("MOVD $%#x, %s", noiseStep, rT)
 	a.op("MUL %s, %s", general(o.number), rT)
 	a.op("MOVWU %d(%s), %s", seedOffset(o.number), rOp, rU)
-	a.op("ADD %s, %s", rU, rT)
+	a.op("ADD %s>>1, %s, %[1]s", rT, rU)
+	a.op("AND $0xffff, %s", rT)
 	a.op("VDUP %s, V%d.S4", rT, dst)
 }
 
@@ -31,8 +32,7 @@ func (a *arm) storeRounded(to access, src, noise int) {
 	}
 	a.fetch(argNoiseSteps, rT)
 	a.op("%s %d(%s), F0", sized(a.r.size, "FMOVQ", "FMOVD"), 4*to.element, rT)
-	a.op("VADD V%d.S4, V0.S4, V0.S4", noise)
-	a.op("VUSHR $16, V0.S4, V0.S4")
+	a.op("VADD V%d.H8, V0.H8, V0.H8", noise)
 	a.word(0x0e604000, "addhn v%d.4h, v%d.4s, v%d.4s", 0, 0, src)
 	if to.extent == whole {
 		a.op("%s F0, %s", a.bfloat16Mover(), a.address(to))

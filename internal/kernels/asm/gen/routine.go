@@ -60,8 +60,13 @@ func (r *routine) emit() error {
 		for _, acc := range slices.Concat(r.accumulators...) {
 			m.clear(acc)
 		}
-		m.ifPrefetching(func() { r.mainLoop(true) })
-		r.mainLoop(false)
+		if r.has(opStoreRounded) {
+			// Rounding gives the processor so much to do that it does not reach the next loads early by itself.
+			r.mainLoop(true)
+		} else {
+			m.ifPrefetching(func() { r.mainLoop(true) })
+			r.mainLoop(false)
+		}
 		m.unlessDone(r.tail)
 		r.storeResults()
 	})

@@ -63,14 +63,17 @@ func adam(state precision) func(*formula) {
 	return func(f *formula) {
 		g, weights := f.decayed()
 		first, second, highest := state(f, "mean"), state(f, "square"), state(f, "maxSquare")
+		second.nonNegative, highest.nonNegative = true, true
 		v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
 		f.when("AMSGrad", func() {
 			v.set(v.max(highest.load()))
 			highest.store(v)
 		})
 		root := v.sqrt() // This starts early because it takes longest.
-		m := first.remember(first.blend("Beta1", "Gain1", g))
-		weights.shrinkAndDescend(m.div(f.denominator(root)))
+		m := first.blend("Beta1", "Gain1", g).flush()
+		step := m.div(f.denominator(root)) // So does this.
+		first.store(m)
+		weights.shrinkAndDescend(step)
 	}
 }
 

@@ -36,10 +36,11 @@ type x86 struct {
 	r      *routine
 	labels int
 
-	args, op reg.GPVirtual
-	left     reg.GPVirtual // elements, in this run
-	ahead    reg.GPVirtual // elements from an indexed operand to its prefetch
-	pointers [operandLimit + 1]reg.GPVirtual
+	args, op   reg.GPVirtual
+	left       reg.GPVirtual // elements, in this run
+	ahead      reg.GPVirtual // elements from an indexed operand to its prefetch
+	pointers   [operandLimit + 1]reg.GPVirtual
+	noiseSteps reg.GPVirtual // Args.NoiseSteps, from the latest call of noise
 
 	// These are on the stack.
 	out, literals, tail avo.Mem

@@ -27,10 +27,13 @@ func (x *x86) loadBFloat16(from access, dst int) {
 
 func (x *x86) noise(o *operand, dst int) {
 	c, bits := x.c, x.c.GP32()
-	c.IMUL3L(avo.U32(noiseFactor), x.pointers[o.number].As32(), bits)
+	c.IMUL3L(avo.U32(noiseStep), x.pointers[o.number].As32(), bits)
+	c.SHRL(avo.U8(1), bits)
 	c.ADDL(avo.Mem{Base: x.op, Disp: seedOffset(o.number)}, bits)
+	c.ANDL(avo.U32(0xffff), bits)
 	c.VMOVD(bits, low(dst, 16))
 	c.VPBROADCASTD(low(dst, 16), x.asFloat32(dst))
+	x.noiseSteps = x.fetch(x.arg(argNoiseSteps))
 }
 
 func (x *x86) storeRounded(to access, src, noise int) {
@@ -43,8 +46,8 @@ func (x *x86) storeRounded(to access, src, noise int) {
 			c.VCVTPD2PSY(x.vec(src), value)
 		}
 	}
-	c.VPADDD(avo.Mem{Base: x.fetch(x.arg(argNoiseSteps)), Disp: 4 * to.element}, x.asFloat32(noise), sum)
-	c.VPSRLD(avo.U8(16), sum, sum)
+	// Adding 16-bit lanes drops the carry, so the upper halves stay 0.
+	c.VPADDW(avo.Mem{Base: x.noiseSteps, Disp: 4 * to.element}, x.asFloat32(noise), sum)
 	c.VPADDD(value, sum, sum)
 	c.VPSRLD(avo.U8(16), sum, sum)
 	switch packed := low(0, 16); {

@@ -22,7 +22,6 @@ const (
 type corrector[A grad.Float] struct {
 	engine   *rule.Engine[A]
 	adaptive bool
-	squares  *corrector[A] // c itself, if it is adaptive
 	lambda   float64
 	out      *store.Gradients[A]
 
@@ -42,11 +41,7 @@ func newCorrector[A grad.Float](ps *grad.Params[A], cfg *DelayedConfig) (*correc
 			op.Set(kernels.MeanSquareGain, squareGain)
 		})},
 	})
-	c := &corrector[A]{engine: engine, adaptive: adaptive, lambda: cfg.Lambda, out: store.NewGradients(paramsOf(ps))}
-	if adaptive {
-		c.squares = c
-	}
-	return c, err
+	return &corrector[A]{engine: engine, adaptive: adaptive, lambda: cfg.Lambda, out: store.NewGradients(paramsOf(ps))}, err
 }
 
 // correct returns g as it would be at the current weights rather than the

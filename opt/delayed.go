@@ -34,14 +34,13 @@ type Delayed[A grad.Float] struct {
 	corrector *corrector[A] // nil unless the compensation needs weights
 
 	// weights guards the parameters, inner and corrector. It is taken before mu.
-	weights sync.RWMutex
+	weights weightsLock
 
-	mu      sync.Mutex
-	holders int // calls of Do, saves and loads that share the lock on weights
-	loads   int64
-	stats   DelayedStats // without Waiting
-	queue   []waiting[A]
-	spare   []*store.Gradients[A]
+	// mu guards the rest, so that Add and Stats need not wait for an update.
+	mu    sync.Mutex
+	loads int64        // how many checkpoints have been loaded
+	stats DelayedStats // Waiting is not kept here.
+	queue gradientQueue[A]
 }
 
 // DelayedStats counts what a [Delayed] has done.
@@ -67,7 +66,7 @@ func NewDelayed[A grad.Float](inner Optimizer[A], cfg DelayedConfig) (*Delayed[A
 	}
 	params.Seal()
 	d := &Delayed[A]{inner: inner, params: params, cfg: cfg}
-	d.reach(0)
+	d.extendHistogram(0)
 	if cfg.Compensation.needsWeights() {
 		if d.corrector, err = newCorrector(inner.Params(), &cfg); err != nil {
 			return nil, err
@@ -76,8 +75,8 @@ func NewDelayed[A grad.Float](inner Optimizer[A], cfg DelayedConfig) (*Delayed[A
 	return d, nil
 }
 
-// reach makes the histogram long enough for an age.
-func (d *Delayed[A]) reach(age int) {
+// extendHistogram makes Delays long enough for an age.
+func (d *Delayed[A]) extendHistogram(age int) {
 	if missing := max(age, min(d.cfg.MaxDelay, 1023)) + 1 - len(d.stats.Delays); missing > 0 {
 		d.stats.Delays = append(d.stats.Delays, make([]int, missing)...)
 	}
@@ -112,6 +111,7 @@ func (d *Delayed[A]) Check(g *grad.Gradients[A], lr float64) error {
 	})
 }
 
+// checkOwn makes the checks that the inner optimizer does not.
 func (d *Delayed[A]) checkOwn(g *grad.Gradients[A], lr float64) error {
 	if err := checkRate(lr); err != nil {
 		return err
@@ -145,7 +145,7 @@ func (d *Delayed[A]) update(g *grad.Gradients[A], lr float64, age int, pulled *S
 		return err
 	}
 	d.mu.Lock()
-	d.reach(age)
+	d.extendHistogram(age)
 	d.stats.Applied++
 	d.stats.Delays[age]++
 	d.mu.Unlock()
@@ -177,7 +177,7 @@ func (d *Delayed[A]) Push(s *Snapshot[A], g *grad.Gradients[A], lr float64) erro
 		case s.owner != d:
 			return fmt.Errorf("%w: the snapshot was pulled from another optimizer", grad.ErrConfig)
 		case s.loads != d.loads+d.params.Loads():
-			return d.dropped(fmt.Errorf("%w: a checkpoint has been loaded since its snapshot was pulled", ErrStale))
+			return d.drop(fmt.Errorf("%w: a checkpoint has been loaded since its snapshot was pulled", ErrStale))
 		}
 		age := d.stats.Applied - s.applied
 		if err := d.checkAge(age); err != nil {
@@ -191,11 +191,11 @@ func (d *Delayed[A]) checkAge(age int) error {
 	if age <= d.cfg.MaxDelay {
 		return nil
 	}
-	return d.dropped(fmt.Errorf("%w: it is %d updates old, and MaxDelay is %d", ErrStale, age, d.cfg.MaxDelay))
+	return d.drop(fmt.Errorf("%w: it is %d updates old, and MaxDelay is %d", ErrStale, age, d.cfg.MaxDelay))
 }
 
-// dropped counts a gradient as lost for that reason.
-func (d *Delayed[A]) dropped(reason error) error {
+// drop counts a gradient as lost, and returns the reason.
+func (d *Delayed[A]) drop(reason error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.stats.Dropped++
@@ -210,13 +210,14 @@ func (d *Delayed[A]) Stats() DelayedStats {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stats := d.stats
-	stats.Waiting, stats.Delays = len(d.queue), slices.Clone(stats.Delays)
+	stats.Waiting, stats.Delays = d.queue.len(), slices.Clone(stats.Delays)
 	return stats
 }
 
-// Do runs f while no update and no Pull can run. It is the way to evaluate,
-// save or grow the weights while workers are busy. F may save or load the
-// Delayed itself and call Stats or Params; its other methods would deadlock.
+// Do runs f while no update, no Pull and no other goroutine's load can run. It is
+// the way to evaluate, save or grow the weights while workers are busy. F may save
+// the Delayed itself, load it on f's own goroutine, and call Stats or Params; its
+// other methods would deadlock.
 func (d *Delayed[A]) Do(f func() error) error {
 	switch {
 	case d.Params() == nil:
@@ -224,28 +225,6 @@ func (d *Delayed[A]) Do(f func() error) error {
 	case f == nil:
 		return fmt.Errorf("%w: Do needs a function, got nil", grad.ErrConfig)
 	}
-	d.hold(false)
-	defer d.release()
+	defer d.weights.lockForDo()()
 	return f()
-}
-
-// hold locks the weights. With join it shares a lock that is held already,
-// which is how a save inside Do gets through.
-func (d *Delayed[A]) hold(join bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !join || d.holders == 0 {
-		d.mu.Unlock()
-		d.weights.Lock()
-		d.mu.Lock()
-	}
-	d.holders++
-}
-
-func (d *Delayed[A]) release() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.holders--; d.holders == 0 {
-		d.weights.Unlock()
-	}
 }

@@ -13,10 +13,54 @@ import (
 // maxQueuedAge bounds the histogram, whose length a caller's delay sets.
 const maxQueuedAge = 1 << 24
 
-// waiting is a gradient in the queue of a Delayed.
-type waiting[A grad.Float] struct {
-	g   *store.Gradients[A]
-	age int
+// queuedGradient is a gradient that waits for Apply.
+type queuedGradient[A grad.Float] struct {
+	g      *store.Gradients[A]
+	age    int
+	loaded bool // It came from a checkpoint, and its memory is not reused.
+}
+
+// gradientQueue is first in, first out. It reuses the buffers that it has made, of
+// which there are never more than have waited at one time.
+type gradientQueue[A grad.Float] struct {
+	items []queuedGradient[A]
+	head  int // The items before this have been removed.
+	spare []*store.Gradients[A]
+}
+
+func (q *gradientQueue[A]) waiting() []queuedGradient[A] { return q.items[q.head:] }
+
+func (q *gradientQueue[A]) len() int { return len(q.items) - q.head }
+
+// pushCopy appends a copy of the part of g that is in params.
+func (q *gradientQueue[A]) pushCopy(params *store.Params[A], g *store.Gradients[A], age int) error {
+	if len(q.spare) == 0 {
+		q.spare = append(q.spare, store.NewGradients(params))
+	}
+	last := len(q.spare) - 1
+	if err := q.spare[last].CopyFrom(g); err != nil {
+		return err
+	}
+	q.items, q.spare = append(q.items, queuedGradient[A]{g: q.spare[last], age: age}), slices.Delete(q.spare, last, last+1)
+	return nil
+}
+
+func (q *gradientQueue[A]) removeFirst() {
+	if first := q.items[q.head]; !first.loaded {
+		q.spare = append(q.spare, first.g)
+	}
+	q.items[q.head] = queuedGradient[A]{}
+	if q.head++; q.head > len(q.items)/2 {
+		q.items, q.head = slices.Delete(q.items, 0, q.head), 0
+	}
+}
+
+// replace drops what waits, and puts loaded gradients in its place.
+func (q *gradientQueue[A]) replace(loaded []queuedGradient[A]) {
+	for q.len() > 0 {
+		q.removeFirst()
+	}
+	q.items, q.head = loaded, 0
 }
 
 func (d *Delayed[A]) checkQueued(age int) error {
@@ -44,18 +88,10 @@ func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.queue) >= d.cfg.Capacity {
-		return fmt.Errorf("%w: %d are waiting for Apply", ErrFull, len(d.queue))
+	if d.queue.len() >= d.cfg.Capacity {
+		return fmt.Errorf("%w: %d are waiting for Apply", ErrFull, d.queue.len())
 	}
-	if len(d.spare) == 0 {
-		d.spare = append(d.spare, store.NewGradients(d.params))
-	}
-	last := len(d.spare) - 1
-	if err := d.spare[last].CopyFrom(gradientsOf(g)); err != nil {
-		return err
-	}
-	d.queue, d.spare = append(d.queue, waiting[A]{d.spare[last], delay}), d.spare[:last]
-	return nil
+	return d.queue.pushCopy(d.params, gradientsOf(g), delay)
 }
 
 // Apply applies the gradients that are waiting, in order of arrival, and returns
@@ -70,14 +106,14 @@ func (d *Delayed[A]) Apply(lr float64) (applied int, err error) {
 		// Add only appends, so these stay first while it runs beside the updates.
 		for n := d.waiting(); n > 0; n-- {
 			next := d.first()
-			if err := d.checkAge(next.age); err != nil { // it was loaded under a lower MaxDelay
+			if err := d.checkAge(next.age); err != nil { // It was saved under a higher MaxDelay.
 				d.removeFirst()
 				return err
 			}
 			err := d.update((*grad.Gradients[A])(next.g), lr, next.age, nil)
 			if errors.Is(err, grad.ErrNonFinite) {
 				d.removeFirst()
-				return d.dropped(err)
+				return d.drop(err)
 			}
 			if err != nil {
 				return err
@@ -93,18 +129,17 @@ func (d *Delayed[A]) Apply(lr float64) (applied int, err error) {
 func (d *Delayed[A]) waiting() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.queue)
+	return d.queue.len()
 }
 
-func (d *Delayed[A]) first() waiting[A] {
+func (d *Delayed[A]) first() queuedGradient[A] {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.queue[0]
+	return d.queue.waiting()[0]
 }
 
 func (d *Delayed[A]) removeFirst() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.spare = append(d.spare, d.queue[0].g)
-	d.queue = slices.Delete(d.queue, 0, 1)
+	d.queue.removeFirst()
 }

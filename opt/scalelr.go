@@ -22,7 +22,7 @@ type scaled[A grad.Float] struct {
 	factor float64
 }
 
-// The rate is checked here because a factor of 0 would hide a negative one.
+// Check and Step check the rate themselves, because a factor of 0 would hide a negative one.
 
 func (s *scaled[A]) Check(g *grad.Gradients[A], lr float64) error {
 	if err := checkRate(lr); err != nil {

@@ -13,8 +13,8 @@ type Snapshot[A grad.Float] struct {
 	_       [0]func()
 	owner   *Delayed[A]
 	params  *store.Params[A]
-	applied int   // the owner's updates at the Pull
-	loads   int64 // and its loads
+	applied int   // how many updates the owner had applied at the Pull
+	loads   int64 // how many checkpoints it had loaded
 }
 
 // Params returns the copy, or nil before the first Pull. Handles and gradients

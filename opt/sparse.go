@@ -3,6 +3,8 @@ package opt
 import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/sparsify"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -30,7 +32,7 @@ func NewSparse[A grad.Float](inner Optimizer[A], cfg SparseConfig) (*Sparse[A], 
 	if err != nil {
 		return nil, err
 	}
-	manager.depth, _ = nesting(inner)
+	manager.depth = nesting[*Sparse[A]](inner)
 	return &Sparse[A]{inner: inner, manager: manager, submitted: grad.NewGradients(inner.Params())}, nil
 }
 
@@ -53,25 +55,31 @@ func (s *Sparse[A]) Params() *grad.Params[A] {
 // Check returns the error that Step would. It must select the blocks to know,
 // but a Step of the same gradients then need not.
 func (s *Sparse[A]) Check(g *grad.Gradients[A], lr float64) error {
-	kept, err := s.Manager().plan(g)
-	if err != nil {
-		return err
+	if s.Manager() == nil {
+		return check.Uninitialized("Sparse")
 	}
-	return s.inner.Check(kept, lr)
+	return s.manager.filter.Propose(gradientsOf(g), func(kept *store.Gradients[A]) error {
+		return s.inner.Check((*grad.Gradients[A])(kept), lr)
+	})
 }
 
 // Step applies the kept blocks of g. If the inner optimizer refuses them, the
 // residuals and the statistics stay as they were.
+//
+// What is held back never blocks later gradients. If it is what makes a step
+// overflow, being over twice as large as anything in g, its largest elements are
+// discarded and the step is taken without them.
 func (s *Sparse[A]) Step(g *grad.Gradients[A], lr float64) error {
-	kept, err := s.Manager().plan(g)
-	if err != nil {
-		return err
+	if s.Manager() == nil {
+		return check.Uninitialized("Sparse")
 	}
-	if err := s.inner.Step(kept, lr); err != nil {
-		return err
+	err := s.manager.filter.Propose(gradientsOf(g), func(kept *store.Gradients[A]) error {
+		return s.inner.Step((*grad.Gradients[A])(kept), lr)
+	})
+	if err == nil {
+		s.manager.filter.Commit()
 	}
-	s.manager.commit()
-	return nil
+	return err
 }
 
 // Submit is Step for dense gradients by name.
@@ -94,7 +102,7 @@ func (s *Sparse[A]) Submit(gradients map[string][]A, lr float64) error {
 // dense gradient. It is a setting, so checkpoints do not hold it.
 func (s *Sparse[A]) SetEnabled(enabled bool) {
 	if m := s.Manager(); m != nil {
-		m.disabled, m.planned = !enabled, nil
+		m.filter.SetEnabled(enabled)
 	}
 }
 
@@ -106,7 +114,13 @@ func (s *Sparse[A]) Stats() SparseStats { return s.Manager().Stats() }
 
 // State makes the inner optimizer, the residuals and the statistics a [state.Part].
 func (s *Sparse[A]) State(r *state.Registry) {
-	if s.Manager().State(r); s.Manager() != nil {
-		s.inner.State(r)
+	if s.Manager() == nil {
+		r.Fail(check.Uninitialized("Sparse"))
+		return
 	}
+	s.inner.State(r)
+	m := s.manager
+	m.filter.State(r, freeRoot(sparseKind, m.depth, func(root string) bool {
+		return takenForAny(r, m.params, root, sparsify.UpdatesName)
+	}))
 }

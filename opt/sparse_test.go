@@ -260,20 +260,90 @@ func TestWhatCompressReturnsOutlivesItsInput(t *testing.T) {
 	assert.Equal(t, []float64{-3}, w.Data())
 }
 
-func TestWrappersOfOneKindShareACheckpointWhenNested(t *testing.T) {
-	build := func() opt.Optimizer[float64] {
-		var o opt.Optimizer[float64]
-		o, _ = sparseSGD(1, opt.SparseConfig{Threshold: 2.5})
-		o = must(opt.Join[float64](must(opt.NewDelayed(o, opt.DefaultDelayed()))))
-		o = must(opt.NewSparse(must(opt.ScaleLR(o, 1)), opt.SparseConfig{Threshold: 1.5}))
-		return must(opt.NewDelayed(o, opt.DefaultDelayed()))
+// Adam takes the first row of the bad gradient, and would refuse the second whenever it came.
+func TestWhatIsLeftOfAHugeGradientDoesNotBlockLaterOnes(t *testing.T) {
+	for name, wrap := range map[string]func(*opt.Sparse[float32]) opt.Optimizer[float32]{
+		"alone":      func(s *opt.Sparse[float32]) opt.Optimizer[float32] { return s },
+		"under Join": func(s *opt.Sparse[float32]) opt.Optimizer[float32] { return must(opt.Join[float32](s)) },
+		"turned off": func(s *opt.Sparse[float32]) opt.Optimizer[float32] { s.SetEnabled(false); return s },
+	} {
+		ps, w := single(make([]float32, 4), 2, 2)
+		s := must(opt.NewSparse(must(opt.NewAdam(ps, opt.DefaultAdam())), opt.SparseConfig{KeepTop: 0.5}))
+		step(t, s, 0.1, w.Dense([]float32{1.5e19, 0, 1.4e19, 1.4e19}))
+		o := wrap(s)
+		for range 4 {
+			step(t, o, 0.1, w.Dense([]float32{1, 1, 1, 1}))
+		}
+		assert.Less(t, w.Data()[3], float32(-0.1), name)
 	}
-	saved, resumed := build(), build()
-	for range 3 { // which leaves 1 in the outer residual and 2 in the inner
-		step(t, saved, 1, grad.Named("w", []float64{1}))
+}
+
+func TestOnlyTheHugePartOfAResidualIsDiscarded(t *testing.T) {
+	ps, w := single(make([]float32, 3))
+	m := must(opt.NewSparseManager(ps, opt.SparseConfig{BlockSize: 1, KeepTop: 0.3}))
+	compress := func(values ...float32) []float32 {
+		kept, _ := must(m.Compress(gradients(ps, w.Dense(values)))).Values("w")
+		return kept
 	}
-	require.NoError(t, checkpoint.Load(save(t, saved), resumed))
-	step(t, resumed, 1, grad.Named("w", []float64{1}))
-	w, _ := resumed.Params().Lookup("w")
-	assert.Equal(t, []float64{-4}, w.Data())
+	assert.Equal(t, []float32{3e38, 0, 0}, compress(3e38, 3e38, 5))
+	assert.Equal(t, []float32{0, 1e38, 0}, compress(0, 1e38, 1)) // 4e38 would overflow.
+	assert.Equal(t, []float32{0, 0, 7}, compress(0, 0, 1))
+}
+
+func TestARefusalThatTheResidualDidNotCauseLeavesItAlone(t *testing.T) {
+	ps, w := single(make([]float64, 1))
+	inner := &refusing{Optimizer: plainSGD(ps)}
+	s := must(opt.NewSparse[float64](inner, opt.SparseConfig{Threshold: 100}))
+	submit(t, s, 100)
+	inner.err = grad.ErrNonFinite
+	g := gradients(ps, w.Dense([]float64{1}))
+	require.ErrorIs(t, s.Step(g, 1), grad.ErrNonFinite)
+	inner.err = nil
+	require.NoError(t, s.Step(g, 1))
+	assert.Equal(t, []float64{-101}, w.Data())
+}
+
+func TestSavingASparseAfterGrowthChangesNothing(t *testing.T) {
+	run := func(saves bool) map[string]string {
+		s, w := sparseSGD(2, opt.SparseConfig{BlockSize: 1, Threshold: 1})
+		submit(t, s, 5, 0.5)
+		old := gradients(s.Params(), w.Dense([]float64{5, 5}))
+		check(s.Params().Rebind("w", append(w.Data(), 0)))
+		if saves {
+			save(t, s)
+		}
+		require.NoError(t, s.Step(old, 1))
+		return dump(s.Params(), s)
+	}
+	assert.Equal(t, run(false), run(true))
+}
+
+// Each gradient is made before the table grows, and waits in a window or a queue that is saved.
+func TestSparseCountsTheSameAcrossAResumeAfterGrowth(t *testing.T) {
+	type param = grad.Param[float64, grad.Dyn]
+	for name, made := range map[string]func(w param) grad.Grad[float64]{
+		"dense":         func(w param) grad.Grad[float64] { return w.Dense([]float64{0, 0, 1, 1, 0, 0}) },
+		"rows":          func(w param) grad.Grad[float64] { return w.Rows([]int{1}, []float64{1, 1}) },
+		"a whole block": func(w param) grad.Grad[float64] { return w.Blocks(4, []int{0}, []float64{1, 1, 1, 1}) },
+		"a short block": func(w param) grad.Grad[float64] { return w.Blocks(4, []int{1}, []float64{1, 1, 1, 1}) },
+	} {
+		run := func(resumes bool) (opt.SparseStats, map[string]string) {
+			ps, w := single(make([]float64, 6), 3, 2)
+			s := must(opt.NewSparse(plainSGD(ps), opt.DefaultSparse()))
+			d, acc := must(opt.NewDelayed(s, opt.DefaultDelayed())), must(grad.NewAccumulator(ps, grad.Config{Steps: 1}))
+			check(acc.Add(1, made(w)))
+			check(d.Add(gradients(ps, made(w)), 0))
+			check(ps.Rebind("w", append(w.Data(), 0, 0)))
+			if resumes {
+				check(checkpoint.Load(save(t, acc, d), acc, d))
+			}
+			check(d.Step(must(acc.Take()), 1))
+			must(d.Apply(1))
+			return s.Stats(), dump(ps, d)
+		}
+		wantStats, wantState := run(false)
+		stats, state := run(true)
+		assert.Equal(t, wantStats, stats, name)
+		assert.Equal(t, wantState, state, name)
+	}
 }

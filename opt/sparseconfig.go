@@ -1,6 +1,7 @@
 package opt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/sparsify"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -64,21 +66,17 @@ func checkSparse[A grad.Float](c *SparseConfig, ps *store.Params[A]) error {
 	return errors.Join(errs...)
 }
 
-func (c *SparseConfig) threshold(name string) float64 {
-	if t, ok := c.Thresholds[name]; ok {
-		return t
+// sparseSettings returns the settings for one parameter.
+func sparseSettings[A grad.Float](c *SparseConfig, b *store.Binding[A]) sparsify.Settings {
+	s := sparsify.Settings{
+		BlockSize: cmp.Or(c.BlockSize, 32), Threshold: c.Threshold, KeepTop: c.KeepTop, MinSparsity: c.MinSparsity,
+		Adaptive: c.Adaptive, Discard: c.Discard, TrackPatterns: c.TrackPatterns,
 	}
-	return c.Threshold
-}
-
-// blockWidth returns the elements in a parameter's blocks.
-func blockWidth[A grad.Float](c *SparseConfig, b *store.Binding[A]) int {
-	switch {
-	case c.BlockSize > 0:
-		return c.BlockSize
-	case b.Rank() > 1:
-		return max(1, b.Row())
-	default:
-		return 32
+	if c.BlockSize == 0 && b.Rank() > 1 {
+		s.BlockSize = max(1, b.Row())
 	}
+	if threshold, ok := c.Thresholds[b.Name()]; ok {
+		s.Threshold = threshold
+	}
+	return s
 }

@@ -1,7 +1,5 @@
 package opt
 
-import "github.com/gradfold/gradfold/state"
-
 // PatternStats describes the updates of one parameter.
 type PatternStats struct {
 	_ [0]func()
@@ -35,65 +33,54 @@ type SparseStats struct {
 	BytesSaved int64
 }
 
-// sieveStats is the counts of one parameter.
-type sieveStats struct {
-	updates, sparseUpdates  int
-	sparsity                float64 // summed over the updates
-	denseBytes, passedBytes int64
-	patterns                history
-}
-
-func (s *sieveStats) add(kept, blocks int, sparse bool, denseBytes, passedBytes int64) {
-	s.updates++
-	if sparse {
-		s.sparseUpdates++
+// ParamStats describes one parameter. It is false until that has had an update.
+func (m *SparseManager[A]) ParamStats(name string) (PatternStats, bool) {
+	if !m.initialized() {
+		return PatternStats{}, false
 	}
-	s.sparsity += float64(blocks-kept) / float64(max(1, blocks))
-	s.denseBytes += denseBytes
-	s.passedBytes += passedBytes
-}
-
-func (s *sieveStats) describe(blocks int) PatternStats {
-	const minUpdates = 50
-	p := PatternStats{Updates: s.updates, MeanSparsity: s.sparsity / float64(s.updates), Stability: s.patterns.stability()}
-	if len(s.patterns.lengths) >= minUpdates {
-		p.HotBlocks, p.ColdBlocks = s.patterns.hotAndCold(blocks)
+	param, ok := m.params.Lookup(name)
+	if !ok {
+		return PatternStats{}, false
 	}
-	return p
-}
-
-func (s *sieveStats) state(r *state.Registry, prefix string, blocks int) {
-	state.Scalar(r, prefix+"updates", &s.updates)
-	state.Scalar(r, prefix+"sparse_updates", &s.sparseUpdates)
-	state.Scalar(r, prefix+"sparsity_sum", &s.sparsity)
-	state.Scalar(r, prefix+"dense_bytes", &s.denseBytes)
-	state.Scalar(r, prefix+"passed_bytes", &s.passedBytes)
-	s.patterns.state(r, prefix, blocks)
-}
-
-// sparseTotal adds up the counts of several parameters.
-type sparseTotal struct {
-	stats      SparseStats
-	denseBytes int64
-}
-
-func (t *sparseTotal) add(s *sieveStats) {
-	if s.updates > 0 {
-		t.stats.Params++
+	place := m.params.Place(param)
+	counts := m.filter.Stats(place)
+	if counts.Updates == 0 {
+		return PatternStats{}, false
 	}
-	t.stats.Updates += s.updates
-	t.stats.SparseUpdates += s.sparseUpdates
-	t.stats.BytesSaved += s.denseBytes - s.passedBytes
-	t.denseBytes += s.denseBytes
+	stats := PatternStats{Updates: counts.Updates, MeanSparsity: counts.SparsitySum / float64(counts.Updates), Stability: counts.Stability()}
+	stats.HotBlocks, stats.ColdBlocks = m.filter.HotAndCold(place)
+	return stats, true
 }
 
-func (t *sparseTotal) describe() SparseStats {
-	s := t.stats
-	if s.Updates > 0 {
-		s.SparseRatio = float64(s.SparseUpdates) / float64(s.Updates)
+// Stats sums up all parameters.
+func (m *SparseManager[A]) Stats() SparseStats {
+	var total SparseStats
+	if !m.initialized() {
+		return total
 	}
-	if t.denseBytes > 0 {
-		s.Compression = float64(t.denseBytes) / float64(t.denseBytes-s.BytesSaved)
+	var denseBytes int64
+	for place := range m.params.Len() {
+		counts := m.filter.Stats(place)
+		if counts.Updates > 0 {
+			total.Params++
+		}
+		total.Updates += counts.Updates
+		total.SparseUpdates += counts.SparseUpdates
+		total.BytesSaved += counts.DenseBytes - counts.PassedBytes
+		denseBytes += counts.DenseBytes
 	}
-	return s
+	if total.Updates > 0 {
+		total.SparseRatio = float64(total.SparseUpdates) / float64(total.Updates)
+	}
+	if denseBytes > 0 {
+		total.Compression = float64(denseBytes) / float64(denseBytes-total.BytesSaved)
+	}
+	return total
+}
+
+// ResetStats forgets the statistics and the patterns, but not the residuals.
+func (m *SparseManager[A]) ResetStats() {
+	if m.initialized() {
+		m.filter.ResetStats()
+	}
 }

@@ -1,4 +1,4 @@
-package opt
+package sparsify
 
 import (
 	"fmt"
@@ -47,45 +47,46 @@ func (p pattern) jaccard(q pattern) float64 {
 	return 1
 }
 
-// marks builds a pattern from blocks in any order.
-type marks struct {
-	words []uint64 // all zero between uses
+// patternBuilder builds a pattern from blocks in any order.
+type patternBuilder struct {
+	words []uint64 // These are all zero between uses.
 	found pattern
 }
 
-func (m *marks) start(blocks int) {
-	if n := kernels.CeilDiv(blocks, 64); n > len(m.words) {
-		m.words = make([]uint64, n)
+func (b *patternBuilder) start(blocks int) {
+	if n := kernels.CeilDiv(blocks, 64); n > len(b.words) {
+		b.words = make([]uint64, n)
 	}
-	m.found = m.found[:0]
+	b.found = b.found[:0]
 }
 
-func (m *marks) add(block int) {
-	if m.words[block/64] == 0 {
-		m.found = append(m.found, int64(block/64), 0)
+func (b *patternBuilder) add(block int) {
+	if b.words[block/64] == 0 {
+		b.found = append(b.found, int64(block/64), 0)
 	}
-	m.words[block/64] |= 1 << (block % 64)
+	b.words[block/64] |= 1 << (block % 64)
 }
 
 // finish returns the pattern, which is valid until the next start.
-func (m *marks) finish() pattern {
-	for i := 0; i < len(m.found); i += 2 {
-		m.found[i+1], m.words[m.found[i]] = int64(m.words[m.found[i]]), 0
+func (b *patternBuilder) finish() pattern {
+	for i := 0; i < len(b.found); i += 2 {
+		b.found[i+1], b.words[b.found[i]] = int64(b.words[b.found[i]]), 0
 	}
-	return m.found
+	return b.found
 }
 
-const remembered = 100
+// historyLength is how many patterns a history keeps.
+const historyLength = 100
 
 // history is the last patterns, oldest first.
 type history struct {
-	pairs   []int64
-	start   int // pairs before it are forgotten
-	lengths []int
+	pairs   []int64 // the patterns, end to end
+	start   int     // The pairs before this belong to patterns that were dropped.
+	lengths []int   // of each pattern
 }
 
-func (h *history) remember(p pattern) {
-	if len(h.lengths) == remembered {
+func (h *history) add(p pattern) {
+	if len(h.lengths) == historyLength {
 		h.start += h.lengths[0]
 		h.lengths = slices.Delete(h.lengths, 0, 1)
 	}
@@ -103,6 +104,7 @@ func (h *history) all() []pattern {
 	return patterns
 }
 
+// stability returns the mean similarity of consecutive patterns.
 func (h *history) stability() (mean float64) {
 	patterns := h.all()
 	for i := 1; i < len(patterns); i++ {
@@ -111,6 +113,7 @@ func (h *history) stability() (mean float64) {
 	return mean / float64(max(1, len(patterns)-1))
 }
 
+// hotAndCold counts the blocks that are in at least 80% of the patterns, and those in none.
 func (h *history) hotAndCold(blocks int) (hot, cold int) {
 	counts := make([]uint8, blocks+63)
 	for at, word := range pattern(h.pairs[h.start:]).words() {
@@ -128,7 +131,7 @@ func (h *history) hotAndCold(blocks int) (hot, cold int) {
 	return hot, cold
 }
 
-// state loads no patterns that were made with another BlockSize.
+// state saves or loads the patterns. A load drops those that were made with another block size.
 func (h *history) state(r *state.Registry, prefix string, blocks int) {
 	stored := history{
 		pairs:   state.Slice(r, prefix+"patterns", h.pairs[h.start:]),
@@ -143,6 +146,7 @@ func (h *history) state(r *state.Registry, prefix string, blocks int) {
 	r.OnLoad(func() { *h = stored })
 }
 
+// fits reports whether loaded numbers are patterns of that many blocks.
 func (h *history) fits(blocks int) bool {
 	left := len(h.pairs)
 	for _, n := range h.lengths {
@@ -156,5 +160,5 @@ func (h *history) fits(blocks int) bool {
 			return false
 		}
 	}
-	return left == 0 && len(h.lengths) <= remembered
+	return left == 0 && len(h.lengths) <= historyLength
 }

@@ -11,8 +11,11 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// backwardPass is far longer than an idle worker stays awake.
-const backwardPass = 2 * time.Millisecond
+// An idle helper goroutine falls asleep during a backwardPass, and ends during a long one.
+const (
+	backwardPass     = 2 * time.Millisecond
+	longBackwardPass = 60 * time.Millisecond
+)
 
 // Both sides are the same job on the same memory, so only the workers differ.
 func BenchmarkWorkers(b *testing.B) {
@@ -40,6 +43,7 @@ func BenchmarkWorkers(b *testing.B) {
 			}
 			b.Run("back-to-back", func(b *testing.B) { twoAgainstOne(b, nil) })
 			b.Run("paused", func(b *testing.B) { twoAgainstOne(b, compute) })
+			b.Run("after-idle", func(b *testing.B) { twoAgainstOne(b, computeFor(longBackwardPass)) })
 			b.Run("busy-goroutine", func(b *testing.B) {
 				defer inBackground(runtime.GOMAXPROCS(0)-1, func() {})()
 				twoAgainstOne(b, nil)
@@ -52,10 +56,14 @@ func BenchmarkWorkers(b *testing.B) {
 	}
 }
 
-// compute keeps the caller's core busy, as a backward pass would.
-func compute() error {
-	for start := time.Now(); time.Since(start) < backwardPass; {
-		continue
+// computeFor returns a function that keeps the caller's core busy, as a backward pass would.
+func computeFor(length time.Duration) func() error {
+	return func() error {
+		for start := time.Now(); time.Since(start) < length; {
+			continue
+		}
+		return nil
 	}
-	return nil
 }
+
+var compute = computeFor(backwardPass)

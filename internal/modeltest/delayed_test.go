@@ -45,7 +45,7 @@ func drawDelayed[A grad.Float](s *scenario[A], tensors []*tensor, depth int) nod
 	}
 	return node[A]{
 		build: func() opt.Optimizer[A] {
-			m.library, m.pulled = must(opt.NewDelayed(m.inner.build(), m.cfg)), nil
+			m.library = must(opt.NewDelayed(m.inner.build(), m.cfg))
 			return m.library
 		},
 		step: func(g gradient, lr float64) { m.update(g, lr, 0, nil) },
@@ -109,14 +109,15 @@ func (m *delayed[A]) correct(g gradient, pulled map[*tensor][]float64) gradient 
 func (m *delayed[A]) pushAndPull() {
 	g, want := m.set()
 	lr, age := m.rate(), m.stats.Applied-m.pulledApplied
-	switch err := m.library.Push(&m.snapshot, g, lr); {
+	switch {
 	case m.pulled == nil:
-		require.ErrorIs(m.t, err, grad.ErrConfig)
-	case age > m.cfg.MaxDelay || m.loads != m.pulledLoads:
-		require.ErrorIs(m.t, err, opt.ErrStale)
+		require.ErrorIs(m.t, m.library.Push(&m.snapshot, g, lr), grad.ErrConfig)
+	case m.loads != m.pulledLoads: // A checkpoint holds no snapshots, so the worker pulls again.
+	case age > m.cfg.MaxDelay:
+		require.ErrorIs(m.t, m.library.Push(&m.snapshot, g, lr), opt.ErrStale)
 		m.stats.Dropped++
 	default:
-		m.ok(err)
+		m.ok(m.library.Push(&m.snapshot, g, lr))
 		m.update(want, lr, age, m.pulled)
 	}
 	m.check()

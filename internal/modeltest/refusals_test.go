@@ -63,6 +63,9 @@ func (s *scenario[A]) refuse() {
 }
 
 func (s *scenario[A]) requireRefusal(want error, call func() error) {
+	if s.uninterrupted {
+		return
+	}
 	before := s.dump()
 	require.ErrorIs(s.t, call(), want)
 	s.reclaim()

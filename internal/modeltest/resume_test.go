@@ -25,10 +25,12 @@ func (s *scenario[A]) rollBack() {
 }
 
 func (s *scenario[A]) reload(meanwhile func()) {
+	if s.loads++; s.uninterrupted {
+		return
+	}
 	s.ok(checkpoint.Save(s.path(), s.parts()...))
 	saved := s.dump()
 	meanwhile()
 	s.ok(checkpoint.Load(s.path(), s.parts()...))
-	s.loads++
 	s.requireState(saved)
 }

@@ -32,10 +32,15 @@ func runScenarios[A grad.Float](t *testing.T, tolerance float64) {
 	}
 	for seed := range count {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			s := &scenario[A]{t: t, random: random{rand.New(rand.NewPCG(uint64(seed), 1))}, tolerance: tolerance}
+			s, twin := newScenario[A](t, seed, tolerance), newScenario[A](t, seed, tolerance)
 			s.run(seed)
 			if ran++; s.undecidable {
 				abandoned++
+			} else if seed%2 == 0 {
+				twin.uninterrupted = true
+				twin.run(seed)
+				defer s.logHistoryIfFailed()
+				s.requireState(twin.dump())
 			}
 		})
 	}
@@ -52,6 +57,10 @@ type scenario[A grad.Float] struct {
 	loads     int // how many checkpoints have been loaded
 	actions   []action
 
+	// uninterrupted leaves out the saves, loads and refused calls. Such a twin of a
+	// scenario must end with the same bits.
+	uninterrupted bool
+
 	// undecidable ends the scenario. The model sets it when a choice of blocks is
 	// so close that rounding may have made the library choose otherwise.
 	undecidable bool
@@ -65,6 +74,16 @@ type scenario[A grad.Float] struct {
 	optimizer   opt.Optimizer[A]
 	direct      *grad.Gradients[A] // filled by Set, without the accumulator
 	lent        [][]A              // the slices of gradients that the library may still read
+}
+
+func newScenario[A grad.Float](t *testing.T, seed int, tolerance float64) *scenario[A] {
+	return &scenario[A]{t: t, random: random{rand.New(rand.NewPCG(uint64(seed), 1))}, tolerance: tolerance}
+}
+
+func (s *scenario[A]) logHistoryIfFailed() {
+	if s.t.Failed() {
+		s.t.Log("\n" + strings.Join(s.history, "\n"))
+	}
 }
 
 // action is a call on the library and on the model, with a check that they agree.
@@ -97,7 +116,8 @@ func (s *scenario[A]) run(seed int) {
 	finished := false
 	defer func() { // This also runs on a panic.
 		if !finished {
-			s.t.Log("\n" + strings.Join(s.history, "\n"))
+			s.t.Fail()
+			s.logHistoryIfFailed()
 		}
 	}()
 	s.actions = s.commonActions()
@@ -108,7 +128,11 @@ func (s *scenario[A]) run(seed int) {
 	for i := 0; i < actionsPerScenario && !s.undecidable; i++ {
 		a := s.drawAction()
 		s.note("%d: %s", i, a.name)
+		// Each action has its own random numbers, so that a twin may leave some out.
+		shared := s.Rand
+		s.Rand = rand.New(rand.NewPCG(s.Uint64(), 2))
 		a.do()
+		s.Rand = shared
 		s.checkCounts()
 	}
 	s.checkWeights()

@@ -19,7 +19,7 @@ type drawNode[A grad.Float] func(s *scenario[A], tensors []*tensor, depth int) n
 
 // wrappers lists a function for every wrapper.
 func wrappers[A grad.Float]() []drawNode[A] {
-	return []drawNode[A]{drawJoin[A], drawScaleLR[A], drawSparse[A], drawDelayed[A]}
+	return []drawNode[A]{drawJoin[A], drawScaleLR[A], drawSparse[A], drawDelayed[A], drawUsersWrapper[A]}
 }
 
 func (s *scenario[A]) drawTree(tensors []*tensor, depth int) node[A] {
@@ -38,9 +38,6 @@ func drawJoin[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node[A
 	s.note("Join of %d:", len(groups))
 	var parts []node[A]
 	for _, group := range groups {
-		if len(group) == 0 { // Wrappers of no parameters have no name to keep their state apart by.
-			depth = 4
-		}
 		parts = append(parts, s.drawTree(group, depth+1))
 	}
 	return node[A]{
@@ -67,4 +64,13 @@ func drawScaleLR[A grad.Float](s *scenario[A], tensors []*tensor, depth int) nod
 		build: func() opt.Optimizer[A] { return must(opt.ScaleLR(inner.build(), factor)) },
 		step:  func(g gradient, lr float64) { inner.step(g, lr*factor) },
 	}
+}
+
+// usersWrapper hides the type of the optimizer inside it.
+type usersWrapper[A grad.Float] struct{ opt.Optimizer[A] }
+
+func drawUsersWrapper[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node[A] {
+	s.note("a user's wrapper of:")
+	inner := s.drawTree(tensors, depth+1)
+	return node[A]{build: func() opt.Optimizer[A] { return usersWrapper[A]{inner.build()} }, step: inner.step}
 }

@@ -58,6 +58,10 @@ type Config[A grad.Float, B any] struct {
 
 	Observers []Observer
 
+	// ParamNorms adds each parameter's gradient norm to StepDone, as Event.GradNorms.
+	// It costs one more read of the gradient in each step.
+	ParamNorms bool
+
 	// Prepare, if set, is how a table grows as new items appear in the data. It
 	// looks at each batch before a model does, training and validation alike, and
 	// changes nothing. It returns nil if the batch can run, and otherwise the
@@ -197,6 +201,7 @@ func (c *Config[A, B]) terms() []string {
 		fmt.Sprintf("Monitor %q with MinDelta %v", c.Monitor.goal(), c.Monitor.MinDelta),
 		fmt.Sprint("Average ", c.Average != nil), fmt.Sprint("ContinueEpoch ", c.ContinueEpoch),
 		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
+		fmt.Sprint("Accumulation.MaxValue ", a.MaxValue), fmt.Sprint("Accumulation.TrackNoise ", a.TrackNoise || a.MaxTarget > 0),
 		fmt.Sprint("Accumulation.MaxNorm ", a.MaxNorm), fmt.Sprint("Accumulation.NonFinite ", a.NonFinite))
 }
 

@@ -85,6 +85,14 @@ type Event struct {
 	GradNorm float64            // StepDone, before clipping
 	Metrics  map[string]float64 // StepDone: the window's means
 
+	// GradNorms has the norm, before clipping, of each parameter that got a
+	// gradient: StepDone, under Config.ParamNorms.
+	GradNorms map[string]float64
+
+	// NoiseScale is that of grad.Accumulator.NoiseScale, or 0 while there is no
+	// estimate: StepDone, under grad.Config.TrackNoise or MaxTarget.
+	NoiseScale float64
+
 	Summary   Summary // EpochDone; for ValidDone it covers the epoch so far
 	Validated bool    // EpochDone and ValidDone: the Summary has a ValidLoss
 

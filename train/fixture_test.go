@@ -221,7 +221,7 @@ func trace(events []train.Event) (lines []string) {
 func story(rigs ...*rig) (lines []string) {
 	for _, r := range rigs {
 		for _, e := range r.of(train.EpochStarted, train.BatchDone, train.StepDone, train.Skipped, train.EpochDone, train.ValidDone) {
-			lines = append(lines, fmt.Sprint(trace([]train.Event{e}), e.Loss, e.Weight, e.LR, e.GradNorm, e.Metrics, text(e.Summary)))
+			lines = append(lines, fmt.Sprint(trace([]train.Event{e}), e.Loss, e.Weight, e.LR, e.GradNorm, e.NoiseScale, e.Metrics, text(e.Summary)))
 		}
 	}
 	return lines

@@ -23,6 +23,7 @@ var windows = map[string]grad.Config{
 	"Steps":     {Steps: 4, MaxNorm: 1},
 	"Ramp":      {Ramp: func(window int) int { return 1 + window%5 }},
 	"Target":    {Target: 6},
+	"MaxTarget": {Target: 3, MaxTarget: 9},
 	"SkipBatch": {Steps: 3, NonFinite: grad.SkipBatch},
 }
 

@@ -26,6 +26,8 @@ type cursor struct {
 	SkipsInARow int64
 }
 
+type batchResult struct{ loss, weight float64 }
+
 // epochState is what has happened in one epoch, on all processes.
 type epochState struct {
 	cursors []cursor        // by rank, as of the last window that was closed
@@ -78,6 +80,10 @@ type progress[A grad.Float] struct {
 	held     *grad.Gradients[A] // taken from the accumulator and not yet applied
 	heldNorm float64
 
+	// unreported is the open window's last micro-batches, if they were added together
+	// and their BatchDone events are still to come. Position does not count them yet.
+	unreported []batchResult
+
 	windowsInARow int // that were skipped
 
 	validationDue bool // ValidEvery asks for one before the next step
@@ -93,7 +99,7 @@ func newProgress[A grad.Float](epoch, step, processes int) progress[A] {
 }
 
 func (p *progress[A]) dropWindow() {
-	p.held, p.heldNorm = nil, 0
+	p.held, p.heldNorm, p.unreported = nil, 0, p.unreported[:0]
 	p.window.Reset()
 }
 

@@ -52,7 +52,7 @@ func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 	} else {
 		p.current.cursors[t.rank].Reported = t.cursor.Reported
 		if t.acc.Pending() > 0 {
-			acc, p.window = t.acc.Clone(), tally.Tally{}
+			acc, p.window, p.unreported = t.acc.Clone(), tally.Tally{}, nil
 			acc.Reset()
 		}
 	}
@@ -132,6 +132,7 @@ func (p *progress[A]) describe(r *state.Registry, trained *grad.Params[A], setti
 	state.Optional(partFunc(func(r *state.Registry) {
 		describeJSON(r, "settings", settings)
 		describeJSON(r, "data", &p.current.layouts)
+		p.unreported = describeUnreported(r, p.unreported)
 		p.validatedAt = state.Value(r, statePrefix+"validated_at", p.validatedAt)
 		p.validationDue = describeFlag(r, "validation_due", p.validationDue)
 		if describeFlag(r, "cut_short", p.cutShort != nil) {
@@ -144,6 +145,9 @@ func (p *progress[A]) describe(r *state.Registry, trained *grad.Params[A], setti
 			p.cutShort = &cut
 		}
 	})).State(r)
+	if len(p.unreported) > 0 && r.Err() == nil && (len(p.current.cursors) > 1 || int64(len(p.unreported)) > p.current.cursors[0].Batch) {
+		r.Fail(fmt.Errorf("%q has batches that were not run", statePrefix+"unreported"))
+	}
 	if p.cutShort != nil && (p.epoch == 0 || p.phase != betweenEpochs) {
 		r.Fail(fmt.Errorf("%q is set, but no epoch has just ended", statePrefix+"cut_short"))
 	}
@@ -203,6 +207,22 @@ func describeTally(r *state.Registry, name string, t tally.Tally) tally.Tally {
 		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
 	}
 	return t
+}
+
+func describeUnreported(r *state.Registry, results []batchResult) (stored []batchResult) {
+	var flat []float64
+	for _, b := range results {
+		flat = append(flat, b.loss, b.weight)
+	}
+	flat = state.Slice(r, statePrefix+"unreported", flat)
+	if len(flat)%2 != 0 {
+		r.Fail(fmt.Errorf("%q should hold a loss and a weight for each batch", statePrefix+"unreported"))
+		return nil
+	}
+	for pair := range slices.Chunk(flat, 2) {
+		stored = append(stored, batchResult{pair[0], pair[1]})
+	}
+	return stored
 }
 
 func describeCursors(r *state.Registry, name string, cursors []cursor) (stored []cursor) {

@@ -3,7 +3,6 @@ package train
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
@@ -17,6 +16,10 @@ type stepper[A grad.Float, B any] struct {
 	saver      *saver[A, B]
 	pipe       *pipeline.Pipeline[B, Output[A]] // of the pass that is under way, if any
 	lastWeight float64                          // of a micro-batch, as a guess at the next one's
+
+	// These are addFinished's scratch memory.
+	outputs   []*Output[A]
+	gradients []grad.Batch[A]
 }
 
 func (s *stepper[A, B]) openPass() {
@@ -56,84 +59,6 @@ func (s *stepper[A, B]) runWindow() (more bool, err error) {
 	return true, s.apply(err)
 }
 
-// fill adds micro-batches until the window is ready or the data ends.
-func (s *stepper[A, B]) fill() error {
-	if err := errors.Join(s.checkSkips(nil), s.rememberPerRank()); err != nil {
-		return err
-	}
-	for {
-		// In a job the others are filling their windows too, so an
-		// interruption waits for the step.
-		if s.job.Alone() {
-			if err := s.ctx.Err(); err != nil {
-				return err
-			}
-		}
-		if s.acc.Ready() {
-			return nil
-		}
-		out, err := s.pipe.Next(s.room())
-		if out == nil {
-			return err
-		}
-		if err := s.add(out); err != nil {
-			return err
-		}
-	}
-}
-
-// room is how many more micro-batches the window should take. One that is
-// started beyond that would see the weights from before the step, and has to
-// be run again. Under a Target that cannot be ruled out, only made rare.
-func (s *stepper[A, B]) room() int {
-	a := &s.cfg.Accumulation
-	switch {
-	case len(s.cfg.Devices) == 1:
-		return 1
-	case a.Ramp != nil:
-		return max(1, a.Ramp(s.acc.Windows())-s.acc.Pending())
-	case a.Steps > 0:
-		return max(1, a.Steps-s.acc.Pending())
-	case s.lastWeight == 0:
-		return len(s.cfg.Devices)
-	default:
-		return max(1, int(min(math.Ceil((a.Target-s.acc.Weight())/s.lastWeight), float64(len(s.cfg.Devices)))))
-	}
-}
-
-func (s *stepper[A, B]) add(out *Output[A]) error {
-	event := Event{Kind: BatchDone, Loss: out.Loss, Weight: out.Weight}
-	c := &s.cursor
-	err := out.checkWeights()
-	if err == nil {
-		err = s.acc.Add(out.Weight, out.Grads...)
-	}
-	if err != nil {
-		err = fmt.Errorf("train: the Output of batch %d of epoch %d: %w", c.Batch, s.epoch, err)
-	}
-	switch {
-	case errors.Is(err, grad.ErrNonFinite):
-		event.Kind, event.Err = Skipped, err
-		c.Skipped++
-		c.SkipsInARow++
-	case err != nil:
-		return err
-	case out.Weight > 0:
-		s.window.Add(out.Weight, out.Loss, out.Metrics, out.MetricWeights)
-		c.SkipsInARow, s.lastWeight = 0, out.Weight
-	}
-	c.Batch++
-	s.markChanged()
-	if err := s.checkSkips(err); err != nil {
-		return err
-	}
-	if c.Batch <= c.Reported {
-		return nil
-	}
-	c.Reported = c.Batch
-	return s.notify(&event)
-}
-
 // apply steps on the held gradient, if there is one and closing its window did
 // not fail. Take cannot be undone, so the gradient is held until a step succeeds.
 func (s *stepper[A, B]) apply(closing error) error {
@@ -167,6 +92,7 @@ func (s *stepper[A, B]) rate(err error) (lr float64, _ error) {
 }
 
 func (s *stepper[A, B]) stepAt(lr float64) error {
+	norms := s.paramNorms()
 	err := s.cfg.Optimizer.Step(s.held, lr)
 	if errors.Is(err, grad.ErrNonFinite) {
 		return s.skipWindow(err) // too large to square, and it would be so again
@@ -174,9 +100,10 @@ func (s *stepper[A, B]) stepAt(lr float64) error {
 	if err != nil {
 		return s.stepError(err)
 	}
-	event := Event{Kind: StepDone, Loss: s.window.Loss.Value(), Weight: s.window.Loss.Weight(), LR: lr, GradNorm: s.heldNorm}
+	event := Event{Kind: StepDone, Loss: s.window.Loss.Value(), Weight: s.window.Loss.Weight(), LR: lr, GradNorm: s.heldNorm, GradNorms: norms}
 	if len(s.cfg.Observers) > 0 {
 		event.Metrics = s.window.Metrics()
+		event.NoiseScale, _ = s.acc.NoiseScale()
 	}
 	s.current.means.Merge(&s.window)
 	s.dropWindow()
@@ -190,6 +117,25 @@ func (s *stepper[A, B]) stepAt(lr float64) error {
 		s.saveState = due
 	}
 	return s.emit(&event)
+}
+
+// paramNorms returns the norms of the held gradient for Event.GradNorms.
+func (s *stepper[A, B]) paramNorms() map[string]float64 {
+	if !s.cfg.ParamNorms || len(s.cfg.Observers) == 0 {
+		return nil
+	}
+	// A gradient that was loaded from a checkpoint has its clip built in.
+	unclip := 1.0
+	if norm := s.held.UnclippedNorm(); norm > 0 && norm != s.heldNorm {
+		unclip = s.heldNorm / norm
+	}
+	norms := map[string]float64{}
+	for p := range s.cfg.Optimizer.Params().All() {
+		if norm, ok := s.held.NormOf(p.Name()); ok {
+			norms[p.Name()] = norm * unclip
+		}
+	}
+	return norms
 }
 
 func (s *stepper[A, B]) stepError(err error) error {

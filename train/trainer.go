@@ -172,7 +172,7 @@ func (t *Trainer[A, B]) Position() Position {
 	if t == nil {
 		return Position{}
 	}
-	return Position{Epoch: t.epoch, Batch: int(t.cursor.Batch), Step: t.step}
+	return Position{Epoch: t.epoch, Batch: int(t.cursor.Batch) - len(t.unreported), Step: t.step}
 }
 
 func (t *Trainer[A, B]) done() bool {

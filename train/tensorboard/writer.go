@@ -177,6 +177,12 @@ func (w *Writer) pointsOf(e *train.Event) map[string]float64 {
 	case train.StepDone:
 		addMeans("train/", e.Loss, e.Metrics)
 		points["optimizer/lr"], points["optimizer/grad_norm"] = e.LR, e.GradNorm
+		if e.NoiseScale > 0 {
+			points["optimizer/noise_scale"] = e.NoiseScale
+		}
+		for param, norm := range e.GradNorms {
+			points["grad_norm/"+param] = norm
+		}
 		if seconds := w.since.Sub(began).Seconds(); !began.IsZero() && seconds > 0 {
 			points["throughput/steps_per_second"], points["throughput/weight_per_second"] = 1/seconds, e.Weight/seconds
 		}

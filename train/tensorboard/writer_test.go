@@ -67,7 +67,7 @@ func fit(t *testing.T, dir string, kind train.EventKind, step int) {
 	require.NoError(t, err)
 	trainer, err := train.New(train.Config[float64, int]{
 		Devices: []train.Model[float64, int]{counter{w}}, Optimizer: sgd, Schedule: opt.Constant(1),
-		Train: train.Slice(make([]int, 9)), Valid: train.Slice([]int{0}), ValidEvery: 2, MaxSteps: 6,
+		Train: train.Slice(make([]int, 9)), Valid: train.Slice([]int{0}), ValidEvery: 2, MaxSteps: 6, ParamNorms: true,
 		Checkpoints: train.Checkpoints{Dir: dir, Every: 2}, Observers: []train.Observer{own, board.Observe, crash},
 	})
 	require.NoError(t, err)
@@ -113,6 +113,7 @@ var wantCurves = map[string]curve{
 	"train/metrics/loss":           everyStep(0, 2, 4, 6, 8, 10),
 	"optimizer/lr":                 everyStep(1),
 	"optimizer/grad_norm":          everyStep(1),
+	"grad_norm/w":                  everyStep(1),
 	"throughput/steps_per_second":  everyStep(2),
 	"throughput/weight_per_second": everyStep(16),
 	"valid/loss":                   {{2, 2}, {4, 4}, {6, 6}},
@@ -194,6 +195,12 @@ func TestAFailedWriteIsMadeUpByTheNext(t *testing.T) {
 	require.NoError(t, errors.Join(w.Scalar("x", 2, math.NaN()), w.Close()))
 	stepsIn(t, disk.Bytes(), got)
 	assert.Equal(t, map[string][]int64{"x": {1, 2}}, got)
+}
+
+func TestTheNoiseScaleHasAPointOnceThereIsAnEstimate(t *testing.T) {
+	w := Writer{now: time.Now}
+	assert.NotContains(t, w.pointsOf(&train.Event{Kind: train.StepDone}), "optimizer/noise_scale")
+	assert.Equal(t, 7.0, w.pointsOf(&train.Event{Kind: train.StepDone, NoiseScale: 7})["optimizer/noise_scale"])
 }
 
 func TestMisuseIsAnError(t *testing.T) {

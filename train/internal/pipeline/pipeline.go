@@ -44,6 +44,8 @@ type Pipeline[B, R any] struct {
 	running int // queue[:running] are on devices
 	head    int
 	last    *loaded[B] // what follows the queue, once the loader has ended
+	wanted  int        // the room that the caller has left for results
+	failure error      // of a batch that NextIfDone has come upon
 
 	held     func() error // a change that waits for RunHeldChange
 	prepared bool         // queue[0] has had its change, and has not started yet
@@ -80,7 +82,10 @@ func (p *Pipeline[B, R]) Next(room int) (*R, error) {
 }
 
 func (p *Pipeline[B, R]) next(room int) (*R, error) {
-	room = min(room, len(p.devices))
+	if p.failure != nil {
+		return nil, p.failure
+	}
+	p.wanted, room = room, min(room, len(p.devices))
 	d := p.devices[p.head]
 	for {
 		for p.last == nil && len(p.queue) < room {
@@ -140,6 +145,30 @@ func (p *Pipeline[B, R]) next(room int) (*R, error) {
 	}
 }
 
+// NextIfDone returns the result after the one that was returned last, without
+// waiting and without starting anything, so the earlier results stay valid. It
+// returns nil if that batch is still running or has failed. It also does so if
+// the room given to Next has a batch for an idle device, which would have to wait
+// for as long as the caller works on these results.
+func (p *Pipeline[B, R]) NextIfDone() *R {
+	allStarted := p.running >= p.wanted || p.last != nil && p.running == len(p.queue)
+	if p.running == 0 || !allStarted || p.failure != nil {
+		return nil
+	}
+	select {
+	case panicked := <-p.devices[p.head].done:
+		p.running--
+		panicked.raise()
+	default:
+		return nil
+	}
+	result, err := p.dequeue()
+	if p.failure = err; err != nil {
+		return nil
+	}
+	return result
+}
+
 // prepareNext makes room for the first batch that is not running. It is false
 // if that has to wait for those that are.
 func (p *Pipeline[B, R]) prepareNext() (ready bool, err error) {
@@ -182,6 +211,7 @@ func (p *Pipeline[B, R]) dequeue() (*R, error) {
 	err := p.locate("running", d.err)
 	p.queue = slices.Delete(p.queue, 0, 1)
 	p.first++
+	p.wanted--
 	p.head = (p.head + 1) % len(p.devices)
 	return &d.result, err
 }

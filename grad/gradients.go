@@ -32,7 +32,7 @@ func (g *Gradients[A]) Set(gs ...Grad[A]) error {
 	if err := g.core().Made(); err != nil {
 		return err
 	}
-	return g.core().Set(1, func(p *store.Plan[A]) error { return p.Append(rawGrads(gs)) })
+	return g.core().SetGrads(rawGrads(gs))
 }
 
 // SetTensors is [Gradients.Set] with one tensor for each parameter, in order.

@@ -162,3 +162,49 @@ func TestManyRowsAndThenFewLeaveNothingBehind(t *testing.T) {
 		require.True(t, slices.Equal(want, taken(t, acc)), "%d rows", n)
 	}
 }
+
+// Set has a short way for a few rows. It must give what an accumulator does.
+func TestSetOfAFewRowsGivesTheBitsOfAnAccumulator(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 10))
+	ps, w := single[float32](40, 3)
+	tables := []grad.Param[float32, grad.Dyn]{w, must(ps.Add("v", make([]float32, 5))), must(ps.Add("u", make([]float32, 900*40), 900, 40))}
+	g, acc := grad.NewGradients(ps), must(grad.NewAccumulator(ps, grad.Config{Steps: 1, Mode: grad.Sum}))
+	var want []byte
+	for range 200 {
+		var gs []grad.Grad[float32]
+		spoiled := random.IntN(8) == 0 && want != nil
+		for range 1 + random.IntN(9) {
+			p := tables[random.IntN(len(tables))]
+			rows, index := p.Shape()[0], make([]int32, 1+random.IntN(1<<random.IntN(7)))
+			for i := range index {
+				index[i] = random.Int32N(int32(rows))
+			}
+			gs = append(gs, grad.RowsOf(p, index, normals[float32](random, len(index)*len(p.Data())/rows)))
+		}
+		if spoiled {
+			bad := []grad.Grad[float32]{w.Rows([]int{40}, make([]float32, 3)), w.Rows([]int{0}, []float32{0, float32(math.NaN()), 0})}
+			require.Error(t, g.Set(append(gs, bad[random.IntN(2)])...))
+		} else {
+			check(g.Set(gs...))
+			check(acc.Add(1, gs...))
+			summed := must(acc.Take())
+			require.Equal(t, summed.Norm(), g.Norm())
+			want = must(summed.MarshalBinary())
+		}
+		require.True(t, slices.Equal(want, must(g.MarshalBinary())))
+	}
+}
+
+func TestSetTakesRowsFromItsOwnEarlierContents(t *testing.T) {
+	ps, w := single[float64](4, 1)
+	g := grad.NewGradients(ps)
+	for age := range 2 {
+		check(g.Set(w.Rows([]int{3, 2, 1}, []float64{1, 2, 3})))
+		own := slices.Collect(must(g.For(ps)))[0]
+		for range age {
+			check(g.Set(w.Rows([]int{0}, []float64{9})))
+		}
+		check(g.Set(w.Rows([]int{0}, []float64{7}), w.Rows(own.Index[:2], own.Values[:2])))
+		assert.Equal(t, []float64{7, 0, 2, 1}, valuesOf(t, g, "w"))
+	}
+}

@@ -1,7 +1,10 @@
 package store
 
 import (
+	"slices"
+
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
@@ -34,6 +37,35 @@ func (d *directPass[A]) opFor(c *cell[A]) *kernels.Op[A] {
 func (d *directPass[A]) append(place int, c *cell[A], values []A) {
 	d.batch.AddDense(d.opFor(c), len(values), values, c.buffer)
 	d.places = append(d.places, int32(place))
+}
+
+// appendAlike appends the leading gradients that can share a call into assembly
+// with the last one, and returns their number. They are usual, lie in foreign, and
+// are for cells with the same content, whose places are their indexes less offset.
+// This loop is all that a tiny tensor costs, so it makes no calls.
+func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset int, kind content, foreign mem.Range) int {
+	spans, room := d.batch.Spans().Room()
+	spans = spans[:min(len(spans), len(grads))]
+	places := slices.Grow(d.places, len(spans))
+	added := places[len(places) : len(places)+len(spans)]
+	grads = grads[:len(spans)]
+	n := 0
+	for ; n < len(spans); n++ {
+		g := &grads[n]
+		place := int(g.param) - offset
+		if uint(place) >= uint(len(cells)) {
+			break
+		}
+		c := &cells[place]
+		if !c.takesDirectly(g) || c.content != kind || g.size > room || g.size > kernels.Block || !foreign.Contains(mem.RangeOf(g.values)) {
+			break
+		}
+		kernels.SetPair(&spans[n], g.values, c.buffer)
+		c.planned, added[n], room = plannedDirect, int32(place), room-g.size
+	}
+	d.batch.Spans().Extend(n, room)
+	d.places = places[:len(places)+n]
+	return n
 }
 
 // run adds the gradients, and leaves the pass empty.

@@ -47,6 +47,12 @@ func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
 		return err
 	}
 	g.unclipped = scales.Unclipped
+	if anyRows {
+		// Keep the sizes from before a table grew, so that a resumed run saves the same bytes.
+		for _, e := range entries {
+			g.entries[searchEntries(g.entries, e.Param)].Size = e.Size
+		}
+	}
 	return nil
 }
 

@@ -6,7 +6,6 @@ import (
 
 	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/pool"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
@@ -22,7 +21,6 @@ type fusedPass[A Float] struct {
 	pieces   []piece
 	chunks   []int            // the first piece of each, and then the number of pieces
 	squares  []kernels.Result // for each block of each sum: of the result, and after the probe
-	job      pool.Job
 }
 
 // fusedSum is a cell, and the terms from first up to end that it gets.
@@ -102,7 +100,9 @@ func (f *fusedPass[A]) run(measure bool) {
 	s := f.plan.sum
 	f.measure, f.pastCache = measure, kernels.CopyOf[A](f.elements) == kernels.OpCopyPastCache
 	f.cut()
-	s.params.Parallelism().Run(&f.job, f, len(f.chunks)-1, f.elements)
+	chunks := len(f.chunks) - 1
+	s.batch.AddWork(f, chunks, f.elements/chunks)
+	s.batch.Finish(s.params.Parallelism())
 	for _, sum := range f.sums {
 		c := &s.cells[sum.place]
 		var total kernels.Result

@@ -26,6 +26,7 @@ type Gradients[A Float] struct {
 
 	// Set fills the spare sum, and swaps them if the result is finite.
 	current, spare *Sum[A]
+	few            *fewRowsScratch[A]
 
 	// The memory of the entries that Mirror returns.
 	copies []Entry[A]
@@ -104,9 +105,13 @@ func (g *Gradients[A]) adopt(entries []Entry[A], n norm, scale, maxNorm float64)
 	if err := g.checkScale(entries, n, clipped); err != nil {
 		return err
 	}
-	g.entries, g.norm, g.scale, g.unclipped, g.expired = entries, n, clipped, scale, false
-	g.version++
+	g.replace(entries, n, clipped, scale)
 	return nil
+}
+
+func (g *Gradients[A]) replace(entries []Entry[A], n norm, scale, unclipped float64) {
+	g.entries, g.norm, g.scale, g.unclipped, g.expired = entries, n, scale, unclipped, false
+	g.version++
 }
 
 // Set replaces the contents with the sum of the gradients that describe puts in
@@ -263,8 +268,7 @@ func (g *Gradients[A]) CopyFrom(src *Gradients[A]) error {
 		to.Squares, to.Measured = from.Squares, true
 		next++
 	}
-	g.entries, g.norm, g.scale, g.unclipped, g.expired = copies, normOf(copies, g.params), src.scale, src.unclipped, false
-	g.version++
+	g.replace(copies, normOf(copies, g.params), src.scale, src.unclipped)
 	return nil
 }
 

@@ -1,76 +1,103 @@
 package store
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
-// keyTable numbers distinct keys in the order in which they first come. It is a
-// hash table rather than an array over all rows, so that its memory and its
-// cache misses follow the rows touched and not the size of the parameter.
+// keyTable numbers distinct keys in the order in which they first come. Its user
+// keeps the list of those keys. It is a hash table rather than an array over all
+// rows, so that its memory and its cache misses follow the rows touched and not
+// the size of the parameter.
 type keyTable struct {
-	keys    []int
 	buckets []uint32 // a key's number plus 1, or 0; at most a quarter are in use
 	shift   uint8
+	used    []uint32 // the bucket of each key that has been hashed
 }
+
+// maxUnhashed is the number of keys up to which searching the list is quicker than hashing.
+const maxUnhashed = 8
 
 // home returns the bucket at which the search for a key starts. One multiplication
 // would send keys at certain strides to neighbouring buckets, so the product's
 // halves are mixed and multiplied again.
-func (t *keyTable) home(key int) int {
+func home(key int, shift uint8) int {
 	const golden = 0x9e3779b97f4a7c15
 	x := uint64(key) * golden
-	return int((x ^ x>>32) * golden >> (t.shift & 63))
+	return int((x ^ x>>32) * golden >> (shift & 63))
 }
 
 // bucketOf returns the bucket that holds a key, or the empty one in which it belongs.
-func (t *keyTable) bucketOf(key int) *uint32 {
-	for at := t.home(key); ; at = (at + 1) & (len(t.buckets) - 1) {
-		if b := &t.buckets[at]; *b == 0 || t.keys[*b-1] == key {
-			return b
-		}
+func bucketOf(key int, known []int, buckets []uint32, shift uint8) int {
+	at := home(key, shift)
+	for buckets[at] != 0 && known[buckets[at]-1] != key {
+		at = (at + 1) & (len(buckets) - 1)
 	}
+	return at
 }
 
-// find returns a key's number, or -1.
-func (t *keyTable) find(key int) int {
-	if len(t.keys) == 0 {
-		return -1
+// find returns a key's place in the list that extend last returned, or -1.
+func (t *keyTable) find(known []int, key int) int {
+	if len(known) <= maxUnhashed {
+		return slices.Index(known, key)
 	}
-	return int(*t.bucketOf(key)) - 1
+	return int(t.buckets[bucketOf(key, known, t.buckets, t.shift)]) - 1
 }
 
-// number stores the number of each key in numbers, which may be keys itself.
-func (t *keyTable) number(numbers, keys []int) {
-	t.reserve(len(t.keys) + len(keys))
-	for i, key := range keys {
-		b := t.bucketOf(key)
-		if *b == 0 {
-			t.keys = append(t.keys, key)
-			*b = uint32(len(t.keys))
-		}
-		numbers[i] = int(*b - 1)
+// extend appends to known those keys that it lacks, and stores the place of each
+// key in numbers, which may be keys itself. Known is what the last call
+// returned, or empty to start a new list.
+func (t *keyTable) extend(known, numbers, keys []int) []int {
+	if len(known) == 0 && len(t.used) > 0 {
+		t.forget()
 	}
-}
-
-func (t *keyTable) reserve(n int) {
-	if n <= len(t.buckets)/4 {
-		return
-	}
-	order := bits.Len(uint(n-1)) + 2
-	t.buckets, t.shift = make([]uint32, 1<<order), uint8(64-order)
-	for i, key := range t.keys {
-		*t.bucketOf(key) = uint32(i + 1)
-	}
-}
-
-// reset forgets all keys, at a cost that follows their number.
-func (t *keyTable) reset() {
-	if len(t.buckets) <= 64*len(t.keys) {
-		clear(t.buckets)
-	} else {
-		for _, key := range t.keys {
-			for at := t.home(key); t.buckets[at] != 0; at = (at + 1) & (len(t.buckets) - 1) {
-				t.buckets[at] = 0
+	numbers = numbers[:len(keys)]
+	if len(known)+len(keys) <= maxUnhashed && len(t.used) == 0 {
+		for i, key := range keys {
+			if numbers[i] = slices.Index(known, key); numbers[i] < 0 {
+				numbers[i], known = len(known), append(known, key)
 			}
 		}
+		return known
 	}
-	t.keys = t.keys[:0]
+	n, most := len(known), len(known)+len(keys)
+	t.reserve(known, most)
+	known = slices.Grow(known, len(keys))[:most]
+	buckets, shift, used := t.buckets, t.shift, t.used[:most]
+	for i, key := range keys {
+		at := bucketOf(key, known, buckets, shift)
+		number := int(buckets[at]) - 1
+		if number < 0 {
+			number, known[n], used[n], buckets[at] = n, key, uint32(at), uint32(n+1)
+			n++
+		}
+		numbers[i] = number
+	}
+	t.used = used[:n]
+	return known[:n]
+}
+
+// reserve makes room for n keys, and hashes those of known that are not hashed yet.
+func (t *keyTable) reserve(known []int, n int) {
+	if n > len(t.buckets)/4 {
+		order := bits.Len(uint(n-1)) + 2
+		t.buckets, t.shift, t.used = make([]uint32, 1<<order), uint8(64-order), make([]uint32, 0, 1<<order/4)
+	}
+	for _, key := range known[len(t.used):] {
+		at := bucketOf(key, known, t.buckets, t.shift)
+		t.used = append(t.used, uint32(at))
+		t.buckets[at] = uint32(len(t.used))
+	}
+}
+
+// forget empties the table, at a cost that follows the number of its keys.
+func (t *keyTable) forget() {
+	if len(t.buckets) <= 16*len(t.used) {
+		clear(t.buckets)
+	} else {
+		for _, at := range t.used {
+			t.buckets[at] = 0
+		}
+	}
+	t.used = t.used[:0]
 }

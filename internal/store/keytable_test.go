@@ -13,11 +13,11 @@ func meanProbes(n, stride int) float64 {
 	for i := range keys {
 		keys[i] = i * stride
 	}
-	t.number(keys, keys)
+	keys = t.extend(nil, make([]int, n), keys)
 	probes := 0
 	for at, number := range t.buckets {
 		if number != 0 {
-			probes += 1 + (at-t.home(t.keys[number-1]))&(len(t.buckets)-1)
+			probes += 1 + (at-home(keys[number-1], t.shift))&(len(t.buckets)-1)
 		}
 	}
 	return float64(probes) / float64(n)

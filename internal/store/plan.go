@@ -111,31 +111,28 @@ func (p *Plan[A]) AppendEntries(entries []Entry[A]) {
 	}
 }
 
-// appendDirect puts gradients in the direct pass, and returns them from the
-// first that is not usual. The usual gradient is dense, is its parameter's first,
-// and fits the buffer that its cell has. This loop is all that a tiny tensor costs.
+// appendDirect puts gradients in the direct pass, and returns them from the first that is not usual.
 func (p *Plan[A]) appendDirect(grads []RawGrad[A]) []RawGrad[A] {
-	s, d := p.sum, &p.direct
-	for i := range grads {
-		g := &grads[i]
+	s := p.sum
+	for len(grads) > 0 {
+		g := &grads[0]
 		place := s.params.Place(int(g.param))
-		if g.form != denseForm || uint(place) >= uint(len(s.cells)) {
-			return grads[i:]
+		if uint(place) >= uint(len(s.cells)) || !s.cells[place].takesDirectly(g) || p.owned(mem.RangeOf(g.values)) {
+			break
 		}
 		c := &s.cells[place]
-		if c.def != g.def || c.planned != unplanned || g.size != len(g.values) || !c.fits(g.size) {
-			return grads[i:]
-		}
-		if at := mem.RangeOf(g.values); !p.foreign.Contains(at) && p.owned(at) {
-			return grads[i:]
-		}
-		if c.planned = plannedDirect; d.batch.Spans().TryPair(d.opFor(c), g.values, c.buffer) {
-			d.places = append(d.places, int32(place))
-		} else {
-			d.append(place, c, g.values)
-		}
+		c.planned = plannedDirect
+		p.direct.append(place, c, g.values)
+		grads = grads[1:]
+		grads = grads[p.direct.appendAlike(grads, s.cells, int(g.param)-place, c.content, p.foreign):]
 	}
-	return nil
+	return grads
+}
+
+// takesDirectly reports whether a gradient is of the usual kind: dense, the first
+// in the plan for this cell, and of the size of its buffer.
+func (c *cell[A]) takesDirectly(g *RawGrad[A]) bool {
+	return g.form == denseForm && c.def == g.def && c.planned == unplanned && g.size == len(g.values) && c.fits(g.size)
 }
 
 func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
@@ -178,7 +175,7 @@ func (p *Plan[A]) linkLast(place int) {
 	number := int32(len(p.terms) - 1)
 	t, c := &p.terms[number], &p.sum.cells[place]
 	t.batch, t.next = int32(len(p.batches)-1), noTerm
-	if p.owned(mem.RangeOf(t.Values)) || p.owned(mem.RangeOf(t.Index)) {
+	if at := mem.RangeOf(t.Values); !p.foreign.Contains(at) && p.owned(at) || t.Sparse() && p.owned(mem.RangeOf(t.Index)) {
 		t.Index, t.Values = slices.Clone(t.Index), slices.Clone(t.Values)
 	}
 	if c.planned > 0 {

@@ -8,7 +8,8 @@ import "github.com/gradfold/gradfold/internal/kernels"
 // recordProbe notes the squares of a cell that holds only the probe's gradients.
 func (s *Sum[A]) recordProbe(place int32) {
 	c := &s.cells[place]
-	if e, ok := s.entryAt(place); ok && !c.measured {
+	if !c.measured {
+		e, _ := s.entryAt(place)
 		c.squares, c.measured = kernels.Squares(e.Values, 1), true
 	}
 	s.probed[place] = c.squares

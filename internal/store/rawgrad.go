@@ -11,6 +11,7 @@ import (
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // form says which constructor made a RawGrad.
@@ -50,6 +51,25 @@ type RawGrad[A Float] struct {
 func (g *RawGrad[A]) index() []int { return unsafe.Slice((*int)(g.extra), g.extraLen) }
 func (g *RawGrad[A]) name() string { return unsafe.String((*byte)(g.extra), g.extraLen) }
 func (g *RawGrad[A]) err() error   { return *(*error)(g.extra) }
+
+// indexAsInts returns the index of a rowsForm, appended to scratch if it is of another type.
+func (g *RawGrad[A]) indexAsInts(scratch []int) (index []int, ok bool) {
+	if g.indexType == 0 {
+		return g.index(), true
+	}
+	index, err := appendIndex(scratch, g.indexType, g.extra, g.extraLen)
+	return index, err == nil
+}
+
+// indexStart returns the address of the first byte of the index.
+func (g *RawGrad[A]) indexStart() mem.Range {
+	return mem.Range{Start: uintptr(g.extra), End: uintptr(g.extra) + 1}
+}
+
+// isOf reports whether the gradient was made by a handle that fits a set.
+func (g *RawGrad[A]) isOf(bindings []Binding[A]) bool {
+	return g.def != nil && g.def.index < len(bindings) && bindings[g.def.index].def == g.def
+}
 
 func (g *RawGrad[A]) isProduct() bool { return g.form == productForm || g.form == columnSumsForm }
 
@@ -165,7 +185,7 @@ func (g *RawGrad[A]) find(s *set[A]) (*Binding[A], error) {
 		return nil, fmt.Errorf("%w: there is no parameter %q", check.ErrParam, g.name())
 	case g.def == nil:
 		return nil, fmt.Errorf("%w: a gradient is a zero Grad, or was made by a zero Param", check.ErrParam)
-	case g.def.index >= len(bindings) || bindings[g.def.index].def != g.def:
+	case !g.isOf(bindings):
 		return nil, fmt.Errorf("%w: the handle of %q belongs to another set of parameters", check.ErrParam, g.def.name)
 	default:
 		return &bindings[g.def.index], nil

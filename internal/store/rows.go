@@ -15,8 +15,9 @@ const runsAtOnce = 512
 // the order in which they first came. The zero value is empty.
 type Rows[A Float] struct {
 	width  int
-	size   int      // the part of a run that lies beyond this is padding
-	table  keyTable // from an index to the number of its run in values
+	size   int // the part of a run that lies beyond this is padding
+	index  []int
+	table  keyTable // of index
 	values []A
 
 	numbers []int // scratch
@@ -26,18 +27,17 @@ type Rows[A Float] struct {
 
 // Reset empties the sum, and gives it a width and a size.
 func (r *Rows[A]) Reset(width, size int) {
-	r.table.reset()
-	r.width, r.size, r.values = width, size, r.values[:0]
+	r.width, r.size, r.index, r.values = width, size, r.index[:0], r.values[:0]
 }
 
 // Entry returns the sum.
 func (r *Rows[A]) Entry(param int) Entry[A] {
-	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.table.keys}, Param: param, Values: r.values}
+	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.index}, Param: param, Values: r.values}
 }
 
 // memory returns the addresses that an entry of the sum can name.
 func (r *Rows[A]) memory() [2]mem.Range {
-	return [...]mem.Range{capacityOf(r.values), capacityOf(r.table.keys)}
+	return [...]mem.Range{capacityOf(r.values), capacityOf(r.index)}
 }
 
 // add adds factor times a sparse entry, whose index may repeat.
@@ -56,7 +56,7 @@ func (r *Rows[A]) add(e *Entry[A], factor A) {
 		}
 	}
 	if inside := r.size % r.width; inside != 0 {
-		if run := r.table.find(r.size / r.width); run >= 0 {
+		if run := r.table.find(r.index, r.size/r.width); run >= 0 {
 			clear(r.values[run*r.width:][inside:r.width])
 		}
 	}
@@ -94,7 +94,7 @@ func (r *Rows[A]) cut(width int) {
 		copy(r.values[start:len(index)*width], old.Values[run*old.Width:])
 	}
 	r.Reset(width, r.size)
-	r.table.number(index, index)
+	r.index = r.table.extend(r.index, index, index)
 	r.values, r.numbers = r.values[:len(index)*width], index
 }
 
@@ -118,8 +118,8 @@ func (r *Rows[A]) addRuns(index []int, values []A, factor A) {
 func (r *Rows[A]) open(index []int) (fresh []A) {
 	before := len(r.values)
 	r.numbers = slices.Grow(r.numbers[:0], len(index))[:len(index)]
-	r.table.number(r.numbers, index)
-	r.values = mem.Grown(r.values, len(r.table.keys)*r.width)
+	r.index = r.table.extend(r.index, r.numbers, index)
+	r.values = mem.Grown(r.values, len(r.index)*r.width)
 	return r.values[before:]
 }
 
@@ -137,8 +137,8 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 }
 
 func (r *Rows[A]) clone() *Rows[A] {
-	c := &Rows[A]{width: r.width, size: r.size, table: r.table, values: mem.Aligned[A](len(r.values))}
-	c.table.keys, c.table.buckets = slices.Clone(r.table.keys), slices.Clone(r.table.buckets)
+	c := &Rows[A]{width: r.width, size: r.size, index: slices.Clone(r.index), values: mem.Aligned[A](len(r.values))}
+	c.table.reserve(c.index, len(c.index))
 	mem.Copy(c.values, r.values)
 	return c
 }

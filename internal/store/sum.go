@@ -122,7 +122,7 @@ func (s *Sum[A]) describe(e *Entry[A], c *cell[A], param int) {
 		return
 	}
 	r := c.rows
-	e.Size, e.Width, e.Index, e.Values = r.size, r.width, r.table.keys, r.values
+	e.Size, e.Width, e.Index, e.Values = r.size, r.width, r.index, r.values
 	// Only padding needs the size from before the parameter grew.
 	if size := s.params.Bindings()[param].Size; size != e.Size && e.Size%e.Width == 0 {
 		e.Size = size

@@ -26,3 +26,6 @@ func (p *Parallelism) next(elements int) (workers int, backward bool) {
 	}
 	return p.Workers(), p.passes.Add(1)%2 == 0
 }
+
+// ChunkElements returns how many elements of a pass a worker should take at a time.
+func ChunkElements(elements int) int { return min(max(chunkSize, elements/plenty), longChunk) }

@@ -30,13 +30,9 @@ import (
 	"github.com/gradfold/gradfold/train"
 )
 
-const (
-	seed = 1
-
-	// Under this mode a weight's gradient is one chain of operations through all
-	// of a step's samples, so the way they are split changes no bit of it.
-	mode = grad.MeanOfSums
-)
+// Under this mode a weight's gradient is one chain of operations through all
+// of a step's samples, so the way they are split changes no bit of it.
+const mode = grad.MeanOfSums
 
 // recipe is what differs between the two data sets.
 type recipe struct {
@@ -53,12 +49,16 @@ var (
 type options struct {
 	data, checkpoints           string
 	devices, epochs, microBatch int
+	seed                        uint64
+	moments                     opt.Precision
 }
 
 func main() {
 	o := options{devices: 1}
 	flag.StringVar(&o.data, "data", "", "train on the Fashion-MNIST files in `DIR`, not on the embedded digits")
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
+	flag.Uint64Var(&o.seed, "seed", 1, "seed the weights and the order of the data with `N`")
+	cli.Moments(&o.moments)
 	cli.Count(&o.devices, "devices", 256, "run `N` replicas of the model side by side; the result stays the same")
 	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs (default 30, or 5 with -data)")
 	cli.Count(&o.microBatch, "micro-batch", 100_000, "run a step's images `N` at a time; the result stays the same (default 8, or 32 with -data)")
@@ -85,7 +85,7 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 	}
 
 	network := mlp.For(set)
-	ps, err := network.Init(seed)
+	ps, err := network.Init(o.seed)
 	if err != nil {
 		return err
 	}
@@ -95,14 +95,16 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 			return err
 		}
 	}
-	adamW, err := opt.NewAdamW(ps, opt.DefaultAdamW())
+	settings := opt.DefaultAdamW()
+	settings.Moments = o.moments
+	adamW, err := opt.NewAdamW(ps, settings)
 	if err != nil {
 		return err
 	}
 
 	// Each process fills a window of its own, and the windows are joined.
 	microBatch := min(cmp.Or(o.microBatch, r.microBatch), r.batch)
-	loader := microBatches(set.Train, r.batch, microBatch)
+	loader := microBatches(set.Train, r.batch, microBatch, o.seed)
 	ownWindow := max(1, ceilDiv(r.batch, microBatch)/size)
 	epochs := cmp.Or(o.epochs, r.epochs)
 	steps := epochs * ceilDiv(loader.Len(), ownWindow*size)
@@ -115,7 +117,7 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 		Schedule:     opt.Warmup(warmup, opt.Cosine(r.rate, 0, steps-warmup)),
 		Accumulation: grad.Config{Steps: ownWindow, Mode: mode, MaxNorm: 1},
 		Train:        train.Shard(loader, rank, size),
-		Valid:        train.Shard(train.Shuffled(set.Test, 256, seed), rank, size),
+		Valid:        train.Shard(train.Shuffled(set.Test, 256, o.seed), rank, size),
 		Epochs:       epochs,
 		Observers:    []train.Observer{curve.observe, train.Progress(out)},
 		Collective:   job,

@@ -18,6 +18,7 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
 	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
+	"github.com/gradfold/gradfold/opt"
 )
 
 func output(t *testing.T, o options) string {
@@ -63,12 +64,19 @@ func TestTheWeightsAreTheSameForAnyMicroBatchDevicesAndInstructionSet(t *testing
 	})
 }
 
+func TestTheSeedAndTheMomentsPrecisionReachTheWeights(t *testing.T) {
+	weights := func(o options) string { return regexp.MustCompile(`weights \w+`).FindString(output(t, o)) }
+	usual := weights(options{devices: 1, epochs: 1})
+	assert.NotEqual(t, usual, weights(options{devices: 1, epochs: 1, seed: 2}))
+	assert.NotEqual(t, usual, weights(options{devices: 1, epochs: 1, moments: opt.BFloat16}))
+}
+
 func TestUnevenMicroBatchesResumeAnywhere(t *testing.T) {
 	samples := make(mlp.Batch, 19)
 	for i := range samples {
 		samples[i].Label = i
 	}
-	loader := microBatches(samples, 7, 3)
+	loader := microBatches(samples, 7, 3, 1)
 	from := func(skip int) (all []mlp.Batch) {
 		all = []mlp.Batch{}
 		for batch, err := range loader.Batches(t.Context(), 2, skip) {

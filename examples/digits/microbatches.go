@@ -11,7 +11,7 @@ import (
 
 // microBatches shuffles the samples, and serves each batch in micro-batches of
 // at most size. The batches are the same at every size.
-func microBatches(samples mlp.Batch, batch, size int) train.Loader[mlp.Batch] {
+func microBatches(samples mlp.Batch, batch, size int, seed uint64) train.Loader[mlp.Batch] {
 	if batch%size == 0 {
 		return train.Shuffled(samples, size, seed)
 	}

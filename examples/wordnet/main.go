@@ -37,6 +37,7 @@ type options struct {
 	dense             bool
 	devices, epochs   int
 	seed              uint64
+	moments           opt.Precision
 }
 
 func main() {
@@ -45,6 +46,7 @@ func main() {
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
 	flag.BoolVar(&o.dense, "dense", false, "give the table dense gradients, and let opt.Sparse find their rows")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed the weights and the order of the data with `N`")
+	cli.Moments(&o.moments)
 	cli.Count(&o.devices, "devices", 64, "run `N` replicas of the model side by side; the result stays the same")
 	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs")
 	cli.Parse()
@@ -67,7 +69,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	for i, b := range bags {
 		devices[i] = b
 	}
-	optimizer, sparse, err := newOptimizer(ps)
+	optimizer, sparse, err := newOptimizer(ps, o.moments)
 	if err != nil {
 		return err
 	}
@@ -117,13 +119,15 @@ func run(ctx context.Context, o options, out io.Writer) error {
 // newOptimizer returns Adam for all the weights, and the wrapper around the
 // table's part of it. Rows need no wrapper: it passes them on and counts them.
 // In a dense gradient it finds the rows that are not zero.
-func newOptimizer(ps *grad.Params[float32]) (opt.Optimizer[float32], *opt.Sparse[float32], error) {
+func newOptimizer(ps *grad.Params[float32], moments opt.Precision) (opt.Optimizer[float32], *opt.Sparse[float32], error) {
 	type param = grad.Param[float32, grad.Dyn]
-	table, err := opt.NewAdam(ps.Select(func(p param) bool { return p.Name() == tableName }), opt.DefaultAdam())
+	settings := opt.DefaultAdam()
+	settings.Moments = moments
+	table, err := opt.NewAdam(ps.Select(func(p param) bool { return p.Name() == tableName }), settings)
 	if err != nil {
 		return nil, nil, err
 	}
-	head, err := opt.NewAdam(ps.Select(func(p param) bool { return p.Name() != tableName }), opt.DefaultAdam())
+	head, err := opt.NewAdam(ps.Select(func(p param) bool { return p.Name() != tableName }), settings)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+
+	"github.com/gradfold/gradfold/opt"
 )
 
 // Count defines a flag for a number from 1 to limit. Its default is *n.
@@ -34,6 +36,17 @@ func (c count) Set(text string) error {
 	}
 	*c.n = n
 	return nil
+}
+
+// Moments defines the flag -bfloat16.
+func Moments(p *opt.Precision) {
+	flag.BoolFunc("bfloat16", "store the optimizer's moments in two bytes each", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		if *p = opt.FullPrecision; on {
+			*p = opt.BFloat16
+		}
+		return err
+	})
 }
 
 // Parse is flag.Parse for a program that takes only flags. Without the check, a

@@ -96,3 +96,22 @@ func BenchmarkDelayedLoadMemory(b *testing.B) {
 		})
 	}
 }
+
+// Both sides step the same AdamW on the same memory.
+func BenchmarkEMA(b *testing.B) {
+	for _, set := range []workload.Set{workload.Small, workload.MLP, workload.Large} {
+		b.Run(set.Name, func(b *testing.B) {
+			job, err := workload.NewStep(set, workload.Gradients[float32](set)[0], workload.AdamW())
+			require.NoError(b, err)
+			job.Params.SetWorkers(1)
+			ema, err := opt.NewEMA(job.Adam, opt.EMAConfig{Decay: 0.999})
+			require.NoError(b, err)
+			duel{
+				subject:  contestant{"ema", rounds.Work{Call: func() error { return ema.Step(job.Gradients, workload.LearningRate) }}, set.Elements()},
+				baseline: contestant{"step", rounds.Work{Call: job.Call}, set.Elements()},
+				bytes:    stepBytes + addBytes,
+				target:   1.5,
+			}.run(b)
+		})
+	}
+}

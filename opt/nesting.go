@@ -13,6 +13,7 @@ import (
 const (
 	sparseKind  = "sparse"
 	delayedKind = "delayed"
+	emaKind     = "ema"
 )
 
 // wrapped returns the optimizers directly inside one of this package's wrappers.
@@ -22,6 +23,8 @@ func wrapped[A grad.Float](o Optimizer[A]) []Optimizer[A] {
 	case *Sparse[A]:
 		return []Optimizer[A]{o.inner}
 	case *Delayed[A]:
+		return []Optimizer[A]{o.inner}
+	case *EMA[A]:
 		return []Optimizer[A]{o.inner}
 	case *scaled[A]:
 		return []Optimizer[A]{o.Optimizer}

@@ -29,8 +29,6 @@ func (t *tensor) size() int { return len(t.weights) }
 // rowSize returns the elements in one slice along the first axis.
 func (t *tensor) rowSize() int { return product(t.shape[min(1, len(t.shape)):]) }
 
-func (t *tensor) rows() int { return t.size() / t.rowSize() }
-
 func product(shape []int) int {
 	n := 1
 	for _, length := range shape {

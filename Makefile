@@ -18,7 +18,7 @@ bench-peers:
 		-table ../../docs/performance.md -chart ../../docs/peers.svg
 
 generate:
-	go generate ./internal/kernels
+	go generate ./internal/kernels ./internal/gemm
 
 # Needs golangci-lint 2, and an MPI for the files behind the tag mpi. Its cache and
 # cgo's output hold absolute paths, so neither may be shared with a clone that could

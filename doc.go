@@ -1,15 +1,18 @@
-// Package gradfold is the part of training that comes after the backward pass.
-// It is fast, and gives the same bits on every machine. This package is only
-// the map; import the ones below.
+// Package gradfold is a library for training on CPUs. It is fast, and gives the
+// same bits on every machine. This package is only the map; import the ones below.
 //
 //   - [github.com/gradfold/gradfold/grad] holds parameters, and accumulates and
-//     clips gradients, dense and sparse. Start here.
-//   - [github.com/gradfold/gradfold/opt] has the optimizers and schedules, and
-//     wrappers for sparse and delayed gradients.
-//   - [github.com/gradfold/gradfold/train] runs epochs on one or many devices.
+//     clips gradients: dense, sparse and matrix products. Start here.
+//   - [github.com/gradfold/gradfold/matrix] multiplies matrices, for your
+//     forward and backward passes.
+//   - [github.com/gradfold/gradfold/opt] has the optimizers, schedules and
+//     averages, and wrappers for sparse and delayed gradients.
+//   - [github.com/gradfold/gradfold/train] runs the loop on one or many devices,
+//     and [github.com/gradfold/gradfold/train/tensorboard] logs its curves.
 //   - [github.com/gradfold/gradfold/checkpoint] saves and loads whatever
-//     [github.com/gradfold/gradfold/state] describes.
+//     [github.com/gradfold/gradfold/state] describes, and trades weights with PyTorch.
 //   - [github.com/gradfold/gradfold/mpi] joins several machines.
-//   - [github.com/gradfold/gradfold/adapt/gonum] takes gonum's matrices. The
-//     module github.com/gradfold/gradfold/adapt/gorgonia is a Gorgonia solver.
+//   - [github.com/gradfold/gradfold/adapt/gonum] takes gonum's matrices and
+//     speeds up its products. The module
+//     github.com/gradfold/gradfold/adapt/gorgonia is a Gorgonia solver.
 package gradfold

@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"regexp"
 	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
 	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train"
 )
 
@@ -243,6 +245,30 @@ func TestASignalOnOneRankSavesAndStopsAll(t *testing.T) {
 	out = resumable.succeeds(t, n, dir, "none")
 	assert.Contains(t, out, "resumed in epoch 1 after batch 2")
 	requireBits(t, out, n)
+}
+
+// perRank trains in args[0] up to step args[1], and draws a number of its own for each batch.
+var perRank = define("per rank", func(p process) {
+	tr, random := newTraining(p, p.Comm), rand.NewPCG(uint64(p.Rank()), 0)
+	tr.cfg.Checkpoints = train.Checkpoints{Dir: p.args[0], PerRank: []state.Part{state.Binary("random", random)}}
+	tr.before = func(int, int) error { random.Uint64(); return nil }
+	var err error
+	tr.cfg.MaxSteps, err = strconv.Atoi(p.args[1])
+	require.NoError(p, err)
+	tr.cfg.ContinueEpoch = true
+	_, err = tr.fit(context.Background())
+	require.NoError(p, err)
+	fmt.Printf("rank %d draws %d with %s\n", p.Rank(), random.Uint64(), tr.bits())
+})
+
+func TestAnExtendedJobGivesEachRankItsOwnStateBack(t *testing.T) {
+	draws := func(dir, steps string) []string {
+		return regexp.MustCompile(`rank \d draws \d+ with bits \w+`).FindAllString(perRank.succeeds(t, 3, dir, steps), -1)
+	}
+	dir, want := t.TempDir(), draws(t.TempDir(), "5")
+	require.Len(t, want, 3)
+	assert.NotSubset(t, want, draws(dir, "1"))
+	assert.ElementsMatch(t, want, draws(dir, "5"))
 }
 
 func TestAnotherNumberOfRanksResumesBetweenEpochs(t *testing.T) {

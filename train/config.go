@@ -7,6 +7,7 @@ import (
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
 )
 
 // Config describes a run with element type A and batch type B. It needs
@@ -26,6 +27,11 @@ type Config[A grad.Float, B any] struct {
 
 	// Schedule gives the learning rate, and advances once per optimizer step.
 	Schedule opt.Schedule
+
+	// Plateau, if set, lowers the Schedule's rates when the Monitor's value stops
+	// improving. The Trainer gives it each validation and saves it, so it does not
+	// belong in Checkpoints.Extra. Its Maximize must be the Monitor's.
+	Plateau *opt.Plateau
 
 	// Accumulation counts the micro-batches of all Devices together. With no
 	// Steps, Ramp or Target, Steps is 1.
@@ -124,6 +130,10 @@ func (c *Config[A, B]) check() error {
 		return configError("the Optimizer has no parameters, so nothing would be trained: does its Select match any?")
 	case c.Average != nil && check.Nil(c.Average):
 		return configError("Average is a nil %T", c.Average)
+	case c.Plateau != nil && c.Plateau.Config().Factor == 0:
+		return configError("Plateau was not made by opt.NewPlateau")
+	case c.Plateau != nil && c.Plateau.Config().Maximize != c.Monitor.Maximize:
+		return configError("Monitor.Maximize is %t, and the Maximize of Plateau must be the same", c.Monitor.Maximize)
 	case c.Schedule == nil:
 		return configError("Schedule is nil: for a fixed rate use opt.Constant")
 	case c.Epochs == 0 && c.MaxSteps == 0:
@@ -137,6 +147,9 @@ func (c *Config[A, B]) check() error {
 	}
 	if err := check.Amount("Monitor.MinDelta", c.Monitor.MinDelta); err != nil {
 		return fmt.Errorf("train: %w", err)
+	}
+	if average, ok := c.Average.(opt.Optimizer[A]); ok && countTensors(average) > countTensors(c.Optimizer) {
+		return configError("Average is not part of the Optimizer, so it would never be updated: make it the Optimizer too")
 	}
 	if err := checkLoader("Config.Train", c.Train); err != nil {
 		return err
@@ -155,6 +168,13 @@ func (c *Config[A, B]) check() error {
 	return c.Checkpoints.check()
 }
 
+// countTensors returns the size of a part's state, which includes that of all it
+// wraps. A part that cannot be saved counts as 0, and fails when it is saved.
+func countTensors(part state.Part) (n int) {
+	_ = state.Export(func(items []state.Item, _ map[string]string) error { n = len(items); return nil }, part)
+	return n
+}
+
 // needsValid names a setting that makes no sense without validations, if any is set.
 func (c *Config[A, B]) needsValid() string {
 	switch {
@@ -162,6 +182,8 @@ func (c *Config[A, B]) needsValid() string {
 		return "Patience"
 	case c.ValidEvery > 0:
 		return "ValidEvery"
+	case c.Plateau != nil:
+		return "Plateau"
 	case c.Monitor.goal() != "":
 		return "Monitor"
 	default:
@@ -199,6 +221,7 @@ func (c *Config[A, B]) terms() []string {
 	a := &c.Accumulation
 	return append(terms,
 		fmt.Sprintf("Monitor %q with MinDelta %v", c.Monitor.goal(), c.Monitor.MinDelta),
+		fmt.Sprintf("Plateau %+v", c.Plateau.Config()),
 		fmt.Sprint("Average ", c.Average != nil), fmt.Sprint("ContinueEpoch ", c.ContinueEpoch),
 		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
 		fmt.Sprint("Accumulation.MaxValue ", a.MaxValue), fmt.Sprint("Accumulation.TrackNoise ", a.TrackNoise || a.MaxTarget > 0),

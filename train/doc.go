@@ -22,6 +22,10 @@
 // by side and give the same bits as one. With Config.Collective the same loop
 // spans several processes.
 //
+// A run on an endless stream sets Config.MaxSteps, and validates by
+// Config.ValidEvery. A [Monitor] says which validation is the best.
+//
 // The loop prints and logs nothing. It emits each [Event] to its Observers, such
-// as [Progress], [CSV] or your own, which can end the run with [ErrStop].
+// as [Progress], [CSV], package tensorboard's or your own, which can end the run
+// with [ErrStop].
 package train

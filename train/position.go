@@ -103,7 +103,7 @@ func (p *progress[A]) dropWindow() {
 	p.window.Reset()
 }
 
-func (p *progress[A]) nextEpoch(cutShort bool) {
+func (p *progress[A]) nextEpoch(cutShort bool, layouts []layout.Layout) {
 	ended := p.current
 	if cutShort {
 		p.cutShort = &ended
@@ -111,7 +111,7 @@ func (p *progress[A]) nextEpoch(cutShort bool) {
 	p.epoch++
 	p.phase, p.validationDue = betweenEpochs, false
 	p.cursor = cursor{SkipsInARow: p.cursor.SkipsInARow}
-	p.current = epochState{layouts: ended.layouts}
+	p.current = epochState{layouts: layouts}
 	for _, c := range ended.cursors {
 		p.current.cursors = append(p.current.cursors, cursor{SkipsInARow: c.SkipsInARow})
 	}

@@ -92,7 +92,9 @@ func (r *run[A, B]) placeInData() error {
 	if reopen {
 		r.epoch, r.phase, r.cursor, r.cutShort = epoch, training, current.cursors[r.rank], nil
 	}
-	r.current, r.current.layouts = current, r.layouts
+	if r.current = current; r.phase != endingEpoch { // then the cursors still count the old data
+		r.current.layouts = r.layouts
+	}
 	return nil
 }
 
@@ -216,7 +218,7 @@ func (r *run[A, B]) endEpoch(valid *tally.Tally) (*Summary, error) {
 	// The observers get maps of their own.
 	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: r.current.means.Loss.Weight(), Summary: r.summarize(valid), Validated: valid != nil}
 
-	r.nextEpoch(r.isCutShort())
+	r.nextEpoch(r.isCutShort(), r.layouts)
 	r.acc.Reset() // a run that was resumed beyond its MaxSteps may have a window open
 	r.saveState, r.perRankAtWindowStart = due, nil
 

@@ -110,6 +110,7 @@ func TestWhatIsNotTrainedMayHoldInfinities(t *testing.T) {
 		must(params.Add("frozen", []float64{math.Inf(1)}))
 		must(params.Add("mask", []float64{math.Inf(-1)})) // in the optimizer, but it gets no gradient
 		r.cfg.Optimizer = must(opt.NewAdam(params.Select(func(p grad.Param[float64, grad.Dyn]) bool { return p.Name() != "frozen" }), opt.DefaultAdam()))
+		r.cfg.Optimizer = must(opt.NewEMA(r.cfg.Optimizer, opt.EMAConfig{Decay: 0.5}))
 		r.cfg.Devices[0] = train.Func(func(context.Context, batch) (output, error) {
 			return output{Weight: 1, Grads: []grad.Grad[float64]{w.Dense([]float64{1})}}, nil
 		})

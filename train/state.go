@@ -56,7 +56,7 @@ func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 			acc.Reset()
 		}
 	}
-	settings := storedSettings{Frozen: []string{}, Goal: t.cfg.Monitor.goal()}
+	settings := storedSettings{Frozen: []string{}, Goal: t.cfg.Monitor.goal(), Plateau: t.cfg.Plateau != nil}
 	for param := range t.params.All() {
 		if !t.isTrained(param.Name()) {
 			settings.Frozen = append(settings.Frozen, param.Name())
@@ -68,6 +68,9 @@ func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 	t.cfg.Optimizer.State(r)
 	acc.State(r)
 	p.describe(r, t.cfg.Optimizer.Params(), &settings)
+	if settings.Plateau {
+		t.cfg.Plateau.State(r)
+	}
 }
 
 func (t *Trainer[A, B]) loadState(r *state.Registry) {
@@ -98,6 +101,12 @@ func (t *Trainer[A, B]) loadState(r *state.Registry) {
 	if settings.Goal != t.cfg.Monitor.goal() {
 		p.earlyStopping = newEarlyStopping()
 	}
+	if t.cfg.Plateau != nil && settings.Plateau { // one that the file lacks starts here
+		if settings.Goal != t.cfg.Monitor.goal() {
+			r.Fail(errors.New("its Plateau has followed another Monitor: leave Config.Plateau out until the next save, so that it starts anew"))
+		}
+		t.cfg.Plateau.State(r)
+	}
 	r.OnLoad(func() {
 		t.progress = p
 		t.transient = transient{origin: loaded, saveState: changed}
@@ -106,8 +115,9 @@ func (t *Trainer[A, B]) loadState(r *state.Registry) {
 
 // storedSettings is what a load must know of the Config to make sense of the state.
 type storedSettings struct {
-	Frozen []string // the parameters outside the optimizer; nil if the file does not say
-	Goal   string   // of the Monitor, which gives the best cost its meaning
+	Frozen  []string // the parameters outside the optimizer; nil if the file does not say
+	Goal    string   // of the Monitor, which gives the best cost its meaning
+	Plateau bool     // the state of Config.Plateau is in the file
 }
 
 const statePrefix = "gradfold.trainer."

@@ -83,6 +83,8 @@ func (s *stepper[A, B]) rate(err error) (lr float64, _ error) {
 	if holding {
 		if lr = s.cfg.Schedule(s.step); check.Amount("the rate", lr) != nil {
 			err = configError("the Schedule gave %v for step %d, expected a finite rate that is not negative", lr, s.step)
+		} else if s.cfg.Plateau != nil {
+			lr = s.cfg.Plateau.Rate(lr)
 		}
 	}
 	if s.job.Alone() {

@@ -18,6 +18,7 @@ import (
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
+	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/train"
 )
 
@@ -142,6 +143,63 @@ func TestValidationAndTheBestFileUseTheAverageAndCheckpointsDoNot(t *testing.T) 
 	assert.Equal(t, 3.0, must(r.trainer().Evaluate(t.Context(), slice(0))).ValidLoss)
 }
 
+// averaged wraps r's optimizer in an EMA with a decay of 0.5.
+func averaged(r *rig) *rig {
+	ema := must(opt.NewEMA(r.cfg.Optimizer, opt.EMAConfig{Decay: 0.5}))
+	r.cfg.Optimizer, r.cfg.Average = ema, ema
+	return r
+}
+
+func TestAnAverageCanBeAddedWhereItIsSaidToBeNew(t *testing.T) {
+	dir := t.TempDir()
+	stepping(dir, 2).mustFit(t)
+	assert.ErrorContains(t, second(averaged(stepping(dir, 4)).fit()), "set Checkpoints.NewAverage")
+
+	// The average starts at 3, and is then 3.5, 4.25 and 5.125.
+	for _, want := range [][2]float64{{4, 1.5}, {6, 0.125}} {
+		r := averaged(stepping(dir, int(want[0])))
+		r.cfg.Checkpoints.NewAverage = true
+		r.mustFit(t)
+		assert.Equal(t, [][2]float64{want}, validations(r))
+	}
+	assert.Equal(t, 5.125, bestWeight(t, dir))
+}
+
+func TestTheAverageOfAnUnfrozenParameterStartsAtItsFirstStep(t *testing.T) {
+	dir := t.TempDir()
+	averaged(fineTuning(dir, 1, "head")).mustFit(t)
+	r := averaged(fineTuning(dir, 2, "head", "body.0"))
+	r.mustFit(t)
+	require.NoError(t, r.cfg.Average.WithAverage(func() error {
+		assert.Equal(t, []float64{-4.5625, -1.75}, r.w) // of −1, −2.5, −4.25, −6.125, and of −1, −2.5
+		return nil
+	}))
+}
+
+func TestPlateauFollowsTheMonitorAndIsSavedWithTheRun(t *testing.T) {
+	dir := t.TempDir()
+	build := func(maxSteps int) *rig {
+		r := stepping(dir, maxSteps)
+		r.cfg.Plateau = must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
+		return r
+	}
+	stepping(dir, 2).mustFit(t) // a Plateau can be added later
+	var rates []float64
+	for _, maxSteps := range []int{7, 11} {
+		r := build(maxSteps)
+		r.mustFit(t)
+		for _, e := range r.of(train.StepDone) {
+			rates = append(rates, e.LR)
+		}
+	}
+	// The losses are 1 at step 4, and no better at 6, 8 and 10. Step 7 does not count.
+	assert.Equal(t, []float64{1, 1, 1, 1, 0.5, 0.5, 0.25, 0.25, 0.125}, rates)
+
+	other := build(12)
+	other.cfg.Monitor.Metric = "w"
+	assert.ErrorContains(t, second(other.fit()), "another Monitor")
+}
+
 func TestPrepareMakesItsChangesOutsideTheAverage(t *testing.T) {
 	r := scalar(1, slice(0)).devices(3)
 	average, largest, changes := doubled(r), 0.0, 0
@@ -238,7 +296,7 @@ func drawStepwiseJob(t *rapid.T) func(dir string, maxSteps int) *job {
 		j := networks(processes, acc, data, dir)
 		for _, r := range j.rigs {
 			r.devices(rapid.IntRange(1, 3).Draw(t, "devices"))
-			doubled(r)
+			averaged(r).cfg.Plateau = must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
 			r.cfg.ValidEvery, r.cfg.Patience, r.cfg.MaxSteps, r.cfg.Monitor.Metric = every, patience, maxSteps, "abs"
 			if r.cfg.ContinueEpoch = true; stream {
 				r.cfg.Train = streamOf(r.cfg.Train)

@@ -25,8 +25,8 @@ type validationPass struct {
 // validate goes on with the validation of Config.Valid, and records its result.
 // It returns nil if no process has that data.
 //
-// Only a scheduled validation counts for Patience. One that happens only because
-// the run ends here must not steer the run if that is extended later.
+// Only a scheduled validation counts for Patience and Plateau. One that happens only
+// because the run ends here must not steer the run if that is extended later.
 func (v *validator[A, B]) validate(scheduled bool) (*tally.Tally, error) {
 	total, err := v.measure("Config.Valid", v.cfg.Valid, &v.validation)
 	if total == nil {
@@ -41,6 +41,9 @@ func (v *validator[A, B]) validate(scheduled bool) (*tally.Tally, error) {
 	v.markChanged()
 	if scheduled {
 		v.earlyStopping.record(v.cfg.Monitor, scores)
+		if v.cfg.Plateau != nil {
+			v.cfg.Plateau.Observe(scores[v.cfg.Monitor.Metric])
+		}
 	}
 	return total, nil
 }

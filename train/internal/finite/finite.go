@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/state"
@@ -25,9 +26,16 @@ type Trained struct {
 	Optimizer state.Part
 }
 
-// stepCountOf is the name under which a rule counts a parameter's updates. A
-// parameter that has had none, such as a mask, may hold anything.
-func stepCountOf(param string) string { return "state." + param + ".step" }
+// stepCountOf returns the name under which a rule counts the updates of a
+// parameter, given its name or that of a wrapper's copy such as
+// "gradfold.ema.<param>.average". A parameter that has had no update, such as a
+// mask, may hold anything.
+func stepCountOf(name string) string {
+	if words := strings.Split(name, "."); words[0] == "gradfold" && len(words) > 3 {
+		name = strings.Join(words[2:len(words)-1], ".")
+	}
+	return "state." + name + ".step"
+}
 
 // Check reads the tensors once. If within is not nil, it reads the weights once
 // more inside it, as is needed for their average.
@@ -40,7 +48,7 @@ func (t Trained) Check(within func(func() error) error) error {
 				zero[item.Name] = true
 			}
 		}
-		inOptimizer = checkItems(items, nil)
+		inOptimizer = checkItems(items, zero)
 		return nil
 	}, t.Optimizer)
 	if err != nil {

@@ -3,6 +3,7 @@ package opt
 import (
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -82,12 +83,21 @@ func (o *Adam[A]) SetConfig(cfg AdamConfig) error {
 }
 
 func adamRule[A grad.Float](cfg AdamConfig, decoupled bool) rule.Rule[A] {
-	name, defaults, l2, decay := "adam", "DefaultAdam", cfg.WeightDecay, 0.0
+	name := "Adam"
 	if decoupled {
-		name, defaults, l2, decay = "adamw", "DefaultAdamW", 0, cfg.WeightDecay
+		name = "AdamW"
+	}
+	return adamVariant(name, cfg, adamConstants[A](cfg, decoupled))
+}
+
+// adamConstants is for kernels.OpAdam. NAdam, RAdam and LAMB start from it too.
+func adamConstants[A grad.Float](cfg AdamConfig, decoupled bool) rule.Constants[A] {
+	l2, decay := cfg.WeightDecay, 0.0
+	if decoupled {
+		l2, decay = 0, cfg.WeightDecay
 	}
 	floor := rootFloor[A](cfg.Moments, 1-cfg.Beta2)
-	constants := func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+	return func(op *kernels.Op[A], c *rule.Clock, lr float64) {
 		op.Enable(kernels.AdamL2, l2 > 0)
 		op.Enable(kernels.AdamAMSGrad, cfg.AMSGrad)
 		op.Enable(kernels.AdamFloored, cfg.Eps < floor)
@@ -104,12 +114,16 @@ func adamRule[A grad.Float](cfg AdamConfig, decoupled bool) rule.Rule[A] {
 		op.Set(kernels.AdamFloor, floor*correction)
 		op.Set(kernels.AdamRate, lr*correction/(1-c.Powers[0]))
 	}
+}
+
+// adamVariant returns a rule with Adam's settings, state and kernel.
+func adamVariant[A grad.Float](name string, cfg AdamConfig, constants rule.Constants[A]) rule.Rule[A] {
 	return rule.Rule[A]{
-		Name: name,
+		Name: strings.ToLower(name),
 		Invalid: errors.Join(
 			beta("Beta1", cfg.Beta1),
 			beta("Beta2", cfg.Beta2),
-			epsilon[A](cfg.Eps, defaults),
+			epsilon[A](cfg.Eps, "Default"+name),
 			amount[A]("WeightDecay", cfg.WeightDecay),
 			cfg.Moments.check(),
 		),

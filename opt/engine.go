@@ -29,3 +29,6 @@ func rootFloor[A grad.Float](moments Precision, gain float64) float64 {
 	}
 	return math.Sqrt(smallest / gain)
 }
+
+// finite gives the largest float64 for +Inf, so that a product with 0 is not NaN.
+func finite(x float64) float64 { return min(x, math.MaxFloat64) }

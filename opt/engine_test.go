@@ -3,6 +3,7 @@ package opt_test
 import (
 	"encoding/binary"
 	"math"
+	"path"
 	"slices"
 	"testing"
 
@@ -21,11 +22,16 @@ func forEveryRule(t *testing.T, f func(t *testing.T, build maker[float32])) {
 	}
 }
 
-func float64s(memory string) []float64 {
-	values := make([]float64, len(memory)/8)
+// ruleOf returns the name of the rule in a test that forEveryRule has started.
+func ruleOf(t *testing.T) string { return path.Base(t.Name()) }
+
+func decoded[A grad.Float](memory string) []A {
+	values := make([]A, len(memory)/binary.Size(A(0)))
 	must(binary.Decode([]byte(memory), binary.NativeEndian, values))
 	return values
 }
+
+func float64s(memory string) []float64 { return decoded[float64](memory) }
 
 func TestDecayIsAppliedOncePerWindow(t *testing.T) {
 	data := []float64{10}
@@ -181,6 +187,11 @@ func TestGivingEveryRowEqualsADenseGradient(t *testing.T) {
 			step(t, b, 0.1, w.Rows([]int{3, 4, 5, 0, 1, 2}, slices.Concat(g[3*cols:], g[:3*cols])))
 			step(t, c, 0.1, w.Blocks(50, []int{2, 0, 1}, slices.Concat(g[100:], make([]float32, 24), g[:100])))
 		}
+		if takesNorms(ruleOf(t)) {
+			assert.InDeltaSlice(t, w.Data(), weightsOf(byRows), 1e-6)
+			assert.InDeltaSlice(t, w.Data(), weightsOf(byBlocks), 1e-6)
+			return
+		}
 		assert.Equal(t, dump(ps, a), dump(byRows, b))
 		assert.Equal(t, dump(ps, a), dump(byBlocks, c))
 	})
@@ -190,12 +201,12 @@ func TestWhatGotNoGradientIsUntouched(t *testing.T) {
 	forEveryRule(t, func(t *testing.T, build maker[float32]) {
 		data, idle := []float32{1, 2, 3, 4}, []float32{5}
 		ps, w := single(data, 2, 2)
-		other := must(ps.Add("idle", idle))
+		other := must(ps.Add("idle", idle, 1, 1))
 		o := build(ps)
 		step(t, o, 0.1, w.Dense([]float32{1, 1, 1, 1}), other.Dense([]float32{1}))
 		before, idleBefore, count := slices.Clone(data), idle[0], dump(o)["state.idle.step"]
 		step(t, o, 0.1, w.Rows([]int{1}, []float32{1, 1}), other.Rows(nil, nil))
-		assert.Equal(t, before[:2], data[:2])
+		assert.Equal(t, isLazy(ruleOf(t)), slices.Equal(before[:2], data[:2]))
 		assert.NotEqual(t, before[2], data[2])
 		assert.Equal(t, idleBefore, idle[0])
 		assert.Equal(t, count, dump(o)["state.idle.step"])
@@ -215,6 +226,9 @@ func TestStepsAreCountedForEachParameter(t *testing.T) {
 
 func TestAGrownTableGoesOnAsIfItHadAlwaysBeenLarge(t *testing.T) {
 	forEveryRule(t, func(t *testing.T, build maker[float32]) {
+		if !isLazy(ruleOf(t)) {
+			t.Skip("the large table's idle rows move; TestAbsentRowsCountAsZero covers growth")
+		}
 		start := noise[float32](0, 40)
 		small, w := single(slices.Clone(start[:8]), 2, 4)
 		large, v := single(slices.Clone(start), 10, 4)
@@ -249,7 +263,7 @@ func TestAGradientThatIsTheParameterItselfIsCopiedFirst(t *testing.T) {
 
 func TestARefusedStepChangesNothing(t *testing.T) {
 	forEveryRule(t, func(t *testing.T, build maker[float32]) {
-		ps, w := single([]float32{1, 2})
+		ps, w := single([]float32{1, 2}, 1, 2)
 		o, good := build(ps), gradients(ps, w.Dense([]float32{1, 1}))
 		require.NoError(t, o.Step(good, 0.1))
 		acc := must(grad.NewAccumulator(ps, grad.Config{Steps: 1}))
@@ -276,12 +290,12 @@ func TestARefusedStepChangesNothing(t *testing.T) {
 
 func TestRulesThatSquareRefuseWhatWouldOverflow(t *testing.T) {
 	for name, build := range everyRule[float32]() {
-		ps, w := single([]float32{0, 0})
+		ps, w := single([]float32{0, 0}, 1, 2)
 		frozen := must(ps.Add("frozen", []float32{0}))
 		o := build(only(ps, "w"))
 		require.NoError(t, o.Step(gradients(ps, w.Dense([]float32{1, 1}), frozen.Dense([]float32{3e30})), 1), name)
 		g := gradients(ps, w.Dense([]float32{3e20, 4e20}))
-		if err := o.Check(g, 1); name == "sgd" || name == "nesterov" || name == "lion" {
+		if err := o.Check(g, 1); name == "sgd" || name == "nesterov" || name == "lion" || name == "adamax" {
 			assert.NoError(t, err, name)
 		} else {
 			assert.ErrorIs(t, err, grad.ErrNonFinite, name)

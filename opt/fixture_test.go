@@ -38,6 +38,14 @@ func single[A grad.Float](data []A, shape ...int) (*grad.Params[A], grad.Param[A
 	return ps, must(ps.Add("w", data, shape...))
 }
 
+// weightsOf returns the data of "w", in a clone of the set that single made.
+func weightsOf[A grad.Float](ps *grad.Params[A]) []A {
+	for p := range only(ps, "w").All() {
+		return p.Data()
+	}
+	return nil
+}
+
 func gradients[A grad.Float](ps *grad.Params[A], gs ...grad.Grad[A]) *grad.Gradients[A] {
 	g := grad.NewGradients(ps)
 	check(g.Set(gs...))
@@ -85,6 +93,33 @@ func with[A grad.Float, C any, O opt.Optimizer[A]](build func(*grad.Params[A], C
 
 // everyRule has each rule with all its options on.
 func everyRule[A grad.Float]() map[string]maker[A] {
+	all := basicRules[A]()
+	maps.Copy(all, furtherRules[A]())
+	return all
+}
+
+func furtherRules[A grad.Float]() map[string]maker[A] {
+	return map[string]maker[A]{
+		"nadam":        with(opt.NewNAdam[A], opt.NAdamConfig{Beta1: 0.9, Beta2: 0.8, Eps: 1e-8, WeightDecay: 0.1, MomentumDecay: 0.3}),
+		"radam":        with(opt.NewRAdam[A], opt.RAdamConfig{Beta1: 0.9, Beta2: 0.99, Eps: 1e-8, WeightDecay: 0.1, DecoupledWeightDecay: true}),
+		"adamax":       with(opt.NewAdamax[A], opt.AdamaxConfig{Beta1: 0.9, Beta2: 0.8, Eps: 1e-8, WeightDecay: 0.1}),
+		"adadelta":     with(opt.NewAdadelta[A], opt.AdadeltaConfig{Rho: 0.9, Eps: 1e-3, WeightDecay: 0.1}),
+		"adafactor":    with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps2: 1e-3, D: 1, WeightDecay: 0.1}),
+		"muon":         with(opt.NewMuon[A], opt.DefaultMuon()),
+		"lamb":         with(opt.NewLAMB[A], opt.LAMBConfig{Beta1: 0.9, Beta2: 0.8, Eps: 1e-6, WeightDecay: 0.1}),
+		"ftrl":         with(opt.NewFTRL[A], opt.FTRLConfig{InitialSum: 0.5, Beta: 1, L1: 1e-3, L2: 0.1, L2Shrinkage: 0.1}),
+		"schedulefree": with(opt.NewScheduleFree[A], opt.ScheduleFreeConfig{Beta1: 0.9, Beta2: 0.8, Eps: 1e-8, WeightDecay: 0.1, WeightLRPower: 2, WeightStepPower: 0.5}),
+	}
+}
+
+// isLazy reports whether a rule leaves alone the rows that a gradient lacks.
+func isLazy(rule string) bool { return rule != "muon" && rule != "schedulefree" }
+
+// takesNorms reports whether a lazy rule sums over rows, so that their order shows in the last bits.
+func takesNorms(rule string) bool { return rule == "adafactor" || rule == "lamb" }
+
+// basicRules must stay as it is, because a hash of their training pins their bits.
+func basicRules[A grad.Float]() map[string]maker[A] {
 	return map[string]maker[A]{
 		"sgd":      with(opt.NewSGD[A], opt.SGDConfig{Momentum: 0.9, Dampening: 0.1, WeightDecay: 0.1}),
 		"nesterov": with(opt.NewSGD[A], opt.SGDConfig{Momentum: 0.9, Nesterov: true}),

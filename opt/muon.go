@@ -119,6 +119,9 @@ func (o *Muon[A]) SetConfig(cfg MuonConfig) error {
 
 func muonRule[A grad.Float](cfg MuonConfig, ns *newtonSchulz[A]) rule.Rule[A] {
 	update := func(s *rule.Step[A], u *rule.Update[A]) {
+		if u.Param.Size == 0 {
+			return
+		}
 		rows, cols, momentum := u.Param.Rows(), u.Param.Row(), u.Array(0)
 		x := ns.begin(s, rows, cols)
 		ns.run(kernels.GradientOp[A](kernels.OpScale, s.Scale), u.Grad.Values, x)
@@ -143,13 +146,7 @@ func muonRule[A grad.Float](cfg MuonConfig, ns *newtonSchulz[A]) rule.Rule[A] {
 		),
 		Arrays:  []rule.Array{{Name: "momentum_buffer"}},
 		Squares: true,
-		Passes: rule.Dense(func(s *rule.Step[A]) {
-			for i := range s.Updates {
-				if u := &s.Updates[i]; u.Param.Size > 0 {
-					update(s, u)
-				}
-			}
-		}),
+		Passes:  rule.Dense(rule.Each(update)),
 	}
 }
 

@@ -51,7 +51,11 @@ func muonOptions(momentum float64) opt.MuonConfig {
 // laterRules has the rules into which a case loads its state after step 50.
 func laterRules[A grad.Float]() map[string]maker[A] {
 	return map[string]maker[A]{
-		"muon options": with(opt.NewMuon[A], muonOptions(0.5)),
+		"muon options":    with(opt.NewMuon[A], muonOptions(0.5)),
+		"nadam l2":        with(opt.NewNAdam[A], opt.NAdamConfig{Beta1: 0.7, Beta2: 0.8, Eps: 1e-3, WeightDecay: 0.1, MomentumDecay: 0.004}),
+		"radam l2":        with(opt.NewRAdam[A], opt.RAdamConfig{Beta1: 0.9, Beta2: 0.99, Eps: 1e-3, WeightDecay: 0.1}),
+		"adamax l2":       with(opt.NewAdamax[A], opt.AdamaxConfig{Beta1: 0.99, Beta2: 0.5, Eps: 0.1, WeightDecay: 0.1}),
+		"adafactor stack": with(opt.NewAdafactor[A], opt.AdafactorConfig{Eps2: 1e-3, D: 1}),
 	}
 }
 
@@ -74,6 +78,24 @@ func torchRules[A grad.Float]() map[string]maker[A] {
 		"sparse adagrad":   with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: 1e-10, LRDecay: 0.01}),
 		"sparse adam":      with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-20}),
 
+		"nadam":           with(opt.NewNAdam[A], opt.DefaultNAdam()),
+		"nadam l2":        with(opt.NewNAdam[A], opt.NAdamConfig{Beta2: 0.95, Eps: 1e-3, WeightDecay: 0.1, MomentumDecay: 0.004}),
+		"nadam decoupled": with(opt.NewNAdam[A], opt.NAdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, WeightDecay: 0.2, MomentumDecay: 0.5, DecoupledWeightDecay: true}),
+		"radam":           with(opt.NewRAdam[A], opt.DefaultRAdam()),
+		"radam l2":        with(opt.NewRAdam[A], opt.RAdamConfig{Beta1: 0.8, Beta2: 0.6, Eps: 1e-3, WeightDecay: 0.1}),
+		"radam decoupled": with(opt.NewRAdam[A], opt.RAdamConfig{Beta1: 0.8, Beta2: 0.9, Eps: 0.1, WeightDecay: 0.2, DecoupledWeightDecay: true}),
+		"adamax":          with(opt.NewAdamax[A], opt.DefaultAdamax()),
+		"adamax l2":       with(opt.NewAdamax[A], opt.AdamaxConfig{Beta1: 0.8, Beta2: 0.9, Eps: 0.1, WeightDecay: 0.1}),
+		"adadelta":        with(opt.NewAdadelta[A], opt.DefaultAdadelta()),
+		"adadelta l2":     with(opt.NewAdadelta[A], opt.AdadeltaConfig{Rho: 0.5, Eps: 1e-3, WeightDecay: 0.1}),
+
+		"adafactor":               with(opt.NewAdafactor[A], opt.DefaultAdafactor()),
+		"adafactor vector":        with(opt.NewAdafactor[A], opt.DefaultAdafactor()),
+		"adafactor tall":          with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps2: 1e-3, D: 1.1, WeightDecay: 0.1}),
+		"adafactor stack":         with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.3, Eps2: 1e-3, D: 1}),
+		"adafactor floors":        with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps1: 0.9, Eps2: 2, D: 1}),
+		"adafactor vector floors": with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps1: 0.9, Eps2: 2, D: 1, WeightDecay: 0.1}),
+
 		"muon":          with(opt.NewMuon[A], opt.DefaultMuon()),
 		"muon wide":     with(opt.NewMuon[A], edited(opt.DefaultMuon(), func(c *opt.MuonConfig) { c.AdjustLR, c.Eps = opt.AdjustMatchRMSAdamW, 3 })),
 		"muon options":  with(opt.NewMuon[A], muonOptions(0.8)),
@@ -84,6 +106,22 @@ func torchRules[A grad.Float]() map[string]maker[A] {
 
 func TestRulesMatchPyTorchOver100Steps(t *testing.T) {
 	followCases(t, reference().Cases, torchRules[float32](), torchRules[float64]())
+}
+
+func jaxRules[A grad.Float]() map[string]maker[A] {
+	return map[string]maker[A]{
+		"lamb":                  with(opt.NewLAMB[A], opt.DefaultLAMB()),
+		"lamb options":          with(opt.NewLAMB[A], opt.LAMBConfig{Beta1: 0.8, Beta2: 0.9, Eps: 0.1, WeightDecay: 0.3}),
+		"ftrl":                  with(opt.NewFTRL[A], opt.DefaultFTRL()),
+		"ftrl options":          with(opt.NewFTRL[A], opt.FTRLConfig{InitialSum: 0.5, Beta: 1, L1: 1.5, L2: 0.25, L2Shrinkage: 0.125}),
+		"schedule-free":         with(opt.NewScheduleFree[A], opt.DefaultScheduleFree()),
+		"schedule-free options": with(opt.NewScheduleFree[A], opt.ScheduleFreeConfig{Beta1: 0.75, Beta2: 0.9, Eps: 0.1, WeightDecay: 0.3, WeightLRPower: 1.5}),
+		"sparse schedule-free":  with(opt.NewScheduleFree[A], edited(opt.DefaultScheduleFree(), func(c *opt.ScheduleFreeConfig) { c.WeightDecay = 0.1 })),
+	}
+}
+
+func TestRulesMatchOptaxAndKerasOver100Steps(t *testing.T) {
+	followCases(t, recorded("testdata/reference_jax.json").Cases, jaxRules[float32](), jaxRules[float64]())
 }
 
 func followCases(t *testing.T, cases []peerCase, narrow map[string]maker[float32], wide map[string]maker[float64]) {
@@ -121,6 +159,9 @@ func follow[A grad.Float](t *testing.T, c peerCase, build maker[A], tolerance fl
 		}
 		step(t, o, c.rate(n), caseGradient(c, w, n))
 		check(compare(n, c.Weights[n]))
+		if want := c.Averages[n]; want != nil {
+			check(o.(opt.Averager).WithAverage(func() error { return compare(n, want) }))
+		}
 	}
 }
 

@@ -24,7 +24,7 @@ func rowSumsShape(param []int) []int {
 }
 
 // rowWisePass takes the function that sets the constants of kernels.OpAdagrad.
-func rowWisePass[A grad.Float](constants func(*kernels.Op[A], *rule.Clock, float64)) rule.Pass[A] {
+func rowWisePass[A grad.Float](constants rule.Constants[A]) rule.Pass[A] {
 	var tables []*rowWiseStep[A] // by place in the view, made when first needed
 	return func(s *rule.Step[A]) {
 		if tables == nil {
@@ -59,11 +59,7 @@ type rowWiseStep[A grad.Float] struct {
 }
 
 func (t *rowWiseStep[A]) bind(adagrad *kernels.Op[A], u *rule.Update[A]) {
-	t.adagrad, t.rows, t.weights, t.sums = *adagrad, *u.Grad, u.Param.Data, u.Array(0)
-	if t.rows.Width = u.Param.Row(); u.Grad.Sparse() && u.Grad.Width != t.rows.Width {
-		t.regrouped.Regroup(u.Grad, t.rows.Width)
-		t.rows = t.regrouped.Entry(u.Grad.Param)
-	}
+	t.adagrad, t.rows, t.weights, t.sums = *adagrad, wholeRows(u, &t.regrouped), u.Param.Data, u.Array(0)
 	t.squares = adagrad.Sibling(kernels.OpRowSquares)
 	t.squares.K[kernels.RowSquaresDecay] = adagrad.K[kernels.AdagradDecay]
 	t.measure.Bind(&t.squares, t.rows.Runs, t.rows.Values, t.weights)
@@ -87,4 +83,15 @@ func (t *rowWiseStep[A]) Do(block int) {
 		sgd.Set(kernels.SGDRate, rate/max(math.Sqrt(float64(*sum))+eps, floor))
 		kernels.Run(&sgd, width, values, t.weights[offset:])
 	}
+}
+
+// wholeRows returns the gradient with a run for each row, and no index if it is dense.
+// Blocks of another width are copied into scratch, with zeros in the rest of their rows.
+func wholeRows[A grad.Float](u *rule.Update[A], scratch *store.Rows[A]) store.Entry[A] {
+	rows := *u.Grad
+	if rows.Width = u.Param.Row(); u.Grad.Sparse() && u.Grad.Width != rows.Width {
+		scratch.Regroup(u.Grad, rows.Width)
+		return scratch.Entry(u.Grad.Param)
+	}
+	return rows
 }

@@ -12,35 +12,53 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels/kernelstest"
+	"github.com/gradfold/gradfold/internal/pool/pooltest"
 	"github.com/gradfold/gradfold/opt"
 )
 
-// trainingHash is what the pure Go path gives on amd64. The test is that every
-// other instruction set, architecture and number of workers gives it too.
-const trainingHash = "60ffab69333856be8d6abf413972319a28f380f43e31db03290346e9152cbf8b"
+// These hashes are what the pure Go path gives on amd64. The test is that every
+// other instruction set, architecture and number of workers gives them too.
+const (
+	trainingHash     = "60ffab69333856be8d6abf413972319a28f380f43e31db03290346e9152cbf8b"
+	furtherRulesHash = "0df2a88013db82a4a283809c78859372b0678f09377286adbf3493a8ddf67515"
+)
 
 func TestATrainingRunHasTheSameBitsEverywhere(t *testing.T) {
+	requireHash(t, trainingHash, func(workers int) []byte {
+		return slices.Concat(trainEverything(basicRules[float32](), workers, 5), trainEverything(basicRules[float64](), workers, 5))
+	})
+}
+
+// Seven steps take RAdam past its first phase.
+func TestTheFurtherRulesHaveTheSameBitsEverywhere(t *testing.T) {
+	requireHash(t, furtherRulesHash, func(workers int) []byte {
+		return slices.Concat(trainEverything(furtherRules[float32](), workers, 7), trainEverything(furtherRules[float64](), workers, 7))
+	})
+}
+
+func requireHash(t *testing.T, want string, train func(workers int) []byte) {
 	kernelstest.Each(t, func(t *testing.T) {
 		for _, workers := range []int{1, 3} {
-			sum := sha256.Sum256(slices.Concat(trainEverything[float32](workers), trainEverything[float64](workers)))
-			assert.Equal(t, trainingHash, hex.EncodeToString(sum[:]), "%d workers", workers)
+			pooltest.RequireHelpers(t, workers, func() {
+				sum := sha256.Sum256(train(workers))
+				assert.Equal(t, want, hex.EncodeToString(sum[:]), "%d workers", workers)
+			})
 		}
 	})
 }
 
 // trainEverything pulls weights towards noisy targets, through accumulation,
-// clipping, schedules, every rule and both wrappers, and returns them as bytes.
-func trainEverything[A grad.Float](workers int) (weights []byte) {
+// clipping, schedules, the rules and both wrappers, and returns them as bytes.
+func trainEverything[A grad.Float](rules map[string]maker[A], workers, steps int) (weights []byte) {
 	var (
 		ps    grad.Params[A]
 		parts []opt.Optimizer[A]
-		rules = everyRule[A]()
 	)
 	ps.SetWorkers(workers)
 	names := slices.Sorted(maps.Keys(rules))
 	for i, name := range names {
 		rows := 11 + i
-		if name == "adamw" {
+		if name == "adamw" || name == "adafactor" {
 			rows = 4000 // enough to be shared out
 		}
 		must(ps.Add(name, noise[A](i, rows*37), rows, 37))
@@ -58,7 +76,7 @@ func trainEverything[A grad.Float](workers int) (weights []byte) {
 	schedule := opt.Warmup(2, opt.Cosine(0.03, 0.001, 5))
 
 	var snapshot opt.Snapshot[A]
-	for batch := 1; acc.Windows() < 5; batch++ {
+	for batch := 1; acc.Windows() < steps; batch++ {
 		var gs []grad.Grad[A]
 		for p := range ps.All() {
 			g := noise[A](batch, len(p.Data()))

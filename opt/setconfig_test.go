@@ -95,7 +95,9 @@ func TestARefusedSetConfigChangesNothing(t *testing.T) {
 func TestOneRulesPointerCannotBecomeAnothers(t *testing.T) {
 	rules := []reflect.Type{
 		reflect.TypeFor[*opt.SGD[float32]](), reflect.TypeFor[*opt.Adam[float32]](), reflect.TypeFor[*opt.Adagrad[float32]](),
-		reflect.TypeFor[*opt.RMSprop[float32]](), reflect.TypeFor[*opt.Lion[float32]](),
+		reflect.TypeFor[*opt.RMSprop[float32]](), reflect.TypeFor[*opt.Lion[float32]](), reflect.TypeFor[*opt.NAdam[float32]](),
+		reflect.TypeFor[*opt.RAdam[float32]](), reflect.TypeFor[*opt.Adamax[float32]](), reflect.TypeFor[*opt.Adadelta[float32]](),
+		reflect.TypeFor[*opt.LAMB[float32]](), reflect.TypeFor[*opt.FTRL[float32]](),
 	}
 	for _, from := range rules {
 		for _, to := range rules {

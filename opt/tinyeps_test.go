@@ -22,11 +22,15 @@ func boundedByTheRate[A grad.Float](t *testing.T, eps float64, moments opt.Preci
 		build maker[A]
 		most  float64 // that exact arithmetic gives, in rates
 	}{
-		"adam":    {with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps, Moments: moments}), 1},
-		"amsgrad": {with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps, AMSGrad: true, Moments: moments}), 1},
-		"adagrad": {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps}), 1},
-		"rowwise": {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps, RowWise: true}), 1},
-		"rmsprop": {with(opt.NewRMSprop[A], opt.RMSpropConfig{Alpha: 0.99, Eps: eps}), 10},
+		"adam":         {with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps, Moments: moments}), 1},
+		"amsgrad":      {with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps, AMSGrad: true, Moments: moments}), 1},
+		"adagrad":      {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps}), 1},
+		"rowwise":      {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps, RowWise: true}), 1},
+		"nadam":        {with(opt.NewNAdam[A], opt.NAdamConfig{Beta2: 0.999, Eps: eps, Moments: moments}), 1},
+		"adamax":       {with(opt.NewAdamax[A], opt.AdamaxConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps}), 1},
+		"ftrl":         {with(opt.NewFTRL[A], opt.FTRLConfig{Beta: eps}), 1},
+		"schedulefree": {with(opt.NewScheduleFree[A], opt.ScheduleFreeConfig{Beta2: 0.999, Eps: eps}), 1},
+		"rmsprop":      {with(opt.NewRMSprop[A], opt.RMSpropConfig{Alpha: 0.99, Eps: eps}), 10},
 	} {
 		for exponent := from; exponent >= to; exponent -= 0.5 {
 			ps, w := single([]A{0, 0}, 1, 2)

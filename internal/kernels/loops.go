@@ -115,6 +115,38 @@ func generic(routine int, span *asm.Span, op unsafe.Pointer, result *Result) {
 		kernelEMAF32Generic(span, (*Op[float32])(op))
 	case 51:
 		kernelEMAF64Generic(span, (*Op[float64])(op))
+	case 52:
+		kernelLAMBNormsF32Generic(span, (*Op[float32])(op), result)
+	case 53:
+		kernelLAMBNormsF64Generic(span, (*Op[float64])(op), result)
+	case 54:
+		kernelAdamaxF32Generic(span, (*Op[float32])(op))
+	case 55:
+		kernelAdamaxF64Generic(span, (*Op[float64])(op))
+	case 56:
+		kernelScheduleFreeF32Generic(span, (*Op[float32])(op))
+	case 57:
+		kernelScheduleFreeF64Generic(span, (*Op[float64])(op))
+	case 58:
+		kernelAdadeltaF32Generic(span, (*Op[float32])(op))
+	case 59:
+		kernelAdadeltaF64Generic(span, (*Op[float64])(op))
+	case 60:
+		kernelFTRLF32Generic(span, (*Op[float32])(op))
+	case 61:
+		kernelFTRLF64Generic(span, (*Op[float64])(op))
+	case 62:
+		kernelLineSquaresF32Generic(span, (*Op[float32])(op), result)
+	case 63:
+		kernelLineSquaresF64Generic(span, (*Op[float64])(op), result)
+	case 64:
+		kernelAdafactorNormsF32Generic(span, (*Op[float32])(op), result)
+	case 65:
+		kernelAdafactorNormsF64Generic(span, (*Op[float64])(op), result)
+	case 66:
+		kernelAdafactorF32Generic(span, (*Op[float32])(op))
+	case 67:
+		kernelAdafactorF64Generic(span, (*Op[float64])(op))
 	}
 }
 
@@ -1644,25 +1676,30 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kBeta1 := op.K[5]
-	kGain1 := op.K[6]
-	kEps := op.K[7]
-	kFloor := op.K[8]
-	kShrink := op.K[9]
-	kRate := op.K[10]
+	kGain1 := op.K[5]
+	kBeta1 := op.K[6]
+	kLookahead := op.K[7]
+	kEps := op.K[8]
+	kFloor := op.K[9]
+	kShrink := op.K[10]
+	kRate := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<3) != 0
+	withNesterov := op.Options&(1<<4) != 0
+	withFloored := op.Options&(1<<5) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
 			square[i] = x17
-			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x33 := float32(x28 / (sqrt32(x17) + kEps))
-			mean[i] = x28
-			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
+			x20 := sqrt32(x17)
+			x23 := float32(x2 * kGain1)
+			x29 := ifAny32((float32(mean[i]*kBeta1) + x23), 0x7f800000)
+			mean[i] = x29
+			x23 = x29
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x23/(x20+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1679,14 +1716,24 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 				x17 = max32(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x30 := (sqrt32(x17) + kEps)
-			if withFloored {
-				x30 = max32(kFloor, x30)
+			x20 := sqrt32(x17)
+			if withWithoutRoot {
+				x20 = float32(0x0p+00)
 			}
-			x33 := float32(x28 / x30)
-			mean[i] = x28
-			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
+			x23 := float32(x2 * kGain1)
+			x29 := ifAny32((float32(mean[i]*kBeta1) + x23), 0x7f800000)
+			mean[i] = x29
+			if !withNesterov {
+				x23 = x29
+			}
+			if withNesterov {
+				x23 = (x23 + float32(x29*kLookahead))
+			}
+			x34 := (x20 + kEps)
+			if withFloored {
+				x34 = max32(kFloor, x34)
+			}
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x23/x34)*kRate))
 		}
 	}
 }
@@ -1703,25 +1750,30 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kBeta1 := op.K[5]
-	kGain1 := op.K[6]
-	kEps := op.K[7]
-	kFloor := op.K[8]
-	kShrink := op.K[9]
-	kRate := op.K[10]
+	kGain1 := op.K[5]
+	kBeta1 := op.K[6]
+	kLookahead := op.K[7]
+	kEps := op.K[8]
+	kFloor := op.K[9]
+	kShrink := op.K[10]
+	kRate := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<3) != 0
+	withNesterov := op.Options&(1<<4) != 0
+	withFloored := op.Options&(1<<5) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
 			square[i] = x17
-			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x33 := float64(x28 / (sqrt64(x17) + kEps))
-			mean[i] = x28
-			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
+			x20 := sqrt64(x17)
+			x23 := float64(x2 * kGain1)
+			x29 := ifAny64((float64(mean[i]*kBeta1) + x23), 0x7ff0000000000000)
+			mean[i] = x29
+			x23 = x29
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x23/(x20+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1738,14 +1790,24 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 				x17 = max64(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x30 := (sqrt64(x17) + kEps)
-			if withFloored {
-				x30 = max64(kFloor, x30)
+			x20 := sqrt64(x17)
+			if withWithoutRoot {
+				x20 = float64(0x0p+00)
 			}
-			x33 := float64(x28 / x30)
-			mean[i] = x28
-			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
+			x23 := float64(x2 * kGain1)
+			x29 := ifAny64((float64(mean[i]*kBeta1) + x23), 0x7ff0000000000000)
+			mean[i] = x29
+			if !withNesterov {
+				x23 = x29
+			}
+			if withNesterov {
+				x23 = (x23 + float64(x29*kLookahead))
+			}
+			x34 := (x20 + kEps)
+			if withFloored {
+				x34 = max64(kFloor, x34)
+			}
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x23/x34)*kRate))
 		}
 	}
 }
@@ -1765,25 +1827,31 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kBeta1 := op.K[5]
-	kGain1 := op.K[6]
-	kEps := op.K[7]
-	kFloor := op.K[8]
-	kShrink := op.K[9]
-	kRate := op.K[10]
+	kGain1 := op.K[5]
+	kBeta1 := op.K[6]
+	kLookahead := op.K[7]
+	kEps := op.K[8]
+	kFloor := op.K[9]
+	kShrink := op.K[10]
+	kRate := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<3) != 0
+	withNesterov := op.Options&(1<<4) != 0
+	withFloored := op.Options&(1<<5) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
 			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
-			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x39 := float32(x34 / (sqrt32(x17) + kEps))
-			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
+			x26 := sqrt32(x17)
+			x29 := float32(x2 * kGain1)
+			x35 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + x29), 0x7f800000)
+			x29 = x35
+			x43 := float32(x29 / (x26 + kEps))
+			mean[i] = roundStochastic(float32(max32(min32(x35, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x43*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 		}
@@ -1802,14 +1870,25 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 				x17 = max32(x17, float32(maxSquare[i].Float32()))
 				maxSquare[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), maxSquareNoise)
 			}
-			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x36 := (sqrt32(x17) + kEps)
-			if withFloored {
-				x36 = max32(kFloor, x36)
+			x26 := sqrt32(x17)
+			if withWithoutRoot {
+				x26 = float32(0x0p+00)
 			}
-			x39 := float32(x34 / x36)
-			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
+			x29 := float32(x2 * kGain1)
+			x35 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + x29), 0x7f800000)
+			if !withNesterov {
+				x29 = x35
+			}
+			if withNesterov {
+				x29 = (x29 + float32(x35*kLookahead))
+			}
+			x40 := (x26 + kEps)
+			if withFloored {
+				x40 = max32(kFloor, x40)
+			}
+			x43 := float32(x29 / x40)
+			mean[i] = roundStochastic(float32(max32(min32(x35, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x43*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 			maxSquareNoise += asm.NoiseStep
@@ -1832,25 +1911,31 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kBeta1 := op.K[5]
-	kGain1 := op.K[6]
-	kEps := op.K[7]
-	kFloor := op.K[8]
-	kShrink := op.K[9]
-	kRate := op.K[10]
+	kGain1 := op.K[5]
+	kBeta1 := op.K[6]
+	kLookahead := op.K[7]
+	kEps := op.K[8]
+	kFloor := op.K[9]
+	kShrink := op.K[10]
+	kRate := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<3) != 0
+	withNesterov := op.Options&(1<<4) != 0
+	withFloored := op.Options&(1<<5) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
 			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
-			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x47 := float64(x42 / (sqrt64(x17) + kEps))
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
+			x34 := sqrt64(x17)
+			x37 := float64(x2 * kGain1)
+			x43 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + x37), 0x7ff0000000000000)
+			x37 = x43
+			x51 := float64(x37 / (x34 + kEps))
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x43, 0x7fffffffffffffff), x43), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x51*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 		}
@@ -1869,14 +1954,25 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 				x17 = max64(x17, float64(maxSquare[i].Float32()))
 				maxSquare[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), maxSquareNoise)
 			}
-			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x44 := (sqrt64(x17) + kEps)
-			if withFloored {
-				x44 = max64(kFloor, x44)
+			x34 := sqrt64(x17)
+			if withWithoutRoot {
+				x34 = float64(0x0p+00)
 			}
-			x47 := float64(x42 / x44)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
+			x37 := float64(x2 * kGain1)
+			x43 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + x37), 0x7ff0000000000000)
+			if !withNesterov {
+				x37 = x43
+			}
+			if withNesterov {
+				x37 = (x37 + float64(x43*kLookahead))
+			}
+			x48 := (x34 + kEps)
+			if withFloored {
+				x48 = max64(kFloor, x48)
+			}
+			x51 := float64(x37 / x48)
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x43, 0x7fffffffffffffff), x43), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x51*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 			maxSquareNoise += asm.NoiseStep
@@ -2483,5 +2579,867 @@ func kernelEMAF64Generic(span *asm.Span, op *Op[float64]) {
 	kGain := op.K[3]
 	for i := range n {
 		average[i] = ifAny64((float64(average[i]*kDecay) + float64(w[i]*kGain)), 0x7ff0000000000000)
+	}
+}
+
+func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	square := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kBeta2 := op.K[2]
+	kGain2 := op.K[3]
+	kBeta1 := op.K[4]
+	kGain1 := op.K[5]
+	kFloor := op.K[6]
+	kEps := op.K[7]
+	kRate := op.K[8]
+	kDecay := op.K[9]
+	withBoosted := op.Options&(1<<0) != 0
+	var acc0 lanes
+	var acc1 lanes
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/max32(kFloor, (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps))) * kRate)
+			x30 := w[i]
+			acc0[i&15] += squared(float64(x30))
+			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/max32(kFloor, (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps))) * kRate)
+			x30 := w[i]
+			acc0[i&15] += squared(float64(x30))
+			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
+		}
+	}
+	result[0] = acc0.sum()
+	result[1] = acc1.sum()
+}
+
+func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	square := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kBeta2 := op.K[2]
+	kGain2 := op.K[3]
+	kBeta1 := op.K[4]
+	kGain1 := op.K[5]
+	kFloor := op.K[6]
+	kEps := op.K[7]
+	kRate := op.K[8]
+	kDecay := op.K[9]
+	withBoosted := op.Options&(1<<0) != 0
+	var acc0 lanes
+	var acc1 lanes
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/max64(kFloor, (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps))) * kRate)
+			x30 := w[i]
+			acc0[i&15] += squared(float64(x30))
+			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/max64(kFloor, (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps))) * kRate)
+			x30 := w[i]
+			acc0[i&15] += squared(float64(x30))
+			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))
+		}
+	}
+	result[0] = acc0.sum()
+	result[1] = acc1.sum()
+}
+
+func kernelAdamaxF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	highest := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kEps := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kRate := op.K[7]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x16 := max32(float32(highest[i]*kBeta2), (and32(x2, 0x7fffffff) + kEps))
+			highest[i] = x16
+			x24 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			mean[i] = x24
+			w[i] = (w[i] - float32(float32(x24/x16)*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float32(w[i]*kDecay))
+			}
+			x16 := max32(float32(highest[i]*kBeta2), (and32(x2, 0x7fffffff) + kEps))
+			highest[i] = x16
+			x24 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			mean[i] = x24
+			w[i] = (w[i] - float32(float32(x24/x16)*kRate))
+		}
+	}
+}
+
+func kernelAdamaxF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	highest := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kEps := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kRate := op.K[7]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x16 := max64(float64(highest[i]*kBeta2), (and64(x2, 0x7fffffffffffffff) + kEps))
+			highest[i] = x16
+			x24 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			mean[i] = x24
+			w[i] = (w[i] - float64(float64(x24/x16)*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float64(w[i]*kDecay))
+			}
+			x16 := max64(float64(highest[i]*kBeta2), (and64(x2, 0x7fffffffffffffff) + kEps))
+			highest[i] = x16
+			x24 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			mean[i] = x24
+			w[i] = (w[i] - float64(float64(x24/x16)*kRate))
+		}
+	}
+}
+
+func kernelScheduleFreeF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	square := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	lead := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kBeta2 := op.K[2]
+	kGain2 := op.K[3]
+	kEps := op.K[4]
+	kFloor := op.K[5]
+	kRate := op.K[6]
+	kDecay := op.K[7]
+	kShare := op.K[8]
+	kBeta1 := op.K[9]
+	kGain1 := op.K[10]
+	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x13 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			square[i] = x13
+			x25 := (float32(float32(x2/(sqrt32(x13)+kEps))*kRate) + float32(w[i]*kDecay))
+			x27 := (lead[i] - x25)
+			x29 := float32(x27 * kShare)
+			lead[i] = ifAny32((x27 - x29), 0x7f800000)
+			w[i] = ((float32(x29*kBeta1) - float32(x25*kGain1)) + w[i])
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x13 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			square[i] = x13
+			x16 := (sqrt32(x13) + kEps)
+			if withFloored {
+				x16 = max32(kFloor, x16)
+			}
+			x25 := (float32(float32(x2/x16)*kRate) + float32(w[i]*kDecay))
+			x27 := (lead[i] - x25)
+			x29 := float32(x27 * kShare)
+			lead[i] = ifAny32((x27 - x29), 0x7f800000)
+			w[i] = ((float32(x29*kBeta1) - float32(x25*kGain1)) + w[i])
+		}
+	}
+}
+
+func kernelScheduleFreeF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	square := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	lead := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kBeta2 := op.K[2]
+	kGain2 := op.K[3]
+	kEps := op.K[4]
+	kFloor := op.K[5]
+	kRate := op.K[6]
+	kDecay := op.K[7]
+	kShare := op.K[8]
+	kBeta1 := op.K[9]
+	kGain1 := op.K[10]
+	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x13 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			square[i] = x13
+			x25 := (float64(float64(x2/(sqrt64(x13)+kEps))*kRate) + float64(w[i]*kDecay))
+			x27 := (lead[i] - x25)
+			x29 := float64(x27 * kShare)
+			lead[i] = ifAny64((x27 - x29), 0x7ff0000000000000)
+			w[i] = ((float64(x29*kBeta1) - float64(x25*kGain1)) + w[i])
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x13 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			square[i] = x13
+			x16 := (sqrt64(x13) + kEps)
+			if withFloored {
+				x16 = max64(kFloor, x16)
+			}
+			x25 := (float64(float64(x2/x16)*kRate) + float64(w[i]*kDecay))
+			x27 := (lead[i] - x25)
+			x29 := float64(x27 * kShare)
+			lead[i] = ifAny64((x27 - x29), 0x7ff0000000000000)
+			w[i] = ((float64(x29*kBeta1) - float64(x25*kGain1)) + w[i])
+		}
+	}
+}
+
+func kernelAdadeltaF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	square := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	squareDelta := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kRho := op.K[3]
+	kGain := op.K[4]
+	kEps := op.K[5]
+	kRate := op.K[6]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x17 := ifAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			square[i] = x17
+			x26 := float32(float32(x2/sqrt32((x17+kEps))) * sqrt32((squareDelta[i] + kEps)))
+			squareDelta[i] = ifAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), 0x7f800000)
+			w[i] = (w[i] - float32(x26*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float32(w[i]*kDecay))
+			}
+			x17 := ifAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			square[i] = x17
+			x26 := float32(float32(x2/sqrt32((x17+kEps))) * sqrt32((squareDelta[i] + kEps)))
+			squareDelta[i] = ifAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), 0x7f800000)
+			w[i] = (w[i] - float32(x26*kRate))
+		}
+	}
+}
+
+func kernelAdadeltaF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	square := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	squareDelta := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kRho := op.K[3]
+	kGain := op.K[4]
+	kEps := op.K[5]
+	kRate := op.K[6]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x17 := ifAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			square[i] = x17
+			x26 := float64(float64(x2/sqrt64((x17+kEps))) * sqrt64((squareDelta[i] + kEps)))
+			squareDelta[i] = ifAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), 0x7ff0000000000000)
+			w[i] = (w[i] - float64(x26*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float64(w[i]*kDecay))
+			}
+			x17 := ifAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			square[i] = x17
+			x26 := float64(float64(x2/sqrt64((x17+kEps))) * sqrt64((squareDelta[i] + kEps)))
+			squareDelta[i] = ifAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), 0x7ff0000000000000)
+			w[i] = (w[i] - float64(x26*kRate))
+		}
+	}
+}
+
+func kernelFTRLF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	sum := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	linear := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kInitialSum := op.K[2]
+	kMaxSum := op.K[3]
+	kInverseRate := op.K[4]
+	kShrinkage := op.K[5]
+	kHigh := op.K[6]
+	kLow := op.K[7]
+	kRate := op.K[8]
+	kEps := op.K[9]
+	kFloor := op.K[10]
+	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x8 := sqrt32((sum[i] + kInitialSum))
+			x15 := ifAny32(min32((sum[i]+float32(x2*x2)), kMaxSum), 0x7f800000)
+			sum[i] = x15
+			x18 := sqrt32((x15 + kInitialSum))
+			x36 := ifAny32(max32(min32((linear[i]+((x2+float32(w[i]*kShrinkage))-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), 0x7f800000)
+			linear[i] = x36
+			w[i] = float32(float32((max32(min32(x36, kHigh), kLow)-x36)*kRate) / (x18 + kEps))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x8 := sqrt32((sum[i] + kInitialSum))
+			x15 := ifAny32(min32((sum[i]+float32(x2*x2)), kMaxSum), 0x7f800000)
+			sum[i] = x15
+			x18 := sqrt32((x15 + kInitialSum))
+			x36 := ifAny32(max32(min32((linear[i]+((x2+float32(w[i]*kShrinkage))-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), 0x7f800000)
+			linear[i] = x36
+			x43 := float32((max32(min32(x36, kHigh), kLow) - x36) * kRate)
+			x45 := (x18 + kEps)
+			if withFloored {
+				x45 = max32(kFloor, x45)
+			}
+			w[i] = float32(x43 / x45)
+		}
+	}
+}
+
+func kernelFTRLF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	sum := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	linear := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kInitialSum := op.K[2]
+	kMaxSum := op.K[3]
+	kInverseRate := op.K[4]
+	kShrinkage := op.K[5]
+	kHigh := op.K[6]
+	kLow := op.K[7]
+	kRate := op.K[8]
+	kEps := op.K[9]
+	kFloor := op.K[10]
+	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x8 := sqrt64((sum[i] + kInitialSum))
+			x15 := ifAny64(min64((sum[i]+float64(x2*x2)), kMaxSum), 0x7ff0000000000000)
+			sum[i] = x15
+			x18 := sqrt64((x15 + kInitialSum))
+			x36 := ifAny64(max64(min64((linear[i]+((x2+float64(w[i]*kShrinkage))-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), 0x7ff0000000000000)
+			linear[i] = x36
+			w[i] = float64(float64((max64(min64(x36, kHigh), kLow)-x36)*kRate) / (x18 + kEps))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x8 := sqrt64((sum[i] + kInitialSum))
+			x15 := ifAny64(min64((sum[i]+float64(x2*x2)), kMaxSum), 0x7ff0000000000000)
+			sum[i] = x15
+			x18 := sqrt64((x15 + kInitialSum))
+			x36 := ifAny64(max64(min64((linear[i]+((x2+float64(w[i]*kShrinkage))-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), 0x7ff0000000000000)
+			linear[i] = x36
+			x43 := float64((max64(min64(x36, kHigh), kLow) - x36) * kRate)
+			x45 := (x18 + kEps)
+			if withFloored {
+				x45 = max64(kFloor, x45)
+			}
+			w[i] = float64(x43 / x45)
+		}
+	}
+}
+
+func kernelLineSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	columns := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	withBoosted := op.Options&(1<<0) != 0
+	var acc0 lanes
+	if op.Options == 0 {
+		i := 0
+		for ; i <= n-16; i += 16 {
+			g := (*[16]float32)(g[i:])
+			columns := (*[16]float32)(columns[i:])
+			{
+				x2 := float32(g[0] * kScale)
+				x5 := float32(x2 * x2)
+				columns[0] = (columns[0] + x5)
+				acc0[0] += float64(x5)
+			}
+			{
+				x2 := float32(g[1] * kScale)
+				x5 := float32(x2 * x2)
+				columns[1] = (columns[1] + x5)
+				acc0[1] += float64(x5)
+			}
+			{
+				x2 := float32(g[2] * kScale)
+				x5 := float32(x2 * x2)
+				columns[2] = (columns[2] + x5)
+				acc0[2] += float64(x5)
+			}
+			{
+				x2 := float32(g[3] * kScale)
+				x5 := float32(x2 * x2)
+				columns[3] = (columns[3] + x5)
+				acc0[3] += float64(x5)
+			}
+			{
+				x2 := float32(g[4] * kScale)
+				x5 := float32(x2 * x2)
+				columns[4] = (columns[4] + x5)
+				acc0[4] += float64(x5)
+			}
+			{
+				x2 := float32(g[5] * kScale)
+				x5 := float32(x2 * x2)
+				columns[5] = (columns[5] + x5)
+				acc0[5] += float64(x5)
+			}
+			{
+				x2 := float32(g[6] * kScale)
+				x5 := float32(x2 * x2)
+				columns[6] = (columns[6] + x5)
+				acc0[6] += float64(x5)
+			}
+			{
+				x2 := float32(g[7] * kScale)
+				x5 := float32(x2 * x2)
+				columns[7] = (columns[7] + x5)
+				acc0[7] += float64(x5)
+			}
+			{
+				x2 := float32(g[8] * kScale)
+				x5 := float32(x2 * x2)
+				columns[8] = (columns[8] + x5)
+				acc0[8] += float64(x5)
+			}
+			{
+				x2 := float32(g[9] * kScale)
+				x5 := float32(x2 * x2)
+				columns[9] = (columns[9] + x5)
+				acc0[9] += float64(x5)
+			}
+			{
+				x2 := float32(g[10] * kScale)
+				x5 := float32(x2 * x2)
+				columns[10] = (columns[10] + x5)
+				acc0[10] += float64(x5)
+			}
+			{
+				x2 := float32(g[11] * kScale)
+				x5 := float32(x2 * x2)
+				columns[11] = (columns[11] + x5)
+				acc0[11] += float64(x5)
+			}
+			{
+				x2 := float32(g[12] * kScale)
+				x5 := float32(x2 * x2)
+				columns[12] = (columns[12] + x5)
+				acc0[12] += float64(x5)
+			}
+			{
+				x2 := float32(g[13] * kScale)
+				x5 := float32(x2 * x2)
+				columns[13] = (columns[13] + x5)
+				acc0[13] += float64(x5)
+			}
+			{
+				x2 := float32(g[14] * kScale)
+				x5 := float32(x2 * x2)
+				columns[14] = (columns[14] + x5)
+				acc0[14] += float64(x5)
+			}
+			{
+				x2 := float32(g[15] * kScale)
+				x5 := float32(x2 * x2)
+				columns[15] = (columns[15] + x5)
+				acc0[15] += float64(x5)
+			}
+		}
+		for ; i < n; i++ {
+			x2 := float32(g[i] * kScale)
+			x5 := float32(x2 * x2)
+			columns[i] = (columns[i] + x5)
+			acc0[i&15] += float64(x5)
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x5 := float32(x2 * x2)
+			columns[i] = (columns[i] + x5)
+			acc0[i&15] += float64(x5)
+		}
+	}
+	result[0] = acc0.sum()
+}
+
+func kernelLineSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	columns := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	withBoosted := op.Options&(1<<0) != 0
+	var acc0 lanes
+	if op.Options == 0 {
+		i := 0
+		for ; i <= n-16; i += 16 {
+			g := (*[16]float64)(g[i:])
+			columns := (*[16]float64)(columns[i:])
+			{
+				x2 := float64(g[0] * kScale)
+				x5 := float64(x2 * x2)
+				columns[0] = (columns[0] + x5)
+				acc0[0] += float64(x5)
+			}
+			{
+				x2 := float64(g[1] * kScale)
+				x5 := float64(x2 * x2)
+				columns[1] = (columns[1] + x5)
+				acc0[1] += float64(x5)
+			}
+			{
+				x2 := float64(g[2] * kScale)
+				x5 := float64(x2 * x2)
+				columns[2] = (columns[2] + x5)
+				acc0[2] += float64(x5)
+			}
+			{
+				x2 := float64(g[3] * kScale)
+				x5 := float64(x2 * x2)
+				columns[3] = (columns[3] + x5)
+				acc0[3] += float64(x5)
+			}
+			{
+				x2 := float64(g[4] * kScale)
+				x5 := float64(x2 * x2)
+				columns[4] = (columns[4] + x5)
+				acc0[4] += float64(x5)
+			}
+			{
+				x2 := float64(g[5] * kScale)
+				x5 := float64(x2 * x2)
+				columns[5] = (columns[5] + x5)
+				acc0[5] += float64(x5)
+			}
+			{
+				x2 := float64(g[6] * kScale)
+				x5 := float64(x2 * x2)
+				columns[6] = (columns[6] + x5)
+				acc0[6] += float64(x5)
+			}
+			{
+				x2 := float64(g[7] * kScale)
+				x5 := float64(x2 * x2)
+				columns[7] = (columns[7] + x5)
+				acc0[7] += float64(x5)
+			}
+			{
+				x2 := float64(g[8] * kScale)
+				x5 := float64(x2 * x2)
+				columns[8] = (columns[8] + x5)
+				acc0[8] += float64(x5)
+			}
+			{
+				x2 := float64(g[9] * kScale)
+				x5 := float64(x2 * x2)
+				columns[9] = (columns[9] + x5)
+				acc0[9] += float64(x5)
+			}
+			{
+				x2 := float64(g[10] * kScale)
+				x5 := float64(x2 * x2)
+				columns[10] = (columns[10] + x5)
+				acc0[10] += float64(x5)
+			}
+			{
+				x2 := float64(g[11] * kScale)
+				x5 := float64(x2 * x2)
+				columns[11] = (columns[11] + x5)
+				acc0[11] += float64(x5)
+			}
+			{
+				x2 := float64(g[12] * kScale)
+				x5 := float64(x2 * x2)
+				columns[12] = (columns[12] + x5)
+				acc0[12] += float64(x5)
+			}
+			{
+				x2 := float64(g[13] * kScale)
+				x5 := float64(x2 * x2)
+				columns[13] = (columns[13] + x5)
+				acc0[13] += float64(x5)
+			}
+			{
+				x2 := float64(g[14] * kScale)
+				x5 := float64(x2 * x2)
+				columns[14] = (columns[14] + x5)
+				acc0[14] += float64(x5)
+			}
+			{
+				x2 := float64(g[15] * kScale)
+				x5 := float64(x2 * x2)
+				columns[15] = (columns[15] + x5)
+				acc0[15] += float64(x5)
+			}
+		}
+		for ; i < n; i++ {
+			x2 := float64(g[i] * kScale)
+			x5 := float64(x2 * x2)
+			columns[i] = (columns[i] + x5)
+			acc0[i&15] += float64(x5)
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x5 := float64(x2 * x2)
+			columns[i] = (columns[i] + x5)
+			acc0[i&15] += float64(x5)
+		}
+	}
+	result[0] = acc0.sum()
+}
+
+func kernelAdafactorNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	columns := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	var acc0 lanes
+	var acc1 lanes
+	if op.Options == 0 {
+		for i := range n {
+			x13 := float32(float32(g[i]*kScale) * min32(float32(columns[i]*kRowFactor), kMaxFactor))
+			acc0[i&15] += squared(float64(w[i]))
+			acc1[i&15] += squared(float64(x13))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x5 := columns[i]
+			if withUnfactored {
+				x5 = float32(float32(0x1p+00) / sqrt32(x5))
+			}
+			x13 := float32(x2 * min32(float32(x5*kRowFactor), kMaxFactor))
+			acc0[i&15] += squared(float64(w[i]))
+			acc1[i&15] += squared(float64(x13))
+		}
+	}
+	result[0] = acc0.sum()
+	result[1] = acc1.sum()
+}
+
+func kernelAdafactorNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	columns := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	var acc0 lanes
+	var acc1 lanes
+	if op.Options == 0 {
+		for i := range n {
+			x13 := float64(float64(g[i]*kScale) * min64(float64(columns[i]*kRowFactor), kMaxFactor))
+			acc0[i&15] += squared(float64(w[i]))
+			acc1[i&15] += squared(float64(x13))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x5 := columns[i]
+			if withUnfactored {
+				x5 = float64(float64(0x1p+00) / sqrt64(x5))
+			}
+			x13 := float64(x2 * min64(float64(x5*kRowFactor), kMaxFactor))
+			acc0[i&15] += squared(float64(w[i]))
+			acc1[i&15] += squared(float64(x13))
+		}
+	}
+	result[0] = acc0.sum()
+	result[1] = acc1.sum()
+}
+
+func kernelAdafactorF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	columns := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	kShrink := op.K[4]
+	kRate := op.K[5]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			w[i] = (float32(w[i]*kShrink) - float32(float32(float32(g[i]*kScale)*min32(float32(columns[i]*kRowFactor), kMaxFactor))*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			x5 := columns[i]
+			if withUnfactored {
+				x5 = float32(float32(0x1p+00) / sqrt32(x5))
+			}
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x2*min32(float32(x5*kRowFactor), kMaxFactor))*kRate))
+		}
+	}
+}
+
+func kernelAdafactorF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	columns := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	kShrink := op.K[4]
+	kRate := op.K[5]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	if op.Options == 0 {
+		for i := range n {
+			w[i] = (float64(w[i]*kShrink) - float64(float64(float64(g[i]*kScale)*min64(float64(columns[i]*kRowFactor), kMaxFactor))*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			x5 := columns[i]
+			if withUnfactored {
+				x5 = float64(float64(0x1p+00) / sqrt64(x5))
+			}
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x2*min64(float64(x5*kRowFactor), kMaxFactor))*kRate))
+		}
 	}
 }

@@ -57,6 +57,12 @@ func newWorld() *world {
 	sparse := must(opt.NewSparse(sgd, opt.SparseConfig{Adaptive: true, KeepTop: 0.5, TrackPatterns: true}))
 	queued := must(opt.NewDelayed(adam, opt.DefaultDelayed()))
 	corrected := must(opt.NewDelayed(lion, opt.DelayedConfig{MaxDelay: math.MaxInt, Capacity: math.MaxInt, Compensation: opt.DCASGDAdaptive, Lambda: 1}))
+	nadam, radam := must(opt.NewNAdam(ps, opt.DefaultNAdam())), must(opt.NewRAdam(ps, opt.DefaultRAdam()))
+	adamax, adadelta := must(opt.NewAdamax(ps, opt.DefaultAdamax())), must(opt.NewAdadelta(ps, opt.DefaultAdadelta()))
+	adafactor, lamb := must(opt.NewAdafactor(ps, opt.DefaultAdafactor())), must(opt.NewLAMB(ps, opt.DefaultLAMB()))
+	ftrl, scheduleFree := must(opt.NewFTRL(ps, opt.DefaultFTRL())), must(opt.NewScheduleFree(ps, opt.DefaultScheduleFree()))
+	matrices := ps.Select(func(p grad.Param[float32, grad.Dyn]) bool { return len(p.Shape()) == 2 })
+	muon := must(opt.NewMuon(matrices, opt.DefaultMuon()))
 	micro, snapshot := must(grad.NewMicroBatchTrainer[float32, grad.Dyn](1, 2, grad.Mean)), new(opt.Snapshot[float32])
 	must(0, corrected.Pull(snapshot))
 
@@ -65,6 +71,7 @@ func newWorld() *world {
 		values: []any{
 			ps, ps.Select(nil), foreign, w, empty, noRows, scalar, stranger, matrix, g, alien, expired, acc, micro, snapshot,
 			sgd, adam, adagrad, rmsprop, lion, sparse, sparse.Manager(), queued, corrected,
+			nadam, radam, adamax, adadelta, adafactor, lamb, ftrl, scheduleFree, muon,
 			must(opt.Join[float32](rmsprop)), must(opt.ScaleLR[float32](adagrad, math.MaxFloat64)),
 			grad.Entry[float32]{Param: w, Width: math.MaxInt, Index: []int{-1, 9}, Values: ones},
 			grad.Entry[float32]{Param: w, Width: 2, Index: []int{-1, 9, math.MaxInt}, Values: ones},
@@ -76,6 +83,8 @@ func newWorld() *world {
 			map[string][]float32{"w": nan}, map[string][]float32{"w": ones, "empty": nil, "flat": nil, "scalar": ones[:1]},
 			grad.Config{Steps: math.MaxInt}, grad.Config{Target: math.MaxFloat64, Scale: math.MaxFloat64},
 			opt.DefaultAdam(), opt.DefaultAdamW(), opt.DefaultAdagrad(), opt.DefaultRMSprop(), opt.DefaultDelayed(),
+			opt.DefaultNAdam(), opt.DefaultRAdam(), opt.DefaultAdamax(), opt.DefaultAdadelta(), opt.DefaultAdafactor(),
+			opt.DefaultLAMB(), opt.DefaultFTRL(), opt.DefaultScheduleFree(), opt.DefaultMuon(), func() error { return nil },
 			opt.SparseConfig{BlockSize: math.MaxInt, Threshold: math.MaxFloat64}, opt.Constant(1),
 		},
 	}
@@ -185,6 +194,8 @@ func TestNoCallInGradOrOptPanicsOrFailsHalfWay(t *testing.T) {
 		grad.Wrap[float32, grad.Dyn], grad.Zeros[float32, grad.Dyn], grad.Define[float32, grad.Dyn], grad.Named[float32],
 		grad.NewGradients[float32], grad.SetTensors[float32, grad.Dyn], grad.NewAccumulator[float32], grad.NewMicroBatchTrainer[float32, grad.Dyn],
 		opt.NewSGD[float32], opt.NewAdam[float32], opt.NewAdamW[float32], opt.NewAdagrad[float32], opt.NewRMSprop[float32], opt.NewLion[float32],
+		opt.NewNAdam[float32], opt.NewRAdam[float32], opt.NewAdamax[float32], opt.NewAdadelta[float32], opt.NewAdafactor[float32],
+		opt.NewLAMB[float32], opt.NewFTRL[float32], opt.NewScheduleFree[float32], opt.NewMuon[float32],
 		opt.Join[float32], opt.ScaleLR[float32], opt.NewSparse[float32], opt.NewSparseManager[float32], opt.NewDelayed[float32],
 		opt.Constant, opt.Linear, opt.Cosine, opt.StepDecay, opt.Warmup,
 	} {

@@ -18,7 +18,7 @@ type Clock struct {
 	Powers [2]float64
 
 	// Scalars holds Rule.Scalars.
-	Scalars [2]float64
+	Scalars [3]float64
 }
 
 // negligible is the power of β below which it is kept as 0. It has long ceased

@@ -2,6 +2,7 @@ package rule
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
@@ -57,6 +58,17 @@ func (e *Engine[A]) Params() *grad.Params[A] {
 		return nil
 	}
 	return (*grad.Params[A])(e.params)
+}
+
+// All yields each parameter of the view with its state.
+func (e *Engine[A]) All() iter.Seq2[*store.Binding[A], *State[A]] {
+	return func(yield func(*store.Binding[A], *State[A]) bool) {
+		for place := range e.states {
+			if e.fit(place); !yield(e.binding(place), &e.states[place]) {
+				return
+			}
+		}
+	}
 }
 
 // SetRule changes to other settings of the same rule. An array that comes into

@@ -81,9 +81,21 @@ type Scalar struct {
 // to the step, and the Engine runs them when it returns. A pass must not fail.
 type Pass[A kernels.Float] func(s *Step[A])
 
+// Constants fills in a kernel's options and constants for a parameter's step.
+type Constants[A kernels.Float] func(op *kernels.Op[A], c *Clock, lr float64)
+
+// Each returns the pass that calls f for every parameter that has a gradient.
+func Each[A kernels.Float](f func(s *Step[A], u *Update[A])) Pass[A] {
+	return func(s *Step[A]) {
+		for i := range s.Updates {
+			f(s, &s.Updates[i])
+		}
+	}
+}
+
 // Elementwise returns the pass that runs one kernel on the gradient, the weights
-// and the arrays. The function fills in the kernel's options and constants.
-func Elementwise[A kernels.Float](kernel kernels.Kernel, constants func(op *kernels.Op[A], c *Clock, lr float64)) Pass[A] {
+// and the arrays.
+func Elementwise[A kernels.Float](kernel kernels.Kernel, constants Constants[A]) Pass[A] {
 	return func(s *Step[A]) {
 		// Neighbours nearly always have the same clock. They then share an Op, and
 		// small ones share a call into assembly.

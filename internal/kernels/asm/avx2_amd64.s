@@ -7779,7 +7779,7 @@ finished10:
 
 // func kernelAdamF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $8-16
+TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7789,6 +7789,8 @@ TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 8(SP)
 	VBROADCASTSS 24(CX), Y2
 	XORQ         R11, R11
 	MOVQ         $0x00000200, BX
@@ -7931,39 +7933,77 @@ skip9:
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSS 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
 	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VBROADCASTSS 48(CX), Y11
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
 	PREFETCHT0   64(R8)(BX*4)
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VBROADCASTSS 48(CX), Y15
-	VMULPS       Y15, Y3, Y3
-	VMULPS       Y15, Y4, Y4
-	VMULPS       Y15, Y5, Y5
-	VMULPS       Y15, Y6, Y6
-	VADDPS       Y3, Y12, Y3
-	VADDPS       Y4, Y13, Y4
-	VADDPS       Y5, Y14, Y5
-	VADDPS       Y6, Y11, Y6
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VPAND        Y11, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VPAND        Y11, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VPAND        Y11, Y6, Y1
-	VPSIGND      Y1, Y6, Y6
-	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y3, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VADDPS       Y5, Y14, Y14
+	VADDPS       Y6, Y11, Y11
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y15, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VPAND        Y15, Y14, Y1
+	VPSIGND      Y1, Y14, Y14
+	VPAND        Y15, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip11:
+	TESTB        $0x10, (CX)
+	JZ           skip12
+	VBROADCASTSS 52(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VMULPS       Y15, Y11, Y11
+	VADDPS       Y12, Y3, Y12
+	VADDPS       Y13, Y4, Y13
+	VADDPS       Y14, Y5, Y14
+	VADDPS       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip12:
+	VBROADCASTSS 56(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VBROADCASTSS 56(CX), Y11
+	TESTB        $0x20, (CX)
+	JZ           skip13
+	VBROADCASTSS 60(CX), Y11
 	VMAXPS       Y7, Y11, Y12
 	VMAXPS       Y8, Y11, Y13
 	VMAXPS       Y9, Y11, Y14
@@ -7973,35 +8013,31 @@ skip9:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip10:
-	VDIVPS       Y7, Y3, Y7
-	VDIVPS       Y8, Y4, Y8
-	VDIVPS       Y9, Y5, Y9
-	VDIVPS       Y10, Y6, Y10
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSS 60(CX), Y3
+skip13:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 64(CX), Y7
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y3, Y4
-	VMULPS       32(DI), Y3, Y5
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
 	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y3, Y6
-	VMULPS       96(DI), Y3, Y3
-	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VSUBPS       Y7, Y4, Y4
-	VSUBPS       Y8, Y5, Y5
-	VSUBPS       Y9, Y6, Y6
-	VSUBPS       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 68(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8014,15 +8050,15 @@ skip10:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done12
+	JLT  done15
 
-loop11:
+loop14:
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip13
+	JZ           skip16
 	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -8033,9 +8069,9 @@ loop11:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip13:
+skip16:
 	TESTB        $0x02, (CX)
-	JZ           skip14
+	JZ           skip17
 	VBROADCASTSS 32(CX), Y7
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
@@ -8050,7 +8086,7 @@ skip13:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip14:
+skip17:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
@@ -8083,7 +8119,7 @@ skip14:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip18
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -8101,42 +8137,80 @@ skip14:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip15:
+skip18:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip19
+	VBROADCASTSS 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip19:
 	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VBROADCASTSS 48(CX), Y11
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VBROADCASTSS 48(CX), Y15
-	VMULPS       Y15, Y3, Y3
-	VMULPS       Y15, Y4, Y4
-	VMULPS       Y15, Y5, Y5
-	VMULPS       Y15, Y6, Y6
-	VADDPS       Y3, Y12, Y3
-	VADDPS       Y4, Y13, Y4
-	VADDPS       Y5, Y14, Y5
-	VADDPS       Y6, Y11, Y6
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VPAND        Y11, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VPAND        Y11, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VPAND        Y11, Y6, Y1
-	VPSIGND      Y1, Y6, Y6
-	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y3, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VADDPS       Y5, Y14, Y14
+	VADDPS       Y6, Y11, Y11
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y15, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VPAND        Y15, Y14, Y1
+	VPSIGND      Y1, Y14, Y14
+	VPAND        Y15, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip20
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip20:
+	TESTB        $0x10, (CX)
+	JZ           skip21
+	VBROADCASTSS 52(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VMULPS       Y15, Y11, Y11
+	VADDPS       Y12, Y3, Y12
+	VADDPS       Y13, Y4, Y13
+	VADDPS       Y14, Y5, Y14
+	VADDPS       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip21:
+	VBROADCASTSS 56(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSS 56(CX), Y11
+	TESTB        $0x20, (CX)
+	JZ           skip22
+	VBROADCASTSS 60(CX), Y11
 	VMAXPS       Y7, Y11, Y12
 	VMAXPS       Y8, Y11, Y13
 	VMAXPS       Y9, Y11, Y14
@@ -8146,33 +8220,29 @@ skip15:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip16:
-	VDIVPS       Y7, Y3, Y7
-	VDIVPS       Y8, Y4, Y8
-	VDIVPS       Y9, Y5, Y9
-	VDIVPS       Y10, Y6, Y10
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSS 60(CX), Y3
-	VMULPS       (DI), Y3, Y4
-	VMULPS       32(DI), Y3, Y5
-	VMULPS       64(DI), Y3, Y6
-	VMULPS       96(DI), Y3, Y3
-	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VSUBPS       Y7, Y4, Y4
-	VSUBPS       Y8, Y5, Y5
-	VSUBPS       Y9, Y6, Y6
-	VSUBPS       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
+skip22:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 64(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 68(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8180,33 +8250,33 @@ skip16:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop11
+	JGE          loop14
 
-done12:
+done15:
 	TESTQ DX, DX
-	JZ    finished17
+	JZ    finished23
 	CMPQ  DX, $0x08
-	JLT   done19
+	JLT   done25
 
-loop18:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip26
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip27
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip27:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 36(CX), Y5
 	PREFETCHT0   (R9)(BX*4)
@@ -8219,41 +8289,60 @@ skip21:
 	VPSIGND      Y1, Y4, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip28
 	PREFETCHT0   (R10)(BX*4)
 	VMOVUPS      (R10), Y5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip22:
+skip28:
 	VSQRTPS      Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
 	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS 48(CX), Y5
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y5
-	VBROADCASTSS 48(CX), Y6
-	VMULPS       Y6, Y3, Y3
-	VADDPS       Y3, Y5, Y3
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 52(CX), Y5
-	VADDPS       Y5, Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip23
+	VADDPS       Y3, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip30
+	VMOVAPS      Y5, Y3
+
+skip30:
+	TESTB        $0x10, (CX)
+	JZ           skip31
+	VBROADCASTSS 52(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip31:
 	VBROADCASTSS 56(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x20, (CX)
+	JZ           skip32
+	VBROADCASTSS 60(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip23:
-	VDIVPS       Y4, Y3, Y4
-	VMOVUPS      Y3, (R8)
-	VBROADCASTSS 60(CX), Y3
+skip32:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 64(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y3, Y3
-	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y4, Y4
-	VSUBPS       Y4, Y3, Y3
+	VMULPS       (DI), Y4, Y4
+	VBROADCASTSS 68(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -8262,25 +8351,25 @@ skip23:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop18
+	JGE          loop24
 
-done19:
+done25:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done34
 
-loop24:
+loop33:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip35
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip35:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip36
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
@@ -8288,7 +8377,7 @@ skip26:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip36:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 36(CX), Y5
 	PREFETCHT0   (R9)(BX*4)
@@ -8302,43 +8391,62 @@ skip27:
 	VPSIGND      Y1, Y4, Y4
 	VMOVSS       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip37
 	PREFETCHT0   (R10)(BX*4)
 	VMOVSS       (R10), X5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSS       X4, (R10)
 
-skip28:
+skip37:
 	VSQRTPS      Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip38
+	VBROADCASTSS 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip38:
 	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS 48(CX), Y5
 	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y5
-	VBROADCASTSS 48(CX), Y6
-	VMULPS       Y6, Y3, Y3
-	VADDPS       Y3, Y5, Y3
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 52(CX), Y5
-	VADDPS       Y5, Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip29
+	VADDPS       Y3, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip39
+	VMOVAPS      Y5, Y3
+
+skip39:
+	TESTB        $0x10, (CX)
+	JZ           skip40
+	VBROADCASTSS 52(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip40:
 	VBROADCASTSS 56(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x20, (CX)
+	JZ           skip41
+	VBROADCASTSS 60(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip29:
-	VDIVPS       Y4, Y3, Y4
-	VMOVSS       X3, (R8)
-	VBROADCASTSS 60(CX), Y3
+skip41:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 64(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y3, Y3
-	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y4, Y4
-	VSUBPS       Y4, Y3, Y3
+	VMULPS       Y0, Y4, Y4
+	VBROADCASTSS 68(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
 	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
@@ -8347,10 +8455,10 @@ skip29:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop33
 
-done25:
-finished17:
+done34:
+finished23:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -8359,7 +8467,7 @@ finished17:
 
 // func kernelAdamF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $8-16
+TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $16-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8369,6 +8477,8 @@ TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 8(SP)
 	VBROADCASTSD 24(CX), Y2
 	XORQ         R11, R11
 	MOVQ         $0x00000100, BX
@@ -8519,47 +8629,85 @@ skip9:
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSD 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip10:
 	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VBROADCASTSD 72(CX), Y11
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
 	PREFETCHT0   64(R8)(BX*8)
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VBROADCASTSD 72(CX), Y15
-	VMULPD       Y15, Y3, Y3
-	VMULPD       Y15, Y4, Y4
-	VMULPD       Y15, Y5, Y5
-	VMULPD       Y15, Y6, Y6
-	VADDPD       Y3, Y12, Y3
-	VADDPD       Y4, Y13, Y4
-	VADDPD       Y5, Y14, Y5
-	VADDPD       Y6, Y11, Y6
-	VBROADCASTSD (SP), Y11
+	VADDPD       Y3, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VADDPD       Y5, Y14, Y14
+	VADDPD       Y6, Y11, Y11
+	VBROADCASTSD (SP), Y15
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y3, Y1
+	VPAND        Y15, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
+	VPANDN       Y12, Y1, Y12
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y4, Y1
+	VPAND        Y15, Y13, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
+	VPANDN       Y13, Y1, Y13
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y5, Y1
+	VPAND        Y15, Y14, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
+	VPANDN       Y14, Y1, Y14
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y6, Y1
+	VPAND        Y15, Y11, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y6, Y1, Y6
-	VBROADCASTSD 80(CX), Y11
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip11:
+	TESTB        $0x10, (CX)
+	JZ           skip12
+	VBROADCASTSD 80(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VMULPD       Y15, Y11, Y11
+	VADDPD       Y12, Y3, Y12
+	VADDPD       Y13, Y4, Y13
+	VADDPD       Y14, Y5, Y14
+	VADDPD       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip12:
+	VBROADCASTSD 88(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VBROADCASTSD 88(CX), Y11
+	TESTB        $0x20, (CX)
+	JZ           skip13
+	VBROADCASTSD 96(CX), Y11
 	VMAXPD       Y7, Y11, Y12
 	VMAXPD       Y8, Y11, Y13
 	VMAXPD       Y9, Y11, Y14
@@ -8569,35 +8717,31 @@ skip9:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip10:
-	VDIVPD       Y7, Y3, Y7
-	VDIVPD       Y8, Y4, Y8
-	VDIVPD       Y9, Y5, Y9
-	VDIVPD       Y10, Y6, Y10
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSD 96(CX), Y3
+skip13:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 104(CX), Y7
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y3, Y4
-	VMULPD       32(DI), Y3, Y5
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
 	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y3, Y6
-	VMULPD       96(DI), Y3, Y3
-	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VSUBPD       Y7, Y4, Y4
-	VSUBPD       Y8, Y5, Y5
-	VSUBPD       Y9, Y6, Y6
-	VSUBPD       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 112(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8610,15 +8754,15 @@ skip10:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done12
+	JLT  done15
 
-loop11:
+loop14:
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip13
+	JZ           skip16
 	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -8629,9 +8773,9 @@ loop11:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip13:
+skip16:
 	TESTB        $0x02, (CX)
-	JZ           skip14
+	JZ           skip17
 	VBROADCASTSD 40(CX), Y7
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
@@ -8646,7 +8790,7 @@ skip13:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip14:
+skip17:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
@@ -8687,7 +8831,7 @@ skip14:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip18
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -8705,50 +8849,88 @@ skip14:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip15:
+skip18:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip19
+	VBROADCASTSD 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip19:
 	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VBROADCASTSD 72(CX), Y11
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VBROADCASTSD 72(CX), Y15
-	VMULPD       Y15, Y3, Y3
-	VMULPD       Y15, Y4, Y4
-	VMULPD       Y15, Y5, Y5
-	VMULPD       Y15, Y6, Y6
-	VADDPD       Y3, Y12, Y3
-	VADDPD       Y4, Y13, Y4
-	VADDPD       Y5, Y14, Y5
-	VADDPD       Y6, Y11, Y6
-	VBROADCASTSD (SP), Y11
+	VADDPD       Y3, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VADDPD       Y5, Y14, Y14
+	VADDPD       Y6, Y11, Y11
+	VBROADCASTSD (SP), Y15
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y3, Y1
+	VPAND        Y15, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
+	VPANDN       Y12, Y1, Y12
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y4, Y1
+	VPAND        Y15, Y13, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
+	VPANDN       Y13, Y1, Y13
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y5, Y1
+	VPAND        Y15, Y14, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
+	VPANDN       Y14, Y1, Y14
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y6, Y1
+	VPAND        Y15, Y11, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y6, Y1, Y6
-	VBROADCASTSD 80(CX), Y11
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip20
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip20:
+	TESTB        $0x10, (CX)
+	JZ           skip21
+	VBROADCASTSD 80(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VMULPD       Y15, Y11, Y11
+	VADDPD       Y12, Y3, Y12
+	VADDPD       Y13, Y4, Y13
+	VADDPD       Y14, Y5, Y14
+	VADDPD       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip21:
+	VBROADCASTSD 88(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSD 88(CX), Y11
+	TESTB        $0x20, (CX)
+	JZ           skip22
+	VBROADCASTSD 96(CX), Y11
 	VMAXPD       Y7, Y11, Y12
 	VMAXPD       Y8, Y11, Y13
 	VMAXPD       Y9, Y11, Y14
@@ -8758,33 +8940,29 @@ skip15:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip16:
-	VDIVPD       Y7, Y3, Y7
-	VDIVPD       Y8, Y4, Y8
-	VDIVPD       Y9, Y5, Y9
-	VDIVPD       Y10, Y6, Y10
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
-	VBROADCASTSD 96(CX), Y3
-	VMULPD       (DI), Y3, Y4
-	VMULPD       32(DI), Y3, Y5
-	VMULPD       64(DI), Y3, Y6
-	VMULPD       96(DI), Y3, Y3
-	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VSUBPD       Y7, Y4, Y4
-	VSUBPD       Y8, Y5, Y5
-	VSUBPD       Y9, Y6, Y6
-	VSUBPD       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
+skip22:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 104(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 112(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8792,33 +8970,33 @@ skip16:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop11
+	JGE          loop14
 
-done12:
+done15:
 	TESTQ DX, DX
-	JZ    finished17
+	JZ    finished23
 	CMPQ  DX, $0x04
-	JLT   done19
+	JLT   done25
 
-loop18:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip20
+	JZ           skip26
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip20:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip21
+	JZ           skip27
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip21:
+skip27:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R9)(BX*8)
@@ -8833,43 +9011,62 @@ skip21:
 	VPANDN       Y4, Y1, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip22
+	JZ           skip28
 	PREFETCHT0   (R10)(BX*8)
 	VMOVUPS      (R10), Y5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip22:
+skip28:
 	VSQRTPD      Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
 	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VBROADCASTSD 72(CX), Y5
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y5
-	VBROADCASTSD 72(CX), Y6
-	VMULPD       Y6, Y3, Y3
-	VADDPD       Y3, Y5, Y3
-	VBROADCASTSD (SP), Y5
+	VADDPD       Y3, Y5, Y5
+	VBROADCASTSD (SP), Y6
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y3, Y1
+	VPAND        Y6, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 80(CX), Y5
-	VADDPD       Y5, Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip23
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip30
+	VMOVAPS      Y5, Y3
+
+skip30:
+	TESTB        $0x10, (CX)
+	JZ           skip31
+	VBROADCASTSD 80(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip31:
 	VBROADCASTSD 88(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x20, (CX)
+	JZ           skip32
+	VBROADCASTSD 96(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip23:
-	VDIVPD       Y4, Y3, Y4
-	VMOVUPS      Y3, (R8)
-	VBROADCASTSD 96(CX), Y3
+skip32:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 104(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y3, Y3
-	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y4, Y4
-	VSUBPD       Y4, Y3, Y3
+	VMULPD       (DI), Y4, Y4
+	VBROADCASTSD 112(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -8878,25 +9075,25 @@ skip23:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop18
+	JGE          loop24
 
-done19:
+done25:
 	CMPQ DX, $0x01
-	JLT  done25
+	JLT  done34
 
-loop24:
+loop33:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip35
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip35:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip36
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
@@ -8904,7 +9101,7 @@ skip26:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip36:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R9)(BX*8)
@@ -8920,45 +9117,64 @@ skip27:
 	VPANDN       Y4, Y1, Y4
 	VMOVSD       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip37
 	PREFETCHT0   (R10)(BX*8)
 	VMOVSD       (R10), X5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSD       X4, (R10)
 
-skip28:
+skip37:
 	VSQRTPD      Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip38
+	VBROADCASTSD 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip38:
 	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VBROADCASTSD 72(CX), Y5
 	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y5
-	VBROADCASTSD 72(CX), Y6
-	VMULPD       Y6, Y3, Y3
-	VADDPD       Y3, Y5, Y3
-	VBROADCASTSD (SP), Y5
+	VADDPD       Y3, Y5, Y5
+	VBROADCASTSD (SP), Y6
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y3, Y1
+	VPAND        Y6, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 80(CX), Y5
-	VADDPD       Y5, Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip29
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	TESTB        $0x10, (CX)
+	JNZ          skip39
+	VMOVAPS      Y5, Y3
+
+skip39:
+	TESTB        $0x10, (CX)
+	JZ           skip40
+	VBROADCASTSD 80(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip40:
 	VBROADCASTSD 88(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x20, (CX)
+	JZ           skip41
+	VBROADCASTSD 96(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip29:
-	VDIVPD       Y4, Y3, Y4
-	VMOVSD       X3, (R8)
-	VBROADCASTSD 96(CX), Y3
+skip41:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 104(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y3, Y3
-	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y4, Y4
-	VSUBPD       Y4, Y3, Y3
+	VMULPD       Y0, Y4, Y4
+	VBROADCASTSD 112(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
 	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
@@ -8967,10 +9183,10 @@ skip29:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop24
+	JGE          loop33
 
-done25:
-finished17:
+done34:
+finished23:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -8979,7 +9195,7 @@ finished17:
 
 // func kernelAdamBFloat16F32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $24-16
+TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $32-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8991,9 +9207,16 @@ TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $24-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x000000007f7f0000, DX
 	MOVQ         DX, 8(SP)
-	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 16(SP)
+	MOVQ         $0x00000000ff7f0000, DX
+	MOVQ         DX, 24(SP)
 	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS 40(CX), Y6
+	VBROADCASTSS (SP), Y7
 	XORQ         R11, R11
 	MOVQ         $0x00000200, BX
 
@@ -9032,427 +9255,343 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPQ DX, $0x20
+	CMPQ DX, $0x10
 	JLT  done5
 
 loop4:
-	PREFETCHT0   2048(SI)
-	VMULPS       (SI), Y2, Y3
-	VMULPS       32(SI), Y2, Y4
-	PREFETCHT0   2112(SI)
-	VMULPS       64(SI), Y2, Y5
-	VMULPS       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip6
-	VBROADCASTSS 28(CX), Y7
-	VMULPS       Y7, Y3, Y8
-	VMULPS       Y7, Y4, Y9
-	VMULPS       Y7, Y5, Y10
-	VMULPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y8
+	VMULPS     32(SI), Y2, Y9
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y3, Y8, Y10
+	VMULPS     Y3, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
 
 skip6:
-	TESTB        $0x02, (CX)
-	JZ           skip7
-	VBROADCASTSS 32(CX), Y7
-	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VADDPS       Y8, Y3, Y8
-	VADDPS       Y9, Y4, Y9
-	VADDPS       Y10, Y5, Y10
-	VADDPS       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Y4, Y10
+	VMULPS     32(DI), Y4, Y11
+	VADDPS     Y10, Y8, Y10
+	VADDPS     Y11, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
 
 skip7:
-	VMULPS       Y3, Y3, Y7
-	VMULPS       Y4, Y4, Y8
-	VMULPS       Y5, Y5, Y9
-	VMULPS       Y6, Y6, Y10
+	VMULPS       Y8, Y8, Y10
+	VMULPS       Y9, Y9, Y11
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R9), Y12
+	VPMOVZXWD    (R9), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R9), Y13
+	VPMOVZXWD    16(R9), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R9), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VBROADCASTSS 36(CX), Y15
-	VMULPS       Y15, Y11, Y11
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VBROADCASTSS 40(CX), Y15
-	VMULPS       Y15, Y7, Y7
-	VMULPS       Y15, Y8, Y8
-	VMULPS       Y15, Y9, Y9
-	VMULPS       Y15, Y10, Y10
-	VADDPS       Y7, Y11, Y7
-	VADDPS       Y8, Y12, Y8
-	VADDPS       Y9, Y13, Y9
-	VADDPS       Y10, Y14, Y10
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y7, Y1
-	VPSIGND      Y1, Y7, Y7
-	VPAND        Y11, Y8, Y1
-	VPSIGND      Y1, Y8, Y8
-	VPAND        Y11, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VPAND        Y11, Y10, Y1
+	VMULPS       Y5, Y12, Y12
+	VMULPS       Y5, Y13, Y13
+	VMULPS       Y6, Y10, Y10
+	VMULPS       Y6, Y11, Y11
+	VADDPS       Y10, Y12, Y10
+	VADDPS       Y11, Y13, Y11
+	VPAND        Y7, Y10, Y1
 	VPSIGND      Y1, Y10, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
+	VPAND        Y7, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VBROADCASTSS 8(SP), Y12
+	VMINPS       Y12, Y10, Y13
+	VMINPS       Y12, Y11, Y12
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
+	VMOVD        R12, X14
+	VPBROADCASTD X14, Y14
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y15, Y0
-	VPADDD       Y12, Y0, Y0
+	VPADDW       (R12), Y14, Y0
+	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
-	VPADDW       32(R12), Y15, Y0
-	VPADDD       Y13, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R9)
-	VPADDW       64(R12), Y15, Y0
-	VPADDD       Y14, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R9)
-	VPADDW       96(R12), Y15, Y0
-	VPADDD       Y11, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip8
-	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R10), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R10), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R10), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VMAXPS       Y11, Y7, Y11
-	VMAXPS       Y12, Y8, Y12
-	VMAXPS       Y13, Y9, Y13
-	VMAXPS       Y14, Y10, Y14
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-	VMOVAPS      Y14, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y7, Y12
-	VMINPS       Y11, Y8, Y13
-	VMINPS       Y11, Y9, Y14
-	VMINPS       Y11, Y10, Y11
-	IMUL3L       $0x00009e37, R10, R12
-	SHRL         $0x01, R12
-	ADDL         20(CX), R12
-	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X15
-	VPBROADCASTD X15, Y15
-	MOVQ         104(AX), R12
-	VPADDW       (R12), Y15, Y0
+	VPADDW       32(R12), Y14, Y0
 	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R10)
-	VPADDW       32(R12), Y15, Y0
+	VMOVDQU      X0, 16(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(R10), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VMAXPS       Y12, Y10, Y12
+	VMAXPS       Y13, Y11, Y13
+	VMOVAPS      Y12, Y10
+	VMOVAPS      Y13, Y11
+	VBROADCASTSS 8(SP), Y12
+	VMINPS       Y12, Y10, Y13
+	VMINPS       Y12, Y11, Y12
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
+	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X14
+	VPBROADCASTD X14, Y14
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y14, Y0
 	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R10)
-	VPADDW       64(R12), Y15, Y0
-	VPADDD       Y14, Y0, Y0
+	VMOVDQU      X0, (R10)
+	VPADDW       32(R12), Y14, Y0
+	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R10)
-	VPADDW       96(R12), Y15, Y0
+	VMOVDQU      X0, 16(R10)
+
+skip8:
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y11, Y11
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	VBROADCASTSS 16(SP), Y12
+	VMOVAPS      Y12, Y10
+	VMOVAPS      Y12, Y11
+
+skip9:
+	VBROADCASTSS 44(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    16(R8), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VBROADCASTSS 48(CX), Y14
+	VMULPS       Y14, Y12, Y12
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y8, Y12, Y12
+	VADDPS       Y9, Y13, Y13
+	VPAND        Y7, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y7, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	TESTB        $0x10, (CX)
+	JNZ          skip10
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+
+skip10:
+	TESTB        $0x10, (CX)
+	JZ           skip11
+	VBROADCASTSS 52(CX), Y14
+	VMULPS       Y14, Y12, Y15
+	VMULPS       Y14, Y13, Y14
+	VADDPS       Y15, Y8, Y15
+	VADDPS       Y14, Y9, Y14
+	VMOVAPS      Y15, Y8
+	VMOVAPS      Y14, Y9
+
+skip11:
+	VBROADCASTSS 56(CX), Y14
+	VADDPS       Y14, Y10, Y10
+	VADDPS       Y14, Y11, Y11
+	TESTB        $0x20, (CX)
+	JZ           skip12
+	VBROADCASTSS 60(CX), Y14
+	VMAXPS       Y10, Y14, Y15
+	VMAXPS       Y11, Y14, Y14
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y14, Y11
+
+skip12:
+	VDIVPS       Y10, Y8, Y8
+	VDIVPS       Y11, Y9, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y12, Y11
+	VMINPS       Y10, Y13, Y10
+	VBROADCASTSS 24(SP), Y12
+	VMAXPS       Y12, Y11, Y11
+	VMAXPS       Y12, Y10, Y10
+	IMUL3L       $0x00009e37, R8, R12
+	SHRL         $0x01, R12
+	ADDL         12(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X12
+	VPBROADCASTD X12, Y12
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y12, Y0
 	VPADDD       Y11, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R10)
+	VMOVDQU      X0, (R8)
+	VPADDW       32(R12), Y12, Y0
+	VPADDD       Y10, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	VBROADCASTSS 64(CX), Y10
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y10, Y11
+	VMULPS       32(DI), Y10, Y10
+	VBROADCASTSS 68(CX), Y12
+	VMULPS       Y12, Y8, Y8
+	VMULPS       Y12, Y9, Y9
+	VSUBPS       Y8, Y11, Y8
+	VSUBPS       Y9, Y10, Y9
+	VMOVUPS      Y8, (DI)
+	VMOVUPS      Y9, 32(DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
 
-skip8:
-	VSQRTPS      Y7, Y7
-	VSQRTPS      Y8, Y8
-	VSQRTPS      Y9, Y9
-	VSQRTPS      Y10, Y10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y11
-	VPSLLD       $0x10, Y11, Y11
-	VPMOVZXWD    16(R8), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    32(R8), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VPMOVZXWD    48(R8), Y14
-	VPSLLD       $0x10, Y14, Y14
-	VBROADCASTSS 44(CX), Y15
-	VMULPS       Y15, Y11, Y11
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VBROADCASTSS 48(CX), Y15
-	VMULPS       Y15, Y3, Y3
-	VMULPS       Y15, Y4, Y4
-	VMULPS       Y15, Y5, Y5
-	VMULPS       Y15, Y6, Y6
-	VADDPS       Y3, Y11, Y3
-	VADDPS       Y4, Y12, Y4
-	VADDPS       Y5, Y13, Y5
-	VADDPS       Y6, Y14, Y6
-	VBROADCASTSS (SP), Y11
-	VPAND        Y11, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VPAND        Y11, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VPAND        Y11, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VPAND        Y11, Y6, Y1
-	VPSIGND      Y1, Y6, Y6
-	VBROADCASTSS 52(CX), Y11
-	VADDPS       Y11, Y7, Y7
-	VADDPS       Y11, Y8, Y8
-	VADDPS       Y11, Y9, Y9
-	VADDPS       Y11, Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip9
-	VBROADCASTSS 56(CX), Y11
-	VMAXPS       Y7, Y11, Y12
-	VMAXPS       Y8, Y11, Y13
-	VMAXPS       Y9, Y11, Y14
-	VMAXPS       Y10, Y11, Y11
-	VMOVAPS      Y12, Y7
-	VMOVAPS      Y13, Y8
-	VMOVAPS      Y14, Y9
-	VMOVAPS      Y11, Y10
+done5:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
 
-skip9:
-	VDIVPS       Y7, Y3, Y7
-	VDIVPS       Y8, Y4, Y8
-	VDIVPS       Y9, Y5, Y9
-	VDIVPS       Y10, Y6, Y10
-	VBROADCASTSS 8(SP), Y11
-	VMINPS       Y11, Y3, Y3
-	VMINPS       Y11, Y4, Y4
-	VMINPS       Y11, Y5, Y5
-	VMINPS       Y11, Y6, Y6
-	VBROADCASTSS 16(SP), Y11
-	VMAXPS       Y11, Y3, Y3
-	VMAXPS       Y11, Y4, Y4
-	VMAXPS       Y11, Y5, Y5
-	VMAXPS       Y11, Y6, Y6
-	IMUL3L       $0x00009e37, R8, R12
+loop14:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	TESTB      $0x02, (CX)
+	JZ         skip17
+	PREFETCHT0 (DI)(BX*4)
+	VMULPS     (DI), Y4, Y9
+	VADDPS     Y9, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip17:
+	VMULPS       Y8, Y8, Y9
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VMULPS       Y5, Y10, Y10
+	VMULPS       Y6, Y9, Y9
+	VADDPS       Y9, Y10, Y9
+	VPAND        Y7, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y9, Y10
+	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
-	ADDL         12(CX), R12
+	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X11
 	VPBROADCASTD X11, Y11
 	MOVQ         104(AX), R12
 	VPADDW       (R12), Y11, Y0
-	VPADDD       Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	VPADDW       32(R12), Y11, Y0
-	VPADDD       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	VPADDW       64(R12), Y11, Y0
-	VPADDD       Y5, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 32(R8)
-	VPADDW       96(R12), Y11, Y0
-	VPADDD       Y6, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 48(R8)
-	VBROADCASTSS 60(CX), Y3
-	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y3, Y4
-	VMULPS       32(DI), Y3, Y5
-	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y3, Y6
-	VMULPS       96(DI), Y3, Y3
-	VBROADCASTSS 64(CX), Y11
-	VMULPS       Y11, Y7, Y7
-	VMULPS       Y11, Y8, Y8
-	VMULPS       Y11, Y9, Y9
-	VMULPS       Y11, Y10, Y10
-	VSUBPS       Y7, Y4, Y4
-	VSUBPS       Y8, Y5, Y5
-	VSUBPS       Y9, Y6, Y6
-	VSUBPS       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000040, R8
-	ADDQ         $0x00000040, R9
-	ADDQ         $0x00000040, R10
-	SUBQ         $0x20, DX
-	CMPQ         DX, $0x20
-	JGE          loop4
-
-done5:
-	TESTQ DX, DX
-	JZ    finished10
-	CMPQ  DX, $0x08
-	JLT   done12
-
-loop11:
-	PREFETCHT0   2048(SI)
-	VMULPS       (SI), Y2, Y3
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSS 28(CX), Y4
-	VMULPS       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
-
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSS 32(CX), Y4
-	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y4, Y4
-	VADDPS       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
-
-skip14:
-	VMULPS       Y3, Y3, Y4
-	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), Y5
-	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 36(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VBROADCASTSS 40(CX), Y6
-	VMULPS       Y6, Y4, Y4
-	VADDPS       Y4, Y5, Y4
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y4, Y5
-	IMUL3L       $0x00009e37, R9, R12
-	SHRL         $0x01, R12
-	ADDL         16(CX), R12
-	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
-	MOVQ         104(AX), R12
-	VPADDW       (R12), Y6, Y0
-	VPADDD       Y5, Y0, Y0
+	VPADDD       Y10, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip18
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), Y5
-	VPSLLD       $0x10, Y5, Y5
-	VMAXPS       Y5, Y4, Y5
-	VMOVAPS      Y5, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y4, Y5
+	VPMOVZXWD    (R10), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VMAXPS       Y10, Y9, Y10
+	VMOVAPS      Y10, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y9, Y10
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, Y11
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y6, Y0
-	VPADDD       Y5, Y0, Y0
+	VPADDW       (R12), Y11, Y0
+	VPADDD       Y10, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R10)
 
-skip15:
-	VSQRTPS      Y4, Y4
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y5
-	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 44(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VBROADCASTSS 48(CX), Y6
-	VMULPS       Y6, Y3, Y3
-	VADDPS       Y3, Y5, Y3
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 52(CX), Y5
-	VADDPS       Y5, Y4, Y4
+skip18:
+	VSQRTPS      Y9, Y9
 	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSS 56(CX), Y5
-	VMAXPS       Y4, Y5, Y5
-	VMOVAPS      Y5, Y4
+	JZ           skip19
+	VBROADCASTSS 16(SP), Y10
+	VMOVAPS      Y10, Y9
 
-skip16:
-	VDIVPS       Y4, Y3, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y3, Y3
-	VBROADCASTSS 16(SP), Y5
-	VMAXPS       Y5, Y3, Y3
+skip19:
+	VBROADCASTSS 44(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y8, Y10, Y10
+	VPAND        Y7, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	TESTB        $0x10, (CX)
+	JNZ          skip20
+	VMOVAPS      Y10, Y8
+
+skip20:
+	TESTB        $0x10, (CX)
+	JZ           skip21
+	VBROADCASTSS 52(CX), Y11
+	VMULPS       Y11, Y10, Y11
+	VADDPS       Y11, Y8, Y11
+	VMOVAPS      Y11, Y8
+
+skip21:
+	VBROADCASTSS 56(CX), Y11
+	VADDPS       Y11, Y9, Y9
+	TESTB        $0x20, (CX)
+	JZ           skip22
+	VBROADCASTSS 60(CX), Y11
+	VMAXPS       Y9, Y11, Y11
+	VMOVAPS      Y11, Y9
+
+skip22:
+	VDIVPS       Y9, Y8, Y8
+	VBROADCASTSS 8(SP), Y9
+	VMINPS       Y9, Y10, Y9
+	VBROADCASTSS 24(SP), Y10
+	VMAXPS       Y10, Y9, Y9
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X5
-	VPBROADCASTD X5, Y5
+	VMOVD        R12, X10
+	VPBROADCASTD X10, Y10
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y5, Y0
-	VPADDD       Y3, Y0, Y0
+	VPADDW       (R12), Y10, Y0
+	VPADDD       Y9, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R8)
-	VBROADCASTSS 60(CX), Y3
+	VBROADCASTSS 64(CX), Y9
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y3, Y3
-	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y4, Y4
-	VSUBPS       Y4, Y3, Y3
-	VMOVUPS      Y3, (DI)
+	VMULPS       (DI), Y9, Y9
+	VBROADCASTSS 68(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000010, R8
@@ -9460,128 +9599,141 @@ skip16:
 	ADDQ         $0x00000010, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop11
+	JGE          loop14
 
-done12:
+done15:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
-	PREFETCHT0   2048(SI)
-	VMOVSS       (SI), X0
-	VMULPS       Y0, Y2, Y3
-	TESTB        $0x01, (CX)
-	JZ           skip19
-	VBROADCASTSS 28(CX), Y4
-	VMULPS       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+loop23:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip25
+	VMULPS     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip19:
-	TESTB        $0x02, (CX)
-	JZ           skip20
-	VBROADCASTSS 32(CX), Y4
-	PREFETCHT0   (DI)(BX*4)
-	VMOVSS       (DI), X0
-	VMULPS       Y0, Y4, Y4
-	VADDPS       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+skip25:
+	TESTB      $0x02, (CX)
+	JZ         skip26
+	PREFETCHT0 (DI)(BX*4)
+	VMOVSS     (DI), X0
+	VMULPS     Y0, Y4, Y9
+	VADDPS     Y9, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip20:
-	VMULPS       Y3, Y3, Y4
+skip26:
+	VMULPS       Y8, Y8, Y9
 	PREFETCHT0   (R9)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R9), X5, X5
-	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 36(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VBROADCASTSS 40(CX), Y6
-	VMULPS       Y6, Y4, Y4
-	VADDPS       Y4, Y5, Y4
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y4, Y1
-	VPSIGND      Y1, Y4, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y4, Y5
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R9), X10, X10
+	VPSLLD       $0x10, Y10, Y10
+	VMULPS       Y5, Y10, Y10
+	VMULPS       Y6, Y9, Y9
+	VADDPS       Y9, Y10, Y9
+	VPAND        Y7, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y9, Y10
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, Y11
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y6, Y0
-	VPADDD       Y5, Y0, Y0
+	VPADDW       (R12), Y11, Y0
+	VPADDD       Y10, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip27
 	PREFETCHT0   (R10)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R10), X5, X5
-	VPSLLD       $0x10, Y5, Y5
-	VMAXPS       Y5, Y4, Y5
-	VMOVAPS      Y5, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y4, Y5
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R10), X10, X10
+	VPSLLD       $0x10, Y10, Y10
+	VMAXPS       Y10, Y9, Y10
+	VMOVAPS      Y10, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y9, Y10
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, Y6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, Y11
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y6, Y0
-	VPADDD       Y5, Y0, Y0
+	VPADDW       (R12), Y11, Y0
+	VPADDD       Y10, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip21:
-	VSQRTPS      Y4, Y4
-	PREFETCHT0   (R8)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R8), X5, X5
-	VPSLLD       $0x10, Y5, Y5
-	VBROADCASTSS 44(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VBROADCASTSS 48(CX), Y6
-	VMULPS       Y6, Y3, Y3
-	VADDPS       Y3, Y5, Y3
-	VBROADCASTSS (SP), Y5
-	VPAND        Y5, Y3, Y1
-	VPSIGND      Y1, Y3, Y3
-	VBROADCASTSS 52(CX), Y5
-	VADDPS       Y5, Y4, Y4
+skip27:
+	VSQRTPS      Y9, Y9
 	TESTB        $0x08, (CX)
-	JZ           skip22
-	VBROADCASTSS 56(CX), Y5
-	VMAXPS       Y4, Y5, Y5
-	VMOVAPS      Y5, Y4
+	JZ           skip28
+	VBROADCASTSS 16(SP), Y10
+	VMOVAPS      Y10, Y9
 
-skip22:
-	VDIVPS       Y4, Y3, Y4
-	VBROADCASTSS 8(SP), Y5
-	VMINPS       Y5, Y3, Y3
-	VBROADCASTSS 16(SP), Y5
-	VMAXPS       Y5, Y3, Y3
+skip28:
+	VBROADCASTSS 44(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R8), X10, X10
+	VPSLLD       $0x10, Y10, Y10
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y10, Y10
+	VADDPS       Y8, Y10, Y10
+	VPAND        Y7, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	TESTB        $0x10, (CX)
+	JNZ          skip29
+	VMOVAPS      Y10, Y8
+
+skip29:
+	TESTB        $0x10, (CX)
+	JZ           skip30
+	VBROADCASTSS 52(CX), Y11
+	VMULPS       Y11, Y10, Y11
+	VADDPS       Y11, Y8, Y11
+	VMOVAPS      Y11, Y8
+
+skip30:
+	VBROADCASTSS 56(CX), Y11
+	VADDPS       Y11, Y9, Y9
+	TESTB        $0x20, (CX)
+	JZ           skip31
+	VBROADCASTSS 60(CX), Y11
+	VMAXPS       Y9, Y11, Y11
+	VMOVAPS      Y11, Y9
+
+skip31:
+	VDIVPS       Y9, Y8, Y8
+	VBROADCASTSS 8(SP), Y9
+	VMINPS       Y9, Y10, Y9
+	VBROADCASTSS 24(SP), Y10
+	VMAXPS       Y10, Y9, Y9
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X5
-	VPBROADCASTD X5, Y5
+	VMOVD        R12, X10
+	VPBROADCASTD X10, Y10
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y5, Y0
-	VPADDD       Y3, Y0, Y0
+	VPADDW       (R12), Y10, Y0
+	VPADDD       Y9, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R8)
-	VBROADCASTSS 60(CX), Y3
+	VBROADCASTSS 64(CX), Y9
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y3, Y3
-	VBROADCASTSS 64(CX), Y5
-	VMULPS       Y5, Y4, Y4
-	VSUBPS       Y4, Y3, Y3
-	VMOVSS       X3, (DI)
+	VMULPS       Y0, Y9, Y9
+	VBROADCASTSS 68(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VSUBPS       Y8, Y9, Y8
+	VMOVSS       X8, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000002, R8
@@ -9589,10 +9741,10 @@ skip22:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished10:
+done24:
+finished13:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -9601,7 +9753,7 @@ finished10:
 
 // func kernelAdamBFloat16F64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $40-16
+TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $48-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -9617,9 +9769,16 @@ TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $40-16
 	MOVQ         DX, 16(SP)
 	MOVQ         $0x47efe00000000000, DX
 	MOVQ         DX, 24(SP)
-	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         $0x0000000000000000, DX
 	MOVQ         DX, 32(SP)
+	MOVQ         $0xc7efe00000000000, DX
+	MOVQ         DX, 40(SP)
 	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
+	VBROADCASTSD 56(CX), Y6
+	VBROADCASTSD (SP), Y7
 	XORQ         R11, R11
 	MOVQ         $0x00000100, BX
 
@@ -9658,315 +9817,207 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPQ DX, $0x10
+	CMPQ DX, $0x08
 	JLT  done5
 
 loop4:
-	PREFETCHT0   2048(SI)
-	VMULPD       (SI), Y2, Y3
-	VMULPD       32(SI), Y2, Y4
-	PREFETCHT0   2112(SI)
-	VMULPD       64(SI), Y2, Y5
-	VMULPD       96(SI), Y2, Y6
-	TESTB        $0x01, (CX)
-	JZ           skip6
-	VBROADCASTSD 32(CX), Y7
-	VMULPD       Y7, Y3, Y8
-	VMULPD       Y7, Y4, Y9
-	VMULPD       Y7, Y5, Y10
-	VMULPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y8
+	VMULPD     32(SI), Y2, Y9
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Y3, Y8, Y10
+	VMULPD     Y3, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
 
 skip6:
-	TESTB        $0x02, (CX)
-	JZ           skip7
-	VBROADCASTSD 40(CX), Y7
-	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VADDPD       Y8, Y3, Y8
-	VADDPD       Y9, Y4, Y9
-	VADDPD       Y10, Y5, Y10
-	VADDPD       Y7, Y6, Y7
-	VMOVAPS      Y8, Y3
-	VMOVAPS      Y9, Y4
-	VMOVAPS      Y10, Y5
-	VMOVAPS      Y7, Y6
+	TESTB      $0x02, (CX)
+	JZ         skip7
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Y4, Y10
+	VMULPD     32(DI), Y4, Y11
+	VADDPD     Y10, Y8, Y10
+	VADDPD     Y11, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
 
 skip7:
-	VMULPD       Y3, Y3, Y7
-	VMULPD       Y4, Y4, Y8
-	VMULPD       Y5, Y5, Y9
-	VMULPD       Y6, Y6, Y10
+	VMULPD       Y8, Y8, Y10
+	VMULPD       Y9, Y9, Y11
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R9), X12
+	VPMOVZXWD    (R9), X12
 	VPSLLD       $0x10, X12, X12
 	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R9), X13
+	VPMOVZXWD    8(R9), X13
 	VPSLLD       $0x10, X13, X13
 	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R9), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VBROADCASTSD 48(CX), Y15
-	VMULPD       Y15, Y11, Y11
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VBROADCASTSD 56(CX), Y15
-	VMULPD       Y15, Y7, Y7
-	VMULPD       Y15, Y8, Y8
-	VMULPD       Y15, Y9, Y9
-	VMULPD       Y15, Y10, Y10
-	VADDPD       Y7, Y11, Y7
-	VADDPD       Y8, Y12, Y8
-	VADDPD       Y9, Y13, Y9
-	VADDPD       Y10, Y14, Y10
-	VBROADCASTSD (SP), Y11
+	VMULPD       Y5, Y12, Y12
+	VMULPD       Y5, Y13, Y13
+	VMULPD       Y6, Y10, Y10
+	VMULPD       Y6, Y11, Y11
+	VADDPD       Y10, Y12, Y10
+	VADDPD       Y11, Y13, Y11
 	VXORPS       X0, X0, X0
-	VPAND        Y11, Y7, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y7, Y1, Y7
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y8, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y8, Y1, Y8
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y9, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y10, Y1
+	VPAND        Y7, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VBROADCASTSD 8(SP), Y12
+	VBROADCASTSD 16(SP), Y13
+	VANDPS       Y13, Y10, Y14
+	VANDPS       Y13, Y11, Y13
+	VCMPPD       $0x11, Y14, Y12, Y1
+	VANDPS       Y10, Y1, Y14
+	VCMPPD       $0x11, Y13, Y12, Y1
+	VANDPS       Y11, Y1, Y12
+	VBROADCASTSD 24(SP), Y13
+	VMINPD       Y13, Y14, Y14
+	VMINPD       Y13, Y12, Y12
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
+	VMOVD        R12, X13
+	VPBROADCASTD X13, X13
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y13, X1
-	VPADDW       (R12), X12, X0
+	VCVTPD2PSY   Y14, X1
+	VPADDW       (R12), X13, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
-	VCVTPD2PSY   Y14, X1
-	VPADDW       16(R12), X12, X0
+	VCVTPD2PSY   Y12, X1
+	VPADDW       16(R12), X13, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R9)
-	VCVTPD2PSY   Y15, X1
-	VPADDW       32(R12), X12, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R9)
-	VCVTPD2PSY   Y11, X1
-	VPADDW       48(R12), X12, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R9)
 	TESTB        $0x04, (CX)
 	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R10), X12
+	VPMOVZXWD    (R10), X12
 	VPSLLD       $0x10, X12, X12
 	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R10), X13
+	VPMOVZXWD    8(R10), X13
 	VPSLLD       $0x10, X13, X13
 	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R10), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VMAXPD       Y11, Y7, Y11
-	VMAXPD       Y12, Y8, Y12
-	VMAXPD       Y13, Y9, Y13
-	VMAXPD       Y14, Y10, Y14
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-	VMOVAPS      Y14, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y7, Y13
-	VANDPS       Y12, Y8, Y14
-	VANDPS       Y12, Y9, Y15
-	VANDPS       Y12, Y10, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y7, Y1, Y13
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y8, Y1, Y14
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y9, Y1, Y15
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y10, Y1, Y11
-	VBROADCASTSD 24(SP), Y12
-	VMINPD       Y12, Y13, Y13
-	VMINPD       Y12, Y14, Y14
-	VMINPD       Y12, Y15, Y15
-	VMINPD       Y12, Y11, Y11
+	VMAXPD       Y12, Y10, Y12
+	VMAXPD       Y13, Y11, Y13
+	VMOVAPS      Y12, Y10
+	VMOVAPS      Y13, Y11
+	VBROADCASTSD 8(SP), Y12
+	VBROADCASTSD 16(SP), Y13
+	VANDPS       Y13, Y10, Y14
+	VANDPS       Y13, Y11, Y13
+	VCMPPD       $0x11, Y14, Y12, Y1
+	VANDPS       Y10, Y1, Y14
+	VCMPPD       $0x11, Y13, Y12, Y1
+	VANDPS       Y11, Y1, Y12
+	VBROADCASTSD 24(SP), Y13
+	VMINPD       Y13, Y14, Y14
+	VMINPD       Y13, Y12, Y12
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, X12
+	VMOVD        R12, X13
+	VPBROADCASTD X13, X13
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y13, X1
-	VPADDW       (R12), X12, X0
+	VCVTPD2PSY   Y14, X1
+	VPADDW       (R12), X13, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
-	VCVTPD2PSY   Y14, X1
-	VPADDW       16(R12), X12, X0
+	VCVTPD2PSY   Y12, X1
+	VPADDW       16(R12), X13, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R10)
-	VCVTPD2PSY   Y15, X1
-	VPADDW       32(R12), X12, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R10)
-	VCVTPD2PSY   Y11, X1
-	VPADDW       48(R12), X12, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R10)
 
 skip8:
-	VSQRTPD      Y7, Y7
-	VSQRTPD      Y8, Y8
-	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), X11
-	VPSLLD       $0x10, X11, X11
-	VCVTPS2PD    X11, Y11
-	VPMOVZXWD    8(R8), X12
-	VPSLLD       $0x10, X12, X12
-	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    16(R8), X13
-	VPSLLD       $0x10, X13, X13
-	VCVTPS2PD    X13, Y13
-	VPMOVZXWD    24(R8), X14
-	VPSLLD       $0x10, X14, X14
-	VCVTPS2PD    X14, Y14
-	VBROADCASTSD 64(CX), Y15
-	VMULPD       Y15, Y11, Y11
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VBROADCASTSD 72(CX), Y15
-	VMULPD       Y15, Y3, Y3
-	VMULPD       Y15, Y4, Y4
-	VMULPD       Y15, Y5, Y5
-	VMULPD       Y15, Y6, Y6
-	VADDPD       Y3, Y11, Y3
-	VADDPD       Y4, Y12, Y4
-	VADDPD       Y5, Y13, Y5
-	VADDPD       Y6, Y14, Y6
-	VBROADCASTSD (SP), Y11
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y3, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y4, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y5, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
-	VXORPS       X0, X0, X0
-	VPAND        Y11, Y6, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y6, Y1, Y6
-	VBROADCASTSD 80(CX), Y11
-	VADDPD       Y11, Y7, Y7
-	VADDPD       Y11, Y8, Y8
-	VADDPD       Y11, Y9, Y9
-	VADDPD       Y11, Y10, Y10
+	VSQRTPD      Y11, Y11
 	TESTB        $0x08, (CX)
 	JZ           skip9
-	VBROADCASTSD 88(CX), Y11
-	VMAXPD       Y7, Y11, Y12
-	VMAXPD       Y8, Y11, Y13
-	VMAXPD       Y9, Y11, Y14
-	VMAXPD       Y10, Y11, Y11
-	VMOVAPS      Y12, Y7
-	VMOVAPS      Y13, Y8
-	VMOVAPS      Y14, Y9
-	VMOVAPS      Y11, Y10
+	VBROADCASTSD 32(SP), Y12
+	VMOVAPS      Y12, Y10
+	VMOVAPS      Y12, Y11
 
 skip9:
-	VDIVPD       Y7, Y3, Y7
-	VDIVPD       Y8, Y4, Y8
-	VDIVPD       Y9, Y5, Y9
-	VDIVPD       Y10, Y6, Y10
-	VBROADCASTSD 8(SP), Y11
-	VBROADCASTSD 16(SP), Y12
-	VANDPS       Y12, Y3, Y13
-	VANDPS       Y12, Y4, Y14
-	VANDPS       Y12, Y5, Y15
-	VANDPS       Y12, Y6, Y12
-	VCMPPD       $0x11, Y13, Y11, Y1
-	VANDPS       Y3, Y1, Y3
-	VCMPPD       $0x11, Y14, Y11, Y1
-	VANDPS       Y4, Y1, Y4
-	VCMPPD       $0x11, Y15, Y11, Y1
-	VANDPS       Y5, Y1, Y5
-	VCMPPD       $0x11, Y12, Y11, Y1
-	VANDPS       Y6, Y1, Y6
+	VBROADCASTSD 64(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X12
+	VPSLLD       $0x10, X12, X12
+	VCVTPS2PD    X12, Y12
+	VPMOVZXWD    8(R8), X13
+	VPSLLD       $0x10, X13, X13
+	VCVTPS2PD    X13, Y13
+	VBROADCASTSD 72(CX), Y14
+	VMULPD       Y14, Y12, Y12
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y8, Y12, Y12
+	VADDPD       Y9, Y13, Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	TESTB        $0x10, (CX)
+	JNZ          skip10
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+
+skip10:
+	TESTB        $0x10, (CX)
+	JZ           skip11
+	VBROADCASTSD 80(CX), Y14
+	VMULPD       Y14, Y12, Y15
+	VMULPD       Y14, Y13, Y14
+	VADDPD       Y15, Y8, Y15
+	VADDPD       Y14, Y9, Y14
+	VMOVAPS      Y15, Y8
+	VMOVAPS      Y14, Y9
+
+skip11:
+	VBROADCASTSD 88(CX), Y14
+	VADDPD       Y14, Y10, Y10
+	VADDPD       Y14, Y11, Y11
+	TESTB        $0x20, (CX)
+	JZ           skip12
+	VBROADCASTSD 96(CX), Y14
+	VMAXPD       Y10, Y14, Y15
+	VMAXPD       Y11, Y14, Y14
+	VMOVAPS      Y15, Y10
+	VMOVAPS      Y14, Y11
+
+skip12:
+	VDIVPD       Y10, Y8, Y8
+	VDIVPD       Y11, Y9, Y9
+	VBROADCASTSD 8(SP), Y10
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y12, Y14
+	VANDPS       Y11, Y13, Y11
+	VCMPPD       $0x11, Y14, Y10, Y1
+	VANDPS       Y12, Y1, Y12
+	VCMPPD       $0x11, Y11, Y10, Y1
+	VANDPS       Y13, Y1, Y10
 	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y3, Y3
-	VMINPD       Y11, Y4, Y4
-	VMINPD       Y11, Y5, Y5
-	VMINPD       Y11, Y6, Y6
-	VBROADCASTSD 32(SP), Y11
-	VMAXPD       Y11, Y3, Y3
-	VMAXPD       Y11, Y4, Y4
-	VMAXPD       Y11, Y5, Y5
-	VMAXPD       Y11, Y6, Y6
+	VMINPD       Y11, Y12, Y12
+	VMINPD       Y11, Y10, Y10
+	VBROADCASTSD 40(SP), Y11
+	VMAXPD       Y11, Y12, Y12
+	VMAXPD       Y11, Y10, Y10
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
@@ -9974,203 +10025,195 @@ skip9:
 	VMOVD        R12, X11
 	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y3, X1
+	VCVTPD2PSY   Y12, X1
 	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y4, X1
+	VCVTPD2PSY   Y10, X1
 	VPADDW       16(R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R8)
-	VCVTPD2PSY   Y5, X1
-	VPADDW       32(R12), X11, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 16(R8)
-	VCVTPD2PSY   Y6, X1
-	VPADDW       48(R12), X11, X0
-	VPADDD       X1, X0, X0
-	VPSRLD       $0x10, X0, X0
-	VPACKUSDW    X0, X0, X0
-	VMOVQ        X0, 24(R8)
-	VBROADCASTSD 96(CX), Y3
+	VBROADCASTSD 104(CX), Y10
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y3, Y4
-	VMULPD       32(DI), Y3, Y5
-	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y3, Y6
-	VMULPD       96(DI), Y3, Y3
-	VBROADCASTSD 104(CX), Y11
-	VMULPD       Y11, Y7, Y7
-	VMULPD       Y11, Y8, Y8
-	VMULPD       Y11, Y9, Y9
-	VMULPD       Y11, Y10, Y10
-	VSUBPD       Y7, Y4, Y4
-	VSUBPD       Y8, Y5, Y5
-	VSUBPD       Y9, Y6, Y6
-	VSUBPD       Y10, Y3, Y3
-	VMOVUPS      Y4, (DI)
-	VMOVUPS      Y5, 32(DI)
-	VMOVUPS      Y6, 64(DI)
-	VMOVUPS      Y3, 96(DI)
-	ADDQ         $0x00000080, SI
-	ADDQ         $0x00000080, DI
-	ADDQ         $0x00000020, R8
-	ADDQ         $0x00000020, R9
-	ADDQ         $0x00000020, R10
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
+	VMULPD       (DI), Y10, Y11
+	VMULPD       32(DI), Y10, Y10
+	VBROADCASTSD 112(CX), Y12
+	VMULPD       Y12, Y8, Y8
+	VMULPD       Y12, Y9, Y9
+	VSUBPD       Y8, Y11, Y8
+	VSUBPD       Y9, Y10, Y9
+	VMOVUPS      Y8, (DI)
+	VMOVUPS      Y9, 32(DI)
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000010, R8
+	ADDQ         $0x00000010, R9
+	ADDQ         $0x00000010, R10
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
 	JGE          loop4
 
 done5:
 	TESTQ DX, DX
-	JZ    finished10
+	JZ    finished13
 	CMPQ  DX, $0x04
-	JLT   done12
+	JLT   done15
 
-loop11:
-	PREFETCHT0   2048(SI)
-	VMULPD       (SI), Y2, Y3
-	TESTB        $0x01, (CX)
-	JZ           skip13
-	VBROADCASTSD 32(CX), Y4
-	VMULPD       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+loop14:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip13:
-	TESTB        $0x02, (CX)
-	JZ           skip14
-	VBROADCASTSD 40(CX), Y4
-	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y4, Y4
-	VADDPD       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+skip16:
+	TESTB      $0x02, (CX)
+	JZ         skip17
+	PREFETCHT0 (DI)(BX*8)
+	VMULPD     (DI), Y4, Y9
+	VADDPD     Y9, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip14:
-	VMULPD       Y3, Y3, Y4
+skip17:
+	VMULPD       Y8, Y8, Y9
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VBROADCASTSD 48(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VBROADCASTSD 56(CX), Y6
-	VMULPD       Y6, Y4, Y4
-	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD (SP), Y5
+	VPMOVZXWD    (R9), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VMULPD       Y5, Y10, Y10
+	VMULPD       Y6, Y9, Y9
+	VADDPD       Y9, Y10, Y9
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y4, Y1
+	VPAND        Y7, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y4, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y4, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
+	VPANDN       Y9, Y1, Y9
+	VBROADCASTSD 8(SP), Y10
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y9, Y11
+	VCMPPD       $0x11, Y11, Y10, Y1
+	VANDPS       Y9, Y1, Y10
+	VBROADCASTSD 24(SP), Y11
+	VMINPD       Y11, Y10, Y10
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y5, X1
-	VPADDW       (R12), X6, X0
+	VCVTPD2PSY   Y10, X1
+	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip15
+	JZ           skip18
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VMAXPD       Y5, Y4, Y5
-	VMOVAPS      Y5, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y4, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y4, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
+	VPMOVZXWD    (R10), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VMAXPD       Y10, Y9, Y10
+	VMOVAPS      Y10, Y9
+	VBROADCASTSD 8(SP), Y10
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y9, Y11
+	VCMPPD       $0x11, Y11, Y10, Y1
+	VANDPS       Y9, Y1, Y10
+	VBROADCASTSD 24(SP), Y11
+	VMINPD       Y11, Y10, Y10
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y5, X1
-	VPADDW       (R12), X6, X0
+	VCVTPD2PSY   Y10, X1
+	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
 
-skip15:
-	VSQRTPD      Y4, Y4
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VBROADCASTSD 64(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VBROADCASTSD 72(CX), Y6
-	VMULPD       Y6, Y3, Y3
-	VADDPD       Y3, Y5, Y3
-	VBROADCASTSD (SP), Y5
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y3, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 80(CX), Y5
-	VADDPD       Y5, Y4, Y4
+skip18:
+	VSQRTPD      Y9, Y9
 	TESTB        $0x08, (CX)
-	JZ           skip16
-	VBROADCASTSD 88(CX), Y5
-	VMAXPD       Y4, Y5, Y5
-	VMOVAPS      Y5, Y4
+	JZ           skip19
+	VBROADCASTSD 32(SP), Y10
+	VMOVAPS      Y10, Y9
 
-skip16:
-	VDIVPD       Y4, Y3, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y3, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y3, Y1, Y3
-	VBROADCASTSD 24(SP), Y5
-	VMINPD       Y5, Y3, Y3
-	VBROADCASTSD 32(SP), Y5
-	VMAXPD       Y5, Y3, Y3
+skip19:
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y8, Y10, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	TESTB        $0x10, (CX)
+	JNZ          skip20
+	VMOVAPS      Y10, Y8
+
+skip20:
+	TESTB        $0x10, (CX)
+	JZ           skip21
+	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y10, Y11
+	VADDPD       Y11, Y8, Y11
+	VMOVAPS      Y11, Y8
+
+skip21:
+	VBROADCASTSD 88(CX), Y11
+	VADDPD       Y11, Y9, Y9
+	TESTB        $0x20, (CX)
+	JZ           skip22
+	VBROADCASTSD 96(CX), Y11
+	VMAXPD       Y9, Y11, Y11
+	VMOVAPS      Y11, Y9
+
+skip22:
+	VDIVPD       Y9, Y8, Y8
+	VBROADCASTSD 8(SP), Y9
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y10, Y11
+	VCMPPD       $0x11, Y11, Y9, Y1
+	VANDPS       Y10, Y1, Y9
+	VBROADCASTSD 24(SP), Y10
+	VMINPD       Y10, Y9, Y9
+	VBROADCASTSD 40(SP), Y10
+	VMAXPD       Y10, Y9, Y9
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X5
-	VPBROADCASTD X5, X5
+	VMOVD        R12, X10
+	VPBROADCASTD X10, X10
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y3, X1
-	VPADDW       (R12), X5, X0
+	VCVTPD2PSY   Y9, X1
+	VPADDW       (R12), X10, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
-	VBROADCASTSD 96(CX), Y3
+	VBROADCASTSD 104(CX), Y9
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y3, Y3
-	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y4, Y4
-	VSUBPD       Y4, Y3, Y3
-	VMOVUPS      Y3, (DI)
+	VMULPD       (DI), Y9, Y9
+	VBROADCASTSD 112(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVUPS      Y8, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000008, R8
@@ -10178,153 +10221,166 @@ skip16:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop11
+	JGE          loop14
 
-done12:
+done15:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done24
 
-loop17:
-	PREFETCHT0   2048(SI)
-	VMOVSD       (SI), X0
-	VMULPD       Y0, Y2, Y3
-	TESTB        $0x01, (CX)
-	JZ           skip19
-	VBROADCASTSD 32(CX), Y4
-	VMULPD       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+loop23:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip25
+	VMULPD     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip19:
-	TESTB        $0x02, (CX)
-	JZ           skip20
-	VBROADCASTSD 40(CX), Y4
-	PREFETCHT0   (DI)(BX*8)
-	VMOVSD       (DI), X0
-	VMULPD       Y0, Y4, Y4
-	VADDPD       Y4, Y3, Y4
-	VMOVAPS      Y4, Y3
+skip25:
+	TESTB      $0x02, (CX)
+	JZ         skip26
+	PREFETCHT0 (DI)(BX*8)
+	VMOVSD     (DI), X0
+	VMULPD     Y0, Y4, Y9
+	VADDPD     Y9, Y8, Y9
+	VMOVAPS    Y9, Y8
 
-skip20:
-	VMULPD       Y3, Y3, Y4
+skip26:
+	VMULPD       Y8, Y8, Y9
 	PREFETCHT0   (R9)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R9), X5, X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VBROADCASTSD 48(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VBROADCASTSD 56(CX), Y6
-	VMULPD       Y6, Y4, Y4
-	VADDPD       Y4, Y5, Y4
-	VBROADCASTSD (SP), Y5
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R9), X10, X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VMULPD       Y5, Y10, Y10
+	VMULPD       Y6, Y9, Y9
+	VADDPD       Y9, Y10, Y9
 	VXORPS       X0, X0, X0
-	VPAND        Y5, Y4, Y1
+	VPAND        Y7, Y9, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y4, Y1, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y4, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y4, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
+	VPANDN       Y9, Y1, Y9
+	VBROADCASTSD 8(SP), Y10
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y9, Y11
+	VCMPPD       $0x11, Y11, Y10, Y1
+	VANDPS       Y9, Y1, Y10
+	VBROADCASTSD 24(SP), Y11
+	VMINPD       Y11, Y10, Y10
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y5, X1
-	VPADDW       (R12), X6, X0
+	VCVTPD2PSY   Y10, X1
+	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip21
+	JZ           skip27
 	PREFETCHT0   (R10)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R10), X5, X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VMAXPD       Y5, Y4, Y5
-	VMOVAPS      Y5, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y4, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y4, Y1, Y5
-	VBROADCASTSD 24(SP), Y6
-	VMINPD       Y6, Y5, Y5
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R10), X10, X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VMAXPD       Y10, Y9, Y10
+	VMOVAPS      Y10, Y9
+	VBROADCASTSD 8(SP), Y10
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y9, Y11
+	VCMPPD       $0x11, Y11, Y10, Y1
+	VANDPS       Y9, Y1, Y10
+	VBROADCASTSD 24(SP), Y11
+	VMINPD       Y11, Y10, Y10
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X6
-	VPBROADCASTD X6, X6
+	VMOVD        R12, X11
+	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y5, X1
-	VPADDW       (R12), X6, X0
+	VCVTPD2PSY   Y10, X1
+	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip21:
-	VSQRTPD      Y4, Y4
-	PREFETCHT0   (R8)(BX*2)
-	VXORPS       X5, X5, X5
-	VPINSRW      $0x00, (R8), X5, X5
-	VPSLLD       $0x10, X5, X5
-	VCVTPS2PD    X5, Y5
-	VBROADCASTSD 64(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VBROADCASTSD 72(CX), Y6
-	VMULPD       Y6, Y3, Y3
-	VADDPD       Y3, Y5, Y3
-	VBROADCASTSD (SP), Y5
-	VXORPS       X0, X0, X0
-	VPAND        Y5, Y3, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y3, Y1, Y3
-	VBROADCASTSD 80(CX), Y5
-	VADDPD       Y5, Y4, Y4
+skip27:
+	VSQRTPD      Y9, Y9
 	TESTB        $0x08, (CX)
-	JZ           skip22
-	VBROADCASTSD 88(CX), Y5
-	VMAXPD       Y4, Y5, Y5
-	VMOVAPS      Y5, Y4
+	JZ           skip28
+	VBROADCASTSD 32(SP), Y10
+	VMOVAPS      Y10, Y9
 
-skip22:
-	VDIVPD       Y4, Y3, Y4
-	VBROADCASTSD 8(SP), Y5
-	VBROADCASTSD 16(SP), Y6
-	VANDPS       Y6, Y3, Y6
-	VCMPPD       $0x11, Y6, Y5, Y1
-	VANDPS       Y3, Y1, Y3
-	VBROADCASTSD 24(SP), Y5
-	VMINPD       Y5, Y3, Y3
-	VBROADCASTSD 32(SP), Y5
-	VMAXPD       Y5, Y3, Y3
+skip28:
+	VBROADCASTSD 64(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	PREFETCHT0   (R8)(BX*2)
+	VXORPS       X10, X10, X10
+	VPINSRW      $0x00, (R8), X10, X10
+	VPSLLD       $0x10, X10, X10
+	VCVTPS2PD    X10, Y10
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y10, Y10
+	VADDPD       Y8, Y10, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y7, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	TESTB        $0x10, (CX)
+	JNZ          skip29
+	VMOVAPS      Y10, Y8
+
+skip29:
+	TESTB        $0x10, (CX)
+	JZ           skip30
+	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y10, Y11
+	VADDPD       Y11, Y8, Y11
+	VMOVAPS      Y11, Y8
+
+skip30:
+	VBROADCASTSD 88(CX), Y11
+	VADDPD       Y11, Y9, Y9
+	TESTB        $0x20, (CX)
+	JZ           skip31
+	VBROADCASTSD 96(CX), Y11
+	VMAXPD       Y9, Y11, Y11
+	VMOVAPS      Y11, Y9
+
+skip31:
+	VDIVPD       Y9, Y8, Y8
+	VBROADCASTSD 8(SP), Y9
+	VBROADCASTSD 16(SP), Y11
+	VANDPS       Y11, Y10, Y11
+	VCMPPD       $0x11, Y11, Y9, Y1
+	VANDPS       Y10, Y1, Y9
+	VBROADCASTSD 24(SP), Y10
+	VMINPD       Y10, Y9, Y9
+	VBROADCASTSD 40(SP), Y10
+	VMAXPD       Y10, Y9, Y9
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X5
-	VPBROADCASTD X5, X5
+	VMOVD        R12, X10
+	VPBROADCASTD X10, X10
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y3, X1
-	VPADDW       (R12), X5, X0
+	VCVTPD2PSY   Y9, X1
+	VPADDW       (R12), X10, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R8)
-	VBROADCASTSD 96(CX), Y3
+	VBROADCASTSD 104(CX), Y9
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y3, Y3
-	VBROADCASTSD 104(CX), Y5
-	VMULPD       Y5, Y4, Y4
-	VSUBPD       Y4, Y3, Y3
-	VMOVSD       X3, (DI)
+	VMULPD       Y0, Y9, Y9
+	VBROADCASTSD 112(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VSUBPD       Y8, Y9, Y8
+	VMOVSD       X8, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000002, R8
@@ -10332,10 +10388,10 @@ skip22:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop23
 
-done18:
-finished10:
+done24:
+finished13:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -15517,6 +15573,6827 @@ done12:
 finished8:
 	INCQ SI
 	CMPQ SI, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelLAMBNormsF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelLAMBNormsF32AVX2(SB), NOSPLIT, $144-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 136(SP)
+	VBROADCASTSS 24(CX), Y10
+	VBROADCASTSS 28(CX), Y11
+	XORQ         R11, R11
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R11*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R10*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip7:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPS       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip8
+	VMULPS       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip8:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       32(R9), Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	VMULPS       32(R8), Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPS  (SI), Y10, Y12
+	TESTB   $0x01, (CX)
+	JZ      skip11
+	VMULPS  Y11, Y12, Y13
+	VMOVAPS Y13, Y12
+
+skip11:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       (R9), Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	VMULPS       (R8), Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      (DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPS       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip12
+	VMULPS       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip12:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       32(R9), Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	VMULPS       32(R8), Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ   DX, DX
+	JZ      finished13
+	LEAQ    8(SP), R10
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y0, 32(R10)
+	VMOVUPS Y0, 64(R10)
+	VMOVUPS Y0, 96(R10)
+	CMPQ    DX, $0x08
+	JLT     done15
+
+loop14:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip16:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y13
+	VMOVUPS      Y13, (R10)
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VMOVUPS      Y12, 64(R10)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done18
+
+loop17:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip19
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip19:
+	VMULPS       Y12, Y12, Y13
+	VBROADCASTSS 32(CX), Y14
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VMULPS       Y0, Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y13, Y13
+	VADDPS       Y13, Y14, Y13
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VSQRTPS      Y13, Y13
+	VBROADCASTSS 40(CX), Y14
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VADDPS       Y12, Y14, Y12
+	VBROADCASTSS 136(SP), Y14
+	VPAND        Y14, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VBROADCASTSS 48(CX), Y14
+	VBROADCASTSS 52(CX), Y15
+	VADDPS       Y15, Y13, Y13
+	VMAXPS       Y13, Y14, Y13
+	VDIVPS       Y13, Y12, Y12
+	VBROADCASTSS 56(CX), Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X13
+	VMOVSS       X13, (R10)
+	VBROADCASTSS 60(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VADDPS       Y13, Y12, Y12
+	VMOVSS       X12, 64(R10)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	ADDQ         $0x00000004, R10
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop17
+
+done18:
+	LEAQ         8(SP), R10
+	VMOVUPS      (R10), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(R10), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VMOVUPS      64(R10), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMOVUPS      96(R10), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+
+finished13:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R11
+	CMPQ         R11, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelLAMBNormsF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelLAMBNormsF64AVX2(SB), NOSPLIT, $272-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, 264(SP)
+	VBROADCASTSD 24(CX), Y10
+	VBROADCASTSD 32(CX), Y11
+	XORQ         R11, R11
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R11), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R11, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R11*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R10*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R11, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip7:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y2, Y2
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y6, Y6
+	VMULPD       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip8
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip8:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       32(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       32(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y3, Y3
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y7, Y7
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip9
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip9:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	PREFETCHT0   64(R9)(BX*8)
+	VMULPD       64(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y4, Y4
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y8, Y8
+	VMULPD       96(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip10
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip10:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       96(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       96(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      96(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y5, Y5
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done12
+
+loop11:
+	VMULPD  (SI), Y10, Y12
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPD  Y11, Y12, Y13
+	VMOVAPS Y13, Y12
+
+skip13:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       (R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       (R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      (DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y2, Y2
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y6, Y6
+	VMULPD       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip14
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip14:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       32(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       32(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y3, Y3
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPD       64(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip15
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip15:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       64(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       64(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      64(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y4, Y4
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y8, Y8
+	VMULPD       96(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip16:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       96(R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	VMULPD       96(R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      96(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y5, Y5
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop11
+
+done12:
+	TESTQ   DX, DX
+	JZ      finished17
+	LEAQ    8(SP), R10
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y0, 32(R10)
+	VMOVUPS Y0, 64(R10)
+	VMOVUPS Y0, 96(R10)
+	VMOVUPS Y0, 128(R10)
+	VMOVUPS Y0, 160(R10)
+	VMOVUPS Y0, 192(R10)
+	VMOVUPS Y0, 224(R10)
+	CMPQ    DX, $0x04
+	JLT     done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip20:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y13
+	VMOVUPS      Y13, (R10)
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMOVUPS      Y12, 128(R10)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done22
+
+loop21:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip23
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip23:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 40(CX), Y14
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VMULPD       Y0, Y14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 56(CX), Y14
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 72(CX), Y14
+	VBROADCASTSD 80(CX), Y15
+	VADDPD       Y15, Y13, Y13
+	VMAXPD       Y13, Y14, Y13
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 88(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X13
+	VMOVSD       X13, (R10)
+	VBROADCASTSD 96(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMOVSD       X12, 128(R10)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	ADDQ         $0x00000008, R10
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop21
+
+done22:
+	LEAQ    8(SP), R10
+	VMOVUPS (R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y5, Y5
+	VMOVUPS 128(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y6, Y6
+	VMOVUPS 160(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y7, Y7
+	VMOVUPS 192(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y8, Y8
+	VMOVUPS 224(R10), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y9, Y9
+
+finished17:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R11
+	CMPQ         R11, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamaxF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamaxF32AVX2(SB), NOSPLIT, $16-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x000000007fffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VBROADCASTSS 36(CX), Y7
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y7, Y8
+	VMULPS       32(R9), Y7, Y9
+	PREFETCHT0   64(R9)(BX*4)
+	VMULPS       64(R9), Y7, Y10
+	VMULPS       96(R9), Y7, Y7
+	VBROADCASTSS (SP), Y11
+	VANDPS       Y11, Y3, Y12
+	VANDPS       Y11, Y4, Y13
+	VANDPS       Y11, Y5, Y14
+	VANDPS       Y11, Y6, Y11
+	VBROADCASTSS 40(CX), Y15
+	VADDPS       Y15, Y12, Y12
+	VADDPS       Y15, Y13, Y13
+	VADDPS       Y15, Y14, Y14
+	VADDPS       Y15, Y11, Y11
+	VMAXPS       Y12, Y8, Y8
+	VMAXPS       Y13, Y9, Y9
+	VMAXPS       Y14, Y10, Y10
+	VMAXPS       Y11, Y7, Y7
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VMOVUPS      Y10, 64(R9)
+	VMOVUPS      Y7, 96(R9)
+	VBROADCASTSS 44(CX), Y11
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*4)
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y12, Y3
+	VADDPS       Y4, Y13, Y4
+	VADDPS       Y5, Y14, Y5
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS 8(SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VDIVPS       Y8, Y3, Y3
+	VDIVPS       Y9, Y4, Y4
+	VDIVPS       Y10, Y5, Y5
+	VDIVPS       Y7, Y6, Y6
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*4)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 52(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSS 32(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip12:
+	VBROADCASTSS 36(CX), Y7
+	VMULPS       (R9), Y7, Y8
+	VMULPS       32(R9), Y7, Y9
+	VMULPS       64(R9), Y7, Y10
+	VMULPS       96(R9), Y7, Y7
+	VBROADCASTSS (SP), Y11
+	VANDPS       Y11, Y3, Y12
+	VANDPS       Y11, Y4, Y13
+	VANDPS       Y11, Y5, Y14
+	VANDPS       Y11, Y6, Y11
+	VBROADCASTSS 40(CX), Y15
+	VADDPS       Y15, Y12, Y12
+	VADDPS       Y15, Y13, Y13
+	VADDPS       Y15, Y14, Y14
+	VADDPS       Y15, Y11, Y11
+	VMAXPS       Y12, Y8, Y8
+	VMAXPS       Y13, Y9, Y9
+	VMAXPS       Y14, Y10, Y10
+	VMAXPS       Y11, Y7, Y7
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VMOVUPS      Y10, 64(R9)
+	VMOVUPS      Y7, 96(R9)
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y12, Y3
+	VADDPS       Y4, Y13, Y4
+	VADDPS       Y5, Y14, Y5
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS 8(SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VDIVPS       Y8, Y3, Y3
+	VDIVPS       Y9, Y4, Y4
+	VDIVPS       Y10, Y5, Y5
+	VDIVPS       Y7, Y6, Y6
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 52(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	VBROADCASTSS 36(CX), Y4
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VANDPS       Y5, Y3, Y5
+	VBROADCASTSS 40(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	VMAXPS       Y5, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS 8(SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VMOVUPS      Y3, (R8)
+	VDIVPS       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS 52(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VBROADCASTSS 36(CX), Y4
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VMULPS       Y0, Y4, Y4
+	VBROADCASTSS (SP), Y5
+	VANDPS       Y5, Y3, Y5
+	VBROADCASTSS 40(CX), Y6
+	VADDPS       Y6, Y5, Y5
+	VMAXPS       Y5, Y4, Y4
+	VMOVSS       X4, (R9)
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS 8(SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VMOVSS       X3, (R8)
+	VDIVPS       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X4
+	VBROADCASTSS 52(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamaxF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamaxF64AVX2(SB), NOSPLIT, $16-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x7fffffffffffffff, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VBROADCASTSD 48(CX), Y7
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y7, Y8
+	VMULPD       32(R9), Y7, Y9
+	PREFETCHT0   64(R9)(BX*8)
+	VMULPD       64(R9), Y7, Y10
+	VMULPD       96(R9), Y7, Y7
+	VBROADCASTSD (SP), Y11
+	VANDPS       Y11, Y3, Y12
+	VANDPS       Y11, Y4, Y13
+	VANDPS       Y11, Y5, Y14
+	VANDPS       Y11, Y6, Y11
+	VBROADCASTSD 56(CX), Y15
+	VADDPD       Y15, Y12, Y12
+	VADDPD       Y15, Y13, Y13
+	VADDPD       Y15, Y14, Y14
+	VADDPD       Y15, Y11, Y11
+	VMAXPD       Y12, Y8, Y8
+	VMAXPD       Y13, Y9, Y9
+	VMAXPD       Y14, Y10, Y10
+	VMAXPD       Y11, Y7, Y7
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VMOVUPS      Y10, 64(R9)
+	VMOVUPS      Y7, 96(R9)
+	VBROADCASTSD 64(CX), Y11
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y12, Y3
+	VADDPD       Y4, Y13, Y4
+	VADDPD       Y5, Y14, Y5
+	VADDPD       Y6, Y11, Y6
+	VBROADCASTSD 8(SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VDIVPD       Y8, Y3, Y3
+	VDIVPD       Y9, Y4, Y4
+	VDIVPD       Y10, Y5, Y5
+	VDIVPD       Y7, Y6, Y6
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD 40(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip12:
+	VBROADCASTSD 48(CX), Y7
+	VMULPD       (R9), Y7, Y8
+	VMULPD       32(R9), Y7, Y9
+	VMULPD       64(R9), Y7, Y10
+	VMULPD       96(R9), Y7, Y7
+	VBROADCASTSD (SP), Y11
+	VANDPS       Y11, Y3, Y12
+	VANDPS       Y11, Y4, Y13
+	VANDPS       Y11, Y5, Y14
+	VANDPS       Y11, Y6, Y11
+	VBROADCASTSD 56(CX), Y15
+	VADDPD       Y15, Y12, Y12
+	VADDPD       Y15, Y13, Y13
+	VADDPD       Y15, Y14, Y14
+	VADDPD       Y15, Y11, Y11
+	VMAXPD       Y12, Y8, Y8
+	VMAXPD       Y13, Y9, Y9
+	VMAXPD       Y14, Y10, Y10
+	VMAXPD       Y11, Y7, Y7
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VMOVUPS      Y10, 64(R9)
+	VMOVUPS      Y7, 96(R9)
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y12, Y3
+	VADDPD       Y4, Y13, Y4
+	VADDPD       Y5, Y14, Y5
+	VADDPD       Y6, Y11, Y6
+	VBROADCASTSD 8(SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VDIVPD       Y8, Y3, Y3
+	VDIVPD       Y9, Y4, Y4
+	VDIVPD       Y10, Y5, Y5
+	VDIVPD       Y7, Y6, Y6
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 80(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x04
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	VBROADCASTSD 48(CX), Y4
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VANDPS       Y5, Y3, Y5
+	VBROADCASTSD 56(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	VMAXPD       Y5, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD 8(SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VMOVUPS      Y3, (R8)
+	VDIVPD       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD 80(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VBROADCASTSD 48(CX), Y4
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VMULPD       Y0, Y4, Y4
+	VBROADCASTSD (SP), Y5
+	VANDPS       Y5, Y3, Y5
+	VBROADCASTSD 56(CX), Y6
+	VADDPD       Y6, Y5, Y5
+	VMAXPD       Y5, Y4, Y4
+	VMOVSD       X4, (R9)
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD 8(SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y3, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y3, Y1, Y3
+	VMOVSD       X3, (R8)
+	VDIVPD       Y4, Y3, Y3
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X4
+	VBROADCASTSD 80(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelScheduleFreeF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelScheduleFreeF32AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 32(CX), Y11
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*4)
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 44(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip8:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 48(CX), Y7
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y7, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VBROADCASTSS 52(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y3
+	VADDPS       Y9, Y4, Y4
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y7, Y6, Y6
+	PREFETCHT0   (R9)(BX*4)
+	VMOVUPS      (R9), Y7
+	VMOVUPS      32(R9), Y8
+	PREFETCHT0   64(R9)(BX*4)
+	VMOVUPS      64(R9), Y9
+	VMOVUPS      96(R9), Y10
+	VSUBPS       Y3, Y7, Y7
+	VSUBPS       Y4, Y8, Y8
+	VSUBPS       Y5, Y9, Y9
+	VSUBPS       Y6, Y10, Y10
+	VBROADCASTSS 56(CX), Y11
+	VMULPS       Y11, Y7, Y12
+	VMULPS       Y11, Y8, Y13
+	VMULPS       Y11, Y9, Y14
+	VMULPS       Y11, Y10, Y11
+	VSUBPS       Y12, Y7, Y7
+	VSUBPS       Y13, Y8, Y8
+	VSUBPS       Y14, Y9, Y9
+	VSUBPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y15, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y15, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y15, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VBROADCASTSS 60(CX), Y7
+	VMULPS       Y7, Y12, Y8
+	VMULPS       Y7, Y13, Y9
+	VMULPS       Y7, Y14, Y10
+	VMULPS       Y7, Y11, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	PREFETCHT0   (DI)(BX*4)
+	VADDPS       (DI), Y3, Y3
+	VADDPS       32(DI), Y4, Y4
+	PREFETCHT0   64(DI)(BX*4)
+	VADDPS       64(DI), Y5, Y5
+	VADDPS       96(DI), Y6, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 32(CX), Y11
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VBROADCASTSS 40(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSS 44(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 48(CX), Y7
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y7, Y4, Y4
+	VMULPS       Y7, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VBROADCASTSS 52(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y3
+	VADDPS       Y9, Y4, Y4
+	VADDPS       Y10, Y5, Y5
+	VADDPS       Y7, Y6, Y6
+	VMOVUPS      (R9), Y7
+	VMOVUPS      32(R9), Y8
+	VMOVUPS      64(R9), Y9
+	VMOVUPS      96(R9), Y10
+	VSUBPS       Y3, Y7, Y7
+	VSUBPS       Y4, Y8, Y8
+	VSUBPS       Y5, Y9, Y9
+	VSUBPS       Y6, Y10, Y10
+	VBROADCASTSS 56(CX), Y11
+	VMULPS       Y11, Y7, Y12
+	VMULPS       Y11, Y8, Y13
+	VMULPS       Y11, Y9, Y14
+	VMULPS       Y11, Y10, Y11
+	VSUBPS       Y12, Y7, Y7
+	VSUBPS       Y13, Y8, Y8
+	VSUBPS       Y14, Y9, Y9
+	VSUBPS       Y11, Y10, Y10
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y15, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y15, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y15, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VBROADCASTSS 60(CX), Y7
+	VMULPS       Y7, Y12, Y8
+	VMULPS       Y7, Y13, Y9
+	VMULPS       Y7, Y14, Y10
+	VMULPS       Y7, Y11, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VADDPS       (DI), Y3, Y3
+	VADDPS       32(DI), Y4, Y4
+	VADDPS       64(DI), Y5, Y5
+	VADDPS       96(DI), Y6, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R8)
+	VSQRTPS      Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSS 44(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip17:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 48(CX), Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS 52(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	PREFETCHT0   (R9)(BX*4)
+	VMOVUPS      (R9), Y4
+	VSUBPS       Y3, Y4, Y4
+	VBROADCASTSS 56(CX), Y5
+	VMULPS       Y5, Y4, Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	VBROADCASTSS 60(CX), Y4
+	VMULPS       Y4, Y5, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	PREFETCHT0   (DI)(BX*4)
+	VADDPS       (DI), Y3, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 32(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R8)
+	VSQRTPS      Y4, Y4
+	VBROADCASTSS 40(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 44(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip21:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 48(CX), Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS 52(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X4
+	VSUBPS       Y3, Y4, Y4
+	VBROADCASTSS 56(CX), Y5
+	VMULPS       Y5, Y4, Y5
+	VSUBPS       Y5, Y4, Y4
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R9)
+	VBROADCASTSS 60(CX), Y4
+	VMULPS       Y4, Y5, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VADDPS       Y0, Y3, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelScheduleFreeF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelScheduleFreeF64AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 40(CX), Y11
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 64(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip8:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 72(CX), Y7
+	VMULPD       Y7, Y3, Y3
+	VMULPD       Y7, Y4, Y4
+	VMULPD       Y7, Y5, Y5
+	VMULPD       Y7, Y6, Y6
+	VBROADCASTSD 80(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y3
+	VADDPD       Y9, Y4, Y4
+	VADDPD       Y10, Y5, Y5
+	VADDPD       Y7, Y6, Y6
+	PREFETCHT0   (R9)(BX*8)
+	VMOVUPS      (R9), Y7
+	VMOVUPS      32(R9), Y8
+	PREFETCHT0   64(R9)(BX*8)
+	VMOVUPS      64(R9), Y9
+	VMOVUPS      96(R9), Y10
+	VSUBPD       Y3, Y7, Y7
+	VSUBPD       Y4, Y8, Y8
+	VSUBPD       Y5, Y9, Y9
+	VSUBPD       Y6, Y10, Y10
+	VBROADCASTSD 88(CX), Y11
+	VMULPD       Y11, Y7, Y12
+	VMULPD       Y11, Y8, Y13
+	VMULPD       Y11, Y9, Y14
+	VMULPD       Y11, Y10, Y11
+	VSUBPD       Y12, Y7, Y7
+	VSUBPD       Y13, Y8, Y8
+	VSUBPD       Y14, Y9, Y9
+	VSUBPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y15
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VBROADCASTSD 96(CX), Y7
+	VMULPD       Y7, Y12, Y8
+	VMULPD       Y7, Y13, Y9
+	VMULPD       Y7, Y14, Y10
+	VMULPD       Y7, Y11, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	PREFETCHT0   (DI)(BX*8)
+	VADDPD       (DI), Y3, Y3
+	VADDPD       32(DI), Y4, Y4
+	PREFETCHT0   64(DI)(BX*8)
+	VADDPD       64(DI), Y5, Y5
+	VADDPD       96(DI), Y6, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 40(CX), Y11
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VBROADCASTSD 56(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD 64(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 72(CX), Y7
+	VMULPD       Y7, Y3, Y3
+	VMULPD       Y7, Y4, Y4
+	VMULPD       Y7, Y5, Y5
+	VMULPD       Y7, Y6, Y6
+	VBROADCASTSD 80(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y3
+	VADDPD       Y9, Y4, Y4
+	VADDPD       Y10, Y5, Y5
+	VADDPD       Y7, Y6, Y6
+	VMOVUPS      (R9), Y7
+	VMOVUPS      32(R9), Y8
+	VMOVUPS      64(R9), Y9
+	VMOVUPS      96(R9), Y10
+	VSUBPD       Y3, Y7, Y7
+	VSUBPD       Y4, Y8, Y8
+	VSUBPD       Y5, Y9, Y9
+	VSUBPD       Y6, Y10, Y10
+	VBROADCASTSD 88(CX), Y11
+	VMULPD       Y11, Y7, Y12
+	VMULPD       Y11, Y8, Y13
+	VMULPD       Y11, Y9, Y14
+	VMULPD       Y11, Y10, Y11
+	VSUBPD       Y12, Y7, Y7
+	VSUBPD       Y13, Y8, Y8
+	VSUBPD       Y14, Y9, Y9
+	VSUBPD       Y11, Y10, Y10
+	VBROADCASTSD (SP), Y15
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VBROADCASTSD 96(CX), Y7
+	VMULPD       Y7, Y12, Y8
+	VMULPD       Y7, Y13, Y9
+	VMULPD       Y7, Y14, Y10
+	VMULPD       Y7, Y11, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VADDPD       (DI), Y3, Y3
+	VADDPD       32(DI), Y4, Y4
+	VADDPD       64(DI), Y5, Y5
+	VADDPD       96(DI), Y6, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x04
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R8)
+	VSQRTPD      Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSD 64(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip17:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 72(CX), Y4
+	VMULPD       Y4, Y3, Y3
+	VBROADCASTSD 80(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y3
+	PREFETCHT0   (R9)(BX*8)
+	VMOVUPS      (R9), Y4
+	VSUBPD       Y3, Y4, Y4
+	VBROADCASTSD 88(CX), Y5
+	VMULPD       Y5, Y4, Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	VBROADCASTSD 96(CX), Y4
+	VMULPD       Y4, Y5, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	PREFETCHT0   (DI)(BX*8)
+	VADDPD       (DI), Y3, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 40(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R8)
+	VSQRTPD      Y4, Y4
+	VBROADCASTSD 56(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 64(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip21:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 72(CX), Y4
+	VMULPD       Y4, Y3, Y3
+	VBROADCASTSD 80(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y3
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X4
+	VSUBPD       Y3, Y4, Y4
+	VBROADCASTSD 88(CX), Y5
+	VMULPD       Y5, Y4, Y5
+	VSUBPD       Y5, Y4, Y4
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R9)
+	VBROADCASTSD 96(CX), Y4
+	VMULPD       Y4, Y5, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VADDPD       Y0, Y3, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdadeltaF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdadeltaF32AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*4)
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VBROADCASTSS 44(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 44(CX), Y7
+	PREFETCHT0   (R9)(BX*4)
+	VADDPS       (R9), Y7, Y8
+	VADDPS       32(R9), Y7, Y9
+	PREFETCHT0   64(R9)(BX*4)
+	VADDPS       64(R9), Y7, Y10
+	VADDPS       96(R9), Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y7, Y7
+	VMULPS       Y8, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMULPS       Y10, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y11, Y12
+	VMULPS       32(R9), Y11, Y13
+	PREFETCHT0   64(R9)(BX*4)
+	VMULPS       64(R9), Y11, Y14
+	VMULPS       96(R9), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*4)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSS 32(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip12:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VBROADCASTSS 44(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 44(CX), Y7
+	VADDPS       (R9), Y7, Y8
+	VADDPS       32(R9), Y7, Y9
+	VADDPS       64(R9), Y7, Y10
+	VADDPS       96(R9), Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y7, Y7
+	VMULPS       Y8, Y3, Y3
+	VMULPS       Y9, Y4, Y4
+	VMULPS       Y10, Y5, Y5
+	VMULPS       Y7, Y6, Y6
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       (R9), Y11, Y12
+	VMULPS       32(R9), Y11, Y13
+	VMULPS       64(R9), Y11, Y14
+	VMULPS       96(R9), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y7, Y3
+	VSUBPS       Y4, Y8, Y4
+	VSUBPS       Y5, Y9, Y5
+	VSUBPS       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R8)
+	VBROADCASTSS 44(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	VSQRTPS      Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 44(CX), Y4
+	PREFETCHT0   (R9)(BX*4)
+	VADDPS       (R9), Y4, Y4
+	VSQRTPS      Y4, Y4
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R8)
+	VBROADCASTSS 44(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	VSQRTPS      Y4, Y4
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 44(CX), Y4
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VADDPS       Y0, Y4, Y4
+	VSQRTPS      Y4, Y4
+	VMULPS       Y4, Y3, Y3
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R9)
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X4
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdadeltaF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdadeltaF64AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VBROADCASTSD 64(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 64(CX), Y7
+	PREFETCHT0   (R9)(BX*8)
+	VADDPD       (R9), Y7, Y8
+	VADDPD       32(R9), Y7, Y9
+	PREFETCHT0   64(R9)(BX*8)
+	VADDPD       64(R9), Y7, Y10
+	VADDPD       96(R9), Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y7, Y7
+	VMULPD       Y8, Y3, Y3
+	VMULPD       Y9, Y4, Y4
+	VMULPD       Y10, Y5, Y5
+	VMULPD       Y7, Y6, Y6
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y11, Y12
+	VMULPD       32(R9), Y11, Y13
+	PREFETCHT0   64(R9)(BX*8)
+	VMULPD       64(R9), Y11, Y14
+	VMULPD       96(R9), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD 40(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip12:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R8)
+	VMOVUPS      Y8, 32(R8)
+	VMOVUPS      Y9, 64(R8)
+	VMOVUPS      Y10, 96(R8)
+	VBROADCASTSD 64(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 64(CX), Y7
+	VADDPD       (R9), Y7, Y8
+	VADDPD       32(R9), Y7, Y9
+	VADDPD       64(R9), Y7, Y10
+	VADDPD       96(R9), Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y7, Y7
+	VMULPD       Y8, Y3, Y3
+	VMULPD       Y9, Y4, Y4
+	VMULPD       Y10, Y5, Y5
+	VMULPD       Y7, Y6, Y6
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       (R9), Y11, Y12
+	VMULPD       32(R9), Y11, Y13
+	VMULPD       64(R9), Y11, Y14
+	VMULPD       96(R9), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VMOVUPS      (DI), Y7
+	VMOVUPS      32(DI), Y8
+	VMOVUPS      64(DI), Y9
+	VMOVUPS      96(DI), Y10
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y7, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y9, Y5
+	VSUBPD       Y6, Y10, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x04
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip17:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R8)
+	VBROADCASTSD 64(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	VSQRTPD      Y4, Y4
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 64(CX), Y4
+	PREFETCHT0   (R9)(BX*8)
+	VADDPD       (R9), Y4, Y4
+	VSQRTPD      Y4, Y4
+	VMULPD       Y4, Y3, Y3
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y4
+	VBROADCASTSD 72(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip21:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R8)
+	VBROADCASTSD 64(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	VSQRTPD      Y4, Y4
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 64(CX), Y4
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VADDPD       Y0, Y4, Y4
+	VSQRTPD      Y4, Y4
+	VMULPD       Y4, Y3, Y3
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R9)
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X4
+	VBROADCASTSD 72(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelFTRLF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelFTRLF32AVX2(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000007f7fffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0x00000000ff7fffff, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSS 24(CX), Y2
+	VBROADCASTSS 28(CX), Y3
+	VBROADCASTSS 32(CX), Y4
+	VBROADCASTSS 36(CX), Y5
+	VBROADCASTSS (SP), Y6
+	VBROADCASTSS 40(CX), Y7
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y8
+	VMULPS     32(SI), Y2, Y9
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Y3, Y8, Y10
+	VMULPS     Y3, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
+
+skip7:
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y4, Y10
+	VADDPS       32(R8), Y4, Y11
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y11, Y11
+	VMULPS       Y8, Y8, Y12
+	VMULPS       Y9, Y9, Y13
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y12, Y12
+	VADDPS       32(R8), Y13, Y13
+	VMINPS       Y5, Y12, Y12
+	VMINPS       Y5, Y13, Y13
+	VPAND        Y6, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y6, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VADDPS       Y4, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VSQRTPS      Y12, Y12
+	VSQRTPS      Y13, Y13
+	VSUBPS       Y10, Y12, Y10
+	VSUBPS       Y11, Y13, Y11
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y10, Y10
+	VMULPS       32(DI), Y11, Y11
+	VMULPS       Y7, Y10, Y10
+	VMULPS       Y7, Y11, Y11
+	VBROADCASTSS 44(CX), Y14
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y14, Y15
+	VMULPS       32(DI), Y14, Y14
+	VADDPS       Y15, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VSUBPS       Y10, Y8, Y8
+	VSUBPS       Y11, Y9, Y9
+	PREFETCHT0   (R9)(BX*4)
+	VADDPS       (R9), Y8, Y8
+	VADDPS       32(R9), Y9, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VBROADCASTSS 16(SP), Y10
+	VMAXPS       Y10, Y8, Y8
+	VMAXPS       Y10, Y9, Y9
+	VPAND        Y6, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y6, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VBROADCASTSS 48(CX), Y10
+	VMINPS       Y10, Y8, Y11
+	VMINPS       Y10, Y9, Y10
+	VBROADCASTSS 52(CX), Y14
+	VMAXPS       Y14, Y11, Y11
+	VMAXPS       Y14, Y10, Y10
+	VSUBPS       Y8, Y11, Y8
+	VSUBPS       Y9, Y10, Y9
+	VBROADCASTSS 56(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 60(CX), Y10
+	VADDPS       Y10, Y12, Y11
+	VADDPS       Y10, Y13, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 64(CX), Y12
+	VMAXPS       Y11, Y12, Y13
+	VMAXPS       Y10, Y12, Y12
+	VMOVAPS      Y13, Y11
+	VMOVAPS      Y12, Y10
+
+skip8:
+	VDIVPS  Y11, Y8, Y8
+	VDIVPS  Y10, Y9, Y9
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
+	ADDQ    $0x00000040, R9
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPS  (SI), Y2, Y8
+	VMULPS  32(SI), Y2, Y9
+	TESTB   $0x01, (CX)
+	JZ      skip11
+	VMULPS  Y3, Y8, Y10
+	VMULPS  Y3, Y9, Y11
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+
+skip11:
+	VADDPS       (R8), Y4, Y10
+	VADDPS       32(R8), Y4, Y11
+	VSQRTPS      Y10, Y10
+	VSQRTPS      Y11, Y11
+	VMULPS       Y8, Y8, Y12
+	VMULPS       Y9, Y9, Y13
+	VADDPS       (R8), Y12, Y12
+	VADDPS       32(R8), Y13, Y13
+	VMINPS       Y5, Y12, Y12
+	VMINPS       Y5, Y13, Y13
+	VPAND        Y6, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y6, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VADDPS       Y4, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VSQRTPS      Y12, Y12
+	VSQRTPS      Y13, Y13
+	VSUBPS       Y10, Y12, Y10
+	VSUBPS       Y11, Y13, Y11
+	VMULPS       (DI), Y10, Y10
+	VMULPS       32(DI), Y11, Y11
+	VMULPS       Y7, Y10, Y10
+	VMULPS       Y7, Y11, Y11
+	VBROADCASTSS 44(CX), Y14
+	VMULPS       (DI), Y14, Y15
+	VMULPS       32(DI), Y14, Y14
+	VADDPS       Y15, Y8, Y8
+	VADDPS       Y14, Y9, Y9
+	VSUBPS       Y10, Y8, Y8
+	VSUBPS       Y11, Y9, Y9
+	VADDPS       (R9), Y8, Y8
+	VADDPS       32(R9), Y9, Y9
+	VBROADCASTSS 8(SP), Y10
+	VMINPS       Y10, Y8, Y8
+	VMINPS       Y10, Y9, Y9
+	VBROADCASTSS 16(SP), Y10
+	VMAXPS       Y10, Y8, Y8
+	VMAXPS       Y10, Y9, Y9
+	VPAND        Y6, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y6, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VBROADCASTSS 48(CX), Y10
+	VMINPS       Y10, Y8, Y11
+	VMINPS       Y10, Y9, Y10
+	VBROADCASTSS 52(CX), Y14
+	VMAXPS       Y14, Y11, Y11
+	VMAXPS       Y14, Y10, Y10
+	VSUBPS       Y8, Y11, Y8
+	VSUBPS       Y9, Y10, Y9
+	VBROADCASTSS 56(CX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMULPS       Y10, Y9, Y9
+	VBROADCASTSS 60(CX), Y10
+	VADDPS       Y10, Y12, Y11
+	VADDPS       Y10, Y13, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSS 64(CX), Y12
+	VMAXPS       Y11, Y12, Y13
+	VMAXPS       Y10, Y12, Y12
+	VMOVAPS      Y13, Y11
+	VMOVAPS      Y12, Y10
+
+skip12:
+	VDIVPS  Y11, Y8, Y8
+	VDIVPS  Y10, Y9, Y9
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
+	ADDQ    $0x00000040, R9
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
+
+loop14:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y4, Y9
+	VSQRTPS      Y9, Y9
+	VMULPS       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*4)
+	VADDPS       (R8), Y10, Y10
+	VMINPS       Y5, Y10, Y10
+	VPAND        Y6, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y10, (R8)
+	VADDPS       Y4, Y10, Y10
+	VSQRTPS      Y10, Y10
+	VSUBPS       Y9, Y10, Y9
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y9, Y9
+	VMULPS       Y7, Y9, Y9
+	VBROADCASTSS 44(CX), Y11
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y11, Y11
+	VADDPS       Y11, Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	PREFETCHT0   (R9)(BX*4)
+	VADDPS       (R9), Y8, Y8
+	VBROADCASTSS 8(SP), Y9
+	VMINPS       Y9, Y8, Y8
+	VBROADCASTSS 16(SP), Y9
+	VMAXPS       Y9, Y8, Y8
+	VPAND        Y6, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVUPS      Y8, (R9)
+	VBROADCASTSS 48(CX), Y9
+	VMINPS       Y9, Y8, Y9
+	VBROADCASTSS 52(CX), Y11
+	VMAXPS       Y11, Y9, Y9
+	VSUBPS       Y8, Y9, Y8
+	VBROADCASTSS 56(CX), Y9
+	VMULPS       Y9, Y8, Y8
+	VBROADCASTSS 60(CX), Y9
+	VADDPS       Y9, Y10, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSS 64(CX), Y10
+	VMAXPS       Y9, Y10, Y10
+	VMOVAPS      Y10, Y9
+
+skip17:
+	VDIVPS  Y9, Y8, Y8
+	VMOVUPS Y8, (DI)
+	ADDQ    $0x00000020, SI
+	ADDQ    $0x00000020, DI
+	ADDQ    $0x00000020, R8
+	ADDQ    $0x00000020, R9
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
+	JGE     loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPS     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip20:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VADDPS       Y0, Y4, Y9
+	VSQRTPS      Y9, Y9
+	VMULPS       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VADDPS       Y0, Y10, Y10
+	VMINPS       Y5, Y10, Y10
+	VPAND        Y6, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVSS       X10, (R8)
+	VADDPS       Y4, Y10, Y10
+	VSQRTPS      Y10, Y10
+	VSUBPS       Y9, Y10, Y9
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y9, Y9
+	VMULPS       Y7, Y9, Y9
+	VBROADCASTSS 44(CX), Y11
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y11, Y11
+	VADDPS       Y11, Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VADDPS       Y0, Y8, Y8
+	VBROADCASTSS 8(SP), Y9
+	VMINPS       Y9, Y8, Y8
+	VBROADCASTSS 16(SP), Y9
+	VMAXPS       Y9, Y8, Y8
+	VPAND        Y6, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VMOVSS       X8, (R9)
+	VBROADCASTSS 48(CX), Y9
+	VMINPS       Y9, Y8, Y9
+	VBROADCASTSS 52(CX), Y11
+	VMAXPS       Y11, Y9, Y9
+	VSUBPS       Y8, Y9, Y8
+	VBROADCASTSS 56(CX), Y9
+	VMULPS       Y9, Y8, Y8
+	VBROADCASTSS 60(CX), Y9
+	VADDPS       Y9, Y10, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 64(CX), Y10
+	VMAXPS       Y9, Y10, Y10
+	VMOVAPS      Y10, Y9
+
+skip21:
+	VDIVPS Y9, Y8, Y8
+	VMOVSS X8, (DI)
+	ADDQ   $0x00000004, SI
+	ADDQ   $0x00000004, DI
+	ADDQ   $0x00000004, R8
+	ADDQ   $0x00000004, R9
+	SUBQ   $0x01, DX
+	CMPQ   DX, $0x01
+	JGE    loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelFTRLF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelFTRLF64AVX2(SB), NOSPLIT, $24-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x7fefffffffffffff, DX
+	MOVQ         DX, 8(SP)
+	MOVQ         $0xffefffffffffffff, DX
+	MOVQ         DX, 16(SP)
+	VBROADCASTSD 24(CX), Y2
+	VBROADCASTSD 32(CX), Y3
+	VBROADCASTSD 40(CX), Y4
+	VBROADCASTSD 48(CX), Y5
+	VBROADCASTSD (SP), Y6
+	VBROADCASTSD 56(CX), Y7
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x08
+	JLT  done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y8
+	VMULPD     32(SI), Y2, Y9
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Y3, Y8, Y10
+	VMULPD     Y3, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
+
+skip7:
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y4, Y10
+	VADDPD       32(R8), Y4, Y11
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y11, Y11
+	VMULPD       Y8, Y8, Y12
+	VMULPD       Y9, Y9, Y13
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y12, Y12
+	VADDPD       32(R8), Y13, Y13
+	VMINPD       Y5, Y12, Y12
+	VMINPD       Y5, Y13, Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VADDPD       Y4, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VSQRTPD      Y12, Y12
+	VSQRTPD      Y13, Y13
+	VSUBPD       Y10, Y12, Y10
+	VSUBPD       Y11, Y13, Y11
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y10, Y10
+	VMULPD       32(DI), Y11, Y11
+	VMULPD       Y7, Y10, Y10
+	VMULPD       Y7, Y11, Y11
+	VBROADCASTSD 64(CX), Y14
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y14, Y15
+	VMULPD       32(DI), Y14, Y14
+	VADDPD       Y15, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VSUBPD       Y10, Y8, Y8
+	VSUBPD       Y11, Y9, Y9
+	PREFETCHT0   (R9)(BX*8)
+	VADDPD       (R9), Y8, Y8
+	VADDPD       32(R9), Y9, Y9
+	VBROADCASTSD 8(SP), Y10
+	VMINPD       Y10, Y8, Y8
+	VMINPD       Y10, Y9, Y9
+	VBROADCASTSD 16(SP), Y10
+	VMAXPD       Y10, Y8, Y8
+	VMAXPD       Y10, Y9, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VBROADCASTSD 72(CX), Y10
+	VMINPD       Y10, Y8, Y11
+	VMINPD       Y10, Y9, Y10
+	VBROADCASTSD 80(CX), Y14
+	VMAXPD       Y14, Y11, Y11
+	VMAXPD       Y14, Y10, Y10
+	VSUBPD       Y8, Y11, Y8
+	VSUBPD       Y9, Y10, Y9
+	VBROADCASTSD 88(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 96(CX), Y10
+	VADDPD       Y10, Y12, Y11
+	VADDPD       Y10, Y13, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 104(CX), Y12
+	VMAXPD       Y11, Y12, Y13
+	VMAXPD       Y10, Y12, Y12
+	VMOVAPS      Y13, Y11
+	VMOVAPS      Y12, Y10
+
+skip8:
+	VDIVPD  Y11, Y8, Y8
+	VDIVPD  Y10, Y9, Y9
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
+	ADDQ    $0x00000040, R9
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
+	JGE     loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x08
+	JLT  done10
+
+loop9:
+	VMULPD  (SI), Y2, Y8
+	VMULPD  32(SI), Y2, Y9
+	TESTB   $0x01, (CX)
+	JZ      skip11
+	VMULPD  Y3, Y8, Y10
+	VMULPD  Y3, Y9, Y11
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+
+skip11:
+	VADDPD       (R8), Y4, Y10
+	VADDPD       32(R8), Y4, Y11
+	VSQRTPD      Y10, Y10
+	VSQRTPD      Y11, Y11
+	VMULPD       Y8, Y8, Y12
+	VMULPD       Y9, Y9, Y13
+	VADDPD       (R8), Y12, Y12
+	VADDPD       32(R8), Y13, Y13
+	VMINPD       Y5, Y12, Y12
+	VMINPD       Y5, Y13, Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VADDPD       Y4, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VSQRTPD      Y12, Y12
+	VSQRTPD      Y13, Y13
+	VSUBPD       Y10, Y12, Y10
+	VSUBPD       Y11, Y13, Y11
+	VMULPD       (DI), Y10, Y10
+	VMULPD       32(DI), Y11, Y11
+	VMULPD       Y7, Y10, Y10
+	VMULPD       Y7, Y11, Y11
+	VBROADCASTSD 64(CX), Y14
+	VMULPD       (DI), Y14, Y15
+	VMULPD       32(DI), Y14, Y14
+	VADDPD       Y15, Y8, Y8
+	VADDPD       Y14, Y9, Y9
+	VSUBPD       Y10, Y8, Y8
+	VSUBPD       Y11, Y9, Y9
+	VADDPD       (R9), Y8, Y8
+	VADDPD       32(R9), Y9, Y9
+	VBROADCASTSD 8(SP), Y10
+	VMINPD       Y10, Y8, Y8
+	VMINPD       Y10, Y9, Y9
+	VBROADCASTSD 16(SP), Y10
+	VMAXPD       Y10, Y8, Y8
+	VMAXPD       Y10, Y9, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VMOVUPS      Y8, (R9)
+	VMOVUPS      Y9, 32(R9)
+	VBROADCASTSD 72(CX), Y10
+	VMINPD       Y10, Y8, Y11
+	VMINPD       Y10, Y9, Y10
+	VBROADCASTSD 80(CX), Y14
+	VMAXPD       Y14, Y11, Y11
+	VMAXPD       Y14, Y10, Y10
+	VSUBPD       Y8, Y11, Y8
+	VSUBPD       Y9, Y10, Y9
+	VBROADCASTSD 88(CX), Y10
+	VMULPD       Y10, Y8, Y8
+	VMULPD       Y10, Y9, Y9
+	VBROADCASTSD 96(CX), Y10
+	VADDPD       Y10, Y12, Y11
+	VADDPD       Y10, Y13, Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD 104(CX), Y12
+	VMAXPD       Y11, Y12, Y13
+	VMAXPD       Y10, Y12, Y12
+	VMOVAPS      Y13, Y11
+	VMOVAPS      Y12, Y10
+
+skip12:
+	VDIVPD  Y11, Y8, Y8
+	VDIVPD  Y10, Y9, Y9
+	VMOVUPS Y8, (DI)
+	VMOVUPS Y9, 32(DI)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
+	ADDQ    $0x00000040, R9
+	SUBQ    $0x08, DX
+	CMPQ    DX, $0x08
+	JGE     loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x04
+	JLT   done15
+
+loop14:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y4, Y9
+	VSQRTPD      Y9, Y9
+	VMULPD       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*8)
+	VADDPD       (R8), Y10, Y10
+	VMINPD       Y5, Y10, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y10, (R8)
+	VADDPD       Y4, Y10, Y10
+	VSQRTPD      Y10, Y10
+	VSUBPD       Y9, Y10, Y9
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y9, Y9
+	VMULPD       Y7, Y9, Y9
+	VBROADCASTSD 64(CX), Y11
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y11, Y11
+	VADDPD       Y11, Y8, Y8
+	VSUBPD       Y9, Y8, Y8
+	PREFETCHT0   (R9)(BX*8)
+	VADDPD       (R9), Y8, Y8
+	VBROADCASTSD 8(SP), Y9
+	VMINPD       Y9, Y8, Y8
+	VBROADCASTSD 16(SP), Y9
+	VMAXPD       Y9, Y8, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVUPS      Y8, (R9)
+	VBROADCASTSD 72(CX), Y9
+	VMINPD       Y9, Y8, Y9
+	VBROADCASTSD 80(CX), Y11
+	VMAXPD       Y11, Y9, Y9
+	VSUBPD       Y8, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD 96(CX), Y9
+	VADDPD       Y9, Y10, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSD 104(CX), Y10
+	VMAXPD       Y9, Y10, Y10
+	VMOVAPS      Y10, Y9
+
+skip17:
+	VDIVPD  Y9, Y8, Y8
+	VMOVUPS Y8, (DI)
+	ADDQ    $0x00000020, SI
+	ADDQ    $0x00000020, DI
+	ADDQ    $0x00000020, R8
+	ADDQ    $0x00000020, R9
+	SUBQ    $0x04, DX
+	CMPQ    DX, $0x04
+	JGE     loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y2, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPD     Y3, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip20:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VADDPD       Y0, Y4, Y9
+	VSQRTPD      Y9, Y9
+	VMULPD       Y8, Y8, Y10
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VADDPD       Y0, Y10, Y10
+	VMINPD       Y5, Y10, Y10
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVSD       X10, (R8)
+	VADDPD       Y4, Y10, Y10
+	VSQRTPD      Y10, Y10
+	VSUBPD       Y9, Y10, Y9
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y9, Y9
+	VMULPD       Y7, Y9, Y9
+	VBROADCASTSD 64(CX), Y11
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y11, Y11
+	VADDPD       Y11, Y8, Y8
+	VSUBPD       Y9, Y8, Y8
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VADDPD       Y0, Y8, Y8
+	VBROADCASTSD 8(SP), Y9
+	VMINPD       Y9, Y8, Y8
+	VBROADCASTSD 16(SP), Y9
+	VMAXPD       Y9, Y8, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VMOVSD       X8, (R9)
+	VBROADCASTSD 72(CX), Y9
+	VMINPD       Y9, Y8, Y9
+	VBROADCASTSD 80(CX), Y11
+	VMAXPD       Y11, Y9, Y9
+	VSUBPD       Y8, Y9, Y8
+	VBROADCASTSD 88(CX), Y9
+	VMULPD       Y9, Y8, Y8
+	VBROADCASTSD 96(CX), Y9
+	VADDPD       Y9, Y10, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD 104(CX), Y10
+	VMAXPD       Y9, Y10, Y10
+	VMOVAPS      Y10, Y9
+
+skip21:
+	VDIVPD Y9, Y8, Y8
+	VMOVSD X8, (DI)
+	ADDQ   $0x00000008, SI
+	ADDQ   $0x00000008, DI
+	ADDQ   $0x00000008, R8
+	ADDQ   $0x00000008, R9
+	SUBQ   $0x01, DX
+	CMPQ   DX, $0x01
+	JGE    loop18
+
+done19:
+finished13:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelLineSquaresF32AVX2(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·kernelLineSquaresF32AVX2(SB), NOSPLIT, $72-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y6
+	VBROADCASTSS 28(CX), Y7
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y6, Y8
+	VMULPS     32(BX), Y6, Y9
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPS     Y7, Y8, Y10
+	VMULPS     Y7, Y9, Y11
+	VMOVAPS    Y10, Y8
+	VMOVAPS    Y11, Y9
+
+skip6:
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	PREFETCHT0   2048(SI)
+	VADDPS       (SI), Y8, Y10
+	VADDPS       32(SI), Y9, Y11
+	VMOVUPS      Y10, (SI)
+	VMOVUPS      Y11, 32(SI)
+	VCVTPS2PD    X8, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X9, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y9, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPS  (BX), Y6, Y8
+	VMULPS  32(BX), Y6, Y9
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPS  Y7, Y8, Y10
+	VMULPS  Y7, Y9, Y11
+	VMOVAPS Y10, Y8
+	VMOVAPS Y11, Y9
+
+skip9:
+	VMULPS       Y8, Y8, Y8
+	VMULPS       Y9, Y9, Y9
+	VADDPS       (SI), Y8, Y10
+	VADDPS       32(SI), Y9, Y11
+	VMOVUPS      Y10, (SI)
+	VMOVUPS      Y11, 32(SI)
+	VCVTPS2PD    X8, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X9, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y9, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    8(SP), DI
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	CMPQ    DX, $0x08
+	JLT     done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMULPS     (BX), Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPS     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip13:
+	VMULPS     Y8, Y8, Y8
+	PREFETCHT0 2048(SI)
+	VADDPS     (SI), Y8, Y9
+	VMOVUPS    Y9, (SI)
+	VMOVUPS    Y8, (DI)
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x08, DX
+	CMPQ       DX, $0x08
+	JGE        loop11
+
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
+
+loop14:
+	PREFETCHT0 2048(BX)
+	VMOVSS     (BX), X0
+	VMULPS     Y0, Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPS     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	VMULPS     Y8, Y8, Y8
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VADDPS     Y0, Y8, Y9
+	VMOVSS     X9, (SI)
+	VMOVSS     X8, (DI)
+	ADDQ       $0x00000004, BX
+	ADDQ       $0x00000004, SI
+	ADDQ       $0x00000004, DI
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
+
+done15:
+	LEAQ         8(SP), DI
+	VMOVUPS      (DI), Y8
+	VCVTPS2PD    X8, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(DI), Y8
+	VCVTPS2PD    X8, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y8, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
+
+finished10:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelLineSquaresF64AVX2(args *byte, op *byte)
+// Requires: AVX, MMX+
+TEXT ·kernelLineSquaresF64AVX2(SB), NOSPLIT, $136-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), BX
+	MOVQ         8(AX), SI
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y6
+	VBROADCASTSD 32(CX), Y7
+	XORQ         R8, R8
+
+run1:
+	MOVQ   40(AX), DX
+	CMPQ   48(AX), $0x00
+	JEQ    listed2
+	IMUL3Q $0x30, R8, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), BX
+	MOVQ   8(DX), SI
+	MOVQ   40(DX), DX
+
+listed2:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPB   112(AX), $0x00
+	JEQ    plain3
+	CMPQ   DX, $0x10
+	JLT    done5
+
+loop4:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y6, Y8
+	VMULPD     32(BX), Y6, Y9
+	PREFETCHT0 2112(BX)
+	VMULPD     64(BX), Y6, Y10
+	VMULPD     96(BX), Y6, Y11
+	TESTB      $0x01, (CX)
+	JZ         skip6
+	VMULPD     Y7, Y8, Y12
+	VMULPD     Y7, Y9, Y13
+	VMULPD     Y7, Y10, Y14
+	VMULPD     Y7, Y11, Y15
+	VMOVAPS    Y12, Y8
+	VMOVAPS    Y13, Y9
+	VMOVAPS    Y14, Y10
+	VMOVAPS    Y15, Y11
+
+skip6:
+	VMULPD     Y8, Y8, Y8
+	VMULPD     Y9, Y9, Y9
+	VMULPD     Y10, Y10, Y10
+	VMULPD     Y11, Y11, Y11
+	PREFETCHT0 2048(SI)
+	VADDPD     (SI), Y8, Y12
+	VADDPD     32(SI), Y9, Y13
+	PREFETCHT0 2112(SI)
+	VADDPD     64(SI), Y10, Y14
+	VADDPD     96(SI), Y11, Y15
+	VMOVUPS    Y12, (SI)
+	VMOVUPS    Y13, 32(SI)
+	VMOVUPS    Y14, 64(SI)
+	VMOVUPS    Y15, 96(SI)
+	VADDPD     Y8, Y2, Y2
+	VADDPD     Y9, Y3, Y3
+	VADDPD     Y10, Y4, Y4
+	VADDPD     Y11, Y5, Y5
+	ADDQ       $0x00000080, BX
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x10, DX
+	CMPQ       DX, $0x10
+	JGE        loop4
+
+done5:
+plain3:
+	CMPQ DX, $0x10
+	JLT  done8
+
+loop7:
+	VMULPD  (BX), Y6, Y8
+	VMULPD  32(BX), Y6, Y9
+	VMULPD  64(BX), Y6, Y10
+	VMULPD  96(BX), Y6, Y11
+	TESTB   $0x01, (CX)
+	JZ      skip9
+	VMULPD  Y7, Y8, Y12
+	VMULPD  Y7, Y9, Y13
+	VMULPD  Y7, Y10, Y14
+	VMULPD  Y7, Y11, Y15
+	VMOVAPS Y12, Y8
+	VMOVAPS Y13, Y9
+	VMOVAPS Y14, Y10
+	VMOVAPS Y15, Y11
+
+skip9:
+	VMULPD  Y8, Y8, Y8
+	VMULPD  Y9, Y9, Y9
+	VMULPD  Y10, Y10, Y10
+	VMULPD  Y11, Y11, Y11
+	VADDPD  (SI), Y8, Y12
+	VADDPD  32(SI), Y9, Y13
+	VADDPD  64(SI), Y10, Y14
+	VADDPD  96(SI), Y11, Y15
+	VMOVUPS Y12, (SI)
+	VMOVUPS Y13, 32(SI)
+	VMOVUPS Y14, 64(SI)
+	VMOVUPS Y15, 96(SI)
+	VADDPD  Y8, Y2, Y2
+	VADDPD  Y9, Y3, Y3
+	VADDPD  Y10, Y4, Y4
+	VADDPD  Y11, Y5, Y5
+	ADDQ    $0x00000080, BX
+	ADDQ    $0x00000080, SI
+	SUBQ    $0x10, DX
+	CMPQ    DX, $0x10
+	JGE     loop7
+
+done8:
+	TESTQ   DX, DX
+	JZ      finished10
+	LEAQ    8(SP), DI
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y0, 32(DI)
+	VMOVUPS Y0, 64(DI)
+	VMOVUPS Y0, 96(DI)
+	CMPQ    DX, $0x04
+	JLT     done12
+
+loop11:
+	PREFETCHT0 2048(BX)
+	VMULPD     (BX), Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip13
+	VMULPD     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip13:
+	VMULPD     Y8, Y8, Y8
+	PREFETCHT0 2048(SI)
+	VADDPD     (SI), Y8, Y9
+	VMOVUPS    Y9, (SI)
+	VMOVUPS    Y8, (DI)
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x04, DX
+	CMPQ       DX, $0x04
+	JGE        loop11
+
+done12:
+	CMPQ DX, $0x01
+	JLT  done15
+
+loop14:
+	PREFETCHT0 2048(BX)
+	VMOVSD     (BX), X0
+	VMULPD     Y0, Y6, Y8
+	TESTB      $0x01, (CX)
+	JZ         skip16
+	VMULPD     Y7, Y8, Y9
+	VMOVAPS    Y9, Y8
+
+skip16:
+	VMULPD     Y8, Y8, Y8
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VADDPD     Y0, Y8, Y9
+	VMOVSD     X9, (SI)
+	VMOVSD     X8, (DI)
+	ADDQ       $0x00000008, BX
+	ADDQ       $0x00000008, SI
+	ADDQ       $0x00000008, DI
+	SUBQ       $0x01, DX
+	CMPQ       DX, $0x01
+	JGE        loop14
+
+done15:
+	LEAQ    8(SP), DI
+	VMOVUPS (DI), Y8
+	VADDPD  Y8, Y2, Y2
+	VMOVUPS 32(DI), Y8
+	VADDPD  Y8, Y3, Y3
+	VMOVUPS 64(DI), Y8
+	VADDPD  Y8, Y4, Y4
+	VMOVUPS 96(DI), Y8
+	VADDPD  Y8, Y5, Y5
+
+finished10:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R8
+	CMPQ         R8, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelAdafactorNormsF32AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAdafactorNormsF32AVX2(SB), NOSPLIT, $144-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, 136(SP)
+	VBROADCASTSS 24(CX), Y10
+	VBROADCASTSS 28(CX), Y11
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R9
+	TESTQ   R9, R9
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R9*4), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip7:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip8:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPS       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip9
+	VMULPS       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip9:
+	VMOVUPS      32(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip10
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip10:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done12
+
+loop11:
+	VMULPS  (SI), Y10, Y12
+	TESTB   $0x01, (CX)
+	JZ      skip13
+	VMULPS  Y11, Y12, Y13
+	VMOVAPS Y13, Y12
+
+skip13:
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip14:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      (DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPS       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip15
+	VMULPS       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip15:
+	VMOVUPS      32(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip16:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VCVTPS2PD    X13, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y13, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop11
+
+done12:
+	TESTQ   DX, DX
+	JZ      finished17
+	LEAQ    8(SP), R9
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y0, 32(R9)
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS Y0, 96(R9)
+	CMPQ    DX, $0x08
+	JLT     done19
+
+loop18:
+	PREFETCHT0 2048(SI)
+	VMULPS     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip20
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip20:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip21:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVUPS      (DI), Y13
+	VMOVUPS      Y13, (R9)
+	VMOVUPS      Y12, 64(R9)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop18
+
+done19:
+	CMPQ DX, $0x01
+	JLT  done23
+
+loop22:
+	PREFETCHT0 2048(SI)
+	VMOVSS     (SI), X0
+	VMULPS     Y0, Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip24
+	VMULPS     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip24:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X13
+	TESTB        $0x02, (CX)
+	JZ           skip25
+	VBROADCASTSS 136(SP), Y14
+	VSQRTPS      Y13, Y15
+	VDIVPS       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip25:
+	VBROADCASTSS 32(CX), Y14
+	VMULPS       Y14, Y13, Y13
+	VBROADCASTSS 36(CX), Y14
+	VMINPS       Y14, Y13, Y13
+	VMULPS       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X13
+	VMOVSS       X13, (R9)
+	VMOVSS       X12, 64(R9)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop22
+
+done23:
+	LEAQ         8(SP), R9
+	VMOVUPS      (R9), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y2, Y2
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y3, Y3
+	VMOVUPS      32(R9), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y4, Y4
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y5, Y5
+	VMOVUPS      64(R9), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+	VMOVUPS      96(R9), Y12
+	VCVTPS2PD    X12, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y8, Y8
+	VEXTRACTF128 $0x01, Y12, X1
+	VCVTPS2PD    X1, Y0
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y9, Y9
+
+finished17:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R10
+	CMPQ         R10, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelAdafactorNormsF64AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAdafactorNormsF64AVX2(SB), NOSPLIT, $272-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         80(AX), DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, 264(SP)
+	VBROADCASTSD 24(CX), Y10
+	VBROADCASTSD 32(CX), Y11
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R9
+	TESTQ   R9, R9
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R9)(BX*8), BX
+	MOVQ    (R9)(R10*8), R9
+	SUBQ    R9, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R9
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R9*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R9*8), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPB   112(AX), $0x00
+	JEQ    plain4
+	CMPQ   DX, $0x10
+	JLT    done6
+
+loop5:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip7
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip7:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip8:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y6, Y6
+	VMULPD       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip9
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip9:
+	VMOVUPS      32(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip10
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip10:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y7, Y7
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip11:
+	PREFETCHT0   64(R8)(BX*8)
+	VMOVUPS      64(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip12:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   64(DI)(BX*8)
+	VMOVUPS      64(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y8, Y8
+	VMULPD       96(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip13:
+	VMOVUPS      96(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip14:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      96(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y5, Y5
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done16
+
+loop15:
+	VMULPD  (SI), Y10, Y12
+	TESTB   $0x01, (CX)
+	JZ      skip17
+	VMULPD  Y11, Y12, Y13
+	VMOVAPS Y13, Y12
+
+skip17:
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip18
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip18:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      (DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y6, Y6
+	VMULPD       32(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip19
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip19:
+	VMOVUPS      32(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip20:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y7, Y7
+	VMULPD       64(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip21
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip21:
+	VMOVUPS      64(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip22
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip22:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      64(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y4, Y4
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y8, Y8
+	VMULPD       96(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip23
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip23:
+	VMOVUPS      96(R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip24
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip24:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      96(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y5, Y5
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y9, Y9
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop15
+
+done16:
+	TESTQ   DX, DX
+	JZ      finished25
+	LEAQ    8(SP), R9
+	VXORPS  X0, X0, X0
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y0, 32(R9)
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS Y0, 96(R9)
+	VMOVUPS Y0, 128(R9)
+	VMOVUPS Y0, 160(R9)
+	VMOVUPS Y0, 192(R9)
+	VMOVUPS Y0, 224(R9)
+	CMPQ    DX, $0x04
+	JLT     done27
+
+loop26:
+	PREFETCHT0 2048(SI)
+	VMULPD     (SI), Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip28
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip28:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVUPS      (R8), Y13
+	TESTB        $0x02, (CX)
+	JZ           skip29
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip29:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVUPS      (DI), Y13
+	VMOVUPS      Y13, (R9)
+	VMOVUPS      Y12, 128(R9)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop26
+
+done27:
+	CMPQ DX, $0x01
+	JLT  done31
+
+loop30:
+	PREFETCHT0 2048(SI)
+	VMOVSD     (SI), X0
+	VMULPD     Y0, Y10, Y12
+	TESTB      $0x01, (CX)
+	JZ         skip32
+	VMULPD     Y11, Y12, Y13
+	VMOVAPS    Y13, Y12
+
+skip32:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X13
+	TESTB        $0x02, (CX)
+	JZ           skip33
+	VBROADCASTSD 264(SP), Y14
+	VSQRTPD      Y13, Y15
+	VDIVPD       Y15, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip33:
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VBROADCASTSD 48(CX), Y14
+	VMINPD       Y14, Y13, Y13
+	VMULPD       Y13, Y12, Y12
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X13
+	VMOVSD       X13, (R9)
+	VMOVSD       X12, 128(R9)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop30
+
+done31:
+	LEAQ    8(SP), R9
+	VMOVUPS (R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y2, Y2
+	VMOVUPS 32(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y3, Y3
+	VMOVUPS 64(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y4, Y4
+	VMOVUPS 96(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y5, Y5
+	VMOVUPS 128(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y6, Y6
+	VMOVUPS 160(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y7, Y7
+	VMOVUPS 192(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y8, Y8
+	VMOVUPS 224(R9), Y12
+	VMULPD  Y12, Y12, Y0
+	VADDPD  Y0, Y9, Y9
+
+finished25:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	MOVQ         (SP), DX
+	VMOVSD       X2, (DX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	MOVQ         (SP), DX
+	VMOVSD       X6, 8(DX)
+	MOVQ         88(AX), DX
+	ADDQ         DX, (SP)
+	INCQ         R10
+	CMPQ         R10, 56(AX)
+	JLT          run1
+	VZEROUPPER
+	RET
+
+// func kernelAdafactorF32AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAdafactorF32AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x000000003f800000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R9, R9
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*4), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	PREFETCHT0   64(R8)(BX*4)
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS (SP), Y11
+	VSQRTPS      Y7, Y12
+	VSQRTPS      Y8, Y13
+	VSQRTPS      Y9, Y14
+	VSQRTPS      Y10, Y15
+	VDIVPS       Y12, Y11, Y12
+	VDIVPS       Y13, Y11, Y13
+	VDIVPS       Y14, Y11, Y14
+	VDIVPS       Y15, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip8:
+	VBROADCASTSS 32(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMINPS       Y11, Y7, Y7
+	VMINPS       Y11, Y8, Y8
+	VMINPS       Y11, Y9, Y9
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y10, Y6, Y6
+	VBROADCASTSS 40(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done10
+
+loop9:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSS (SP), Y11
+	VSQRTPS      Y7, Y12
+	VSQRTPS      Y8, Y13
+	VSQRTPS      Y9, Y14
+	VSQRTPS      Y10, Y15
+	VDIVPS       Y12, Y11, Y12
+	VDIVPS       Y13, Y11, Y13
+	VDIVPS       Y14, Y11, Y14
+	VDIVPS       Y15, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VBROADCASTSS 32(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMINPS       Y11, Y7, Y7
+	VMINPS       Y11, Y8, Y8
+	VMINPS       Y11, Y9, Y9
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y7, Y3, Y3
+	VMULPS       Y8, Y4, Y4
+	VMULPS       Y9, Y5, Y5
+	VMULPS       Y10, Y6, Y6
+	VBROADCASTSS 40(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x08
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVUPS      (R8), Y4
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSS (SP), Y5
+	VSQRTPS      Y4, Y6
+	VDIVPS       Y6, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip17:
+	VBROADCASTSS 32(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMINPS       Y5, Y4, Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS 40(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X4
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSS (SP), Y5
+	VSQRTPS      Y4, Y6
+	VDIVPS       Y6, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip21:
+	VBROADCASTSS 32(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VBROADCASTSS 36(CX), Y5
+	VMINPS       Y5, Y4, Y4
+	VMULPS       Y4, Y3, Y3
+	VBROADCASTSS 40(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VBROADCASTSS 44(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R9
+	CMPQ R9, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdafactorF64AVX2(args *byte, op *byte)
+// Requires: AVX, CMOV, MMX+
+TEXT ·kernelAdafactorF64AVX2(SB), NOSPLIT, $8-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         $0x3ff0000000000000, DX
+	MOVQ         DX, (SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R9, R9
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R10
+	TESTQ   R10, R10
+	JZ      located2
+	LEAQ    8(R9), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R9, BX
+	MOVQ    (R10)(BX*8), BX
+	MOVQ    (R10)(R9*8), R10
+	SUBQ    R10, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R10
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R10*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R10*8), R8
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R9, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	PREFETCHT0   64(R8)(BX*8)
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD (SP), Y11
+	VSQRTPD      Y7, Y12
+	VSQRTPD      Y8, Y13
+	VSQRTPD      Y9, Y14
+	VSQRTPD      Y10, Y15
+	VDIVPD       Y12, Y11, Y12
+	VDIVPD       Y13, Y11, Y13
+	VDIVPD       Y14, Y11, Y14
+	VDIVPD       Y15, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip8:
+	VBROADCASTSD 40(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMINPD       Y11, Y7, Y7
+	VMINPD       Y11, Y8, Y8
+	VMINPD       Y11, Y9, Y9
+	VMINPD       Y11, Y10, Y10
+	VMULPD       Y7, Y3, Y3
+	VMULPD       Y8, Y4, Y4
+	VMULPD       Y9, Y5, Y5
+	VMULPD       Y10, Y6, Y6
+	VBROADCASTSD 56(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done10
+
+loop9:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip11:
+	VMOVUPS      (R8), Y7
+	VMOVUPS      32(R8), Y8
+	VMOVUPS      64(R8), Y9
+	VMOVUPS      96(R8), Y10
+	TESTB        $0x02, (CX)
+	JZ           skip12
+	VBROADCASTSD (SP), Y11
+	VSQRTPD      Y7, Y12
+	VSQRTPD      Y8, Y13
+	VSQRTPD      Y9, Y14
+	VSQRTPD      Y10, Y15
+	VDIVPD       Y12, Y11, Y12
+	VDIVPD       Y13, Y11, Y13
+	VDIVPD       Y14, Y11, Y14
+	VDIVPD       Y15, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VBROADCASTSD 40(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMINPD       Y11, Y7, Y7
+	VMINPD       Y11, Y8, Y8
+	VMINPD       Y11, Y9, Y9
+	VMINPD       Y11, Y10, Y10
+	VMULPD       Y7, Y3, Y3
+	VMULPD       Y8, Y4, Y4
+	VMULPD       Y9, Y5, Y5
+	VMULPD       Y10, Y6, Y6
+	VBROADCASTSD 56(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop9
+
+done10:
+	TESTQ DX, DX
+	JZ    finished13
+	CMPQ  DX, $0x04
+	JLT   done15
+
+loop14:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip16
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip16:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVUPS      (R8), Y4
+	TESTB        $0x02, (CX)
+	JZ           skip17
+	VBROADCASTSD (SP), Y5
+	VSQRTPD      Y4, Y6
+	VDIVPD       Y6, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip17:
+	VBROADCASTSD 40(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMINPD       Y5, Y4, Y4
+	VMULPD       Y4, Y3, Y3
+	VBROADCASTSD 56(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop14
+
+done15:
+	CMPQ DX, $0x01
+	JLT  done19
+
+loop18:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip20
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip20:
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X4
+	TESTB        $0x02, (CX)
+	JZ           skip21
+	VBROADCASTSD (SP), Y5
+	VSQRTPD      Y4, Y6
+	VDIVPD       Y6, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip21:
+	VBROADCASTSD 40(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VBROADCASTSD 48(CX), Y5
+	VMINPD       Y5, Y4, Y4
+	VMULPD       Y4, Y3, Y3
+	VBROADCASTSD 56(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VBROADCASTSD 64(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop18
+
+done19:
+finished13:
+	INCQ R9
+	CMPQ R9, 56(AX)
 	JLT  run1
 	VZEROUPPER
 	RET

@@ -8821,18 +8821,22 @@ TEXT ·kernelAdamF32NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V6.S4]
 	MOVD $0x7f800000, R16
 	VDUP R16, V7.S4
+	MOVD $0x0, R16
+	VDUP R16, V8.S4
 	ADD $44, R10, R16
-	VLD1R (R16), [V8.S4]
-	ADD $48, R10, R16
 	VLD1R (R16), [V9.S4]
-	ADD $52, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V10.S4]
-	ADD $56, R10, R16
+	ADD $52, R10, R16
 	VLD1R (R16), [V11.S4]
-	ADD $60, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V12.S4]
-	ADD $64, R10, R16
+	ADD $60, R10, R16
 	VLD1R (R16), [V13.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V14.S4]
+	ADD $68, R10, R16
+	VLD1R (R16), [V15.S4]
 	MOVD ZR, R14
 	MOVD $512, R13
 
@@ -8880,191 +8884,220 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
+	FMOVQ 16(R0), F0
 	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
 	TBZ $0, R15, skip7
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
 	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip7:
 	TBZ $1, R15, skip8
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
 	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
+	FMOVQ 16(R1), F0
 	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
 	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip8:
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	FMOVQ 32(R3), F0
 	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
-	FMOVQ 48(R3), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
 	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
 	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
 	TBZ $2, R15, skip9
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
-	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	FMOVQ 0(R4), F24
+	FMOVQ 16(R4), F25
+	FMOVQ 32(R4), F26
+	FMOVQ 48(R4), F27
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	FMOVQ F20, 0(R4)
+	FMOVQ F21, 16(R4)
+	FMOVQ F22, 32(R4)
+	FMOVQ F23, 48(R4)
 
 skip9:
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	TBZ $3, R15, skip10
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip10:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
 	FMOVQ 16(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
 	FMOVQ 32(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
 	FMOVQ 48(R2), F0
-	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
-	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
-	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
-	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
-	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
-	TBZ $3, R15, skip10
-	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
-	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
-	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
-	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
+	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
+	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
+	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
+	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $4, R15, skip11
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip11:
+	TBZ $4, R15, skip12
+	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
+	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
+	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
+	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
+	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
+	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip12:
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $5, R15, skip13
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
-	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
 
-skip10:
-	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
-	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
-	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
-	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
+skip13:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
-	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
-	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
-	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9078,185 +9111,214 @@ done6:
 
 plain4:
 	CMP $16, R12
-	BLT done12
+	BLT done15
 
-loop11:
+loop14:
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	FMOVQ 16(R0), F0
-	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
-	FMOVQ 32(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	FMOVQ 48(R0), F0
+	FMOVQ 16(R0), F0
 	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip13
-	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
-	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
 	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
-skip13:
-	TBZ $1, R15, skip14
+skip16:
+	TBZ $1, R15, skip17
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
-	FMOVQ 16(R1), F0
-	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
-	FMOVQ 32(R1), F0
 	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
-	FMOVQ 48(R1), F0
+	FMOVQ 16(R1), F0
 	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
-	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
-	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
 	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
-skip14:
-	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
-	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+skip17:
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
-	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
-	FMOVQ 32(R3), F0
 	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
-	FMOVQ 48(R3), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
-	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
-	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
 	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
-	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
-	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
 	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
-	TBZ $2, R15, skip15
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
-	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	TBZ $2, R15, skip18
+	FMOVQ 0(R4), F24
+	FMOVQ 16(R4), F25
+	FMOVQ 32(R4), F26
+	FMOVQ 48(R4), F27
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	FMOVQ F20, 0(R4)
+	FMOVQ F21, 16(R4)
+	FMOVQ F22, 32(R4)
+	FMOVQ F23, 48(R4)
 
-skip15:
-	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
-	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+skip18:
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	TBZ $3, R15, skip19
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip19:
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
-	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
-	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
-	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
-	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
-	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
-	TBZ $3, R15, skip16
-	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
-	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
-	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
-	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
+	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
+	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
+	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
+	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $4, R15, skip20
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip20:
+	TBZ $4, R15, skip21
+	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
+	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
+	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
+	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
+	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
+	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip21:
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $5, R15, skip22
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
-	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
 
-skip16:
-	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
-	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
-	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
-	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
+skip22:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
-	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
-	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
-	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
-	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
-	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9264,78 +9326,92 @@ skip16:
 	ADD $64, R4
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop11
+	BGE loop14
 
-done12:
-	CBZ R12, finished17
+done15:
+	CBZ R12, finished23
 	CMP $4, R12
-	BLT done19
+	BLT done25
 
-loop18:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip20
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip26
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip26:
+	TBZ $1, R15, skip27
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
 
-skip21:
-	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+skip27:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R3)
-	TBZ $2, R15, skip22
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F17, 0(R3)
+	TBZ $2, R15, skip28
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVQ F15, 0(R4)
+	FMOVQ 0(R4), F18
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	FMOVQ F17, 0(R4)
 
-skip22:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+skip28:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $3, R15, skip29
+	VMOV V8.B16, V17.B16
+
+skip29:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	TBZ $3, R15, skip23
-	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
-	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	TBNZ $4, R15, skip30
+	VMOV V18.B16, V16.B16
 
-skip23:
-	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
-	FMOVQ F14, 0(R2)
+skip30:
+	TBZ $4, R15, skip31
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
+	VMOV V18.B16, V16.B16
+
+skip31:
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $5, R15, skip32
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip32:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
-	FMOVQ F14, 0(R1)
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -9343,77 +9419,91 @@ skip23:
 	ADD $16, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop18
+	BGE loop24
 
-done19:
+done25:
 	CMP $1, R12
-	BLT done25
+	BLT done34
 
-loop24:
+loop33:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
-	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip26
-	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip35
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip35:
+	TBZ $1, R15, skip36
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
-	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
-	VMOV V15.B16, V14.B16
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
 
-skip27:
-	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+skip36:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R3), F0
-	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
-	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
-	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
-	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVS F15, 0(R3)
-	TBZ $2, R15, skip28
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVS F17, 0(R3)
+	TBZ $2, R15, skip37
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F16
-	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVS F15, 0(R4)
+	FMOVS 0(R4), F18
+	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	FMOVS F17, 0(R4)
 
-skip28:
-	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+skip37:
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $3, R15, skip38
+	VMOV V8.B16, V17.B16
+
+skip38:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
-	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
-	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
-	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
-	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
-	TBZ $3, R15, skip29
-	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
-	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVS F18, 0(R2)
+	TBNZ $4, R15, skip39
+	VMOV V18.B16, V16.B16
 
-skip29:
-	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
-	FMOVS F14, 0(R2)
+skip39:
+	TBZ $4, R15, skip40
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
+	VMOV V18.B16, V16.B16
+
+skip40:
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $5, R15, skip41
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip41:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
-	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
-	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
-	FMOVS F14, 0(R1)
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVS F16, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -9421,11 +9511,11 @@ skip29:
 	ADD $4, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop33
 
-done25:
+done34:
 
-finished17:
+finished23:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -9455,18 +9545,22 @@ TEXT ·kernelAdamF64NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V6.D2]
 	MOVD $0x7ff0000000000000, R16
 	VDUP R16, V7.D2
+	MOVD $0x0, R16
+	VDUP R16, V8.D2
 	ADD $64, R10, R16
-	VLD1R (R16), [V8.D2]
-	ADD $72, R10, R16
 	VLD1R (R16), [V9.D2]
-	ADD $80, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V10.D2]
-	ADD $88, R10, R16
+	ADD $80, R10, R16
 	VLD1R (R16), [V11.D2]
-	ADD $96, R10, R16
+	ADD $88, R10, R16
 	VLD1R (R16), [V12.D2]
-	ADD $104, R10, R16
+	ADD $96, R10, R16
 	VLD1R (R16), [V13.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V14.D2]
+	ADD $112, R10, R16
+	VLD1R (R16), [V15.D2]
 	MOVD ZR, R14
 	MOVD $256, R13
 
@@ -9514,191 +9608,220 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
+	FMOVQ 16(R0), F0
 	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip7
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
 	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip7:
 	TBZ $1, R15, skip8
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
 	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
+	FMOVQ 16(R1), F0
 	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
 	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
 skip8:
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	FMOVQ 32(R3), F0
 	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
-	FMOVQ 48(R3), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
 	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
 	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
 	TBZ $2, R15, skip9
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
-	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	FMOVQ 0(R4), F24
+	FMOVQ 16(R4), F25
+	FMOVQ 32(R4), F26
+	FMOVQ 48(R4), F27
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	FMOVQ F20, 0(R4)
+	FMOVQ F21, 16(R4)
+	FMOVQ F22, 32(R4)
+	FMOVQ F23, 48(R4)
 
 skip9:
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	TBZ $3, R15, skip10
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip10:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
-	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
-	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
-	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
-	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
-	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
-	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
-	TBZ $3, R15, skip10
-	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
-	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
-	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
-	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
+	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
+	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
+	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
+	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $4, R15, skip11
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip11:
+	TBZ $4, R15, skip12
+	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
+	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
+	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
+	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
+	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip12:
+	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
+	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
+	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
+	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
+	TBZ $5, R15, skip13
+	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
-	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
 
-skip10:
-	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
-	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
-	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
-	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
+skip13:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
-	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
-	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
-	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
+	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
+	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9712,185 +9835,214 @@ done6:
 
 plain4:
 	CMP $8, R12
-	BLT done12
+	BLT done15
 
-loop11:
+loop14:
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
 	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
+	FMOVQ 16(R0), F0
 	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip13
-	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
-	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
 	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
-skip13:
-	TBZ $1, R15, skip14
+skip16:
+	TBZ $1, R15, skip17
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
 	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
+	FMOVQ 16(R1), F0
 	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
-	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
-	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
 	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
-	VMOV V18.B16, V14.B16
-	VMOV V19.B16, V15.B16
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 
-skip14:
-	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
-	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+skip17:
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
-	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
-	FMOVQ 32(R3), F0
 	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
-	FMOVQ 48(R3), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
-	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
 	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
-	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
-	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
 	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	FMOVQ F18, 0(R3)
-	FMOVQ F19, 16(R3)
-	FMOVQ F20, 32(R3)
-	FMOVQ F21, 48(R3)
-	TBZ $2, R15, skip15
-	FMOVQ 0(R4), F22
-	FMOVQ 16(R4), F23
-	FMOVQ 32(R4), F24
-	FMOVQ 48(R4), F25
-	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
-	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
-	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	TBZ $2, R15, skip18
+	FMOVQ 0(R4), F24
+	FMOVQ 16(R4), F25
+	FMOVQ 32(R4), F26
+	FMOVQ 48(R4), F27
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
+	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	FMOVQ F18, 0(R4)
-	FMOVQ F19, 16(R4)
-	FMOVQ F20, 32(R4)
-	FMOVQ F21, 48(R4)
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	FMOVQ F20, 0(R4)
+	FMOVQ F21, 16(R4)
+	FMOVQ F22, 32(R4)
+	FMOVQ F23, 48(R4)
 
-skip15:
-	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+skip18:
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	TBZ $3, R15, skip19
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip19:
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
-	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
-	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
-	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
-	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
-	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
-	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
-	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
-	TBZ $3, R15, skip16
-	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
-	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
-	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
-	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
+	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
+	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
+	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
+	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $4, R15, skip20
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip20:
+	TBZ $4, R15, skip21
+	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
+	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
+	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
+	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
+	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip21:
+	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
+	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
+	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
+	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
+	TBZ $5, R15, skip22
+	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
-	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
+	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
+	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
 
-skip16:
-	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
-	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
-	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
-	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
-	FMOVQ F14, 0(R2)
-	FMOVQ F15, 16(R2)
-	FMOVQ F16, 32(R2)
-	FMOVQ F17, 48(R2)
+skip22:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
+	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
-	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
-	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
-	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
-	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
-	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
-	FMOVQ F14, 0(R1)
-	FMOVQ F15, 16(R1)
-	FMOVQ F16, 32(R1)
-	FMOVQ F17, 48(R1)
+	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
+	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
+	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9898,78 +10050,92 @@ skip16:
 	ADD $64, R4
 	SUB $8, R12
 	CMP $8, R12
-	BGE loop11
+	BGE loop14
 
-done12:
-	CBZ R12, finished17
+done15:
+	CBZ R12, finished23
 	CMP $2, R12
-	BLT done19
+	BLT done25
 
-loop18:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip20
-	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip26
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
 
-skip20:
-	TBZ $1, R15, skip21
+skip26:
+	TBZ $1, R15, skip27
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
 
-skip21:
-	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+skip27:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVQ F15, 0(R3)
-	TBZ $2, R15, skip22
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F17, 0(R3)
+	TBZ $2, R15, skip28
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F16
-	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVQ F15, 0(R4)
+	FMOVQ 0(R4), F18
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	FMOVQ F17, 0(R4)
 
-skip22:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+skip28:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $3, R15, skip29
+	VMOV V8.B16, V17.B16
+
+skip29:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	TBZ $3, R15, skip23
-	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
-	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	TBNZ $4, R15, skip30
+	VMOV V18.B16, V16.B16
 
-skip23:
-	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
-	FMOVQ F14, 0(R2)
+skip30:
+	TBZ $4, R15, skip31
+	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
+	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
+	VMOV V18.B16, V16.B16
+
+skip31:
+	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
+	TBZ $5, R15, skip32
+	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip32:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
-	FMOVQ F14, 0(R1)
+	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -9977,77 +10143,91 @@ skip23:
 	ADD $16, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop18
+	BGE loop24
 
-done19:
+done25:
 	CMP $1, R12
-	BLT done25
+	BLT done34
 
-loop24:
+loop33:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip26
-	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip35
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip35:
+	TBZ $1, R15, skip36
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
-	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
-	VMOV V15.B16, V14.B16
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
 
-skip27:
-	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+skip36:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R3), F0
-	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
-	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
-	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
-	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	FMOVD F15, 0(R3)
-	TBZ $2, R15, skip28
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVD F17, 0(R3)
+	TBZ $2, R15, skip37
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVD 0(R4), F16
-	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
-	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
-	FMOVD F15, 0(R4)
+	FMOVD 0(R4), F18
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	FMOVD F17, 0(R4)
 
-skip28:
-	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+skip37:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $3, R15, skip38
+	VMOV V8.B16, V17.B16
+
+skip38:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
-	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
-	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
-	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
-	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
-	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
-	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
-	TBZ $3, R15, skip29
-	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
-	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
-	VMOV V1.B16, V16.B16
-	VMOV V16.B16, V15.B16
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVD F18, 0(R2)
+	TBNZ $4, R15, skip39
+	VMOV V18.B16, V16.B16
 
-skip29:
-	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
-	FMOVD F14, 0(R2)
+skip39:
+	TBZ $4, R15, skip40
+	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
+	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
+	VMOV V18.B16, V16.B16
+
+skip40:
+	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
+	TBZ $5, R15, skip41
+	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip41:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
-	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
-	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
-	FMOVD F14, 0(R1)
+	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVD F16, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -10055,11 +10235,11 @@ skip29:
 	ADD $8, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop24
+	BGE loop33
 
-done25:
+done34:
 
-finished17:
+finished23:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -10091,20 +10271,20 @@ TEXT ·kernelAdamBFloat16F32NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V7.S4
 	MOVD $0x7f7f0000, R16
 	VDUP R16, V8.S4
+	MOVD $0x0, R16
+	VDUP R16, V9.S4
 	ADD $44, R10, R16
-	VLD1R (R16), [V9.S4]
-	ADD $48, R10, R16
 	VLD1R (R16), [V10.S4]
-	ADD $52, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V11.S4]
-	ADD $56, R10, R16
+	ADD $52, R10, R16
 	VLD1R (R16), [V12.S4]
-	MOVD $0xff7f0000, R16
-	VDUP R16, V13.S4
+	ADD $56, R10, R16
+	VLD1R (R16), [V13.S4]
 	ADD $60, R10, R16
 	VLD1R (R16), [V14.S4]
-	ADD $64, R10, R16
-	VLD1R (R16), [V15.S4]
+	MOVD $0xff7f0000, R16
+	VDUP R16, V15.S4
 	MOVD ZR, R14
 	MOVD $512, R13
 
@@ -10332,6 +10512,17 @@ skip8:
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
 	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	TBZ $3, R15, skip9
+	VMOV V9.B16, V20.B16
+	VMOV V9.B16, V21.B16
+	VMOV V9.B16, V22.B16
+	VMOV V9.B16, V23.B16
+
+skip9:
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F24
@@ -10342,77 +10533,95 @@ skip8:
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	FMOVD 24(R2), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
-	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
-	WORD $0x6e29df5a // fmul v26.4s, v26.4s, v9.4s
-	WORD $0x6e29df7b // fmul v27.4s, v27.4s, v9.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
-	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
-	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
-	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
-	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
-	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
-	WORD $0x4e2bd6d6 // fadd v22.4s, v22.4s, v11.4s
-	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
-	TBZ $3, R15, skip9
-	WORD $0x6eb4e581 // fcmgt v1.4s, v12.4s, v20.4s
-	WORD $0x6e741d81 // bsl v1.16b, v12.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e581 // fcmgt v1.4s, v12.4s, v21.4s
-	WORD $0x6e751d81 // bsl v1.16b, v12.16b, v21.16b
-	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e581 // fcmgt v1.4s, v12.4s, v22.4s
-	WORD $0x6e761d81 // bsl v1.16b, v12.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e581 // fcmgt v1.4s, v12.4s, v23.4s
-	WORD $0x6e771d81 // bsl v1.16b, v12.16b, v23.16b
-	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
+	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
+	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
+	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
+	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
+	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
+	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
+	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
+	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	TBNZ $4, R15, skip10
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
 
-skip9:
-	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
-	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
-	WORD $0x6e36fe56 // fdiv v22.4s, v18.4s, v22.4s
-	WORD $0x6e37fe77 // fdiv v23.4s, v19.4s, v23.4s
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
-	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
-	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
-	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
-	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eade641 // fcmgt v1.4s, v18.4s, v13.4s
-	WORD $0x6e6d1e41 // bsl v1.16b, v18.16b, v13.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eade661 // fcmgt v1.4s, v19.4s, v13.4s
-	WORD $0x6e6d1e61 // bsl v1.16b, v19.16b, v13.16b
-	VMOV V1.B16, V19.B16
+skip10:
+	TBZ $4, R15, skip11
+	WORD $0x6e2cdf1c // fmul v28.4s, v24.4s, v12.4s
+	WORD $0x6e2cdf3d // fmul v29.4s, v25.4s, v12.4s
+	WORD $0x6e2cdf5e // fmul v30.4s, v26.4s, v12.4s
+	WORD $0x6e2cdf7f // fmul v31.4s, v27.4s, v12.4s
+	WORD $0x4e3cd61c // fadd v28.4s, v16.4s, v28.4s
+	WORD $0x4e3dd63d // fadd v29.4s, v17.4s, v29.4s
+	WORD $0x4e3ed65e // fadd v30.4s, v18.4s, v30.4s
+	WORD $0x4e3fd67f // fadd v31.4s, v19.4s, v31.4s
+	VMOV V28.B16, V16.B16
+	VMOV V29.B16, V17.B16
+	VMOV V30.B16, V18.B16
+	VMOV V31.B16, V19.B16
+
+skip11:
+	WORD $0x4e2dd694 // fadd v20.4s, v20.4s, v13.4s
+	WORD $0x4e2dd6b5 // fadd v21.4s, v21.4s, v13.4s
+	WORD $0x4e2dd6d6 // fadd v22.4s, v22.4s, v13.4s
+	WORD $0x4e2dd6f7 // fadd v23.4s, v23.4s, v13.4s
+	TBZ $5, R15, skip12
+	WORD $0x6eb4e5c1 // fcmgt v1.4s, v14.4s, v20.4s
+	WORD $0x6e741dc1 // bsl v1.16b, v14.16b, v20.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6eb5e5c1 // fcmgt v1.4s, v14.4s, v21.4s
+	WORD $0x6e751dc1 // bsl v1.16b, v14.16b, v21.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6eb6e5c1 // fcmgt v1.4s, v14.4s, v22.4s
+	WORD $0x6e761dc1 // bsl v1.16b, v14.16b, v22.16b
+	VMOV V1.B16, V30.B16
+	WORD $0x6eb7e5c1 // fcmgt v1.4s, v14.4s, v23.4s
+	WORD $0x6e771dc1 // bsl v1.16b, v14.16b, v23.16b
+	VMOV V1.B16, V31.B16
+	VMOV V28.B16, V20.B16
+	VMOV V29.B16, V21.B16
+	VMOV V30.B16, V22.B16
+	VMOV V31.B16, V23.B16
+
+skip12:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	WORD $0x6eb8e501 // fcmgt v1.4s, v8.4s, v24.4s
+	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb9e501 // fcmgt v1.4s, v8.4s, v25.4s
+	WORD $0x6e681f21 // bsl v1.16b, v25.16b, v8.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ebae501 // fcmgt v1.4s, v8.4s, v26.4s
+	WORD $0x6e681f41 // bsl v1.16b, v26.16b, v8.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ebbe501 // fcmgt v1.4s, v8.4s, v27.4s
+	WORD $0x6e681f61 // bsl v1.16b, v27.16b, v8.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eafe681 // fcmgt v1.4s, v20.4s, v15.4s
+	WORD $0x6e6f1e81 // bsl v1.16b, v20.16b, v15.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eafe6a1 // fcmgt v1.4s, v21.4s, v15.4s
+	WORD $0x6e6f1ea1 // bsl v1.16b, v21.16b, v15.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eafe6c1 // fcmgt v1.4s, v22.4s, v15.4s
+	WORD $0x6e6f1ec1 // bsl v1.16b, v22.16b, v15.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eafe6e1 // fcmgt v1.4s, v23.4s, v15.4s
+	WORD $0x6e6f1ee1 // bsl v1.16b, v23.16b, v15.16b
+	VMOV V1.B16, V23.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10422,41 +10631,45 @@ skip9:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
 	FMOVD F0, 0(R2)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
 	FMOVD F0, 8(R2)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
+	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
 	FMOVD F0, 16(R2)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
+	WORD $0x0e774000 // addhn v0.4h, v0.4s, v23.4s
 	FMOVD F0, 24(R2)
+	ADD $64, R10, R16
+	VLD1R (R16), [V20.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
+	WORD $0x6e20de95 // fmul v21.4s, v20.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e20de96 // fmul v22.4s, v20.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20ddd2 // fmul v18.4s, v14.4s, v0.4s
+	WORD $0x6e20de97 // fmul v23.4s, v20.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20ddd3 // fmul v19.4s, v14.4s, v0.4s
-	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
-	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
-	WORD $0x6e2fded6 // fmul v22.4s, v22.4s, v15.4s
-	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
-	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
-	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
-	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
-	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	ADD $68, R10, R16
+	VLD1R (R16), [V24.S4]
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x4eb0d6b0 // fsub v16.4s, v21.4s, v16.4s
+	WORD $0x4eb1d6d1 // fsub v17.4s, v22.4s, v17.4s
+	WORD $0x4eb2d6f2 // fsub v18.4s, v23.4s, v18.4s
+	WORD $0x4eb3d693 // fsub v19.4s, v20.4s, v19.4s
 	FMOVQ F16, 0(R1)
 	FMOVQ F17, 16(R1)
 	FMOVQ F18, 32(R1)
@@ -10471,20 +10684,20 @@ skip9:
 	BGE loop4
 
 done5:
-	CBZ R12, finished10
+	CBZ R12, finished13
 	CMP $4, R12
-	BLT done12
+	BLT done15
 
-loop11:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip13
+	TBZ $0, R15, skip16
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip13:
-	TBZ $1, R15, skip14
+skip16:
+	TBZ $1, R15, skip17
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -10492,7 +10705,7 @@ skip13:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip14:
+skip17:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -10517,7 +10730,7 @@ skip14:
 	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R3)
-	TBZ $2, R15, skip15
+	TBZ $2, R15, skip18
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R4), F18
@@ -10541,32 +10754,46 @@ skip14:
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R4)
 
-skip15:
+skip18:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $3, R15, skip19
+	VMOV V9.B16, V17.B16
+
+skip19:
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
-	TBZ $3, R15, skip16
-	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
-	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	TBNZ $4, R15, skip20
+	VMOV V18.B16, V16.B16
 
-skip16:
-	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
-	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
-	VMOV V1.B16, V16.B16
+skip20:
+	TBZ $4, R15, skip21
+	WORD $0x6e2cde53 // fmul v19.4s, v18.4s, v12.4s
+	WORD $0x4e33d613 // fadd v19.4s, v16.4s, v19.4s
+	VMOV V19.B16, V16.B16
+
+skip21:
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	TBZ $5, R15, skip22
+	WORD $0x6eb1e5c1 // fcmgt v1.4s, v14.4s, v17.4s
+	WORD $0x6e711dc1 // bsl v1.16b, v14.16b, v17.16b
+	VMOV V1.B16, V19.B16
+	VMOV V19.B16, V17.B16
+
+skip22:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eafe621 // fcmgt v1.4s, v17.4s, v15.4s
+	WORD $0x6e6f1e21 // bsl v1.16b, v17.16b, v15.16b
+	VMOV V1.B16, V17.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10576,14 +10803,18 @@ skip16:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V18.H8, V0.H8, V0.H8
-	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
 	FMOVD F0, 0(R2)
+	ADD $64, R10, R16
+	VLD1R (R16), [V17.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	ADD $68, R10, R16
+	VLD1R (R16), [V18.S4]
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
 	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -10592,22 +10823,22 @@ skip16:
 	ADD $8, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop11
+	BGE loop14
 
-done12:
+done15:
 	CMP $1, R12
-	BLT done18
+	BLT done24
 
-loop17:
+loop23:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip19
+	TBZ $0, R15, skip25
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip19:
-	TBZ $1, R15, skip20
+skip25:
+	TBZ $1, R15, skip26
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -10615,7 +10846,7 @@ skip19:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip20:
+skip26:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -10642,7 +10873,7 @@ skip20:
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip21
+	TBZ $2, R15, skip27
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
@@ -10668,33 +10899,47 @@ skip20:
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip21:
+skip27:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $3, R15, skip28
+	VMOV V9.B16, V17.B16
+
+skip28:
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
 	FMOVS R16, F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
-	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
-	TBZ $3, R15, skip22
-	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
-	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	TBNZ $4, R15, skip29
+	VMOV V18.B16, V16.B16
 
-skip22:
-	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
-	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
-	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
-	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
-	VMOV V1.B16, V16.B16
+skip29:
+	TBZ $4, R15, skip30
+	WORD $0x6e2cde53 // fmul v19.4s, v18.4s, v12.4s
+	WORD $0x4e33d613 // fadd v19.4s, v16.4s, v19.4s
+	VMOV V19.B16, V16.B16
+
+skip30:
+	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
+	TBZ $5, R15, skip31
+	WORD $0x6eb1e5c1 // fcmgt v1.4s, v14.4s, v17.4s
+	WORD $0x6e711dc1 // bsl v1.16b, v14.16b, v17.16b
+	VMOV V1.B16, V19.B16
+	VMOV V19.B16, V17.B16
+
+skip31:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eafe621 // fcmgt v1.4s, v17.4s, v15.4s
+	WORD $0x6e6f1e21 // bsl v1.16b, v17.16b, v15.16b
+	VMOV V1.B16, V17.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10704,15 +10949,19 @@ skip22:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V18.H8, V0.H8, V0.H8
-	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
+	ADD $64, R10, R16
+	VLD1R (R16), [V17.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	ADD $68, R10, R16
+	VLD1R (R16), [V18.S4]
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
 	FMOVS F16, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
@@ -10721,11 +10970,11 @@ skip22:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop17
+	BGE loop23
 
-done18:
+done24:
 
-finished10:
+finished13:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -10761,20 +11010,16 @@ TEXT ·kernelAdamBFloat16F64NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V9.D2
 	MOVD $0x47efe00000000000, R16
 	VDUP R16, V10.D2
+	MOVD $0x0, R16
+	VDUP R16, V11.D2
 	ADD $64, R10, R16
-	VLD1R (R16), [V11.D2]
-	ADD $72, R10, R16
 	VLD1R (R16), [V12.D2]
-	ADD $80, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V13.D2]
-	ADD $88, R10, R16
+	ADD $80, R10, R16
 	VLD1R (R16), [V14.D2]
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V15.D2
-	ADD $96, R10, R16
-	VLD1R (R16), [V16.D2]
-	ADD $104, R10, R16
-	VLD1R (R16), [V17.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V15.D2]
 	MOVD ZR, R14
 	MOVD $256, R13
 
@@ -10820,377 +11065,414 @@ listed3:
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip6
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
 	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
 	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
-	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
-	WORD $0x6e63deb9 // fmul v25.2d, v21.2d, v3.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
 
 skip6:
 	TBZ $1, R15, skip7
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
 	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
 	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
-	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
-	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
 
 skip7:
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
 	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
-	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
-	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R3), F26
+	FMOVS 0(R3), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
+	FMOVS 4(R3), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
+	FMOVS 8(R3), F26
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R3), F27
+	FMOVS 12(R3), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
 	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R3), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R3), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
+	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
 	WORD $0x6e65df5a // fmul v26.2d, v26.2d, v5.2d
 	WORD $0x6e65df7b // fmul v27.2d, v27.2d, v5.2d
-	WORD $0x6e65df9c // fmul v28.2d, v28.2d, v5.2d
-	WORD $0x6e65dfbd // fmul v29.2d, v29.2d, v5.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
 	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
 	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
-	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
-	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
 	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
 	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
-	WORD $0x4e78d798 // fadd v24.2d, v28.2d, v24.2d
-	WORD $0x4e79d7b9 // fadd v25.2d, v29.2d, v25.2d
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
 	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
 	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x4e291eb9 // and v25.16b, v21.16b, v9.16b
 	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
 	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
-	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ee8e721 // fcmgt v1.2d, v25.2d, v8.2d
+	WORD $0x4e211eb9 // and v25.16b, v21.16b, v1.16b
 	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
 	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
 	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
 	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e541 // fcmgt v1.2d, v10.2d, v25.2d
+	WORD $0x6e6a1f21 // bsl v1.16b, v25.16b, v10.16b
+	VMOV V1.B16, V25.B16
 	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
 	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
 	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	VDUP R16, V28.S4
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R3)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	WORD $0x0e616b21 // fcvtn v1.2s, v25.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R3)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R3)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R3)
 	TBZ $2, R15, skip8
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F26
+	FMOVS 0(R4), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
+	FMOVS 4(R4), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
+	FMOVS 8(R4), F26
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R4), F27
+	FMOVS 12(R4), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
 	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R4), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R4), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
+	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
+	VMOV V1.B16, V25.B16
 	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
 	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
 	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6efce701 // fcmgt v1.2d, v24.2d, v28.2d
-	WORD $0x6e7c1f01 // bsl v1.16b, v24.16b, v28.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde721 // fcmgt v1.2d, v25.2d, v29.2d
-	WORD $0x6e7d1f21 // bsl v1.16b, v25.16b, v29.16b
-	VMOV V1.B16, V29.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
-	VMOV V28.B16, V24.B16
-	VMOV V29.B16, V25.B16
+	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
+	WORD $0x4e291eb9 // and v25.16b, v21.16b, v9.16b
 	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
 	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
-	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
+	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
+	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
+	WORD $0x6ee8e721 // fcmgt v1.2d, v25.2d, v8.2d
+	WORD $0x4e211eb9 // and v25.16b, v21.16b, v1.16b
 	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
 	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
 	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
 	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
+	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
+	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e541 // fcmgt v1.2d, v10.2d, v25.2d
+	WORD $0x6e6a1f21 // bsl v1.16b, v25.16b, v10.16b
+	VMOV V1.B16, V25.B16
 	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
 	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
 	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
 	VMOV V1.B16, V27.B16
-	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
-	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
-	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
-	VMOV V1.B16, V29.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V30.S4
-	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
+	VDUP R16, V28.S4
+	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R4)
-	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
+	WORD $0x0e616b21 // fcvtn v1.2s, v25.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R4)
-	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R4)
-	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V30.H8, V0.H8, V0.H8
+	VADD V28.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R4)
 
 skip8:
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
 	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
 	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
-	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
-	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
-	ADD R13<<1, R2, R16
-	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R2), F26
-	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
-	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 4(R2), F27
-	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	FMOVS 8(R2), F28
-	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
-	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
-	FMOVS 12(R2), F29
-	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
-	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
-	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
-	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
-	WORD $0x6e6bdf9c // fmul v28.2d, v28.2d, v11.2d
-	WORD $0x6e6bdfbd // fmul v29.2d, v29.2d, v11.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
-	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
-	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
-	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
-	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
-	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
-	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4e6dd6d6 // fadd v22.2d, v22.2d, v13.2d
-	WORD $0x4e6dd6f7 // fadd v23.2d, v23.2d, v13.2d
-	WORD $0x4e6dd718 // fadd v24.2d, v24.2d, v13.2d
-	WORD $0x4e6dd739 // fadd v25.2d, v25.2d, v13.2d
 	TBZ $3, R15, skip9
-	WORD $0x6ef6e5c1 // fcmgt v1.2d, v14.2d, v22.2d
-	WORD $0x6e761dc1 // bsl v1.16b, v14.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5c1 // fcmgt v1.2d, v14.2d, v23.2d
-	WORD $0x6e771dc1 // bsl v1.16b, v14.16b, v23.16b
-	VMOV V1.B16, V27.B16
-	WORD $0x6ef8e5c1 // fcmgt v1.2d, v14.2d, v24.2d
-	WORD $0x6e781dc1 // bsl v1.16b, v14.16b, v24.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6ef9e5c1 // fcmgt v1.2d, v14.2d, v25.2d
-	WORD $0x6e791dc1 // bsl v1.16b, v14.16b, v25.16b
-	VMOV V1.B16, V29.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	VMOV V28.B16, V24.B16
-	VMOV V29.B16, V25.B16
+	VMOV V11.B16, V20.B16
+	VMOV V11.B16, V21.B16
+	VMOV V11.B16, V22.B16
+	VMOV V11.B16, V23.B16
 
 skip9:
-	WORD $0x6e76fe56 // fdiv v22.2d, v18.2d, v22.2d
-	WORD $0x6e77fe77 // fdiv v23.2d, v19.2d, v23.2d
-	WORD $0x6e78fe98 // fdiv v24.2d, v20.2d, v24.2d
-	WORD $0x6e79feb9 // fdiv v25.2d, v21.2d, v25.2d
-	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
-	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
-	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
-	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
-	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
-	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
-	VMOV V1.B16, V19.B16
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	ADD R13<<1, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F24
+	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
+	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
+	FMOVS 4(R2), F25
+	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
+	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
+	FMOVS 8(R2), F26
+	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
+	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
+	FMOVS 12(R2), F27
+	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
+	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
+	WORD $0x6e6ddf18 // fmul v24.2d, v24.2d, v13.2d
+	WORD $0x6e6ddf39 // fmul v25.2d, v25.2d, v13.2d
+	WORD $0x6e6ddf5a // fmul v26.2d, v26.2d, v13.2d
+	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
+	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
+	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
+	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
+	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	TBNZ $4, R15, skip10
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip10:
+	TBZ $4, R15, skip11
+	WORD $0x6e6edf1c // fmul v28.2d, v24.2d, v14.2d
+	WORD $0x6e6edf3d // fmul v29.2d, v25.2d, v14.2d
+	WORD $0x6e6edf5e // fmul v30.2d, v26.2d, v14.2d
+	WORD $0x6e6edf7f // fmul v31.2d, v27.2d, v14.2d
+	WORD $0x4e7cd61c // fadd v28.2d, v16.2d, v28.2d
+	WORD $0x4e7dd63d // fadd v29.2d, v17.2d, v29.2d
+	WORD $0x4e7ed65e // fadd v30.2d, v18.2d, v30.2d
+	WORD $0x4e7fd67f // fadd v31.2d, v19.2d, v31.2d
+	VMOV V28.B16, V16.B16
+	VMOV V29.B16, V17.B16
+	VMOV V30.B16, V18.B16
+	VMOV V31.B16, V19.B16
+
+skip11:
+	WORD $0x4e6fd694 // fadd v20.2d, v20.2d, v15.2d
+	WORD $0x4e6fd6b5 // fadd v21.2d, v21.2d, v15.2d
+	WORD $0x4e6fd6d6 // fadd v22.2d, v22.2d, v15.2d
+	WORD $0x4e6fd6f7 // fadd v23.2d, v23.2d, v15.2d
+	TBZ $5, R15, skip12
+	ADD $96, R10, R16
+	VLD1R (R16), [V28.D2]
+	WORD $0x6ef4e781 // fcmgt v1.2d, v28.2d, v20.2d
+	WORD $0x6e741f81 // bsl v1.16b, v28.16b, v20.16b
+	VMOV V1.B16, V29.B16
+	WORD $0x6ef5e781 // fcmgt v1.2d, v28.2d, v21.2d
+	WORD $0x6e751f81 // bsl v1.16b, v28.16b, v21.16b
+	VMOV V1.B16, V30.B16
+	WORD $0x6ef6e781 // fcmgt v1.2d, v28.2d, v22.2d
+	WORD $0x6e761f81 // bsl v1.16b, v28.16b, v22.16b
+	VMOV V1.B16, V31.B16
+	WORD $0x6ef7e781 // fcmgt v1.2d, v28.2d, v23.2d
+	WORD $0x6e771f81 // bsl v1.16b, v28.16b, v23.16b
+	VMOV V1.B16, V28.B16
+	VMOV V29.B16, V20.B16
+	VMOV V30.B16, V21.B16
+	VMOV V31.B16, V22.B16
+	VMOV V28.B16, V23.B16
+
+skip12:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x4e291f14 // and v20.16b, v24.16b, v9.16b
+	WORD $0x4e291f35 // and v21.16b, v25.16b, v9.16b
+	WORD $0x4e291f56 // and v22.16b, v26.16b, v9.16b
+	WORD $0x4e291f77 // and v23.16b, v27.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211f14 // and v20.16b, v24.16b, v1.16b
+	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
+	WORD $0x4e211f35 // and v21.16b, v25.16b, v1.16b
+	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
+	WORD $0x4e211f56 // and v22.16b, v26.16b, v1.16b
+	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
+	WORD $0x4e211f77 // and v23.16b, v27.16b, v1.16b
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
 	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
 	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
-	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eefe661 // fcmgt v1.2d, v19.2d, v15.2d
-	WORD $0x6e6f1e61 // bsl v1.16b, v19.16b, v15.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eefe681 // fcmgt v1.2d, v20.2d, v15.2d
-	WORD $0x6e6f1e81 // bsl v1.16b, v20.16b, v15.16b
+	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
+	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
+	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
+	VMOV V1.B16, V23.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V24.D2
+	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
+	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eefe6a1 // fcmgt v1.2d, v21.2d, v15.2d
-	WORD $0x6e6f1ea1 // bsl v1.16b, v21.16b, v15.16b
+	WORD $0x6ef8e6a1 // fcmgt v1.2d, v21.2d, v24.2d
+	WORD $0x6e781ea1 // bsl v1.16b, v21.16b, v24.16b
 	VMOV V1.B16, V21.B16
+	WORD $0x6ef8e6c1 // fcmgt v1.2d, v22.2d, v24.2d
+	WORD $0x6e781ec1 // bsl v1.16b, v22.16b, v24.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef8e6e1 // fcmgt v1.2d, v23.2d, v24.2d
+	WORD $0x6e781ee1 // bsl v1.16b, v23.16b, v24.16b
+	VMOV V1.B16, V23.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V26.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V26.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R2)
-	WORD $0x0e616a61 // fcvtn v1.2s, v19.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V26.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R2)
+	VDUP R16, V24.S4
 	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V26.H8, V0.H8, V0.H8
+	FMOVD 0(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R2)
+	FMOVS F0, 0(R2)
 	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
 	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R2)
+	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V24.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R2)
+	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V26.H8, V0.H8, V0.H8
+	VADD V24.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R2)
+	ADD $104, R10, R16
+	VLD1R (R16), [V20.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
+	WORD $0x6e60de95 // fmul v21.2d, v20.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
+	WORD $0x6e60de96 // fmul v22.2d, v20.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60de14 // fmul v20.2d, v16.2d, v0.2d
+	WORD $0x6e60de97 // fmul v23.2d, v20.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60de15 // fmul v21.2d, v16.2d, v0.2d
-	WORD $0x6e71ded6 // fmul v22.2d, v22.2d, v17.2d
-	WORD $0x6e71def7 // fmul v23.2d, v23.2d, v17.2d
-	WORD $0x6e71df18 // fmul v24.2d, v24.2d, v17.2d
-	WORD $0x6e71df39 // fmul v25.2d, v25.2d, v17.2d
-	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
-	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
-	WORD $0x4ef8d694 // fsub v20.2d, v20.2d, v24.2d
-	WORD $0x4ef9d6b5 // fsub v21.2d, v21.2d, v25.2d
-	FMOVQ F18, 0(R1)
-	FMOVQ F19, 16(R1)
-	FMOVQ F20, 32(R1)
-	FMOVQ F21, 48(R1)
+	WORD $0x6e60de94 // fmul v20.2d, v20.2d, v0.2d
+	ADD $112, R10, R16
+	VLD1R (R16), [V24.D2]
+	WORD $0x6e78de10 // fmul v16.2d, v16.2d, v24.2d
+	WORD $0x6e78de31 // fmul v17.2d, v17.2d, v24.2d
+	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
+	WORD $0x6e78de73 // fmul v19.2d, v19.2d, v24.2d
+	WORD $0x4ef0d6b0 // fsub v16.2d, v21.2d, v16.2d
+	WORD $0x4ef1d6d1 // fsub v17.2d, v22.2d, v17.2d
+	WORD $0x4ef2d6f2 // fsub v18.2d, v23.2d, v18.2d
+	WORD $0x4ef3d693 // fsub v19.2d, v20.2d, v19.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $16, R2
@@ -11201,135 +11483,157 @@ skip9:
 	BGE loop4
 
 done5:
-	CBZ R12, finished10
+	CBZ R12, finished13
 	CMP $2, R12
-	BLT done12
+	BLT done15
 
-loop11:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip13
-	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
-	VMOV V19.B16, V18.B16
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
 
-skip13:
-	TBZ $1, R15, skip14
+skip16:
+	TBZ $1, R15, skip17
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
-	VMOV V19.B16, V18.B16
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
 
-skip14:
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
+skip17:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R3), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
+	FMOVS 0(R3), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
+	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
+	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	VDUP R16, V19.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.H8, V0.H8, V0.H8
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R3)
-	TBZ $2, R15, skip15
+	TBZ $2, R15, skip18
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
-	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
-	VMOV V1.B16, V20.B16
-	VMOV V20.B16, V19.B16
-	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
+	FMOVS 0(R4), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
+	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
+	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	VDUP R16, V19.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.H8, V0.H8, V0.H8
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R4)
 
-skip15:
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+skip18:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $3, R15, skip19
+	VMOV V11.B16, V17.B16
+
+skip19:
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R2), F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
+	FMOVS 0(R2), F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
-	TBZ $3, R15, skip16
-	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
-	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
-	VMOV V1.B16, V20.B16
-	VMOV V20.B16, V19.B16
+	TBNZ $4, R15, skip20
+	VMOV V18.B16, V16.B16
 
-skip16:
-	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
-	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
-	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
-	VMOV V1.B16, V18.B16
+skip20:
+	TBZ $4, R15, skip21
+	WORD $0x6e6ede53 // fmul v19.2d, v18.2d, v14.2d
+	WORD $0x4e73d613 // fadd v19.2d, v16.2d, v19.2d
+	VMOV V19.B16, V16.B16
+
+skip21:
+	WORD $0x4e6fd631 // fadd v17.2d, v17.2d, v15.2d
+	TBZ $5, R15, skip22
+	ADD $96, R10, R16
+	VLD1R (R16), [V19.D2]
+	WORD $0x6ef1e661 // fcmgt v1.2d, v19.2d, v17.2d
+	WORD $0x6e711e61 // bsl v1.16b, v19.16b, v17.16b
+	VMOV V1.B16, V19.B16
+	VMOV V19.B16, V17.B16
+
+skip22:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	WORD $0x4e291e51 // and v17.16b, v18.16b, v9.16b
+	WORD $0x6ee8e621 // fcmgt v1.2d, v17.2d, v8.2d
+	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V20.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V18.S4
+	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V20.H8, V0.H8, V0.H8
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
+	ADD $104, R10, R16
+	VLD1R (R16), [V17.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
-	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
-	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
-	FMOVQ F18, 0(R1)
+	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
+	ADD $112, R10, R16
+	VLD1R (R16), [V18.D2]
+	WORD $0x6e72de10 // fmul v16.2d, v16.2d, v18.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $4, R2
@@ -11337,143 +11641,165 @@ skip16:
 	ADD $4, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop11
+	BGE loop14
 
-done12:
+done15:
 	CMP $1, R12
-	BLT done18
+	BLT done24
 
-loop17:
+loop23:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip19
-	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
-	VMOV V19.B16, V18.B16
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip25
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
 
-skip19:
-	TBZ $1, R15, skip20
+skip25:
+	TBZ $1, R15, skip26
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
-	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
-	VMOV V19.B16, V18.B16
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
 
-skip20:
-	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
+skip26:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R3), R16
-	FMOVS R16, F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
-	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
-	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
-	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
-	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
+	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
+	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	VDUP R16, V19.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.H8, V0.H8, V0.H8
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip21
+	TBZ $2, R15, skip27
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
-	FMOVS R16, F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
-	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
-	VMOV V1.B16, V20.B16
-	VMOV V20.B16, V19.B16
-	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
-	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
-	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
-	VMOV V1.B16, V20.B16
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
+	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
+	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V21.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	VDUP R16, V19.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V21.H8, V0.H8, V0.H8
+	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip21:
-	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+skip27:
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $3, R15, skip28
+	VMOV V11.B16, V17.B16
+
+skip28:
+	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
-	FMOVS R16, F20
-	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
-	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
-	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
+	FMOVS R16, F18
+	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
+	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
-	TBZ $3, R15, skip22
-	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
-	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
-	VMOV V1.B16, V20.B16
-	VMOV V20.B16, V19.B16
+	TBNZ $4, R15, skip29
+	VMOV V18.B16, V16.B16
 
-skip22:
-	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
-	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
-	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
-	VMOV V1.B16, V18.B16
+skip29:
+	TBZ $4, R15, skip30
+	WORD $0x6e6ede53 // fmul v19.2d, v18.2d, v14.2d
+	WORD $0x4e73d613 // fadd v19.2d, v16.2d, v19.2d
+	VMOV V19.B16, V16.B16
+
+skip30:
+	WORD $0x4e6fd631 // fadd v17.2d, v17.2d, v15.2d
+	TBZ $5, R15, skip31
+	ADD $96, R10, R16
+	VLD1R (R16), [V19.D2]
+	WORD $0x6ef1e661 // fcmgt v1.2d, v19.2d, v17.2d
+	WORD $0x6e711e61 // bsl v1.16b, v19.16b, v17.16b
+	VMOV V1.B16, V19.B16
+	VMOV V19.B16, V17.B16
+
+skip31:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	WORD $0x4e291e51 // and v17.16b, v18.16b, v9.16b
+	WORD $0x6ee8e621 // fcmgt v1.2d, v17.2d, v8.2d
+	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V18.D2
+	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
+	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
+	VMOV V1.B16, V17.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V20.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V18.S4
+	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V20.H8, V0.H8, V0.H8
+	VADD V18.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
+	ADD $104, R10, R16
+	VLD1R (R16), [V17.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
-	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
-	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
-	FMOVD F18, 0(R1)
+	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
+	ADD $112, R10, R16
+	VLD1R (R16), [V18.D2]
+	WORD $0x6e72de10 // fmul v16.2d, v16.2d, v18.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVD F16, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $2, R2
@@ -11481,11 +11807,11 @@ skip22:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop17
+	BGE loop23
 
-done18:
+done24:
 
-finished10:
+finished13:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -18029,6 +18355,8592 @@ loop11:
 done12:
 
 finished8:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLAMBNormsF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLAMBNormsF32NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip7
+	ADD $28, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de78 // fmul v24.4s, v19.4s, v23.4s
+	WORD $0x6e37de99 // fmul v25.4s, v20.4s, v23.4s
+	WORD $0x6e37deba // fmul v26.4s, v21.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip7:
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
+	WORD $0x6e36deda // fmul v26.4s, v22.4s, v22.4s
+	ADD $32, R10, R16
+	VLD1R (R16), [V27.S4]
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20df7d // fmul v29.4s, v27.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V31.S4]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e3fdf5a // fmul v26.4s, v26.4s, v31.4s
+	WORD $0x4e37d797 // fadd v23.4s, v28.4s, v23.4s
+	WORD $0x4e38d7b8 // fadd v24.4s, v29.4s, v24.4s
+	WORD $0x4e39d7d9 // fadd v25.4s, v30.4s, v25.4s
+	WORD $0x4e3ad77a // fadd v26.4s, v27.4s, v26.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x4ebb8ee1 // cmtst v1.4s, v23.4s, v27.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ebb8f01 // cmtst v1.4s, v24.4s, v27.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ebb8f21 // cmtst v1.4s, v25.4s, v27.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ebb8f41 // cmtst v1.4s, v26.4s, v27.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.S4]
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20df7d // fmul v29.4s, v27.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	ADD $44, R10, R16
+	VLD1R (R16), [V31.S4]
+	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
+	WORD $0x6e3fde94 // fmul v20.4s, v20.4s, v31.4s
+	WORD $0x6e3fdeb5 // fmul v21.4s, v21.4s, v31.4s
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	WORD $0x4e33d793 // fadd v19.4s, v28.4s, v19.4s
+	WORD $0x4e34d7b4 // fadd v20.4s, v29.4s, v20.4s
+	WORD $0x4e35d7d5 // fadd v21.4s, v30.4s, v21.4s
+	WORD $0x4e36d776 // fadd v22.4s, v27.4s, v22.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ebb8ea1 // cmtst v1.4s, v21.4s, v27.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V28.S4]
+	WORD $0x4e3cd6f7 // fadd v23.4s, v23.4s, v28.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4e3cd739 // fadd v25.4s, v25.4s, v28.4s
+	WORD $0x4e3cd75a // fadd v26.4s, v26.4s, v28.4s
+	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	WORD $0x6e38fe94 // fdiv v20.4s, v20.4s, v24.4s
+	WORD $0x6e39feb5 // fdiv v21.4s, v21.4s, v25.4s
+	WORD $0x6e3afed6 // fdiv v22.4s, v22.4s, v26.4s
+	ADD $56, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37de94 // fmul v20.4s, v20.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $60, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
+	WORD $0x6e3bdf39 // fmul v25.4s, v25.4s, v27.4s
+	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip10
+	ADD $28, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de78 // fmul v24.4s, v19.4s, v23.4s
+	WORD $0x6e37de99 // fmul v25.4s, v20.4s, v23.4s
+	WORD $0x6e37deba // fmul v26.4s, v21.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip10:
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
+	WORD $0x6e36deda // fmul v26.4s, v22.4s, v22.4s
+	ADD $32, R10, R16
+	VLD1R (R16), [V27.S4]
+	FMOVQ 0(R3), F0
+	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20df7d // fmul v29.4s, v27.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V31.S4]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e3fdf5a // fmul v26.4s, v26.4s, v31.4s
+	WORD $0x4e37d797 // fadd v23.4s, v28.4s, v23.4s
+	WORD $0x4e38d7b8 // fadd v24.4s, v29.4s, v24.4s
+	WORD $0x4e39d7d9 // fadd v25.4s, v30.4s, v25.4s
+	WORD $0x4e3ad77a // fadd v26.4s, v27.4s, v26.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x4ebb8ee1 // cmtst v1.4s, v23.4s, v27.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4ebb8f01 // cmtst v1.4s, v24.4s, v27.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ebb8f21 // cmtst v1.4s, v25.4s, v27.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ebb8f41 // cmtst v1.4s, v26.4s, v27.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.S4]
+	FMOVQ 0(R2), F0
+	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20df7d // fmul v29.4s, v27.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
+	ADD $44, R10, R16
+	VLD1R (R16), [V31.S4]
+	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
+	WORD $0x6e3fde94 // fmul v20.4s, v20.4s, v31.4s
+	WORD $0x6e3fdeb5 // fmul v21.4s, v21.4s, v31.4s
+	WORD $0x6e3fded6 // fmul v22.4s, v22.4s, v31.4s
+	WORD $0x4e33d793 // fadd v19.4s, v28.4s, v19.4s
+	WORD $0x4e34d7b4 // fadd v20.4s, v29.4s, v20.4s
+	WORD $0x4e35d7d5 // fadd v21.4s, v30.4s, v21.4s
+	WORD $0x4e36d776 // fadd v22.4s, v27.4s, v22.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x4ebb8e61 // cmtst v1.4s, v19.4s, v27.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ebb8e81 // cmtst v1.4s, v20.4s, v27.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ebb8ea1 // cmtst v1.4s, v21.4s, v27.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V28.S4]
+	WORD $0x4e3cd6f7 // fadd v23.4s, v23.4s, v28.4s
+	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
+	WORD $0x4e3cd739 // fadd v25.4s, v25.4s, v28.4s
+	WORD $0x4e3cd75a // fadd v26.4s, v26.4s, v28.4s
+	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	WORD $0x6e38fe94 // fdiv v20.4s, v20.4s, v24.4s
+	WORD $0x6e39feb5 // fdiv v21.4s, v21.4s, v25.4s
+	WORD $0x6e3afed6 // fdiv v22.4s, v22.4s, v26.4s
+	ADD $56, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e37de94 // fmul v20.4s, v20.4s, v23.4s
+	WORD $0x6e37deb5 // fmul v21.4s, v21.4s, v23.4s
+	WORD $0x6e37ded6 // fmul v22.4s, v22.4s, v23.4s
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $60, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
+	WORD $0x6e3bdf39 // fmul v25.4s, v25.4s, v27.4s
+	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
+	WORD $0x4e37d673 // fadd v19.4s, v19.4s, v23.4s
+	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	WORD $0x4e39d6b5 // fadd v21.4s, v21.4s, v25.4s
+	WORD $0x4e3ad6d6 // fadd v22.4s, v22.4s, v26.4s
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop8
+
+done9:
+	CBZ R12, finished11
+	MOVD $tail-128(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $4, R12
+	BLT done13
+
+loop12:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip14
+	ADD $28, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	VMOV V20.B16, V19.B16
+
+skip14:
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	ADD $32, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x4e34d6b4 // fadd v20.4s, v21.4s, v20.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x4eb58e81 // cmtst v1.4s, v20.4s, v21.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	ADD $44, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x6e36de73 // fmul v19.4s, v19.4s, v22.4s
+	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x4eb58e61 // cmtst v1.4s, v19.4s, v21.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	ADD $48, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
+	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e34fe73 // fdiv v19.4s, v19.4s, v20.4s
+	ADD $56, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ F20, 0(R8)
+	ADD $60, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
+	FMOVQ F19, 64(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop12
+
+done13:
+	CMP $1, R12
+	BLT done16
+
+loop15:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip17
+	ADD $28, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	VMOV V20.B16, V19.B16
+
+skip17:
+	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
+	ADD $32, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
+	WORD $0x4e34d6b4 // fadd v20.4s, v21.4s, v20.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x4eb58e81 // cmtst v1.4s, v20.4s, v21.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	ADD $44, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x6e36de73 // fmul v19.4s, v19.4s, v22.4s
+	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
+	MOVD $0x7f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x4eb58e61 // cmtst v1.4s, v19.4s, v21.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	ADD $48, R10, R16
+	VLD1R (R16), [V21.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V22.S4]
+	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
+	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e34fe73 // fdiv v19.4s, v19.4s, v20.4s
+	ADD $56, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F20
+	FMOVS F20, 0(R8)
+	ADD $60, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
+	FMOVS F19, 64(R8)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop15
+
+done16:
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 32(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 48(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 64(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 80(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 96(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 112(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished11:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLAMBNormsF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLAMBNormsF64NEON(SB), NOSPLIT, $256-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip7
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip7:
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
+	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
+	WORD $0x6e7fdf39 // fmul v25.2d, v25.2d, v31.2d
+	WORD $0x6e7fdf5a // fmul v26.2d, v26.2d, v31.2d
+	WORD $0x4e77d797 // fadd v23.2d, v28.2d, v23.2d
+	WORD $0x4e78d7b8 // fadd v24.2d, v29.2d, v24.2d
+	WORD $0x4e79d7d9 // fadd v25.2d, v30.2d, v25.2d
+	WORD $0x4e7ad77a // fadd v26.2d, v27.2d, v26.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8ee1 // cmtst v1.2d, v23.2d, v27.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4efb8f01 // cmtst v1.2d, v24.2d, v27.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4efb8f21 // cmtst v1.2d, v25.2d, v27.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4efb8f41 // cmtst v1.2d, v26.2d, v27.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
+	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
+	WORD $0x6e7fdeb5 // fmul v21.2d, v21.2d, v31.2d
+	WORD $0x6e7fded6 // fmul v22.2d, v22.2d, v31.2d
+	WORD $0x4e73d793 // fadd v19.2d, v28.2d, v19.2d
+	WORD $0x4e74d7b4 // fadd v20.2d, v29.2d, v20.2d
+	WORD $0x4e75d7d5 // fadd v21.2d, v30.2d, v21.2d
+	WORD $0x4e76d776 // fadd v22.2d, v27.2d, v22.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V28.D2]
+	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
+	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
+	WORD $0x6e77deb5 // fmul v21.2d, v21.2d, v23.2d
+	WORD $0x6e77ded6 // fmul v22.2d, v22.2d, v23.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	ADD $96, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip8
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip8:
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD R13<<3, R3, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R3), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 80(R3), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 96(R3), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 112(R3), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
+	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
+	WORD $0x6e7fdf39 // fmul v25.2d, v25.2d, v31.2d
+	WORD $0x6e7fdf5a // fmul v26.2d, v26.2d, v31.2d
+	WORD $0x4e77d797 // fadd v23.2d, v28.2d, v23.2d
+	WORD $0x4e78d7b8 // fadd v24.2d, v29.2d, v24.2d
+	WORD $0x4e79d7d9 // fadd v25.2d, v30.2d, v25.2d
+	WORD $0x4e7ad77a // fadd v26.2d, v27.2d, v26.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8ee1 // cmtst v1.2d, v23.2d, v27.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4efb8f01 // cmtst v1.2d, v24.2d, v27.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4efb8f21 // cmtst v1.2d, v25.2d, v27.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4efb8f41 // cmtst v1.2d, v26.2d, v27.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD R13<<3, R2, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R2), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 80(R2), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 96(R2), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 112(R2), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
+	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
+	WORD $0x6e7fdeb5 // fmul v21.2d, v21.2d, v31.2d
+	WORD $0x6e7fded6 // fmul v22.2d, v22.2d, v31.2d
+	WORD $0x4e73d793 // fadd v19.2d, v28.2d, v19.2d
+	WORD $0x4e74d7b4 // fadd v20.2d, v29.2d, v20.2d
+	WORD $0x4e75d7d5 // fadd v21.2d, v30.2d, v21.2d
+	WORD $0x4e76d776 // fadd v22.2d, v27.2d, v22.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V28.D2]
+	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
+	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
+	WORD $0x6e77deb5 // fmul v21.2d, v21.2d, v23.2d
+	WORD $0x6e77ded6 // fmul v22.2d, v22.2d, v23.2d
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $96, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip11
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip11:
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	FMOVQ 0(R3), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
+	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
+	WORD $0x6e7fdf39 // fmul v25.2d, v25.2d, v31.2d
+	WORD $0x6e7fdf5a // fmul v26.2d, v26.2d, v31.2d
+	WORD $0x4e77d797 // fadd v23.2d, v28.2d, v23.2d
+	WORD $0x4e78d7b8 // fadd v24.2d, v29.2d, v24.2d
+	WORD $0x4e79d7d9 // fadd v25.2d, v30.2d, v25.2d
+	WORD $0x4e7ad77a // fadd v26.2d, v27.2d, v26.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8ee1 // cmtst v1.2d, v23.2d, v27.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4efb8f01 // cmtst v1.2d, v24.2d, v27.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4efb8f21 // cmtst v1.2d, v25.2d, v27.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4efb8f41 // cmtst v1.2d, v26.2d, v27.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.D2]
+	FMOVQ 0(R2), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
+	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
+	WORD $0x6e7fdeb5 // fmul v21.2d, v21.2d, v31.2d
+	WORD $0x6e7fded6 // fmul v22.2d, v22.2d, v31.2d
+	WORD $0x4e73d793 // fadd v19.2d, v28.2d, v19.2d
+	WORD $0x4e74d7b4 // fadd v20.2d, v29.2d, v20.2d
+	WORD $0x4e75d7d5 // fadd v21.2d, v30.2d, v21.2d
+	WORD $0x4e76d776 // fadd v22.2d, v27.2d, v22.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V28.D2]
+	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
+	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
+	WORD $0x6e77deb5 // fmul v21.2d, v21.2d, v23.2d
+	WORD $0x6e77ded6 // fmul v22.2d, v22.2d, v23.2d
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	ADD $96, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip12
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip12:
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
+	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	FMOVQ 64(R3), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 80(R3), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 96(R3), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 112(R3), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
+	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
+	WORD $0x6e7fdf39 // fmul v25.2d, v25.2d, v31.2d
+	WORD $0x6e7fdf5a // fmul v26.2d, v26.2d, v31.2d
+	WORD $0x4e77d797 // fadd v23.2d, v28.2d, v23.2d
+	WORD $0x4e78d7b8 // fadd v24.2d, v29.2d, v24.2d
+	WORD $0x4e79d7d9 // fadd v25.2d, v30.2d, v25.2d
+	WORD $0x4e7ad77a // fadd v26.2d, v27.2d, v26.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8ee1 // cmtst v1.2d, v23.2d, v27.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	WORD $0x4efb8f01 // cmtst v1.2d, v24.2d, v27.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4efb8f21 // cmtst v1.2d, v25.2d, v27.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4efb8f41 // cmtst v1.2d, v26.2d, v27.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.D2]
+	FMOVQ 64(R2), F0
+	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
+	FMOVQ 80(R2), F0
+	WORD $0x6e60df7d // fmul v29.2d, v27.2d, v0.2d
+	FMOVQ 96(R2), F0
+	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
+	FMOVQ 112(R2), F0
+	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V31.D2]
+	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
+	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
+	WORD $0x6e7fdeb5 // fmul v21.2d, v21.2d, v31.2d
+	WORD $0x6e7fded6 // fmul v22.2d, v22.2d, v31.2d
+	WORD $0x4e73d793 // fadd v19.2d, v28.2d, v19.2d
+	WORD $0x4e74d7b4 // fadd v20.2d, v29.2d, v20.2d
+	WORD $0x4e75d7d5 // fadd v21.2d, v30.2d, v21.2d
+	WORD $0x4e76d776 // fadd v22.2d, v27.2d, v22.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x4efb8e61 // cmtst v1.2d, v19.2d, v27.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4efb8e81 // cmtst v1.2d, v20.2d, v27.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4efb8ea1 // cmtst v1.2d, v21.2d, v27.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V27.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V28.D2]
+	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
+	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
+	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
+	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
+	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
+	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
+	WORD $0x6e77deb5 // fmul v21.2d, v21.2d, v23.2d
+	WORD $0x6e77ded6 // fmul v22.2d, v22.2d, v23.2d
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $96, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	WORD $0x4e77d673 // fadd v19.2d, v19.2d, v23.2d
+	WORD $0x4e78d694 // fadd v20.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b5 // fadd v21.2d, v21.2d, v25.2d
+	WORD $0x4e7ad6d6 // fadd v22.2d, v22.2d, v26.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	ADD $128, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	MOVD $tail-256(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	FMOVQ F0, 128(R8)
+	FMOVQ F0, 144(R8)
+	FMOVQ F0, 160(R8)
+	FMOVQ F0, 176(R8)
+	FMOVQ F0, 192(R8)
+	FMOVQ F0, 208(R8)
+	FMOVQ F0, 224(R8)
+	FMOVQ F0, 240(R8)
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip16
+	ADD $32, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
+	VMOV V20.B16, V19.B16
+
+skip16:
+	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x6e76de94 // fmul v20.2d, v20.2d, v22.2d
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x4ef58e81 // cmtst v1.2d, v20.2d, v21.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x6e76de73 // fmul v19.2d, v19.2d, v22.2d
+	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x4ef58e61 // cmtst v1.2d, v19.2d, v21.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x4e76d694 // fadd v20.2d, v20.2d, v22.2d
+	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
+	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e74fe73 // fdiv v19.2d, v19.2d, v20.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ F20, 0(R8)
+	ADD $96, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
+	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
+	FMOVQ F19, 128(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done18
+
+loop17:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip19
+	ADD $32, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
+	VMOV V20.B16, V19.B16
+
+skip19:
+	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x6e76de94 // fmul v20.2d, v20.2d, v22.2d
+	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x4ef58e81 // cmtst v1.2d, v20.2d, v21.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	ADD $56, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	ADD $64, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x6e76de73 // fmul v19.2d, v19.2d, v22.2d
+	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x4ef58e61 // cmtst v1.2d, v19.2d, v21.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	ADD $72, R10, R16
+	VLD1R (R16), [V21.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V22.D2]
+	WORD $0x4e76d694 // fadd v20.2d, v20.2d, v22.2d
+	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
+	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e74fe73 // fdiv v19.2d, v19.2d, v20.2d
+	ADD $88, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F20
+	FMOVD F20, 0(R8)
+	ADD $96, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
+	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
+	FMOVD F19, 128(R8)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop17
+
+done18:
+	MOVD $tail-256(SP), R8
+	FMOVQ 0(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	FMOVQ 16(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 32(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 48(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	FMOVQ 80(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 96(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	FMOVQ 112(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 128(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	FMOVQ 144(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 160(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 176(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 192(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 208(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 224(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 240(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished13:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamaxF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamaxF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x7fffffff, R16
+	VDUP R16, V6.S4
+	ADD $40, R10, R16
+	VLD1R (R16), [V7.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V9.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V10.S4
+	ADD $52, R10, R16
+	VLD1R (R16), [V11.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip8:
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb1 // fmul v17.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	WORD $0x4e261d94 // and v20.16b, v12.16b, v6.16b
+	WORD $0x4e261db5 // and v21.16b, v13.16b, v6.16b
+	WORD $0x4e261dd6 // and v22.16b, v14.16b, v6.16b
+	WORD $0x4e261df7 // and v23.16b, v15.16b, v6.16b
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x6eb4e601 // fcmgt v1.4s, v16.4s, v20.4s
+	WORD $0x6e741e01 // bsl v1.16b, v16.16b, v20.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V19.B16
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd14 // fmul v20.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x4e2cd68c // fadd v12.4s, v20.4s, v12.4s
+	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4eaa8d81 // cmtst v1.4s, v12.4s, v10.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eaa8da1 // cmtst v1.4s, v13.4s, v10.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eaa8dc1 // cmtst v1.4s, v14.4s, v10.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eaa8de1 // cmtst v1.4s, v15.4s, v10.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip11
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip11:
+	TBZ $1, R15, skip12
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip12:
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb1 // fmul v17.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	WORD $0x4e261d94 // and v20.16b, v12.16b, v6.16b
+	WORD $0x4e261db5 // and v21.16b, v13.16b, v6.16b
+	WORD $0x4e261dd6 // and v22.16b, v14.16b, v6.16b
+	WORD $0x4e261df7 // and v23.16b, v15.16b, v6.16b
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	WORD $0x4e27d6d6 // fadd v22.4s, v22.4s, v7.4s
+	WORD $0x4e27d6f7 // fadd v23.4s, v23.4s, v7.4s
+	WORD $0x6eb4e601 // fcmgt v1.4s, v16.4s, v20.4s
+	WORD $0x6e741e01 // bsl v1.16b, v16.16b, v20.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb5e621 // fcmgt v1.4s, v17.4s, v21.4s
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V19.B16
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd14 // fmul v20.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd15 // fmul v21.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x4e2cd68c // fadd v12.4s, v20.4s, v12.4s
+	WORD $0x4e2dd6ad // fadd v13.4s, v21.4s, v13.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4eaa8d81 // cmtst v1.4s, v12.4s, v10.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eaa8da1 // cmtst v1.4s, v13.4s, v10.4s
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eaa8dc1 // cmtst v1.4s, v14.4s, v10.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eaa8de1 // cmtst v1.4s, v15.4s, v10.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x6e2bddad // fmul v13.4s, v13.4s, v11.4s
+	WORD $0x6e2bddce // fmul v14.4s, v14.4s, v11.4s
+	WORD $0x6e2bddef // fmul v15.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	VMOV V13.B16, V12.B16
+
+skip16:
+	TBZ $1, R15, skip17
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
+	VMOV V13.B16, V12.B16
+
+skip17:
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	WORD $0x4e261d8e // and v14.16b, v12.16b, v6.16b
+	WORD $0x4e27d5ce // fadd v14.4s, v14.4s, v7.4s
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6e1da1 // bsl v1.16b, v13.16b, v14.16b
+	VMOV V1.B16, V13.B16
+	FMOVQ F13, 0(R3)
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd0e // fmul v14.4s, v8.4s, v0.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x4e2cd5cc // fadd v12.4s, v14.4s, v12.4s
+	WORD $0x4eaa8d81 // cmtst v1.4s, v12.4s, v10.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
+	FMOVQ F12, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23dd8d // fmul v13.4s, v12.4s, v3.4s
+	VMOV V13.B16, V12.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8d // fmul v13.4s, v4.4s, v0.4s
+	WORD $0x4e2dd58d // fadd v13.4s, v12.4s, v13.4s
+	VMOV V13.B16, V12.B16
+
+skip21:
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20dcad // fmul v13.4s, v5.4s, v0.4s
+	WORD $0x4e261d8e // and v14.16b, v12.16b, v6.16b
+	WORD $0x4e27d5ce // fadd v14.4s, v14.4s, v7.4s
+	WORD $0x6eaee5a1 // fcmgt v1.4s, v13.4s, v14.4s
+	WORD $0x6e6e1da1 // bsl v1.16b, v13.16b, v14.16b
+	VMOV V1.B16, V13.B16
+	FMOVS F13, 0(R3)
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dd0e // fmul v14.4s, v8.4s, v0.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x4e2cd5cc // fadd v12.4s, v14.4s, v12.4s
+	WORD $0x4eaa8d81 // cmtst v1.4s, v12.4s, v10.4s
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	FMOVS F12, 0(R2)
+	WORD $0x6e2dfd8c // fdiv v12.4s, v12.4s, v13.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F13
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x4eacd5ac // fsub v12.4s, v13.4s, v12.4s
+	FMOVS F12, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamaxF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamaxF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x7fffffffffffffff, R16
+	VDUP R16, V6.D2
+	ADD $56, R10, R16
+	VLD1R (R16), [V7.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V9.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V10.D2
+	ADD $80, R10, R16
+	VLD1R (R16), [V11.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip8:
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb1 // fmul v17.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	WORD $0x4e261d94 // and v20.16b, v12.16b, v6.16b
+	WORD $0x4e261db5 // and v21.16b, v13.16b, v6.16b
+	WORD $0x4e261dd6 // and v22.16b, v14.16b, v6.16b
+	WORD $0x4e261df7 // and v23.16b, v15.16b, v6.16b
+	WORD $0x4e67d694 // fadd v20.2d, v20.2d, v7.2d
+	WORD $0x4e67d6b5 // fadd v21.2d, v21.2d, v7.2d
+	WORD $0x4e67d6d6 // fadd v22.2d, v22.2d, v7.2d
+	WORD $0x4e67d6f7 // fadd v23.2d, v23.2d, v7.2d
+	WORD $0x6ef4e601 // fcmgt v1.2d, v16.2d, v20.2d
+	WORD $0x6e741e01 // bsl v1.16b, v16.16b, v20.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V19.B16
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd14 // fmul v20.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x4e6cd68c // fadd v12.2d, v20.2d, v12.2d
+	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4eea8d81 // cmtst v1.2d, v12.2d, v10.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eea8da1 // cmtst v1.2d, v13.2d, v10.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eea8dc1 // cmtst v1.2d, v14.2d, v10.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eea8de1 // cmtst v1.2d, v15.2d, v10.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip11:
+	TBZ $1, R15, skip12
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip12:
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb1 // fmul v17.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	WORD $0x4e261d94 // and v20.16b, v12.16b, v6.16b
+	WORD $0x4e261db5 // and v21.16b, v13.16b, v6.16b
+	WORD $0x4e261dd6 // and v22.16b, v14.16b, v6.16b
+	WORD $0x4e261df7 // and v23.16b, v15.16b, v6.16b
+	WORD $0x4e67d694 // fadd v20.2d, v20.2d, v7.2d
+	WORD $0x4e67d6b5 // fadd v21.2d, v21.2d, v7.2d
+	WORD $0x4e67d6d6 // fadd v22.2d, v22.2d, v7.2d
+	WORD $0x4e67d6f7 // fadd v23.2d, v23.2d, v7.2d
+	WORD $0x6ef4e601 // fcmgt v1.2d, v16.2d, v20.2d
+	WORD $0x6e741e01 // bsl v1.16b, v16.16b, v20.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef5e621 // fcmgt v1.2d, v17.2d, v21.2d
+	WORD $0x6e751e21 // bsl v1.16b, v17.16b, v21.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V19.B16
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd14 // fmul v20.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd15 // fmul v21.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x4e6cd68c // fadd v12.2d, v20.2d, v12.2d
+	WORD $0x4e6dd6ad // fadd v13.2d, v21.2d, v13.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4eea8d81 // cmtst v1.2d, v12.2d, v10.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	WORD $0x4eea8da1 // cmtst v1.2d, v13.2d, v10.2d
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4eea8dc1 // cmtst v1.2d, v14.2d, v10.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4eea8de1 // cmtst v1.2d, v15.2d, v10.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	FMOVQ F13, 16(R2)
+	FMOVQ F14, 32(R2)
+	FMOVQ F15, 48(R2)
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	FMOVQ 0(R1), F16
+	FMOVQ 16(R1), F17
+	FMOVQ 32(R1), F18
+	FMOVQ 48(R1), F19
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x6e6bddad // fmul v13.2d, v13.2d, v11.2d
+	WORD $0x6e6bddce // fmul v14.2d, v14.2d, v11.2d
+	WORD $0x6e6bddef // fmul v15.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	FMOVQ F12, 0(R1)
+	FMOVQ F13, 16(R1)
+	FMOVQ F14, 32(R1)
+	FMOVQ F15, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
+	VMOV V13.B16, V12.B16
+
+skip16:
+	TBZ $1, R15, skip17
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
+	VMOV V13.B16, V12.B16
+
+skip17:
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	WORD $0x4e261d8e // and v14.16b, v12.16b, v6.16b
+	WORD $0x4e67d5ce // fadd v14.2d, v14.2d, v7.2d
+	WORD $0x6eeee5a1 // fcmgt v1.2d, v13.2d, v14.2d
+	WORD $0x6e6e1da1 // bsl v1.16b, v13.16b, v14.16b
+	VMOV V1.B16, V13.B16
+	FMOVQ F13, 0(R3)
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd0e // fmul v14.2d, v8.2d, v0.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x4e6cd5cc // fadd v12.2d, v14.2d, v12.2d
+	WORD $0x4eea8d81 // cmtst v1.2d, v12.2d, v10.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	FMOVQ F12, 0(R2)
+	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F13
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
+	FMOVQ F12, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63dd8d // fmul v13.2d, v12.2d, v3.2d
+	VMOV V13.B16, V12.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8d // fmul v13.2d, v4.2d, v0.2d
+	WORD $0x4e6dd58d // fadd v13.2d, v12.2d, v13.2d
+	VMOV V13.B16, V12.B16
+
+skip21:
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60dcad // fmul v13.2d, v5.2d, v0.2d
+	WORD $0x4e261d8e // and v14.16b, v12.16b, v6.16b
+	WORD $0x4e67d5ce // fadd v14.2d, v14.2d, v7.2d
+	WORD $0x6eeee5a1 // fcmgt v1.2d, v13.2d, v14.2d
+	WORD $0x6e6e1da1 // bsl v1.16b, v13.16b, v14.16b
+	VMOV V1.B16, V13.B16
+	FMOVD F13, 0(R3)
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dd0e // fmul v14.2d, v8.2d, v0.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x4e6cd5cc // fadd v12.2d, v14.2d, v12.2d
+	WORD $0x4eea8d81 // cmtst v1.2d, v12.2d, v10.2d
+	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
+	FMOVD F12, 0(R2)
+	WORD $0x6e6dfd8c // fdiv v12.2d, v12.2d, v13.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F13
+	WORD $0x6e6bdd8c // fmul v12.2d, v12.2d, v11.2d
+	WORD $0x4eecd5ac // fsub v12.2d, v13.2d, v12.2d
+	FMOVD F12, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelScheduleFreeF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelScheduleFreeF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V6.S4
+	ADD $40, R10, R16
+	VLD1R (R16), [V7.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $60, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V13.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc98 // fmul v24.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc99 // fmul v25.4s, v4.4s, v0.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea68e81 // cmtst v1.4s, v20.4s, v6.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea68ea1 // cmtst v1.4s, v21.4s, v6.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	FMOVQ F19, 16(R2)
+	FMOVQ F20, 32(R2)
+	FMOVQ F21, 48(R2)
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
+	WORD $0x4e27d673 // fadd v19.4s, v19.4s, v7.4s
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	TBZ $1, R15, skip8
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e721d01 // bsl v1.16b, v8.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e731d01 // bsl v1.16b, v8.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e741d01 // bsl v1.16b, v8.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e751d01 // bsl v1.16b, v8.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip8:
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd54 // fmul v20.4s, v10.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd55 // fmul v21.4s, v10.4s, v0.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R3), F21
+	WORD $0x4eaed652 // fsub v18.4s, v18.4s, v14.4s
+	WORD $0x4eafd673 // fsub v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d694 // fsub v20.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2bde56 // fmul v22.4s, v18.4s, v11.4s
+	WORD $0x6e2bde77 // fmul v23.4s, v19.4s, v11.4s
+	WORD $0x6e2bde98 // fmul v24.4s, v20.4s, v11.4s
+	WORD $0x6e2bdeb9 // fmul v25.4s, v21.4s, v11.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	WORD $0x4eb8d694 // fsub v20.4s, v20.4s, v24.4s
+	WORD $0x4eb9d6b5 // fsub v21.4s, v21.4s, v25.4s
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea68e81 // cmtst v1.4s, v20.4s, v6.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea68ea1 // cmtst v1.4s, v21.4s, v6.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	WORD $0x6e2cded2 // fmul v18.4s, v22.4s, v12.4s
+	WORD $0x6e2cdef3 // fmul v19.4s, v23.4s, v12.4s
+	WORD $0x6e2cdf14 // fmul v20.4s, v24.4s, v12.4s
+	WORD $0x6e2cdf35 // fmul v21.4s, v25.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip11
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip11:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dc98 // fmul v24.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dc99 // fmul v25.4s, v4.4s, v0.4s
+	WORD $0x6e25de52 // fmul v18.4s, v18.4s, v5.4s
+	WORD $0x6e25de73 // fmul v19.4s, v19.4s, v5.4s
+	WORD $0x6e25de94 // fmul v20.4s, v20.4s, v5.4s
+	WORD $0x6e25deb5 // fmul v21.4s, v21.4s, v5.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea68e81 // cmtst v1.4s, v20.4s, v6.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea68ea1 // cmtst v1.4s, v21.4s, v6.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	FMOVQ F19, 16(R2)
+	FMOVQ F20, 32(R2)
+	FMOVQ F21, 48(R2)
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x4e27d652 // fadd v18.4s, v18.4s, v7.4s
+	WORD $0x4e27d673 // fadd v19.4s, v19.4s, v7.4s
+	WORD $0x4e27d694 // fadd v20.4s, v20.4s, v7.4s
+	WORD $0x4e27d6b5 // fadd v21.4s, v21.4s, v7.4s
+	TBZ $1, R15, skip12
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e721d01 // bsl v1.16b, v8.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e731d01 // bsl v1.16b, v8.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e501 // fcmgt v1.4s, v8.4s, v20.4s
+	WORD $0x6e741d01 // bsl v1.16b, v8.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e501 // fcmgt v1.4s, v8.4s, v21.4s
+	WORD $0x6e751d01 // bsl v1.16b, v8.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip12:
+	WORD $0x6e32fdce // fdiv v14.4s, v14.4s, v18.4s
+	WORD $0x6e33fdef // fdiv v15.4s, v15.4s, v19.4s
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd53 // fmul v19.4s, v10.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd54 // fmul v20.4s, v10.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd55 // fmul v21.4s, v10.4s, v0.4s
+	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	WORD $0x4e33d5ef // fadd v15.4s, v15.4s, v19.4s
+	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
+	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R3), F21
+	WORD $0x4eaed652 // fsub v18.4s, v18.4s, v14.4s
+	WORD $0x4eafd673 // fsub v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d694 // fsub v20.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b5 // fsub v21.4s, v21.4s, v17.4s
+	WORD $0x6e2bde56 // fmul v22.4s, v18.4s, v11.4s
+	WORD $0x6e2bde77 // fmul v23.4s, v19.4s, v11.4s
+	WORD $0x6e2bde98 // fmul v24.4s, v20.4s, v11.4s
+	WORD $0x6e2bdeb9 // fmul v25.4s, v21.4s, v11.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	WORD $0x4eb8d694 // fsub v20.4s, v20.4s, v24.4s
+	WORD $0x4eb9d6b5 // fsub v21.4s, v21.4s, v25.4s
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ea68e81 // cmtst v1.4s, v20.4s, v6.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea68ea1 // cmtst v1.4s, v21.4s, v6.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	WORD $0x6e2cded2 // fmul v18.4s, v22.4s, v12.4s
+	WORD $0x6e2cdef3 // fmul v19.4s, v23.4s, v12.4s
+	WORD $0x6e2cdf14 // fmul v20.4s, v24.4s, v12.4s
+	WORD $0x6e2cdf35 // fmul v21.4s, v25.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x4eaed64e // fsub v14.4s, v18.4s, v14.4s
+	WORD $0x4eafd66f // fsub v15.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip16:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea68de1 // cmtst v1.4s, v15.4s, v6.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R2)
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	TBZ $1, R15, skip17
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e6f1d01 // bsl v1.16b, v8.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip17:
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F15
+	WORD $0x4eaed5ef // fsub v15.4s, v15.4s, v14.4s
+	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x4ea68de1 // cmtst v1.4s, v15.4s, v6.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	WORD $0x6e2cde0f // fmul v15.4s, v16.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVQ F14, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
+
+skip20:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea68de1 // cmtst v1.4s, v15.4s, v6.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R2)
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	TBZ $1, R15, skip21
+	WORD $0x6eafe501 // fcmgt v1.4s, v8.4s, v15.4s
+	WORD $0x6e6f1d01 // bsl v1.16b, v8.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip21:
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F15
+	WORD $0x4eaed5ef // fsub v15.4s, v15.4s, v14.4s
+	WORD $0x6e2bddf0 // fmul v16.4s, v15.4s, v11.4s
+	WORD $0x4eb0d5ef // fsub v15.4s, v15.4s, v16.4s
+	WORD $0x4ea68de1 // cmtst v1.4s, v15.4s, v6.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R3)
+	WORD $0x6e2cde0f // fmul v15.4s, v16.4s, v12.4s
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4eaed5ee // fsub v14.4s, v15.4s, v14.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	FMOVS F14, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelScheduleFreeF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelScheduleFreeF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V6.D2
+	ADD $56, R10, R16
+	VLD1R (R16), [V7.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $96, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V13.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip7:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee68e81 // cmtst v1.2d, v20.2d, v6.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee68ea1 // cmtst v1.2d, v21.2d, v6.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	FMOVQ F19, 16(R2)
+	FMOVQ F20, 32(R2)
+	FMOVQ F21, 48(R2)
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x4e67d652 // fadd v18.2d, v18.2d, v7.2d
+	WORD $0x4e67d673 // fadd v19.2d, v19.2d, v7.2d
+	WORD $0x4e67d694 // fadd v20.2d, v20.2d, v7.2d
+	WORD $0x4e67d6b5 // fadd v21.2d, v21.2d, v7.2d
+	TBZ $1, R15, skip8
+	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
+	WORD $0x6e721d01 // bsl v1.16b, v8.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e501 // fcmgt v1.2d, v8.2d, v19.2d
+	WORD $0x6e731d01 // bsl v1.16b, v8.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e501 // fcmgt v1.2d, v8.2d, v20.2d
+	WORD $0x6e741d01 // bsl v1.16b, v8.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e501 // fcmgt v1.2d, v8.2d, v21.2d
+	WORD $0x6e751d01 // bsl v1.16b, v8.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip8:
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd54 // fmul v20.2d, v10.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd55 // fmul v21.2d, v10.2d, v0.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R3), F21
+	WORD $0x4eeed652 // fsub v18.2d, v18.2d, v14.2d
+	WORD $0x4eefd673 // fsub v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d694 // fsub v20.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b5 // fsub v21.2d, v21.2d, v17.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	WORD $0x6e6bde77 // fmul v23.2d, v19.2d, v11.2d
+	WORD $0x6e6bde98 // fmul v24.2d, v20.2d, v11.2d
+	WORD $0x6e6bdeb9 // fmul v25.2d, v21.2d, v11.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	WORD $0x4ef8d694 // fsub v20.2d, v20.2d, v24.2d
+	WORD $0x4ef9d6b5 // fsub v21.2d, v21.2d, v25.2d
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee68e81 // cmtst v1.2d, v20.2d, v6.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee68ea1 // cmtst v1.2d, v21.2d, v6.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	WORD $0x6e6cded2 // fmul v18.2d, v22.2d, v12.2d
+	WORD $0x6e6cdef3 // fmul v19.2d, v23.2d, v12.2d
+	WORD $0x6e6cdf14 // fmul v20.2d, v24.2d, v12.2d
+	WORD $0x6e6cdf35 // fmul v21.2d, v25.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+
+skip11:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
+	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
+	WORD $0x6e65de73 // fmul v19.2d, v19.2d, v5.2d
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e65deb5 // fmul v21.2d, v21.2d, v5.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee68e81 // cmtst v1.2d, v20.2d, v6.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee68ea1 // cmtst v1.2d, v21.2d, v6.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	FMOVQ F19, 16(R2)
+	FMOVQ F20, 32(R2)
+	FMOVQ F21, 48(R2)
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x4e67d652 // fadd v18.2d, v18.2d, v7.2d
+	WORD $0x4e67d673 // fadd v19.2d, v19.2d, v7.2d
+	WORD $0x4e67d694 // fadd v20.2d, v20.2d, v7.2d
+	WORD $0x4e67d6b5 // fadd v21.2d, v21.2d, v7.2d
+	TBZ $1, R15, skip12
+	WORD $0x6ef2e501 // fcmgt v1.2d, v8.2d, v18.2d
+	WORD $0x6e721d01 // bsl v1.16b, v8.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e501 // fcmgt v1.2d, v8.2d, v19.2d
+	WORD $0x6e731d01 // bsl v1.16b, v8.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e501 // fcmgt v1.2d, v8.2d, v20.2d
+	WORD $0x6e741d01 // bsl v1.16b, v8.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e501 // fcmgt v1.2d, v8.2d, v21.2d
+	WORD $0x6e751d01 // bsl v1.16b, v8.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+
+skip12:
+	WORD $0x6e72fdce // fdiv v14.2d, v14.2d, v18.2d
+	WORD $0x6e73fdef // fdiv v15.2d, v15.2d, v19.2d
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd53 // fmul v19.2d, v10.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd54 // fmul v20.2d, v10.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd55 // fmul v21.2d, v10.2d, v0.2d
+	WORD $0x4e72d5ce // fadd v14.2d, v14.2d, v18.2d
+	WORD $0x4e73d5ef // fadd v15.2d, v15.2d, v19.2d
+	WORD $0x4e74d610 // fadd v16.2d, v16.2d, v20.2d
+	WORD $0x4e75d631 // fadd v17.2d, v17.2d, v21.2d
+	FMOVQ 0(R3), F18
+	FMOVQ 16(R3), F19
+	FMOVQ 32(R3), F20
+	FMOVQ 48(R3), F21
+	WORD $0x4eeed652 // fsub v18.2d, v18.2d, v14.2d
+	WORD $0x4eefd673 // fsub v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d694 // fsub v20.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b5 // fsub v21.2d, v21.2d, v17.2d
+	WORD $0x6e6bde56 // fmul v22.2d, v18.2d, v11.2d
+	WORD $0x6e6bde77 // fmul v23.2d, v19.2d, v11.2d
+	WORD $0x6e6bde98 // fmul v24.2d, v20.2d, v11.2d
+	WORD $0x6e6bdeb9 // fmul v25.2d, v21.2d, v11.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	WORD $0x4ef8d694 // fsub v20.2d, v20.2d, v24.2d
+	WORD $0x4ef9d6b5 // fsub v21.2d, v21.2d, v25.2d
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee68e81 // cmtst v1.2d, v20.2d, v6.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee68ea1 // cmtst v1.2d, v21.2d, v6.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	WORD $0x6e6cded2 // fmul v18.2d, v22.2d, v12.2d
+	WORD $0x6e6cdef3 // fmul v19.2d, v23.2d, v12.2d
+	WORD $0x6e6cdf14 // fmul v20.2d, v24.2d, v12.2d
+	WORD $0x6e6cdf35 // fmul v21.2d, v25.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x4eeed64e // fsub v14.2d, v18.2d, v14.2d
+	WORD $0x4eefd66f // fsub v15.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip16:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee68de1 // cmtst v1.2d, v15.2d, v6.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R2)
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x4e67d5ef // fadd v15.2d, v15.2d, v7.2d
+	TBZ $1, R15, skip17
+	WORD $0x6eefe501 // fcmgt v1.2d, v8.2d, v15.2d
+	WORD $0x6e6f1d01 // bsl v1.16b, v8.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip17:
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F15
+	WORD $0x4eeed5ef // fsub v15.2d, v15.2d, v14.2d
+	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
+	WORD $0x4ef0d5ef // fsub v15.2d, v15.2d, v16.2d
+	WORD $0x4ee68de1 // cmtst v1.2d, v15.2d, v6.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	WORD $0x6e6cde0f // fmul v15.2d, v16.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ F14, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
+
+skip20:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee68de1 // cmtst v1.2d, v15.2d, v6.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R2)
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x4e67d5ef // fadd v15.2d, v15.2d, v7.2d
+	TBZ $1, R15, skip21
+	WORD $0x6eefe501 // fcmgt v1.2d, v8.2d, v15.2d
+	WORD $0x6e6f1d01 // bsl v1.16b, v8.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+
+skip21:
+	WORD $0x6e6ffdce // fdiv v14.2d, v14.2d, v15.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	WORD $0x4e6fd5ce // fadd v14.2d, v14.2d, v15.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F15
+	WORD $0x4eeed5ef // fsub v15.2d, v15.2d, v14.2d
+	WORD $0x6e6bddf0 // fmul v16.2d, v15.2d, v11.2d
+	WORD $0x4ef0d5ef // fsub v15.2d, v15.2d, v16.2d
+	WORD $0x4ee68de1 // cmtst v1.2d, v15.2d, v6.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R3)
+	WORD $0x6e6cde0f // fmul v15.2d, v16.2d, v12.2d
+	WORD $0x6e6dddce // fmul v14.2d, v14.2d, v13.2d
+	WORD $0x4eeed5ee // fsub v14.2d, v15.2d, v14.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVD F14, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdadeltaF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdadeltaF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	ADD $48, R10, R16
+	VLD1R (R16), [V9.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip8:
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x4e28d5ef // fadd v15.4s, v15.4s, v8.4s
+	WORD $0x4e28d610 // fadd v16.4s, v16.4s, v8.4s
+	WORD $0x4e28d631 // fadd v17.4s, v17.4s, v8.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d50e // fadd v14.4s, v8.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x4e20d50f // fadd v15.4s, v8.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x4e20d510 // fadd v16.4s, v8.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x4e20d511 // fadd v17.4s, v8.4s, v0.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	FMOVQ F15, 16(R3)
+	FMOVQ F16, 32(R3)
+	FMOVQ F17, 48(R3)
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F14
+	FMOVQ 16(R1), F15
+	FMOVQ 32(R1), F16
+	FMOVQ 48(R1), F17
+	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4d // fmul v13.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip11
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	WORD $0x6e23ddb1 // fmul v17.4s, v13.4s, v3.4s
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip11:
+	TBZ $1, R15, skip12
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8e // fmul v14.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc90 // fmul v16.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e2ed54e // fadd v14.4s, v10.4s, v14.4s
+	WORD $0x4e2fd56f // fadd v15.4s, v11.4s, v15.4s
+	WORD $0x4e30d590 // fadd v16.4s, v12.4s, v16.4s
+	WORD $0x4e31d5b1 // fadd v17.4s, v13.4s, v17.4s
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip12:
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e28d5ce // fadd v14.4s, v14.4s, v8.4s
+	WORD $0x4e28d5ef // fadd v15.4s, v15.4s, v8.4s
+	WORD $0x4e28d610 // fadd v16.4s, v16.4s, v8.4s
+	WORD $0x4e28d631 // fadd v17.4s, v17.4s, v8.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e2efd4a // fdiv v10.4s, v10.4s, v14.4s
+	WORD $0x6e2ffd6b // fdiv v11.4s, v11.4s, v15.4s
+	WORD $0x6e30fd8c // fdiv v12.4s, v12.4s, v16.4s
+	WORD $0x6e31fdad // fdiv v13.4s, v13.4s, v17.4s
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d50e // fadd v14.4s, v8.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x4e20d50f // fadd v15.4s, v8.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x4e20d510 // fadd v16.4s, v8.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x4e20d511 // fadd v17.4s, v8.4s, v0.4s
+	WORD $0x6ea1f9ce // fsqrt v14.4s, v14.4s
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
+	WORD $0x6ea1fa10 // fsqrt v16.4s, v16.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
+	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
+	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
+	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb3 // fmul v19.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcb4 // fmul v20.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcb5 // fmul v21.4s, v5.4s, v0.4s
+	WORD $0x6e26ddce // fmul v14.4s, v14.4s, v6.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x6e26de10 // fmul v16.4s, v16.4s, v6.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e2ed64e // fadd v14.4s, v18.4s, v14.4s
+	WORD $0x4e2fd66f // fadd v15.4s, v19.4s, v15.4s
+	WORD $0x4e30d690 // fadd v16.4s, v20.4s, v16.4s
+	WORD $0x4e31d6b1 // fadd v17.4s, v21.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	FMOVQ F15, 16(R3)
+	FMOVQ F16, 32(R3)
+	FMOVQ F17, 48(R3)
+	FMOVQ 0(R1), F14
+	FMOVQ 16(R1), F15
+	FMOVQ 32(R1), F16
+	FMOVQ 48(R1), F17
+	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	WORD $0x4eadd62d // fsub v13.4s, v17.4s, v13.4s
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e23dd4b // fmul v11.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+
+skip16:
+	TBZ $1, R15, skip17
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	WORD $0x4e2bd54b // fadd v11.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+
+skip17:
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x4ea78d61 // cmtst v1.4s, v11.4s, v7.4s
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVQ F11, 0(R2)
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d50b // fadd v11.4s, v8.4s, v0.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x4ea78d61 // cmtst v1.4s, v11.4s, v7.4s
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVQ F11, 0(R3)
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F11
+	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
+	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
+	FMOVQ F10, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23dd4b // fmul v11.4s, v10.4s, v3.4s
+	VMOV V11.B16, V10.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc8b // fmul v11.4s, v4.4s, v0.4s
+	WORD $0x4e2bd54b // fadd v11.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+
+skip21:
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x4ea78d61 // cmtst v1.4s, v11.4s, v7.4s
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVS F11, 0(R2)
+	WORD $0x4e28d56b // fadd v11.4s, v11.4s, v8.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x4e20d50b // fadd v11.4s, v8.4s, v0.4s
+	WORD $0x6ea1f96b // fsqrt v11.4s, v11.4s
+	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
+	WORD $0x6e2add4b // fmul v11.4s, v10.4s, v10.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20dcac // fmul v12.4s, v5.4s, v0.4s
+	WORD $0x6e26dd6b // fmul v11.4s, v11.4s, v6.4s
+	WORD $0x4e2bd58b // fadd v11.4s, v12.4s, v11.4s
+	WORD $0x4ea78d61 // cmtst v1.4s, v11.4s, v7.4s
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVS F11, 0(R3)
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F11
+	WORD $0x6e29dd4a // fmul v10.4s, v10.4s, v9.4s
+	WORD $0x4eaad56a // fsub v10.4s, v11.4s, v10.4s
+	FMOVS F10, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdadeltaF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdadeltaF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	ADD $72, R10, R16
+	VLD1R (R16), [V9.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip8:
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e68d5ce // fadd v14.2d, v14.2d, v8.2d
+	WORD $0x4e68d5ef // fadd v15.2d, v15.2d, v8.2d
+	WORD $0x4e68d610 // fadd v16.2d, v16.2d, v8.2d
+	WORD $0x4e68d631 // fadd v17.2d, v17.2d, v8.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d50e // fadd v14.2d, v8.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x4e60d50f // fadd v15.2d, v8.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x4e60d510 // fadd v16.2d, v8.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x4e60d511 // fadd v17.2d, v8.2d, v0.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e6edd4a // fmul v10.2d, v10.2d, v14.2d
+	WORD $0x6e6fdd6b // fmul v11.2d, v11.2d, v15.2d
+	WORD $0x6e70dd8c // fmul v12.2d, v12.2d, v16.2d
+	WORD $0x6e71ddad // fmul v13.2d, v13.2d, v17.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	FMOVQ F15, 16(R3)
+	FMOVQ F16, 32(R3)
+	FMOVQ F17, 48(R3)
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F14
+	FMOVQ 16(R1), F15
+	FMOVQ 32(R1), F16
+	FMOVQ 48(R1), F17
+	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
+	WORD $0x6e69dd6b // fmul v11.2d, v11.2d, v9.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4d // fmul v13.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	WORD $0x6e63ddb1 // fmul v17.2d, v13.2d, v3.2d
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip11:
+	TBZ $1, R15, skip12
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8e // fmul v14.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc90 // fmul v16.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e6ed54e // fadd v14.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56f // fadd v15.2d, v11.2d, v15.2d
+	WORD $0x4e70d590 // fadd v16.2d, v12.2d, v16.2d
+	WORD $0x4e71d5b1 // fadd v17.2d, v13.2d, v17.2d
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+
+skip12:
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
+	WORD $0x4e68d5ce // fadd v14.2d, v14.2d, v8.2d
+	WORD $0x4e68d5ef // fadd v15.2d, v15.2d, v8.2d
+	WORD $0x4e68d610 // fadd v16.2d, v16.2d, v8.2d
+	WORD $0x4e68d631 // fadd v17.2d, v17.2d, v8.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e6efd4a // fdiv v10.2d, v10.2d, v14.2d
+	WORD $0x6e6ffd6b // fdiv v11.2d, v11.2d, v15.2d
+	WORD $0x6e70fd8c // fdiv v12.2d, v12.2d, v16.2d
+	WORD $0x6e71fdad // fdiv v13.2d, v13.2d, v17.2d
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d50e // fadd v14.2d, v8.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x4e60d50f // fadd v15.2d, v8.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x4e60d510 // fadd v16.2d, v8.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x4e60d511 // fadd v17.2d, v8.2d, v0.2d
+	WORD $0x6ee1f9ce // fsqrt v14.2d, v14.2d
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
+	WORD $0x6ee1fa10 // fsqrt v16.2d, v16.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e6edd4a // fmul v10.2d, v10.2d, v14.2d
+	WORD $0x6e6fdd6b // fmul v11.2d, v11.2d, v15.2d
+	WORD $0x6e70dd8c // fmul v12.2d, v12.2d, v16.2d
+	WORD $0x6e71ddad // fmul v13.2d, v13.2d, v17.2d
+	WORD $0x6e6add4e // fmul v14.2d, v10.2d, v10.2d
+	WORD $0x6e6bdd6f // fmul v15.2d, v11.2d, v11.2d
+	WORD $0x6e6cdd90 // fmul v16.2d, v12.2d, v12.2d
+	WORD $0x6e6dddb1 // fmul v17.2d, v13.2d, v13.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb3 // fmul v19.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcb4 // fmul v20.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcb5 // fmul v21.2d, v5.2d, v0.2d
+	WORD $0x6e66ddce // fmul v14.2d, v14.2d, v6.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x6e66de10 // fmul v16.2d, v16.2d, v6.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e6ed64e // fadd v14.2d, v18.2d, v14.2d
+	WORD $0x4e6fd66f // fadd v15.2d, v19.2d, v15.2d
+	WORD $0x4e70d690 // fadd v16.2d, v20.2d, v16.2d
+	WORD $0x4e71d6b1 // fadd v17.2d, v21.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F14, 0(R3)
+	FMOVQ F15, 16(R3)
+	FMOVQ F16, 32(R3)
+	FMOVQ F17, 48(R3)
+	FMOVQ 0(R1), F14
+	FMOVQ 16(R1), F15
+	FMOVQ 32(R1), F16
+	FMOVQ 48(R1), F17
+	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
+	WORD $0x6e69dd6b // fmul v11.2d, v11.2d, v9.2d
+	WORD $0x6e69dd8c // fmul v12.2d, v12.2d, v9.2d
+	WORD $0x6e69ddad // fmul v13.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	WORD $0x4eedd62d // fsub v13.2d, v17.2d, v13.2d
+	FMOVQ F10, 0(R1)
+	FMOVQ F11, 16(R1)
+	FMOVQ F12, 32(R1)
+	FMOVQ F13, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63dd4b // fmul v11.2d, v10.2d, v3.2d
+	VMOV V11.B16, V10.B16
+
+skip16:
+	TBZ $1, R15, skip17
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	WORD $0x4e6bd54b // fadd v11.2d, v10.2d, v11.2d
+	VMOV V11.B16, V10.B16
+
+skip17:
+	WORD $0x6e6add4b // fmul v11.2d, v10.2d, v10.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	WORD $0x6e66dd6b // fmul v11.2d, v11.2d, v6.2d
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	WORD $0x4ee78d61 // cmtst v1.2d, v11.2d, v7.2d
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVQ F11, 0(R2)
+	WORD $0x4e68d56b // fadd v11.2d, v11.2d, v8.2d
+	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
+	WORD $0x6e6bfd4a // fdiv v10.2d, v10.2d, v11.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d50b // fadd v11.2d, v8.2d, v0.2d
+	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
+	WORD $0x6e6bdd4a // fmul v10.2d, v10.2d, v11.2d
+	WORD $0x6e6add4b // fmul v11.2d, v10.2d, v10.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	WORD $0x6e66dd6b // fmul v11.2d, v11.2d, v6.2d
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	WORD $0x4ee78d61 // cmtst v1.2d, v11.2d, v7.2d
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVQ F11, 0(R3)
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F11
+	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
+	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
+	FMOVQ F10, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63dd4b // fmul v11.2d, v10.2d, v3.2d
+	VMOV V11.B16, V10.B16
+
+skip20:
+	TBZ $1, R15, skip21
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc8b // fmul v11.2d, v4.2d, v0.2d
+	WORD $0x4e6bd54b // fadd v11.2d, v10.2d, v11.2d
+	VMOV V11.B16, V10.B16
+
+skip21:
+	WORD $0x6e6add4b // fmul v11.2d, v10.2d, v10.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	WORD $0x6e66dd6b // fmul v11.2d, v11.2d, v6.2d
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	WORD $0x4ee78d61 // cmtst v1.2d, v11.2d, v7.2d
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVD F11, 0(R2)
+	WORD $0x4e68d56b // fadd v11.2d, v11.2d, v8.2d
+	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
+	WORD $0x6e6bfd4a // fdiv v10.2d, v10.2d, v11.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x4e60d50b // fadd v11.2d, v8.2d, v0.2d
+	WORD $0x6ee1f96b // fsqrt v11.2d, v11.2d
+	WORD $0x6e6bdd4a // fmul v10.2d, v10.2d, v11.2d
+	WORD $0x6e6add4b // fmul v11.2d, v10.2d, v10.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60dcac // fmul v12.2d, v5.2d, v0.2d
+	WORD $0x6e66dd6b // fmul v11.2d, v11.2d, v6.2d
+	WORD $0x4e6bd58b // fadd v11.2d, v12.2d, v11.2d
+	WORD $0x4ee78d61 // cmtst v1.2d, v11.2d, v7.2d
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	FMOVD F11, 0(R3)
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F11
+	WORD $0x6e69dd4a // fmul v10.2d, v10.2d, v9.2d
+	WORD $0x4eead56a // fsub v10.2d, v11.2d, v10.2d
+	FMOVD F10, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelFTRLF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelFTRLF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V6.S4
+	ADD $40, R10, R16
+	VLD1R (R16), [V7.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	MOVD $0x7f7fffff, R16
+	VDUP R16, V9.S4
+	MOVD $0xff7fffff, R16
+	VDUP R16, V10.S4
+	ADD $48, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V13.S4]
+	ADD $60, R10, R16
+	VLD1R (R16), [V14.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V15.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip7:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d494 // fadd v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d495 // fadd v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d496 // fadd v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d497 // fadd v23.4s, v4.4s, v0.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	WORD $0x6e30de18 // fmul v24.4s, v16.4s, v16.4s
+	WORD $0x6e31de39 // fmul v25.4s, v17.4s, v17.4s
+	WORD $0x6e32de5a // fmul v26.4s, v18.4s, v18.4s
+	WORD $0x6e33de7b // fmul v27.4s, v19.4s, v19.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d718 // fadd v24.4s, v24.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d739 // fadd v25.4s, v25.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d75a // fadd v26.4s, v26.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d77b // fadd v27.4s, v27.4s, v0.4s
+	WORD $0x6eb8e4a1 // fcmgt v1.4s, v5.4s, v24.4s
+	WORD $0x6e651f01 // bsl v1.16b, v24.16b, v5.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e4a1 // fcmgt v1.4s, v5.4s, v25.4s
+	WORD $0x6e651f21 // bsl v1.16b, v25.16b, v5.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae4a1 // fcmgt v1.4s, v5.4s, v26.4s
+	WORD $0x6e651f41 // bsl v1.16b, v26.16b, v5.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe4a1 // fcmgt v1.4s, v5.4s, v27.4s
+	WORD $0x6e651f61 // bsl v1.16b, v27.16b, v5.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x4ea68f01 // cmtst v1.4s, v24.4s, v6.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea68f21 // cmtst v1.4s, v25.4s, v6.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea68f41 // cmtst v1.4s, v26.4s, v6.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea68f61 // cmtst v1.4s, v27.4s, v6.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
+	WORD $0x4e24d739 // fadd v25.4s, v25.4s, v4.4s
+	WORD $0x4e24d75a // fadd v26.4s, v26.4s, v4.4s
+	WORD $0x4e24d77b // fadd v27.4s, v27.4s, v4.4s
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
+	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
+	WORD $0x4eb4d714 // fsub v20.4s, v24.4s, v20.4s
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x6e27de94 // fmul v20.4s, v20.4s, v7.4s
+	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	WORD $0x6e27ded6 // fmul v22.4s, v22.4s, v7.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1d // fmul v29.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1e // fmul v30.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1f // fmul v31.4s, v8.4s, v0.4s
+	WORD $0x4e3cd610 // fadd v16.4s, v16.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e521 // fcmgt v1.4s, v9.4s, v17.4s
+	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb2e521 // fcmgt v1.4s, v9.4s, v18.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb3e521 // fcmgt v1.4s, v9.4s, v19.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eaae621 // fcmgt v1.4s, v17.4s, v10.4s
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eaae641 // fcmgt v1.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eaae661 // fcmgt v1.4s, v19.4s, v10.4s
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea68e21 // cmtst v1.4s, v17.4s, v6.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e561 // fcmgt v1.4s, v11.4s, v17.4s
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eace681 // fcmgt v1.4s, v20.4s, v12.4s
+	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eace6a1 // fcmgt v1.4s, v21.4s, v12.4s
+	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eace6c1 // fcmgt v1.4s, v22.4s, v12.4s
+	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eace6e1 // fcmgt v1.4s, v23.4s, v12.4s
+	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x4e2ed714 // fadd v20.4s, v24.4s, v14.4s
+	WORD $0x4e2ed735 // fadd v21.4s, v25.4s, v14.4s
+	WORD $0x4e2ed756 // fadd v22.4s, v26.4s, v14.4s
+	WORD $0x4e2ed777 // fadd v23.4s, v27.4s, v14.4s
+	TBZ $1, R15, skip8
+	WORD $0x6eb4e5e1 // fcmgt v1.4s, v15.4s, v20.4s
+	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5e1 // fcmgt v1.4s, v15.4s, v21.4s
+	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5e1 // fcmgt v1.4s, v15.4s, v22.4s
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5e1 // fcmgt v1.4s, v15.4s, v23.4s
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip8:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip11
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip11:
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d494 // fadd v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d495 // fadd v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d496 // fadd v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d497 // fadd v23.4s, v4.4s, v0.4s
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	WORD $0x6e30de18 // fmul v24.4s, v16.4s, v16.4s
+	WORD $0x6e31de39 // fmul v25.4s, v17.4s, v17.4s
+	WORD $0x6e32de5a // fmul v26.4s, v18.4s, v18.4s
+	WORD $0x6e33de7b // fmul v27.4s, v19.4s, v19.4s
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d718 // fadd v24.4s, v24.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x4e20d739 // fadd v25.4s, v25.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x4e20d75a // fadd v26.4s, v26.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x4e20d77b // fadd v27.4s, v27.4s, v0.4s
+	WORD $0x6eb8e4a1 // fcmgt v1.4s, v5.4s, v24.4s
+	WORD $0x6e651f01 // bsl v1.16b, v24.16b, v5.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e4a1 // fcmgt v1.4s, v5.4s, v25.4s
+	WORD $0x6e651f21 // bsl v1.16b, v25.16b, v5.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae4a1 // fcmgt v1.4s, v5.4s, v26.4s
+	WORD $0x6e651f41 // bsl v1.16b, v26.16b, v5.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ebbe4a1 // fcmgt v1.4s, v5.4s, v27.4s
+	WORD $0x6e651f61 // bsl v1.16b, v27.16b, v5.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x4ea68f01 // cmtst v1.4s, v24.4s, v6.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea68f21 // cmtst v1.4s, v25.4s, v6.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea68f41 // cmtst v1.4s, v26.4s, v6.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea68f61 // cmtst v1.4s, v27.4s, v6.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	WORD $0x4e24d718 // fadd v24.4s, v24.4s, v4.4s
+	WORD $0x4e24d739 // fadd v25.4s, v25.4s, v4.4s
+	WORD $0x4e24d75a // fadd v26.4s, v26.4s, v4.4s
+	WORD $0x4e24d77b // fadd v27.4s, v27.4s, v4.4s
+	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
+	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
+	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
+	WORD $0x6ea1fb7b // fsqrt v27.4s, v27.4s
+	WORD $0x4eb4d714 // fsub v20.4s, v24.4s, v20.4s
+	WORD $0x4eb5d735 // fsub v21.4s, v25.4s, v21.4s
+	WORD $0x4eb6d756 // fsub v22.4s, v26.4s, v22.4s
+	WORD $0x4eb7d777 // fsub v23.4s, v27.4s, v23.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x6e27de94 // fmul v20.4s, v20.4s, v7.4s
+	WORD $0x6e27deb5 // fmul v21.4s, v21.4s, v7.4s
+	WORD $0x6e27ded6 // fmul v22.4s, v22.4s, v7.4s
+	WORD $0x6e27def7 // fmul v23.4s, v23.4s, v7.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd1c // fmul v28.4s, v8.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dd1d // fmul v29.4s, v8.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dd1e // fmul v30.4s, v8.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dd1f // fmul v31.4s, v8.4s, v0.4s
+	WORD $0x4e3cd610 // fadd v16.4s, v16.4s, v28.4s
+	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
+	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
+	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x4e20d631 // fadd v17.4s, v17.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
+	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e521 // fcmgt v1.4s, v9.4s, v17.4s
+	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb2e521 // fcmgt v1.4s, v9.4s, v18.4s
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb3e521 // fcmgt v1.4s, v9.4s, v19.4s
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eaae621 // fcmgt v1.4s, v17.4s, v10.4s
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eaae641 // fcmgt v1.4s, v18.4s, v10.4s
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eaae661 // fcmgt v1.4s, v19.4s, v10.4s
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea68e21 // cmtst v1.4s, v17.4s, v6.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea68e61 // cmtst v1.4s, v19.4s, v6.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eb1e561 // fcmgt v1.4s, v11.4s, v17.4s
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eace681 // fcmgt v1.4s, v20.4s, v12.4s
+	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eace6a1 // fcmgt v1.4s, v21.4s, v12.4s
+	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eace6c1 // fcmgt v1.4s, v22.4s, v12.4s
+	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eace6e1 // fcmgt v1.4s, v23.4s, v12.4s
+	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x4e2ed714 // fadd v20.4s, v24.4s, v14.4s
+	WORD $0x4e2ed735 // fadd v21.4s, v25.4s, v14.4s
+	WORD $0x4e2ed756 // fadd v22.4s, v26.4s, v14.4s
+	WORD $0x4e2ed777 // fadd v23.4s, v27.4s, v14.4s
+	TBZ $1, R15, skip12
+	WORD $0x6eb4e5e1 // fcmgt v1.4s, v15.4s, v20.4s
+	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5e1 // fcmgt v1.4s, v15.4s, v21.4s
+	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5e1 // fcmgt v1.4s, v15.4s, v22.4s
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5e1 // fcmgt v1.4s, v15.4s, v23.4s
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip12:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip16:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d491 // fadd v17.4s, v4.4s, v0.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e30de12 // fmul v18.4s, v16.4s, v16.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x6eb2e4a1 // fcmgt v1.4s, v5.4s, v18.4s
+	WORD $0x6e651e41 // bsl v1.16b, v18.16b, v5.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	WORD $0x4e24d652 // fadd v18.4s, v18.4s, v4.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x4eb1d651 // fsub v17.4s, v18.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dd13 // fmul v19.4s, v8.4s, v0.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eace621 // fcmgt v1.4s, v17.4s, v12.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x4e2ed651 // fadd v17.4s, v18.4s, v14.4s
+	TBZ $1, R15, skip17
+	WORD $0x6eb1e5e1 // fcmgt v1.4s, v15.4s, v17.4s
+	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip17:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	FMOVQ F16, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip20:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x4e20d491 // fadd v17.4s, v4.4s, v0.4s
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	WORD $0x6e30de12 // fmul v18.4s, v16.4s, v16.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
+	WORD $0x6eb2e4a1 // fcmgt v1.4s, v5.4s, v18.4s
+	WORD $0x6e651e41 // bsl v1.16b, v18.16b, v5.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x4ea68e41 // cmtst v1.4s, v18.4s, v6.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVS F18, 0(R2)
+	WORD $0x4e24d652 // fadd v18.4s, v18.4s, v4.4s
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x4eb1d651 // fsub v17.4s, v18.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e27de31 // fmul v17.4s, v17.4s, v7.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dd13 // fmul v19.4s, v8.4s, v0.4s
+	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVS F16, 0(R3)
+	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eace621 // fcmgt v1.4s, v17.4s, v12.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
+	WORD $0x4e2ed651 // fadd v17.4s, v18.4s, v14.4s
+	TBZ $1, R15, skip21
+	WORD $0x6eb1e5e1 // fcmgt v1.4s, v15.4s, v17.4s
+	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip21:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	FMOVS F16, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelFTRLF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelFTRLF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V6.D2
+	ADD $56, R10, R16
+	VLD1R (R16), [V7.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	MOVD $0x7fefffffffffffff, R16
+	VDUP R16, V9.D2
+	MOVD $0xffefffffffffffff, R16
+	VDUP R16, V10.D2
+	ADD $72, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V13.D2]
+	ADD $96, R10, R16
+	VLD1R (R16), [V14.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V15.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip7:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d494 // fadd v20.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d495 // fadd v21.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d496 // fadd v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d497 // fadd v23.2d, v4.2d, v0.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6e70de18 // fmul v24.2d, v16.2d, v16.2d
+	WORD $0x6e71de39 // fmul v25.2d, v17.2d, v17.2d
+	WORD $0x6e72de5a // fmul v26.2d, v18.2d, v18.2d
+	WORD $0x6e73de7b // fmul v27.2d, v19.2d, v19.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d718 // fadd v24.2d, v24.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d739 // fadd v25.2d, v25.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d75a // fadd v26.2d, v26.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d77b // fadd v27.2d, v27.2d, v0.2d
+	WORD $0x6ef8e4a1 // fcmgt v1.2d, v5.2d, v24.2d
+	WORD $0x6e651f01 // bsl v1.16b, v24.16b, v5.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e4a1 // fcmgt v1.2d, v5.2d, v25.2d
+	WORD $0x6e651f21 // bsl v1.16b, v25.16b, v5.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae4a1 // fcmgt v1.2d, v5.2d, v26.2d
+	WORD $0x6e651f41 // bsl v1.16b, v26.16b, v5.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe4a1 // fcmgt v1.2d, v5.2d, v27.2d
+	WORD $0x6e651f61 // bsl v1.16b, v27.16b, v5.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x4ee68f01 // cmtst v1.2d, v24.2d, v6.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee68f21 // cmtst v1.2d, v25.2d, v6.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee68f41 // cmtst v1.2d, v26.2d, v6.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee68f61 // cmtst v1.2d, v27.2d, v6.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	WORD $0x4e64d718 // fadd v24.2d, v24.2d, v4.2d
+	WORD $0x4e64d739 // fadd v25.2d, v25.2d, v4.2d
+	WORD $0x4e64d75a // fadd v26.2d, v26.2d, v4.2d
+	WORD $0x4e64d77b // fadd v27.2d, v27.2d, v4.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	WORD $0x6ee1fb7b // fsqrt v27.2d, v27.2d
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de94 // fmul v20.2d, v20.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60def7 // fmul v23.2d, v23.2d, v0.2d
+	WORD $0x6e67de94 // fmul v20.2d, v20.2d, v7.2d
+	WORD $0x6e67deb5 // fmul v21.2d, v21.2d, v7.2d
+	WORD $0x6e67ded6 // fmul v22.2d, v22.2d, v7.2d
+	WORD $0x6e67def7 // fmul v23.2d, v23.2d, v7.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1d // fmul v29.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1e // fmul v30.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1f // fmul v31.2d, v8.2d, v0.2d
+	WORD $0x4e7cd610 // fadd v16.2d, v16.2d, v28.2d
+	WORD $0x4e7dd631 // fadd v17.2d, v17.2d, v29.2d
+	WORD $0x4e7ed652 // fadd v18.2d, v18.2d, v30.2d
+	WORD $0x4e7fd673 // fadd v19.2d, v19.2d, v31.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x4e60d673 // fadd v19.2d, v19.2d, v0.2d
+	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e521 // fcmgt v1.2d, v9.2d, v17.2d
+	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6ef2e521 // fcmgt v1.2d, v9.2d, v18.2d
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef3e521 // fcmgt v1.2d, v9.2d, v19.2d
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eeae621 // fcmgt v1.2d, v17.2d, v10.2d
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eeae641 // fcmgt v1.2d, v18.2d, v10.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eeae661 // fcmgt v1.2d, v19.2d, v10.2d
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee68e21 // cmtst v1.2d, v17.2d, v6.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ef1e561 // fcmgt v1.2d, v11.2d, v17.2d
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eece681 // fcmgt v1.2d, v20.2d, v12.2d
+	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eece6a1 // fcmgt v1.2d, v21.2d, v12.2d
+	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eece6c1 // fcmgt v1.2d, v22.2d, v12.2d
+	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eece6e1 // fcmgt v1.2d, v23.2d, v12.2d
+	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x4e6ed714 // fadd v20.2d, v24.2d, v14.2d
+	WORD $0x4e6ed735 // fadd v21.2d, v25.2d, v14.2d
+	WORD $0x4e6ed756 // fadd v22.2d, v26.2d, v14.2d
+	WORD $0x4e6ed777 // fadd v23.2d, v27.2d, v14.2d
+	TBZ $1, R15, skip8
+	WORD $0x6ef4e5e1 // fcmgt v1.2d, v15.2d, v20.2d
+	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e5e1 // fcmgt v1.2d, v15.2d, v21.2d
+	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip8:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip11:
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d494 // fadd v20.2d, v4.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d495 // fadd v21.2d, v4.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d496 // fadd v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d497 // fadd v23.2d, v4.2d, v0.2d
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	WORD $0x6e70de18 // fmul v24.2d, v16.2d, v16.2d
+	WORD $0x6e71de39 // fmul v25.2d, v17.2d, v17.2d
+	WORD $0x6e72de5a // fmul v26.2d, v18.2d, v18.2d
+	WORD $0x6e73de7b // fmul v27.2d, v19.2d, v19.2d
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d718 // fadd v24.2d, v24.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x4e60d739 // fadd v25.2d, v25.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x4e60d75a // fadd v26.2d, v26.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x4e60d77b // fadd v27.2d, v27.2d, v0.2d
+	WORD $0x6ef8e4a1 // fcmgt v1.2d, v5.2d, v24.2d
+	WORD $0x6e651f01 // bsl v1.16b, v24.16b, v5.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e4a1 // fcmgt v1.2d, v5.2d, v25.2d
+	WORD $0x6e651f21 // bsl v1.16b, v25.16b, v5.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae4a1 // fcmgt v1.2d, v5.2d, v26.2d
+	WORD $0x6e651f41 // bsl v1.16b, v26.16b, v5.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6efbe4a1 // fcmgt v1.2d, v5.2d, v27.2d
+	WORD $0x6e651f61 // bsl v1.16b, v27.16b, v5.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x4ee68f01 // cmtst v1.2d, v24.2d, v6.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee68f21 // cmtst v1.2d, v25.2d, v6.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee68f41 // cmtst v1.2d, v26.2d, v6.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee68f61 // cmtst v1.2d, v27.2d, v6.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	WORD $0x4e64d718 // fadd v24.2d, v24.2d, v4.2d
+	WORD $0x4e64d739 // fadd v25.2d, v25.2d, v4.2d
+	WORD $0x4e64d75a // fadd v26.2d, v26.2d, v4.2d
+	WORD $0x4e64d77b // fadd v27.2d, v27.2d, v4.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
+	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
+	WORD $0x6ee1fb7b // fsqrt v27.2d, v27.2d
+	WORD $0x4ef4d714 // fsub v20.2d, v24.2d, v20.2d
+	WORD $0x4ef5d735 // fsub v21.2d, v25.2d, v21.2d
+	WORD $0x4ef6d756 // fsub v22.2d, v26.2d, v22.2d
+	WORD $0x4ef7d777 // fsub v23.2d, v27.2d, v23.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de94 // fmul v20.2d, v20.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60ded6 // fmul v22.2d, v22.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60def7 // fmul v23.2d, v23.2d, v0.2d
+	WORD $0x6e67de94 // fmul v20.2d, v20.2d, v7.2d
+	WORD $0x6e67deb5 // fmul v21.2d, v21.2d, v7.2d
+	WORD $0x6e67ded6 // fmul v22.2d, v22.2d, v7.2d
+	WORD $0x6e67def7 // fmul v23.2d, v23.2d, v7.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd1c // fmul v28.2d, v8.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dd1d // fmul v29.2d, v8.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dd1e // fmul v30.2d, v8.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dd1f // fmul v31.2d, v8.2d, v0.2d
+	WORD $0x4e7cd610 // fadd v16.2d, v16.2d, v28.2d
+	WORD $0x4e7dd631 // fadd v17.2d, v17.2d, v29.2d
+	WORD $0x4e7ed652 // fadd v18.2d, v18.2d, v30.2d
+	WORD $0x4e7fd673 // fadd v19.2d, v19.2d, v31.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x4e60d673 // fadd v19.2d, v19.2d, v0.2d
+	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6ef1e521 // fcmgt v1.2d, v9.2d, v17.2d
+	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6ef2e521 // fcmgt v1.2d, v9.2d, v18.2d
+	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef3e521 // fcmgt v1.2d, v9.2d, v19.2d
+	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eeae621 // fcmgt v1.2d, v17.2d, v10.2d
+	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eeae641 // fcmgt v1.2d, v18.2d, v10.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eeae661 // fcmgt v1.2d, v19.2d, v10.2d
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee68e21 // cmtst v1.2d, v17.2d, v6.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee68e61 // cmtst v1.2d, v19.2d, v6.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	FMOVQ F17, 16(R3)
+	FMOVQ F18, 32(R3)
+	FMOVQ F19, 48(R3)
+	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6ef1e561 // fcmgt v1.2d, v11.2d, v17.2d
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eece681 // fcmgt v1.2d, v20.2d, v12.2d
+	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6eece6a1 // fcmgt v1.2d, v21.2d, v12.2d
+	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	VMOV V1.B16, V21.B16
+	WORD $0x6eece6c1 // fcmgt v1.2d, v22.2d, v12.2d
+	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eece6e1 // fcmgt v1.2d, v23.2d, v12.2d
+	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x4e6ed714 // fadd v20.2d, v24.2d, v14.2d
+	WORD $0x4e6ed735 // fadd v21.2d, v25.2d, v14.2d
+	WORD $0x4e6ed756 // fadd v22.2d, v26.2d, v14.2d
+	WORD $0x4e6ed777 // fadd v23.2d, v27.2d, v14.2d
+	TBZ $1, R15, skip12
+	WORD $0x6ef4e5e1 // fcmgt v1.2d, v15.2d, v20.2d
+	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e5e1 // fcmgt v1.2d, v15.2d, v21.2d
+	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
+	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
+	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip12:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
+
+skip16:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d491 // fadd v17.2d, v4.2d, v0.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e70de12 // fmul v18.2d, v16.2d, v16.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
+	WORD $0x6ef2e4a1 // fcmgt v1.2d, v5.2d, v18.2d
+	WORD $0x6e651e41 // bsl v1.16b, v18.16b, v5.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	WORD $0x4e64d652 // fadd v18.2d, v18.2d, v4.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x4ef1d651 // fsub v17.2d, v18.2d, v17.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
+	WORD $0x6e67de31 // fmul v17.2d, v17.2d, v7.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dd13 // fmul v19.2d, v8.2d, v0.2d
+	WORD $0x4e73d610 // fadd v16.2d, v16.2d, v19.2d
+	WORD $0x4ef1d610 // fsub v16.2d, v16.2d, v17.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVQ F16, 0(R3)
+	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eece621 // fcmgt v1.2d, v17.2d, v12.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x4e6ed651 // fadd v17.2d, v18.2d, v14.2d
+	TBZ $1, R15, skip17
+	WORD $0x6ef1e5e1 // fcmgt v1.2d, v15.2d, v17.2d
+	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip17:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	FMOVQ F16, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
+
+skip20:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x4e60d491 // fadd v17.2d, v4.2d, v0.2d
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	WORD $0x6e70de12 // fmul v18.2d, v16.2d, v16.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
+	WORD $0x6ef2e4a1 // fcmgt v1.2d, v5.2d, v18.2d
+	WORD $0x6e651e41 // bsl v1.16b, v18.16b, v5.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x4ee68e41 // cmtst v1.2d, v18.2d, v6.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVD F18, 0(R2)
+	WORD $0x4e64d652 // fadd v18.2d, v18.2d, v4.2d
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x4ef1d651 // fsub v17.2d, v18.2d, v17.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
+	WORD $0x6e67de31 // fmul v17.2d, v17.2d, v7.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dd13 // fmul v19.2d, v8.2d, v0.2d
+	WORD $0x4e73d610 // fadd v16.2d, v16.2d, v19.2d
+	WORD $0x4ef1d610 // fsub v16.2d, v16.2d, v17.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
+	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	FMOVD F16, 0(R3)
+	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eece621 // fcmgt v1.2d, v17.2d, v12.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
+	WORD $0x4e6ed651 // fadd v17.2d, v18.2d, v14.2d
+	TBZ $1, R15, skip21
+	WORD $0x6ef1e5e1 // fcmgt v1.2d, v15.2d, v17.2d
+	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip21:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	FMOVD F16, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLineSquaresF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLineSquaresF32NEON(SB), NOSPLIT, $64-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V11.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
+
+listed2:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip6
+	WORD $0x6e2bdd90 // fmul v16.4s, v12.4s, v11.4s
+	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip6:
+	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	WORD $0x6e2dddad // fmul v13.4s, v13.4s, v13.4s
+	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d590 // fadd v16.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d5b1 // fadd v17.4s, v13.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d5d2 // fadd v18.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d5f3 // fadd v19.4s, v15.4s, v0.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R12
+	BLT done8
+
+loop7:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dd4d // fmul v13.4s, v10.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dd4e // fmul v14.4s, v10.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip9
+	WORD $0x6e2bdd90 // fmul v16.4s, v12.4s, v11.4s
+	WORD $0x6e2bddb1 // fmul v17.4s, v13.4s, v11.4s
+	WORD $0x6e2bddd2 // fmul v18.4s, v14.4s, v11.4s
+	WORD $0x6e2bddf3 // fmul v19.4s, v15.4s, v11.4s
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip9:
+	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	WORD $0x6e2dddad // fmul v13.4s, v13.4s, v13.4s
+	WORD $0x6e2eddce // fmul v14.4s, v14.4s, v14.4s
+	WORD $0x6e2fddef // fmul v15.4s, v15.4s, v15.4s
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d590 // fadd v16.4s, v12.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x4e20d5b1 // fadd v17.4s, v13.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x4e20d5d2 // fadd v18.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x4e20d5f3 // fadd v19.4s, v15.4s, v0.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e6179c0 // fcvtl v0.2d, v14.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e6179c0 // fcvtl2 v0.2d, v14.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179e0 // fcvtl v0.2d, v15.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179e0 // fcvtl2 v0.2d, v15.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop7
+
+done8:
+	CBZ R12, finished10
+	MOVD $tail-64(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	CMP $4, R12
+	BLT done12
+
+loop11:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e2bdd8d // fmul v13.4s, v12.4s, v11.4s
+	VMOV V13.B16, V12.B16
+
+skip13:
+	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	FMOVQ F13, 0(R1)
+	FMOVQ F12, 0(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop11
+
+done12:
+	CMP $1, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e2bdd8d // fmul v13.4s, v12.4s, v11.4s
+	VMOV V13.B16, V12.B16
+
+skip16:
+	WORD $0x6e2cdd8c // fmul v12.4s, v12.4s, v12.4s
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x4e20d58d // fadd v13.4s, v12.4s, v0.4s
+	FMOVS F13, 0(R1)
+	FMOVS F12, 0(R8)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop14
+
+done15:
+	MOVD $tail-64(SP), R8
+	FMOVQ 0(R8), F12
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R8), F12
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 32(R8), F12
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 48(R8), F12
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+
+finished10:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelLineSquaresF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelLineSquaresF64NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	ADD $24, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V11.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 48(R9), R16
+	CBZ R16, listed2
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 40(R16), R12
+
+listed2:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain3
+	CMP $16, R12
+	BLT done5
+
+loop4:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip6
+	WORD $0x6e6bdd90 // fmul v16.2d, v12.2d, v11.2d
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip6:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	WORD $0x6e6dddad // fmul v13.2d, v13.2d, v13.2d
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d590 // fadd v16.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d5b1 // fadd v17.2d, v13.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d5d2 // fadd v18.2d, v14.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d5f3 // fadd v19.2d, v15.2d, v0.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	WORD $0x4e6dd463 // fadd v3.2d, v3.2d, v13.2d
+	WORD $0x4e6ed484 // fadd v4.2d, v4.2d, v14.2d
+	WORD $0x4e6fd4a5 // fadd v5.2d, v5.2d, v15.2d
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e6bdd90 // fmul v16.2d, v12.2d, v11.2d
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip7:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	WORD $0x6e6dddad // fmul v13.2d, v13.2d, v13.2d
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	PRFM 2112(R1), PLDL1KEEP
+	FMOVQ 64(R1), F0
+	WORD $0x4e60d590 // fadd v16.2d, v12.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x4e60d5b1 // fadd v17.2d, v13.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x4e60d5d2 // fadd v18.2d, v14.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x4e60d5f3 // fadd v19.2d, v15.2d, v0.2d
+	FMOVQ F16, 64(R1)
+	FMOVQ F17, 80(R1)
+	FMOVQ F18, 96(R1)
+	FMOVQ F19, 112(R1)
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	WORD $0x4e6dd4e7 // fadd v7.2d, v7.2d, v13.2d
+	WORD $0x4e6ed508 // fadd v8.2d, v8.2d, v14.2d
+	WORD $0x4e6fd529 // fadd v9.2d, v9.2d, v15.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop4
+
+done5:
+
+plain3:
+	CMP $16, R12
+	BLT done9
+
+loop8:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip10
+	WORD $0x6e6bdd90 // fmul v16.2d, v12.2d, v11.2d
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip10:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	WORD $0x6e6dddad // fmul v13.2d, v13.2d, v13.2d
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d590 // fadd v16.2d, v12.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x4e60d5b1 // fadd v17.2d, v13.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x4e60d5d2 // fadd v18.2d, v14.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x4e60d5f3 // fadd v19.2d, v15.2d, v0.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	WORD $0x4e6dd463 // fadd v3.2d, v3.2d, v13.2d
+	WORD $0x4e6ed484 // fadd v4.2d, v4.2d, v14.2d
+	WORD $0x4e6fd4a5 // fadd v5.2d, v5.2d, v15.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60dd4d // fmul v13.2d, v10.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60dd4e // fmul v14.2d, v10.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e6bdd90 // fmul v16.2d, v12.2d, v11.2d
+	WORD $0x6e6bddb1 // fmul v17.2d, v13.2d, v11.2d
+	WORD $0x6e6bddd2 // fmul v18.2d, v14.2d, v11.2d
+	WORD $0x6e6bddf3 // fmul v19.2d, v15.2d, v11.2d
+	VMOV V16.B16, V12.B16
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+
+skip11:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	WORD $0x6e6dddad // fmul v13.2d, v13.2d, v13.2d
+	WORD $0x6e6eddce // fmul v14.2d, v14.2d, v14.2d
+	WORD $0x6e6fddef // fmul v15.2d, v15.2d, v15.2d
+	FMOVQ 64(R1), F0
+	WORD $0x4e60d590 // fadd v16.2d, v12.2d, v0.2d
+	FMOVQ 80(R1), F0
+	WORD $0x4e60d5b1 // fadd v17.2d, v13.2d, v0.2d
+	FMOVQ 96(R1), F0
+	WORD $0x4e60d5d2 // fadd v18.2d, v14.2d, v0.2d
+	FMOVQ 112(R1), F0
+	WORD $0x4e60d5f3 // fadd v19.2d, v15.2d, v0.2d
+	FMOVQ F16, 64(R1)
+	FMOVQ F17, 80(R1)
+	FMOVQ F18, 96(R1)
+	FMOVQ F19, 112(R1)
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	WORD $0x4e6dd4e7 // fadd v7.2d, v7.2d, v13.2d
+	WORD $0x4e6ed508 // fadd v8.2d, v8.2d, v14.2d
+	WORD $0x4e6fd529 // fadd v9.2d, v9.2d, v15.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop8
+
+done9:
+	CBZ R12, finished12
+	MOVD $tail-128(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $2, R12
+	BLT done14
+
+loop13:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip15
+	WORD $0x6e6bdd8d // fmul v13.2d, v12.2d, v11.2d
+	VMOV V13.B16, V12.B16
+
+skip15:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x4e60d58d // fadd v13.2d, v12.2d, v0.2d
+	FMOVQ F13, 0(R1)
+	FMOVQ F12, 0(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop13
+
+done14:
+	CMP $1, R12
+	BLT done17
+
+loop16:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
+	TBZ $0, R15, skip18
+	WORD $0x6e6bdd8d // fmul v13.2d, v12.2d, v11.2d
+	VMOV V13.B16, V12.B16
+
+skip18:
+	WORD $0x6e6cdd8c // fmul v12.2d, v12.2d, v12.2d
+	PRFM 2048(R1), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x4e60d58d // fadd v13.2d, v12.2d, v0.2d
+	FMOVD F13, 0(R1)
+	FMOVD F12, 0(R8)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop16
+
+done17:
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F12
+	WORD $0x4e6cd442 // fadd v2.2d, v2.2d, v12.2d
+	FMOVQ 16(R8), F12
+	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
+	FMOVQ 32(R8), F12
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	FMOVQ 48(R8), F12
+	WORD $0x4e6cd4a5 // fadd v5.2d, v5.2d, v12.2d
+	FMOVQ 64(R8), F12
+	WORD $0x4e6cd4c6 // fadd v6.2d, v6.2d, v12.2d
+	FMOVQ 80(R8), F12
+	WORD $0x4e6cd4e7 // fadd v7.2d, v7.2d, v12.2d
+	FMOVQ 96(R8), F12
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	FMOVQ 112(R8), F12
+	WORD $0x4e6cd529 // fadd v9.2d, v9.2d, v12.2d
+
+finished12:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdafactorNormsF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdafactorNormsF32NEON(SB), NOSPLIT, $128-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip7
+	ADD $28, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de78 // fmul v24.4s, v19.4s, v23.4s
+	WORD $0x6e37de99 // fmul v25.4s, v20.4s, v23.4s
+	WORD $0x6e37deba // fmul v26.4s, v21.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip7:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F23
+	FMOVQ 16(R2), F24
+	FMOVQ 32(R2), F25
+	FMOVQ 48(R2), F26
+	TBZ $1, R15, skip8
+	MOVD $0x3f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x6ea1fafc // fsqrt v28.4s, v23.4s
+	WORD $0x6ea1fb1d // fsqrt v29.4s, v24.4s
+	WORD $0x6ea1fb3e // fsqrt v30.4s, v25.4s
+	WORD $0x6ea1fb5f // fsqrt v31.4s, v26.4s
+	WORD $0x6e3cff7c // fdiv v28.4s, v27.4s, v28.4s
+	WORD $0x6e3dff7d // fdiv v29.4s, v27.4s, v29.4s
+	WORD $0x6e3eff7e // fdiv v30.4s, v27.4s, v30.4s
+	WORD $0x6e3fff7b // fdiv v27.4s, v27.4s, v31.4s
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip8:
+	ADD $32, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
+	WORD $0x6e3bdf39 // fmul v25.4s, v25.4s, v27.4s
+	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip11
+	ADD $28, R10, R16
+	VLD1R (R16), [V23.S4]
+	WORD $0x6e37de78 // fmul v24.4s, v19.4s, v23.4s
+	WORD $0x6e37de99 // fmul v25.4s, v20.4s, v23.4s
+	WORD $0x6e37deba // fmul v26.4s, v21.4s, v23.4s
+	WORD $0x6e37ded7 // fmul v23.4s, v22.4s, v23.4s
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip11:
+	FMOVQ 0(R2), F23
+	FMOVQ 16(R2), F24
+	FMOVQ 32(R2), F25
+	FMOVQ 48(R2), F26
+	TBZ $1, R15, skip12
+	MOVD $0x3f800000, R16
+	VDUP R16, V27.S4
+	WORD $0x6ea1fafc // fsqrt v28.4s, v23.4s
+	WORD $0x6ea1fb1d // fsqrt v29.4s, v24.4s
+	WORD $0x6ea1fb3e // fsqrt v30.4s, v25.4s
+	WORD $0x6ea1fb5f // fsqrt v31.4s, v26.4s
+	WORD $0x6e3cff7c // fdiv v28.4s, v27.4s, v28.4s
+	WORD $0x6e3dff7d // fdiv v29.4s, v27.4s, v29.4s
+	WORD $0x6e3eff7e // fdiv v30.4s, v27.4s, v30.4s
+	WORD $0x6e3fff7b // fdiv v27.4s, v27.4s, v31.4s
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip12:
+	ADD $32, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
+	WORD $0x6e3bdf39 // fmul v25.4s, v25.4s, v27.4s
+	WORD $0x6e3bdf5a // fmul v26.4s, v26.4s, v27.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V27.S4]
+	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x0e617ae0 // fcvtl v0.2d, v23.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617ae0 // fcvtl2 v0.2d, v23.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617b00 // fcvtl v0.2d, v24.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617b00 // fcvtl2 v0.2d, v24.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617b20 // fcvtl v0.2d, v25.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617b20 // fcvtl2 v0.2d, v25.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e617b40 // fcvtl v0.2d, v26.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	MOVD $tail-128(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip16
+	ADD $28, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	VMOV V20.B16, V19.B16
+
+skip16:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	TBZ $1, R15, skip17
+	MOVD $0x3f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x6ea1fa96 // fsqrt v22.4s, v20.4s
+	WORD $0x6e36feb5 // fdiv v21.4s, v21.4s, v22.4s
+	VMOV V21.B16, V20.B16
+
+skip17:
+	ADD $32, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
+	WORD $0x6e751e81 // bsl v1.16b, v20.16b, v21.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ F20, 0(R8)
+	FMOVQ F19, 64(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R8
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
+	TBZ $0, R15, skip20
+	ADD $28, R10, R16
+	VLD1R (R16), [V20.S4]
+	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
+	VMOV V20.B16, V19.B16
+
+skip20:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F20
+	TBZ $1, R15, skip21
+	MOVD $0x3f800000, R16
+	VDUP R16, V21.S4
+	WORD $0x6ea1fa96 // fsqrt v22.4s, v20.4s
+	WORD $0x6e36feb5 // fdiv v21.4s, v21.4s, v22.4s
+	VMOV V21.B16, V20.B16
+
+skip21:
+	ADD $32, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	ADD $36, R10, R16
+	VLD1R (R16), [V21.S4]
+	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
+	WORD $0x6e751e81 // bsl v1.16b, v20.16b, v21.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F20
+	FMOVS F20, 0(R8)
+	FMOVS F19, 64(R8)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+	MOVD $tail-128(SP), R8
+	FMOVQ 0(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 16(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 32(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 48(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 64(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 80(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 96(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 112(R8), F19
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished13:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdafactorNormsF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdafactorNormsF64NEON(SB), NOSPLIT, $256-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V18.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip7
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip7:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F23
+	FMOVQ 16(R2), F24
+	FMOVQ 32(R2), F25
+	FMOVQ 48(R2), F26
+	TBZ $1, R15, skip8
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x6ee1fafc // fsqrt v28.2d, v23.2d
+	WORD $0x6ee1fb1d // fsqrt v29.2d, v24.2d
+	WORD $0x6ee1fb3e // fsqrt v30.2d, v25.2d
+	WORD $0x6ee1fb5f // fsqrt v31.2d, v26.2d
+	WORD $0x6e7cff7c // fdiv v28.2d, v27.2d, v28.2d
+	WORD $0x6e7dff7d // fdiv v29.2d, v27.2d, v29.2d
+	WORD $0x6e7eff7e // fdiv v30.2d, v27.2d, v30.2d
+	WORD $0x6e7fff7b // fdiv v27.2d, v27.2d, v31.2d
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip8:
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e78de94 // fmul v20.2d, v20.2d, v24.2d
+	WORD $0x6e79deb5 // fmul v21.2d, v21.2d, v25.2d
+	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	PRFM 2112(R0), PLDL1KEEP
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip9
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip9:
+	ADD R13<<3, R2, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R2), F23
+	FMOVQ 80(R2), F24
+	FMOVQ 96(R2), F25
+	FMOVQ 112(R2), F26
+	TBZ $1, R15, skip10
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x6ee1fafc // fsqrt v28.2d, v23.2d
+	WORD $0x6ee1fb1d // fsqrt v29.2d, v24.2d
+	WORD $0x6ee1fb3e // fsqrt v30.2d, v25.2d
+	WORD $0x6ee1fb5f // fsqrt v31.2d, v26.2d
+	WORD $0x6e7cff7c // fdiv v28.2d, v27.2d, v28.2d
+	WORD $0x6e7dff7d // fdiv v29.2d, v27.2d, v29.2d
+	WORD $0x6e7eff7e // fdiv v30.2d, v27.2d, v30.2d
+	WORD $0x6e7fff7b // fdiv v27.2d, v27.2d, v31.2d
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip10:
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e78de94 // fmul v20.2d, v20.2d, v24.2d
+	WORD $0x6e79deb5 // fmul v21.2d, v21.2d, v25.2d
+	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done12
+
+loop11:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip13
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip13:
+	FMOVQ 0(R2), F23
+	FMOVQ 16(R2), F24
+	FMOVQ 32(R2), F25
+	FMOVQ 48(R2), F26
+	TBZ $1, R15, skip14
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x6ee1fafc // fsqrt v28.2d, v23.2d
+	WORD $0x6ee1fb1d // fsqrt v29.2d, v24.2d
+	WORD $0x6ee1fb3e // fsqrt v30.2d, v25.2d
+	WORD $0x6ee1fb5f // fsqrt v31.2d, v26.2d
+	WORD $0x6e7cff7c // fdiv v28.2d, v27.2d, v28.2d
+	WORD $0x6e7dff7d // fdiv v29.2d, v27.2d, v29.2d
+	WORD $0x6e7eff7e // fdiv v30.2d, v27.2d, v30.2d
+	WORD $0x6e7fff7b // fdiv v27.2d, v27.2d, v31.2d
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip14:
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e78de94 // fmul v20.2d, v20.2d, v24.2d
+	WORD $0x6e79deb5 // fmul v21.2d, v21.2d, v25.2d
+	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
+	FMOVQ 0(R1), F23
+	FMOVQ 16(R1), F24
+	FMOVQ 32(R1), F25
+	FMOVQ 48(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 64(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	FMOVQ 80(R0), F0
+	WORD $0x6e60de54 // fmul v20.2d, v18.2d, v0.2d
+	FMOVQ 96(R0), F0
+	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
+	FMOVQ 112(R0), F0
+	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip15
+	ADD $32, R10, R16
+	VLD1R (R16), [V23.D2]
+	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
+	WORD $0x6e77de99 // fmul v25.2d, v20.2d, v23.2d
+	WORD $0x6e77deba // fmul v26.2d, v21.2d, v23.2d
+	WORD $0x6e77ded7 // fmul v23.2d, v22.2d, v23.2d
+	VMOV V24.B16, V19.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V23.B16, V22.B16
+
+skip15:
+	FMOVQ 64(R2), F23
+	FMOVQ 80(R2), F24
+	FMOVQ 96(R2), F25
+	FMOVQ 112(R2), F26
+	TBZ $1, R15, skip16
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V27.D2
+	WORD $0x6ee1fafc // fsqrt v28.2d, v23.2d
+	WORD $0x6ee1fb1d // fsqrt v29.2d, v24.2d
+	WORD $0x6ee1fb3e // fsqrt v30.2d, v25.2d
+	WORD $0x6ee1fb5f // fsqrt v31.2d, v26.2d
+	WORD $0x6e7cff7c // fdiv v28.2d, v27.2d, v28.2d
+	WORD $0x6e7dff7d // fdiv v29.2d, v27.2d, v29.2d
+	WORD $0x6e7eff7e // fdiv v30.2d, v27.2d, v30.2d
+	WORD $0x6e7fff7b // fdiv v27.2d, v27.2d, v31.2d
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip16:
+	ADD $40, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
+	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
+	WORD $0x6e7bdf39 // fmul v25.2d, v25.2d, v27.2d
+	WORD $0x6e7bdf5a // fmul v26.2d, v26.2d, v27.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V27.D2]
+	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
+	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
+	WORD $0x6e7b1f01 // bsl v1.16b, v24.16b, v27.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
+	WORD $0x6e7b1f21 // bsl v1.16b, v25.16b, v27.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
+	WORD $0x6e7b1f41 // bsl v1.16b, v26.16b, v27.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
+	WORD $0x6e78de94 // fmul v20.2d, v20.2d, v24.2d
+	WORD $0x6e79deb5 // fmul v21.2d, v21.2d, v25.2d
+	WORD $0x6e7aded6 // fmul v22.2d, v22.2d, v26.2d
+	FMOVQ 64(R1), F23
+	FMOVQ 80(R1), F24
+	FMOVQ 96(R1), F25
+	FMOVQ 112(R1), F26
+	WORD $0x6e77dee0 // fmul v0.2d, v23.2d, v23.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e78df00 // fmul v0.2d, v24.2d, v24.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e79df20 // fmul v0.2d, v25.2d, v25.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop11
+
+done12:
+	CBZ R12, finished17
+	MOVD $tail-256(SP), R8
+	VEOR V0.B16, V0.B16, V0.B16
+	FMOVQ F0, 0(R8)
+	FMOVQ F0, 16(R8)
+	FMOVQ F0, 32(R8)
+	FMOVQ F0, 48(R8)
+	FMOVQ F0, 64(R8)
+	FMOVQ F0, 80(R8)
+	FMOVQ F0, 96(R8)
+	FMOVQ F0, 112(R8)
+	FMOVQ F0, 128(R8)
+	FMOVQ F0, 144(R8)
+	FMOVQ F0, 160(R8)
+	FMOVQ F0, 176(R8)
+	FMOVQ F0, 192(R8)
+	FMOVQ F0, 208(R8)
+	FMOVQ F0, 224(R8)
+	FMOVQ F0, 240(R8)
+	CMP $2, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip20
+	ADD $32, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
+	VMOV V20.B16, V19.B16
+
+skip20:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F20
+	TBZ $1, R15, skip21
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x6ee1fa96 // fsqrt v22.2d, v20.2d
+	WORD $0x6e76feb5 // fdiv v21.2d, v21.2d, v22.2d
+	VMOV V21.B16, V20.B16
+
+skip21:
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
+	WORD $0x6e751e81 // bsl v1.16b, v20.16b, v21.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F20
+	FMOVQ F20, 0(R8)
+	FMOVQ F19, 128(R8)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R8
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop18
+
+done19:
+	CMP $1, R12
+	BLT done23
+
+loop22:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
+	TBZ $0, R15, skip24
+	ADD $32, R10, R16
+	VLD1R (R16), [V20.D2]
+	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
+	VMOV V20.B16, V19.B16
+
+skip24:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F20
+	TBZ $1, R15, skip25
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V21.D2
+	WORD $0x6ee1fa96 // fsqrt v22.2d, v20.2d
+	WORD $0x6e76feb5 // fdiv v21.2d, v21.2d, v22.2d
+	VMOV V21.B16, V20.B16
+
+skip25:
+	ADD $40, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
+	ADD $48, R10, R16
+	VLD1R (R16), [V21.D2]
+	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
+	WORD $0x6e751e81 // bsl v1.16b, v20.16b, v21.16b
+	VMOV V1.B16, V20.B16
+	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F20
+	FMOVD F20, 0(R8)
+	FMOVD F19, 128(R8)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R8
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop22
+
+done23:
+	MOVD $tail-256(SP), R8
+	FMOVQ 0(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	FMOVQ 16(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	FMOVQ 32(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	FMOVQ 48(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	FMOVQ 64(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	FMOVQ 80(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	FMOVQ 96(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	FMOVQ 112(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	FMOVQ 128(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	FMOVQ 144(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	FMOVQ 160(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	FMOVQ 176(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	FMOVQ 192(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	FMOVQ 208(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	FMOVQ 224(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	FMOVQ 240(R8), F19
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+
+finished17:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	MOVD 88(R9), R16
+	ADD R16, R11
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdafactorF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdafactorF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	MOVD $0x3f800000, R16
+	VDUP R16, V4.S4
+	ADD $32, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V6.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V7.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V8.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip7:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	TBZ $1, R15, skip8
+	WORD $0x6ea1f9b1 // fsqrt v17.4s, v13.4s
+	WORD $0x6ea1f9d2 // fsqrt v18.4s, v14.4s
+	WORD $0x6ea1f9f3 // fsqrt v19.4s, v15.4s
+	WORD $0x6ea1fa14 // fsqrt v20.4s, v16.4s
+	WORD $0x6e31fc91 // fdiv v17.4s, v4.4s, v17.4s
+	WORD $0x6e32fc92 // fdiv v18.4s, v4.4s, v18.4s
+	WORD $0x6e33fc93 // fdiv v19.4s, v4.4s, v19.4s
+	WORD $0x6e34fc94 // fdiv v20.4s, v4.4s, v20.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip8:
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6eade4c1 // fcmgt v1.4s, v6.4s, v13.4s
+	WORD $0x6e661da1 // bsl v1.16b, v13.16b, v6.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6eaee4c1 // fcmgt v1.4s, v6.4s, v14.4s
+	WORD $0x6e661dc1 // bsl v1.16b, v14.16b, v6.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
+	WORD $0x6e661de1 // bsl v1.16b, v15.16b, v6.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	WORD $0x6e661e01 // bsl v1.16b, v16.16b, v6.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dced // fmul v13.4s, v7.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dcef // fmul v15.4s, v7.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dcf0 // fmul v16.4s, v7.4s, v0.4s
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc4a // fmul v10.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc4b // fmul v11.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc4c // fmul v12.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip11
+	WORD $0x6e23dd2d // fmul v13.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4e // fmul v14.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6f // fmul v15.4s, v11.4s, v3.4s
+	WORD $0x6e23dd90 // fmul v16.4s, v12.4s, v3.4s
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip11:
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	TBZ $1, R15, skip12
+	WORD $0x6ea1f9b1 // fsqrt v17.4s, v13.4s
+	WORD $0x6ea1f9d2 // fsqrt v18.4s, v14.4s
+	WORD $0x6ea1f9f3 // fsqrt v19.4s, v15.4s
+	WORD $0x6ea1fa14 // fsqrt v20.4s, v16.4s
+	WORD $0x6e31fc91 // fdiv v17.4s, v4.4s, v17.4s
+	WORD $0x6e32fc92 // fdiv v18.4s, v4.4s, v18.4s
+	WORD $0x6e33fc93 // fdiv v19.4s, v4.4s, v19.4s
+	WORD $0x6e34fc94 // fdiv v20.4s, v4.4s, v20.4s
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip12:
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x6e25ddce // fmul v14.4s, v14.4s, v5.4s
+	WORD $0x6e25ddef // fmul v15.4s, v15.4s, v5.4s
+	WORD $0x6e25de10 // fmul v16.4s, v16.4s, v5.4s
+	WORD $0x6eade4c1 // fcmgt v1.4s, v6.4s, v13.4s
+	WORD $0x6e661da1 // bsl v1.16b, v13.16b, v6.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6eaee4c1 // fcmgt v1.4s, v6.4s, v14.4s
+	WORD $0x6e661dc1 // bsl v1.16b, v14.16b, v6.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eafe4c1 // fcmgt v1.4s, v6.4s, v15.4s
+	WORD $0x6e661de1 // bsl v1.16b, v15.16b, v6.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6eb0e4c1 // fcmgt v1.4s, v6.4s, v16.4s
+	WORD $0x6e661e01 // bsl v1.16b, v16.16b, v6.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dced // fmul v13.4s, v7.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dcee // fmul v14.4s, v7.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dcef // fmul v15.4s, v7.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dcf0 // fmul v16.4s, v7.4s, v0.4s
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	WORD $0x6e28dd6b // fmul v11.4s, v11.4s, v8.4s
+	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
+	WORD $0x4ea9d5a9 // fsub v9.4s, v13.4s, v9.4s
+	WORD $0x4eaad5ca // fsub v10.4s, v14.4s, v10.4s
+	WORD $0x4eabd5eb // fsub v11.4s, v15.4s, v11.4s
+	WORD $0x4eacd60c // fsub v12.4s, v16.4s, v12.4s
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $4, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip16
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
+
+skip16:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F10
+	TBZ $1, R15, skip17
+	WORD $0x6ea1f94b // fsqrt v11.4s, v10.4s
+	WORD $0x6e2bfc8b // fdiv v11.4s, v4.4s, v11.4s
+	VMOV V11.B16, V10.B16
+
+skip17:
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6eaae4c1 // fcmgt v1.4s, v6.4s, v10.4s
+	WORD $0x6e661d41 // bsl v1.16b, v10.16b, v6.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVQ F9, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc49 // fmul v9.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23dd2a // fmul v10.4s, v9.4s, v3.4s
+	VMOV V10.B16, V9.B16
+
+skip20:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F10
+	TBZ $1, R15, skip21
+	WORD $0x6ea1f94b // fsqrt v11.4s, v10.4s
+	WORD $0x6e2bfc8b // fdiv v11.4s, v4.4s, v11.4s
+	VMOV V11.B16, V10.B16
+
+skip21:
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x6eaae4c1 // fcmgt v1.4s, v6.4s, v10.4s
+	WORD $0x6e661d41 // bsl v1.16b, v10.16b, v6.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dcea // fmul v10.4s, v7.4s, v0.4s
+	WORD $0x6e28dd29 // fmul v9.4s, v9.4s, v8.4s
+	WORD $0x4ea9d549 // fsub v9.4s, v10.4s, v9.4s
+	FMOVS F9, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdafactorF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdafactorF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	MOVD $0x3ff0000000000000, R16
+	VDUP R16, V4.D2
+	ADD $40, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V6.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V7.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V8.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip7:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	TBZ $1, R15, skip8
+	WORD $0x6ee1f9b1 // fsqrt v17.2d, v13.2d
+	WORD $0x6ee1f9d2 // fsqrt v18.2d, v14.2d
+	WORD $0x6ee1f9f3 // fsqrt v19.2d, v15.2d
+	WORD $0x6ee1fa14 // fsqrt v20.2d, v16.2d
+	WORD $0x6e71fc91 // fdiv v17.2d, v4.2d, v17.2d
+	WORD $0x6e72fc92 // fdiv v18.2d, v4.2d, v18.2d
+	WORD $0x6e73fc93 // fdiv v19.2d, v4.2d, v19.2d
+	WORD $0x6e74fc94 // fdiv v20.2d, v4.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip8:
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6eede4c1 // fcmgt v1.2d, v6.2d, v13.2d
+	WORD $0x6e661da1 // bsl v1.16b, v13.16b, v6.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6eeee4c1 // fcmgt v1.2d, v6.2d, v14.2d
+	WORD $0x6e661dc1 // bsl v1.16b, v14.16b, v6.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
+	WORD $0x6e661de1 // bsl v1.16b, v15.16b, v6.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	WORD $0x6e661e01 // bsl v1.16b, v16.16b, v6.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6e6ddd29 // fmul v9.2d, v9.2d, v13.2d
+	WORD $0x6e6edd4a // fmul v10.2d, v10.2d, v14.2d
+	WORD $0x6e6fdd6b // fmul v11.2d, v11.2d, v15.2d
+	WORD $0x6e70dd8c // fmul v12.2d, v12.2d, v16.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dced // fmul v13.2d, v7.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dcee // fmul v14.2d, v7.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dcef // fmul v15.2d, v7.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dcf0 // fmul v16.2d, v7.2d, v0.2d
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done10
+
+loop9:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc4a // fmul v10.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc4b // fmul v11.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc4c // fmul v12.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip11
+	WORD $0x6e63dd2d // fmul v13.2d, v9.2d, v3.2d
+	WORD $0x6e63dd4e // fmul v14.2d, v10.2d, v3.2d
+	WORD $0x6e63dd6f // fmul v15.2d, v11.2d, v3.2d
+	WORD $0x6e63dd90 // fmul v16.2d, v12.2d, v3.2d
+	VMOV V13.B16, V9.B16
+	VMOV V14.B16, V10.B16
+	VMOV V15.B16, V11.B16
+	VMOV V16.B16, V12.B16
+
+skip11:
+	FMOVQ 0(R2), F13
+	FMOVQ 16(R2), F14
+	FMOVQ 32(R2), F15
+	FMOVQ 48(R2), F16
+	TBZ $1, R15, skip12
+	WORD $0x6ee1f9b1 // fsqrt v17.2d, v13.2d
+	WORD $0x6ee1f9d2 // fsqrt v18.2d, v14.2d
+	WORD $0x6ee1f9f3 // fsqrt v19.2d, v15.2d
+	WORD $0x6ee1fa14 // fsqrt v20.2d, v16.2d
+	WORD $0x6e71fc91 // fdiv v17.2d, v4.2d, v17.2d
+	WORD $0x6e72fc92 // fdiv v18.2d, v4.2d, v18.2d
+	WORD $0x6e73fc93 // fdiv v19.2d, v4.2d, v19.2d
+	WORD $0x6e74fc94 // fdiv v20.2d, v4.2d, v20.2d
+	VMOV V17.B16, V13.B16
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
+	VMOV V20.B16, V16.B16
+
+skip12:
+	WORD $0x6e65ddad // fmul v13.2d, v13.2d, v5.2d
+	WORD $0x6e65ddce // fmul v14.2d, v14.2d, v5.2d
+	WORD $0x6e65ddef // fmul v15.2d, v15.2d, v5.2d
+	WORD $0x6e65de10 // fmul v16.2d, v16.2d, v5.2d
+	WORD $0x6eede4c1 // fcmgt v1.2d, v6.2d, v13.2d
+	WORD $0x6e661da1 // bsl v1.16b, v13.16b, v6.16b
+	VMOV V1.B16, V13.B16
+	WORD $0x6eeee4c1 // fcmgt v1.2d, v6.2d, v14.2d
+	WORD $0x6e661dc1 // bsl v1.16b, v14.16b, v6.16b
+	VMOV V1.B16, V14.B16
+	WORD $0x6eefe4c1 // fcmgt v1.2d, v6.2d, v15.2d
+	WORD $0x6e661de1 // bsl v1.16b, v15.16b, v6.16b
+	VMOV V1.B16, V15.B16
+	WORD $0x6ef0e4c1 // fcmgt v1.2d, v6.2d, v16.2d
+	WORD $0x6e661e01 // bsl v1.16b, v16.16b, v6.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6e6ddd29 // fmul v9.2d, v9.2d, v13.2d
+	WORD $0x6e6edd4a // fmul v10.2d, v10.2d, v14.2d
+	WORD $0x6e6fdd6b // fmul v11.2d, v11.2d, v15.2d
+	WORD $0x6e70dd8c // fmul v12.2d, v12.2d, v16.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dced // fmul v13.2d, v7.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dcee // fmul v14.2d, v7.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dcef // fmul v15.2d, v7.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dcf0 // fmul v16.2d, v7.2d, v0.2d
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x6e68dd4a // fmul v10.2d, v10.2d, v8.2d
+	WORD $0x6e68dd6b // fmul v11.2d, v11.2d, v8.2d
+	WORD $0x6e68dd8c // fmul v12.2d, v12.2d, v8.2d
+	WORD $0x4ee9d5a9 // fsub v9.2d, v13.2d, v9.2d
+	WORD $0x4eead5ca // fsub v10.2d, v14.2d, v10.2d
+	WORD $0x4eebd5eb // fsub v11.2d, v15.2d, v11.2d
+	WORD $0x4eecd60c // fsub v12.2d, v16.2d, v12.2d
+	FMOVQ F9, 0(R1)
+	FMOVQ F10, 16(R1)
+	FMOVQ F11, 32(R1)
+	FMOVQ F12, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop9
+
+done10:
+	CBZ R12, finished13
+	CMP $2, R12
+	BLT done15
+
+loop14:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip16
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
+
+skip16:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F10
+	TBZ $1, R15, skip17
+	WORD $0x6ee1f94b // fsqrt v11.2d, v10.2d
+	WORD $0x6e6bfc8b // fdiv v11.2d, v4.2d, v11.2d
+	VMOV V11.B16, V10.B16
+
+skip17:
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6eeae4c1 // fcmgt v1.2d, v6.2d, v10.2d
+	WORD $0x6e661d41 // bsl v1.16b, v10.16b, v6.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x6e6add29 // fmul v9.2d, v9.2d, v10.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dcea // fmul v10.2d, v7.2d, v0.2d
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVQ F9, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop14
+
+done15:
+	CMP $1, R12
+	BLT done19
+
+loop18:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc49 // fmul v9.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63dd2a // fmul v10.2d, v9.2d, v3.2d
+	VMOV V10.B16, V9.B16
+
+skip20:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F10
+	TBZ $1, R15, skip21
+	WORD $0x6ee1f94b // fsqrt v11.2d, v10.2d
+	WORD $0x6e6bfc8b // fdiv v11.2d, v4.2d, v11.2d
+	VMOV V11.B16, V10.B16
+
+skip21:
+	WORD $0x6e65dd4a // fmul v10.2d, v10.2d, v5.2d
+	WORD $0x6eeae4c1 // fcmgt v1.2d, v6.2d, v10.2d
+	WORD $0x6e661d41 // bsl v1.16b, v10.16b, v6.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x6e6add29 // fmul v9.2d, v9.2d, v10.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dcea // fmul v10.2d, v7.2d, v0.2d
+	WORD $0x6e68dd29 // fmul v9.2d, v9.2d, v8.2d
+	WORD $0x4ee9d549 // fsub v9.2d, v10.2d, v9.2d
+	FMOVD F9, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop18
+
+done19:
+
+finished13:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14

@@ -113,6 +113,38 @@ func AVX2(routine int, args *Args, op unsafe.Pointer) {
 		kernelEMAF32AVX2(args, op)
 	case 51:
 		kernelEMAF64AVX2(args, op)
+	case 52:
+		kernelLAMBNormsF32AVX2(args, op)
+	case 53:
+		kernelLAMBNormsF64AVX2(args, op)
+	case 54:
+		kernelAdamaxF32AVX2(args, op)
+	case 55:
+		kernelAdamaxF64AVX2(args, op)
+	case 56:
+		kernelScheduleFreeF32AVX2(args, op)
+	case 57:
+		kernelScheduleFreeF64AVX2(args, op)
+	case 58:
+		kernelAdadeltaF32AVX2(args, op)
+	case 59:
+		kernelAdadeltaF64AVX2(args, op)
+	case 60:
+		kernelFTRLF32AVX2(args, op)
+	case 61:
+		kernelFTRLF64AVX2(args, op)
+	case 62:
+		kernelLineSquaresF32AVX2(args, op)
+	case 63:
+		kernelLineSquaresF64AVX2(args, op)
+	case 64:
+		kernelAdafactorNormsF32AVX2(args, op)
+	case 65:
+		kernelAdafactorNormsF64AVX2(args, op)
+	case 66:
+		kernelAdafactorF32AVX2(args, op)
+	case 67:
+		kernelAdafactorF64AVX2(args, op)
 	}
 }
 
@@ -272,6 +304,54 @@ func kernelEMAF32AVX2(args *Args, op unsafe.Pointer)
 //go:noescape
 func kernelEMAF64AVX2(args *Args, op unsafe.Pointer)
 
+//go:noescape
+func kernelLAMBNormsF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLAMBNormsF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF64AVX2(args *Args, op unsafe.Pointer)
+
 // AVX512 runs routine 2·kernel for float32, and 2·kernel+1 for float64.
 func AVX512(routine int, args *Args, op unsafe.Pointer) {
 	switch routine {
@@ -379,6 +459,38 @@ func AVX512(routine int, args *Args, op unsafe.Pointer) {
 		kernelEMAF32AVX512(args, op)
 	case 51:
 		kernelEMAF64AVX512(args, op)
+	case 52:
+		kernelLAMBNormsF32AVX512(args, op)
+	case 53:
+		kernelLAMBNormsF64AVX512(args, op)
+	case 54:
+		kernelAdamaxF32AVX512(args, op)
+	case 55:
+		kernelAdamaxF64AVX512(args, op)
+	case 56:
+		kernelScheduleFreeF32AVX512(args, op)
+	case 57:
+		kernelScheduleFreeF64AVX512(args, op)
+	case 58:
+		kernelAdadeltaF32AVX512(args, op)
+	case 59:
+		kernelAdadeltaF64AVX512(args, op)
+	case 60:
+		kernelFTRLF32AVX512(args, op)
+	case 61:
+		kernelFTRLF64AVX512(args, op)
+	case 62:
+		kernelLineSquaresF32AVX512(args, op)
+	case 63:
+		kernelLineSquaresF64AVX512(args, op)
+	case 64:
+		kernelAdafactorNormsF32AVX512(args, op)
+	case 65:
+		kernelAdafactorNormsF64AVX512(args, op)
+	case 66:
+		kernelAdafactorF32AVX512(args, op)
+	case 67:
+		kernelAdafactorF64AVX512(args, op)
 	}
 }
 
@@ -537,3 +649,51 @@ func kernelEMAF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelEMAF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLAMBNormsF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLAMBNormsF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF64AVX512(args *Args, op unsafe.Pointer)

@@ -113,6 +113,38 @@ func NEON(routine int, args *Args, op unsafe.Pointer) {
 		kernelEMAF32NEON(args, op)
 	case 51:
 		kernelEMAF64NEON(args, op)
+	case 52:
+		kernelLAMBNormsF32NEON(args, op)
+	case 53:
+		kernelLAMBNormsF64NEON(args, op)
+	case 54:
+		kernelAdamaxF32NEON(args, op)
+	case 55:
+		kernelAdamaxF64NEON(args, op)
+	case 56:
+		kernelScheduleFreeF32NEON(args, op)
+	case 57:
+		kernelScheduleFreeF64NEON(args, op)
+	case 58:
+		kernelAdadeltaF32NEON(args, op)
+	case 59:
+		kernelAdadeltaF64NEON(args, op)
+	case 60:
+		kernelFTRLF32NEON(args, op)
+	case 61:
+		kernelFTRLF64NEON(args, op)
+	case 62:
+		kernelLineSquaresF32NEON(args, op)
+	case 63:
+		kernelLineSquaresF64NEON(args, op)
+	case 64:
+		kernelAdafactorNormsF32NEON(args, op)
+	case 65:
+		kernelAdafactorNormsF64NEON(args, op)
+	case 66:
+		kernelAdafactorF32NEON(args, op)
+	case 67:
+		kernelAdafactorF64NEON(args, op)
 	}
 }
 
@@ -271,3 +303,51 @@ func kernelEMAF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelEMAF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLAMBNormsF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLAMBNormsF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamaxF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelScheduleFreeF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdadeltaF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelFTRLF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelLineSquaresF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorNormsF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdafactorF64NEON(args *Args, op unsafe.Pointer)

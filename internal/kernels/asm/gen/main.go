@@ -1,5 +1,5 @@
-// Command gen writes gradfold's kernels. Each is a formula (see arithmetic.go
-// and rules.go), from which it emits float32 and float64 code in Go and for
+// Command gen writes gradfold's kernels. Each is a formula (see arithmetic.go,
+// rules.go and the files beside it), from which it emits float32 and float64 code in Go and for
 // AVX2, AVX-512 and NEON, the dispatch, and the names by which package kernels
 // refers to the formula's constants and options.
 //
@@ -48,6 +48,14 @@ func definitions() []definition {
 		{"DCASGD", dcasgd},
 		{"MeanSquare", meanSquare},
 		{"EMA", ema},
+		{"LAMBNorms", lambNorms},
+		{"Adamax", adamax},
+		{"ScheduleFree", scheduleFree},
+		{"Adadelta", adadelta},
+		{"FTRL", ftrl},
+		{"LineSquares", lineSquares},
+		{"AdafactorNorms", adafactorNorms},
+		{"Adafactor", adafactor},
 	}
 }
 

@@ -1,7 +1,7 @@
 package main
 
 // The formulas of the update rules. Their operands are the gradient, the
-// weights, and then the rule's state.
+// weights, and then the rule's state. adam.go, adagrad.go and adafactor.go have more.
 
 // A precision declares an array of a rule's state.
 type precision func(f *formula, name string) *operand
@@ -57,38 +57,6 @@ func sgd(state precision) func(*formula) {
 		})
 		weights.descend(g)
 	}
-}
-
-func adam(state precision) func(*formula) {
-	return func(f *formula) {
-		g, weights := f.decayed()
-		first, second, highest := state(f, "mean"), state(f, "square"), state(f, "maxSquare")
-		second.nonNegative, highest.nonNegative = true, true
-		v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
-		f.when("AMSGrad", func() {
-			v.set(v.max(highest.load()))
-			highest.store(v)
-		})
-		root := v.sqrt() // This starts early because it takes longest.
-		m := first.blend("Beta1", "Gain1", g).flush()
-		step := m.div(f.denominator(root)) // So does this.
-		first.store(m)
-		weights.shrinkAndDescend(step)
-	}
-}
-
-func adagrad(f *formula) {
-	g, weights := f.decayed()
-	sum := f.indexed("sum")
-	s := sum.remember(sum.load().add(g.mul(g)))
-	weights.descend(g.div(f.denominator(s.sqrt())))
-}
-
-// rowSquares is the first half of row-wise Adagrad. It reads the weights even
-// without decay, which fetches them for the second half.
-func rowSquares(f *formula) {
-	g := f.gradient()
-	f.reduce(sumOfSquares, g.add(f.indexed("w").load().times("Decay")))
 }
 
 func rmsprop(f *formula) {

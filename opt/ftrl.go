@@ -1,0 +1,107 @@
+package opt
+
+import (
+	"errors"
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/state"
+)
+
+// FTRLConfig holds the settings of [FTRL]. Start from [DefaultFTRL].
+type FTRLConfig struct {
+	_ [0]func()
+
+	// InitialSum is where the sum of squares starts, and Beta is added to its root.
+	InitialSum, Beta float64
+
+	// L1 and L2 are the strengths of the penalties. L1 sets weights to exactly 0.
+	L1, L2 float64
+
+	// L2Shrinkage is an L2 penalty that is added to each gradient, and so acts only
+	// on the rows that have one.
+	L2Shrinkage float64
+}
+
+// DefaultFTRL returns an InitialSum of 0.1 and everything else off, as Keras does.
+func DefaultFTRL() FTRLConfig { return FTRLConfig{InitialSum: 0.1} }
+
+// FTRL is FTRL-Proximal, for large sparse linear models (McMahan et al. 2013). It
+// has the arithmetic of Keras's Ftrl at the usual power of −0.5:
+//
+//	σ ← (√(n + g²) − √n)/lr          (n starts at InitialSum)
+//	n ← n + g²
+//	z ← z + g + 2·L2Shrinkage·w − σ·w
+//	w ← −sign(z)·max(|z| − L1, 0) / ((√n + Beta)/lr + 2·L2)
+//
+// Each step computes a weight afresh from z and n. So most of an initial weight is
+// lost in its first step, and the weights follow any change of the learning rate,
+// which is best kept constant. A step at the rate 0 leaves w, z and n as they are.
+//
+// It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
+type FTRL[A grad.Float] struct {
+	_    [0]func()
+	ftrl *rule.Engine[A]
+}
+
+// NewFTRL returns FTRL for ps.
+func NewFTRL[A grad.Float](ps *grad.Params[A], cfg FTRLConfig) (*FTRL[A], error) {
+	e, err := rule.New(ps, ftrlRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &FTRL[A]{ftrl: e}, nil
+}
+
+// SetConfig changes the settings between steps. A new InitialSum counts for all
+// rows, as if they had started from it.
+func (o *FTRL[A]) SetConfig(cfg FTRLConfig) error {
+	return orZero(o).ftrl.SetRule(ftrlRule[A](cfg))
+}
+
+func ftrlRule[A grad.Float](cfg FTRLConfig) rule.Rule[A] {
+	floor := rootFloor[A](FullPrecision, 1)
+	pass := rule.Elementwise(kernels.OpFTRL, func(op *kernels.Op[A], _ *rule.Clock, lr float64) {
+		op.Enable(kernels.FTRLFloored, math.Sqrt(cfg.InitialSum) < floor)
+		op.Set(kernels.FTRLInitialSum, cfg.InitialSum)
+		op.Set(kernels.FTRLMaxSum, (kernels.Max[A]()-cfg.InitialSum)*0.999) // This leaves room for rounding.
+		op.Set(kernels.FTRLShrinkage, 2*cfg.L2Shrinkage)
+		op.Set(kernels.FTRLHigh, cfg.L1)
+		op.Set(kernels.FTRLLow, -cfg.L1)
+		op.Set(kernels.FTRLEps, cfg.Beta+float64(2*cfg.L2*lr))
+		op.Set(kernels.FTRLFloor, floor)
+		op.Set(kernels.FTRLRate, lr)
+		op.Set(kernels.FTRLInverseRate, 1/lr)
+	})
+	return rule.Rule[A]{
+		Name: "ftrl",
+		Invalid: errors.Join(
+			amount[A]("InitialSum", cfg.InitialSum),
+			amount[A]("Beta", cfg.Beta),
+			amount[A]("L1", cfg.L1),
+			amount[A]("L2", cfg.L2),
+			amount[A]("L2Shrinkage", cfg.L2Shrinkage),
+		),
+		Arrays:  []rule.Array{{Name: "sum"}, {Name: "linear"}}, // The sum is n − InitialSum.
+		Squares: true,
+		Passes: []rule.Pass[A]{func(s *rule.Step[A]) {
+			if A(s.LR) > 0 {
+				pass(s)
+			}
+		}},
+	}
+}
+
+// Params returns the parameters that Step updates.
+func (o *FTRL[A]) Params() *grad.Params[A] { return orZero(o).ftrl.Params() }
+
+// Check returns the error that Step would.
+func (o *FTRL[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).ftrl.Check(g, lr) }
+
+// Step applies g at the learning rate lr.
+func (o *FTRL[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).ftrl.Step(g, lr) }
+
+// State makes the sums and the step counts a [state.Part].
+func (o *FTRL[A]) State(r *state.Registry) { orZero(o).ftrl.State(r) }

@@ -1,0 +1,99 @@
+package opt
+
+import (
+	"errors"
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/exact"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/state"
+)
+
+// NAdamConfig holds the settings of [NAdam]. Start from [DefaultNAdam].
+type NAdamConfig struct {
+	_ [0]func()
+
+	Beta1, Beta2, Eps, WeightDecay float64
+
+	// MomentumDecay is the pace at which μ rises from Beta1/2 to Beta1.
+	MomentumDecay float64
+
+	// DecoupledWeightDecay applies the decay to the weights, as AdamW does, instead
+	// of adding it to the gradient.
+	DecoupledWeightDecay bool
+
+	// Moments is the precision in which m and v are stored.
+	Moments Precision
+}
+
+// DefaultNAdam returns betas of 0.9 and 0.999, an Eps of 1e-8, a MomentumDecay of
+// 0.004 and no weight decay.
+func DefaultNAdam() NAdamConfig {
+	return NAdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, MomentumDecay: 0.004}
+}
+
+// NAdam is [Adam] with Nesterov momentum (Dozat 2016). It has Adam's decay, m and
+// v, and refuses the same gradients. In a parameter's step t:
+//
+//	μ(t) = Beta1·(1 − 0.96^(t·MomentumDecay)/2)
+//	P(t) = μ(1)·μ(2)·…·μ(t)
+//	u ← μ(t+1)·m/(1−P(t+1)) + (1−μ(t))·g/(1−P(t))
+//	w ← w − lr·u/(√(v/(1−Beta2ᵗ)) + Eps)
+type NAdam[A grad.Float] struct {
+	_       [0]func()
+	nadam   *rule.Engine[A]
+	moments Precision
+}
+
+// NewNAdam returns NAdam for ps.
+func NewNAdam[A grad.Float](ps *grad.Params[A], cfg NAdamConfig) (*NAdam[A], error) {
+	e, err := rule.New(ps, nadamRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &NAdam[A]{nadam: e, moments: cfg.Moments}, nil
+}
+
+// SetConfig changes the settings between steps. Moments cannot change.
+func (o *NAdam[A]) SetConfig(cfg NAdamConfig) error {
+	r := nadamRule[A](cfg)
+	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
+	return orZero(o).nadam.SetRule(r)
+}
+
+func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
+	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay, Moments: cfg.Moments}
+	shared := adamConstants[A](adam, cfg.DecoupledWeightDecay)
+	mu := func(step int) float64 {
+		return float64(cfg.Beta1 * (1 - float64(0.5*exact.Power(0.96, float64(step)*cfg.MomentumDecay))))
+	}
+	r := adamVariant("NAdam", adam, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+		shared(op, c, lr)
+		product, next := c.Scalars[0], mu(c.Step+1)
+		ofM, ofG := next/(1-float64(product*next)), (1-mu(c.Step))/(1-product)
+		// The kernel steps along (1−Beta1)·g + Lookahead·m. It is g that has the fixed
+		// factor, because that of m can be 0.
+		unit := ofG / (1 - cfg.Beta1)
+		op.Enable(kernels.AdamNesterov, true)
+		op.Set(kernels.AdamLookahead, ofM/unit)
+		op.Set(kernels.AdamRate, lr*math.Sqrt(1-c.Powers[1])*unit)
+	})
+	r.Invalid = errors.Join(r.Invalid, amount[A]("MomentumDecay", cfg.MomentumDecay))
+	r.Scalars = []rule.Scalar{{Name: "mu_product", Initial: 1}}
+	r.Advance = func(c *rule.Clock, _ float64) { c.Scalars[0] = kernels.Flush(c.Scalars[0] * mu(c.Step)) }
+	return r
+}
+
+// Params returns the parameters that Step updates.
+func (o *NAdam[A]) Params() *grad.Params[A] { return orZero(o).nadam.Params() }
+
+// Check returns the error that Step would.
+func (o *NAdam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).nadam.Check(g, lr) }
+
+// Step applies g at the learning rate lr.
+func (o *NAdam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).nadam.Step(g, lr) }
+
+// State makes the moments and the step counts a [state.Part].
+func (o *NAdam[A]) State(r *state.Registry) { orZero(o).nadam.State(r) }

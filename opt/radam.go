@@ -1,0 +1,88 @@
+package opt
+
+import (
+	"errors"
+	"math"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/state"
+)
+
+// RAdamConfig holds the settings of [RAdam]. Start from [DefaultRAdam].
+type RAdamConfig struct {
+	_ [0]func()
+
+	Beta1, Beta2, Eps, WeightDecay float64
+
+	// DecoupledWeightDecay applies the decay to the weights, as AdamW does, instead
+	// of adding it to the gradient.
+	DecoupledWeightDecay bool
+
+	// Moments is the precision in which m and v are stored.
+	Moments Precision
+}
+
+// DefaultRAdam returns betas of 0.9 and 0.999, an Eps of 1e-8 and no decay.
+func DefaultRAdam() RAdamConfig { return RAdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8} }
+
+// RAdam is [Adam] with a built-in warmup, which lasts while v rests on few
+// gradients (Liu et al. 2020). It has Adam's decay, m and v, and refuses the same
+// gradients. In a parameter's step t:
+//
+//	ρ∞ = 2/(1−Beta2) − 1
+//	ρ  = ρ∞ − 2t·Beta2ᵗ/(1−Beta2ᵗ)
+//	r  = √((ρ−4)·(ρ−2)·ρ∞ / ((ρ∞−4)·(ρ∞−2)·ρ))
+//	w ← w − lr/(1−Beta1ᵗ) · m                                 (while ρ ≤ 5)
+//	w ← w − lr/(1−Beta1ᵗ) · m · r·√(1−Beta2ᵗ)/(√v + Eps)      (afterwards)
+type RAdam[A grad.Float] struct {
+	_       [0]func()
+	radam   *rule.Engine[A]
+	moments Precision
+}
+
+// NewRAdam returns RAdam for ps.
+func NewRAdam[A grad.Float](ps *grad.Params[A], cfg RAdamConfig) (*RAdam[A], error) {
+	e, err := rule.New(ps, radamRule[A](cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &RAdam[A]{radam: e, moments: cfg.Moments}, nil
+}
+
+// SetConfig changes the settings between steps. Moments cannot change.
+func (o *RAdam[A]) SetConfig(cfg RAdamConfig) error {
+	r := radamRule[A](cfg)
+	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
+	return orZero(o).radam.SetRule(r)
+}
+
+func radamRule[A grad.Float](cfg RAdamConfig) rule.Rule[A] {
+	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay, Moments: cfg.Moments}
+	shared, limit := adamConstants[A](adam, cfg.DecoupledWeightDecay), 2/(1-cfg.Beta2)-1
+	return adamVariant("RAdam", adam, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+		shared(op, c, lr)
+		rate, eps, correction := lr/(1-c.Powers[0]), cfg.Eps, 1-c.Powers[1]
+		if rho := limit - 2*float64(c.Step)*c.Powers[1]/correction; rho > 5 {
+			rate *= math.Sqrt(correction * (rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
+		} else {
+			op.Enable(kernels.AdamWithoutRoot, true)
+			eps = 1
+		}
+		op.Set(kernels.AdamEps, eps)
+		op.Set(kernels.AdamRate, rate)
+	})
+}
+
+// Params returns the parameters that Step updates.
+func (o *RAdam[A]) Params() *grad.Params[A] { return orZero(o).radam.Params() }
+
+// Check returns the error that Step would.
+func (o *RAdam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).radam.Check(g, lr) }
+
+// Step applies g at the learning rate lr.
+func (o *RAdam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).radam.Step(g, lr) }
+
+// State makes the moments and the step counts a [state.Part].
+func (o *RAdam[A]) State(r *state.Registry) { orZero(o).radam.State(r) }

@@ -2,14 +2,12 @@ package opt
 
 import (
 	"errors"
-	"fmt"
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
@@ -47,7 +45,7 @@ func DefaultScheduleFree() ScheduleFreeConfig {
 type ScheduleFree[A grad.Float] struct {
 	_            [0]func()
 	scheduleFree *rule.Engine[A]
-	averaging    bool // whether the parameters hold x
+	averaging    averaging[A]
 }
 
 // NewScheduleFree returns schedule-free AdamW for ps.
@@ -127,38 +125,21 @@ func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 // even if f panics. It holds a copy of the weights meanwhile. Inside f the optimizer
 // cannot step, be saved or be loaded, and WithAverage just calls its function.
 func (o *ScheduleFree[A]) WithAverage(f func() error) error {
-	switch {
-	case orZero(o).scheduleFree == nil:
+	if orZero(o).scheduleFree == nil {
 		return check.Uninitialized("optimizer")
-	case f == nil:
-		return fmt.Errorf("%w: WithAverage needs a function, got nil", grad.ErrConfig)
-	case o.averaging:
-		return f()
 	}
-	var training [][]A
-	for b, s := range o.scheduleFree.All() {
-		y := mem.Aligned[A](b.Size)
-		mem.Copy(y, b.Data)
-		training = append(training, y)
-		kernels.Add(b.Data, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
-	}
-	o.averaging = true
-	defer func() {
-		for b := range o.scheduleFree.All() {
-			mem.Copy(b.Data[:len(training[0])], training[0])
-			training = training[1:]
+	return o.averaging.with(paramsOf(o.Params()), func() {
+		for b, s := range o.scheduleFree.All() {
+			kernels.Add(b.Data, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
 		}
-		o.averaging = false
-	}()
-	return f()
+	}, f)
 }
 
-// checkTraining fails while the parameters hold x, which does not go with the state.
 func (o *ScheduleFree[A]) checkTraining() error {
-	if orZero(o).averaging {
-		return fmt.Errorf("%w: ScheduleFree cannot step, be saved or be loaded inside WithAverage", grad.ErrConfig)
+	if o == nil {
+		return nil
 	}
-	return nil
+	return o.averaging.checkInactive("ScheduleFree")
 }
 
 // Params returns the parameters that Step updates.

@@ -5,20 +5,18 @@ package kernels
 import (
 	"unsafe"
 
-	"github.com/klauspost/cpuid/v2"
+	"golang.org/x/sys/cpu"
 
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-func detect() []ISA { return setsOf(&cpuid.CPU) }
-
-// setsOf relies on cpuid to report a feature only if the operating system also
-// saves its registers.
-func setsOf(cpu *cpuid.CPUInfo) []ISA {
-	switch {
-	case !cpu.Supports(cpuid.AVX, cpuid.AVX2):
+// detect relies on x/sys/cpu to report a feature only if the operating system
+// preserves its registers. macOS before 12.2 can corrupt AVX-512's mask registers.
+func detect() []ISA {
+	switch x86 := &cpu.X86; {
+	case !x86.HasAVX || !x86.HasAVX2:
 		return []ISA{Go}
-	case !cpu.Supports(cpuid.AVX512F, cpuid.AVX512DQ, cpuid.AVX512VL):
+	case !x86.HasAVX512F || !x86.HasAVX512DQ || !x86.HasAVX512VL:
 		return []ISA{Go, AVX2}
 	default:
 		return []ISA{Go, AVX2, AVX512}

@@ -5,17 +5,21 @@ package kernels
 import (
 	"testing"
 
-	"github.com/klauspost/cpuid/v2"
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/cpu"
 )
 
-// cpuid withholds AVX-512 where the operating system does not save its registers.
-func TestOnlyFeaturesThatCPUIDReportsAreUsed(t *testing.T) {
-	var cpu cpuid.CPUInfo
-	cpu.Enable(cpuid.AVX)
-	assert.Equal(t, []ISA{Go}, setsOf(&cpu))
-	cpu.Enable(cpuid.AVX2, cpuid.AVX512F)
-	assert.Equal(t, []ISA{Go, AVX2}, setsOf(&cpu))
-	cpu.Enable(cpuid.AVX512DQ, cpuid.AVX512VL)
-	assert.Equal(t, []ISA{Go, AVX2, AVX512}, setsOf(&cpu))
+func TestOnlyFeaturesThatTheSystemSupportsAreUsed(t *testing.T) {
+	x86, actual := &cpu.X86, cpu.X86
+	t.Cleanup(func() { cpu.X86 = actual })
+
+	x86.HasAVX, x86.HasAVX2, x86.HasAVX512F, x86.HasAVX512DQ, x86.HasAVX512VL = true, true, true, true, true
+	assert.Equal(t, []ISA{Go, AVX2, AVX512}, detect())
+	for _, feature := range []*bool{&x86.HasAVX512F, &x86.HasAVX512DQ, &x86.HasAVX512VL} {
+		*feature = false
+		assert.Equal(t, []ISA{Go, AVX2}, detect())
+		*feature = true
+	}
+	x86.HasAVX2 = false
+	assert.Equal(t, []ISA{Go}, detect())
 }

@@ -3,7 +3,7 @@ module github.com/gradfold/gradfold/adapt/gorgonia
 go 1.24.0
 
 require (
-	github.com/gradfold/gradfold v0.0.0
+	github.com/gradfold/gradfold v0.1.0
 	github.com/stretchr/testify v1.12.1
 	gorgonia.org/gorgonia v0.9.18
 	gorgonia.org/tensor v0.9.23
@@ -28,7 +28,7 @@ require (
 	golang.org/x/sys v0.41.0 // indirect
 	golang.org/x/xerrors v0.0.0-20200804184101-5ec99f83aff1 // indirect
 	gonum.org/v1/gonum v0.17.0 // indirect
-	google.golang.org/protobuf v1.28.0 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
 	gorgonia.org/cu v0.9.4 // indirect
 	gorgonia.org/dawson v1.2.0 // indirect
 	gorgonia.org/vecf32 v0.9.0 // indirect
@@ -38,4 +38,7 @@ require (
 // Gorgonia asks for an older version, which panics at start on recent releases of Go.
 require go4.org/unsafe/assume-no-moving-gc v0.0.0-20231121144256-b99613f794b6 // indirect
 
+// This is for work in a checkout. Those who install the adapter get the version
+// required above, so a release raises it, and tags one commit as both vX.Y.Z and
+// adapt/gorgonia/vX.Y.Z.
 replace github.com/gradfold/gradfold => ../..

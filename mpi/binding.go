@@ -15,6 +15,7 @@ package mpi
 #include <mpi.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <time.h>
 
 // A copy of MPI_COMM_WORLD, so that our messages never meet those of C code in the same program.
@@ -124,22 +125,44 @@ func finalize() error {
 // abort needs library to be held.
 func abort(code int) { C.gf_abort(C.int(code)) }
 
-// request is one message on its way. Its bytes must stay pinned until done says true.
+// request is one message on its way, and the buffer that it travels from or to.
+//
+// MPI is never given Go's memory. RDMA transports cache the registration of a
+// buffer by its address, and learn that memory was freed by hooking libc. Go
+// returns pages to the system without libc, so a later slice at the same address
+// would silently be sent from the old pages. The buffer therefore comes from
+// libc, and stays in place until MPI has been finalized.
 type request struct {
 	handle C.MPI_Request
 	active bool
+	buffer []byte
 }
 
-func (r *request) send(data []byte, peer int, t tag) error {
-	library.Lock()
-	defer library.Unlock()
-	return r.began("MPI_Isend", C.gf_send(address(data), C.int(len(data)), C.int(peer), C.int(t), &r.handle))
+// allocate gives r a buffer for messages of up to size bytes. Only the pages
+// that are used take memory.
+func (r *request) allocate(size int) {
+	r.buffer = unsafe.Slice((*byte)(C.malloc(C.size_t(size))), size)
 }
 
-func (r *request) receive(data []byte, peer int, t tag) error {
+func (r *request) free() {
+	C.free(unsafe.Pointer(r.address()))
+	r.buffer = nil
+}
+
+func (r *request) address() *C.char { return (*C.char)(unsafe.Pointer(&r.buffer[0])) }
+
+// send begins to send the first size bytes of the buffer.
+func (r *request) send(size, peer int, t tag) error {
 	library.Lock()
 	defer library.Unlock()
-	return r.began("MPI_Irecv", C.gf_receive(address(data), C.int(len(data)), C.int(peer), C.int(t), &r.handle))
+	return r.began("MPI_Isend", C.gf_send(r.address(), C.int(size), C.int(peer), C.int(t), &r.handle))
+}
+
+// receive begins to fill the first size bytes of the buffer.
+func (r *request) receive(size, peer int, t tag) error {
+	library.Lock()
+	defer library.Unlock()
+	return r.began("MPI_Irecv", C.gf_receive(r.address(), C.int(size), C.int(peer), C.int(t), &r.handle))
 }
 
 func (r *request) began(call string, rc C.int) error {
@@ -171,8 +194,6 @@ func probe(peer int) (t tag, size int, found bool, err error) {
 // is less than time.Sleep can do.
 func yield() { C.sched_yield() }
 func nap()   { C.gf_nap() }
-
-func address(data []byte) *C.char { return (*C.char)(unsafe.Pointer(unsafe.SliceData(data))) }
 
 func failure(call string, rc C.int) error {
 	if rc == C.MPI_SUCCESS {

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Comm is the job's world communicator, a grad.Collective.
@@ -21,10 +22,11 @@ type Comm struct {
 	finish    chan chan error
 	finalized atomic.Bool
 
-	mu     sync.Mutex // held for a whole Exchange or Close
-	ended  error      // why there can be no more of either
-	links  []link
-	pinner runtime.Pinner
+	timeout atomic.Int64 // a time.Duration; see SetTimeout
+
+	mu    sync.Mutex // held for a whole Exchange or Close
+	ended error      // why there can be no more of either
+	links []link
 }
 
 var (
@@ -33,11 +35,9 @@ var (
 )
 
 // Init joins the job, and may be called once. Without a launcher it is a job of
-// one. Under the launcher of another MPI than the one linked, it fails and says so.
+// one. It fails if a launcher started several processes that MPI does not join,
+// as the launcher of another MPI may do, since each would then train alone.
 func Init() (*Comm, error) {
-	if err := checkLauncher(linkedOpenMPI(), os.Getenv); err != nil {
-		return nil, fmt.Errorf("mpi: %w", err)
-	}
 	c := &Comm{finish: make(chan chan error)}
 	started := make(chan error)
 	go c.mainThread(started)
@@ -45,19 +45,18 @@ func Init() (*Comm, error) {
 		return nil, fmt.Errorf("mpi: %w", err)
 	}
 	if c.size == 1 {
-		if err := checkAlone(os.Getenv); err != nil {
+		if err := checkAlone(linkedOpenMPI(), os.Getpid(), os.Getenv); err != nil {
 			return nil, errors.Join(fmt.Errorf("mpi: %w", err), c.Close())
 		}
 	}
 	// Start at the next rank up, so that the processes do not all send to rank 0 first.
 	for i := 1; i < c.size; i++ {
-		c.links = append(c.links, link{peer: (c.rank + i) % c.size})
+		c.links = append(c.links, newLink((c.rank+i)%c.size, messageSize(c.size)))
 	}
 	return c, nil
 }
 
-// mainThread exists because MPI must be finalized by the thread that started
-// it. It also keeps c alive, whose pins outlast an exchange that failed.
+// mainThread exists because MPI must be finalized by the thread that started it.
 func (c *Comm) mainThread(started chan<- error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -87,12 +86,25 @@ func (c *Comm) Size() int {
 	return c.size
 }
 
-// Exchange is the method of grad.Collective. It fails if ctx ends first, if a
-// length differs from the sender's, or if another process has called Close.
+// SetTimeout makes Exchange and Close fail when they have waited for d without
+// any message getting through. It is how a job notices a dead link or a hung
+// machine, which MPI may never report. Choose a d beyond the longest time for
+// which one process keeps the others waiting, as when it saves a checkpoint.
+// With the default of 0, or less, they wait for ever.
 //
-// After such a failure the job is broken, and the program should call Abort.
-// MPI cannot take a message back, so until then it may still read send, and
-// even write to recv if a peer stalled in the middle of a message.
+// The error is an [os.ErrDeadlineExceeded], and names the rank that was awaited.
+func (c *Comm) SetTimeout(d time.Duration) {
+	if c != nil {
+		c.timeout.Store(int64(d))
+	}
+}
+
+// Exchange is the method of grad.Collective. It fails if ctx ends first, if the
+// timeout passes, if a length differs from the sender's, or if another process
+// has called Close. The job is then broken, and the program should call Abort.
+//
+// The bytes are copied through buffers outside Go's heap, so MPI never holds the
+// caller's slices, even after a failure.
 func (c *Comm) Exchange(ctx context.Context, send, recv [][]byte) error {
 	switch {
 	case c.Size() == 0:
@@ -109,7 +121,7 @@ func (c *Comm) Exchange(ctx context.Context, send, recv [][]byte) error {
 	}
 	for i := range c.links {
 		l := &c.links[i]
-		l.open(&c.pinner, send[l.peer], recv[l.peer], tagLast)
+		l.open(send[l.peer], recv[l.peer], tagLast)
 	}
 	return c.transfer(ctx)
 }
@@ -131,7 +143,7 @@ func (c *Comm) Close() error {
 		return c.ended
 	}
 	for i := range c.links {
-		c.links[i].open(&c.pinner, nil, nil, tagClose)
+		c.links[i].open(nil, nil, tagClose)
 	}
 	if err := c.transfer(context.Background()); err != nil {
 		return err
@@ -141,6 +153,9 @@ func (c *Comm) Close() error {
 	c.finish <- reply
 	if err := <-reply; err != nil {
 		return fmt.Errorf("mpi: %w", err)
+	}
+	for i := range c.links {
+		c.links[i].free()
 	}
 	return nil
 }

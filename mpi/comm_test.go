@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"syscall"
 	"testing"
@@ -46,7 +47,7 @@ func always(size int) func(int, int) int { return func(int, int) int { return si
 
 var exchanges = define("exchanges", func(p process) {
 	ctx := context.Background()
-	for _, unit := range []int{0, 1, 5000, 300_000} {
+	for _, unit := range []int{0, 1, 5000, 400_000} {
 		// Each from another thread, with the collector running.
 		done := make(chan error)
 		go func() {
@@ -63,7 +64,7 @@ var exchanges = define("exchanges", func(p process) {
 	_, err := mpi.Init()
 	require.ErrorContains(p, err, "started before")
 
-	mpi.SetMaxMessage(1000)
+	p.SetMessageSize(1000)
 	for _, size := range []int{999, 1000, 1001, 3000, 3500} {
 		require.NoError(p, p.exchange(ctx, always(size)))
 	}
@@ -87,6 +88,77 @@ func TestTheOtherLauncherIsRefused(t *testing.T) {
 	out, err := other.Run(t, limit, 2, string(exchanges))
 	assert.Error(t, err)
 	assert.Contains(t, out, "but was started by the launcher of")
+}
+
+func TestTheOtherLauncherMayStartOneProcess(t *testing.T) {
+	_, other := launchers()
+	out, err := other.Run(t, limit, 1, string(exchanges))
+	require.NoError(t, err, out)
+	assert.Contains(t, out, "rank 0 of 1 closed")
+}
+
+// An MPICH that was built on PMIx is joined by Open MPI's launcher. Here the
+// program's own launcher joins it, under the variables of the other.
+func TestAnyLauncherThatJoinsTheProcessesIsAccepted(t *testing.T) {
+	disguise := "-u MPI_LOCALNRANKS OMPI_COMM_WORLD_SIZE=2"
+	if mpi.LinkedOpenMPI() {
+		disguise = "-u OMPI_COMM_WORLD_SIZE MPI_LOCALNRANKS=2"
+	}
+	self, err := os.Executable()
+	require.NoError(t, err)
+	script := filepath.Join(t.TempDir(), "disguised")
+	require.NoError(t, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nexec env %s '%s'\n", disguise, self), 0o755))
+	own, _ := launchers()
+	out, err := own.RunProgram(t, limit, 2, script, string(exchanges))
+	require.NoError(t, err, out)
+	assert.Contains(t, out, "rank 1 of 2 closed")
+}
+
+// Rank 0 gives up on a message that is too long to be sent eagerly, and clears its
+// slice. Rank 1 then receives the message, and finds zeros if MPI held that slice.
+var abandoned = define("abandoned", func(p process) {
+	const size = 500_000
+	cleared, none := p.args[0], make([][]byte, 2)
+	if p.Rank() == 0 {
+		data := message(0, 1, size)
+		p.SetTimeout(20 * time.Millisecond)
+		require.Error(p, p.Exchange(context.Background(), [][]byte{nil, data}, none))
+		clear(data)
+		require.NoError(p, os.WriteFile(cleared, nil, 0o600))
+		for range time.Tick(time.Millisecond) {
+			p.Work()
+		}
+	}
+	require.Eventually(p, func() bool { _, err := os.Stat(cleared); return err == nil }, limit, time.Millisecond)
+	got := make([]byte, size)
+	require.NoError(p, p.Exchange(context.Background(), none, [][]byte{got, nil}))
+	require.True(p, bytes.Equal(message(0, 1, size), got))
+	p.Abort(exitAborted)
+})
+
+func TestMPINeverHoldsTheCallersMemory(t *testing.T) {
+	out, status := abandoned.fails(t, 2, filepath.Join(t.TempDir(), "cleared"))
+	assert.Equal(t, exitAborted, status, out)
+}
+
+var silentPeer = define("silent peer", func(p process) {
+	p.SetTimeout(limit)
+	require.NoError(p, p.exchange(context.Background(), always(1)))
+	if p.Rank() == 1 {
+		time.Sleep(2 * limit)
+	}
+	p.SetTimeout(50 * time.Millisecond)
+	began := time.Now()
+	err := p.exchange(context.Background(), always(1))
+	require.ErrorIs(p, err, os.ErrDeadlineExceeded)
+	require.ErrorContains(p, err, "rank 0 waited for rank 1, and nothing got through for 50ms")
+	require.GreaterOrEqual(p, time.Since(began), 50*time.Millisecond)
+	p.Abort(exitAborted)
+})
+
+func TestATimeoutEndsTheWaitForASilentPeer(t *testing.T) {
+	out, status := silentPeer.fails(t, 2)
+	assert.Equal(t, exitAborted, status, out)
 }
 
 var goSignals = define("signals", func(p process) {
@@ -168,6 +240,7 @@ func TestAMessageThatIsTooLongIsAnError(t *testing.T) {
 
 func TestNilAndZeroCommsAreErrors(t *testing.T) {
 	for _, c := range []*mpi.Comm{nil, {}} {
+		c.SetTimeout(time.Second)
 		assert.Zero(t, c.Rank())
 		assert.Zero(t, c.Size())
 		assert.ErrorContains(t, c.Exchange(t.Context(), nil, nil), "did not come from Init")

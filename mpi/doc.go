@@ -25,8 +25,9 @@
 //		log.Fatal(err)
 //	}
 //
-// MPI does not report a process that dies: the launcher kills the others. Save
-// checkpoints, and start the job again.
+// MPI does not report a process that dies: the launcher kills the others. It may
+// never report a dead link, so give a job across machines a [Comm.SetTimeout].
+// Save checkpoints, and start the job again.
 //
 // Any goroutine may call any method, and the caller need not lock its thread.
 package mpi

@@ -7,34 +7,47 @@ import (
 	"strconv"
 )
 
-// checkLauncher refuses the other MPI's launcher, under which every process
-// would silently be rank 0 of 1.
-func checkLauncher(openMPI bool, getenv func(string) string) error {
-	byOpenMPI, byMPICH := getenv("OMPI_COMM_WORLD_SIZE") != "", getenv("MPI_LOCALNRANKS") != ""
+// checkAlone is for a process that MPI found to be alone. It fails if a launcher
+// started several, each of which would silently be rank 0 of 1. Which launcher
+// suits which MPI depends on how they were built, so only the outcome is judged.
+func checkAlone(openMPI bool, pid int, getenv func(string) string) error {
+	count := func(name string) int {
+		n, _ := strconv.Atoi(getenv(name)) // An unset variable counts as 0.
+		return n
+	}
+	var started int
+	var launcher, advice string
+	// Slurm comes last, since the other launchers start their daemons through srun.
 	switch {
-	case openMPI && byMPICH && !byOpenMPI:
-		return fmt.Errorf(wrongLauncher, "Open MPI", "MPICH", "mpirun.openmpi", "mpich")
-	case !openMPI && byOpenMPI && !byMPICH:
-		return fmt.Errorf(wrongLauncher, "MPICH", "Open MPI", "mpiexec.mpich", "openmpi")
-	}
-	return nil
-}
-
-const wrongLauncher = "the program is linked with %s but was started by the launcher of %s: start it with %s, or build it with -tags mpi,%s"
-
-// checkAlone is for a process that MPI found to be alone. It refuses any other
-// launcher that started several processes and could not tell MPI so.
-func checkAlone(getenv func(string) string) error {
-	// The first that is set decides: mpirun itself starts its daemons through srun.
-	for _, name := range []string{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"} {
-		n, err := strconv.Atoi(getenv(name))
-		if err != nil {
-			continue
+	case count("OMPI_COMM_WORLD_SIZE") > 0:
+		started, launcher = count("OMPI_COMM_WORLD_SIZE"), "Open MPI"
+		advice = "start it with mpiexec.mpich, or build it with -tags mpi,openmpi"
+		if openMPI {
+			advice = "use the mpirun of the same installation"
 		}
-		if n > 1 {
-			return fmt.Errorf("the launcher started %d processes (%s) but MPI sees only this one: use the launcher of the linked MPI, or give srun the --mpi option that suits it", n, name)
+	case count("MPI_LOCALNRANKS") > 0:
+		started, launcher = max(count("PMI_SIZE"), count("MPI_LOCALNRANKS")), "MPICH"
+		advice = "an MPICH that was built on PMIx, as Ubuntu 24.04's is, needs mpirun.openmpi"
+		if openMPI {
+			advice = "start it with mpirun.openmpi, or build it with -tags mpi,mpich"
 		}
-		break
+	case getenv("SLURM_PTY_PORT") != "" && count("SLURM_PROCID") == 0 && count("SLURM_TASK_PID") != pid:
+		// The task of "srun --pty" is a shell, in which the program was started once.
+		return nil
+	case count("SLURM_STEP_NUM_TASKS") > 0:
+		started, launcher = count("SLURM_STEP_NUM_TASKS"), "Slurm"
+		advice = "give srun the --mpi option that suits the library"
+	default:
+		started, launcher = count("PMI_SIZE"), "another system"
+		advice = "use the launcher of the library"
 	}
-	return nil
+	if started <= 1 {
+		return nil
+	}
+	linked := "MPICH or a relative"
+	if openMPI {
+		linked = "Open MPI"
+	}
+	return fmt.Errorf("the program is linked with %s but was started by the launcher of %s, which started %d processes that would each train alone: %s",
+		linked, launcher, started, advice)
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"syscall"
@@ -11,6 +12,8 @@ import (
 	"github.com/gradfold/gradfold/examples/internal/cli"
 	"github.com/gradfold/gradfold/mpi"
 )
+
+var timeout = flag.Duration("timeout", 0, "end the job when a process has heard nothing from the others for this long (default: never)")
 
 // launch runs the program as one process of an MPI job.
 func launch(o options) error {
@@ -21,6 +24,7 @@ func launch(o options) error {
 	if err != nil {
 		return err
 	}
+	comm.SetTimeout(*timeout)
 	err = run(ctx, o, comm, os.Stdout)
 	if err != nil && !cli.Stopped(err) {
 		// The others may be waiting for this process, and would wait for ever.

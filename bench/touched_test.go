@@ -17,8 +17,6 @@ import (
 // the user chose and another item, and updates one row for each.
 const (
 	bprWidth = 16
-	bprRows  = 10_000 // in each table
-	bprSteps = 256    // different steps, which come round in turn
 	bprRate  = 0.01
 )
 
@@ -26,27 +24,28 @@ const (
 type bpr struct {
 	users, items         []float32
 	userGrads, itemGrads []float32
-	userRows, itemRows   [bprSteps][]int // a step has two items for each user
-	steps                uint
+	userRows, itemRows   []int // for all steps, with two items for each user
+	triples, next        int
 }
 
-func newBPR(triples int) *bpr {
-	tables := workload.Weights[float32](workload.Uniform("bpr", 2, bprRows*bprWidth))
+// newBPR draws about as many triples as a table has rows. They come round in turn.
+func newBPR(rows, triples int) *bpr {
+	tables := workload.Weights[float32](workload.Uniform("bpr", 2, rows*bprWidth))
 	grads := workload.Weights[float32](workload.Uniform("bpr", 2, 2*triples*bprWidth))
-	m := &bpr{users: tables[0], items: tables[1], userGrads: grads[0][:triples*bprWidth], itemGrads: grads[1]}
+	m := &bpr{users: tables[0], items: tables[1], userGrads: grads[0][:triples*bprWidth], itemGrads: grads[1], triples: triples}
 	random := rand.New(rand.NewPCG(1, 1))
-	for step := range bprSteps {
-		for range triples {
-			m.userRows[step] = append(m.userRows[step], random.IntN(bprRows))
-			m.itemRows[step] = append(m.itemRows[step], random.IntN(bprRows), random.IntN(bprRows))
-		}
+	for range rows / triples * triples {
+		m.userRows = append(m.userRows, random.IntN(rows))
+		m.itemRows = append(m.itemRows, random.IntN(rows), random.IntN(rows))
 	}
 	return m
 }
 
 func (m *bpr) nextRows() (users, items []int) {
-	m.steps++
-	return m.userRows[m.steps%bprSteps], m.itemRows[m.steps%bprSteps]
+	if m.next += m.triples; m.next == len(m.userRows) {
+		m.next = 0
+	}
+	return m.userRows[m.next:][:m.triples], m.itemRows[2*m.next:][:2*m.triples]
 }
 
 // byHand is the update as a scalar loop, with no checks.
@@ -69,9 +68,9 @@ func descend(table []float32, rows []int, grads []float32) {
 // bySGD returns the same update through Gradients.Set and SGD.
 func (m *bpr) bySGD(b *testing.B) func() error {
 	var ps grad.Params[float32]
-	users, err := ps.Add("users", m.users, bprRows, bprWidth)
+	users, err := ps.Add("users", m.users, len(m.users)/bprWidth, bprWidth)
 	require.NoError(b, err)
-	items, err := ps.Add("items", m.items, bprRows, bprWidth)
+	items, err := ps.Add("items", m.items, len(m.items)/bprWidth, bprWidth)
 	require.NoError(b, err)
 	sgd, err := opt.NewSGD(&ps, opt.SGDConfig{})
 	require.NoError(b, err)
@@ -85,19 +84,22 @@ func (m *bpr) bySGD(b *testing.B) func() error {
 	}
 }
 
-// Both sides are given the gradients, so only the update is timed.
+// Both sides are given the gradients, so only the update is timed. Tables of
+// 10,000 rows stay in the cache, and those of 1,000,000 do not.
 func BenchmarkBPR(b *testing.B) {
 	targets := map[int]float64{1: 4, 32: 1.2}
-	for _, triples := range []int{1, 8, 32, 128, 1024} {
-		b.Run(fmt.Sprint(triples), func(b *testing.B) {
-			elements := 3 * triples * bprWidth
-			duel{
-				subject:  contestant{"gradfold", rounds.Work{Call: newBPR(triples).bySGD(b)}, elements},
-				baseline: contestant{"by-hand", rounds.Work{Call: newBPR(triples).byHand}, elements},
-				bytes:    addBytes,
-				target:   targets[triples],
-			}.run(b)
-		})
+	for _, rows := range []int{10_000, 1_000_000} {
+		for _, triples := range []int{1, 8, 32, 128, 1024} {
+			b.Run(fmt.Sprintf("rows=%d/triples=%d", rows, triples), func(b *testing.B) {
+				m, elements := newBPR(rows, triples), 3*triples*bprWidth
+				duel{
+					subject:  contestant{"gradfold", rounds.Work{Call: m.bySGD(b)}, elements},
+					baseline: contestant{"by-hand", rounds.Work{Call: m.byHand}, elements},
+					bytes:    addBytes,
+					target:   targets[triples],
+				}.run(b)
+			})
+		}
 	}
 }
 

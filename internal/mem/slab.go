@@ -49,6 +49,10 @@ func Lazy[E Element](n int) []E {
 func UseHugePages[E Element](data []E) { collapse(bytesOf(data[:cap(data)])) }
 
 func aligned[E Element](n int) []E {
+	// The runtime's size classes align whole lines by themselves, though it does not promise to.
+	if data := make([]E, Padded[E](n)); RangeOf(data).Start%LineBytes == 0 {
+		return data[:n:n]
+	}
 	size := sizeOf[E]()
 	data := make([]E, n+LineBytes/size)
 	skip := int(-uintptr(unsafe.Pointer(&data[0]))%LineBytes) / size

@@ -76,13 +76,17 @@ func (d *directPass[A]) run(s *Sum[A]) {
 	if !d.measure {
 		d.onEmpty.Kernel = kernels.CopyOf[A](d.batch.Elements())
 	}
-	d.batch.Run(s.params.Parallelism())
-	results := d.batch.Results()
+	// The cells are marked first, while planning has left them in cache.
+	cells := s.cells
 	for _, place := range d.places {
-		c := &s.cells[place]
+		c := &cells[place]
 		s.setContent(c, place, dense)
-		if c.planned, c.measured = unplanned, d.measure; d.measure {
-			c.squares = results.Next(len(c.buffer))
+		c.planned, c.measured = unplanned, d.measure
+	}
+	if d.batch.Run(s.params.Parallelism()); d.measure {
+		results := d.batch.Results()
+		for _, place := range d.places {
+			cells[place].squares = results.Next(len(cells[place].buffer))
 		}
 	}
 	d.batch.Reset()

@@ -66,6 +66,7 @@ func (g *Gradients[A]) setFewRows(grads []RawGrad[A]) bool {
 	}
 	if g.few == nil {
 		g.few = &fewRowsScratch[A]{squares: kernels.NewOp[A](kernels.OpSquares, 1)}
+		g.few.table.reserve(nil, 512) // In a table that is nearly empty, branches are predictable.
 	}
 	f := g.few
 	out := &f.buffers[f.next&1]

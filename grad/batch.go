@@ -14,8 +14,8 @@ type Batch[A Float] struct {
 }
 
 // AddAll gives the bits of one Add for each micro-batch in order, but reads and
-// writes the sums once. Use it when several are at hand and the model is larger
-// than the cache. It adds all of them or none, under [SkipBatch] too.
+// writes the sums once. Use it when several are at hand and the tensors are
+// large. It adds all of them or none, under [SkipBatch] too.
 func (a *Accumulator[A]) AddAll(batches ...Batch[A]) error {
 	if len(batches) == 1 {
 		return a.Add(batches[0].Weight, batches[0].Grads...)

@@ -151,3 +151,24 @@ func ExampleParam_Product() {
 	// [2 3 1 3 4 2] true
 	// [1 1 1] true
 }
+
+// The window's weight follows the noise of the gradients.
+func ExampleAccumulator_NoiseScale() {
+	var ps grad.Params[float64]
+	w, err := ps.Add("w", make([]float64, 1))
+	check(err)
+
+	acc, err := grad.NewAccumulator(&ps, grad.Config{Target: 16, MaxTarget: 1024})
+	check(err)
+	check(acc.AddAll(
+		grad.Batch[float64]{Weight: 8, Grads: []grad.Grad[float64]{w.Dense([]float64{5})}},
+		grad.Batch[float64]{Weight: 8, Grads: []grad.Grad[float64]{w.Dense([]float64{3})}},
+	))
+	_, err = acc.Take()
+	check(err)
+
+	if scale, ok := acc.NoiseScale(); ok {
+		fmt.Printf("noise scale %.1f, next window %.1f\n", scale, acc.Target())
+	}
+	// Output: noise scale 20.6, next window 20.6
+}

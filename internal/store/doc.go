@@ -6,6 +6,8 @@
 //   - A [RawGrad] wraps the caller's slices, unchecked (rawgrad.go).
 //   - [Sum.Add] has its caller fill a [Plan], which checks each one and changes
 //     nothing (plan.go), and then carries the plan out, which cannot fail (add.go).
+//     Dense gradients share a pass (direct.go for one micro-batch, fused.go for
+//     several), and the others are added in turn (product.go, mixed.go).
 //   - [Sum.Entries] describes the sums, and a [Gradients] adopts them with their
 //     norm and a pending scale (gradients.go, norm.go).
 //

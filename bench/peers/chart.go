@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"image/color"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/font"
@@ -20,7 +21,6 @@ import (
 var (
 	barColors = []color.Color{color.RGBA{0x1f, 0x6f, 0xb2, 0xff}, color.RGBA{0x9e, 0xca, 0xe8, 0xff}}
 	rangeLine = draw.LineStyle{Color: color.Gray{0x30}, Width: 0.6}
-	goalLine  = draw.LineStyle{Color: color.RGBA{0xd9, 0x5f, 0x02, 0xff}, Width: 2}
 )
 
 const (
@@ -35,8 +35,9 @@ var sections = []struct {
 }{
 	{pytorchTeam, "against PyTorch"},
 	{directTeam, "against PyTorch's private _fused_adamw_, called directly"},
+	{optaxTeam, "against jitted Optax"},
+	{openBLASTeam, "against OpenBLAS"},
 	{libraryTeam, "against the fastest Go library"},
-	{plainTeam, "against plain Go loops"},
 }
 
 // chart returns an SVG of the ratios. The bars start at 1, on a logarithmic axis.
@@ -64,10 +65,9 @@ func chart(results []result, machine []string) ([]byte, error) {
 	for i, ours := range results[0].ours {
 		p.Legend.Add(ours.name+gap, &plotter.BarChart{Color: barColors[i]})
 	}
-	p.Legend.Add("target"+gap, &plotter.Line{LineStyle: goalLine})
 	p.Legend.Padding = 2
 
-	canvas := vgsvg.New(600, vg.Length(140+24*lines))
+	canvas := vgsvg.New(720, vg.Length(140+(8+8*len(results[0].ours))*lines))
 	page := draw.New(canvas)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
@@ -78,7 +78,7 @@ func chart(results []result, machine []string) ([]byte, error) {
 	style.Font.Size = 13
 	page.FillText(style, vg.Point{X: page.Center().X, Y: page.Max.Y - 12}, "How many times as fast gradfold is")
 	style.Font.Size = 8
-	for i, line := range []string{"Medians and ranges, in float32, on one thread unless a row says otherwise", machine[0], machine[1]} {
+	for i, line := range []string{"Medians and ranges, in float32 and on one thread unless a row says otherwise", machine[0], machine[1]} {
 		page.FillText(style, vg.Point{X: page.Center().X, Y: vg.Length(42 - 11*i)}, line)
 	}
 
@@ -102,13 +102,13 @@ func addSections(p *plot.Plot, results []result) (lines int) {
 					p.Add(heading{-float64(lines), section.heading})
 					lines++
 				}
-				c := comparison{y: -float64(lines), target: r.targets[rival.team]}
+				c := comparison{y: -float64(lines)}
 				for _, ours := range r.ours {
 					c.ratios = append(c.ratios, rival.series.Over(ours.series))
 				}
 				p.Add(c)
 				lines++
-				label := r.title()
+				label := strings.ReplaceAll(r.title, "`", "")
 				if r.threads > 1 {
 					label += fmt.Sprintf(", %d threads", r.threads)
 				}
@@ -133,11 +133,10 @@ func (h heading) Plot(canvas draw.Canvas, p *plot.Plot) {
 	canvas.FillText(style, vg.Point{X: canvas.Min.X, Y: y(h.y + 0.1)}, h.text)
 }
 
-// comparison draws one bar for each instruction set, and the target.
+// comparison draws one bar for each instruction set.
 type comparison struct {
 	y      float64
 	ratios []rounds.Spread
-	target float64
 }
 
 func (c comparison) Plot(canvas draw.Canvas, p *plot.Plot) {
@@ -154,14 +153,7 @@ func (c comparison) Plot(canvas draw.Canvas, p *plot.Plot) {
 		})
 		canvas.StrokeLine2(rangeLine, x(ratio.Min), middle, x(ratio.Max), middle)
 
-		figure, end := threeDigits(ratio.Median), x(max(ratio.Max, 1))
-		if c.target != 0 && x(c.target) < end+label.Width(figure)+2*figureGap {
-			end = max(end, x(c.target)) // the target would cross the figure
-		}
-		canvas.FillText(label, vg.Point{X: end + figureGap, Y: middle}, figure)
-	}
-	if c.target != 0 {
-		canvas.StrokeLine2(goalLine, x(c.target), y(c.y-half), x(c.target), y(c.y+half))
+		canvas.FillText(label, vg.Point{X: x(max(ratio.Max, 1)) + figureGap, Y: middle}, threeDigits(ratio.Median))
 	}
 }
 
@@ -173,9 +165,6 @@ func (c comparison) DataRange() (xmin, xmax, ymin, ymax float64) {
 // marks returns the ends of all that is drawn.
 func (c comparison) marks() []float64 {
 	marks := []float64{1}
-	if c.target != 0 {
-		marks = append(marks, c.target)
-	}
 	for _, ratio := range c.ratios {
 		marks = append(marks, ratio.Min, ratio.Max)
 	}

@@ -10,9 +10,8 @@ import (
 	"github.com/klauspost/cpuid/v2"
 )
 
-// describeMachine returns lines that name the hardware and the versions. py is
-// nil if no row needed PyTorch.
-func describeMachine(py *pytorch) []string {
+// describeMachine returns lines that name the hardware and the versions.
+func describeMachine(children []*child, results []result) []string {
 	cpu := cpuid.CPU
 	hardware := fmt.Sprintf("%s, %d logical cores", cpu.BrandName, runtime.NumCPU())
 	if cpu.Cache.L2 > 0 && cpu.Cache.L3 > 0 {
@@ -21,11 +20,24 @@ func describeMachine(py *pytorch) []string {
 	if cpu.VM() {
 		hardware += ", in a virtual machine"
 	}
-	software := fmt.Sprintf("%s %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH)
-	if py != nil {
-		software += fmt.Sprintf(", PyTorch %s (%s kernels), Python %s", py.about.Torch, py.about.Capability, py.about.Python)
+	software := []string{fmt.Sprintf("%s %s/%s", runtime.Version(), runtime.GOOS, runtime.GOARCH)}
+	mention := func(name string) {
+		if !slices.Contains(software, name) {
+			software = append(software, name)
+		}
 	}
-	lines := []string{hardware, software}
+	for _, c := range children {
+		mention(c.about.Library)
+		mention("Python " + c.about.Python)
+	}
+	for _, r := range results {
+		for _, t := range r.peers {
+			if t.team == openBLASTeam {
+				mention(t.note)
+			}
+		}
+	}
+	lines := []string{hardware, strings.Join(software, ", ")}
 
 	if build, ok := debug.ReadBuildInfo(); ok {
 		peers := []string{"github.com/tphakala/simd", "github.com/viterin/vek", "gonum.org/v1/gonum", "gorgonia.org/gorgonia"}

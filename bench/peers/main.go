@@ -1,5 +1,5 @@
-// Command peers times gradfold against PyTorch and other Go libraries on the
-// same inputs, checks that they compute the same, and writes a table and a chart.
+// Command peers times gradfold against PyTorch, Optax, OpenBLAS and Go libraries
+// on the same inputs, checks that they compute the same, and writes a table and a chart.
 //
 //	GRADFOLD_PYTHON=python3 go run -tags avx . -table peers.md -chart peers.svg
 //
@@ -14,23 +14,30 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
+// fashionData is where Debian's package dataset-fashion-mnist puts the files.
+const fashionData = "/usr/share/datasets/fashion-mnist"
+
 type options struct {
-	rows, table, chart, python string
-	rounds                     int
-	turn                       time.Duration
+	rows, table, chart, data string
+	python, openBLASPython   string
+	rounds                   int
+	turn, budget             time.Duration
 }
 
 func main() {
-	o := options{python: os.Getenv("GRADFOLD_PYTHON")}
+	o := options{python: os.Getenv(mainPython), openBLASPython: os.Getenv(openBLASPython)}
 	flag.StringVar(&o.rows, "rows", "", "measure only the rows that match this `regexp`: "+rowIDs())
 	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
 	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
-	flag.IntVar(&o.rounds, "rounds", 41, "how many turns each side takes")
-	flag.DurationVar(&o.turn, "turn", 40*time.Millisecond, "how long a side is timed in each turn")
+	flag.IntVar(&o.rounds, "rounds", 15, "how many turns each side takes")
+	flag.DurationVar(&o.budget, "budget", 10*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
+	flag.StringVar(&o.data, "data", fashionData, "the `folder` with the four gzipped files of Fashion-MNIST")
+	flag.DurationVar(&o.turn, "turn", 30*time.Millisecond, "how long a side is timed in each turn")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -51,31 +58,26 @@ func run(o options, out, progress io.Writer) (err error) {
 		return err
 	}
 
-	var py *pytorch
-	child := func() (_ *pytorch, err error) {
-		if py == nil {
-			py, err = startPyTorch(o.python)
-		}
-		return py, err
+	l, err := newLab(o)
+	if err != nil {
+		return err
 	}
-	defer func() {
-		if py != nil {
-			err = errors.Join(err, py.close())
-		}
-	}()
+	defer func() { err = errors.Join(err, l.close()) }()
 
-	results := make([]result, len(rows))
+	var results []result
+	start := time.Now()
 	for i, r := range rows {
-		_, _ = fmt.Fprintf(progress, "[%d/%d] %s\n", i+1, len(rows), r.id())
-		entrants, err := r.entrants(r, child)
-		if err == nil {
-			results[i], err = measure(r, entrants, o.rounds, o.turn)
-		}
+		_, _ = fmt.Fprintf(progress, "[%d/%d, %.0f s] %s\n", i+1, len(rows), time.Since(start).Seconds(), r.id())
+		res, err := measure(r, l)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.id(), err)
 		}
+		results = append(results, res)
 	}
-	return report(o, out, results, describeMachine(py))
+	if o.openBLASPython == "" {
+		_, _ = fmt.Fprintf(progress, "%s is not set, so OpenBLAS and Optax were left out\n", openBLASPython)
+	}
+	return report(o, out, results, describeMachine(l.started, results))
 }
 
 // report prints the tables first, so that a path that cannot be written loses nothing.
@@ -104,7 +106,7 @@ func selectRows(pattern string) ([]row, error) {
 	if err != nil {
 		return nil, fmt.Errorf("-rows: %w", err)
 	}
-	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !match.MatchString(r.id()) })
+	rows := slices.DeleteFunc(allRows(fullSizes), func(r row) bool { return !match.MatchString(r.id()) })
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("-rows %q matches none of %s", pattern, rowIDs())
 	}
@@ -113,7 +115,7 @@ func selectRows(pattern string) ([]row, error) {
 
 func rowIDs() string {
 	var ids []string
-	for _, r := range allRows() {
+	for _, r := range allRows(fullSizes) {
 		ids = append(ids, r.id())
 	}
 	return strings.Join(ids, " ")

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -9,21 +11,38 @@ import (
 	"github.com/gradfold/gradfold/bench/internal/rounds"
 )
 
+// leastRounds is how many rounds a row has before its time may run out.
+const leastRounds = 5
+
 // timing is what an entrant's calls took.
 type timing struct {
-	name   string
-	team   team
-	series rounds.Series
+	name, note string
+	team       team
+	series     rounds.Series
 }
 
 // result is a row that has been measured.
 type result struct {
 	row
 	ours, peers []timing
+	memory      []footprint
 }
 
-// measure checks that the entrants agree, and then times them.
-func measure(r row, entrants []entrant, count int, turn time.Duration) (result, error) {
+// measure times a row, and then measures its memory if it has that.
+func measure(r row, l *lab) (res result, err error) {
+	defer func() { err = errors.Join(err, l.endRow()) }()
+	entrants, err := r.entrants(r, l)
+	if err != nil {
+		return res, err
+	}
+	if res, err = timeEntrants(r, entrants, l.options); err == nil && r.footprints != nil {
+		res.memory, err = r.footprints(l)
+	}
+	return res, err
+}
+
+// timeEntrants checks that the entrants agree, and then times them.
+func timeEntrants(r row, entrants []entrant, o options) (result, error) {
 	if err := checkAgreement(entrants, r.checkCalls); err != nil {
 		return result{}, err
 	}
@@ -34,8 +53,12 @@ func measure(r row, entrants []entrant, count int, turn time.Duration) (result, 
 	for i, e := range entrants {
 		sides[i] = e.side
 	}
-	match, err := rounds.Start(turn, sides...)
-	for err == nil && match.Rounds() < count {
+	start := time.Now()
+	match, err := rounds.Start(o.turn, sides...)
+	for err == nil && match.Rounds() < cmp.Or(r.rounds, o.rounds) {
+		if r.rounds == 0 && match.Rounds() >= leastRounds && o.budget > 0 && time.Since(start) > o.budget {
+			break
+		}
 		err = match.Round()
 	}
 	if err != nil {
@@ -43,7 +66,13 @@ func measure(r row, entrants []entrant, count int, turn time.Duration) (result, 
 	}
 	res := result{row: r}
 	for i, e := range entrants {
-		if t := (timing{e.name, e.team, match.Series[i]}); e.team == gradfoldTeam {
+		t := timing{name: e.name, team: e.team, series: match.Series[i]}
+		if e.note != nil {
+			if t.note, err = e.note(); err != nil {
+				return result{}, fmt.Errorf("%s: %w", e.name, err)
+			}
+		}
+		if e.team == gradfoldTeam {
 			res.ours = append(res.ours, t)
 		} else {
 			res.peers = append(res.peers, t)
@@ -55,6 +84,9 @@ func measure(r row, entrants []entrant, count int, turn time.Duration) (result, 
 // checkAgreement runs the very sides that will be timed, from their initial
 // state, and compares each with the first.
 func checkAgreement(entrants []entrant, calls int) error {
+	if entrants[0].outcome == nil {
+		return nil
+	}
 	for _, e := range entrants {
 		for range calls {
 			if _, err := e.side.Turn(0); err != nil {
@@ -93,12 +125,4 @@ func (r result) rivals() []timing {
 		}
 	}
 	return fastest
-}
-
-// title names the work for a reader.
-func (r result) title() string {
-	if r.work == "sparse" {
-		return "sparse window"
-	}
-	return r.work + ", " + r.set.Name
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,31 +17,92 @@ import (
 	"github.com/gradfold/gradfold/bench/internal/workload"
 )
 
+// testSizes keeps every row, but makes it quick.
+var testSizes = sizes{
+	large: workload.Uniform(workload.Large.Name, 2, 20_000), table: workload.TableSet(5000), layers: workload.LayerSet(2, 1024),
+	epochs: 1, accuracy: 0.8, shrink: 8,
+}
+
+// The sides of OpenBLAS and Optax are tested if there is a Python for them.
 func TestEverySideComputesWhatGradfoldDoes(t *testing.T) {
-	python := os.Getenv("GRADFOLD_PYTHON")
-	if python == "" && os.Getenv("GRADFOLD_REQUIRE_ALL") != "1" {
-		t.Skip("needs GRADFOLD_PYTHON")
+	o := options{python: os.Getenv(mainPython), openBLASPython: os.Getenv(openBLASPython), data: fashionData, rounds: 1}
+	if o.python == "" && os.Getenv("GRADFOLD_REQUIRE_ALL") != "1" {
+		t.Skip("needs " + mainPython)
 	}
-	py, err := startPyTorch(python)
+	l, err := newLab(o)
 	require.NoError(t, err)
-	defer func() { assert.NoError(t, py.close()) }()
+	defer func() { assert.NoError(t, l.close()) }()
 
-	rows, err := selectRows("mlp|sparse")
-	require.NoError(t, err)
-	for _, r := range rows {
-		if r.work == "sparse" {
-			r.set = workload.TableSet(5000)
+	for _, r := range allRows(testSizes) {
+		if r.threads > 1 && r.work != "product" || r.subject == workload.Small.Name || r.subject == "fashion" {
+			continue
 		}
-		entrants, err := r.entrants(r, func() (*pytorch, error) { return py, nil })
-		require.NoError(t, err, r.id())
-		require.NoError(t, checkAgreement(entrants, r.checkCalls), r.id())
+		t.Run(r.id(), func(t *testing.T) {
+			if r.work == "epoch" {
+				checkEpoch(t, r, l)
+			} else {
+				checkSides(t, r, l)
+			}
+			if r.footprints != nil && runtime.GOOS == "linux" {
+				checkFootprints(t, r, l)
+			}
+		})
+	}
+}
 
-		// Each side is really compared: it disagrees once gradfold is a call ahead.
-		_, err = entrants[0].side.Turn(0)
+func checkSides(t *testing.T, r row, l *lab) {
+	entrants, err := r.entrants(r, l)
+	require.NoError(t, err)
+	ours := entrants[0]
+
+	// Each side is really compared: it disagrees while it is a call behind.
+	_, err = ours.side.Turn(0)
+	require.NoError(t, err)
+	for _, e := range entrants[1:] {
+		if r.work != "product" { // which is the same after any number of calls but 0
+			_, err = e.side.Turn(0)
+			require.NoError(t, err)
+		}
+	}
+	_, err = ours.side.Turn(0)
+	require.NoError(t, err)
+	for _, e := range entrants[1:] {
+		if e.outcome != nil {
+			assert.ErrorContains(t, checkAgreement([]entrant{ours, e}, 0), "differ", e.name)
+		}
+		_, err = e.side.Turn(0)
 		require.NoError(t, err)
-		for _, e := range entrants[1:] {
-			assert.ErrorContains(t, checkAgreement([]entrant{entrants[0], e}, 0), "differ", "%s: %s", r.id(), e.name)
-		}
+	}
+	assert.NoError(t, checkAgreement(entrants, max(1, r.checkCalls-2)))
+}
+
+func checkEpoch(t *testing.T, r row, l *lab) {
+	if _, err := os.Stat(l.data); err != nil && os.Getenv("GRADFOLD_REQUIRE_ALL") != "1" {
+		t.Skip("needs Fashion-MNIST")
+	}
+	res, err := measure(r, l)
+	require.NoError(t, err)
+	for _, side := range slices.Concat(res.ours, res.peers) {
+		assert.Regexp(t, `^accuracy 0\.8`, side.note, side.name)
+		assert.Len(t, side.series, 1)
+	}
+}
+
+// Weights, gradients and two moments take 16 bytes, or 12 with narrow moments.
+func checkFootprints(t *testing.T, r row, l *lab) {
+	footprints, err := r.footprints(l)
+	require.NoError(t, err)
+	require.Len(t, footprints, 3)
+	for i, want := range []float64{16, 12, 16} {
+		f := footprints[i]
+		assert.InEpsilon(t, want, float64(f.bytes)/float64(f.parameters), 0.5, f.name)
+	}
+}
+
+func TestARunThatMissesTheAccuracyFails(t *testing.T) {
+	for note, passes := range map[string]bool{"accuracy 0.8800": true, "accuracy 0.8799": false, "accuracy NaN": false, "stopped": false} {
+		_, err := reaching(0.88, func() (string, error) { return note, nil })()
+		assert.Equal(t, passes, err == nil, note)
 	}
 }
 
@@ -49,27 +112,29 @@ func TestRatiosAreAgainstTheFastestOfATeam(t *testing.T) {
 		for i, ns := range nanoseconds {
 			series[i].Nanoseconds = ns
 		}
-		return timing{name, t, series}
+		return timing{name: name, team: t, series: series}
 	}
 	text := markdown([]result{{
-		row:  row{work: "add", set: workload.MLP, threads: 1, targets: map[team]float64{libraryTeam: 0.95, plainTeam: 3}},
-		ours: []timing{taking("wide", gradfoldTeam, 1000, 2000, 1000), taking("narrow", gradfoldTeam, 2000, 2000, 2000)},
+		row:    row{title: "add, mlp", threads: 1},
+		memory: []footprint{{"lean", 3 << 20, 1 << 18}},
+		ours:   []timing{taking("wide", gradfoldTeam, 1000, 2000, 1000), taking("narrow", gradfoldTeam, 2000, 2000, 2000)},
 		peers: []timing{
 			taking("slow", libraryTeam, 5000, 5000, 5000),
 			taking("fast", libraryTeam, 900, 1600, 1000),
 			taking("plain", plainTeam, 2e6, 2e6, 3e6),
 		},
 	}}, []string{"a CPU"})
-	assert.Contains(t, text, "| add, mlp | 1 | fast | 0.900 (0.800–1.00) | 0.500 (0.450–0.800) | 0.95, **missed** |\n")
-	assert.Contains(t, text, "| add, mlp | 1 | plain | 2000 (1000–3000) | 1000 (1000–1500) | 3, met |\n")
-	assert.Contains(t, text, "| add, mlp | 1 | slow | 5.00 µs (5.00–5.00) |\n")
-	assert.Contains(t, text, "| add, mlp | 1 | plain | 2.00 ms (2.00–3.00) |\n")
+	assert.Contains(t, text, "| add, mlp | 1 | fast | 0.900 (0.800–1.00) | 0.500 (0.450–0.800) |\n")
+	assert.Contains(t, text, "| add, mlp | 1 | plain | 2000 (1000–3000) | 1000 (1000–1500) |\n")
+	assert.Contains(t, text, "| add, mlp | 1 | 3 | slow | 5.00 µs (5.00–5.00) |\n")
+	assert.Contains(t, text, "| add, mlp | 1 | 3 | plain | 2.00 ms (2.00–3.00) |\n")
+	assert.Contains(t, text, "| lean | 3 | 12.00 |\n")
 	assert.Equal(t, 1, strings.Count(text, "slow"))
 }
 
 func TestARunWritesTheTableAndTheChart(t *testing.T) {
 	dir := t.TempDir()
-	o := options{rows: "add/mlp", rounds: 2, table: filepath.Join(dir, "t.md"), chart: filepath.Join(dir, "c.svg")}
+	o := options{rows: "^add/mlp", rounds: 2, table: filepath.Join(dir, "t.md"), chart: filepath.Join(dir, "c.svg")}
 	var out strings.Builder
 	require.NoError(t, run(o, &out, io.Discard))
 
@@ -90,7 +155,7 @@ func TestBadOptionsSayWhatIsWrong(t *testing.T) {
 	for want, o := range map[string]options{
 		"-rounds must be":          {rounds: 0},
 		"-rows: error parsing":     {rounds: 1, rows: "("},
-		"matches none of window/":  {rounds: 1, rows: "conv"},
+		"matches none of epoch/":   {rounds: 1, rows: "conv"},
 		"set GRADFOLD_PYTHON":      {rounds: 1, rows: "step"},
 		"starting GRADFOLD_PYTHON": {rounds: 1, rows: "step", python: filepath.Join(t.TempDir(), "python")},
 	} {

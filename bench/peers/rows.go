@@ -3,11 +3,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strings"
-
-	simd "github.com/tphakala/simd/f32"
-	"github.com/viterin/vek/vek32"
-	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/gradfold/gradfold/bench/internal/rounds"
 	"github.com/gradfold/gradfold/bench/internal/workload"
@@ -21,10 +16,13 @@ const (
 	gradfoldTeam team = iota
 	pytorchTeam
 	directTeam
+	optaxTeam
+	openBLASTeam
 	libraryTeam
 	gorgoniaTeam
 	plainTeam
 	streamTeam
+	ownTeam // gradfold doing the work in another way, or doing other work
 )
 
 // entrant is one way of doing a row's work.
@@ -33,150 +31,83 @@ type entrant struct {
 	team    team
 	side    rounds.Side
 	outcome func() (workload.Outcome, error) // nil if its work is not the row's
+	note    func() (string, error)           // asked after the last round; may be nil
 }
 
 // row is one piece of work at one number of threads.
 type row struct {
-	work    string
-	set     workload.Set
-	threads int
-	targets map[team]float64 // the least that a team's time over gradfold's should be
+	work, subject string // for -rows
+	title         string // for a reader
+	threads       int
 
 	checkCalls int // made before the outcomes are compared
+	rounds     int // if the work allows only this many
 
-	// entrants returns gradfold first, widest kernels first. It calls child
-	// only if it needs PyTorch.
-	entrants func(r row, child func() (*pytorch, error)) ([]entrant, error)
+	// entrants returns gradfold first, widest kernels first.
+	entrants func(r row, l *lab) ([]entrant, error)
+
+	// footprints, if set, measures the memory that the work takes.
+	footprints func(l *lab) ([]footprint, error)
 }
 
-func (r row) id() string { return fmt.Sprintf("%s/%s/%d", r.work, r.set.Name, r.threads) }
+func (r row) id() string { return fmt.Sprintf("%s/%s/%d", r.work, r.subject, r.threads) }
 
-// denseCalls is enough for the bias correction and both betas to show.
-const denseCalls = 3
-
-func allRows() []row {
-	var rows []row
-	for _, c := range []struct {
-		set     workload.Set
-		targets map[team]float64
-	}{
-		{workload.Small, map[team]float64{pytorchTeam: 30}},
-		{workload.MLP, map[team]float64{pytorchTeam: 2.5, plainTeam: 6}},
-		{workload.Large, map[team]float64{pytorchTeam: 1.1, plainTeam: 3, streamTeam: 0.9}},
-	} {
-		for _, threads := range []int{1, 2} {
-			rows = append(rows, row{"window", c.set, threads, c.targets, denseCalls, windowEntrants})
-		}
-	}
-	rows = append(rows, row{"step", workload.MLP, 1, map[team]float64{pytorchTeam: 2.5, plainTeam: 14}, denseCalls, stepEntrants})
-	for _, threads := range []int{1, 2} {
-		rows = append(rows, row{"sparse", workload.TableSet(workload.TableRows), threads, map[team]float64{pytorchTeam: 12}, workload.TableWindows, sparseEntrants})
-	}
-	for _, set := range []workload.Set{workload.MLP, workload.Large} {
-		rows = append(rows, row{"add", set, 1, map[team]float64{libraryTeam: 0.95}, workload.MicroBatches, addEntrants})
+// on returns the row at each number of threads.
+func (r row) on(threads ...int) (rows []row) {
+	for _, r.threads = range threads {
+		rows = append(rows, r)
 	}
 	return rows
 }
 
-func windowEntrants(r row, child func() (*pytorch, error)) ([]entrant, error) {
-	batches := workload.Gradients[float32](r.set)
-	py, err := child()
+// sizes is the work that a full run does, or a smaller one for tests.
+type sizes struct {
+	large, table, layers workload.Set
+	epochs               int
+	accuracy             float64 // that every side must reach in that many epochs
+	shrink               int     // divides each side of a product
+}
+
+var fullSizes = sizes{
+	large: workload.Large, table: workload.TableSet(workload.TableRows), layers: workload.LayerSet(8, 2048),
+	epochs: 5, accuracy: 0.88, shrink: 1,
+}
+
+func allRows(s sizes) []row {
+	return slices.Concat(epochRows(s), layerRows(s), productRows(s), windowRows(s), stepRows(s), ruleRows(s), addRows(s))
+}
+
+// vectorSets returns the instruction sets to time, widest first. Go is one only if there is no other.
+func vectorSets() []kernels.ISA {
+	sets := kernels.Supported()
+	slices.Reverse(sets)
+	return sets[:max(1, len(sets)-1)]
+}
+
+func gradfoldName(isa kernels.ISA) string {
+	return "gradfold " + map[kernels.ISA]string{kernels.AVX512: "AVX-512", kernels.AVX2: "AVX2", kernels.NEON: "NEON", kernels.Go: "pure Go"}[isa]
+}
+
+type newJob func() (*workload.Job[float32], error)
+
+func jobEntrant(name string, t team, isa kernels.ISA, threads int, build newJob) (entrant, error) {
+	job, err := build()
 	if err != nil {
-		return nil, err
+		return entrant{}, err
 	}
-	if err := py.loadDense(r.set, batches, r.threads, 1.0/workload.MicroBatches); err != nil {
-		return nil, err
-	}
-	peers := []entrant{
-		py.entrant("PyTorch", pytorchTeam, "Window", r.set),
-		py.entrant(directName, directTeam, "DirectWindow", r.set),
-	}
-	if r.threads == 1 {
-		plain := workload.NewPlain(r.set, batches)
-		peers = append(peers, entrant{plainName, plainTeam, rounds.Func(plain.Window), always(plain.Outcome)})
-		if r.targets[streamTeam] != 0 {
-			stream := workload.NewStream(r.set, batches)
-			peers = append(peers, entrant{"streaming add of as many bytes", streamTeam, rounds.Func(stream.MoveWindow), nil})
-		}
-	}
-	return withGradfold(r, peers, func() (*workload.Job[float32], error) { return workload.NewWindow(r.set, batches) })
+	outcome := func() (workload.Outcome, error) { return workload.OutcomeOf(job) }
+	return entrant{name: name, team: t, side: job.On(isa, threads), outcome: outcome}, nil
 }
-
-func stepEntrants(r row, child func() (*pytorch, error)) ([]entrant, error) {
-	batches := workload.Gradients[float32](r.set)
-	py, err := child()
-	if err != nil {
-		return nil, err
-	}
-	if err := py.loadDense(r.set, batches, r.threads, 1); err != nil {
-		return nil, err
-	}
-	plain := workload.NewPlain(r.set, batches)
-	peers := []entrant{
-		py.entrant("PyTorch", pytorchTeam, "Step", r.set),
-		py.entrant(directName, directTeam, "DirectStep", r.set),
-		gorgoniaStep(r.set, batches[0]),
-		{plainName, plainTeam, rounds.Func(plain.Step), always(plain.Outcome)},
-	}
-	return withGradfold(r, peers, func() (*workload.Job[float32], error) {
-		return workload.NewStep(r.set, batches[0], workload.AdamW())
-	})
-}
-
-func sparseEntrants(r row, child func() (*pytorch, error)) ([]entrant, error) {
-	table := workload.NewTable(r.set.Shapes[0][0])
-	py, err := child()
-	if err != nil {
-		return nil, err
-	}
-	if err := py.loadTable(table, r.threads); err != nil {
-		return nil, err
-	}
-	peers := []entrant{
-		py.entrant("PyTorch SparseAdam, sparse adds", pytorchTeam, "SparseWindow", r.set),
-		py.entrant("PyTorch SparseAdam, one cat", pytorchTeam, "JoinedSparseWindow", r.set),
-	}
-	return withGradfold(r, peers, func() (*workload.Job[float32], error) { return workload.NewRowWindow(table, table.Rows) })
-}
-
-func addEntrants(r row, _ func() (*pytorch, error)) ([]entrant, error) {
-	batches := workload.Gradients[float32](r.set)
-	adding := func(name string, t team, adder *workload.Adder) entrant {
-		return entrant{name, t, rounds.Func(adder.Add), always(workload.Outcome{Sum: adder.Sum})}
-	}
-	library := func(name string, add func(dst, src []float32)) entrant {
-		return adding(name, libraryTeam, workload.NewAdder(r.set, batches, add))
-	}
-	peers := []entrant{
-		library("gonum Saxpy", func(dst, src []float32) { gonum.Implementation{}.Saxpy(len(dst), 1, src, 1, dst, 1) }),
-		library("tphakala/simd Add", func(dst, src []float32) { simd.Add(dst, dst, src) }),
-		library("tphakala/simd AddScaled", func(dst, src []float32) { simd.AddScaled(dst, 1, src) }),
-		library("vek Add_Inplace", vek32.Add_Inplace),
-		adding(plainName, plainTeam, workload.NewPlainAdder(r.set, batches)),
-		adding("streaming add", streamTeam, workload.NewStream(r.set, batches)),
-	}
-	return withGradfold(r, peers, func() (*workload.Job[float32], error) { return workload.NewAdd(r.set, batches) })
-}
-
-const (
-	directName = "PyTorch, `_fused_adamw_` directly"
-	plainName  = "plain Go loops"
-)
 
 // withGradfold puts before the peers one job for each of the vector kernels.
-func withGradfold(r row, peers []entrant, newJob func() (*workload.Job[float32], error)) ([]entrant, error) {
+func withGradfold(r row, peers []entrant, build newJob) ([]entrant, error) {
 	var ours []entrant
-	for _, isa := range slices.Backward(kernels.Supported()) {
-		if isa == kernels.Go && len(ours) > 0 {
-			continue
-		}
-		job, err := newJob()
+	for _, isa := range vectorSets() {
+		e, err := jobEntrant(gradfoldName(isa), gradfoldTeam, isa, r.threads, build)
 		if err != nil {
 			return nil, err
 		}
-		name := "gradfold " + strings.NewReplacer("avx512", "AVX-512", "avx2", "AVX2", "neon", "NEON", "go", "pure Go").Replace(isa.String())
-		outcome := func() (workload.Outcome, error) { return workload.OutcomeOf(job) }
-		ours = append(ours, entrant{name, gradfoldTeam, job.On(isa, r.threads), outcome})
+		ours = append(ours, e)
 	}
 	return append(ours, peers...), nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/gradfold/gradfold/bench/internal/rounds"
 )
 
-// markdown returns the ratios, then every side's time, then the machine.
+// markdown returns the ratios, the memory, every side's time, and the machine.
 func markdown(results []result, machine []string) string {
 	var b strings.Builder
 	line := func(cells ...string) { fmt.Fprintf(&b, "| %s |\n", strings.Join(cells, " | ")) }
@@ -22,32 +22,46 @@ func markdown(results []result, machine []string) string {
 		line(slices.Repeat([]string{"---"}, len(cells))...)
 	}
 
-	fmt.Fprintf(&b, "The other side's time over gradfold's, so above 1 gradfold is faster. Each figure is the median\n"+
-		"of %d rounds, with the range in brackets. A ratio is taken within each round.\n\n", len(results[0].ours[0].series))
+	b.WriteString("The other side's time over gradfold's, so above 1 gradfold is faster. A ratio is taken within each\n" +
+		"round, and each figure is the median over the rounds, with the range in brackets.\n\n")
 	columns := []string{"work", "threads", "against"}
 	for _, ours := range results[0].ours {
 		columns = append(columns, ours.name)
 	}
-	header(append(columns, "target")...)
+	header(columns...)
 	for _, r := range results {
 		for _, rival := range r.rivals() {
-			cells := []string{r.title(), strconv.Itoa(r.threads), rival.name}
+			cells := []string{r.title, strconv.Itoa(r.threads), rival.name}
 			for _, ours := range r.ours {
 				cells = append(cells, formatSpread(rival.series.Over(ours.series), 1, ""))
 			}
-			line(append(cells, verdict(rival.series.Over(r.ours[0].series).Median, r.targets[rival.team]))...)
+			line(cells...)
 		}
 	}
 
-	b.WriteString("\nThe time of one call, in float32.\n\n")
-	header("work", "threads", "side", "time")
+	for _, r := range results {
+		if r.memory != nil {
+			fmt.Fprintf(&b, "\nThe peak resident memory of the %s, weights included.\n\n", r.title)
+			header("side", "MiB", "bytes for each parameter")
+		}
+		for _, f := range r.memory {
+			line(f.name, strconv.Itoa(f.bytes>>20), fmt.Sprintf("%.2f", float64(f.bytes)/float64(f.parameters)))
+		}
+	}
+
+	b.WriteString("\n<details><summary>The time of one call, for every side</summary>\n\n")
+	header("work", "threads", "rounds", "side", "time")
 	for _, r := range results {
 		for _, t := range slices.Concat(r.ours, r.peers) {
-			line(r.title(), strconv.Itoa(r.threads), t.name, formatTime(t.series.Time()))
+			name := t.name
+			if t.note != "" && t.team != openBLASTeam { // its note is its version, which the machine's lines give
+				name += ", " + t.note
+			}
+			line(r.title, strconv.Itoa(r.threads), strconv.Itoa(len(t.series)), name, formatTime(t.series.Time()))
 		}
 	}
 
-	b.WriteString("\n")
+	b.WriteString("\n</details>\n\n")
 	for _, text := range machine {
 		fmt.Fprintf(&b, "- %s\n", text)
 	}
@@ -70,17 +84,6 @@ func writeTables(path, tables string) error {
 		tables = before + opening + "\n" + tables + closing + after
 	}
 	return os.WriteFile(path, []byte(tables), 0o644)
-}
-
-func verdict(ratio, target float64) string {
-	switch {
-	case target == 0:
-		return ""
-	case ratio >= target:
-		return fmt.Sprintf("%g, met", target)
-	default:
-		return fmt.Sprintf("%g, **missed**", target)
-	}
 }
 
 func formatTime(s rounds.Spread) string {

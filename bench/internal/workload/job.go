@@ -77,11 +77,19 @@ func NewAdd[A grad.Float](s Set, batches Batches[A]) (*Job[A], error) {
 
 // NewStep returns the job of [Plain.Step]: one step with the given gradient.
 func NewStep[A grad.Float](s Set, gradient [][]A, cfg opt.AdamWConfig) (*Job[A], error) {
+	return NewRuleStep(s, gradient, func(ps *grad.Params[A]) (opt.Optimizer[A], error) { return opt.NewAdamW(ps, cfg) }, LearningRate)
+}
+
+// NewRule makes an optimizer.
+type NewRule[A grad.Float] func(*grad.Params[A]) (opt.Optimizer[A], error)
+
+// NewRuleStep is NewStep for any optimizer.
+func NewRuleStep[A grad.Float](s Set, gradient [][]A, newRule NewRule[A], rate float64) (*Job[A], error) {
 	ps, err := NewParams(s, Weights[A](s))
 	if err != nil {
 		return nil, err
 	}
-	adam, err := opt.NewAdamW(ps, cfg)
+	rule, err := newRule(ps)
 	if err != nil {
 		return nil, err
 	}
@@ -89,9 +97,8 @@ func NewStep[A grad.Float](s Set, gradient [][]A, cfg opt.AdamWConfig) (*Job[A],
 	if err := g.Set(Grads(ps, gradient)...); err != nil {
 		return nil, err
 	}
-	return &Job[A]{Params: ps, Gradients: g, Adam: adam, Call: func() error {
-		return adam.Step(g, LearningRate)
-	}}, nil
+	adam, _ := rule.(*opt.Adam[A])
+	return &Job[A]{Params: ps, Gradients: g, Adam: adam, Call: func() error { return rule.Step(g, rate) }}, nil
 }
 
 // NewWindow returns the job of [Plain.Window].
@@ -100,7 +107,20 @@ func NewWindow[A grad.Float](s Set, batches Batches[A]) (*Job[A], error) {
 	if err != nil {
 		return nil, err
 	}
-	return cycle(ps, MaxNorm, AdamW(), denseWindow(ps, batches))
+	return windowJob(ps, grad.Config{MaxNorm: MaxNorm}, AdamW(), inTurn(1, denseWindow(ps, batches)))
+}
+
+// NewWindowAtOnce is NewWindow with one call of AddAll.
+func NewWindowAtOnce[A grad.Float](s Set, batches Batches[A], cfg opt.AdamWConfig) (*Job[A], error) {
+	ps, err := NewParams(s, Weights[A](s))
+	if err != nil {
+		return nil, err
+	}
+	var all []grad.Batch[A]
+	for _, grads := range denseWindow(ps, batches) {
+		all = append(all, grad.Batch[A]{Weight: 1, Grads: grads})
+	}
+	return windowJob(ps, grad.Config{MaxNorm: MaxNorm}, cfg, func(acc *grad.Accumulator[A]) error { return acc.AddAll(all...) })
 }
 
 // NewRowWindow returns the table's next window as a job. The parameter has the
@@ -119,7 +139,7 @@ func NewRowWindow(t *Table, rows int) (*Job[float32], error) {
 			windows[w][k] = []grad.Grad[float32]{p.Rows(t.Index[w][k], values)}
 		}
 	}
-	return cycle(ps, 0, Adam(), windows...)
+	return windowJob(ps, grad.Config{}, Adam(), inTurn(1, windows...))
 }
 
 // NewDenseTableWindow returns the table's first window, with dense gradients.
@@ -128,7 +148,7 @@ func NewDenseTableWindow(t *Table) (*Job[float32], error) {
 	if err != nil {
 		return nil, err
 	}
-	return cycle(ps, 0, Adam(), denseWindow(ps, t.Dense()))
+	return windowJob(ps, grad.Config{}, Adam(), inTurn(1, denseWindow(ps, t.Dense())))
 }
 
 type window[A grad.Float] [MicroBatches][]grad.Grad[A]
@@ -140,9 +160,25 @@ func denseWindow[A grad.Float](ps *grad.Params[A], batches Batches[A]) (w window
 	return w
 }
 
-// cycle returns the job that accumulates and applies each of the windows in turn.
-func cycle[A grad.Float](ps *grad.Params[A], maxNorm float64, cfg opt.AdamWConfig, windows ...window[A]) (*Job[A], error) {
-	acc, err := grad.NewAccumulator(ps, grad.Config{Steps: MicroBatches, MaxNorm: maxNorm})
+// addWindow adds one window's micro-batches.
+type addWindow[A grad.Float] func(*grad.Accumulator[A]) error
+
+// inTurn adds one micro-batch after another, each of the same weight, from the next of the windows.
+func inTurn[A grad.Float](weight float64, cycle ...window[A]) addWindow[A] {
+	return func(acc *grad.Accumulator[A]) error {
+		for _, batch := range &cycle[acc.Windows()%len(cycle)] {
+			if err := acc.Add(weight, batch...); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// windowJob returns the job that accumulates a window and applies it.
+func windowJob[A grad.Float](ps *grad.Params[A], accumulation grad.Config, cfg opt.AdamWConfig, add addWindow[A]) (*Job[A], error) {
+	accumulation.Steps = MicroBatches
+	acc, err := grad.NewAccumulator(ps, accumulation)
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +187,8 @@ func cycle[A grad.Float](ps *grad.Params[A], maxNorm float64, cfg opt.AdamWConfi
 		return nil, err
 	}
 	return &Job[A]{Params: ps, Accumulator: acc, Adam: adam, Call: func() error {
-		for _, batch := range &windows[acc.Windows()%len(windows)] {
-			if err := acc.Add(1, batch...); err != nil {
-				return err
-			}
+		if err := add(acc); err != nil {
+			return err
 		}
 		g, err := acc.Take()
 		if err != nil {

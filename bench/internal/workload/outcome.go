@@ -15,6 +15,8 @@ import (
 // not show a wrong mean or clip.
 type Outcome struct {
 	Sum, Weights, ExpAvg, ExpAvgSq [][]float32
+
+	narrow bool // whether the moments were kept in bfloat16
 }
 
 const (
@@ -23,11 +25,14 @@ const (
 
 	// PyTorch sums the squares for its clip in float32.
 	momentTolerance = 2e-3
+
+	// Each step rounds a bfloat16 moment by up to 2⁻⁷ of itself, and so does the update.
+	narrowWeightTolerance, narrowMomentTolerance = 1e-4, 3e-2
 )
 
 // OutcomeOf returns what a job has computed so far.
 func OutcomeOf(j *Job[float32]) (o Outcome, err error) {
-	if j.Adam == nil {
+	if j.Adam == nil && j.Accumulator != nil {
 		for p := range j.Params.All() {
 			sum, _ := j.Accumulator.Peek(p.Name())
 			o.Sum = append(o.Sum, sum)
@@ -37,13 +42,16 @@ func OutcomeOf(j *Job[float32]) (o Outcome, err error) {
 	for p := range j.Params.All() {
 		o.Weights = append(o.Weights, p.Data())
 	}
+	if j.Adam == nil {
+		return o, nil
+	}
 	err = state.Export(func(items []state.Item, _ map[string]string) error {
 		for _, item := range items {
 			switch {
 			case strings.HasSuffix(item.Name, ".exp_avg"):
-				o.ExpAvg = append(o.ExpAvg, floats(item.Data))
+				o.ExpAvg = append(o.ExpAvg, o.floats(item))
 			case strings.HasSuffix(item.Name, ".exp_avg_sq"):
-				o.ExpAvgSq = append(o.ExpAvgSq, floats(item.Data))
+				o.ExpAvgSq = append(o.ExpAvgSq, o.floats(item))
 			}
 		}
 		return nil
@@ -51,10 +59,19 @@ func OutcomeOf(j *Job[float32]) (o Outcome, err error) {
 	return o, err
 }
 
-func floats(data []byte) []float32 {
-	values := make([]float32, len(data)/4)
+// floats decodes a moment, and notes whether it is narrow.
+func (o *Outcome) floats(item state.Item) []float32 {
+	size := 4
+	if o.narrow = item.Type == state.BFloat16; o.narrow {
+		size = 2
+	}
+	values := make([]float32, len(item.Data)/size)
 	for i := range values {
-		values[i] = math.Float32frombits(binary.NativeEndian.Uint32(data[4*i:]))
+		if o.narrow {
+			values[i] = math.Float32frombits(uint32(binary.NativeEndian.Uint16(item.Data[2*i:])) << 16)
+		} else {
+			values[i] = math.Float32frombits(binary.NativeEndian.Uint32(item.Data[4*i:]))
+		}
 	}
 	return values
 }
@@ -62,15 +79,19 @@ func floats(data []byte) []float32 {
 // Check returns an error unless o has every part of want, and agrees with it:
 // exactly in the sums, and to within rounding elsewhere.
 func (o Outcome) Check(want Outcome) error {
+	weights, moments := weightTolerance, momentTolerance
+	if o.narrow {
+		weights, moments = narrowWeightTolerance, narrowMomentTolerance
+	}
 	for _, part := range []struct {
 		name      string
 		got, want [][]float32
 		tolerance float64
 	}{
 		{"sums", o.Sum, want.Sum, 0},
-		{"weights", o.Weights, want.Weights, weightTolerance},
-		{"first moments", o.ExpAvg, want.ExpAvg, momentTolerance},
-		{"second moments", o.ExpAvgSq, want.ExpAvgSq, momentTolerance},
+		{"weights", o.Weights, want.Weights, weights},
+		{"first moments", o.ExpAvg, want.ExpAvg, moments},
+		{"second moments", o.ExpAvgSq, want.ExpAvgSq, moments},
 	} {
 		if part.want == nil {
 			continue

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gradfold/gradfold/bench/internal/rounds"
+)
+
+// epochRows time a whole run on Fashion-MNIST: the program in examples/digits as
+// it is, and its recipe in PyTorch. Each round is the run's next epoch.
+func epochRows(s sizes) []row {
+	epoch := func(subject, more string, microBatch int) row {
+		return row{
+			work: "epoch", subject: subject, title: "epoch of Fashion-MNIST" + more, rounds: s.epochs,
+			entrants: func(r row, l *lab) ([]entrant, error) { return epochEntrants(r, l, microBatch, s.accuracy) },
+		}
+	}
+	return slices.Concat(epoch("fashion", "", 32).on(1, 2), epoch("fashion-whole", ", no micro-batches", 128).on(1))
+}
+
+func epochEntrants(r row, l *lab, microBatch int, accuracy float64) (entrants []entrant, err error) {
+	torches, err := l.torches(inputs{Threads: r.threads, Settings: settings{Data: l.data, Epochs: r.rounds, MicroBatch: microBatch}})
+	if err != nil {
+		return nil, err
+	}
+	program, err := buildDigits(l.dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, isa := range vectorSets() {
+		cmd := exec.Command(program, "-data", l.data, "-epochs", strconv.Itoa(r.rounds),
+			"-micro-batch", strconv.Itoa(microBatch), "-devices", strconv.Itoa(r.threads))
+		cmd.Env = append(os.Environ(), "GRADFOLD_KERNELS="+isa.String(), fmt.Sprint("GOMAXPROCS=", r.threads))
+		run, err := startDigits(cmd)
+		if err != nil {
+			return nil, fmt.Errorf("examples/digits -data %s: %w", l.data, err)
+		}
+		l.cleanups = append(l.cleanups, run.close)
+		entrants = append(entrants, entrant{name: gradfoldName(isa), team: gradfoldTeam, side: run, note: run.finish})
+	}
+	for _, c := range torches {
+		e := c.entrant(l.torchName(c), pytorchTeam, "torch_fashion.Epoch")
+		e.outcome = nil
+		entrants = append(entrants, e)
+	}
+	for i := range entrants {
+		e := &entrants[i]
+		e.side, e.note = &noWarmUp{Side: e.side}, reaching(accuracy, e.note)
+	}
+	return entrants, nil
+}
+
+// buildDigits builds the example in its own module, which knows what it needs.
+func buildDigits(dir string) (program string, err error) {
+	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/gradfold/gradfold").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding gradfold's source, which works only from bench/peers: %w", err)
+	}
+	program = filepath.Join(dir, "digits")
+	if out, err := exec.Command("go", "build", "-C", strings.TrimSpace(string(root)), "-o", program, "./examples/digits").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building examples/digits: %w\n%s", err, out)
+	}
+	return program, nil
+}
+
+// noWarmUp passes on the round that does not count, so that every epoch does, and each turn is one epoch.
+type noWarmUp struct {
+	rounds.Side
+	started bool
+}
+
+func (s *noWarmUp) Turn(time.Duration) (rounds.Sample, error) {
+	if !s.started {
+		s.started = true
+		return rounds.Sample{}, nil
+	}
+	return s.Side.Turn(0)
+}
+
+// reaching fails a run whose note does not report at least an accuracy. The sides
+// draw their own weights and order of data, so this is all that they can agree on.
+func reaching(least float64, note func() (string, error)) func() (string, error) {
+	return func() (string, error) {
+		text, err := note()
+		if err != nil {
+			return "", err
+		}
+		var accuracy float64
+		if _, err := fmt.Sscanf(text, "accuracy %g", &accuracy); err != nil || !(accuracy >= least) {
+			return "", fmt.Errorf("the run ended on %q, and must reach an accuracy of %g", text, least)
+		}
+		return text, nil
+	}
+}

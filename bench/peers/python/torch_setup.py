@@ -1,0 +1,50 @@
+"""Sets PyTorch up, and gives its sides their inputs as tensors."""
+
+import ctypes
+import re
+import sys
+from pathlib import Path
+
+import torch
+from side import Inputs
+
+# Only the side that runs a backward pass leaves inference mode.
+INFERENCE = torch.inference_mode()
+INFERENCE.__enter__()
+
+Tensors = list[torch.Tensor]
+
+# Where a conda environment has it.
+OPENBLAS = Path(sys.prefix, "lib", "libopenblas.so.0")
+
+
+def about() -> dict[str, str]:
+    found = re.search(r"BLAS_INFO=(\w+)", torch.__config__.show())
+    return {
+        "Library": f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()} kernels)",
+        "BLAS": found[1] if found else "",
+    }
+
+
+def set_threads(threads: int) -> None:
+    # OpenBLAS hangs if it expects more threads than PyTorch lets OpenMP give it.
+    if OPENBLAS.exists():
+        ctypes.CDLL(str(OPENBLAS)).openblas_set_num_threads(threads)
+    torch.set_num_threads(threads)
+
+
+def copies(inputs: Inputs, name: str) -> Tensors:
+    """Returns new tensors, from PyTorch's allocator."""
+    return [torch.from_numpy(array).clone() for array in inputs.arrays[name]]
+
+
+def micro_batches(inputs: Inputs, name: str, scale: float = 1) -> list[Tensors]:
+    """Returns tensors for each micro-batch, which all sides share and none changes.
+
+    Users divide the loss by the number of micro-batches, so the scale is free.
+    """
+    if name not in inputs.shared:
+        inputs.shared[name] = [copies(inputs, f"{name}{k}") for k in range(inputs.settings["MicroBatches"])]
+        for batch in inputs.shared[name]:
+            torch._foreach_mul_(batch, scale)
+    return inputs.shared[name]

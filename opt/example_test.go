@@ -2,6 +2,7 @@ package opt_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/gradfold/gradfold/grad"
@@ -132,4 +133,91 @@ func ExampleDelayed() {
 	workers.Wait()
 	fmt.Printf("%.2f after %d updates\n", weights[0], delayed.Stats().Applied)
 	// Output: 3.00 after 1000 updates
+}
+
+// The head learns ten times as fast as the body, and only matrices decay.
+func ExampleGroups() {
+	var ps grad.Params[float32]
+	body, err := ps.Add("body.weight", []float32{1}, 1, 1)
+	check(err)
+	head, err := ps.Add("head.bias", []float32{1})
+	check(err)
+
+	optimizer, err := opt.Groups(&ps, func(p grad.Param[float32, grad.Dyn]) opt.Group {
+		group := opt.Group{LRFactor: 1}
+		if strings.HasPrefix(p.Name(), "body.") {
+			group.LRFactor = 0.1
+		}
+		if len(p.Shape()) > 1 {
+			group.WeightDecay = 0.1
+		}
+		return group
+	}, func(view *grad.Params[float32], decay float64) (*opt.Adam[float32], error) {
+		cfg := opt.DefaultAdamW()
+		cfg.WeightDecay = decay
+		return opt.NewAdamW(view, cfg)
+	})
+	check(err)
+
+	g := grad.NewGradients(&ps)
+	check(g.Set(body.Dense([]float32{1}), head.Dense([]float32{1})))
+	check(optimizer.Step(g, 0.1))
+	fmt.Printf("%.3f %.3f\n", body.Data(), head.Data())
+	// Output: [0.989] [0.900]
+}
+
+// At this rate the weight jumps from one side of its optimum, 3, to the other. Its
+// average is far closer.
+func ExampleEMA() {
+	weights := []float64{2}
+	var ps grad.Params[float64]
+	w, err := ps.Add("w", weights)
+	check(err)
+	inner, err := opt.NewSGD(&ps, opt.SGDConfig{})
+	check(err)
+	evaluate := func() error {
+		_, err := fmt.Printf("%.2f\n", weights[0])
+		return err
+	}
+
+	ema, err := opt.NewEMA(inner, opt.EMAConfig{Decay: 0.99})
+	check(err)
+
+	g := grad.NewGradients(&ps)
+	for range 1000 {
+		check(g.Set(w.Dense([]float64{2 * (weights[0] - 3)})))
+		check(ema.Step(g, 1))
+	}
+	check(evaluate())
+	check(ema.WithAverage(evaluate))
+	// Output:
+	// 2.00
+	// 2.99
+}
+
+func ExampleSequence() {
+	schedule := opt.Sequence(
+		opt.Phase{Steps: 100, Schedule: opt.Linear(0, 3e-4, 100)},
+		opt.Phase{Steps: 700, Schedule: opt.Constant(3e-4)},
+		opt.Phase{Schedule: opt.Cosine(3e-4, 3e-5, 200)},
+	)
+	fmt.Printf("%.3g %.3g %.3g %.3g\n", schedule(50), schedule(500), schedule(900), schedule(5000))
+	// Output: 0.00015 0.0003 0.000165 3e-05
+}
+
+// The second validation in a row without a new best loss halves the rate.
+func ExamplePlateau() {
+	cfg := opt.DefaultPlateau()
+	cfg.Factor, cfg.Patience = 0.5, 1
+	plateau, err := opt.NewPlateau(cfg)
+	check(err)
+	for _, loss := range []float64{3, 2, 2.1, 2.2} {
+		plateau.Observe(loss)
+		fmt.Println(plateau.Rate(0.1)) // the rate for the steps until the next validation
+	}
+	// Output:
+	// 0.1
+	// 0.1
+	// 0.1
+	// 0.05
 }

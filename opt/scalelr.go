@@ -6,7 +6,8 @@ import (
 )
 
 // ScaleLR returns inner with every learning rate multiplied by factor. Under
-// [Join] it gives a group its own rate, on the same schedule as the others.
+// [Join] it gives a group its own rate, on the same schedule as the others. The
+// factor applies to the schedule's floor too, which PyTorch's groups share instead.
 func ScaleLR[A grad.Float](inner Optimizer[A], factor float64) (Optimizer[A], error) {
 	if _, err := innerParams(inner, "ScaleLR"); err != nil {
 		return nil, err

@@ -2,12 +2,15 @@ package opt
 
 import (
 	"math"
+	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/exact"
 )
 
 // Schedule gives the learning rate of an optimizer step, counted from 0. Those
-// here give the same bits on every machine, and take a negative step as 0.
+// here give the same bits on every machine, and take a negative step as 0. One
+// whose arguments make no sense gives NaN, which every optimizer refuses.
 type Schedule func(step int) float64
 
 // Constant gives lr at every step.
@@ -16,13 +19,36 @@ func Constant(lr float64) Schedule { return func(int) float64 { return lr } }
 // Linear goes in a straight line from from, at step 0, to to, which it gives
 // from step steps onward. So if steps is below 1 it always gives to.
 func Linear(from, to float64, steps int) Schedule {
-	return glide(from, to, steps, func(t float64) float64 { return t })
+	return interpolate(from, to, steps, func(t float64) float64 { return t })
 }
 
 // Cosine is [Linear] along half a cosine wave.
-func Cosine(from, to float64, steps int) Schedule { return glide(from, to, steps, exact.Haversine) }
+func Cosine(from, to float64, steps int) Schedule {
+	return interpolate(from, to, steps, exact.Haversine)
+}
 
-func glide(from, to float64, steps int, curve func(t float64) float64) Schedule {
+// Polynomial is [Linear] with the remaining distance shaped by a power that is not
+// negative: to + (from − to)·(1 − step/steps)^power.
+func Polynomial(from, to float64, steps int, power float64) Schedule {
+	if check.Amount("the power", power) != nil {
+		return invalidSchedule
+	}
+	return func(step int) float64 {
+		switch step = max(step, 0); {
+		case step >= steps:
+			return to
+		case step == 0:
+			return from
+		default:
+			return to + float64((from-to)*exact.Power(float64(steps-step)/float64(steps), power))
+		}
+	}
+}
+
+func invalidSchedule(int) float64 { return math.NaN() }
+
+// interpolate follows a curve that goes from 0 to 1 as t does.
+func interpolate(from, to float64, steps int, curve func(t float64) float64) Schedule {
 	return func(step int) float64 {
 		if step = max(step, 0); step >= steps {
 			return to
@@ -40,12 +66,101 @@ func StepDecay(lr, gamma float64, every int) Schedule {
 	return func(step int) float64 { return lr * exact.Pow(gamma, step/every) }
 }
 
+// Exponential gives lr·gamma^step.
+func Exponential(lr, gamma float64) Schedule { return StepDecay(lr, gamma, 1) }
+
+// InverseSqrt gives lr·√(timescale/(timescale + step)), for a timescale of at least 1.
+// Under a [Warmup] of as many steps it is the schedule of the original Transformer.
+func InverseSqrt(lr float64, timescale int) Schedule {
+	if timescale < 1 {
+		return invalidSchedule
+	}
+	return func(step int) float64 {
+		return lr * math.Sqrt(float64(timescale)/(float64(timescale)+float64(max(step, 0))))
+	}
+}
+
+// CosineRestarts runs [Cosine] again and again. The first cycle has period steps, and
+// each later one growth times as many as the one before. Both must be at least 1.
+func CosineRestarts(from, to float64, period, growth int) Schedule {
+	if period < 1 || growth < 1 {
+		return invalidSchedule
+	}
+	return func(step int) float64 {
+		if step = max(step, 0); growth == 1 {
+			step %= period
+		}
+		length := float64(period) // The last cycle may be longer than an int can count.
+		for length < math.MaxInt && step >= int(length) {
+			step, length = step-int(length), length*float64(growth)
+		}
+		return from + float64((to-from)*exact.Haversine(float64(step)/length))
+	}
+}
+
+// OneCycle rises from start to peak over a share of the steps, from 0 to 1, and then
+// falls to end, which it gives from the last step, steps−1, onward. Each part is half
+// a cosine wave. With a peak below start and end it also serves to cycle a momentum.
+func OneCycle(start, peak, end float64, steps int, risingShare float64) Schedule {
+	if share("the rising share", risingShare) != nil {
+		return invalidSchedule
+	}
+	top, last := float64(risingShare*float64(steps))-1, float64(steps)-1
+	return func(step int) float64 {
+		switch at := float64(max(step, 0)); {
+		case at >= last:
+			return end
+		case at < top:
+			return start + float64((peak-start)*exact.Haversine(at/top))
+		default:
+			return peak + float64((end-peak)*exact.Haversine((at-top)/(last-top)))
+		}
+	}
+}
+
+// WarmupStableDecay has a [Warmup] to lr, stays there for stable steps, and then goes
+// in a straight line to end over decay steps. For another shape of decay, use [Sequence].
+func WarmupStableDecay(lr, end float64, warmup, stable, decay int) Schedule {
+	return Sequence(
+		Phase{Steps: warmup, Schedule: Warmup(warmup, Constant(lr))},
+		Phase{Steps: stable, Schedule: Constant(lr)},
+		Phase{Schedule: Linear(lr, end, decay)},
+	)
+}
+
+// Phase is one part of a [Sequence]. It runs Schedule, counted from 0, for Steps steps.
+type Phase struct {
+	_ [0]func()
+
+	Steps    int
+	Schedule Schedule
+}
+
+// Sequence runs phases one after another. The last one runs on for ever, whatever
+// its Steps, and an earlier one with Steps below 1 is skipped. With no phases, or
+// with a nil Schedule in any, it gives NaN from the first step.
+func Sequence(phases ...Phase) Schedule {
+	if len(phases) == 0 || slices.ContainsFunc(phases, func(p Phase) bool { return p.Schedule == nil }) {
+		return invalidSchedule
+	}
+	bounded, last := slices.Clone(phases[:len(phases)-1]), phases[len(phases)-1].Schedule
+	return func(step int) float64 {
+		step = max(step, 0)
+		for _, p := range bounded {
+			if step < p.Steps {
+				return p.Schedule(step)
+			}
+			step -= max(p.Steps, 0)
+		}
+		return last(step)
+	}
+}
+
 // Warmup climbs to then(0) in equal parts, giving then(0)·(step+1)/steps, and
-// from step steps onward gives then(step-steps). With a nil then it gives NaN,
-// which every optimizer refuses.
+// from step steps onward gives then(step-steps). With a nil then it gives NaN.
 func Warmup(steps int, then Schedule) Schedule {
 	if then == nil {
-		return Constant(math.NaN())
+		return invalidSchedule
 	}
 	steps = max(steps, 0)
 	return func(step int) float64 {

@@ -176,7 +176,7 @@ func ExampleEMA() {
 	inner, err := opt.NewSGD(&ps, opt.SGDConfig{})
 	check(err)
 	evaluate := func() error {
-		_, err := fmt.Printf("%.2f\n", weights[0])
+		_, err := fmt.Printf("%.3f\n", weights[0])
 		return err
 	}
 
@@ -191,8 +191,8 @@ func ExampleEMA() {
 	check(evaluate())
 	check(ema.WithAverage(evaluate))
 	// Output:
-	// 2.00
-	// 2.99
+	// 2.000
+	// 2.995
 }
 
 func ExampleSequence() {

@@ -86,7 +86,7 @@ func TestSchedulesHaveTheSameBitsEverywhere(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(schedules)) {
 		check(binary.Write(hash, binary.LittleEndian, rates(schedules[name], 200)))
 	}
-	assert.Equal(t, "HASH", fmt.Sprintf("%x", hash.Sum(nil)[:8]))
+	assert.Equal(t, "719fe2af98db29b1", fmt.Sprintf("%x", hash.Sum(nil)[:8]))
 }
 
 func TestEveryScheduleStaysInRangeAtAnyStep(t *testing.T) {

@@ -18,6 +18,7 @@ const stripLines = 64
 // factored does Adafactor's work on one parameter of two or more axes. It sees the
 // gradient as lines along the last axis, which make up one matrix or a stack of them.
 type factored[A grad.Float] struct {
+	smallest, largest float64 // normal numbers of type A
 	cols, linesPerRow int
 	stacked           int // the lines in each matrix of a stack, or 0 for a parameter of two axes
 
@@ -48,7 +49,7 @@ const (
 
 func newFactored[A grad.Float](shape []int) *factored[A] {
 	last := len(shape) - 1
-	m := &factored[A]{cols: shape[last], linesPerRow: 1}
+	m := &factored[A]{smallest: kernels.MinNormal[A](), largest: kernels.Max[A](), cols: shape[last], linesPerRow: 1}
 	for _, axis := range shape[1:last] {
 		m.linesPerRow, m.stacked = m.linesPerRow*axis, axis
 	}
@@ -117,12 +118,13 @@ func (m *factored[A]) sumStrip(strip int) {
 	first := top + strip%m.strips*stripLines
 	clear(columns)
 	for line := first; line < min(first+stripLines, top+m.height); line++ {
-		m.lines[line] = kernels.Run(&m.op, m.cols, m.values[line*m.cols:], columns)[0]
+		m.lines[line] = lineSquares(&m.op, m.values[line*m.cols:][:m.cols], columns)
 	}
 }
 
 // factorMatrix splits 1/√v into √(mean r/r) for each line and 1/√c for each column,
-// so that the other passes need no root and no division.
+// so that the other passes need no root and no division. A mean of 0 gives +Inf,
+// which they cap, and no factor is 0.
 func (m *factored[A]) factorMatrix(matrix int) {
 	top, colMeans := matrix*m.height, m.colMeans
 	if m.stacked > 0 {
@@ -134,7 +136,7 @@ func (m *factored[A]) factorMatrix(matrix int) {
 		for at := col; at < len(columns); at += m.cols {
 			sum += float64(columns[at])
 		}
-		columns[col] = kernels.Narrow[A](1 / math.Sqrt(m.average(&colMeans[col], sum/float64(m.height))))
+		columns[col] = A(1 / math.Sqrt(m.average(&colMeans[col], sum/float64(m.height))))
 	}
 	lines, total := m.lines[top:][:m.height], 0.0
 	for i, sum := range lines {
@@ -149,18 +151,29 @@ func (m *factored[A]) factorMatrix(matrix int) {
 
 // average moves a stored mean towards x, and returns it.
 func (m *factored[A]) average(mean *A, x float64) float64 {
-	*mean = kernels.Flush(kernels.Narrow[A](float64((1-m.gain)*float64(*mean)) + float64(m.gain*finite(x))))
+	switch x = float64((1-m.gain)*float64(*mean)) + float64(m.gain*x); {
+	case x < m.smallest:
+		*mean = 0
+	case x <= m.largest:
+		*mean = A(x)
+	default: // Rounding has taken a sum out of range.
+		*mean = A(m.largest)
+	}
 	return float64(*mean)
 }
 
 func (m *factored[A]) updateLines(piece int) {
 	var total kernels.Result
-	op := m.op
-	for line := piece * stripLines; line < min((piece+1)*stripLines, len(m.lines)); line++ {
-		op.Set(kernels.AdafactorRowFactor, m.lines[line])
-		columns := m.columns[line/m.height*m.strips*m.cols:]
-		r := kernels.Run(&op, m.cols, m.values[line*m.cols:], m.weights[m.inParam(line)*m.cols:], columns)
-		total[0], total[1] = total[0]+r[0], total[1]+r[1]
+	op, first := m.op, piece*stripLines
+	matrix := first / m.height
+	for line := first; line < min(first+stripLines, len(m.lines)); line++ {
+		if line == (matrix+1)*m.height {
+			matrix++
+		}
+		op.K[kernels.AdafactorRowFactor] = A(m.lines[line])
+		values, columns := m.values[line*m.cols:][:m.cols], m.columns[matrix*m.strips*m.cols:]
+		ofWeights, ofUpdate := updateLine(&op, values, m.weights[m.inParam(line)*m.cols:], columns)
+		total[0], total[1] = total[0]+ofWeights, total[1]+ofUpdate
 	}
 	m.results[piece] = total
 }

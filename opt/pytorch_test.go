@@ -93,6 +93,7 @@ func torchRules[A grad.Float]() map[string]maker[A] {
 		"adafactor vector":        with(opt.NewAdafactor[A], opt.DefaultAdafactor()),
 		"adafactor tall":          with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps2: 1e-3, D: 1.1, WeightDecay: 0.1}),
 		"adafactor stack":         with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.3, Eps2: 1e-3, D: 1}),
+		"adafactor long lines":    with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps1: 0.9, Eps2: 1e-3, D: 1, WeightDecay: 0.1}),
 		"adafactor floors":        with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps1: 0.9, Eps2: 2, D: 1}),
 		"adafactor vector floors": with(opt.NewAdafactor[A], opt.AdafactorConfig{Beta2Decay: -0.8, Eps1: 0.9, Eps2: 2, D: 1, WeightDecay: 0.1}),
 

@@ -129,17 +129,18 @@ func survivesExtremes[A grad.Float](t *testing.T) {
 	tiny, huge := math.Sqrt(kernels.MinNormal[A]()), math.Sqrt(kernels.Max[A]())/2
 	for _, eps := range []float64{kernels.MinPositive[A](), 1e-8} {
 		for name, build := range withEps[A](eps) {
-			for _, shape := range [][]int{{2, 2}, {4}} {
+			for elements, shape := range map[int][]int{4: {2, 2}, 32: {2, 16}, 5: {5}} {
 				if name == "muon" && len(shape) == 1 {
 					continue
 				}
 				for _, size := range []float64{0, kernels.MinPositive[A](), tiny / 1e3, tiny, 10 * tiny, 1, huge} {
-					ps, w := single([]A{0.5, 0, 0, 0}, shape...)
+					ps, w := single(make([]A, elements), shape...)
 					o := build(ps)
+					w.Data()[0] = 0.5
 					for n := range 12 {
-						g := []A{A(size), A(-size), A(size / 1e5), 0}
-						if n%4 == 3 {
-							clear(g)
+						g := make([]A, elements)
+						if n%4 != 3 {
+							copy(g, []A{A(size), A(-size), A(size / 1e5)})
 						}
 						step(t, o, lr, w.Dense(g))
 					}

@@ -49,6 +49,7 @@ CASES = [
     Case("adafactor tall", "Adafactor", dict(weight_decay=0.1, d=1.1), 0.02, shape=(67, 2), ramp=True),
     Case("adafactor stack", "Adafactor", dict(beta2_decay=-0.3), 0.2, shape=(2, 2, 3, 4), later=dict(beta2_decay=0.0)),
     Case("adafactor floors", "Adafactor", dict(eps=(0.9, 2.0)), 0.01),
+    Case("adafactor long lines", "Adafactor", dict(eps=(0.9, 1e-3), weight_decay=0.1), 0.01, shape=(2, 2, 17)),
     Case("adafactor vector floors", "Adafactor", dict(eps=(0.9, 2.0), weight_decay=0.1), 0.01, shape=(35,)),
     Case("muon", "Muon", {}, 0.02),
     Case("muon wide", "Muon", dict(adjust_lr_fn="match_rms_adamw", eps=3.0), 0.02, shape=(4, 9), ramp=True),

@@ -87,10 +87,12 @@ func adamRule[A grad.Float](cfg AdamConfig, decoupled bool) rule.Rule[A] {
 	if decoupled {
 		name = "AdamW"
 	}
-	return adamVariant(name, cfg, adamConstants[A](cfg, decoupled))
+	kernel := cfg.Moments.kernel(kernels.OpAdam, kernels.OpAdamBFloat16)
+	return adamLike(name, cfg, rule.Elementwise(kernel, adamConstants[A](cfg, decoupled)))
 }
 
-// adamConstants is for kernels.OpAdam. NAdam, RAdam and LAMB start from it too.
+// adamConstants is for kernels.OpAdam, and for the kernels of NAdam, RAdam and LAMB,
+// which have its places.
 func adamConstants[A grad.Float](cfg AdamConfig, decoupled bool) rule.Constants[A] {
 	l2, decay := cfg.WeightDecay, 0.0
 	if decoupled {
@@ -116,8 +118,8 @@ func adamConstants[A grad.Float](cfg AdamConfig, decoupled bool) rule.Constants[
 	}
 }
 
-// adamVariant returns a rule with Adam's settings, state and kernel.
-func adamVariant[A grad.Float](name string, cfg AdamConfig, constants rule.Constants[A]) rule.Rule[A] {
+// adamLike returns a rule with Adam's settings and state.
+func adamLike[A grad.Float](name string, cfg AdamConfig, passes ...rule.Pass[A]) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: strings.ToLower(name),
 		Invalid: errors.Join(
@@ -134,7 +136,7 @@ func adamVariant[A grad.Float](name string, cfg AdamConfig, constants rule.Const
 		},
 		Betas:   []float64{cfg.Beta1, cfg.Beta2},
 		Squares: true,
-		Passes:  []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpAdam, kernels.OpAdamBFloat16), constants)},
+		Passes:  passes,
 	}
 }
 

@@ -51,14 +51,8 @@ func lambRule[A grad.Float](cfg LAMBConfig) rule.Rule[A] {
 	constants := adamConstants[A](adam, true)
 
 	// The first pass finds the norms and writes nothing. The second is an AdamW step.
-	var unitStep kernels.Op[A]
 	measure := rule.Elementwise(kernels.OpLAMBNorms, func(op *kernels.Op[A], c *rule.Clock, _ float64) {
-		constants(&unitStep, c, 1)
-		k := &unitStep.K
-		op.K[kernels.LAMBNormsBeta1], op.K[kernels.LAMBNormsGain1] = k[kernels.AdamBeta1], k[kernels.AdamGain1]
-		op.K[kernels.LAMBNormsBeta2], op.K[kernels.LAMBNormsGain2] = k[kernels.AdamBeta2], k[kernels.AdamGain2]
-		op.K[kernels.LAMBNormsEps], op.K[kernels.LAMBNormsFloor] = k[kernels.AdamEps], k[kernels.AdamFloor]
-		op.K[kernels.LAMBNormsRate] = k[kernels.AdamRate]
+		constants(op, c, 1)
 		op.Set(kernels.LAMBNormsDecay, cfg.WeightDecay)
 	})
 	descend := rule.Each(func(s *rule.Step[A], u *rule.Update[A]) {
@@ -66,9 +60,7 @@ func lambRule[A grad.Float](cfg LAMBConfig) rule.Rule[A] {
 		constants(op, &u.Clock, finite(s.LR*trustRatio(u.Result[0], u.Result[1])))
 		s.Add(op, u)
 	})
-	r := adamVariant("LAMB", adam, constants)
-	r.Passes = []rule.Pass[A]{measure, descend}
-	return r
+	return adamLike("LAMB", adam, measure, descend)
 }
 
 // trustRatio takes the squared norms of the weights and of the update.

@@ -23,9 +23,6 @@ type NAdamConfig struct {
 	// DecoupledWeightDecay applies the decay to the weights, as AdamW does, instead
 	// of adding it to the gradient.
 	DecoupledWeightDecay bool
-
-	// Moments is the precision in which m and v are stored.
-	Moments Precision
 }
 
 // DefaultNAdam returns betas of 0.9 and 0.999, an Eps of 1e-8, a MomentumDecay of
@@ -42,9 +39,8 @@ func DefaultNAdam() NAdamConfig {
 //	u ← μ(t+1)·m/(1−P(t+1)) + (1−μ(t))·g/(1−P(t))
 //	w ← w − lr·u/(√(v/(1−Beta2ᵗ)) + Eps)
 type NAdam[A grad.Float] struct {
-	_       [0]func()
-	nadam   *rule.Engine[A]
-	moments Precision
+	_     [0]func()
+	nadam *rule.Engine[A]
 }
 
 // NewNAdam returns NAdam for ps.
@@ -53,33 +49,31 @@ func NewNAdam[A grad.Float](ps *grad.Params[A], cfg NAdamConfig) (*NAdam[A], err
 	if err != nil {
 		return nil, err
 	}
-	return &NAdam[A]{nadam: e, moments: cfg.Moments}, nil
+	return &NAdam[A]{nadam: e}, nil
 }
 
-// SetConfig changes the settings between steps. Moments cannot change.
+// SetConfig changes the settings between steps.
 func (o *NAdam[A]) SetConfig(cfg NAdamConfig) error {
-	r := nadamRule[A](cfg)
-	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
-	return orZero(o).nadam.SetRule(r)
+	return orZero(o).nadam.SetRule(nadamRule[A](cfg))
 }
 
 func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
-	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay, Moments: cfg.Moments}
+	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay}
 	shared := adamConstants[A](adam, cfg.DecoupledWeightDecay)
 	mu := func(step int) float64 {
 		return float64(cfg.Beta1 * (1 - float64(0.5*exact.Power(0.96, float64(step)*cfg.MomentumDecay))))
 	}
-	r := adamVariant("NAdam", adam, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+	r := adamLike("NAdam", adam, rule.Elementwise(kernels.OpAdamVariant, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
 		shared(op, c, lr)
 		product, next := c.Scalars[0], mu(c.Step+1)
 		ofM, ofG := next/(1-float64(product*next)), (1-mu(c.Step))/(1-product)
 		// The kernel steps along (1−Beta1)·g + Lookahead·m. It is g that has the fixed
 		// factor, because that of m can be 0.
 		unit := ofG / (1 - cfg.Beta1)
-		op.Enable(kernels.AdamNesterov, true)
-		op.Set(kernels.AdamLookahead, ofM/unit)
+		op.Enable(kernels.AdamVariantNesterov, true)
+		op.Set(kernels.AdamVariantLookahead, ofM/unit)
 		op.Set(kernels.AdamRate, lr*math.Sqrt(1-c.Powers[1])*unit)
-	})
+	}))
 	r.Invalid = errors.Join(r.Invalid, amount[A]("MomentumDecay", cfg.MomentumDecay))
 	r.Scalars = []rule.Scalar{{Name: "mu_product", Initial: 1}}
 	r.Advance = func(c *rule.Clock, _ float64) { c.Scalars[0] = kernels.Flush(c.Scalars[0] * mu(c.Step)) }

@@ -24,8 +24,6 @@ func rulesWithMoments[A grad.Float](p opt.Precision) map[string]maker[A] {
 		"nesterov": with(opt.NewSGD[A], opt.SGDConfig{Momentum: 0.9, Nesterov: true, Moments: p}),
 		"amsgrad":  with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.9, Eps: 1e-8, AMSGrad: true, Moments: p}),
 		"adamw":    with(opt.NewAdamW[A], opt.AdamWConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, WeightDecay: 0.1, Moments: p}),
-		"nadam":    with(opt.NewNAdam[A], opt.NAdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, Moments: p}),
-		"radam":    with(opt.NewRAdam[A], opt.RAdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: 1e-8, Moments: p}),
 		"lion":     with(opt.NewLion[A], opt.LionConfig{Beta1: 0.9, Beta2: 0.99, Moments: p}),
 	}
 }

@@ -1,7 +1,6 @@
 package opt
 
 import (
-	"errors"
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
@@ -19,9 +18,6 @@ type RAdamConfig struct {
 	// DecoupledWeightDecay applies the decay to the weights, as AdamW does, instead
 	// of adding it to the gradient.
 	DecoupledWeightDecay bool
-
-	// Moments is the precision in which m and v are stored.
-	Moments Precision
 }
 
 // DefaultRAdam returns betas of 0.9 and 0.999, an Eps of 1e-8 and no decay.
@@ -37,9 +33,8 @@ func DefaultRAdam() RAdamConfig { return RAdamConfig{Beta1: 0.9, Beta2: 0.999, E
 //	w ← w − lr/(1−Beta1ᵗ) · m                                 (while ρ ≤ 5)
 //	w ← w − lr/(1−Beta1ᵗ) · m · r·√(1−Beta2ᵗ)/(√v + Eps)      (afterwards)
 type RAdam[A grad.Float] struct {
-	_       [0]func()
-	radam   *rule.Engine[A]
-	moments Precision
+	_     [0]func()
+	radam *rule.Engine[A]
 }
 
 // NewRAdam returns RAdam for ps.
@@ -48,31 +43,29 @@ func NewRAdam[A grad.Float](ps *grad.Params[A], cfg RAdamConfig) (*RAdam[A], err
 	if err != nil {
 		return nil, err
 	}
-	return &RAdam[A]{radam: e, moments: cfg.Moments}, nil
+	return &RAdam[A]{radam: e}, nil
 }
 
-// SetConfig changes the settings between steps. Moments cannot change.
+// SetConfig changes the settings between steps.
 func (o *RAdam[A]) SetConfig(cfg RAdamConfig) error {
-	r := radamRule[A](cfg)
-	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
-	return orZero(o).radam.SetRule(r)
+	return orZero(o).radam.SetRule(radamRule[A](cfg))
 }
 
 func radamRule[A grad.Float](cfg RAdamConfig) rule.Rule[A] {
-	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay, Moments: cfg.Moments}
+	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay}
 	shared, limit := adamConstants[A](adam, cfg.DecoupledWeightDecay), 2/(1-cfg.Beta2)-1
-	return adamVariant("RAdam", adam, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
+	return adamLike("RAdam", adam, rule.Elementwise(kernels.OpAdamVariant, func(op *kernels.Op[A], c *rule.Clock, lr float64) {
 		shared(op, c, lr)
 		rate, eps, correction := lr/(1-c.Powers[0]), cfg.Eps, 1-c.Powers[1]
 		if rho := limit - 2*float64(c.Step)*c.Powers[1]/correction; rho > 5 {
 			rate *= math.Sqrt(correction * (rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
 		} else {
-			op.Enable(kernels.AdamWithoutRoot, true)
+			op.Enable(kernels.AdamVariantWithoutRoot, true)
 			eps = 1
 		}
 		op.Set(kernels.AdamEps, eps)
 		op.Set(kernels.AdamRate, rate)
-	})
+	}))
 }
 
 // Params returns the parameters that Step updates.

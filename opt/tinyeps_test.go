@@ -26,7 +26,7 @@ func boundedByTheRate[A grad.Float](t *testing.T, eps float64, moments opt.Preci
 		"amsgrad":      {with(opt.NewAdam[A], opt.AdamConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps, AMSGrad: true, Moments: moments}), 1},
 		"adagrad":      {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps}), 1},
 		"rowwise":      {with(opt.NewAdagrad[A], opt.AdagradConfig{Eps: eps, RowWise: true}), 1},
-		"nadam":        {with(opt.NewNAdam[A], opt.NAdamConfig{Beta2: 0.999, Eps: eps, Moments: moments}), 1},
+		"nadam":        {with(opt.NewNAdam[A], opt.NAdamConfig{Beta2: 0.999, Eps: eps}), 1},
 		"adamax":       {with(opt.NewAdamax[A], opt.AdamaxConfig{Beta1: 0.9, Beta2: 0.999, Eps: eps}), 1},
 		"ftrl":         {with(opt.NewFTRL[A], opt.FTRLConfig{Beta: eps}), 1},
 		"schedulefree": {with(opt.NewScheduleFree[A], opt.ScheduleFreeConfig{Beta2: 0.999, Eps: eps}), 1},

@@ -116,36 +116,40 @@ func generic(routine int, span *asm.Span, op unsafe.Pointer, result *Result) {
 	case 51:
 		kernelEMAF64Generic(span, (*Op[float64])(op))
 	case 52:
-		kernelLAMBNormsF32Generic(span, (*Op[float32])(op), result)
+		kernelAdamVariantF32Generic(span, (*Op[float32])(op))
 	case 53:
-		kernelLAMBNormsF64Generic(span, (*Op[float64])(op), result)
+		kernelAdamVariantF64Generic(span, (*Op[float64])(op))
 	case 54:
-		kernelAdamaxF32Generic(span, (*Op[float32])(op))
+		kernelLAMBNormsF32Generic(span, (*Op[float32])(op), result)
 	case 55:
-		kernelAdamaxF64Generic(span, (*Op[float64])(op))
+		kernelLAMBNormsF64Generic(span, (*Op[float64])(op), result)
 	case 56:
-		kernelScheduleFreeF32Generic(span, (*Op[float32])(op))
+		kernelAdamaxF32Generic(span, (*Op[float32])(op))
 	case 57:
-		kernelScheduleFreeF64Generic(span, (*Op[float64])(op))
+		kernelAdamaxF64Generic(span, (*Op[float64])(op))
 	case 58:
-		kernelAdadeltaF32Generic(span, (*Op[float32])(op))
+		kernelScheduleFreeF32Generic(span, (*Op[float32])(op))
 	case 59:
-		kernelAdadeltaF64Generic(span, (*Op[float64])(op))
+		kernelScheduleFreeF64Generic(span, (*Op[float64])(op))
 	case 60:
-		kernelFTRLF32Generic(span, (*Op[float32])(op))
+		kernelAdadeltaF32Generic(span, (*Op[float32])(op))
 	case 61:
-		kernelFTRLF64Generic(span, (*Op[float64])(op))
+		kernelAdadeltaF64Generic(span, (*Op[float64])(op))
 	case 62:
-		kernelLineSquaresF32Generic(span, (*Op[float32])(op), result)
+		kernelFTRLF32Generic(span, (*Op[float32])(op))
 	case 63:
-		kernelLineSquaresF64Generic(span, (*Op[float64])(op), result)
+		kernelFTRLF64Generic(span, (*Op[float64])(op))
 	case 64:
-		kernelAdafactorNormsF32Generic(span, (*Op[float32])(op), result)
+		kernelLineSquaresF32Generic(span, (*Op[float32])(op), result)
 	case 65:
-		kernelAdafactorNormsF64Generic(span, (*Op[float64])(op), result)
+		kernelLineSquaresF64Generic(span, (*Op[float64])(op), result)
 	case 66:
-		kernelAdafactorF32Generic(span, (*Op[float32])(op))
+		kernelAdafactorNormsF32Generic(span, (*Op[float32])(op), result)
 	case 67:
+		kernelAdafactorNormsF64Generic(span, (*Op[float64])(op), result)
+	case 68:
+		kernelAdafactorF32Generic(span, (*Op[float32])(op))
+	case 69:
 		kernelAdafactorF64Generic(span, (*Op[float64])(op))
 	}
 }
@@ -1676,30 +1680,25 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kGain1 := op.K[5]
-	kBeta1 := op.K[6]
-	kLookahead := op.K[7]
-	kEps := op.K[8]
-	kFloor := op.K[9]
-	kShrink := op.K[10]
-	kRate := op.K[11]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withWithoutRoot := op.Options&(1<<3) != 0
-	withNesterov := op.Options&(1<<4) != 0
-	withFloored := op.Options&(1<<5) != 0
+	withFloored := op.Options&(1<<3) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
 			square[i] = x17
-			x20 := sqrt32(x17)
-			x23 := float32(x2 * kGain1)
-			x29 := ifAny32((float32(mean[i]*kBeta1) + x23), 0x7f800000)
-			mean[i] = x29
-			x23 = x29
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x23/(x20+kEps))*kRate))
+			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x33 := float32(x28 / (sqrt32(x17) + kEps))
+			mean[i] = x28
+			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1716,24 +1715,14 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 				x17 = max32(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x20 := sqrt32(x17)
-			if withWithoutRoot {
-				x20 = float32(0x0p+00)
-			}
-			x23 := float32(x2 * kGain1)
-			x29 := ifAny32((float32(mean[i]*kBeta1) + x23), 0x7f800000)
-			mean[i] = x29
-			if !withNesterov {
-				x23 = x29
-			}
-			if withNesterov {
-				x23 = (x23 + float32(x29*kLookahead))
-			}
-			x34 := (x20 + kEps)
+			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x30 := (sqrt32(x17) + kEps)
 			if withFloored {
-				x34 = max32(kFloor, x34)
+				x30 = max32(kFloor, x30)
 			}
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x23/x34)*kRate))
+			x33 := float32(x28 / x30)
+			mean[i] = x28
+			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
 		}
 	}
 }
@@ -1750,30 +1739,25 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kGain1 := op.K[5]
-	kBeta1 := op.K[6]
-	kLookahead := op.K[7]
-	kEps := op.K[8]
-	kFloor := op.K[9]
-	kShrink := op.K[10]
-	kRate := op.K[11]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withWithoutRoot := op.Options&(1<<3) != 0
-	withNesterov := op.Options&(1<<4) != 0
-	withFloored := op.Options&(1<<5) != 0
+	withFloored := op.Options&(1<<3) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
 			square[i] = x17
-			x20 := sqrt64(x17)
-			x23 := float64(x2 * kGain1)
-			x29 := ifAny64((float64(mean[i]*kBeta1) + x23), 0x7ff0000000000000)
-			mean[i] = x29
-			x23 = x29
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x23/(x20+kEps))*kRate))
+			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x33 := float64(x28 / (sqrt64(x17) + kEps))
+			mean[i] = x28
+			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1790,24 +1774,14 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 				x17 = max64(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x20 := sqrt64(x17)
-			if withWithoutRoot {
-				x20 = float64(0x0p+00)
-			}
-			x23 := float64(x2 * kGain1)
-			x29 := ifAny64((float64(mean[i]*kBeta1) + x23), 0x7ff0000000000000)
-			mean[i] = x29
-			if !withNesterov {
-				x23 = x29
-			}
-			if withNesterov {
-				x23 = (x23 + float64(x29*kLookahead))
-			}
-			x34 := (x20 + kEps)
+			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x30 := (sqrt64(x17) + kEps)
 			if withFloored {
-				x34 = max64(kFloor, x34)
+				x30 = max64(kFloor, x30)
 			}
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x23/x34)*kRate))
+			x33 := float64(x28 / x30)
+			mean[i] = x28
+			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
 		}
 	}
 }
@@ -1827,31 +1801,25 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kGain1 := op.K[5]
-	kBeta1 := op.K[6]
-	kLookahead := op.K[7]
-	kEps := op.K[8]
-	kFloor := op.K[9]
-	kShrink := op.K[10]
-	kRate := op.K[11]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withWithoutRoot := op.Options&(1<<3) != 0
-	withNesterov := op.Options&(1<<4) != 0
-	withFloored := op.Options&(1<<5) != 0
+	withFloored := op.Options&(1<<3) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
 			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
-			x26 := sqrt32(x17)
-			x29 := float32(x2 * kGain1)
-			x35 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + x29), 0x7f800000)
-			x29 = x35
-			x43 := float32(x29 / (x26 + kEps))
-			mean[i] = roundStochastic(float32(max32(min32(x35, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			w[i] = (float32(w[i]*kShrink) - float32(x43*kRate))
+			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x39 := float32(x34 / (sqrt32(x17) + kEps))
+			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 		}
@@ -1870,25 +1838,14 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 				x17 = max32(x17, float32(maxSquare[i].Float32()))
 				maxSquare[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), maxSquareNoise)
 			}
-			x26 := sqrt32(x17)
-			if withWithoutRoot {
-				x26 = float32(0x0p+00)
-			}
-			x29 := float32(x2 * kGain1)
-			x35 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + x29), 0x7f800000)
-			if !withNesterov {
-				x29 = x35
-			}
-			if withNesterov {
-				x29 = (x29 + float32(x35*kLookahead))
-			}
-			x40 := (x26 + kEps)
+			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x36 := (sqrt32(x17) + kEps)
 			if withFloored {
-				x40 = max32(kFloor, x40)
+				x36 = max32(kFloor, x36)
 			}
-			x43 := float32(x29 / x40)
-			mean[i] = roundStochastic(float32(max32(min32(x35, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
-			w[i] = (float32(w[i]*kShrink) - float32(x43*kRate))
+			x39 := float32(x34 / x36)
+			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 			maxSquareNoise += asm.NoiseStep
@@ -1911,31 +1868,25 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 	kDecay := op.K[2]
 	kBeta2 := op.K[3]
 	kGain2 := op.K[4]
-	kGain1 := op.K[5]
-	kBeta1 := op.K[6]
-	kLookahead := op.K[7]
-	kEps := op.K[8]
-	kFloor := op.K[9]
-	kShrink := op.K[10]
-	kRate := op.K[11]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withL2 := op.Options&(1<<1) != 0
 	withAMSGrad := op.Options&(1<<2) != 0
-	withWithoutRoot := op.Options&(1<<3) != 0
-	withNesterov := op.Options&(1<<4) != 0
-	withFloored := op.Options&(1<<5) != 0
+	withFloored := op.Options&(1<<3) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
 			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
-			x34 := sqrt64(x17)
-			x37 := float64(x2 * kGain1)
-			x43 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + x37), 0x7ff0000000000000)
-			x37 = x43
-			x51 := float64(x37 / (x34 + kEps))
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x43, 0x7fffffffffffffff), x43), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			w[i] = (float64(w[i]*kShrink) - float64(x51*kRate))
+			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x47 := float64(x42 / (sqrt64(x17) + kEps))
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 		}
@@ -1954,25 +1905,14 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 				x17 = max64(x17, float64(maxSquare[i].Float32()))
 				maxSquare[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), maxSquareNoise)
 			}
-			x34 := sqrt64(x17)
-			if withWithoutRoot {
-				x34 = float64(0x0p+00)
-			}
-			x37 := float64(x2 * kGain1)
-			x43 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + x37), 0x7ff0000000000000)
-			if !withNesterov {
-				x37 = x43
-			}
-			if withNesterov {
-				x37 = (x37 + float64(x43*kLookahead))
-			}
-			x48 := (x34 + kEps)
+			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x44 := (sqrt64(x17) + kEps)
 			if withFloored {
-				x48 = max64(kFloor, x48)
+				x44 = max64(kFloor, x44)
 			}
-			x51 := float64(x37 / x48)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x43, 0x7fffffffffffffff), x43), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
-			w[i] = (float64(w[i]*kShrink) - float64(x51*kRate))
+			x47 := float64(x42 / x44)
+			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
 			maxSquareNoise += asm.NoiseStep
@@ -2582,6 +2522,142 @@ func kernelEMAF64Generic(span *asm.Span, op *Op[float64]) {
 	}
 }
 
+func kernelAdamVariantF32Generic(span *asm.Span, op *Op[float32]) {
+	n := span.Width
+	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float32)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float32)(operandAt(span, 2)), n)
+	square := unsafe.Slice((*float32)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kGain2 := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
+	kLookahead := op.K[11]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<4) != 0
+	withNesterov := op.Options&(1<<5) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			square[i] = x17
+			x18 := sqrt32(x17)
+			x21 := float32(x2 * kGain1)
+			x27 := ifAny32((float32(mean[i]*kBeta1) + x21), 0x7f800000)
+			mean[i] = x27
+			x21 = x27
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x21/(x18+kEps))*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float32(g[i] * kScale)
+			if withBoosted {
+				x2 = float32(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float32(w[i]*kDecay))
+			}
+			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			square[i] = x17
+			x18 := sqrt32(x17)
+			if withWithoutRoot {
+				x18 = float32(0x0p+00)
+			}
+			x21 := float32(x2 * kGain1)
+			x27 := ifAny32((float32(mean[i]*kBeta1) + x21), 0x7f800000)
+			mean[i] = x27
+			if !withNesterov {
+				x21 = x27
+			}
+			if withNesterov {
+				x21 = (x21 + float32(x27*kLookahead))
+			}
+			x32 := (x18 + kEps)
+			if withFloored {
+				x32 = max32(kFloor, x32)
+			}
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x21/x32)*kRate))
+		}
+	}
+}
+
+func kernelAdamVariantF64Generic(span *asm.Span, op *Op[float64]) {
+	n := span.Width
+	g := unsafe.Slice((*float64)(operandAt(span, 0)), n)
+	w := unsafe.Slice((*float64)(operandAt(span, 1)), n)
+	mean := unsafe.Slice((*float64)(operandAt(span, 2)), n)
+	square := unsafe.Slice((*float64)(operandAt(span, 3)), n)
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kGain2 := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
+	kEps := op.K[7]
+	kFloor := op.K[8]
+	kShrink := op.K[9]
+	kRate := op.K[10]
+	kLookahead := op.K[11]
+	withBoosted := op.Options&(1<<0) != 0
+	withL2 := op.Options&(1<<1) != 0
+	withFloored := op.Options&(1<<3) != 0
+	withWithoutRoot := op.Options&(1<<4) != 0
+	withNesterov := op.Options&(1<<5) != 0
+	if op.Options == 0 {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			square[i] = x17
+			x18 := sqrt64(x17)
+			x21 := float64(x2 * kGain1)
+			x27 := ifAny64((float64(mean[i]*kBeta1) + x21), 0x7ff0000000000000)
+			mean[i] = x27
+			x21 = x27
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x21/(x18+kEps))*kRate))
+		}
+	} else {
+		for i := range n {
+			x2 := float64(g[i] * kScale)
+			if withBoosted {
+				x2 = float64(x2 * kBoost)
+			}
+			if withL2 {
+				x2 = (x2 + float64(w[i]*kDecay))
+			}
+			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			square[i] = x17
+			x18 := sqrt64(x17)
+			if withWithoutRoot {
+				x18 = float64(0x0p+00)
+			}
+			x21 := float64(x2 * kGain1)
+			x27 := ifAny64((float64(mean[i]*kBeta1) + x21), 0x7ff0000000000000)
+			mean[i] = x27
+			if !withNesterov {
+				x21 = x27
+			}
+			if withNesterov {
+				x21 = (x21 + float64(x27*kLookahead))
+			}
+			x32 := (x18 + kEps)
+			if withFloored {
+				x32 = max64(kFloor, x32)
+			}
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x21/x32)*kRate))
+		}
+	}
+}
+
 func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	n := span.Width
 	g := unsafe.Slice((*float32)(operandAt(span, 0)), n)
@@ -2590,21 +2666,22 @@ func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) 
 	square := unsafe.Slice((*float32)(operandAt(span, 3)), n)
 	kScale := op.K[0]
 	kBoost := op.K[1]
-	kBeta2 := op.K[2]
-	kGain2 := op.K[3]
-	kBeta1 := op.K[4]
-	kGain1 := op.K[5]
-	kFloor := op.K[6]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kGain2 := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
 	kEps := op.K[7]
-	kRate := op.K[8]
-	kDecay := op.K[9]
+	kFloor := op.K[8]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<3) != 0
 	var acc0 lanes
 	var acc1 lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/max32(kFloor, (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps))) * kRate)
+			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/(sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps)) * kRate)
 			x30 := w[i]
 			acc0[i&15] += squared(float64(x30))
 			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
@@ -2615,7 +2692,12 @@ func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) 
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/max32(kFloor, (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps))) * kRate)
+			x22 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x24 := (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000)) + kEps)
+			if withFloored {
+				x24 = max32(kFloor, x24)
+			}
+			x29 := float32(float32(x22/x24) * kRate)
 			x30 := w[i]
 			acc0[i&15] += squared(float64(x30))
 			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
@@ -2633,21 +2715,22 @@ func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) 
 	square := unsafe.Slice((*float64)(operandAt(span, 3)), n)
 	kScale := op.K[0]
 	kBoost := op.K[1]
-	kBeta2 := op.K[2]
-	kGain2 := op.K[3]
-	kBeta1 := op.K[4]
-	kGain1 := op.K[5]
-	kFloor := op.K[6]
+	kDecay := op.K[2]
+	kBeta2 := op.K[3]
+	kGain2 := op.K[4]
+	kBeta1 := op.K[5]
+	kGain1 := op.K[6]
 	kEps := op.K[7]
-	kRate := op.K[8]
-	kDecay := op.K[9]
+	kFloor := op.K[8]
+	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
+	withFloored := op.Options&(1<<3) != 0
 	var acc0 lanes
 	var acc1 lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/max64(kFloor, (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps))) * kRate)
+			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/(sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps)) * kRate)
 			x30 := w[i]
 			acc0[i&15] += squared(float64(x30))
 			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))
@@ -2658,7 +2741,12 @@ func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) 
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/max64(kFloor, (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps))) * kRate)
+			x22 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x24 := (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)) + kEps)
+			if withFloored {
+				x24 = max64(kFloor, x24)
+			}
+			x29 := float64(float64(x22/x24) * kRate)
 			x30 := w[i]
 			acc0[i&15] += squared(float64(x30))
 			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))

@@ -30,14 +30,15 @@ const (
 	OpDCASGD         Kernel = 23 // g, dst, [w], [pulled], [square]
 	OpMeanSquare     Kernel = 24 // g, [w], [square]
 	OpEMA            Kernel = 25 // w, average
-	OpLAMBNorms      Kernel = 26 // g, [w], [mean], [square]
-	OpAdamax         Kernel = 27 // g, [w], [mean], [highest]
-	OpScheduleFree   Kernel = 28 // g, [w], [square], [lead]
-	OpAdadelta       Kernel = 29 // g, [w], [square], [squareDelta]
-	OpFTRL           Kernel = 30 // g, [w], [sum], [linear]
-	OpLineSquares    Kernel = 31 // g, columns
-	OpAdafactorNorms Kernel = 32 // g, [w], [columns]
-	OpAdafactor      Kernel = 33 // g, [w], [columns]
+	OpAdamVariant    Kernel = 26 // g, [w], [mean], [square]
+	OpLAMBNorms      Kernel = 27 // g, [w], [mean], [square]
+	OpAdamax         Kernel = 28 // g, [w], [mean], [highest]
+	OpScheduleFree   Kernel = 29 // g, [w], [square], [lead]
+	OpAdadelta       Kernel = 30 // g, [w], [square], [squareDelta]
+	OpFTRL           Kernel = 31 // g, [w], [sum], [linear]
+	OpLineSquares    Kernel = 32 // g, columns
+	OpAdafactorNorms Kernel = 33 // g, [w], [columns]
+	OpAdafactor      Kernel = 34 // g, [w], [columns]
 )
 
 // Places in Op.K, and options, that every kernel shares.
@@ -105,40 +106,34 @@ const (
 
 // OpAdam's places in Op.K, and its options.
 const (
-	AdamDecay               = 2
-	AdamBeta2               = 3
-	AdamGain2               = 4
-	AdamGain1               = 5
-	AdamBeta1               = 6
-	AdamLookahead           = 7
-	AdamEps                 = 8
-	AdamFloor               = 9
-	AdamShrink              = 10
-	AdamRate                = 11
-	AdamL2          Options = 1 << 1
-	AdamAMSGrad     Options = 1 << 2
-	AdamWithoutRoot Options = 1 << 3
-	AdamNesterov    Options = 1 << 4
-	AdamFloored     Options = 1 << 5
+	AdamDecay           = 2
+	AdamBeta2           = 3
+	AdamGain2           = 4
+	AdamBeta1           = 5
+	AdamGain1           = 6
+	AdamEps             = 7
+	AdamFloor           = 8
+	AdamShrink          = 9
+	AdamRate            = 10
+	AdamL2      Options = 1 << 1
+	AdamAMSGrad Options = 1 << 2
+	AdamFloored Options = 1 << 3
 )
 
 // OpAdamBFloat16's places in Op.K, and its options.
 const (
-	AdamBFloat16Decay               = 2
-	AdamBFloat16Beta2               = 3
-	AdamBFloat16Gain2               = 4
-	AdamBFloat16Gain1               = 5
-	AdamBFloat16Beta1               = 6
-	AdamBFloat16Lookahead           = 7
-	AdamBFloat16Eps                 = 8
-	AdamBFloat16Floor               = 9
-	AdamBFloat16Shrink              = 10
-	AdamBFloat16Rate                = 11
-	AdamBFloat16L2          Options = 1 << 1
-	AdamBFloat16AMSGrad     Options = 1 << 2
-	AdamBFloat16WithoutRoot Options = 1 << 3
-	AdamBFloat16Nesterov    Options = 1 << 4
-	AdamBFloat16Floored     Options = 1 << 5
+	AdamBFloat16Decay           = 2
+	AdamBFloat16Beta2           = 3
+	AdamBFloat16Gain2           = 4
+	AdamBFloat16Beta1           = 5
+	AdamBFloat16Gain1           = 6
+	AdamBFloat16Eps             = 7
+	AdamBFloat16Floor           = 8
+	AdamBFloat16Shrink          = 9
+	AdamBFloat16Rate            = 10
+	AdamBFloat16L2      Options = 1 << 1
+	AdamBFloat16AMSGrad Options = 1 << 2
+	AdamBFloat16Floored Options = 1 << 3
 )
 
 // OpAdagrad's places in Op.K, and its options.
@@ -212,16 +207,39 @@ const (
 	EMAGain  = 3
 )
 
+// OpAdamVariant's places in Op.K, and its options.
+const (
+	AdamVariantDecay               = 2
+	AdamVariantBeta2               = 3
+	AdamVariantGain2               = 4
+	AdamVariantBeta1               = 5
+	AdamVariantGain1               = 6
+	AdamVariantEps                 = 7
+	AdamVariantFloor               = 8
+	AdamVariantShrink              = 9
+	AdamVariantRate                = 10
+	AdamVariantLookahead           = 11
+	AdamVariantL2          Options = 1 << 1
+	AdamVariantAMSGrad     Options = 1 << 2
+	AdamVariantFloored     Options = 1 << 3
+	AdamVariantWithoutRoot Options = 1 << 4
+	AdamVariantNesterov    Options = 1 << 5
+)
+
 // OpLAMBNorms's places in Op.K, and its options.
 const (
-	LAMBNormsBeta2 = 2
-	LAMBNormsGain2 = 3
-	LAMBNormsBeta1 = 4
-	LAMBNormsGain1 = 5
-	LAMBNormsFloor = 6
-	LAMBNormsEps   = 7
-	LAMBNormsRate  = 8
-	LAMBNormsDecay = 9
+	LAMBNormsDecay           = 2
+	LAMBNormsBeta2           = 3
+	LAMBNormsGain2           = 4
+	LAMBNormsBeta1           = 5
+	LAMBNormsGain1           = 6
+	LAMBNormsEps             = 7
+	LAMBNormsFloor           = 8
+	LAMBNormsShrink          = 9
+	LAMBNormsRate            = 10
+	LAMBNormsL2      Options = 1 << 1
+	LAMBNormsAMSGrad Options = 1 << 2
+	LAMBNormsFloored Options = 1 << 3
 )
 
 // OpAdamax's places in Op.K, and its options.
@@ -277,6 +295,8 @@ const (
 const (
 	AdafactorNormsRowFactor          = 2
 	AdafactorNormsMaxFactor          = 3
+	AdafactorNormsShrink             = 4
+	AdafactorNormsRate               = 5
 	AdafactorNormsUnfactored Options = 1 << 1
 )
 
@@ -311,8 +331,8 @@ var signatures = [...]signature{
 	OpExponent:       {name: "Exponent", operands: 1, indexed: 0b0, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b1, options: 0b0},
 	OpSGD:            {name: "SGD", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1111},
 	OpSGDBFloat16:    {name: "SGDBFloat16", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b100, reductions: 0, maxima: 0b0, options: 0b1111},
-	OpAdam:           {name: "Adam", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b111111},
-	OpAdamBFloat16:   {name: "AdamBFloat16", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b11100, reductions: 0, maxima: 0b0, options: 0b111111},
+	OpAdam:           {name: "Adam", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1111},
+	OpAdamBFloat16:   {name: "AdamBFloat16", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b11100, reductions: 0, maxima: 0b0, options: 0b1111},
 	OpAdagrad:        {name: "Adagrad", operands: 3, indexed: 0b110, written: 0b110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b111},
 	OpRowSquares:     {name: "RowSquares", operands: 2, indexed: 0b10, written: 0b0, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b1},
 	OpRMSprop:        {name: "RMSprop", operands: 5, indexed: 0b11110, written: 0b11110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11111},
@@ -321,7 +341,8 @@ var signatures = [...]signature{
 	OpDCASGD:         {name: "DCASGD", operands: 5, indexed: 0b11100, written: 0b10, bfloat16: 0b0, reductions: 1, maxima: 0b0, options: 0b11},
 	OpMeanSquare:     {name: "MeanSquare", operands: 3, indexed: 0b110, written: 0b100, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b1},
 	OpEMA:            {name: "EMA", operands: 2, indexed: 0b0, written: 0b10, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b0},
-	OpLAMBNorms:      {name: "LAMBNorms", operands: 4, indexed: 0b1110, written: 0b0, bfloat16: 0b0, reductions: 2, maxima: 0b0, options: 0b1},
+	OpAdamVariant:    {name: "AdamVariant", operands: 4, indexed: 0b1110, written: 0b1110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b111011},
+	OpLAMBNorms:      {name: "LAMBNorms", operands: 4, indexed: 0b1110, written: 0b0, bfloat16: 0b0, reductions: 2, maxima: 0b0, options: 0b1001},
 	OpAdamax:         {name: "Adamax", operands: 4, indexed: 0b1110, written: 0b1110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11},
 	OpScheduleFree:   {name: "ScheduleFree", operands: 4, indexed: 0b1110, written: 0b1110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11},
 	OpAdadelta:       {name: "Adadelta", operands: 4, indexed: 0b1110, written: 0b1110, bfloat16: 0b0, reductions: 0, maxima: 0b0, options: 0b11},

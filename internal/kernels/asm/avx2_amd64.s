@@ -7779,7 +7779,7 @@ finished10:
 
 // func kernelAdamF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $16-16
+TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -7789,8 +7789,6 @@ TEXT ·kernelAdamF32AVX2(SB), NOSPLIT, $16-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x000000007f800000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSS 24(CX), Y2
 	XORQ         R11, R11
 	MOVQ         $0x00000200, BX
@@ -7933,77 +7931,39 @@ skip9:
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VBROADCASTSS 8(SP), Y11
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y11, Y8
-	VMOVAPS      Y11, Y9
-	VMOVAPS      Y11, Y10
-
-skip10:
 	VBROADCASTSS 44(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VBROADCASTSS 48(CX), Y11
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
 	PREFETCHT0   64(R8)(BX*4)
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VADDPS       Y3, Y12, Y12
-	VADDPS       Y4, Y13, Y13
-	VADDPS       Y5, Y14, Y14
-	VADDPS       Y6, Y11, Y11
-	VBROADCASTSS (SP), Y15
-	VPAND        Y15, Y12, Y1
-	VPSIGND      Y1, Y12, Y12
-	VPAND        Y15, Y13, Y1
-	VPSIGND      Y1, Y13, Y13
-	VPAND        Y15, Y14, Y1
-	VPSIGND      Y1, Y14, Y14
-	VPAND        Y15, Y11, Y1
-	VPSIGND      Y1, Y11, Y11
-	VMOVUPS      Y12, (R8)
-	VMOVUPS      Y13, 32(R8)
-	VMOVUPS      Y14, 64(R8)
-	VMOVUPS      Y11, 96(R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip11:
-	TESTB        $0x10, (CX)
-	JZ           skip12
-	VBROADCASTSS 52(CX), Y15
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VMULPS       Y15, Y11, Y11
-	VADDPS       Y12, Y3, Y12
-	VADDPS       Y13, Y4, Y13
-	VADDPS       Y14, Y5, Y14
-	VADDPS       Y11, Y6, Y11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip12:
-	VBROADCASTSS 56(CX), Y11
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y12, Y3
+	VADDPS       Y4, Y13, Y4
+	VADDPS       Y5, Y14, Y5
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
-	TESTB        $0x20, (CX)
-	JZ           skip13
-	VBROADCASTSS 60(CX), Y11
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSS 56(CX), Y11
 	VMAXPS       Y7, Y11, Y12
 	VMAXPS       Y8, Y11, Y13
 	VMAXPS       Y9, Y11, Y14
@@ -8013,31 +7973,35 @@ skip12:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip13:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 64(CX), Y7
+skip10:
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*4)
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VBROADCASTSS 68(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8050,15 +8014,15 @@ skip13:
 done6:
 plain4:
 	CMPQ DX, $0x20
-	JLT  done15
+	JLT  done12
 
-loop14:
+loop11:
 	VMULPS       (SI), Y2, Y3
 	VMULPS       32(SI), Y2, Y4
 	VMULPS       64(SI), Y2, Y5
 	VMULPS       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip16
+	JZ           skip13
 	VBROADCASTSS 28(CX), Y7
 	VMULPS       Y7, Y3, Y8
 	VMULPS       Y7, Y4, Y9
@@ -8069,9 +8033,9 @@ loop14:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip16:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip17
+	JZ           skip14
 	VBROADCASTSS 32(CX), Y7
 	VMULPS       (DI), Y7, Y8
 	VMULPS       32(DI), Y7, Y9
@@ -8086,7 +8050,7 @@ skip16:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip17:
+skip14:
 	VMULPS       Y3, Y3, Y7
 	VMULPS       Y4, Y4, Y8
 	VMULPS       Y5, Y5, Y9
@@ -8119,7 +8083,7 @@ skip17:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip18
+	JZ           skip15
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -8137,80 +8101,42 @@ skip17:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip18:
+skip15:
 	VSQRTPS      Y7, Y7
 	VSQRTPS      Y8, Y8
 	VSQRTPS      Y9, Y9
 	VSQRTPS      Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip19
-	VBROADCASTSS 8(SP), Y11
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y11, Y8
-	VMOVAPS      Y11, Y9
-	VMOVAPS      Y11, Y10
-
-skip19:
 	VBROADCASTSS 44(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VBROADCASTSS 48(CX), Y11
 	VMULPS       (R8), Y11, Y12
 	VMULPS       32(R8), Y11, Y13
 	VMULPS       64(R8), Y11, Y14
 	VMULPS       96(R8), Y11, Y11
-	VADDPS       Y3, Y12, Y12
-	VADDPS       Y4, Y13, Y13
-	VADDPS       Y5, Y14, Y14
-	VADDPS       Y6, Y11, Y11
-	VBROADCASTSS (SP), Y15
-	VPAND        Y15, Y12, Y1
-	VPSIGND      Y1, Y12, Y12
-	VPAND        Y15, Y13, Y1
-	VPSIGND      Y1, Y13, Y13
-	VPAND        Y15, Y14, Y1
-	VPSIGND      Y1, Y14, Y14
-	VPAND        Y15, Y11, Y1
-	VPSIGND      Y1, Y11, Y11
-	VMOVUPS      Y12, (R8)
-	VMOVUPS      Y13, 32(R8)
-	VMOVUPS      Y14, 64(R8)
-	VMOVUPS      Y11, 96(R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip20
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip20:
-	TESTB        $0x10, (CX)
-	JZ           skip21
-	VBROADCASTSS 52(CX), Y15
-	VMULPS       Y15, Y12, Y12
-	VMULPS       Y15, Y13, Y13
-	VMULPS       Y15, Y14, Y14
-	VMULPS       Y15, Y11, Y11
-	VADDPS       Y12, Y3, Y12
-	VADDPS       Y13, Y4, Y13
-	VADDPS       Y14, Y5, Y14
-	VADDPS       Y11, Y6, Y11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip21:
-	VBROADCASTSS 56(CX), Y11
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y12, Y3
+	VADDPS       Y4, Y13, Y4
+	VADDPS       Y5, Y14, Y5
+	VADDPS       Y6, Y11, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 52(CX), Y11
 	VADDPS       Y11, Y7, Y7
 	VADDPS       Y11, Y8, Y8
 	VADDPS       Y11, Y9, Y9
 	VADDPS       Y11, Y10, Y10
-	TESTB        $0x20, (CX)
-	JZ           skip22
-	VBROADCASTSS 60(CX), Y11
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 56(CX), Y11
 	VMAXPS       Y7, Y11, Y12
 	VMAXPS       Y8, Y11, Y13
 	VMAXPS       Y9, Y11, Y14
@@ -8220,29 +8146,33 @@ skip21:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip22:
-	VDIVPS       Y7, Y3, Y3
-	VDIVPS       Y8, Y4, Y4
-	VDIVPS       Y9, Y5, Y5
-	VDIVPS       Y10, Y6, Y6
-	VBROADCASTSS 64(CX), Y7
-	VMULPS       (DI), Y7, Y8
-	VMULPS       32(DI), Y7, Y9
-	VMULPS       64(DI), Y7, Y10
-	VMULPS       96(DI), Y7, Y7
-	VBROADCASTSS 68(CX), Y11
-	VMULPS       Y11, Y3, Y3
-	VMULPS       Y11, Y4, Y4
-	VMULPS       Y11, Y5, Y5
-	VMULPS       Y11, Y6, Y6
-	VSUBPS       Y3, Y8, Y3
-	VSUBPS       Y4, Y9, Y4
-	VSUBPS       Y5, Y10, Y5
-	VSUBPS       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+skip16:
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSS 60(CX), Y3
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8250,33 +8180,33 @@ skip22:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x20, DX
 	CMPQ         DX, $0x20
-	JGE          loop14
+	JGE          loop11
 
-done15:
+done12:
 	TESTQ DX, DX
-	JZ    finished23
+	JZ    finished17
 	CMPQ  DX, $0x08
-	JLT   done25
+	JLT   done19
 
-loop24:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMULPS       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip20
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip21
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMULPS       (DI), Y4, Y4
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip21:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 36(CX), Y5
 	PREFETCHT0   (R9)(BX*4)
@@ -8289,60 +8219,41 @@ skip27:
 	VPSIGND      Y1, Y4, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip22
 	PREFETCHT0   (R10)(BX*4)
 	VMOVUPS      (R10), Y5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip28:
+skip22:
 	VSQRTPS      Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip29
-	VBROADCASTSS 8(SP), Y5
-	VMOVAPS      Y5, Y4
-
-skip29:
 	VBROADCASTSS 44(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VBROADCASTSS 48(CX), Y5
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y5, Y5
-	VADDPS       Y3, Y5, Y5
-	VBROADCASTSS (SP), Y6
-	VPAND        Y6, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VMOVUPS      Y5, (R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip30
-	VMOVAPS      Y5, Y3
-
-skip30:
-	TESTB        $0x10, (CX)
-	JZ           skip31
-	VBROADCASTSS 52(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VADDPS       Y5, Y3, Y5
-	VMOVAPS      Y5, Y3
-
-skip31:
-	VBROADCASTSS 56(CX), Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
-	TESTB        $0x20, (CX)
-	JZ           skip32
-	VBROADCASTSS 60(CX), Y5
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSS 56(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip32:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 64(CX), Y4
+skip23:
+	VDIVPS       Y4, Y3, Y4
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y4, Y4
-	VBROADCASTSS 68(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       (DI), Y3, Y3
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -8351,25 +8262,25 @@ skip32:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop24
+	JGE          loop18
 
-done25:
+done19:
 	CMPQ DX, $0x01
-	JLT  done34
+	JLT  done25
 
-loop33:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMOVSS       (SI), X0
 	VMULPS       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip35
+	JZ           skip26
 	VBROADCASTSS 28(CX), Y4
 	VMULPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip35:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip36
+	JZ           skip27
 	VBROADCASTSS 32(CX), Y4
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
@@ -8377,7 +8288,7 @@ skip35:
 	VADDPS       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip36:
+skip27:
 	VMULPS       Y3, Y3, Y4
 	VBROADCASTSS 36(CX), Y5
 	PREFETCHT0   (R9)(BX*4)
@@ -8391,62 +8302,43 @@ skip36:
 	VPSIGND      Y1, Y4, Y4
 	VMOVSS       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip37
+	JZ           skip28
 	PREFETCHT0   (R10)(BX*4)
 	VMOVSS       (R10), X5
 	VMAXPS       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSS       X4, (R10)
 
-skip37:
+skip28:
 	VSQRTPS      Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip38
-	VBROADCASTSS 8(SP), Y5
-	VMOVAPS      Y5, Y4
-
-skip38:
 	VBROADCASTSS 44(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VBROADCASTSS 48(CX), Y5
 	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y5, Y5
-	VADDPS       Y3, Y5, Y5
-	VBROADCASTSS (SP), Y6
-	VPAND        Y6, Y5, Y1
-	VPSIGND      Y1, Y5, Y5
-	VMOVSS       X5, (R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip39
-	VMOVAPS      Y5, Y3
-
-skip39:
-	TESTB        $0x10, (CX)
-	JZ           skip40
-	VBROADCASTSS 52(CX), Y6
-	VMULPS       Y6, Y5, Y5
-	VADDPS       Y5, Y3, Y5
-	VMOVAPS      Y5, Y3
-
-skip40:
-	VBROADCASTSS 56(CX), Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 52(CX), Y5
 	VADDPS       Y5, Y4, Y4
-	TESTB        $0x20, (CX)
-	JZ           skip41
-	VBROADCASTSS 60(CX), Y5
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 56(CX), Y5
 	VMAXPS       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip41:
-	VDIVPS       Y4, Y3, Y3
-	VBROADCASTSS 64(CX), Y4
+skip29:
+	VDIVPS       Y4, Y3, Y4
+	VMOVSS       X3, (R8)
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y4, Y4
-	VBROADCASTSS 68(CX), Y5
-	VMULPS       Y5, Y3, Y3
-	VSUBPS       Y3, Y4, Y3
+	VMULPS       Y0, Y3, Y3
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
 	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
@@ -8455,10 +8347,10 @@ skip41:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop33
+	JGE          loop24
 
-done34:
-finished23:
+done25:
+finished17:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -8467,7 +8359,7 @@ finished23:
 
 // func kernelAdamF64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $16-16
+TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $8-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -8477,8 +8369,6 @@ TEXT ·kernelAdamF64AVX2(SB), NOSPLIT, $16-16
 	MOVQ         32(AX), R10
 	MOVQ         $0x7ff0000000000000, DX
 	MOVQ         DX, (SP)
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 8(SP)
 	VBROADCASTSD 24(CX), Y2
 	XORQ         R11, R11
 	MOVQ         $0x00000100, BX
@@ -8629,85 +8519,47 @@ skip9:
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip10
-	VBROADCASTSD 8(SP), Y11
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y11, Y8
-	VMOVAPS      Y11, Y9
-	VMOVAPS      Y11, Y10
-
-skip10:
 	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VBROADCASTSD 72(CX), Y11
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
 	PREFETCHT0   64(R8)(BX*8)
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VADDPD       Y3, Y12, Y12
-	VADDPD       Y4, Y13, Y13
-	VADDPD       Y5, Y14, Y14
-	VADDPD       Y6, Y11, Y11
-	VBROADCASTSD (SP), Y15
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y12, Y3
+	VADDPD       Y4, Y13, Y4
+	VADDPD       Y5, Y14, Y5
+	VADDPD       Y6, Y11, Y6
+	VBROADCASTSD (SP), Y11
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y12, Y1
+	VPAND        Y11, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
+	VPANDN       Y3, Y1, Y3
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y13, Y1
+	VPAND        Y11, Y4, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
+	VPANDN       Y4, Y1, Y4
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y14, Y1
+	VPAND        Y11, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y14, Y1, Y14
+	VPANDN       Y5, Y1, Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y11, Y1
+	VPAND        Y11, Y6, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y11, Y1, Y11
-	VMOVUPS      Y12, (R8)
-	VMOVUPS      Y13, 32(R8)
-	VMOVUPS      Y14, 64(R8)
-	VMOVUPS      Y11, 96(R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip11:
-	TESTB        $0x10, (CX)
-	JZ           skip12
-	VBROADCASTSD 80(CX), Y15
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VMULPD       Y15, Y11, Y11
-	VADDPD       Y12, Y3, Y12
-	VADDPD       Y13, Y4, Y13
-	VADDPD       Y14, Y5, Y14
-	VADDPD       Y11, Y6, Y11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip12:
-	VBROADCASTSD 88(CX), Y11
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
-	TESTB        $0x20, (CX)
-	JZ           skip13
-	VBROADCASTSD 96(CX), Y11
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSD 88(CX), Y11
 	VMAXPD       Y7, Y11, Y12
 	VMAXPD       Y8, Y11, Y13
 	VMAXPD       Y9, Y11, Y14
@@ -8717,31 +8569,35 @@ skip12:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip13:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 104(CX), Y7
+skip10:
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
 	PREFETCHT0   64(DI)(BX*8)
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VBROADCASTSD 112(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8754,15 +8610,15 @@ skip13:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done15
+	JLT  done12
 
-loop14:
+loop11:
 	VMULPD       (SI), Y2, Y3
 	VMULPD       32(SI), Y2, Y4
 	VMULPD       64(SI), Y2, Y5
 	VMULPD       96(SI), Y2, Y6
 	TESTB        $0x01, (CX)
-	JZ           skip16
+	JZ           skip13
 	VBROADCASTSD 32(CX), Y7
 	VMULPD       Y7, Y3, Y8
 	VMULPD       Y7, Y4, Y9
@@ -8773,9 +8629,9 @@ loop14:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip16:
+skip13:
 	TESTB        $0x02, (CX)
-	JZ           skip17
+	JZ           skip14
 	VBROADCASTSD 40(CX), Y7
 	VMULPD       (DI), Y7, Y8
 	VMULPD       32(DI), Y7, Y9
@@ -8790,7 +8646,7 @@ skip16:
 	VMOVAPS      Y10, Y5
 	VMOVAPS      Y7, Y6
 
-skip17:
+skip14:
 	VMULPD       Y3, Y3, Y7
 	VMULPD       Y4, Y4, Y8
 	VMULPD       Y5, Y5, Y9
@@ -8831,7 +8687,7 @@ skip17:
 	VMOVUPS      Y9, 64(R9)
 	VMOVUPS      Y10, 96(R9)
 	TESTB        $0x04, (CX)
-	JZ           skip18
+	JZ           skip15
 	VMOVUPS      (R10), Y11
 	VMOVUPS      32(R10), Y12
 	VMOVUPS      64(R10), Y13
@@ -8849,88 +8705,50 @@ skip17:
 	VMOVUPS      Y9, 64(R10)
 	VMOVUPS      Y10, 96(R10)
 
-skip18:
+skip15:
 	VSQRTPD      Y7, Y7
 	VSQRTPD      Y8, Y8
 	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	TESTB        $0x08, (CX)
-	JZ           skip19
-	VBROADCASTSD 8(SP), Y11
-	VMOVAPS      Y11, Y7
-	VMOVAPS      Y11, Y8
-	VMOVAPS      Y11, Y9
-	VMOVAPS      Y11, Y10
-
-skip19:
 	VBROADCASTSD 64(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VBROADCASTSD 72(CX), Y11
 	VMULPD       (R8), Y11, Y12
 	VMULPD       32(R8), Y11, Y13
 	VMULPD       64(R8), Y11, Y14
 	VMULPD       96(R8), Y11, Y11
-	VADDPD       Y3, Y12, Y12
-	VADDPD       Y4, Y13, Y13
-	VADDPD       Y5, Y14, Y14
-	VADDPD       Y6, Y11, Y11
-	VBROADCASTSD (SP), Y15
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y12, Y3
+	VADDPD       Y4, Y13, Y4
+	VADDPD       Y5, Y14, Y5
+	VADDPD       Y6, Y11, Y6
+	VBROADCASTSD (SP), Y11
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y12, Y1
+	VPAND        Y11, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
+	VPANDN       Y3, Y1, Y3
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y13, Y1
+	VPAND        Y11, Y4, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
+	VPANDN       Y4, Y1, Y4
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y14, Y1
+	VPAND        Y11, Y5, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y14, Y1, Y14
+	VPANDN       Y5, Y1, Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y15, Y11, Y1
+	VPAND        Y11, Y6, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y11, Y1, Y11
-	VMOVUPS      Y12, (R8)
-	VMOVUPS      Y13, 32(R8)
-	VMOVUPS      Y14, 64(R8)
-	VMOVUPS      Y11, 96(R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip20
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip20:
-	TESTB        $0x10, (CX)
-	JZ           skip21
-	VBROADCASTSD 80(CX), Y15
-	VMULPD       Y15, Y12, Y12
-	VMULPD       Y15, Y13, Y13
-	VMULPD       Y15, Y14, Y14
-	VMULPD       Y15, Y11, Y11
-	VADDPD       Y12, Y3, Y12
-	VADDPD       Y13, Y4, Y13
-	VADDPD       Y14, Y5, Y14
-	VADDPD       Y11, Y6, Y11
-	VMOVAPS      Y12, Y3
-	VMOVAPS      Y13, Y4
-	VMOVAPS      Y14, Y5
-	VMOVAPS      Y11, Y6
-
-skip21:
-	VBROADCASTSD 88(CX), Y11
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 80(CX), Y11
 	VADDPD       Y11, Y7, Y7
 	VADDPD       Y11, Y8, Y8
 	VADDPD       Y11, Y9, Y9
 	VADDPD       Y11, Y10, Y10
-	TESTB        $0x20, (CX)
-	JZ           skip22
-	VBROADCASTSD 96(CX), Y11
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSD 88(CX), Y11
 	VMAXPD       Y7, Y11, Y12
 	VMAXPD       Y8, Y11, Y13
 	VMAXPD       Y9, Y11, Y14
@@ -8940,29 +8758,33 @@ skip21:
 	VMOVAPS      Y14, Y9
 	VMOVAPS      Y11, Y10
 
-skip22:
-	VDIVPD       Y7, Y3, Y3
-	VDIVPD       Y8, Y4, Y4
-	VDIVPD       Y9, Y5, Y5
-	VDIVPD       Y10, Y6, Y6
-	VBROADCASTSD 104(CX), Y7
-	VMULPD       (DI), Y7, Y8
-	VMULPD       32(DI), Y7, Y9
-	VMULPD       64(DI), Y7, Y10
-	VMULPD       96(DI), Y7, Y7
-	VBROADCASTSD 112(CX), Y11
-	VMULPD       Y11, Y3, Y3
-	VMULPD       Y11, Y4, Y4
-	VMULPD       Y11, Y5, Y5
-	VMULPD       Y11, Y6, Y6
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y9, Y4
-	VSUBPD       Y5, Y10, Y5
-	VSUBPD       Y6, Y7, Y6
-	VMOVUPS      Y3, (DI)
-	VMOVUPS      Y4, 32(DI)
-	VMOVUPS      Y5, 64(DI)
-	VMOVUPS      Y6, 96(DI)
+skip16:
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VMOVUPS      Y3, (R8)
+	VMOVUPS      Y4, 32(R8)
+	VMOVUPS      Y5, 64(R8)
+	VMOVUPS      Y6, 96(R8)
+	VBROADCASTSD 96(CX), Y3
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
 	ADDQ         $0x00000080, SI
 	ADDQ         $0x00000080, DI
 	ADDQ         $0x00000080, R8
@@ -8970,33 +8792,33 @@ skip22:
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop14
+	JGE          loop11
 
-done15:
+done12:
 	TESTQ DX, DX
-	JZ    finished23
+	JZ    finished17
 	CMPQ  DX, $0x04
-	JLT   done25
+	JLT   done19
 
-loop24:
+loop18:
 	PREFETCHT0   2048(SI)
 	VMULPD       (SI), Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip26
+	JZ           skip20
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip26:
+skip20:
 	TESTB        $0x02, (CX)
-	JZ           skip27
+	JZ           skip21
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMULPD       (DI), Y4, Y4
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip27:
+skip21:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R9)(BX*8)
@@ -9011,62 +8833,43 @@ skip27:
 	VPANDN       Y4, Y1, Y4
 	VMOVUPS      Y4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip28
+	JZ           skip22
 	PREFETCHT0   (R10)(BX*8)
 	VMOVUPS      (R10), Y5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVUPS      Y4, (R10)
 
-skip28:
+skip22:
 	VSQRTPD      Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip29
-	VBROADCASTSD 8(SP), Y5
-	VMOVAPS      Y5, Y4
-
-skip29:
 	VBROADCASTSD 64(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VBROADCASTSD 72(CX), Y5
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y5, Y5
-	VADDPD       Y3, Y5, Y5
-	VBROADCASTSD (SP), Y6
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y6, Y5, Y1
+	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
-	VMOVUPS      Y5, (R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip30
-	VMOVAPS      Y5, Y3
-
-skip30:
-	TESTB        $0x10, (CX)
-	JZ           skip31
-	VBROADCASTSD 80(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VADDPD       Y5, Y3, Y5
-	VMOVAPS      Y5, Y3
-
-skip31:
-	VBROADCASTSD 88(CX), Y5
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
-	TESTB        $0x20, (CX)
-	JZ           skip32
-	VBROADCASTSD 96(CX), Y5
+	TESTB        $0x08, (CX)
+	JZ           skip23
+	VBROADCASTSD 88(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip32:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 104(CX), Y4
+skip23:
+	VDIVPD       Y4, Y3, Y4
+	VMOVUPS      Y3, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y4, Y4
-	VBROADCASTSD 112(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       (DI), Y3, Y3
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
@@ -9075,25 +8878,25 @@ skip32:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop24
+	JGE          loop18
 
-done25:
+done19:
 	CMPQ DX, $0x01
-	JLT  done34
+	JLT  done25
 
-loop33:
+loop24:
 	PREFETCHT0   2048(SI)
 	VMOVSD       (SI), X0
 	VMULPD       Y0, Y2, Y3
 	TESTB        $0x01, (CX)
-	JZ           skip35
+	JZ           skip26
 	VBROADCASTSD 32(CX), Y4
 	VMULPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip35:
+skip26:
 	TESTB        $0x02, (CX)
-	JZ           skip36
+	JZ           skip27
 	VBROADCASTSD 40(CX), Y4
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
@@ -9101,7 +8904,7 @@ skip35:
 	VADDPD       Y4, Y3, Y4
 	VMOVAPS      Y4, Y3
 
-skip36:
+skip27:
 	VMULPD       Y3, Y3, Y4
 	VBROADCASTSD 48(CX), Y5
 	PREFETCHT0   (R9)(BX*8)
@@ -9117,64 +8920,45 @@ skip36:
 	VPANDN       Y4, Y1, Y4
 	VMOVSD       X4, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip37
+	JZ           skip28
 	PREFETCHT0   (R10)(BX*8)
 	VMOVSD       (R10), X5
 	VMAXPD       Y5, Y4, Y5
 	VMOVAPS      Y5, Y4
 	VMOVSD       X4, (R10)
 
-skip37:
+skip28:
 	VSQRTPD      Y4, Y4
-	TESTB        $0x08, (CX)
-	JZ           skip38
-	VBROADCASTSD 8(SP), Y5
-	VMOVAPS      Y5, Y4
-
-skip38:
 	VBROADCASTSD 64(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VBROADCASTSD 72(CX), Y5
 	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y5, Y5
-	VADDPD       Y3, Y5, Y5
-	VBROADCASTSD (SP), Y6
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y6, Y5, Y1
+	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y5, Y1, Y5
-	VMOVSD       X5, (R8)
-	TESTB        $0x10, (CX)
-	JNZ          skip39
-	VMOVAPS      Y5, Y3
-
-skip39:
-	TESTB        $0x10, (CX)
-	JZ           skip40
-	VBROADCASTSD 80(CX), Y6
-	VMULPD       Y6, Y5, Y5
-	VADDPD       Y5, Y3, Y5
-	VMOVAPS      Y5, Y3
-
-skip40:
-	VBROADCASTSD 88(CX), Y5
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 80(CX), Y5
 	VADDPD       Y5, Y4, Y4
-	TESTB        $0x20, (CX)
-	JZ           skip41
-	VBROADCASTSD 96(CX), Y5
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 88(CX), Y5
 	VMAXPD       Y4, Y5, Y5
 	VMOVAPS      Y5, Y4
 
-skip41:
-	VDIVPD       Y4, Y3, Y3
-	VBROADCASTSD 104(CX), Y4
+skip29:
+	VDIVPD       Y4, Y3, Y4
+	VMOVSD       X3, (R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y4, Y4
-	VBROADCASTSD 112(CX), Y5
-	VMULPD       Y5, Y3, Y3
-	VSUBPD       Y3, Y4, Y3
+	VMULPD       Y0, Y3, Y3
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
 	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
@@ -9183,10 +8967,10 @@ skip41:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop33
+	JGE          loop24
 
-done34:
-finished23:
+done25:
+finished17:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -9195,7 +8979,7 @@ finished23:
 
 // func kernelAdamBFloat16F32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $32-16
+TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $24-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -9207,16 +8991,9 @@ TEXT ·kernelAdamBFloat16F32AVX2(SB), NOSPLIT, $32-16
 	MOVQ         DX, (SP)
 	MOVQ         $0x000000007f7f0000, DX
 	MOVQ         DX, 8(SP)
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 16(SP)
 	MOVQ         $0x00000000ff7f0000, DX
-	MOVQ         DX, 24(SP)
+	MOVQ         DX, 16(SP)
 	VBROADCASTSS 24(CX), Y2
-	VBROADCASTSS 28(CX), Y3
-	VBROADCASTSS 32(CX), Y4
-	VBROADCASTSS 36(CX), Y5
-	VBROADCASTSS 40(CX), Y6
-	VBROADCASTSS (SP), Y7
 	XORQ         R11, R11
 	MOVQ         $0x00000200, BX
 
@@ -9255,343 +9032,427 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPQ DX, $0x10
+	CMPQ DX, $0x20
 	JLT  done5
 
 loop4:
-	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Y2, Y8
-	VMULPS     32(SI), Y2, Y9
-	TESTB      $0x01, (CX)
-	JZ         skip6
-	VMULPS     Y3, Y8, Y10
-	VMULPS     Y3, Y9, Y11
-	VMOVAPS    Y10, Y8
-	VMOVAPS    Y11, Y9
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip6
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip6:
-	TESTB      $0x02, (CX)
-	JZ         skip7
-	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Y4, Y10
-	VMULPS     32(DI), Y4, Y11
-	VADDPS     Y10, Y8, Y10
-	VADDPS     Y11, Y9, Y11
-	VMOVAPS    Y10, Y8
-	VMOVAPS    Y11, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip7:
-	VMULPS       Y8, Y8, Y10
-	VMULPS       Y9, Y9, Y11
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), Y12
+	VPMOVZXWD    (R9), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(R9), Y13
+	VPMOVZXWD    32(R9), Y13
 	VPSLLD       $0x10, Y13, Y13
-	VMULPS       Y5, Y12, Y12
-	VMULPS       Y5, Y13, Y13
-	VMULPS       Y6, Y10, Y10
-	VMULPS       Y6, Y11, Y11
-	VADDPS       Y10, Y12, Y10
-	VADDPS       Y11, Y13, Y11
-	VPAND        Y7, Y10, Y1
+	VPMOVZXWD    48(R9), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 36(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y11, Y7
+	VADDPS       Y8, Y12, Y8
+	VADDPS       Y9, Y13, Y9
+	VADDPS       Y10, Y14, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
 	VPSIGND      Y1, Y10, Y10
-	VPAND        Y7, Y11, Y1
-	VPSIGND      Y1, Y11, Y11
-	VBROADCASTSS 8(SP), Y12
-	VMINPS       Y12, Y10, Y13
-	VMINPS       Y12, Y11, Y12
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X14
-	VPBROADCASTD X14, Y14
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y14, Y0
-	VPADDD       Y13, Y0, Y0
+	VPADDW       (R12), Y15, Y0
+	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
-	VPADDW       32(R12), Y14, Y0
-	VPADDD       Y12, Y0, Y0
+	VPADDW       32(R12), Y15, Y0
+	VPADDD       Y13, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, 16(R9)
-	TESTB        $0x04, (CX)
-	JZ           skip8
-	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(R10), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VMAXPS       Y12, Y10, Y12
-	VMAXPS       Y13, Y11, Y13
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y13, Y11
-	VBROADCASTSS 8(SP), Y12
-	VMINPS       Y12, Y10, Y13
-	VMINPS       Y12, Y11, Y12
-	IMUL3L       $0x00009e37, R10, R12
-	SHRL         $0x01, R12
-	ADDL         20(CX), R12
-	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X14
-	VPBROADCASTD X14, Y14
-	MOVQ         104(AX), R12
-	VPADDW       (R12), Y14, Y0
-	VPADDD       Y13, Y0, Y0
+	VPADDW       64(R12), Y15, Y0
+	VPADDD       Y14, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R10)
-	VPADDW       32(R12), Y14, Y0
-	VPADDD       Y12, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTF128 $0x01, Y0, X1
-	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R10)
-
-skip8:
-	VSQRTPS      Y10, Y10
-	VSQRTPS      Y11, Y11
-	TESTB        $0x08, (CX)
-	JZ           skip9
-	VBROADCASTSS 16(SP), Y12
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
-
-skip9:
-	VBROADCASTSS 44(CX), Y12
-	VMULPS       Y12, Y8, Y8
-	VMULPS       Y12, Y9, Y9
-	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y12
-	VPSLLD       $0x10, Y12, Y12
-	VPMOVZXWD    16(R8), Y13
-	VPSLLD       $0x10, Y13, Y13
-	VBROADCASTSS 48(CX), Y14
-	VMULPS       Y14, Y12, Y12
-	VMULPS       Y14, Y13, Y13
-	VADDPS       Y8, Y12, Y12
-	VADDPS       Y9, Y13, Y13
-	VPAND        Y7, Y12, Y1
-	VPSIGND      Y1, Y12, Y12
-	VPAND        Y7, Y13, Y1
-	VPSIGND      Y1, Y13, Y13
-	TESTB        $0x10, (CX)
-	JNZ          skip10
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-
-skip10:
-	TESTB        $0x10, (CX)
-	JZ           skip11
-	VBROADCASTSS 52(CX), Y14
-	VMULPS       Y14, Y12, Y15
-	VMULPS       Y14, Y13, Y14
-	VADDPS       Y15, Y8, Y15
-	VADDPS       Y14, Y9, Y14
-	VMOVAPS      Y15, Y8
-	VMOVAPS      Y14, Y9
-
-skip11:
-	VBROADCASTSS 56(CX), Y14
-	VADDPS       Y14, Y10, Y10
-	VADDPS       Y14, Y11, Y11
-	TESTB        $0x20, (CX)
-	JZ           skip12
-	VBROADCASTSS 60(CX), Y14
-	VMAXPS       Y10, Y14, Y15
-	VMAXPS       Y11, Y14, Y14
-	VMOVAPS      Y15, Y10
-	VMOVAPS      Y14, Y11
-
-skip12:
-	VDIVPS       Y10, Y8, Y8
-	VDIVPS       Y11, Y9, Y9
-	VBROADCASTSS 8(SP), Y10
-	VMINPS       Y10, Y12, Y11
-	VMINPS       Y10, Y13, Y10
-	VBROADCASTSS 24(SP), Y12
-	VMAXPS       Y12, Y11, Y11
-	VMAXPS       Y12, Y10, Y10
-	IMUL3L       $0x00009e37, R8, R12
-	SHRL         $0x01, R12
-	ADDL         12(CX), R12
-	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X12
-	VPBROADCASTD X12, Y12
-	MOVQ         104(AX), R12
-	VPADDW       (R12), Y12, Y0
+	VMOVDQU      X0, 32(R9)
+	VPADDW       96(R12), Y15, Y0
 	VPADDD       Y11, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, (R8)
-	VPADDW       32(R12), Y12, Y0
-	VPADDD       Y10, Y0, Y0
+	VMOVDQU      X0, 48(R9)
+	TESTB        $0x04, (CX)
+	JZ           skip8
+	PREFETCHT0   (R10)(BX*2)
+	VPMOVZXWD    (R10), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R10), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R10), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R10), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VMAXPS       Y11, Y7, Y11
+	VMAXPS       Y12, Y8, Y12
+	VMAXPS       Y13, Y9, Y13
+	VMAXPS       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y7, Y12
+	VMINPS       Y11, Y8, Y13
+	VMINPS       Y11, Y9, Y14
+	VMINPS       Y11, Y10, Y11
+	IMUL3L       $0x00009e37, R10, R12
+	SHRL         $0x01, R12
+	ADDL         20(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X15
+	VPBROADCASTD X15, Y15
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y15, Y0
+	VPADDD       Y12, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
-	VMOVDQU      X0, 16(R8)
-	VBROADCASTSS 64(CX), Y10
-	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y10, Y11
-	VMULPS       32(DI), Y10, Y10
-	VBROADCASTSS 68(CX), Y12
-	VMULPS       Y12, Y8, Y8
-	VMULPS       Y12, Y9, Y9
-	VSUBPS       Y8, Y11, Y8
-	VSUBPS       Y9, Y10, Y9
-	VMOVUPS      Y8, (DI)
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000020, R8
-	ADDQ         $0x00000020, R9
-	ADDQ         $0x00000020, R10
-	SUBQ         $0x10, DX
-	CMPQ         DX, $0x10
-	JGE          loop4
+	VMOVDQU      X0, (R10)
+	VPADDW       32(R12), Y15, Y0
+	VPADDD       Y13, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R10)
+	VPADDW       64(R12), Y15, Y0
+	VPADDD       Y14, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R10)
+	VPADDW       96(R12), Y15, Y0
+	VPADDD       Y11, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R10)
 
-done5:
-	TESTQ DX, DX
-	JZ    finished13
-	CMPQ  DX, $0x08
-	JLT   done15
+skip8:
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	PREFETCHT0   (R8)(BX*2)
+	VPMOVZXWD    (R8), Y11
+	VPSLLD       $0x10, Y11, Y11
+	VPMOVZXWD    16(R8), Y12
+	VPSLLD       $0x10, Y12, Y12
+	VPMOVZXWD    32(R8), Y13
+	VPSLLD       $0x10, Y13, Y13
+	VPMOVZXWD    48(R8), Y14
+	VPSLLD       $0x10, Y14, Y14
+	VBROADCASTSS 44(CX), Y15
+	VMULPS       Y15, Y11, Y11
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VBROADCASTSS 48(CX), Y15
+	VMULPS       Y15, Y3, Y3
+	VMULPS       Y15, Y4, Y4
+	VMULPS       Y15, Y5, Y5
+	VMULPS       Y15, Y6, Y6
+	VADDPS       Y3, Y11, Y3
+	VADDPS       Y4, Y12, Y4
+	VADDPS       Y5, Y13, Y5
+	VADDPS       Y6, Y14, Y6
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VPAND        Y11, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VPAND        Y11, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VPAND        Y11, Y6, Y1
+	VPSIGND      Y1, Y6, Y6
+	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
 
-loop14:
-	PREFETCHT0 2048(SI)
-	VMULPS     (SI), Y2, Y8
-	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPS     Y3, Y8, Y9
-	VMOVAPS    Y9, Y8
-
-skip16:
-	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*4)
-	VMULPS     (DI), Y4, Y9
-	VADDPS     Y9, Y8, Y9
-	VMOVAPS    Y9, Y8
-
-skip17:
-	VMULPS       Y8, Y8, Y9
-	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y5, Y10, Y10
-	VMULPS       Y6, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VPAND        Y7, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VBROADCASTSS 8(SP), Y10
-	VMINPS       Y10, Y9, Y10
-	IMUL3L       $0x00009e37, R9, R12
+skip9:
+	VDIVPS       Y7, Y3, Y7
+	VDIVPS       Y8, Y4, Y8
+	VDIVPS       Y9, Y5, Y9
+	VDIVPS       Y10, Y6, Y10
+	VBROADCASTSS 8(SP), Y11
+	VMINPS       Y11, Y3, Y3
+	VMINPS       Y11, Y4, Y4
+	VMINPS       Y11, Y5, Y5
+	VMINPS       Y11, Y6, Y6
+	VBROADCASTSS 16(SP), Y11
+	VMAXPS       Y11, Y3, Y3
+	VMAXPS       Y11, Y4, Y4
+	VMAXPS       Y11, Y5, Y5
+	VMAXPS       Y11, Y6, Y6
+	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
-	ADDL         16(CX), R12
+	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
 	VMOVD        R12, X11
 	VPBROADCASTD X11, Y11
 	MOVQ         104(AX), R12
 	VPADDW       (R12), Y11, Y0
-	VPADDD       Y10, Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, (R8)
+	VPADDW       32(R12), Y11, Y0
+	VPADDD       Y4, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 16(R8)
+	VPADDW       64(R12), Y11, Y0
+	VPADDD       Y5, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 32(R8)
+	VPADDW       96(R12), Y11, Y0
+	VPADDD       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VPACKUSDW    X1, X0, X0
+	VMOVDQU      X0, 48(R8)
+	VBROADCASTSS 60(CX), Y3
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y3, Y4
+	VMULPS       32(DI), Y3, Y5
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y3, Y6
+	VMULPS       96(DI), Y3, Y3
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y7, Y7
+	VMULPS       Y11, Y8, Y8
+	VMULPS       Y11, Y9, Y9
+	VMULPS       Y11, Y10, Y10
+	VSUBPS       Y7, Y4, Y4
+	VSUBPS       Y8, Y5, Y5
+	VSUBPS       Y9, Y6, Y6
+	VSUBPS       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000040, R9
+	ADDQ         $0x00000040, R10
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop4
+
+done5:
+	TESTQ DX, DX
+	JZ    finished10
+	CMPQ  DX, $0x08
+	JLT   done12
+
+loop11:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip14:
+	VMULPS       Y3, Y3, Y4
+	PREFETCHT0   (R9)(BX*2)
+	VPMOVZXWD    (R9), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
+	IMUL3L       $0x00009e37, R9, R12
+	SHRL         $0x01, R12
+	ADDL         16(CX), R12
+	ANDL         $0x0000ffff, R12
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
+	MOVQ         104(AX), R12
+	VPADDW       (R12), Y6, Y0
+	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip18
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VMAXPS       Y10, Y9, Y10
-	VMOVAPS      Y10, Y9
-	VBROADCASTSS 8(SP), Y10
-	VMINPS       Y10, Y9, Y10
+	VPMOVZXWD    (R10), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, Y11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y11, Y0
-	VPADDD       Y10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
+	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R10)
 
-skip18:
-	VSQRTPS      Y9, Y9
-	TESTB        $0x08, (CX)
-	JZ           skip19
-	VBROADCASTSS 16(SP), Y10
-	VMOVAPS      Y10, Y9
-
-skip19:
-	VBROADCASTSS 44(CX), Y10
-	VMULPS       Y10, Y8, Y8
+skip15:
+	VSQRTPS      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), Y10
-	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS 48(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VADDPS       Y8, Y10, Y10
-	VPAND        Y7, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	TESTB        $0x10, (CX)
-	JNZ          skip20
-	VMOVAPS      Y10, Y8
+	VPMOVZXWD    (R8), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
 
-skip20:
-	TESTB        $0x10, (CX)
-	JZ           skip21
-	VBROADCASTSS 52(CX), Y11
-	VMULPS       Y11, Y10, Y11
-	VADDPS       Y11, Y8, Y11
-	VMOVAPS      Y11, Y8
-
-skip21:
-	VBROADCASTSS 56(CX), Y11
-	VADDPS       Y11, Y9, Y9
-	TESTB        $0x20, (CX)
-	JZ           skip22
-	VBROADCASTSS 60(CX), Y11
-	VMAXPS       Y9, Y11, Y11
-	VMOVAPS      Y11, Y9
-
-skip22:
-	VDIVPS       Y9, Y8, Y8
-	VBROADCASTSS 8(SP), Y9
-	VMINPS       Y9, Y10, Y9
-	VBROADCASTSS 24(SP), Y10
-	VMAXPS       Y10, Y9, Y9
+skip16:
+	VDIVPS       Y4, Y3, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y3
+	VBROADCASTSS 16(SP), Y5
+	VMAXPS       Y5, Y3, Y3
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X10
-	VPBROADCASTD X10, Y10
+	VMOVD        R12, X5
+	VPBROADCASTD X5, Y5
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y10, Y0
-	VPADDD       Y9, Y0, Y0
+	VPADDW       (R12), Y5, Y0
+	VPADDD       Y3, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VEXTRACTF128 $0x01, Y0, X1
 	VPACKUSDW    X1, X0, X0
 	VMOVDQU      X0, (R8)
-	VBROADCASTSS 64(CX), Y9
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
-	VMULPS       (DI), Y9, Y9
-	VBROADCASTSS 68(CX), Y10
-	VMULPS       Y10, Y8, Y8
-	VSUBPS       Y8, Y9, Y8
-	VMOVUPS      Y8, (DI)
+	VMULPS       (DI), Y3, Y3
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
+	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000010, R8
@@ -9599,141 +9460,128 @@ skip22:
 	ADDQ         $0x00000010, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop14
+	JGE          loop11
 
-done15:
+done12:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done18
 
-loop23:
-	PREFETCHT0 2048(SI)
-	VMOVSS     (SI), X0
-	VMULPS     Y0, Y2, Y8
-	TESTB      $0x01, (CX)
-	JZ         skip25
-	VMULPS     Y3, Y8, Y9
-	VMOVAPS    Y9, Y8
+loop17:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip19
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip25:
-	TESTB      $0x02, (CX)
-	JZ         skip26
-	PREFETCHT0 (DI)(BX*4)
-	VMOVSS     (DI), X0
-	VMULPS     Y0, Y4, Y9
-	VADDPS     Y9, Y8, Y9
-	VMOVAPS    Y9, Y8
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip26:
-	VMULPS       Y8, Y8, Y9
+skip20:
+	VMULPS       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R9), X10, X10
-	VPSLLD       $0x10, Y10, Y10
-	VMULPS       Y5, Y10, Y10
-	VMULPS       Y6, Y9, Y9
-	VADDPS       Y9, Y10, Y9
-	VPAND        Y7, Y9, Y1
-	VPSIGND      Y1, Y9, Y9
-	VBROADCASTSS 8(SP), Y10
-	VMINPS       Y10, Y9, Y10
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R9), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 36(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, Y11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y11, Y0
-	VPADDD       Y10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
+	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip27
+	JZ           skip21
 	PREFETCHT0   (R10)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R10), X10, X10
-	VPSLLD       $0x10, Y10, Y10
-	VMAXPS       Y10, Y9, Y10
-	VMOVAPS      Y10, Y9
-	VBROADCASTSS 8(SP), Y10
-	VMINPS       Y10, Y9, Y10
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R10), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VMAXPS       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y4, Y5
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, Y11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, Y6
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y11, Y0
-	VPADDD       Y10, Y0, Y0
+	VPADDW       (R12), Y6, Y0
+	VPADDD       Y5, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip27:
-	VSQRTPS      Y9, Y9
-	TESTB        $0x08, (CX)
-	JZ           skip28
-	VBROADCASTSS 16(SP), Y10
-	VMOVAPS      Y10, Y9
-
-skip28:
-	VBROADCASTSS 44(CX), Y10
-	VMULPS       Y10, Y8, Y8
+skip21:
+	VSQRTPS      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R8), X10, X10
-	VPSLLD       $0x10, Y10, Y10
-	VBROADCASTSS 48(CX), Y11
-	VMULPS       Y11, Y10, Y10
-	VADDPS       Y8, Y10, Y10
-	VPAND        Y7, Y10, Y1
-	VPSIGND      Y1, Y10, Y10
-	TESTB        $0x10, (CX)
-	JNZ          skip29
-	VMOVAPS      Y10, Y8
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R8), X5, X5
+	VPSLLD       $0x10, Y5, Y5
+	VBROADCASTSS 44(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VBROADCASTSS 48(CX), Y6
+	VMULPS       Y6, Y3, Y3
+	VADDPS       Y3, Y5, Y3
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y3, Y1
+	VPSIGND      Y1, Y3, Y3
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
 
-skip29:
-	TESTB        $0x10, (CX)
-	JZ           skip30
-	VBROADCASTSS 52(CX), Y11
-	VMULPS       Y11, Y10, Y11
-	VADDPS       Y11, Y8, Y11
-	VMOVAPS      Y11, Y8
-
-skip30:
-	VBROADCASTSS 56(CX), Y11
-	VADDPS       Y11, Y9, Y9
-	TESTB        $0x20, (CX)
-	JZ           skip31
-	VBROADCASTSS 60(CX), Y11
-	VMAXPS       Y9, Y11, Y11
-	VMOVAPS      Y11, Y9
-
-skip31:
-	VDIVPS       Y9, Y8, Y8
-	VBROADCASTSS 8(SP), Y9
-	VMINPS       Y9, Y10, Y9
-	VBROADCASTSS 24(SP), Y10
-	VMAXPS       Y10, Y9, Y9
+skip22:
+	VDIVPS       Y4, Y3, Y4
+	VBROADCASTSS 8(SP), Y5
+	VMINPS       Y5, Y3, Y3
+	VBROADCASTSS 16(SP), Y5
+	VMAXPS       Y5, Y3, Y3
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X10
-	VPBROADCASTD X10, Y10
+	VMOVD        R12, X5
+	VPBROADCASTD X5, Y5
 	MOVQ         104(AX), R12
-	VPADDW       (R12), Y10, Y0
-	VPADDD       Y9, Y0, Y0
+	VPADDW       (R12), Y5, Y0
+	VPADDD       Y3, Y0, Y0
 	VPSRLD       $0x10, Y0, Y0
 	VPEXTRW      $0x00, X0, (R8)
-	VBROADCASTSS 64(CX), Y9
+	VBROADCASTSS 60(CX), Y3
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X0
-	VMULPS       Y0, Y9, Y9
-	VBROADCASTSS 68(CX), Y10
-	VMULPS       Y10, Y8, Y8
-	VSUBPS       Y8, Y9, Y8
-	VMOVSS       X8, (DI)
+	VMULPS       Y0, Y3, Y3
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y4, Y4
+	VSUBPS       Y4, Y3, Y3
+	VMOVSS       X3, (DI)
 	ADDQ         $0x00000004, SI
 	ADDQ         $0x00000004, DI
 	ADDQ         $0x00000002, R8
@@ -9741,10 +9589,10 @@ skip31:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop17
 
-done24:
-finished13:
+done18:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -9753,7 +9601,7 @@ finished13:
 
 // func kernelAdamBFloat16F64AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
-TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $48-16
+TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $40-16
 	MOVQ         args+0(FP), AX
 	MOVQ         op+8(FP), CX
 	MOVQ         (AX), SI
@@ -9769,16 +9617,9 @@ TEXT ·kernelAdamBFloat16F64AVX2(SB), NOSPLIT, $48-16
 	MOVQ         DX, 16(SP)
 	MOVQ         $0x47efe00000000000, DX
 	MOVQ         DX, 24(SP)
-	MOVQ         $0x0000000000000000, DX
-	MOVQ         DX, 32(SP)
 	MOVQ         $0xc7efe00000000000, DX
-	MOVQ         DX, 40(SP)
+	MOVQ         DX, 32(SP)
 	VBROADCASTSD 24(CX), Y2
-	VBROADCASTSD 32(CX), Y3
-	VBROADCASTSD 40(CX), Y4
-	VBROADCASTSD 48(CX), Y5
-	VBROADCASTSD 56(CX), Y6
-	VBROADCASTSD (SP), Y7
 	XORQ         R11, R11
 	MOVQ         $0x00000100, BX
 
@@ -9817,207 +9658,315 @@ located2:
 	MOVQ   40(DX), DX
 
 listed3:
-	CMPQ DX, $0x08
+	CMPQ DX, $0x10
 	JLT  done5
 
 loop4:
-	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Y2, Y8
-	VMULPD     32(SI), Y2, Y9
-	TESTB      $0x01, (CX)
-	JZ         skip6
-	VMULPD     Y3, Y8, Y10
-	VMULPD     Y3, Y9, Y11
-	VMOVAPS    Y10, Y8
-	VMOVAPS    Y11, Y9
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip6
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip6:
-	TESTB      $0x02, (CX)
-	JZ         skip7
-	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Y4, Y10
-	VMULPD     32(DI), Y4, Y11
-	VADDPD     Y10, Y8, Y10
-	VADDPD     Y11, Y9, Y11
-	VMOVAPS    Y10, Y8
-	VMOVAPS    Y11, Y9
+	TESTB        $0x02, (CX)
+	JZ           skip7
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
 
 skip7:
-	VMULPD       Y8, Y8, Y10
-	VMULPD       Y9, Y9, Y11
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), X12
+	VPMOVZXWD    (R9), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R9), X12
 	VPSLLD       $0x10, X12, X12
 	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    8(R9), X13
+	VPMOVZXWD    16(R9), X13
 	VPSLLD       $0x10, X13, X13
 	VCVTPS2PD    X13, Y13
-	VMULPD       Y5, Y12, Y12
-	VMULPD       Y5, Y13, Y13
-	VMULPD       Y6, Y10, Y10
-	VMULPD       Y6, Y11, Y11
-	VADDPD       Y10, Y12, Y10
-	VADDPD       Y11, Y13, Y11
+	VPMOVZXWD    24(R9), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 48(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y11, Y7
+	VADDPD       Y8, Y12, Y8
+	VADDPD       Y9, Y13, Y9
+	VADDPD       Y10, Y14, Y10
+	VBROADCASTSD (SP), Y11
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y10, Y1
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y10, Y1, Y10
-	VXORPS       X0, X0, X0
-	VPAND        Y7, Y11, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y11, Y1, Y11
-	VBROADCASTSD 8(SP), Y12
-	VBROADCASTSD 16(SP), Y13
-	VANDPS       Y13, Y10, Y14
-	VANDPS       Y13, Y11, Y13
-	VCMPPD       $0x11, Y14, Y12, Y1
-	VANDPS       Y10, Y1, Y14
-	VCMPPD       $0x11, Y13, Y12, Y1
-	VANDPS       Y11, Y1, Y12
-	VBROADCASTSD 24(SP), Y13
-	VMINPD       Y13, Y14, Y14
-	VMINPD       Y13, Y12, Y12
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X13
-	VPBROADCASTD X13, X13
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y14, X1
-	VPADDW       (R12), X13, X0
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
-	VCVTPD2PSY   Y12, X1
-	VPADDW       16(R12), X13, X0
+	VCVTPD2PSY   Y14, X1
+	VPADDW       16(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R9)
+	VCVTPD2PSY   Y15, X1
+	VPADDW       32(R12), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R9)
+	VCVTPD2PSY   Y11, X1
+	VPADDW       48(R12), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R9)
 	TESTB        $0x04, (CX)
 	JZ           skip8
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), X12
+	VPMOVZXWD    (R10), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R10), X12
 	VPSLLD       $0x10, X12, X12
 	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    8(R10), X13
+	VPMOVZXWD    16(R10), X13
 	VPSLLD       $0x10, X13, X13
 	VCVTPS2PD    X13, Y13
-	VMAXPD       Y12, Y10, Y12
-	VMAXPD       Y13, Y11, Y13
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y13, Y11
-	VBROADCASTSD 8(SP), Y12
-	VBROADCASTSD 16(SP), Y13
-	VANDPS       Y13, Y10, Y14
-	VANDPS       Y13, Y11, Y13
-	VCMPPD       $0x11, Y14, Y12, Y1
-	VANDPS       Y10, Y1, Y14
-	VCMPPD       $0x11, Y13, Y12, Y1
-	VANDPS       Y11, Y1, Y12
-	VBROADCASTSD 24(SP), Y13
-	VMINPD       Y13, Y14, Y14
-	VMINPD       Y13, Y12, Y12
+	VPMOVZXWD    24(R10), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VMAXPD       Y11, Y7, Y11
+	VMAXPD       Y12, Y8, Y12
+	VMAXPD       Y13, Y9, Y13
+	VMAXPD       Y14, Y10, Y14
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y12, Y8
+	VMOVAPS      Y13, Y9
+	VMOVAPS      Y14, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y7, Y13
+	VANDPS       Y12, Y8, Y14
+	VANDPS       Y12, Y9, Y15
+	VANDPS       Y12, Y10, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y7, Y1, Y13
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y8, Y1, Y14
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y9, Y1, Y15
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y10, Y1, Y11
+	VBROADCASTSD 24(SP), Y12
+	VMINPD       Y12, Y13, Y13
+	VMINPD       Y12, Y14, Y14
+	VMINPD       Y12, Y15, Y15
+	VMINPD       Y12, Y11, Y11
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X13
-	VPBROADCASTD X13, X13
+	VMOVD        R12, X12
+	VPBROADCASTD X12, X12
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y14, X1
-	VPADDW       (R12), X13, X0
+	VCVTPD2PSY   Y13, X1
+	VPADDW       (R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
-	VCVTPD2PSY   Y12, X1
-	VPADDW       16(R12), X13, X0
+	VCVTPD2PSY   Y14, X1
+	VPADDW       16(R12), X12, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R10)
+	VCVTPD2PSY   Y15, X1
+	VPADDW       32(R12), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R10)
+	VCVTPD2PSY   Y11, X1
+	VPADDW       48(R12), X12, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R10)
 
 skip8:
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
 	VSQRTPD      Y10, Y10
-	VSQRTPD      Y11, Y11
-	TESTB        $0x08, (CX)
-	JZ           skip9
-	VBROADCASTSD 32(SP), Y12
-	VMOVAPS      Y12, Y10
-	VMOVAPS      Y12, Y11
-
-skip9:
-	VBROADCASTSD 64(CX), Y12
-	VMULPD       Y12, Y8, Y8
-	VMULPD       Y12, Y9, Y9
 	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), X12
+	VPMOVZXWD    (R8), X11
+	VPSLLD       $0x10, X11, X11
+	VCVTPS2PD    X11, Y11
+	VPMOVZXWD    8(R8), X12
 	VPSLLD       $0x10, X12, X12
 	VCVTPS2PD    X12, Y12
-	VPMOVZXWD    8(R8), X13
+	VPMOVZXWD    16(R8), X13
 	VPSLLD       $0x10, X13, X13
 	VCVTPS2PD    X13, Y13
-	VBROADCASTSD 72(CX), Y14
-	VMULPD       Y14, Y12, Y12
-	VMULPD       Y14, Y13, Y13
-	VADDPD       Y8, Y12, Y12
-	VADDPD       Y9, Y13, Y13
+	VPMOVZXWD    24(R8), X14
+	VPSLLD       $0x10, X14, X14
+	VCVTPS2PD    X14, Y14
+	VBROADCASTSD 64(CX), Y15
+	VMULPD       Y15, Y11, Y11
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y3, Y3
+	VMULPD       Y15, Y4, Y4
+	VMULPD       Y15, Y5, Y5
+	VMULPD       Y15, Y6, Y6
+	VADDPD       Y3, Y11, Y3
+	VADDPD       Y4, Y12, Y4
+	VADDPD       Y5, Y13, Y5
+	VADDPD       Y6, Y14, Y6
+	VBROADCASTSD (SP), Y11
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y12, Y1
+	VPAND        Y11, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
+	VPANDN       Y3, Y1, Y3
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y13, Y1
+	VPAND        Y11, Y4, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
-	TESTB        $0x10, (CX)
-	JNZ          skip10
-	VMOVAPS      Y12, Y8
-	VMOVAPS      Y13, Y9
-
-skip10:
-	TESTB        $0x10, (CX)
-	JZ           skip11
-	VBROADCASTSD 80(CX), Y14
-	VMULPD       Y14, Y12, Y15
-	VMULPD       Y14, Y13, Y14
-	VADDPD       Y15, Y8, Y15
-	VADDPD       Y14, Y9, Y14
-	VMOVAPS      Y15, Y8
+	VPANDN       Y4, Y1, Y4
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y6, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y6, Y1, Y6
+	VBROADCASTSD 80(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip9
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
 	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
 
-skip11:
-	VBROADCASTSD 88(CX), Y14
-	VADDPD       Y14, Y10, Y10
-	VADDPD       Y14, Y11, Y11
-	TESTB        $0x20, (CX)
-	JZ           skip12
-	VBROADCASTSD 96(CX), Y14
-	VMAXPD       Y10, Y14, Y15
-	VMAXPD       Y11, Y14, Y14
-	VMOVAPS      Y15, Y10
-	VMOVAPS      Y14, Y11
-
-skip12:
-	VDIVPD       Y10, Y8, Y8
-	VDIVPD       Y11, Y9, Y9
-	VBROADCASTSD 8(SP), Y10
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y12, Y14
-	VANDPS       Y11, Y13, Y11
-	VCMPPD       $0x11, Y14, Y10, Y1
-	VANDPS       Y12, Y1, Y12
-	VCMPPD       $0x11, Y11, Y10, Y1
-	VANDPS       Y13, Y1, Y10
+skip9:
+	VDIVPD       Y7, Y3, Y7
+	VDIVPD       Y8, Y4, Y8
+	VDIVPD       Y9, Y5, Y9
+	VDIVPD       Y10, Y6, Y10
+	VBROADCASTSD 8(SP), Y11
+	VBROADCASTSD 16(SP), Y12
+	VANDPS       Y12, Y3, Y13
+	VANDPS       Y12, Y4, Y14
+	VANDPS       Y12, Y5, Y15
+	VANDPS       Y12, Y6, Y12
+	VCMPPD       $0x11, Y13, Y11, Y1
+	VANDPS       Y3, Y1, Y3
+	VCMPPD       $0x11, Y14, Y11, Y1
+	VANDPS       Y4, Y1, Y4
+	VCMPPD       $0x11, Y15, Y11, Y1
+	VANDPS       Y5, Y1, Y5
+	VCMPPD       $0x11, Y12, Y11, Y1
+	VANDPS       Y6, Y1, Y6
 	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y12, Y12
-	VMINPD       Y11, Y10, Y10
-	VBROADCASTSD 40(SP), Y11
-	VMAXPD       Y11, Y12, Y12
-	VMAXPD       Y11, Y10, Y10
+	VMINPD       Y11, Y3, Y3
+	VMINPD       Y11, Y4, Y4
+	VMINPD       Y11, Y5, Y5
+	VMINPD       Y11, Y6, Y6
+	VBROADCASTSD 32(SP), Y11
+	VMAXPD       Y11, Y3, Y3
+	VMAXPD       Y11, Y4, Y4
+	VMAXPD       Y11, Y5, Y5
+	VMAXPD       Y11, Y6, Y6
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
@@ -10025,195 +9974,203 @@ skip12:
 	VMOVD        R12, X11
 	VPBROADCASTD X11, X11
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y12, X1
+	VCVTPD2PSY   Y3, X1
 	VPADDW       (R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
-	VCVTPD2PSY   Y10, X1
+	VCVTPD2PSY   Y4, X1
 	VPADDW       16(R12), X11, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, 8(R8)
-	VBROADCASTSD 104(CX), Y10
+	VCVTPD2PSY   Y5, X1
+	VPADDW       32(R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 16(R8)
+	VCVTPD2PSY   Y6, X1
+	VPADDW       48(R12), X11, X0
+	VPADDD       X1, X0, X0
+	VPSRLD       $0x10, X0, X0
+	VPACKUSDW    X0, X0, X0
+	VMOVQ        X0, 24(R8)
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y10, Y11
-	VMULPD       32(DI), Y10, Y10
-	VBROADCASTSD 112(CX), Y12
-	VMULPD       Y12, Y8, Y8
-	VMULPD       Y12, Y9, Y9
-	VSUBPD       Y8, Y11, Y8
-	VSUBPD       Y9, Y10, Y9
-	VMOVUPS      Y8, (DI)
-	VMOVUPS      Y9, 32(DI)
-	ADDQ         $0x00000040, SI
-	ADDQ         $0x00000040, DI
-	ADDQ         $0x00000010, R8
-	ADDQ         $0x00000010, R9
-	ADDQ         $0x00000010, R10
-	SUBQ         $0x08, DX
-	CMPQ         DX, $0x08
+	VMULPD       (DI), Y3, Y4
+	VMULPD       32(DI), Y3, Y5
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y3, Y6
+	VMULPD       96(DI), Y3, Y3
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y7, Y7
+	VMULPD       Y11, Y8, Y8
+	VMULPD       Y11, Y9, Y9
+	VMULPD       Y11, Y10, Y10
+	VSUBPD       Y7, Y4, Y4
+	VSUBPD       Y8, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y10, Y3, Y3
+	VMOVUPS      Y4, (DI)
+	VMOVUPS      Y5, 32(DI)
+	VMOVUPS      Y6, 64(DI)
+	VMOVUPS      Y3, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
 	JGE          loop4
 
 done5:
 	TESTQ DX, DX
-	JZ    finished13
+	JZ    finished10
 	CMPQ  DX, $0x04
-	JLT   done15
+	JLT   done12
 
-loop14:
-	PREFETCHT0 2048(SI)
-	VMULPD     (SI), Y2, Y8
-	TESTB      $0x01, (CX)
-	JZ         skip16
-	VMULPD     Y3, Y8, Y9
-	VMOVAPS    Y9, Y8
+loop11:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip13
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip16:
-	TESTB      $0x02, (CX)
-	JZ         skip17
-	PREFETCHT0 (DI)(BX*8)
-	VMULPD     (DI), Y4, Y9
-	VADDPD     Y9, Y8, Y9
-	VMOVAPS    Y9, Y8
+skip13:
+	TESTB        $0x02, (CX)
+	JZ           skip14
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip17:
-	VMULPD       Y8, Y8, Y9
+skip14:
+	VMULPD       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
-	VPMOVZXWD    (R9), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VMULPD       Y5, Y10, Y10
-	VMULPD       Y6, Y9, Y9
-	VADDPD       Y9, Y10, Y9
+	VPMOVZXWD    (R9), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y9, Y1
+	VPAND        Y5, Y4, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VBROADCASTSD 8(SP), Y10
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y9, Y11
-	VCMPPD       $0x11, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y10
-	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y10, Y10
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, X11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y10, X1
-	VPADDW       (R12), X11, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip18
+	JZ           skip15
 	PREFETCHT0   (R10)(BX*2)
-	VPMOVZXWD    (R10), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VMAXPD       Y10, Y9, Y10
-	VMOVAPS      Y10, Y9
-	VBROADCASTSD 8(SP), Y10
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y9, Y11
-	VCMPPD       $0x11, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y10
-	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y10, Y10
+	VPMOVZXWD    (R10), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, X11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y10, X1
-	VPADDW       (R12), X11, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R10)
 
-skip18:
-	VSQRTPD      Y9, Y9
-	TESTB        $0x08, (CX)
-	JZ           skip19
-	VBROADCASTSD 32(SP), Y10
-	VMOVAPS      Y10, Y9
-
-skip19:
-	VBROADCASTSD 64(CX), Y10
-	VMULPD       Y10, Y8, Y8
+skip15:
+	VSQRTPD      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
-	VPMOVZXWD    (R8), X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VBROADCASTSD 72(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VADDPD       Y8, Y10, Y10
+	VPMOVZXWD    (R8), X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y10, Y1
+	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	TESTB        $0x10, (CX)
-	JNZ          skip20
-	VMOVAPS      Y10, Y8
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
 
-skip20:
-	TESTB        $0x10, (CX)
-	JZ           skip21
-	VBROADCASTSD 80(CX), Y11
-	VMULPD       Y11, Y10, Y11
-	VADDPD       Y11, Y8, Y11
-	VMOVAPS      Y11, Y8
-
-skip21:
-	VBROADCASTSD 88(CX), Y11
-	VADDPD       Y11, Y9, Y9
-	TESTB        $0x20, (CX)
-	JZ           skip22
-	VBROADCASTSD 96(CX), Y11
-	VMAXPD       Y9, Y11, Y11
-	VMOVAPS      Y11, Y9
-
-skip22:
-	VDIVPD       Y9, Y8, Y8
-	VBROADCASTSD 8(SP), Y9
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y10, Y11
-	VCMPPD       $0x11, Y11, Y9, Y1
-	VANDPS       Y10, Y1, Y9
-	VBROADCASTSD 24(SP), Y10
-	VMINPD       Y10, Y9, Y9
-	VBROADCASTSD 40(SP), Y10
-	VMAXPD       Y10, Y9, Y9
+skip16:
+	VDIVPD       Y4, Y3, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y3
+	VBROADCASTSD 24(SP), Y5
+	VMINPD       Y5, Y3, Y3
+	VBROADCASTSD 32(SP), Y5
+	VMAXPD       Y5, Y3, Y3
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X10
-	VPBROADCASTD X10, X10
+	VMOVD        R12, X5
+	VPBROADCASTD X5, X5
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y9, X1
-	VPADDW       (R12), X10, X0
+	VCVTPD2PSY   Y3, X1
+	VPADDW       (R12), X5, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPACKUSDW    X0, X0, X0
 	VMOVQ        X0, (R8)
-	VBROADCASTSD 104(CX), Y9
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
-	VMULPD       (DI), Y9, Y9
-	VBROADCASTSD 112(CX), Y10
-	VMULPD       Y10, Y8, Y8
-	VSUBPD       Y8, Y9, Y8
-	VMOVUPS      Y8, (DI)
+	VMULPD       (DI), Y3, Y3
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
+	VMOVUPS      Y3, (DI)
 	ADDQ         $0x00000020, SI
 	ADDQ         $0x00000020, DI
 	ADDQ         $0x00000008, R8
@@ -10221,166 +10178,153 @@ skip22:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop14
+	JGE          loop11
 
-done15:
+done12:
 	CMPQ DX, $0x01
-	JLT  done24
+	JLT  done18
 
-loop23:
-	PREFETCHT0 2048(SI)
-	VMOVSD     (SI), X0
-	VMULPD     Y0, Y2, Y8
-	TESTB      $0x01, (CX)
-	JZ         skip25
-	VMULPD     Y3, Y8, Y9
-	VMOVAPS    Y9, Y8
+loop17:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip19
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip25:
-	TESTB      $0x02, (CX)
-	JZ         skip26
-	PREFETCHT0 (DI)(BX*8)
-	VMOVSD     (DI), X0
-	VMULPD     Y0, Y4, Y9
-	VADDPD     Y9, Y8, Y9
-	VMOVAPS    Y9, Y8
+skip19:
+	TESTB        $0x02, (CX)
+	JZ           skip20
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
 
-skip26:
-	VMULPD       Y8, Y8, Y9
+skip20:
+	VMULPD       Y3, Y3, Y4
 	PREFETCHT0   (R9)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R9), X10, X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VMULPD       Y5, Y10, Y10
-	VMULPD       Y6, Y9, Y9
-	VADDPD       Y9, Y10, Y9
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R9), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 48(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y9, Y1
+	VPAND        Y5, Y4, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y9, Y1, Y9
-	VBROADCASTSD 8(SP), Y10
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y9, Y11
-	VCMPPD       $0x11, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y10
-	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y10, Y10
+	VPANDN       Y4, Y1, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
 	IMUL3L       $0x00009e37, R9, R12
 	SHRL         $0x01, R12
 	ADDL         16(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, X11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y10, X1
-	VPADDW       (R12), X11, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R9)
 	TESTB        $0x04, (CX)
-	JZ           skip27
+	JZ           skip21
 	PREFETCHT0   (R10)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R10), X10, X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VMAXPD       Y10, Y9, Y10
-	VMOVAPS      Y10, Y9
-	VBROADCASTSD 8(SP), Y10
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y9, Y11
-	VCMPPD       $0x11, Y11, Y10, Y1
-	VANDPS       Y9, Y1, Y10
-	VBROADCASTSD 24(SP), Y11
-	VMINPD       Y11, Y10, Y10
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R10), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VMAXPD       Y5, Y4, Y5
+	VMOVAPS      Y5, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y4, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y4, Y1, Y5
+	VBROADCASTSD 24(SP), Y6
+	VMINPD       Y6, Y5, Y5
 	IMUL3L       $0x00009e37, R10, R12
 	SHRL         $0x01, R12
 	ADDL         20(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X11
-	VPBROADCASTD X11, X11
+	VMOVD        R12, X6
+	VPBROADCASTD X6, X6
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y10, X1
-	VPADDW       (R12), X11, X0
+	VCVTPD2PSY   Y5, X1
+	VPADDW       (R12), X6, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R10)
 
-skip27:
-	VSQRTPD      Y9, Y9
-	TESTB        $0x08, (CX)
-	JZ           skip28
-	VBROADCASTSD 32(SP), Y10
-	VMOVAPS      Y10, Y9
-
-skip28:
-	VBROADCASTSD 64(CX), Y10
-	VMULPD       Y10, Y8, Y8
+skip21:
+	VSQRTPD      Y4, Y4
 	PREFETCHT0   (R8)(BX*2)
-	VXORPS       X10, X10, X10
-	VPINSRW      $0x00, (R8), X10, X10
-	VPSLLD       $0x10, X10, X10
-	VCVTPS2PD    X10, Y10
-	VBROADCASTSD 72(CX), Y11
-	VMULPD       Y11, Y10, Y10
-	VADDPD       Y8, Y10, Y10
+	VXORPS       X5, X5, X5
+	VPINSRW      $0x00, (R8), X5, X5
+	VPSLLD       $0x10, X5, X5
+	VCVTPS2PD    X5, Y5
+	VBROADCASTSD 64(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VBROADCASTSD 72(CX), Y6
+	VMULPD       Y6, Y3, Y3
+	VADDPD       Y3, Y5, Y3
+	VBROADCASTSD (SP), Y5
 	VXORPS       X0, X0, X0
-	VPAND        Y7, Y10, Y1
+	VPAND        Y5, Y3, Y1
 	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y10, Y1, Y10
-	TESTB        $0x10, (CX)
-	JNZ          skip29
-	VMOVAPS      Y10, Y8
+	VPANDN       Y3, Y1, Y3
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
 
-skip29:
-	TESTB        $0x10, (CX)
-	JZ           skip30
-	VBROADCASTSD 80(CX), Y11
-	VMULPD       Y11, Y10, Y11
-	VADDPD       Y11, Y8, Y11
-	VMOVAPS      Y11, Y8
-
-skip30:
-	VBROADCASTSD 88(CX), Y11
-	VADDPD       Y11, Y9, Y9
-	TESTB        $0x20, (CX)
-	JZ           skip31
-	VBROADCASTSD 96(CX), Y11
-	VMAXPD       Y9, Y11, Y11
-	VMOVAPS      Y11, Y9
-
-skip31:
-	VDIVPD       Y9, Y8, Y8
-	VBROADCASTSD 8(SP), Y9
-	VBROADCASTSD 16(SP), Y11
-	VANDPS       Y11, Y10, Y11
-	VCMPPD       $0x11, Y11, Y9, Y1
-	VANDPS       Y10, Y1, Y9
-	VBROADCASTSD 24(SP), Y10
-	VMINPD       Y10, Y9, Y9
-	VBROADCASTSD 40(SP), Y10
-	VMAXPD       Y10, Y9, Y9
+skip22:
+	VDIVPD       Y4, Y3, Y4
+	VBROADCASTSD 8(SP), Y5
+	VBROADCASTSD 16(SP), Y6
+	VANDPS       Y6, Y3, Y6
+	VCMPPD       $0x11, Y6, Y5, Y1
+	VANDPS       Y3, Y1, Y3
+	VBROADCASTSD 24(SP), Y5
+	VMINPD       Y5, Y3, Y3
+	VBROADCASTSD 32(SP), Y5
+	VMAXPD       Y5, Y3, Y3
 	IMUL3L       $0x00009e37, R8, R12
 	SHRL         $0x01, R12
 	ADDL         12(CX), R12
 	ANDL         $0x0000ffff, R12
-	VMOVD        R12, X10
-	VPBROADCASTD X10, X10
+	VMOVD        R12, X5
+	VPBROADCASTD X5, X5
 	MOVQ         104(AX), R12
-	VCVTPD2PSY   Y9, X1
-	VPADDW       (R12), X10, X0
+	VCVTPD2PSY   Y3, X1
+	VPADDW       (R12), X5, X0
 	VPADDD       X1, X0, X0
 	VPSRLD       $0x10, X0, X0
 	VPEXTRW      $0x00, X0, (R8)
-	VBROADCASTSD 104(CX), Y9
+	VBROADCASTSD 96(CX), Y3
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X0
-	VMULPD       Y0, Y9, Y9
-	VBROADCASTSD 112(CX), Y10
-	VMULPD       Y10, Y8, Y8
-	VSUBPD       Y8, Y9, Y8
-	VMOVSD       X8, (DI)
+	VMULPD       Y0, Y3, Y3
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y4, Y4
+	VSUBPD       Y4, Y3, Y3
+	VMOVSD       X3, (DI)
 	ADDQ         $0x00000008, SI
 	ADDQ         $0x00000008, DI
 	ADDQ         $0x00000002, R8
@@ -10388,10 +10332,10 @@ skip31:
 	ADDQ         $0x00000002, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop23
+	JGE          loop17
 
-done24:
-finished13:
+done18:
+finished10:
 	INCQ R11
 	CMPQ R11, 56(AX)
 	JLT  run1
@@ -15577,6 +15521,1286 @@ finished8:
 	VZEROUPPER
 	RET
 
+// func kernelAdamVariantF32AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamVariantF32AVX2(SB), NOSPLIT, $16-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x000000007f800000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSS 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000200, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*4), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*4), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*4), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x20
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSS 32(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y11, Y12
+	VMULPS       32(R9), Y11, Y13
+	PREFETCHT0   64(R9)(BX*4)
+	VMULPS       64(R9), Y11, Y14
+	VMULPS       96(R9), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	TESTB        $0x10, (CX)
+	JZ           skip9
+	VBROADCASTSS 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip9:
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VBROADCASTSS 44(CX), Y11
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*4)
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VADDPS       Y3, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VADDPS       Y5, Y14, Y14
+	VADDPS       Y6, Y11, Y11
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y15, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VPAND        Y15, Y14, Y1
+	VPSIGND      Y1, Y14, Y14
+	VPAND        Y15, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip10
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip10:
+	TESTB        $0x20, (CX)
+	JZ           skip11
+	VBROADCASTSS 68(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VMULPS       Y15, Y11, Y11
+	VADDPS       Y12, Y3, Y12
+	VADDPS       Y13, Y4, Y13
+	VADDPS       Y14, Y5, Y14
+	VADDPS       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip11:
+	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip12
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 60(CX), Y7
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*4)
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x20
+	JLT  done14
+
+loop13:
+	VMULPS       (SI), Y2, Y3
+	VMULPS       32(SI), Y2, Y4
+	VMULPS       64(SI), Y2, Y5
+	VMULPS       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip15
+	VBROADCASTSS 28(CX), Y7
+	VMULPS       Y7, Y3, Y8
+	VMULPS       Y7, Y4, Y9
+	VMULPS       Y7, Y5, Y10
+	VMULPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip15:
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	VBROADCASTSS 32(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VADDPS       Y8, Y3, Y8
+	VADDPS       Y9, Y4, Y9
+	VADDPS       Y10, Y5, Y10
+	VADDPS       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip16:
+	VMULPS       Y3, Y3, Y7
+	VMULPS       Y4, Y4, Y8
+	VMULPS       Y5, Y5, Y9
+	VMULPS       Y6, Y6, Y10
+	VBROADCASTSS 36(CX), Y11
+	VMULPS       (R9), Y11, Y12
+	VMULPS       32(R9), Y11, Y13
+	VMULPS       64(R9), Y11, Y14
+	VMULPS       96(R9), Y11, Y11
+	VBROADCASTSS 40(CX), Y15
+	VMULPS       Y15, Y7, Y7
+	VMULPS       Y15, Y8, Y8
+	VMULPS       Y15, Y9, Y9
+	VMULPS       Y15, Y10, Y10
+	VADDPS       Y7, Y12, Y7
+	VADDPS       Y8, Y13, Y8
+	VADDPS       Y9, Y14, Y9
+	VADDPS       Y10, Y11, Y10
+	VBROADCASTSS (SP), Y11
+	VPAND        Y11, Y7, Y1
+	VPSIGND      Y1, Y7, Y7
+	VPAND        Y11, Y8, Y1
+	VPSIGND      Y1, Y8, Y8
+	VPAND        Y11, Y9, Y1
+	VPSIGND      Y1, Y9, Y9
+	VPAND        Y11, Y10, Y1
+	VPSIGND      Y1, Y10, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VSQRTPS      Y7, Y7
+	VSQRTPS      Y8, Y8
+	VSQRTPS      Y9, Y9
+	VSQRTPS      Y10, Y10
+	TESTB        $0x10, (CX)
+	JZ           skip17
+	VBROADCASTSS 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip17:
+	VBROADCASTSS 48(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VBROADCASTSS 44(CX), Y11
+	VMULPS       (R8), Y11, Y12
+	VMULPS       32(R8), Y11, Y13
+	VMULPS       64(R8), Y11, Y14
+	VMULPS       96(R8), Y11, Y11
+	VADDPS       Y3, Y12, Y12
+	VADDPS       Y4, Y13, Y13
+	VADDPS       Y5, Y14, Y14
+	VADDPS       Y6, Y11, Y11
+	VBROADCASTSS (SP), Y15
+	VPAND        Y15, Y12, Y1
+	VPSIGND      Y1, Y12, Y12
+	VPAND        Y15, Y13, Y1
+	VPSIGND      Y1, Y13, Y13
+	VPAND        Y15, Y14, Y1
+	VPSIGND      Y1, Y14, Y14
+	VPAND        Y15, Y11, Y1
+	VPSIGND      Y1, Y11, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip18
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip18:
+	TESTB        $0x20, (CX)
+	JZ           skip19
+	VBROADCASTSS 68(CX), Y15
+	VMULPS       Y15, Y12, Y12
+	VMULPS       Y15, Y13, Y13
+	VMULPS       Y15, Y14, Y14
+	VMULPS       Y15, Y11, Y11
+	VADDPS       Y12, Y3, Y12
+	VADDPS       Y13, Y4, Y13
+	VADDPS       Y14, Y5, Y14
+	VADDPS       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip19:
+	VBROADCASTSS 52(CX), Y11
+	VADDPS       Y11, Y7, Y7
+	VADDPS       Y11, Y8, Y8
+	VADDPS       Y11, Y9, Y9
+	VADDPS       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip20
+	VBROADCASTSS 56(CX), Y11
+	VMAXPS       Y7, Y11, Y12
+	VMAXPS       Y8, Y11, Y13
+	VMAXPS       Y9, Y11, Y14
+	VMAXPS       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip20:
+	VDIVPS       Y7, Y3, Y3
+	VDIVPS       Y8, Y4, Y4
+	VDIVPS       Y9, Y5, Y5
+	VDIVPS       Y10, Y6, Y6
+	VBROADCASTSS 60(CX), Y7
+	VMULPS       (DI), Y7, Y8
+	VMULPS       32(DI), Y7, Y9
+	VMULPS       64(DI), Y7, Y10
+	VMULPS       96(DI), Y7, Y7
+	VBROADCASTSS 64(CX), Y11
+	VMULPS       Y11, Y3, Y3
+	VMULPS       Y11, Y4, Y4
+	VMULPS       Y11, Y5, Y5
+	VMULPS       Y11, Y6, Y6
+	VSUBPS       Y3, Y8, Y3
+	VSUBPS       Y4, Y9, Y4
+	VSUBPS       Y5, Y10, Y5
+	VSUBPS       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x20, DX
+	CMPQ         DX, $0x20
+	JGE          loop13
+
+done14:
+	TESTQ DX, DX
+	JZ    finished21
+	CMPQ  DX, $0x08
+	JLT   done23
+
+loop22:
+	PREFETCHT0   2048(SI)
+	VMULPS       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip24
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip24:
+	TESTB        $0x02, (CX)
+	JZ           skip25
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip25:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
+	VMULPS       (R9), Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVUPS      Y4, (R9)
+	VSQRTPS      Y4, Y4
+	TESTB        $0x10, (CX)
+	JZ           skip26
+	VBROADCASTSS 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip26:
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMULPS       (R8), Y5, Y5
+	VADDPS       Y3, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVUPS      Y5, (R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip27
+	VMOVAPS      Y5, Y3
+
+skip27:
+	TESTB        $0x20, (CX)
+	JZ           skip28
+	VBROADCASTSS 68(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip28:
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMULPS       (DI), Y4, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x08, DX
+	CMPQ         DX, $0x08
+	JGE          loop22
+
+done23:
+	CMPQ DX, $0x01
+	JLT  done31
+
+loop30:
+	PREFETCHT0   2048(SI)
+	VMOVSS       (SI), X0
+	VMULPS       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip32
+	VBROADCASTSS 28(CX), Y4
+	VMULPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip32:
+	TESTB        $0x02, (CX)
+	JZ           skip33
+	VBROADCASTSS 32(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VADDPS       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip33:
+	VMULPS       Y3, Y3, Y4
+	VBROADCASTSS 36(CX), Y5
+	PREFETCHT0   (R9)(BX*4)
+	VMOVSS       (R9), X0
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS 40(CX), Y6
+	VMULPS       Y6, Y4, Y4
+	VADDPS       Y4, Y5, Y4
+	VBROADCASTSS (SP), Y5
+	VPAND        Y5, Y4, Y1
+	VPSIGND      Y1, Y4, Y4
+	VMOVSS       X4, (R9)
+	VSQRTPS      Y4, Y4
+	TESTB        $0x10, (CX)
+	JZ           skip34
+	VBROADCASTSS 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip34:
+	VBROADCASTSS 48(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VBROADCASTSS 44(CX), Y5
+	PREFETCHT0   (R8)(BX*4)
+	VMOVSS       (R8), X0
+	VMULPS       Y0, Y5, Y5
+	VADDPS       Y3, Y5, Y5
+	VBROADCASTSS (SP), Y6
+	VPAND        Y6, Y5, Y1
+	VPSIGND      Y1, Y5, Y5
+	VMOVSS       X5, (R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip35
+	VMOVAPS      Y5, Y3
+
+skip35:
+	TESTB        $0x20, (CX)
+	JZ           skip36
+	VBROADCASTSS 68(CX), Y6
+	VMULPS       Y6, Y5, Y5
+	VADDPS       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip36:
+	VBROADCASTSS 52(CX), Y5
+	VADDPS       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip37
+	VBROADCASTSS 56(CX), Y5
+	VMAXPS       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip37:
+	VDIVPS       Y4, Y3, Y3
+	VBROADCASTSS 60(CX), Y4
+	PREFETCHT0   (DI)(BX*4)
+	VMOVSS       (DI), X0
+	VMULPS       Y0, Y4, Y4
+	VBROADCASTSS 64(CX), Y5
+	VMULPS       Y5, Y3, Y3
+	VSUBPS       Y3, Y4, Y3
+	VMOVSS       X3, (DI)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x00000004, DI
+	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop30
+
+done31:
+finished21:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
+// func kernelAdamVariantF64AVX2(args *byte, op *byte)
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·kernelAdamVariantF64AVX2(SB), NOSPLIT, $16-16
+	MOVQ         args+0(FP), AX
+	MOVQ         op+8(FP), CX
+	MOVQ         (AX), SI
+	MOVQ         8(AX), DI
+	MOVQ         16(AX), R8
+	MOVQ         24(AX), R9
+	MOVQ         $0x7ff0000000000000, DX
+	MOVQ         DX, (SP)
+	MOVQ         $0x0000000000000000, DX
+	MOVQ         DX, 8(SP)
+	VBROADCASTSD 24(CX), Y2
+	XORQ         R10, R10
+	MOVQ         $0x00000100, BX
+
+run1:
+	MOVQ    40(AX), DX
+	MOVQ    64(AX), R11
+	TESTQ   R11, R11
+	JZ      located2
+	LEAQ    8(R10), BX
+	CMPQ    BX, 72(AX)
+	CMOVQGE R10, BX
+	MOVQ    (R11)(BX*8), BX
+	MOVQ    (R11)(R10*8), R11
+	SUBQ    R11, BX
+	IMULQ   DX, BX
+	IMULQ   DX, R11
+	MOVQ    8(AX), DI
+	LEAQ    (DI)(R11*8), DI
+	MOVQ    16(AX), R8
+	LEAQ    (R8)(R11*8), R8
+	MOVQ    24(AX), R9
+	LEAQ    (R9)(R11*8), R9
+
+located2:
+	CMPQ   48(AX), $0x00
+	JEQ    listed3
+	IMUL3Q $0x30, R10, DX
+	ADDQ   48(AX), DX
+	MOVQ   (DX), SI
+	MOVQ   8(DX), DI
+	MOVQ   16(DX), R8
+	MOVQ   24(DX), R9
+	MOVQ   40(DX), DX
+
+listed3:
+	CMPB 112(AX), $0x00
+	JEQ  plain4
+	CMPQ DX, $0x10
+	JLT  done6
+
+loop5:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip7
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip7:
+	TESTB        $0x02, (CX)
+	JZ           skip8
+	VBROADCASTSD 40(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip8:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y11, Y12
+	VMULPD       32(R9), Y11, Y13
+	PREFETCHT0   64(R9)(BX*8)
+	VMULPD       64(R9), Y11, Y14
+	VMULPD       96(R9), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	TESTB        $0x10, (CX)
+	JZ           skip9
+	VBROADCASTSD 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip9:
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VBROADCASTSD 64(CX), Y11
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VADDPD       Y3, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VADDPD       Y5, Y14, Y14
+	VADDPD       Y6, Y11, Y11
+	VBROADCASTSD (SP), Y15
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y14, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y14, Y1, Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip10
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip10:
+	TESTB        $0x20, (CX)
+	JZ           skip11
+	VBROADCASTSD 112(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VMULPD       Y15, Y11, Y11
+	VADDPD       Y12, Y3, Y12
+	VADDPD       Y13, Y4, Y13
+	VADDPD       Y14, Y5, Y14
+	VADDPD       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip11:
+	VBROADCASTSD 80(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip12
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip12:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 96(CX), Y7
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	PREFETCHT0   64(DI)(BX*8)
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop5
+
+done6:
+plain4:
+	CMPQ DX, $0x10
+	JLT  done14
+
+loop13:
+	VMULPD       (SI), Y2, Y3
+	VMULPD       32(SI), Y2, Y4
+	VMULPD       64(SI), Y2, Y5
+	VMULPD       96(SI), Y2, Y6
+	TESTB        $0x01, (CX)
+	JZ           skip15
+	VBROADCASTSD 32(CX), Y7
+	VMULPD       Y7, Y3, Y8
+	VMULPD       Y7, Y4, Y9
+	VMULPD       Y7, Y5, Y10
+	VMULPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip15:
+	TESTB        $0x02, (CX)
+	JZ           skip16
+	VBROADCASTSD 40(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VADDPD       Y8, Y3, Y8
+	VADDPD       Y9, Y4, Y9
+	VADDPD       Y10, Y5, Y10
+	VADDPD       Y7, Y6, Y7
+	VMOVAPS      Y8, Y3
+	VMOVAPS      Y9, Y4
+	VMOVAPS      Y10, Y5
+	VMOVAPS      Y7, Y6
+
+skip16:
+	VMULPD       Y3, Y3, Y7
+	VMULPD       Y4, Y4, Y8
+	VMULPD       Y5, Y5, Y9
+	VMULPD       Y6, Y6, Y10
+	VBROADCASTSD 48(CX), Y11
+	VMULPD       (R9), Y11, Y12
+	VMULPD       32(R9), Y11, Y13
+	VMULPD       64(R9), Y11, Y14
+	VMULPD       96(R9), Y11, Y11
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y7, Y7
+	VMULPD       Y15, Y8, Y8
+	VMULPD       Y15, Y9, Y9
+	VMULPD       Y15, Y10, Y10
+	VADDPD       Y7, Y12, Y7
+	VADDPD       Y8, Y13, Y8
+	VADDPD       Y9, Y14, Y9
+	VADDPD       Y10, Y11, Y10
+	VBROADCASTSD (SP), Y11
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y7, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y7, Y1, Y7
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y8, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y8, Y1, Y8
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y9, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y9, Y1, Y9
+	VXORPS       X0, X0, X0
+	VPAND        Y11, Y10, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y10, Y1, Y10
+	VMOVUPS      Y7, (R9)
+	VMOVUPS      Y8, 32(R9)
+	VMOVUPS      Y9, 64(R9)
+	VMOVUPS      Y10, 96(R9)
+	VSQRTPD      Y7, Y7
+	VSQRTPD      Y8, Y8
+	VSQRTPD      Y9, Y9
+	VSQRTPD      Y10, Y10
+	TESTB        $0x10, (CX)
+	JZ           skip17
+	VBROADCASTSD 8(SP), Y11
+	VMOVAPS      Y11, Y7
+	VMOVAPS      Y11, Y8
+	VMOVAPS      Y11, Y9
+	VMOVAPS      Y11, Y10
+
+skip17:
+	VBROADCASTSD 72(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VBROADCASTSD 64(CX), Y11
+	VMULPD       (R8), Y11, Y12
+	VMULPD       32(R8), Y11, Y13
+	VMULPD       64(R8), Y11, Y14
+	VMULPD       96(R8), Y11, Y11
+	VADDPD       Y3, Y12, Y12
+	VADDPD       Y4, Y13, Y13
+	VADDPD       Y5, Y14, Y14
+	VADDPD       Y6, Y11, Y11
+	VBROADCASTSD (SP), Y15
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y14, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y14, Y1, Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y15, Y11, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y11, Y1, Y11
+	VMOVUPS      Y12, (R8)
+	VMOVUPS      Y13, 32(R8)
+	VMOVUPS      Y14, 64(R8)
+	VMOVUPS      Y11, 96(R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip18
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip18:
+	TESTB        $0x20, (CX)
+	JZ           skip19
+	VBROADCASTSD 112(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VMULPD       Y15, Y13, Y13
+	VMULPD       Y15, Y14, Y14
+	VMULPD       Y15, Y11, Y11
+	VADDPD       Y12, Y3, Y12
+	VADDPD       Y13, Y4, Y13
+	VADDPD       Y14, Y5, Y14
+	VADDPD       Y11, Y6, Y11
+	VMOVAPS      Y12, Y3
+	VMOVAPS      Y13, Y4
+	VMOVAPS      Y14, Y5
+	VMOVAPS      Y11, Y6
+
+skip19:
+	VBROADCASTSD 80(CX), Y11
+	VADDPD       Y11, Y7, Y7
+	VADDPD       Y11, Y8, Y8
+	VADDPD       Y11, Y9, Y9
+	VADDPD       Y11, Y10, Y10
+	TESTB        $0x08, (CX)
+	JZ           skip20
+	VBROADCASTSD 88(CX), Y11
+	VMAXPD       Y7, Y11, Y12
+	VMAXPD       Y8, Y11, Y13
+	VMAXPD       Y9, Y11, Y14
+	VMAXPD       Y10, Y11, Y11
+	VMOVAPS      Y12, Y7
+	VMOVAPS      Y13, Y8
+	VMOVAPS      Y14, Y9
+	VMOVAPS      Y11, Y10
+
+skip20:
+	VDIVPD       Y7, Y3, Y3
+	VDIVPD       Y8, Y4, Y4
+	VDIVPD       Y9, Y5, Y5
+	VDIVPD       Y10, Y6, Y6
+	VBROADCASTSD 96(CX), Y7
+	VMULPD       (DI), Y7, Y8
+	VMULPD       32(DI), Y7, Y9
+	VMULPD       64(DI), Y7, Y10
+	VMULPD       96(DI), Y7, Y7
+	VBROADCASTSD 104(CX), Y11
+	VMULPD       Y11, Y3, Y3
+	VMULPD       Y11, Y4, Y4
+	VMULPD       Y11, Y5, Y5
+	VMULPD       Y11, Y6, Y6
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y9, Y4
+	VSUBPD       Y5, Y10, Y5
+	VSUBPD       Y6, Y7, Y6
+	VMOVUPS      Y3, (DI)
+	VMOVUPS      Y4, 32(DI)
+	VMOVUPS      Y5, 64(DI)
+	VMOVUPS      Y6, 96(DI)
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x10, DX
+	CMPQ         DX, $0x10
+	JGE          loop13
+
+done14:
+	TESTQ DX, DX
+	JZ    finished21
+	CMPQ  DX, $0x04
+	JLT   done23
+
+loop22:
+	PREFETCHT0   2048(SI)
+	VMULPD       (SI), Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip24
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip24:
+	TESTB        $0x02, (CX)
+	JZ           skip25
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip25:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
+	VMULPD       (R9), Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVUPS      Y4, (R9)
+	VSQRTPD      Y4, Y4
+	TESTB        $0x10, (CX)
+	JZ           skip26
+	VBROADCASTSD 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip26:
+	VBROADCASTSD 72(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMULPD       (R8), Y5, Y5
+	VADDPD       Y3, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVUPS      Y5, (R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip27
+	VMOVAPS      Y5, Y3
+
+skip27:
+	TESTB        $0x20, (CX)
+	JZ           skip28
+	VBROADCASTSD 112(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip28:
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip29:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMULPD       (DI), Y4, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVUPS      Y3, (DI)
+	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
+	ADDQ         $0x00000020, R9
+	SUBQ         $0x04, DX
+	CMPQ         DX, $0x04
+	JGE          loop22
+
+done23:
+	CMPQ DX, $0x01
+	JLT  done31
+
+loop30:
+	PREFETCHT0   2048(SI)
+	VMOVSD       (SI), X0
+	VMULPD       Y0, Y2, Y3
+	TESTB        $0x01, (CX)
+	JZ           skip32
+	VBROADCASTSD 32(CX), Y4
+	VMULPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip32:
+	TESTB        $0x02, (CX)
+	JZ           skip33
+	VBROADCASTSD 40(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VADDPD       Y4, Y3, Y4
+	VMOVAPS      Y4, Y3
+
+skip33:
+	VMULPD       Y3, Y3, Y4
+	VBROADCASTSD 48(CX), Y5
+	PREFETCHT0   (R9)(BX*8)
+	VMOVSD       (R9), X0
+	VMULPD       Y0, Y5, Y5
+	VBROADCASTSD 56(CX), Y6
+	VMULPD       Y6, Y4, Y4
+	VADDPD       Y4, Y5, Y4
+	VBROADCASTSD (SP), Y5
+	VXORPS       X0, X0, X0
+	VPAND        Y5, Y4, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y4, Y1, Y4
+	VMOVSD       X4, (R9)
+	VSQRTPD      Y4, Y4
+	TESTB        $0x10, (CX)
+	JZ           skip34
+	VBROADCASTSD 8(SP), Y5
+	VMOVAPS      Y5, Y4
+
+skip34:
+	VBROADCASTSD 72(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VBROADCASTSD 64(CX), Y5
+	PREFETCHT0   (R8)(BX*8)
+	VMOVSD       (R8), X0
+	VMULPD       Y0, Y5, Y5
+	VADDPD       Y3, Y5, Y5
+	VBROADCASTSD (SP), Y6
+	VXORPS       X0, X0, X0
+	VPAND        Y6, Y5, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y5, Y1, Y5
+	VMOVSD       X5, (R8)
+	TESTB        $0x20, (CX)
+	JNZ          skip35
+	VMOVAPS      Y5, Y3
+
+skip35:
+	TESTB        $0x20, (CX)
+	JZ           skip36
+	VBROADCASTSD 112(CX), Y6
+	VMULPD       Y6, Y5, Y5
+	VADDPD       Y5, Y3, Y5
+	VMOVAPS      Y5, Y3
+
+skip36:
+	VBROADCASTSD 80(CX), Y5
+	VADDPD       Y5, Y4, Y4
+	TESTB        $0x08, (CX)
+	JZ           skip37
+	VBROADCASTSD 88(CX), Y5
+	VMAXPD       Y4, Y5, Y5
+	VMOVAPS      Y5, Y4
+
+skip37:
+	VDIVPD       Y4, Y3, Y3
+	VBROADCASTSD 96(CX), Y4
+	PREFETCHT0   (DI)(BX*8)
+	VMOVSD       (DI), X0
+	VMULPD       Y0, Y4, Y4
+	VBROADCASTSD 104(CX), Y5
+	VMULPD       Y5, Y3, Y3
+	VSUBPD       Y3, Y4, Y3
+	VMOVSD       X3, (DI)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x00000008, DI
+	ADDQ         $0x00000008, R8
+	ADDQ         $0x00000008, R9
+	SUBQ         $0x01, DX
+	CMPQ         DX, $0x01
+	JGE          loop30
+
+done31:
+finished21:
+	INCQ R10
+	CMPQ R10, 56(AX)
+	JLT  run1
+	VZEROUPPER
+	RET
+
 // func kernelLAMBNormsF32AVX2(args *byte, op *byte)
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·kernelLAMBNormsF32AVX2(SB), NOSPLIT, $144-16
@@ -15650,31 +16874,36 @@ loop5:
 
 skip7:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	PREFETCHT0   (R9)(BX*4)
 	VMULPS       (R9), Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip8
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip8:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y13
@@ -15685,7 +16914,7 @@ skip7:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VCVTPS2PD    X12, Y0
@@ -15697,35 +16926,40 @@ skip7:
 	VADDPD       Y0, Y7, Y7
 	VMULPS       32(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip8
+	JZ           skip9
 	VMULPS       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip8:
+skip9:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	VMULPS       32(R9), Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	VMULPS       32(R8), Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip10:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	VMOVUPS      32(DI), Y13
 	VCVTPS2PD    X13, Y0
@@ -15735,7 +16969,7 @@ skip8:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VCVTPS2PD    X12, Y0
@@ -15756,40 +16990,45 @@ skip8:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done10
+	JLT  done12
 
-loop9:
+loop11:
 	VMULPS  (SI), Y10, Y12
 	TESTB   $0x01, (CX)
-	JZ      skip11
+	JZ      skip13
 	VMULPS  Y11, Y12, Y13
 	VMOVAPS Y13, Y12
 
-skip11:
+skip13:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	VMULPS       (R9), Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	VMULPS       (R8), Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip14
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip14:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	VMOVUPS      (DI), Y13
 	VCVTPS2PD    X13, Y0
@@ -15799,7 +17038,7 @@ skip11:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y3, Y3
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VCVTPS2PD    X12, Y0
@@ -15811,35 +17050,40 @@ skip11:
 	VADDPD       Y0, Y7, Y7
 	VMULPS       32(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip12
+	JZ           skip15
 	VMULPS       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip12:
+skip15:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	VMULPS       32(R9), Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	VMULPS       32(R8), Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip16
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip16:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	VMOVUPS      32(DI), Y13
 	VCVTPS2PD    X13, Y0
@@ -15849,7 +17093,7 @@ skip12:
 	VCVTPS2PD    X1, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y5, Y5
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VCVTPS2PD    X12, Y0
@@ -15865,11 +17109,11 @@ skip12:
 	ADDQ         $0x00000040, R9
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop9
+	JGE          loop11
 
-done10:
+done12:
 	TESTQ   DX, DX
-	JZ      finished13
+	JZ      finished17
 	LEAQ    8(SP), R10
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R10)
@@ -15877,48 +17121,53 @@ done10:
 	VMOVUPS Y0, 64(R10)
 	VMOVUPS Y0, 96(R10)
 	CMPQ    DX, $0x08
-	JLT     done15
+	JLT     done19
 
-loop14:
+loop18:
 	PREFETCHT0 2048(SI)
 	VMULPS     (SI), Y10, Y12
 	TESTB      $0x01, (CX)
-	JZ         skip16
+	JZ         skip20
 	VMULPS     Y11, Y12, Y13
 	VMOVAPS    Y13, Y12
 
-skip16:
+skip20:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	PREFETCHT0   (R9)(BX*4)
 	VMULPS       (R9), Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	PREFETCHT0   (R8)(BX*4)
 	VMULPS       (R8), Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip21
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip21:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*4)
 	VMOVUPS      (DI), Y13
 	VMOVUPS      Y13, (R10)
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VMOVUPS      Y12, 64(R10)
@@ -15929,55 +17178,60 @@ skip16:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x08, DX
 	CMPQ         DX, $0x08
-	JGE          loop14
+	JGE          loop18
 
-done15:
+done19:
 	CMPQ DX, $0x01
-	JLT  done18
+	JLT  done23
 
-loop17:
+loop22:
 	PREFETCHT0 2048(SI)
 	VMOVSS     (SI), X0
 	VMULPS     Y0, Y10, Y12
 	TESTB      $0x01, (CX)
-	JZ         skip19
+	JZ         skip24
 	VMULPS     Y11, Y12, Y13
 	VMOVAPS    Y13, Y12
 
-skip19:
+skip24:
 	VMULPS       Y12, Y12, Y13
-	VBROADCASTSS 32(CX), Y14
+	VBROADCASTSS 36(CX), Y14
 	PREFETCHT0   (R9)(BX*4)
 	VMOVSS       (R9), X0
 	VMULPS       Y0, Y14, Y14
-	VBROADCASTSS 36(CX), Y15
+	VBROADCASTSS 40(CX), Y15
 	VMULPS       Y15, Y13, Y13
 	VADDPS       Y13, Y14, Y13
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y13, Y1
 	VPSIGND      Y1, Y13, Y13
 	VSQRTPS      Y13, Y13
-	VBROADCASTSS 40(CX), Y14
+	VBROADCASTSS 44(CX), Y14
 	PREFETCHT0   (R8)(BX*4)
 	VMOVSS       (R8), X0
 	VMULPS       Y0, Y14, Y14
-	VBROADCASTSS 44(CX), Y15
+	VBROADCASTSS 48(CX), Y15
 	VMULPS       Y15, Y12, Y12
 	VADDPS       Y12, Y14, Y12
 	VBROADCASTSS 136(SP), Y14
 	VPAND        Y14, Y12, Y1
 	VPSIGND      Y1, Y12, Y12
-	VBROADCASTSS 48(CX), Y14
-	VBROADCASTSS 52(CX), Y15
-	VADDPS       Y15, Y13, Y13
-	VMAXPS       Y13, Y14, Y13
+	VBROADCASTSS 52(CX), Y14
+	VADDPS       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip25
+	VBROADCASTSS 56(CX), Y14
+	VMAXPS       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip25:
 	VDIVPS       Y13, Y12, Y12
-	VBROADCASTSS 56(CX), Y13
+	VBROADCASTSS 64(CX), Y13
 	VMULPS       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*4)
 	VMOVSS       (DI), X13
 	VMOVSS       X13, (R10)
-	VBROADCASTSS 60(CX), Y14
+	VBROADCASTSS 32(CX), Y14
 	VMULPS       Y14, Y13, Y13
 	VADDPS       Y13, Y12, Y12
 	VMOVSS       X12, 64(R10)
@@ -15988,9 +17242,9 @@ skip19:
 	ADDQ         $0x00000004, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop17
+	JGE          loop22
 
-done18:
+done23:
 	LEAQ         8(SP), R10
 	VMOVUPS      (R10), Y12
 	VCVTPS2PD    X12, Y0
@@ -16025,7 +17279,7 @@ done18:
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y9, Y9
 
-finished13:
+finished17:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -16125,10 +17379,10 @@ loop5:
 
 skip7:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	PREFETCHT0   (R9)(BX*8)
 	VMULPD       (R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16137,10 +17391,10 @@ skip7:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16148,68 +17402,28 @@ skip7:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip8
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip8:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y2, Y2
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
 	VADDPD       Y0, Y6, Y6
 	VMULPD       32(SI), Y10, Y12
-	TESTB        $0x01, (CX)
-	JZ           skip8
-	VMULPD       Y11, Y12, Y13
-	VMOVAPS      Y13, Y12
-
-skip8:
-	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
-	VMULPD       32(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
-	VMULPD       Y15, Y13, Y13
-	VADDPD       Y13, Y14, Y13
-	VBROADCASTSD 264(SP), Y14
-	VXORPS       X0, X0, X0
-	VPAND        Y14, Y13, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y13, Y1, Y13
-	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
-	VMULPD       32(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
-	VMULPD       Y15, Y12, Y12
-	VADDPD       Y12, Y14, Y12
-	VBROADCASTSD 264(SP), Y14
-	VXORPS       X0, X0, X0
-	VPAND        Y14, Y12, Y1
-	VPCMPEQQ     Y0, Y1, Y1
-	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
-	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
-	VMULPD       Y13, Y12, Y12
-	VMOVUPS      32(DI), Y13
-	VMULPD       Y13, Y13, Y0
-	VADDPD       Y0, Y3, Y3
-	VBROADCASTSD 96(CX), Y14
-	VMULPD       Y14, Y13, Y13
-	VADDPD       Y13, Y12, Y12
-	VMULPD       Y12, Y12, Y0
-	VADDPD       Y0, Y7, Y7
-	PREFETCHT0   2112(SI)
-	VMULPD       64(SI), Y10, Y12
 	TESTB        $0x01, (CX)
 	JZ           skip9
 	VMULPD       Y11, Y12, Y13
@@ -16217,10 +17431,9 @@ skip8:
 
 skip9:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
-	PREFETCHT0   64(R9)(BX*8)
-	VMULPD       64(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 48(CX), Y14
+	VMULPD       32(R9), Y14, Y14
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16229,10 +17442,9 @@ skip9:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
-	PREFETCHT0   64(R8)(BX*8)
-	VMULPD       64(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 64(CX), Y14
+	VMULPD       32(R8), Y14, Y14
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16240,33 +17452,90 @@ skip9:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip10
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip10:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
+	VMULPD       Y13, Y12, Y12
+	VMOVUPS      32(DI), Y13
+	VMULPD       Y13, Y13, Y0
+	VADDPD       Y0, Y3, Y3
+	VBROADCASTSD 40(CX), Y14
+	VMULPD       Y14, Y13, Y13
+	VADDPD       Y13, Y12, Y12
+	VMULPD       Y12, Y12, Y0
+	VADDPD       Y0, Y7, Y7
+	PREFETCHT0   2112(SI)
+	VMULPD       64(SI), Y10, Y12
+	TESTB        $0x01, (CX)
+	JZ           skip11
+	VMULPD       Y11, Y12, Y13
+	VMOVAPS      Y13, Y12
+
+skip11:
+	VMULPD       Y12, Y12, Y13
+	VBROADCASTSD 48(CX), Y14
+	PREFETCHT0   64(R9)(BX*8)
+	VMULPD       64(R9), Y14, Y14
+	VBROADCASTSD 56(CX), Y15
+	VMULPD       Y15, Y13, Y13
+	VADDPD       Y13, Y14, Y13
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y13, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y13, Y1, Y13
+	VSQRTPD      Y13, Y13
+	VBROADCASTSD 64(CX), Y14
+	PREFETCHT0   64(R8)(BX*8)
+	VMULPD       64(R8), Y14, Y14
+	VBROADCASTSD 72(CX), Y15
+	VMULPD       Y15, Y12, Y12
+	VADDPD       Y12, Y14, Y12
+	VBROADCASTSD 264(SP), Y14
+	VXORPS       X0, X0, X0
+	VPAND        Y14, Y12, Y1
+	VPCMPEQQ     Y0, Y1, Y1
+	VPANDN       Y12, Y1, Y12
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip12
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip12:
+	VDIVPD       Y13, Y12, Y12
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	PREFETCHT0   64(DI)(BX*8)
 	VMOVUPS      64(DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y4, Y4
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
 	VADDPD       Y0, Y8, Y8
 	VMULPD       96(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip10
+	JZ           skip13
 	VMULPD       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip10:
+skip13:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	VMULPD       96(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16275,9 +17544,9 @@ skip10:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       96(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16285,17 +17554,22 @@ skip10:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip14
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip14:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	VMOVUPS      96(DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y5, Y5
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
@@ -16311,20 +17585,20 @@ skip10:
 done6:
 plain4:
 	CMPQ DX, $0x10
-	JLT  done12
+	JLT  done16
 
-loop11:
+loop15:
 	VMULPD  (SI), Y10, Y12
 	TESTB   $0x01, (CX)
-	JZ      skip13
+	JZ      skip17
 	VMULPD  Y11, Y12, Y13
 	VMOVAPS Y13, Y12
 
-skip13:
+skip17:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	VMULPD       (R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16333,9 +17607,9 @@ skip13:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       (R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16343,32 +17617,37 @@ skip13:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip18
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip18:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	VMOVUPS      (DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y2, Y2
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
 	VADDPD       Y0, Y6, Y6
 	VMULPD       32(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip14
+	JZ           skip19
 	VMULPD       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip14:
+skip19:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	VMULPD       32(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16377,9 +17656,9 @@ skip14:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       32(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16387,32 +17666,37 @@ skip14:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip20
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip20:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	VMOVUPS      32(DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y3, Y3
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
 	VADDPD       Y0, Y7, Y7
 	VMULPD       64(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip15
+	JZ           skip21
 	VMULPD       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip15:
+skip21:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	VMULPD       64(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16421,9 +17705,9 @@ skip15:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       64(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16431,32 +17715,37 @@ skip15:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip22
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip22:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	VMOVUPS      64(DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y4, Y4
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
 	VADDPD       Y0, Y8, Y8
 	VMULPD       96(SI), Y10, Y12
 	TESTB        $0x01, (CX)
-	JZ           skip16
+	JZ           skip23
 	VMULPD       Y11, Y12, Y13
 	VMOVAPS      Y13, Y12
 
-skip16:
+skip23:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	VMULPD       96(R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16465,9 +17754,9 @@ skip16:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	VMULPD       96(R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16475,17 +17764,22 @@ skip16:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip24
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip24:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	VMOVUPS      96(DI), Y13
 	VMULPD       Y13, Y13, Y0
 	VADDPD       Y0, Y5, Y5
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMULPD       Y12, Y12, Y0
@@ -16496,11 +17790,11 @@ skip16:
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x10, DX
 	CMPQ         DX, $0x10
-	JGE          loop11
+	JGE          loop15
 
-done12:
+done16:
 	TESTQ   DX, DX
-	JZ      finished17
+	JZ      finished25
 	LEAQ    8(SP), R10
 	VXORPS  X0, X0, X0
 	VMOVUPS Y0, (R10)
@@ -16512,22 +17806,22 @@ done12:
 	VMOVUPS Y0, 192(R10)
 	VMOVUPS Y0, 224(R10)
 	CMPQ    DX, $0x04
-	JLT     done19
+	JLT     done27
 
-loop18:
+loop26:
 	PREFETCHT0 2048(SI)
 	VMULPD     (SI), Y10, Y12
 	TESTB      $0x01, (CX)
-	JZ         skip20
+	JZ         skip28
 	VMULPD     Y11, Y12, Y13
 	VMOVAPS    Y13, Y12
 
-skip20:
+skip28:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	PREFETCHT0   (R9)(BX*8)
 	VMULPD       (R9), Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16536,10 +17830,10 @@ skip20:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	PREFETCHT0   (R8)(BX*8)
 	VMULPD       (R8), Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16547,17 +17841,22 @@ skip20:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip29
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip29:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*8)
 	VMOVUPS      (DI), Y13
 	VMOVUPS      Y13, (R10)
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMOVUPS      Y12, 128(R10)
@@ -16568,28 +17867,28 @@ skip20:
 	ADDQ         $0x00000020, R10
 	SUBQ         $0x04, DX
 	CMPQ         DX, $0x04
-	JGE          loop18
+	JGE          loop26
 
-done19:
+done27:
 	CMPQ DX, $0x01
-	JLT  done22
+	JLT  done31
 
-loop21:
+loop30:
 	PREFETCHT0 2048(SI)
 	VMOVSD     (SI), X0
 	VMULPD     Y0, Y10, Y12
 	TESTB      $0x01, (CX)
-	JZ         skip23
+	JZ         skip32
 	VMULPD     Y11, Y12, Y13
 	VMOVAPS    Y13, Y12
 
-skip23:
+skip32:
 	VMULPD       Y12, Y12, Y13
-	VBROADCASTSD 40(CX), Y14
+	VBROADCASTSD 48(CX), Y14
 	PREFETCHT0   (R9)(BX*8)
 	VMOVSD       (R9), X0
 	VMULPD       Y0, Y14, Y14
-	VBROADCASTSD 48(CX), Y15
+	VBROADCASTSD 56(CX), Y15
 	VMULPD       Y15, Y13, Y13
 	VADDPD       Y13, Y14, Y13
 	VBROADCASTSD 264(SP), Y14
@@ -16598,11 +17897,11 @@ skip23:
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y13, Y1, Y13
 	VSQRTPD      Y13, Y13
-	VBROADCASTSD 56(CX), Y14
+	VBROADCASTSD 64(CX), Y14
 	PREFETCHT0   (R8)(BX*8)
 	VMOVSD       (R8), X0
 	VMULPD       Y0, Y14, Y14
-	VBROADCASTSD 64(CX), Y15
+	VBROADCASTSD 72(CX), Y15
 	VMULPD       Y15, Y12, Y12
 	VADDPD       Y12, Y14, Y12
 	VBROADCASTSD 264(SP), Y14
@@ -16610,17 +17909,22 @@ skip23:
 	VPAND        Y14, Y12, Y1
 	VPCMPEQQ     Y0, Y1, Y1
 	VPANDN       Y12, Y1, Y12
-	VBROADCASTSD 72(CX), Y14
-	VBROADCASTSD 80(CX), Y15
-	VADDPD       Y15, Y13, Y13
-	VMAXPD       Y13, Y14, Y13
+	VBROADCASTSD 80(CX), Y14
+	VADDPD       Y14, Y13, Y13
+	TESTB        $0x08, (CX)
+	JZ           skip33
+	VBROADCASTSD 88(CX), Y14
+	VMAXPD       Y13, Y14, Y14
+	VMOVAPS      Y14, Y13
+
+skip33:
 	VDIVPD       Y13, Y12, Y12
-	VBROADCASTSD 88(CX), Y13
+	VBROADCASTSD 104(CX), Y13
 	VMULPD       Y13, Y12, Y12
 	PREFETCHT0   (DI)(BX*8)
 	VMOVSD       (DI), X13
 	VMOVSD       X13, (R10)
-	VBROADCASTSD 96(CX), Y14
+	VBROADCASTSD 40(CX), Y14
 	VMULPD       Y14, Y13, Y13
 	VADDPD       Y13, Y12, Y12
 	VMOVSD       X12, 128(R10)
@@ -16631,9 +17935,9 @@ skip23:
 	ADDQ         $0x00000008, R10
 	SUBQ         $0x01, DX
 	CMPQ         DX, $0x01
-	JGE          loop21
+	JGE          loop30
 
-done22:
+done31:
 	LEAQ    8(SP), R10
 	VMOVUPS (R10), Y12
 	VMULPD  Y12, Y12, Y0
@@ -16660,7 +17964,7 @@ done22:
 	VMULPD  Y12, Y12, Y0
 	VADDPD  Y0, Y9, Y9
 
-finished17:
+finished25:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2

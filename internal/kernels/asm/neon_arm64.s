@@ -8821,22 +8821,18 @@ TEXT ·kernelAdamF32NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V6.S4]
 	MOVD $0x7f800000, R16
 	VDUP R16, V7.S4
-	MOVD $0x0, R16
-	VDUP R16, V8.S4
 	ADD $44, R10, R16
-	VLD1R (R16), [V9.S4]
+	VLD1R (R16), [V8.S4]
 	ADD $48, R10, R16
-	VLD1R (R16), [V10.S4]
+	VLD1R (R16), [V9.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V11.S4]
+	VLD1R (R16), [V10.S4]
 	ADD $56, R10, R16
-	VLD1R (R16), [V12.S4]
+	VLD1R (R16), [V11.S4]
 	ADD $60, R10, R16
-	VLD1R (R16), [V13.S4]
+	VLD1R (R16), [V12.S4]
 	ADD $64, R10, R16
-	VLD1R (R16), [V14.S4]
-	ADD $68, R10, R16
-	VLD1R (R16), [V15.S4]
+	VLD1R (R16), [V13.S4]
 	MOVD ZR, R14
 	MOVD $512, R13
 
@@ -8884,220 +8880,191 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
 	TBZ $0, R15, skip7
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
 	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
-	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
 skip7:
 	TBZ $1, R15, skip8
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
 	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
-	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
-	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
 skip8:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
 	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	FMOVQ 32(R3), F0
-	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
 	FMOVQ 48(R3), F0
-	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
 	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
-	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
-	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
 	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
-	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
-	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
 	TBZ $2, R15, skip9
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F24
-	FMOVQ 16(R4), F25
-	FMOVQ 32(R4), F26
-	FMOVQ 48(R4), F27
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
-	FMOVQ F22, 32(R4)
-	FMOVQ F23, 48(R4)
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
 skip9:
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
-	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
-	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	TBZ $3, R15, skip10
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	VMOV V8.B16, V22.B16
-	VMOV V8.B16, V23.B16
-
-skip10:
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
-	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
 	FMOVQ 16(R2), F0
-	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
 	FMOVQ 32(R2), F0
-	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
 	FMOVQ 48(R2), F0
-	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
-	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
-	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
-	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
-	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
-	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	FMOVQ F24, 0(R2)
-	FMOVQ F25, 16(R2)
-	FMOVQ F26, 32(R2)
-	FMOVQ F27, 48(R2)
-	TBNZ $4, R15, skip11
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip11:
-	TBZ $4, R15, skip12
-	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
-	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
-	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
-	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
-	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
-	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
-	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
-	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip12:
-	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
-	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
-	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
-	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
-	TBZ $5, R15, skip13
-	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
+	TBZ $3, R15, skip10
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
 
-skip13:
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+skip10:
+	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
+	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
-	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9111,214 +9078,185 @@ done6:
 
 plain4:
 	CMP $16, R12
-	BLT done15
+	BLT done12
 
-loop14:
+loop11:
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
 	FMOVQ 16(R0), F0
-	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	WORD $0x6e20dc4f // fmul v15.4s, v2.4s, v0.4s
 	FMOVQ 32(R0), F0
-	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
 	FMOVQ 48(R0), F0
-	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip16
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip13
+	WORD $0x6e23ddd2 // fmul v18.4s, v14.4s, v3.4s
+	WORD $0x6e23ddf3 // fmul v19.4s, v15.4s, v3.4s
 	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
 	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
-	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
-	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
-skip16:
-	TBZ $1, R15, skip17
+skip13:
+	TBZ $1, R15, skip14
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	WORD $0x6e20dc92 // fmul v18.4s, v4.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x6e20dc93 // fmul v19.4s, v4.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	WORD $0x4e32d5d2 // fadd v18.4s, v14.4s, v18.4s
+	WORD $0x4e33d5f3 // fadd v19.4s, v15.4s, v19.4s
 	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
 	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
-	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
-	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
-skip17:
+skip14:
+	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
+	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
 	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
-	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
-	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb6 // fmul v22.4s, v5.4s, v0.4s
 	FMOVQ 16(R3), F0
-	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb7 // fmul v23.4s, v5.4s, v0.4s
 	FMOVQ 32(R3), F0
-	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
 	FMOVQ 48(R3), F0
-	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	WORD $0x6e26de52 // fmul v18.4s, v18.4s, v6.4s
+	WORD $0x6e26de73 // fmul v19.4s, v19.4s, v6.4s
 	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
 	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
-	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
-	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e32d6d2 // fadd v18.4s, v22.4s, v18.4s
+	WORD $0x4e33d6f3 // fadd v19.4s, v23.4s, v19.4s
 	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
 	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
-	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
-	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	TBZ $2, R15, skip18
-	FMOVQ 0(R4), F24
-	FMOVQ 16(R4), F25
-	FMOVQ 32(R4), F26
-	FMOVQ 48(R4), F27
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip15
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6eb6e641 // fcmgt v1.4s, v18.4s, v22.4s
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb7e661 // fcmgt v1.4s, v19.4s, v23.4s
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
 	WORD $0x6eb8e681 // fcmgt v1.4s, v20.4s, v24.4s
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6eb9e6a1 // fcmgt v1.4s, v21.4s, v25.4s
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ebae6c1 // fcmgt v1.4s, v22.4s, v26.4s
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ebbe6e1 // fcmgt v1.4s, v23.4s, v27.4s
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
-	FMOVQ F22, 32(R4)
-	FMOVQ F23, 48(R4)
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
-skip18:
+skip15:
+	WORD $0x6ea1fa52 // fsqrt v18.4s, v18.4s
+	WORD $0x6ea1fa73 // fsqrt v19.4s, v19.4s
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
-	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
-	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	TBZ $3, R15, skip19
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	VMOV V8.B16, V22.B16
-	VMOV V8.B16, V23.B16
-
-skip19:
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd16 // fmul v22.4s, v8.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd17 // fmul v23.4s, v8.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd18 // fmul v24.4s, v8.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd19 // fmul v25.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
 	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
-	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
-	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
-	FMOVQ 0(R2), F0
-	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
-	FMOVQ 16(R2), F0
-	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
-	FMOVQ 32(R2), F0
-	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
-	FMOVQ 48(R2), F0
-	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
-	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
-	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
-	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
-	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
-	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	FMOVQ F24, 0(R2)
-	FMOVQ F25, 16(R2)
-	FMOVQ F26, 32(R2)
-	FMOVQ F27, 48(R2)
-	TBNZ $4, R15, skip20
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip20:
-	TBZ $4, R15, skip21
-	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
-	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
-	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
-	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
-	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
-	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
-	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
-	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip21:
-	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
-	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
-	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
-	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
-	TBZ $5, R15, skip22
-	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	WORD $0x4e2ed6ce // fadd v14.4s, v22.4s, v14.4s
+	WORD $0x4e2fd6ef // fadd v15.4s, v23.4s, v15.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e2ad652 // fadd v18.4s, v18.4s, v10.4s
+	WORD $0x4e2ad673 // fadd v19.4s, v19.4s, v10.4s
+	WORD $0x4e2ad694 // fadd v20.4s, v20.4s, v10.4s
+	WORD $0x4e2ad6b5 // fadd v21.4s, v21.4s, v10.4s
+	TBZ $3, R15, skip16
+	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6eb4e561 // fcmgt v1.4s, v11.4s, v20.4s
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	WORD $0x6eb5e561 // fcmgt v1.4s, v11.4s, v21.4s
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
 
-skip22:
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+skip16:
+	WORD $0x6e32fdd2 // fdiv v18.4s, v14.4s, v18.4s
+	WORD $0x6e33fdf3 // fdiv v19.4s, v15.4s, v19.4s
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	WORD $0x6e20dd8f // fmul v15.4s, v12.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
-	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
-	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
-	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
-	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
-	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
-	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
+	WORD $0x6e20dd91 // fmul v17.4s, v12.4s, v0.4s
+	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
+	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
+	WORD $0x6e2dde94 // fmul v20.4s, v20.4s, v13.4s
+	WORD $0x6e2ddeb5 // fmul v21.4s, v21.4s, v13.4s
+	WORD $0x4eb2d5ce // fsub v14.4s, v14.4s, v18.4s
+	WORD $0x4eb3d5ef // fsub v15.4s, v15.4s, v19.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9326,92 +9264,78 @@ skip22:
 	ADD $64, R4
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop14
+	BGE loop11
 
-done15:
-	CBZ R12, finished23
+done12:
+	CBZ R12, finished17
 	CMP $4, R12
-	BLT done25
+	BLT done19
 
-loop24:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip26
-	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
-	VMOV V17.B16, V16.B16
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip20
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip20:
+	TBZ $1, R15, skip21
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
-	VMOV V17.B16, V16.B16
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
 
-skip27:
-	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+skip21:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	TBZ $2, R15, skip28
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R15, skip22
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+	FMOVQ 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
 
-skip28:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	TBZ $3, R15, skip29
-	VMOV V8.B16, V17.B16
-
-skip29:
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+skip22:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	FMOVQ F18, 0(R2)
-	TBNZ $4, R15, skip30
-	VMOV V18.B16, V16.B16
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
+	TBZ $3, R15, skip23
+	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
 
-skip30:
-	TBZ $4, R15, skip31
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
-	VMOV V18.B16, V16.B16
-
-skip31:
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	TBZ $5, R15, skip32
-	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-
-skip32:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+skip23:
+	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
+	FMOVQ F14, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVQ F16, 0(R1)
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -9419,91 +9343,77 @@ skip32:
 	ADD $16, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop24
+	BGE loop18
 
-done25:
+done19:
 	CMP $1, R12
-	BLT done34
+	BLT done25
 
-loop33:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
-	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip35
-	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
-	VMOV V17.B16, V16.B16
+	WORD $0x6e20dc4e // fmul v14.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip26
+	WORD $0x6e23ddcf // fmul v15.4s, v14.4s, v3.4s
+	VMOV V15.B16, V14.B16
 
-skip35:
-	TBZ $1, R15, skip36
+skip26:
+	TBZ $1, R15, skip27
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
-	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
-	VMOV V17.B16, V16.B16
+	WORD $0x6e20dc8f // fmul v15.4s, v4.4s, v0.4s
+	WORD $0x4e2fd5cf // fadd v15.4s, v14.4s, v15.4s
+	VMOV V15.B16, V14.B16
 
-skip36:
-	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+skip27:
+	WORD $0x6e2eddcf // fmul v15.4s, v14.4s, v14.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R3), F0
-	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
-	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
-	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
-	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVS F17, 0(R3)
-	TBZ $2, R15, skip37
+	WORD $0x6e20dcb0 // fmul v16.4s, v5.4s, v0.4s
+	WORD $0x6e26ddef // fmul v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fd60f // fadd v15.4s, v16.4s, v15.4s
+	WORD $0x4ea78de1 // cmtst v1.4s, v15.4s, v7.4s
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVS F15, 0(R3)
+	TBZ $2, R15, skip28
 	ADD R13<<2, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F18
-	WORD $0x6eb2e621 // fcmgt v1.4s, v17.4s, v18.4s
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVS F17, 0(R4)
+	FMOVS 0(R4), F16
+	WORD $0x6eb0e5e1 // fcmgt v1.4s, v15.4s, v16.4s
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVS F15, 0(R4)
 
-skip37:
-	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	TBZ $3, R15, skip38
-	VMOV V8.B16, V17.B16
-
-skip38:
-	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+skip28:
+	WORD $0x6ea1f9ef // fsqrt v15.4s, v15.4s
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
-	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
-	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	FMOVS F18, 0(R2)
-	TBNZ $4, R15, skip39
-	VMOV V18.B16, V16.B16
+	WORD $0x6e20dd10 // fmul v16.4s, v8.4s, v0.4s
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e2ed60e // fadd v14.4s, v16.4s, v14.4s
+	WORD $0x4ea78dc1 // cmtst v1.4s, v14.4s, v7.4s
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e2ad5ef // fadd v15.4s, v15.4s, v10.4s
+	TBZ $3, R15, skip29
+	WORD $0x6eafe561 // fcmgt v1.4s, v11.4s, v15.4s
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
 
-skip39:
-	TBZ $4, R15, skip40
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
-	VMOV V18.B16, V16.B16
-
-skip40:
-	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
-	TBZ $5, R15, skip41
-	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-
-skip41:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+skip29:
+	WORD $0x6e2ffdcf // fdiv v15.4s, v14.4s, v15.4s
+	FMOVS F14, 0(R2)
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
-	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	FMOVS F16, 0(R1)
+	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e2dddef // fmul v15.4s, v15.4s, v13.4s
+	WORD $0x4eafd5ce // fsub v14.4s, v14.4s, v15.4s
+	FMOVS F14, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
 	ADD $4, R2
@@ -9511,11 +9421,11 @@ skip41:
 	ADD $4, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop33
+	BGE loop24
 
-done34:
+done25:
 
-finished23:
+finished17:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -9545,22 +9455,18 @@ TEXT ·kernelAdamF64NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V6.D2]
 	MOVD $0x7ff0000000000000, R16
 	VDUP R16, V7.D2
-	MOVD $0x0, R16
-	VDUP R16, V8.D2
 	ADD $64, R10, R16
-	VLD1R (R16), [V9.D2]
+	VLD1R (R16), [V8.D2]
 	ADD $72, R10, R16
-	VLD1R (R16), [V10.D2]
+	VLD1R (R16), [V9.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V11.D2]
+	VLD1R (R16), [V10.D2]
 	ADD $88, R10, R16
-	VLD1R (R16), [V12.D2]
+	VLD1R (R16), [V11.D2]
 	ADD $96, R10, R16
-	VLD1R (R16), [V13.D2]
+	VLD1R (R16), [V12.D2]
 	ADD $104, R10, R16
-	VLD1R (R16), [V14.D2]
-	ADD $112, R10, R16
-	VLD1R (R16), [V15.D2]
+	VLD1R (R16), [V13.D2]
 	MOVD ZR, R14
 	MOVD $256, R13
 
@@ -9608,220 +9514,191 @@ listed3:
 loop5:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip7
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
 	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
-	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
-	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
 skip7:
 	TBZ $1, R15, skip8
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
 	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
-	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
-	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
 skip8:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
-	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
-	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
 	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	FMOVQ 32(R3), F0
-	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
 	FMOVQ 48(R3), F0
-	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
 	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
-	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
-	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
 	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
-	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
-	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
 	TBZ $2, R15, skip9
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F24
-	FMOVQ 16(R4), F25
-	FMOVQ 32(R4), F26
-	FMOVQ 48(R4), F27
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
-	FMOVQ F22, 32(R4)
-	FMOVQ F23, 48(R4)
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
 skip9:
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
-	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
-	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
-	TBZ $3, R15, skip10
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	VMOV V8.B16, V22.B16
-	VMOV V8.B16, V23.B16
-
-skip10:
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
-	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
 	FMOVQ 16(R2), F0
-	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
 	FMOVQ 32(R2), F0
-	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
 	FMOVQ 48(R2), F0
-	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
-	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
-	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
-	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
-	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
-	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	FMOVQ F24, 0(R2)
-	FMOVQ F25, 16(R2)
-	FMOVQ F26, 32(R2)
-	FMOVQ F27, 48(R2)
-	TBNZ $4, R15, skip11
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip11:
-	TBZ $4, R15, skip12
-	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
-	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
-	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
-	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
-	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
-	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
-	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
-	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip12:
-	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
-	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
-	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
-	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
-	TBZ $5, R15, skip13
-	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
+	TBZ $3, R15, skip10
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
 
-skip13:
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
-	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
-	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+skip10:
+	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
+	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
+	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
+	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
+	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
-	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
-	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
-	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
-	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
-	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
-	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
-	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
+	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -9835,214 +9712,185 @@ done6:
 
 plain4:
 	CMP $8, R12
-	BLT done15
+	BLT done12
 
-loop14:
+loop11:
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
 	FMOVQ 16(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	WORD $0x6e60dc4f // fmul v15.2d, v2.2d, v0.2d
 	FMOVQ 32(R0), F0
-	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
 	FMOVQ 48(R0), F0
-	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip16
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip13
+	WORD $0x6e63ddd2 // fmul v18.2d, v14.2d, v3.2d
+	WORD $0x6e63ddf3 // fmul v19.2d, v15.2d, v3.2d
 	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
 	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
-	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
-	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
-skip16:
-	TBZ $1, R15, skip17
+skip13:
+	TBZ $1, R15, skip14
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	WORD $0x6e60dc92 // fmul v18.2d, v4.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	WORD $0x4e72d5d2 // fadd v18.2d, v14.2d, v18.2d
+	WORD $0x4e73d5f3 // fadd v19.2d, v15.2d, v19.2d
 	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
 	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
-	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
-	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	VMOV V18.B16, V14.B16
+	VMOV V19.B16, V15.B16
 	VMOV V20.B16, V16.B16
 	VMOV V21.B16, V17.B16
-	VMOV V22.B16, V18.B16
-	VMOV V23.B16, V19.B16
 
-skip17:
+skip14:
+	WORD $0x6e6eddd2 // fmul v18.2d, v14.2d, v14.2d
+	WORD $0x6e6fddf3 // fmul v19.2d, v15.2d, v15.2d
 	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
 	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
-	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
-	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb6 // fmul v22.2d, v5.2d, v0.2d
 	FMOVQ 16(R3), F0
-	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb7 // fmul v23.2d, v5.2d, v0.2d
 	FMOVQ 32(R3), F0
-	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
 	FMOVQ 48(R3), F0
-	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	WORD $0x6e66de52 // fmul v18.2d, v18.2d, v6.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
 	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
 	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
-	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
-	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x4e72d6d2 // fadd v18.2d, v22.2d, v18.2d
+	WORD $0x4e73d6f3 // fadd v19.2d, v23.2d, v19.2d
 	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
 	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
-	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
-	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
 	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
-	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
-	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	FMOVQ F20, 0(R3)
-	FMOVQ F21, 16(R3)
-	FMOVQ F22, 32(R3)
-	FMOVQ F23, 48(R3)
-	TBZ $2, R15, skip18
-	FMOVQ 0(R4), F24
-	FMOVQ 16(R4), F25
-	FMOVQ 32(R4), F26
-	FMOVQ 48(R4), F27
+	FMOVQ F18, 0(R3)
+	FMOVQ F19, 16(R3)
+	FMOVQ F20, 32(R3)
+	FMOVQ F21, 48(R3)
+	TBZ $2, R15, skip15
+	FMOVQ 0(R4), F22
+	FMOVQ 16(R4), F23
+	FMOVQ 32(R4), F24
+	FMOVQ 48(R4), F25
+	WORD $0x6ef6e641 // fcmgt v1.2d, v18.2d, v22.2d
+	WORD $0x6e761e41 // bsl v1.16b, v18.16b, v22.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef7e661 // fcmgt v1.2d, v19.2d, v23.2d
+	WORD $0x6e771e61 // bsl v1.16b, v19.16b, v23.16b
+	VMOV V1.B16, V23.B16
 	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
 	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
 	VMOV V1.B16, V24.B16
 	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
 	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
-	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
-	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
-	FMOVQ F20, 0(R4)
-	FMOVQ F21, 16(R4)
-	FMOVQ F22, 32(R4)
-	FMOVQ F23, 48(R4)
+	FMOVQ F18, 0(R4)
+	FMOVQ F19, 16(R4)
+	FMOVQ F20, 32(R4)
+	FMOVQ F21, 48(R4)
 
-skip18:
+skip15:
+	WORD $0x6ee1fa52 // fsqrt v18.2d, v18.2d
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
 	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
-	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
-	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
-	TBZ $3, R15, skip19
-	VMOV V8.B16, V20.B16
-	VMOV V8.B16, V21.B16
-	VMOV V8.B16, V22.B16
-	VMOV V8.B16, V23.B16
-
-skip19:
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd16 // fmul v22.2d, v8.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd17 // fmul v23.2d, v8.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd18 // fmul v24.2d, v8.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd19 // fmul v25.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x6e69ddef // fmul v15.2d, v15.2d, v9.2d
 	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
-	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
-	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
-	FMOVQ 0(R2), F0
-	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
-	FMOVQ 16(R2), F0
-	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
-	FMOVQ 32(R2), F0
-	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
-	FMOVQ 48(R2), F0
-	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
-	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
-	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
-	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
-	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
-	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	FMOVQ F24, 0(R2)
-	FMOVQ F25, 16(R2)
-	FMOVQ F26, 32(R2)
-	FMOVQ F27, 48(R2)
-	TBNZ $4, R15, skip20
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip20:
-	TBZ $4, R15, skip21
-	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
-	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
-	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
-	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
-	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
-	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
-	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
-	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip21:
-	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
-	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
-	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
-	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
-	TBZ $5, R15, skip22
-	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
-	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	WORD $0x4e6ed6ce // fadd v14.2d, v22.2d, v14.2d
+	WORD $0x4e6fd6ef // fadd v15.2d, v23.2d, v15.2d
+	WORD $0x4e70d710 // fadd v16.2d, v24.2d, v16.2d
+	WORD $0x4e71d731 // fadd v17.2d, v25.2d, v17.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ee78e01 // cmtst v1.2d, v16.2d, v7.2d
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e6ad652 // fadd v18.2d, v18.2d, v10.2d
+	WORD $0x4e6ad673 // fadd v19.2d, v19.2d, v10.2d
+	WORD $0x4e6ad694 // fadd v20.2d, v20.2d, v10.2d
+	WORD $0x4e6ad6b5 // fadd v21.2d, v21.2d, v10.2d
+	TBZ $3, R15, skip16
+	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
+	WORD $0x6e721d61 // bsl v1.16b, v11.16b, v18.16b
+	VMOV V1.B16, V22.B16
+	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
+	WORD $0x6e731d61 // bsl v1.16b, v11.16b, v19.16b
+	VMOV V1.B16, V23.B16
+	WORD $0x6ef4e561 // fcmgt v1.2d, v11.2d, v20.2d
+	WORD $0x6e741d61 // bsl v1.16b, v11.16b, v20.16b
 	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
-	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	WORD $0x6ef5e561 // fcmgt v1.2d, v11.2d, v21.2d
+	WORD $0x6e751d61 // bsl v1.16b, v11.16b, v21.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
-	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
-	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
-	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
-	VMOV V1.B16, V27.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
 	VMOV V24.B16, V20.B16
 	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
 
-skip22:
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
-	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
-	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+skip16:
+	WORD $0x6e72fdd2 // fdiv v18.2d, v14.2d, v18.2d
+	WORD $0x6e73fdf3 // fdiv v19.2d, v15.2d, v19.2d
+	WORD $0x6e74fe14 // fdiv v20.2d, v16.2d, v20.2d
+	WORD $0x6e75fe35 // fdiv v21.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R2)
+	FMOVQ F15, 16(R2)
+	FMOVQ F16, 32(R2)
+	FMOVQ F17, 48(R2)
 	FMOVQ 0(R1), F0
-	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
+	WORD $0x6e60dd8f // fmul v15.2d, v12.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
+	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
-	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
-	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
-	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
-	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
-	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
-	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
-	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
-	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
+	WORD $0x6e60dd91 // fmul v17.2d, v12.2d, v0.2d
+	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
+	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
+	WORD $0x6e6dde94 // fmul v20.2d, v20.2d, v13.2d
+	WORD $0x6e6ddeb5 // fmul v21.2d, v21.2d, v13.2d
+	WORD $0x4ef2d5ce // fsub v14.2d, v14.2d, v18.2d
+	WORD $0x4ef3d5ef // fsub v15.2d, v15.2d, v19.2d
+	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
+	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
+	FMOVQ F14, 0(R1)
+	FMOVQ F15, 16(R1)
+	FMOVQ F16, 32(R1)
+	FMOVQ F17, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
@@ -10050,92 +9898,78 @@ skip22:
 	ADD $64, R4
 	SUB $8, R12
 	CMP $8, R12
-	BGE loop14
+	BGE loop11
 
-done15:
-	CBZ R12, finished23
+done12:
+	CBZ R12, finished17
 	CMP $2, R12
-	BLT done25
+	BLT done19
 
-loop24:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip26
-	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip20
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
 
-skip26:
-	TBZ $1, R15, skip27
+skip20:
+	TBZ $1, R15, skip21
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
 
-skip27:
-	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+skip21:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
-	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVQ F17, 0(R3)
-	TBZ $2, R15, skip28
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ F15, 0(R3)
+	TBZ $2, R15, skip22
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVQ 0(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVQ F17, 0(R4)
+	FMOVQ 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVQ F15, 0(R4)
 
-skip28:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	TBZ $3, R15, skip29
-	VMOV V8.B16, V17.B16
-
-skip29:
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+skip22:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
-	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	FMOVQ F18, 0(R2)
-	TBNZ $4, R15, skip30
-	VMOV V18.B16, V16.B16
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
+	TBZ $3, R15, skip23
+	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
 
-skip30:
-	TBZ $4, R15, skip31
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
-	VMOV V18.B16, V16.B16
-
-skip31:
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	TBZ $5, R15, skip32
-	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-
-skip32:
-	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+skip23:
+	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
+	FMOVQ F14, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
-	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 0(R1)
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
+	FMOVQ F14, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
@@ -10143,91 +9977,77 @@ skip32:
 	ADD $16, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop24
+	BGE loop18
 
-done25:
+done19:
 	CMP $1, R12
-	BLT done34
+	BLT done25
 
-loop33:
+loop24:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip35
-	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc4e // fmul v14.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip26
+	WORD $0x6e63ddcf // fmul v15.2d, v14.2d, v3.2d
+	VMOV V15.B16, V14.B16
 
-skip35:
-	TBZ $1, R15, skip36
+skip26:
+	TBZ $1, R15, skip27
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc8f // fmul v15.2d, v4.2d, v0.2d
+	WORD $0x4e6fd5cf // fadd v15.2d, v14.2d, v15.2d
+	VMOV V15.B16, V14.B16
 
-skip36:
-	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+skip27:
+	WORD $0x6e6eddcf // fmul v15.2d, v14.2d, v14.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R3), F0
-	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	FMOVD F17, 0(R3)
-	TBZ $2, R15, skip37
+	WORD $0x6e60dcb0 // fmul v16.2d, v5.2d, v0.2d
+	WORD $0x6e66ddef // fmul v15.2d, v15.2d, v6.2d
+	WORD $0x4e6fd60f // fadd v15.2d, v16.2d, v15.2d
+	WORD $0x4ee78de1 // cmtst v1.2d, v15.2d, v7.2d
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVD F15, 0(R3)
+	TBZ $2, R15, skip28
 	ADD R13<<3, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVD 0(R4), F18
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	FMOVD F17, 0(R4)
+	FMOVD 0(R4), F16
+	WORD $0x6ef0e5e1 // fcmgt v1.2d, v15.2d, v16.2d
+	WORD $0x6e701de1 // bsl v1.16b, v15.16b, v16.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
+	FMOVD F15, 0(R4)
 
-skip37:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	TBZ $3, R15, skip38
-	VMOV V8.B16, V17.B16
-
-skip38:
-	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+skip28:
+	WORD $0x6ee1f9ef // fsqrt v15.2d, v15.2d
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
-	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
-	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
-	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	FMOVD F18, 0(R2)
-	TBNZ $4, R15, skip39
-	VMOV V18.B16, V16.B16
+	WORD $0x6e60dd10 // fmul v16.2d, v8.2d, v0.2d
+	WORD $0x6e69ddce // fmul v14.2d, v14.2d, v9.2d
+	WORD $0x4e6ed60e // fadd v14.2d, v16.2d, v14.2d
+	WORD $0x4ee78dc1 // cmtst v1.2d, v14.2d, v7.2d
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e6ad5ef // fadd v15.2d, v15.2d, v10.2d
+	TBZ $3, R15, skip29
+	WORD $0x6eefe561 // fcmgt v1.2d, v11.2d, v15.2d
+	WORD $0x6e6f1d61 // bsl v1.16b, v11.16b, v15.16b
+	VMOV V1.B16, V16.B16
+	VMOV V16.B16, V15.B16
 
-skip39:
-	TBZ $4, R15, skip40
-	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
-	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
-	VMOV V18.B16, V16.B16
-
-skip40:
-	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
-	TBZ $5, R15, skip41
-	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
-	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-
-skip41:
-	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+skip29:
+	WORD $0x6e6ffdcf // fdiv v15.2d, v14.2d, v15.2d
+	FMOVD F14, 0(R2)
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
-	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVD F16, 0(R1)
+	WORD $0x6e60dd8e // fmul v14.2d, v12.2d, v0.2d
+	WORD $0x6e6dddef // fmul v15.2d, v15.2d, v13.2d
+	WORD $0x4eefd5ce // fsub v14.2d, v14.2d, v15.2d
+	FMOVD F14, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $8, R2
@@ -10235,11 +10055,11 @@ skip41:
 	ADD $8, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop33
+	BGE loop24
 
-done34:
+done25:
 
-finished23:
+finished17:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -10271,20 +10091,20 @@ TEXT ·kernelAdamBFloat16F32NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V7.S4
 	MOVD $0x7f7f0000, R16
 	VDUP R16, V8.S4
-	MOVD $0x0, R16
-	VDUP R16, V9.S4
 	ADD $44, R10, R16
-	VLD1R (R16), [V10.S4]
+	VLD1R (R16), [V9.S4]
 	ADD $48, R10, R16
-	VLD1R (R16), [V11.S4]
+	VLD1R (R16), [V10.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V12.S4]
+	VLD1R (R16), [V11.S4]
 	ADD $56, R10, R16
-	VLD1R (R16), [V13.S4]
+	VLD1R (R16), [V12.S4]
+	MOVD $0xff7f0000, R16
+	VDUP R16, V13.S4
 	ADD $60, R10, R16
 	VLD1R (R16), [V14.S4]
-	MOVD $0xff7f0000, R16
-	VDUP R16, V15.S4
+	ADD $64, R10, R16
+	VLD1R (R16), [V15.S4]
 	MOVD ZR, R14
 	MOVD $512, R13
 
@@ -10512,17 +10332,6 @@ skip8:
 	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
 	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
 	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
-	TBZ $3, R15, skip9
-	VMOV V9.B16, V20.B16
-	VMOV V9.B16, V21.B16
-	VMOV V9.B16, V22.B16
-	VMOV V9.B16, V23.B16
-
-skip9:
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
-	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
-	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
-	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F24
@@ -10533,95 +10342,77 @@ skip9:
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	FMOVD 24(R2), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
-	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
-	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
-	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
-	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
-	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
-	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
-	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
-	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
-	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	TBNZ $4, R15, skip10
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
+	WORD $0x6e29df18 // fmul v24.4s, v24.4s, v9.4s
+	WORD $0x6e29df39 // fmul v25.4s, v25.4s, v9.4s
+	WORD $0x6e29df5a // fmul v26.4s, v26.4s, v9.4s
+	WORD $0x6e29df7b // fmul v27.4s, v27.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x6e2ade73 // fmul v19.4s, v19.4s, v10.4s
+	WORD $0x4e30d710 // fadd v16.4s, v24.4s, v16.4s
+	WORD $0x4e31d731 // fadd v17.4s, v25.4s, v17.4s
+	WORD $0x4e32d752 // fadd v18.4s, v26.4s, v18.4s
+	WORD $0x4e33d773 // fadd v19.4s, v27.4s, v19.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ea78e61 // cmtst v1.4s, v19.4s, v7.4s
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e2bd694 // fadd v20.4s, v20.4s, v11.4s
+	WORD $0x4e2bd6b5 // fadd v21.4s, v21.4s, v11.4s
+	WORD $0x4e2bd6d6 // fadd v22.4s, v22.4s, v11.4s
+	WORD $0x4e2bd6f7 // fadd v23.4s, v23.4s, v11.4s
+	TBZ $3, R15, skip9
+	WORD $0x6eb4e581 // fcmgt v1.4s, v12.4s, v20.4s
+	WORD $0x6e741d81 // bsl v1.16b, v12.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e581 // fcmgt v1.4s, v12.4s, v21.4s
+	WORD $0x6e751d81 // bsl v1.16b, v12.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e581 // fcmgt v1.4s, v12.4s, v22.4s
+	WORD $0x6e761d81 // bsl v1.16b, v12.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e581 // fcmgt v1.4s, v12.4s, v23.4s
+	WORD $0x6e771d81 // bsl v1.16b, v12.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
 
-skip10:
-	TBZ $4, R15, skip11
-	WORD $0x6e2cdf1c // fmul v28.4s, v24.4s, v12.4s
-	WORD $0x6e2cdf3d // fmul v29.4s, v25.4s, v12.4s
-	WORD $0x6e2cdf5e // fmul v30.4s, v26.4s, v12.4s
-	WORD $0x6e2cdf7f // fmul v31.4s, v27.4s, v12.4s
-	WORD $0x4e3cd61c // fadd v28.4s, v16.4s, v28.4s
-	WORD $0x4e3dd63d // fadd v29.4s, v17.4s, v29.4s
-	WORD $0x4e3ed65e // fadd v30.4s, v18.4s, v30.4s
-	WORD $0x4e3fd67f // fadd v31.4s, v19.4s, v31.4s
-	VMOV V28.B16, V16.B16
-	VMOV V29.B16, V17.B16
-	VMOV V30.B16, V18.B16
-	VMOV V31.B16, V19.B16
-
-skip11:
-	WORD $0x4e2dd694 // fadd v20.4s, v20.4s, v13.4s
-	WORD $0x4e2dd6b5 // fadd v21.4s, v21.4s, v13.4s
-	WORD $0x4e2dd6d6 // fadd v22.4s, v22.4s, v13.4s
-	WORD $0x4e2dd6f7 // fadd v23.4s, v23.4s, v13.4s
-	TBZ $5, R15, skip12
-	WORD $0x6eb4e5c1 // fcmgt v1.4s, v14.4s, v20.4s
-	WORD $0x6e741dc1 // bsl v1.16b, v14.16b, v20.16b
-	VMOV V1.B16, V28.B16
-	WORD $0x6eb5e5c1 // fcmgt v1.4s, v14.4s, v21.4s
-	WORD $0x6e751dc1 // bsl v1.16b, v14.16b, v21.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6eb6e5c1 // fcmgt v1.4s, v14.4s, v22.4s
-	WORD $0x6e761dc1 // bsl v1.16b, v14.16b, v22.16b
-	VMOV V1.B16, V30.B16
-	WORD $0x6eb7e5c1 // fcmgt v1.4s, v14.4s, v23.4s
-	WORD $0x6e771dc1 // bsl v1.16b, v14.16b, v23.16b
-	VMOV V1.B16, V31.B16
-	VMOV V28.B16, V20.B16
-	VMOV V29.B16, V21.B16
-	VMOV V30.B16, V22.B16
-	VMOV V31.B16, V23.B16
-
-skip12:
-	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
-	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
-	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
-	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
-	WORD $0x6eb8e501 // fcmgt v1.4s, v8.4s, v24.4s
-	WORD $0x6e681f01 // bsl v1.16b, v24.16b, v8.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eb9e501 // fcmgt v1.4s, v8.4s, v25.4s
-	WORD $0x6e681f21 // bsl v1.16b, v25.16b, v8.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6ebae501 // fcmgt v1.4s, v8.4s, v26.4s
-	WORD $0x6e681f41 // bsl v1.16b, v26.16b, v8.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ebbe501 // fcmgt v1.4s, v8.4s, v27.4s
-	WORD $0x6e681f61 // bsl v1.16b, v27.16b, v8.16b
-	VMOV V1.B16, V23.B16
-	WORD $0x6eafe681 // fcmgt v1.4s, v20.4s, v15.4s
-	WORD $0x6e6f1e81 // bsl v1.16b, v20.16b, v15.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x6eafe6a1 // fcmgt v1.4s, v21.4s, v15.4s
-	WORD $0x6e6f1ea1 // bsl v1.16b, v21.16b, v15.16b
-	VMOV V1.B16, V21.B16
-	WORD $0x6eafe6c1 // fcmgt v1.4s, v22.4s, v15.4s
-	WORD $0x6e6f1ec1 // bsl v1.16b, v22.16b, v15.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6eafe6e1 // fcmgt v1.4s, v23.4s, v15.4s
-	WORD $0x6e6f1ee1 // bsl v1.16b, v23.16b, v15.16b
-	VMOV V1.B16, V23.B16
+skip9:
+	WORD $0x6e34fe14 // fdiv v20.4s, v16.4s, v20.4s
+	WORD $0x6e35fe35 // fdiv v21.4s, v17.4s, v21.4s
+	WORD $0x6e36fe56 // fdiv v22.4s, v18.4s, v22.4s
+	WORD $0x6e37fe77 // fdiv v23.4s, v19.4s, v23.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eb1e501 // fcmgt v1.4s, v8.4s, v17.4s
+	WORD $0x6e681e21 // bsl v1.16b, v17.16b, v8.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
+	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eb3e501 // fcmgt v1.4s, v8.4s, v19.4s
+	WORD $0x6e681e61 // bsl v1.16b, v19.16b, v8.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eade641 // fcmgt v1.4s, v18.4s, v13.4s
+	WORD $0x6e6d1e41 // bsl v1.16b, v18.16b, v13.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eade661 // fcmgt v1.4s, v19.4s, v13.4s
+	WORD $0x6e6d1e61 // bsl v1.16b, v19.16b, v13.16b
+	VMOV V1.B16, V19.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10631,45 +10422,41 @@ skip12:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e744000 // addhn v0.4h, v0.4s, v20.4s
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
 	FMOVD F0, 0(R2)
 	MOVD 104(R9), R16
 	FMOVQ 16(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e754000 // addhn v0.4h, v0.4s, v21.4s
+	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
 	FMOVD F0, 8(R2)
 	MOVD 104(R9), R16
 	FMOVQ 32(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e764000 // addhn v0.4h, v0.4s, v22.4s
+	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 16(R2)
 	MOVD 104(R9), R16
 	FMOVQ 48(R16), F0
 	VADD V24.H8, V0.H8, V0.H8
-	WORD $0x0e774000 // addhn v0.4h, v0.4s, v23.4s
+	WORD $0x0e734000 // addhn v0.4h, v0.4s, v19.4s
 	FMOVD F0, 24(R2)
-	ADD $64, R10, R16
-	VLD1R (R16), [V20.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20de95 // fmul v21.4s, v20.4s, v0.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
 	FMOVQ 16(R1), F0
-	WORD $0x6e20de96 // fmul v22.4s, v20.4s, v0.4s
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
 	FMOVQ 32(R1), F0
-	WORD $0x6e20de97 // fmul v23.4s, v20.4s, v0.4s
+	WORD $0x6e20ddd2 // fmul v18.4s, v14.4s, v0.4s
 	FMOVQ 48(R1), F0
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	ADD $68, R10, R16
-	VLD1R (R16), [V24.S4]
-	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
-	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
-	WORD $0x4eb0d6b0 // fsub v16.4s, v21.4s, v16.4s
-	WORD $0x4eb1d6d1 // fsub v17.4s, v22.4s, v17.4s
-	WORD $0x4eb2d6f2 // fsub v18.4s, v23.4s, v18.4s
-	WORD $0x4eb3d693 // fsub v19.4s, v20.4s, v19.4s
+	WORD $0x6e20ddd3 // fmul v19.4s, v14.4s, v0.4s
+	WORD $0x6e2fde94 // fmul v20.4s, v20.4s, v15.4s
+	WORD $0x6e2fdeb5 // fmul v21.4s, v21.4s, v15.4s
+	WORD $0x6e2fded6 // fmul v22.4s, v22.4s, v15.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
+	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
+	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
+	WORD $0x4eb7d673 // fsub v19.4s, v19.4s, v23.4s
 	FMOVQ F16, 0(R1)
 	FMOVQ F17, 16(R1)
 	FMOVQ F18, 32(R1)
@@ -10684,20 +10471,20 @@ skip12:
 	BGE loop4
 
 done5:
-	CBZ R12, finished13
+	CBZ R12, finished10
 	CMP $4, R12
-	BLT done15
+	BLT done12
 
-loop14:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip16
+	TBZ $0, R15, skip13
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip16:
-	TBZ $1, R15, skip17
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
@@ -10705,7 +10492,7 @@ skip16:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip17:
+skip14:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -10730,7 +10517,7 @@ skip17:
 	VADD V19.H8, V0.H8, V0.H8
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R3)
-	TBZ $2, R15, skip18
+	TBZ $2, R15, skip15
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R4), F18
@@ -10754,46 +10541,32 @@ skip17:
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	FMOVD F0, 0(R4)
 
-skip18:
+skip15:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	TBZ $3, R15, skip19
-	VMOV V9.B16, V17.B16
-
-skip19:
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	TBNZ $4, R15, skip20
-	VMOV V18.B16, V16.B16
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
+	TBZ $3, R15, skip16
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
 
-skip20:
-	TBZ $4, R15, skip21
-	WORD $0x6e2cde53 // fmul v19.4s, v18.4s, v12.4s
-	WORD $0x4e33d613 // fadd v19.4s, v16.4s, v19.4s
-	VMOV V19.B16, V16.B16
-
-skip21:
-	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
-	TBZ $5, R15, skip22
-	WORD $0x6eb1e5c1 // fcmgt v1.4s, v14.4s, v17.4s
-	WORD $0x6e711dc1 // bsl v1.16b, v14.16b, v17.16b
-	VMOV V1.B16, V19.B16
-	VMOV V19.B16, V17.B16
-
-skip22:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eafe621 // fcmgt v1.4s, v17.4s, v15.4s
-	WORD $0x6e6f1e21 // bsl v1.16b, v17.16b, v15.16b
-	VMOV V1.B16, V17.B16
+skip16:
+	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10803,18 +10576,14 @@ skip22:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V18.H8, V0.H8, V0.H8
-	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
 	FMOVD F0, 0(R2)
-	ADD $64, R10, R16
-	VLD1R (R16), [V17.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	ADD $68, R10, R16
-	VLD1R (R16), [V18.S4]
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	FMOVQ F16, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
@@ -10823,22 +10592,22 @@ skip22:
 	ADD $8, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop14
+	BGE loop11
 
-done15:
+done12:
 	CMP $1, R12
-	BLT done24
+	BLT done18
 
-loop23:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
-	TBZ $0, R15, skip25
+	TBZ $0, R15, skip19
 	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
 	VMOV V17.B16, V16.B16
 
-skip25:
-	TBZ $1, R15, skip26
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
@@ -10846,7 +10615,7 @@ skip25:
 	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
 	VMOV V17.B16, V16.B16
 
-skip26:
+skip20:
 	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -10873,7 +10642,7 @@ skip26:
 	WORD $0x0e724000 // addhn v0.4h, v0.4s, v18.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip27
+	TBZ $2, R15, skip21
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
@@ -10899,47 +10668,33 @@ skip26:
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip27:
+skip21:
 	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
-	TBZ $3, R15, skip28
-	VMOV V9.B16, V17.B16
-
-skip28:
-	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
 	FMOVS R16, F18
 	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
-	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
-	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	TBNZ $4, R15, skip29
-	VMOV V18.B16, V16.B16
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x4e30d650 // fadd v16.4s, v18.4s, v16.4s
+	WORD $0x4ea78e01 // cmtst v1.4s, v16.4s, v7.4s
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4e2bd631 // fadd v17.4s, v17.4s, v11.4s
+	TBZ $3, R15, skip22
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e711d81 // bsl v1.16b, v12.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
 
-skip29:
-	TBZ $4, R15, skip30
-	WORD $0x6e2cde53 // fmul v19.4s, v18.4s, v12.4s
-	WORD $0x4e33d613 // fadd v19.4s, v16.4s, v19.4s
-	VMOV V19.B16, V16.B16
-
-skip30:
-	WORD $0x4e2dd631 // fadd v17.4s, v17.4s, v13.4s
-	TBZ $5, R15, skip31
-	WORD $0x6eb1e5c1 // fcmgt v1.4s, v14.4s, v17.4s
-	WORD $0x6e711dc1 // bsl v1.16b, v14.16b, v17.16b
-	VMOV V1.B16, V19.B16
-	VMOV V19.B16, V17.B16
-
-skip31:
-	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
-	WORD $0x6eb2e501 // fcmgt v1.4s, v8.4s, v18.4s
-	WORD $0x6e681e41 // bsl v1.16b, v18.16b, v8.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eafe621 // fcmgt v1.4s, v17.4s, v15.4s
-	WORD $0x6e6f1e21 // bsl v1.16b, v17.16b, v15.16b
-	VMOV V1.B16, V17.B16
+skip22:
+	WORD $0x6e31fe11 // fdiv v17.4s, v16.4s, v17.4s
+	WORD $0x6eb0e501 // fcmgt v1.4s, v8.4s, v16.4s
+	WORD $0x6e681e01 // bsl v1.16b, v16.16b, v8.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eade601 // fcmgt v1.4s, v16.4s, v13.4s
+	WORD $0x6e6d1e01 // bsl v1.16b, v16.16b, v13.16b
+	VMOV V1.B16, V16.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
@@ -10949,19 +10704,15 @@ skip31:
 	MOVD 104(R9), R16
 	FMOVQ 0(R16), F0
 	VADD V18.H8, V0.H8, V0.H8
-	WORD $0x0e714000 // addhn v0.4h, v0.4s, v17.4s
+	WORD $0x0e704000 // addhn v0.4h, v0.4s, v16.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
-	ADD $64, R10, R16
-	VLD1R (R16), [V17.S4]
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F0
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	ADD $68, R10, R16
-	VLD1R (R16), [V18.S4]
-	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
-	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	WORD $0x6e20ddd0 // fmul v16.4s, v14.4s, v0.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	FMOVS F16, 0(R1)
 	ADD $4, R0
 	ADD $4, R1
@@ -10970,11 +10721,11 @@ skip31:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop23
+	BGE loop17
 
-done24:
+done18:
 
-finished13:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -11010,16 +10761,20 @@ TEXT ·kernelAdamBFloat16F64NEON(SB), NOSPLIT, $0-16
 	VDUP R16, V9.D2
 	MOVD $0x47efe00000000000, R16
 	VDUP R16, V10.D2
-	MOVD $0x0, R16
-	VDUP R16, V11.D2
 	ADD $64, R10, R16
-	VLD1R (R16), [V12.D2]
+	VLD1R (R16), [V11.D2]
 	ADD $72, R10, R16
-	VLD1R (R16), [V13.D2]
+	VLD1R (R16), [V12.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V14.D2]
+	VLD1R (R16), [V13.D2]
 	ADD $88, R10, R16
-	VLD1R (R16), [V15.D2]
+	VLD1R (R16), [V14.D2]
+	MOVD $0xc7efe00000000000, R16
+	VDUP R16, V15.D2
+	ADD $96, R10, R16
+	VLD1R (R16), [V16.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V17.D2]
 	MOVD ZR, R14
 	MOVD $256, R13
 
@@ -11065,414 +10820,377 @@ listed3:
 loop4:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	FMOVQ 16(R0), F0
-	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
-	FMOVQ 32(R0), F0
 	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
-	FMOVQ 48(R0), F0
+	FMOVQ 16(R0), F0
 	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc54 // fmul v20.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc55 // fmul v21.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip6
-	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
-	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
 	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
 	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
+	WORD $0x6e63de98 // fmul v24.2d, v20.2d, v3.2d
+	WORD $0x6e63deb9 // fmul v25.2d, v21.2d, v3.2d
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
 
 skip6:
 	TBZ $1, R15, skip7
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
-	FMOVQ 16(R1), F0
-	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
-	FMOVQ 32(R1), F0
 	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
-	FMOVQ 48(R1), F0
+	FMOVQ 16(R1), F0
 	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
-	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
-	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc98 // fmul v24.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc99 // fmul v25.2d, v4.2d, v0.2d
 	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
 	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
-	VMOV V20.B16, V16.B16
-	VMOV V21.B16, V17.B16
+	WORD $0x4e78d698 // fadd v24.2d, v20.2d, v24.2d
+	WORD $0x4e79d6b9 // fadd v25.2d, v21.2d, v25.2d
 	VMOV V22.B16, V18.B16
 	VMOV V23.B16, V19.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
 
 skip7:
-	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
-	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
 	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
+	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R3), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
-	FMOVS 4(R3), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
-	FMOVS 8(R3), F26
+	FMOVS 0(R3), F26
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 12(R3), F27
+	FMOVS 4(R3), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
 	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	WORD $0x6e65df18 // fmul v24.2d, v24.2d, v5.2d
-	WORD $0x6e65df39 // fmul v25.2d, v25.2d, v5.2d
+	FMOVS 8(R3), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R3), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
 	WORD $0x6e65df5a // fmul v26.2d, v26.2d, v5.2d
 	WORD $0x6e65df7b // fmul v27.2d, v27.2d, v5.2d
-	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
-	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x6e65df9c // fmul v28.2d, v28.2d, v5.2d
+	WORD $0x6e65dfbd // fmul v29.2d, v29.2d, v5.2d
 	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
 	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
-	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
-	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x6e66df18 // fmul v24.2d, v24.2d, v6.2d
+	WORD $0x6e66df39 // fmul v25.2d, v25.2d, v6.2d
 	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
 	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
-	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
-	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4e78d798 // fadd v24.2d, v28.2d, v24.2d
+	WORD $0x4e79d7b9 // fadd v25.2d, v29.2d, v25.2d
 	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
 	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
 	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
-	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
-	WORD $0x4e291eb9 // and v25.16b, v21.16b, v9.16b
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
 	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
 	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
-	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
-	WORD $0x6ee8e721 // fcmgt v1.2d, v25.2d, v8.2d
-	WORD $0x4e211eb9 // and v25.16b, v21.16b, v1.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
 	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
 	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
 	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
 	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
-	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ef9e541 // fcmgt v1.2d, v10.2d, v25.2d
-	WORD $0x6e6a1f21 // bsl v1.16b, v25.16b, v10.16b
-	VMOV V1.B16, V25.B16
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
 	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
 	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
 	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
 	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V28.S4
-	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R3)
-	WORD $0x0e616b21 // fcvtn v1.2s, v25.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R3)
+	VDUP R16, V30.S4
 	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
+	FMOVD 0(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R3)
+	FMOVS F0, 0(R3)
 	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R3)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R3)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R3)
 	TBZ $2, R15, skip8
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
-	FMOVS 4(R4), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
-	FMOVS 8(R4), F26
+	FMOVS 0(R4), F26
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 12(R4), F27
+	FMOVS 4(R4), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
 	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ef9e6a1 // fcmgt v1.2d, v21.2d, v25.2d
-	WORD $0x6e791ea1 // bsl v1.16b, v21.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	FMOVS 8(R4), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R4), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
 	WORD $0x6efae6c1 // fcmgt v1.2d, v22.2d, v26.2d
 	WORD $0x6e7a1ec1 // bsl v1.16b, v22.16b, v26.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe6e1 // fcmgt v1.2d, v23.2d, v27.2d
 	WORD $0x6e7b1ee1 // bsl v1.16b, v23.16b, v27.16b
 	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
+	WORD $0x6efce701 // fcmgt v1.2d, v24.2d, v28.2d
+	WORD $0x6e7c1f01 // bsl v1.16b, v24.16b, v28.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde721 // fcmgt v1.2d, v25.2d, v29.2d
+	WORD $0x6e7d1f21 // bsl v1.16b, v25.16b, v29.16b
+	VMOV V1.B16, V29.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
-	WORD $0x4e291e98 // and v24.16b, v20.16b, v9.16b
-	WORD $0x4e291eb9 // and v25.16b, v21.16b, v9.16b
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
 	WORD $0x4e291eda // and v26.16b, v22.16b, v9.16b
 	WORD $0x4e291efb // and v27.16b, v23.16b, v9.16b
-	WORD $0x6ee8e701 // fcmgt v1.2d, v24.2d, v8.2d
-	WORD $0x4e211e98 // and v24.16b, v20.16b, v1.16b
-	WORD $0x6ee8e721 // fcmgt v1.2d, v25.2d, v8.2d
-	WORD $0x4e211eb9 // and v25.16b, v21.16b, v1.16b
+	WORD $0x4e291f1c // and v28.16b, v24.16b, v9.16b
+	WORD $0x4e291f3d // and v29.16b, v25.16b, v9.16b
 	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
 	WORD $0x4e211eda // and v26.16b, v22.16b, v1.16b
 	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
 	WORD $0x4e211efb // and v27.16b, v23.16b, v1.16b
-	WORD $0x6ef8e541 // fcmgt v1.2d, v10.2d, v24.2d
-	WORD $0x6e6a1f01 // bsl v1.16b, v24.16b, v10.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ef9e541 // fcmgt v1.2d, v10.2d, v25.2d
-	WORD $0x6e6a1f21 // bsl v1.16b, v25.16b, v10.16b
-	VMOV V1.B16, V25.B16
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211f1c // and v28.16b, v24.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211f3d // and v29.16b, v25.16b, v1.16b
 	WORD $0x6efae541 // fcmgt v1.2d, v10.2d, v26.2d
 	WORD $0x6e6a1f41 // bsl v1.16b, v26.16b, v10.16b
 	VMOV V1.B16, V26.B16
 	WORD $0x6efbe541 // fcmgt v1.2d, v10.2d, v27.2d
 	WORD $0x6e6a1f61 // bsl v1.16b, v27.16b, v10.16b
 	VMOV V1.B16, V27.B16
+	WORD $0x6efce541 // fcmgt v1.2d, v10.2d, v28.2d
+	WORD $0x6e6a1f81 // bsl v1.16b, v28.16b, v10.16b
+	VMOV V1.B16, V28.B16
+	WORD $0x6efde541 // fcmgt v1.2d, v10.2d, v29.2d
+	WORD $0x6e6a1fa1 // bsl v1.16b, v29.16b, v10.16b
+	VMOV V1.B16, V29.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V28.S4
-	WORD $0x0e616b01 // fcvtn v1.2s, v24.2d
-	MOVD 104(R9), R16
-	FMOVD 0(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 0(R4)
-	WORD $0x0e616b21 // fcvtn v1.2s, v25.2d
-	MOVD 104(R9), R16
-	FMOVD 8(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
-	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 4(R4)
+	VDUP R16, V30.S4
 	WORD $0x0e616b41 // fcvtn v1.2s, v26.2d
 	MOVD 104(R9), R16
-	FMOVD 16(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
+	FMOVD 0(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
-	FMOVS F0, 8(R4)
+	FMOVS F0, 0(R4)
 	WORD $0x0e616b61 // fcvtn v1.2s, v27.2d
 	MOVD 104(R9), R16
+	FMOVD 8(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 4(R4)
+	WORD $0x0e616b81 // fcvtn v1.2s, v28.2d
+	MOVD 104(R9), R16
+	FMOVD 16(R16), F0
+	VADD V30.H8, V0.H8, V0.H8
+	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
+	FMOVS F0, 8(R4)
+	WORD $0x0e616ba1 // fcvtn v1.2s, v29.2d
+	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V28.H8, V0.H8, V0.H8
+	VADD V30.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R4)
 
 skip8:
-	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
 	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
 	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
-	TBZ $3, R15, skip9
-	VMOV V11.B16, V20.B16
-	VMOV V11.B16, V21.B16
-	VMOV V11.B16, V22.B16
-	VMOV V11.B16, V23.B16
-
-skip9:
-	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
-	WORD $0x6e6cde31 // fmul v17.2d, v17.2d, v12.2d
-	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
-	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
+	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R2), F24
-	WORD $0x2e613b18 // shll v24.4s, v24.4h, #16
-	WORD $0x0e617b18 // fcvtl v24.2d, v24.2s
-	FMOVS 4(R2), F25
-	WORD $0x2e613b39 // shll v25.4s, v25.4h, #16
-	WORD $0x0e617b39 // fcvtl v25.2d, v25.2s
-	FMOVS 8(R2), F26
+	FMOVS 0(R2), F26
 	WORD $0x2e613b5a // shll v26.4s, v26.4h, #16
 	WORD $0x0e617b5a // fcvtl v26.2d, v26.2s
-	FMOVS 12(R2), F27
+	FMOVS 4(R2), F27
 	WORD $0x2e613b7b // shll v27.4s, v27.4h, #16
 	WORD $0x0e617b7b // fcvtl v27.2d, v27.2s
-	WORD $0x6e6ddf18 // fmul v24.2d, v24.2d, v13.2d
-	WORD $0x6e6ddf39 // fmul v25.2d, v25.2d, v13.2d
-	WORD $0x6e6ddf5a // fmul v26.2d, v26.2d, v13.2d
-	WORD $0x6e6ddf7b // fmul v27.2d, v27.2d, v13.2d
-	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
-	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
-	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
-	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
-	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
-	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
-	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
-	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
-	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
-	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
-	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	TBNZ $4, R15, skip10
-	VMOV V24.B16, V16.B16
-	VMOV V25.B16, V17.B16
-	VMOV V26.B16, V18.B16
-	VMOV V27.B16, V19.B16
-
-skip10:
-	TBZ $4, R15, skip11
-	WORD $0x6e6edf1c // fmul v28.2d, v24.2d, v14.2d
-	WORD $0x6e6edf3d // fmul v29.2d, v25.2d, v14.2d
-	WORD $0x6e6edf5e // fmul v30.2d, v26.2d, v14.2d
-	WORD $0x6e6edf7f // fmul v31.2d, v27.2d, v14.2d
-	WORD $0x4e7cd61c // fadd v28.2d, v16.2d, v28.2d
-	WORD $0x4e7dd63d // fadd v29.2d, v17.2d, v29.2d
-	WORD $0x4e7ed65e // fadd v30.2d, v18.2d, v30.2d
-	WORD $0x4e7fd67f // fadd v31.2d, v19.2d, v31.2d
-	VMOV V28.B16, V16.B16
-	VMOV V29.B16, V17.B16
-	VMOV V30.B16, V18.B16
-	VMOV V31.B16, V19.B16
-
-skip11:
-	WORD $0x4e6fd694 // fadd v20.2d, v20.2d, v15.2d
-	WORD $0x4e6fd6b5 // fadd v21.2d, v21.2d, v15.2d
-	WORD $0x4e6fd6d6 // fadd v22.2d, v22.2d, v15.2d
-	WORD $0x4e6fd6f7 // fadd v23.2d, v23.2d, v15.2d
-	TBZ $5, R15, skip12
-	ADD $96, R10, R16
-	VLD1R (R16), [V28.D2]
-	WORD $0x6ef4e781 // fcmgt v1.2d, v28.2d, v20.2d
-	WORD $0x6e741f81 // bsl v1.16b, v28.16b, v20.16b
-	VMOV V1.B16, V29.B16
-	WORD $0x6ef5e781 // fcmgt v1.2d, v28.2d, v21.2d
-	WORD $0x6e751f81 // bsl v1.16b, v28.16b, v21.16b
-	VMOV V1.B16, V30.B16
-	WORD $0x6ef6e781 // fcmgt v1.2d, v28.2d, v22.2d
-	WORD $0x6e761f81 // bsl v1.16b, v28.16b, v22.16b
-	VMOV V1.B16, V31.B16
-	WORD $0x6ef7e781 // fcmgt v1.2d, v28.2d, v23.2d
-	WORD $0x6e771f81 // bsl v1.16b, v28.16b, v23.16b
+	FMOVS 8(R2), F28
+	WORD $0x2e613b9c // shll v28.4s, v28.4h, #16
+	WORD $0x0e617b9c // fcvtl v28.2d, v28.2s
+	FMOVS 12(R2), F29
+	WORD $0x2e613bbd // shll v29.4s, v29.4h, #16
+	WORD $0x0e617bbd // fcvtl v29.2d, v29.2s
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x6e6bdf9c // fmul v28.2d, v28.2d, v11.2d
+	WORD $0x6e6bdfbd // fmul v29.2d, v29.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x6e6cde73 // fmul v19.2d, v19.2d, v12.2d
+	WORD $0x6e6cde94 // fmul v20.2d, v20.2d, v12.2d
+	WORD $0x6e6cdeb5 // fmul v21.2d, v21.2d, v12.2d
+	WORD $0x4e72d752 // fadd v18.2d, v26.2d, v18.2d
+	WORD $0x4e73d773 // fadd v19.2d, v27.2d, v19.2d
+	WORD $0x4e74d794 // fadd v20.2d, v28.2d, v20.2d
+	WORD $0x4e75d7b5 // fadd v21.2d, v29.2d, v21.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4e6dd6d6 // fadd v22.2d, v22.2d, v13.2d
+	WORD $0x4e6dd6f7 // fadd v23.2d, v23.2d, v13.2d
+	WORD $0x4e6dd718 // fadd v24.2d, v24.2d, v13.2d
+	WORD $0x4e6dd739 // fadd v25.2d, v25.2d, v13.2d
+	TBZ $3, R15, skip9
+	WORD $0x6ef6e5c1 // fcmgt v1.2d, v14.2d, v22.2d
+	WORD $0x6e761dc1 // bsl v1.16b, v14.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5c1 // fcmgt v1.2d, v14.2d, v23.2d
+	WORD $0x6e771dc1 // bsl v1.16b, v14.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	WORD $0x6ef8e5c1 // fcmgt v1.2d, v14.2d, v24.2d
+	WORD $0x6e781dc1 // bsl v1.16b, v14.16b, v24.16b
 	VMOV V1.B16, V28.B16
-	VMOV V29.B16, V20.B16
-	VMOV V30.B16, V21.B16
-	VMOV V31.B16, V22.B16
-	VMOV V28.B16, V23.B16
+	WORD $0x6ef9e5c1 // fcmgt v1.2d, v14.2d, v25.2d
+	WORD $0x6e791dc1 // bsl v1.16b, v14.16b, v25.16b
+	VMOV V1.B16, V29.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+	VMOV V28.B16, V24.B16
+	VMOV V29.B16, V25.B16
 
-skip12:
-	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
-	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
-	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
-	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
-	WORD $0x4e291f14 // and v20.16b, v24.16b, v9.16b
-	WORD $0x4e291f35 // and v21.16b, v25.16b, v9.16b
-	WORD $0x4e291f56 // and v22.16b, v26.16b, v9.16b
-	WORD $0x4e291f77 // and v23.16b, v27.16b, v9.16b
-	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
-	WORD $0x4e211f14 // and v20.16b, v24.16b, v1.16b
-	WORD $0x6ee8e6a1 // fcmgt v1.2d, v21.2d, v8.2d
-	WORD $0x4e211f35 // and v21.16b, v25.16b, v1.16b
-	WORD $0x6ee8e6c1 // fcmgt v1.2d, v22.2d, v8.2d
-	WORD $0x4e211f56 // and v22.16b, v26.16b, v1.16b
-	WORD $0x6ee8e6e1 // fcmgt v1.2d, v23.2d, v8.2d
-	WORD $0x4e211f77 // and v23.16b, v27.16b, v1.16b
+skip9:
+	WORD $0x6e76fe56 // fdiv v22.2d, v18.2d, v22.2d
+	WORD $0x6e77fe77 // fdiv v23.2d, v19.2d, v23.2d
+	WORD $0x6e78fe98 // fdiv v24.2d, v20.2d, v24.2d
+	WORD $0x6e79feb9 // fdiv v25.2d, v21.2d, v25.2d
+	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
+	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
+	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
+	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
+	WORD $0x6ee8e741 // fcmgt v1.2d, v26.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ee8e761 // fcmgt v1.2d, v27.2d, v8.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x6ee8e781 // fcmgt v1.2d, v28.2d, v8.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ee8e7a1 // fcmgt v1.2d, v29.2d, v8.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
+	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
 	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
 	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
 	VMOV V1.B16, V20.B16
 	WORD $0x6ef5e541 // fcmgt v1.2d, v10.2d, v21.2d
 	WORD $0x6e6a1ea1 // bsl v1.16b, v21.16b, v10.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef6e541 // fcmgt v1.2d, v10.2d, v22.2d
-	WORD $0x6e6a1ec1 // bsl v1.16b, v22.16b, v10.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef7e541 // fcmgt v1.2d, v10.2d, v23.2d
-	WORD $0x6e6a1ee1 // bsl v1.16b, v23.16b, v10.16b
-	VMOV V1.B16, V23.B16
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V24.D2
-	WORD $0x6ef8e681 // fcmgt v1.2d, v20.2d, v24.2d
-	WORD $0x6e781e81 // bsl v1.16b, v20.16b, v24.16b
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe661 // fcmgt v1.2d, v19.2d, v15.2d
+	WORD $0x6e6f1e61 // bsl v1.16b, v19.16b, v15.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eefe681 // fcmgt v1.2d, v20.2d, v15.2d
+	WORD $0x6e6f1e81 // bsl v1.16b, v20.16b, v15.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6ef8e6a1 // fcmgt v1.2d, v21.2d, v24.2d
-	WORD $0x6e781ea1 // bsl v1.16b, v21.16b, v24.16b
+	WORD $0x6eefe6a1 // fcmgt v1.2d, v21.2d, v15.2d
+	WORD $0x6e6f1ea1 // bsl v1.16b, v21.16b, v15.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef8e6c1 // fcmgt v1.2d, v22.2d, v24.2d
-	WORD $0x6e781ec1 // bsl v1.16b, v22.16b, v24.16b
-	VMOV V1.B16, V22.B16
-	WORD $0x6ef8e6e1 // fcmgt v1.2d, v23.2d, v24.2d
-	WORD $0x6e781ee1 // bsl v1.16b, v23.16b, v24.16b
-	VMOV V1.B16, V23.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V24.S4
-	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
+	VDUP R16, V26.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V24.H8, V0.H8, V0.H8
+	VADD V26.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
-	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
+	WORD $0x0e616a61 // fcvtn v1.2s, v19.2d
 	MOVD 104(R9), R16
 	FMOVD 8(R16), F0
-	VADD V24.H8, V0.H8, V0.H8
+	VADD V26.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 4(R2)
-	WORD $0x0e616ac1 // fcvtn v1.2s, v22.2d
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 16(R16), F0
-	VADD V24.H8, V0.H8, V0.H8
+	VADD V26.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 8(R2)
-	WORD $0x0e616ae1 // fcvtn v1.2s, v23.2d
+	WORD $0x0e616aa1 // fcvtn v1.2s, v21.2d
 	MOVD 104(R9), R16
 	FMOVD 24(R16), F0
-	VADD V24.H8, V0.H8, V0.H8
+	VADD V26.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 12(R2)
-	ADD $104, R10, R16
-	VLD1R (R16), [V20.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de95 // fmul v21.2d, v20.2d, v0.2d
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
 	FMOVQ 16(R1), F0
-	WORD $0x6e60de96 // fmul v22.2d, v20.2d, v0.2d
+	WORD $0x6e60de13 // fmul v19.2d, v16.2d, v0.2d
 	FMOVQ 32(R1), F0
-	WORD $0x6e60de97 // fmul v23.2d, v20.2d, v0.2d
+	WORD $0x6e60de14 // fmul v20.2d, v16.2d, v0.2d
 	FMOVQ 48(R1), F0
-	WORD $0x6e60de94 // fmul v20.2d, v20.2d, v0.2d
-	ADD $112, R10, R16
-	VLD1R (R16), [V24.D2]
-	WORD $0x6e78de10 // fmul v16.2d, v16.2d, v24.2d
-	WORD $0x6e78de31 // fmul v17.2d, v17.2d, v24.2d
-	WORD $0x6e78de52 // fmul v18.2d, v18.2d, v24.2d
-	WORD $0x6e78de73 // fmul v19.2d, v19.2d, v24.2d
-	WORD $0x4ef0d6b0 // fsub v16.2d, v21.2d, v16.2d
-	WORD $0x4ef1d6d1 // fsub v17.2d, v22.2d, v17.2d
-	WORD $0x4ef2d6f2 // fsub v18.2d, v23.2d, v18.2d
-	WORD $0x4ef3d693 // fsub v19.2d, v20.2d, v19.2d
-	FMOVQ F16, 0(R1)
-	FMOVQ F17, 16(R1)
-	FMOVQ F18, 32(R1)
-	FMOVQ F19, 48(R1)
+	WORD $0x6e60de15 // fmul v21.2d, v16.2d, v0.2d
+	WORD $0x6e71ded6 // fmul v22.2d, v22.2d, v17.2d
+	WORD $0x6e71def7 // fmul v23.2d, v23.2d, v17.2d
+	WORD $0x6e71df18 // fmul v24.2d, v24.2d, v17.2d
+	WORD $0x6e71df39 // fmul v25.2d, v25.2d, v17.2d
+	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
+	WORD $0x4ef7d673 // fsub v19.2d, v19.2d, v23.2d
+	WORD $0x4ef8d694 // fsub v20.2d, v20.2d, v24.2d
+	WORD $0x4ef9d6b5 // fsub v21.2d, v21.2d, v25.2d
+	FMOVQ F18, 0(R1)
+	FMOVQ F19, 16(R1)
+	FMOVQ F20, 32(R1)
+	FMOVQ F21, 48(R1)
 	ADD $64, R0
 	ADD $64, R1
 	ADD $16, R2
@@ -11483,157 +11201,135 @@ skip12:
 	BGE loop4
 
 done5:
-	CBZ R12, finished13
+	CBZ R12, finished10
 	CMP $2, R12
-	BLT done15
+	BLT done12
 
-loop14:
+loop11:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip16
-	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip13
+	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
+	VMOV V19.B16, V18.B16
 
-skip16:
-	TBZ $1, R15, skip17
+skip13:
+	TBZ $1, R15, skip14
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
+	VMOV V19.B16, V18.B16
 
-skip17:
-	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+skip14:
+	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R3), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
-	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
-	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
+	FMOVS 0(R3), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V19.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V19.H8, V0.H8, V0.H8
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R3)
-	TBZ $2, R15, skip18
+	TBZ $2, R15, skip15
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R4), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
-	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
-	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
+	FMOVS 0(R4), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
+	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V19.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V19.H8, V0.H8, V0.H8
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R4)
 
-skip18:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	TBZ $3, R15, skip19
-	VMOV V11.B16, V17.B16
-
-skip19:
-	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+skip15:
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
-	FMOVS 0(R2), F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	FMOVS 0(R2), F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	TBNZ $4, R15, skip20
-	VMOV V18.B16, V16.B16
+	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
+	TBZ $3, R15, skip16
+	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
+	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
 
-skip20:
-	TBZ $4, R15, skip21
-	WORD $0x6e6ede53 // fmul v19.2d, v18.2d, v14.2d
-	WORD $0x4e73d613 // fadd v19.2d, v16.2d, v19.2d
-	VMOV V19.B16, V16.B16
-
-skip21:
-	WORD $0x4e6fd631 // fadd v17.2d, v17.2d, v15.2d
-	TBZ $5, R15, skip22
-	ADD $96, R10, R16
-	VLD1R (R16), [V19.D2]
-	WORD $0x6ef1e661 // fcmgt v1.2d, v19.2d, v17.2d
-	WORD $0x6e711e61 // bsl v1.16b, v19.16b, v17.16b
-	VMOV V1.B16, V19.B16
-	VMOV V19.B16, V17.B16
-
-skip22:
-	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
-	WORD $0x4e291e51 // and v17.16b, v18.16b, v9.16b
-	WORD $0x6ee8e621 // fcmgt v1.2d, v17.2d, v8.2d
-	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
-	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
-	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V18.D2
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V17.B16
+skip16:
+	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V18.S4
-	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
+	VDUP R16, V20.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V18.H8, V0.H8, V0.H8
+	VADD V20.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	FMOVS F0, 0(R2)
-	ADD $104, R10, R16
-	VLD1R (R16), [V17.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
-	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
-	ADD $112, R10, R16
-	VLD1R (R16), [V18.D2]
-	WORD $0x6e72de10 // fmul v16.2d, v16.2d, v18.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVQ F16, 0(R1)
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
+	FMOVQ F18, 0(R1)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $4, R2
@@ -11641,165 +11337,143 @@ skip22:
 	ADD $4, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop14
+	BGE loop11
 
-done15:
+done12:
 	CMP $1, R12
-	BLT done24
+	BLT done18
 
-loop23:
+loop17:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
-	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
-	TBZ $0, R15, skip25
-	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip19
+	WORD $0x6e63de53 // fmul v19.2d, v18.2d, v3.2d
+	VMOV V19.B16, V18.B16
 
-skip25:
-	TBZ $1, R15, skip26
+skip19:
+	TBZ $1, R15, skip20
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
-	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
-	VMOV V17.B16, V16.B16
+	WORD $0x6e60dc93 // fmul v19.2d, v4.2d, v0.2d
+	WORD $0x4e73d653 // fadd v19.2d, v18.2d, v19.2d
+	VMOV V19.B16, V18.B16
 
-skip26:
-	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+skip20:
+	WORD $0x6e72de53 // fmul v19.2d, v18.2d, v18.2d
 	ADD R13<<1, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R3), R16
-	FMOVS R16, F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6e65de52 // fmul v18.2d, v18.2d, v5.2d
-	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
-	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
-	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
-	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
-	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e65de94 // fmul v20.2d, v20.2d, v5.2d
+	WORD $0x6e66de73 // fmul v19.2d, v19.2d, v6.2d
+	WORD $0x4e73d693 // fadd v19.2d, v20.2d, v19.2d
+	WORD $0x4ee78e61 // cmtst v1.2d, v19.2d, v7.2d
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
 	MOVD $0x9e37, R16
 	MUL R3, R16
 	MOVWU 16(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V19.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V19.H8, V0.H8, V0.H8
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R3)
-	TBZ $2, R15, skip27
+	TBZ $2, R15, skip21
 	ADD R13<<1, R4, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R4), R16
-	FMOVS R16, F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V18.B16
-	VMOV V18.B16, V17.B16
-	WORD $0x4e291e32 // and v18.16b, v17.16b, v9.16b
-	WORD $0x6ee8e641 // fcmgt v1.2d, v18.2d, v8.2d
-	WORD $0x4e211e32 // and v18.16b, v17.16b, v1.16b
-	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
-	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
-	VMOV V1.B16, V18.B16
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6ef4e661 // fcmgt v1.2d, v19.2d, v20.2d
+	WORD $0x6e741e61 // bsl v1.16b, v19.16b, v20.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
+	WORD $0x4e291e74 // and v20.16b, v19.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e74 // and v20.16b, v19.16b, v1.16b
+	WORD $0x6ef4e541 // fcmgt v1.2d, v10.2d, v20.2d
+	WORD $0x6e6a1e81 // bsl v1.16b, v20.16b, v10.16b
+	VMOV V1.B16, V20.B16
 	MOVD $0x9e37, R16
 	MUL R4, R16
 	MOVWU 20(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V19.S4
-	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
+	VDUP R16, V21.S4
+	WORD $0x0e616a81 // fcvtn v1.2s, v20.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V19.H8, V0.H8, V0.H8
+	VADD V21.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R4)
 
-skip27:
-	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
-	TBZ $3, R15, skip28
-	VMOV V11.B16, V17.B16
-
-skip28:
-	WORD $0x6e6cde10 // fmul v16.2d, v16.2d, v12.2d
+skip21:
+	WORD $0x6ee1fa73 // fsqrt v19.2d, v19.2d
 	ADD R13<<1, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	MOVHU 0(R2), R16
-	FMOVS R16, F18
-	WORD $0x2e613a52 // shll v18.4s, v18.4h, #16
-	WORD $0x0e617a52 // fcvtl v18.2d, v18.2s
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	FMOVS R16, F20
+	WORD $0x2e613a94 // shll v20.4s, v20.4h, #16
+	WORD $0x0e617a94 // fcvtl v20.2d, v20.2s
+	WORD $0x6e6bde94 // fmul v20.2d, v20.2d, v11.2d
+	WORD $0x6e6cde52 // fmul v18.2d, v18.2d, v12.2d
+	WORD $0x4e72d692 // fadd v18.2d, v20.2d, v18.2d
 	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	TBNZ $4, R15, skip29
-	VMOV V18.B16, V16.B16
+	WORD $0x4e6dd673 // fadd v19.2d, v19.2d, v13.2d
+	TBZ $3, R15, skip22
+	WORD $0x6ef3e5c1 // fcmgt v1.2d, v14.2d, v19.2d
+	WORD $0x6e731dc1 // bsl v1.16b, v14.16b, v19.16b
+	VMOV V1.B16, V20.B16
+	VMOV V20.B16, V19.B16
 
-skip29:
-	TBZ $4, R15, skip30
-	WORD $0x6e6ede53 // fmul v19.2d, v18.2d, v14.2d
-	WORD $0x4e73d613 // fadd v19.2d, v16.2d, v19.2d
-	VMOV V19.B16, V16.B16
-
-skip30:
-	WORD $0x4e6fd631 // fadd v17.2d, v17.2d, v15.2d
-	TBZ $5, R15, skip31
-	ADD $96, R10, R16
-	VLD1R (R16), [V19.D2]
-	WORD $0x6ef1e661 // fcmgt v1.2d, v19.2d, v17.2d
-	WORD $0x6e711e61 // bsl v1.16b, v19.16b, v17.16b
-	VMOV V1.B16, V19.B16
-	VMOV V19.B16, V17.B16
-
-skip31:
-	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
-	WORD $0x4e291e51 // and v17.16b, v18.16b, v9.16b
-	WORD $0x6ee8e621 // fcmgt v1.2d, v17.2d, v8.2d
-	WORD $0x4e211e51 // and v17.16b, v18.16b, v1.16b
-	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
-	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
-	VMOV V1.B16, V17.B16
-	MOVD $0xc7efe00000000000, R16
-	VDUP R16, V18.D2
-	WORD $0x6ef2e621 // fcmgt v1.2d, v17.2d, v18.2d
-	WORD $0x6e721e21 // bsl v1.16b, v17.16b, v18.16b
-	VMOV V1.B16, V17.B16
+skip22:
+	WORD $0x6e73fe53 // fdiv v19.2d, v18.2d, v19.2d
+	WORD $0x4e291e54 // and v20.16b, v18.16b, v9.16b
+	WORD $0x6ee8e681 // fcmgt v1.2d, v20.2d, v8.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
+	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eefe641 // fcmgt v1.2d, v18.2d, v15.2d
+	WORD $0x6e6f1e41 // bsl v1.16b, v18.16b, v15.16b
+	VMOV V1.B16, V18.B16
 	MOVD $0x9e37, R16
 	MUL R2, R16
 	MOVWU 12(R10), R17
 	ADD R16>>1, R17, R16
 	AND $0xffff, R16
-	VDUP R16, V18.S4
-	WORD $0x0e616a21 // fcvtn v1.2s, v17.2d
+	VDUP R16, V20.S4
+	WORD $0x0e616a41 // fcvtn v1.2s, v18.2d
 	MOVD 104(R9), R16
 	FMOVD 0(R16), F0
-	VADD V18.H8, V0.H8, V0.H8
+	VADD V20.H8, V0.H8, V0.H8
 	WORD $0x0e614000 // addhn v0.4h, v0.4s, v1.4s
 	VMOV V0.H[0], R16
 	MOVH R16, 0(R2)
-	ADD $104, R10, R16
-	VLD1R (R16), [V17.D2]
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
-	WORD $0x6e60de31 // fmul v17.2d, v17.2d, v0.2d
-	ADD $112, R10, R16
-	VLD1R (R16), [V18.D2]
-	WORD $0x6e72de10 // fmul v16.2d, v16.2d, v18.2d
-	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	FMOVD F16, 0(R1)
+	WORD $0x6e60de12 // fmul v18.2d, v16.2d, v0.2d
+	WORD $0x6e71de73 // fmul v19.2d, v19.2d, v17.2d
+	WORD $0x4ef3d652 // fsub v18.2d, v18.2d, v19.2d
+	FMOVD F18, 0(R1)
 	ADD $8, R0
 	ADD $8, R1
 	ADD $2, R2
@@ -11807,11 +11481,11 @@ skip31:
 	ADD $2, R4
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop23
+	BGE loop17
 
-done24:
+done18:
 
-finished13:
+finished10:
 	ADD $1, R14
 	MOVD 56(R9), R16
 	CMP R16, R14
@@ -18361,6 +18035,1282 @@ finished8:
 	BLT run1
 	RET
 
+// func kernelAdamVariantF32NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamVariantF32NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.S4]
+	ADD $28, R10, R16
+	VLD1R (R16), [V3.S4]
+	ADD $32, R10, R16
+	VLD1R (R16), [V4.S4]
+	ADD $36, R10, R16
+	VLD1R (R16), [V5.S4]
+	ADD $40, R10, R16
+	VLD1R (R16), [V6.S4]
+	MOVD $0x7f800000, R16
+	VDUP R16, V7.S4
+	MOVD $0x0, R16
+	VDUP R16, V8.S4
+	ADD $48, R10, R16
+	VLD1R (R16), [V9.S4]
+	ADD $44, R10, R16
+	VLD1R (R16), [V10.S4]
+	ADD $68, R10, R16
+	VLD1R (R16), [V11.S4]
+	ADD $52, R10, R16
+	VLD1R (R16), [V12.S4]
+	ADD $56, R10, R16
+	VLD1R (R16), [V13.S4]
+	ADD $60, R10, R16
+	VLD1R (R16), [V14.S4]
+	ADD $64, R10, R16
+	VLD1R (R16), [V15.S4]
+	MOVD ZR, R14
+	MOVD $512, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<2, R1
+	MOVD 16(R9), R2
+	ADD R16<<2, R2
+	MOVD 24(R9), R3
+	ADD R16<<2, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $16, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip7
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip8:
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	TBZ $4, R15, skip9
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip9:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
+	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
+	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
+	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
+	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $5, R15, skip10
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip10:
+	TBZ $5, R15, skip11
+	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
+	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
+	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
+	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
+	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
+	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip11:
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $3, R15, skip12
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip12:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $16, R12
+	BLT done14
+
+loop13:
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	FMOVQ 16(R0), F0
+	WORD $0x6e20dc51 // fmul v17.4s, v2.4s, v0.4s
+	FMOVQ 32(R0), F0
+	WORD $0x6e20dc52 // fmul v18.4s, v2.4s, v0.4s
+	FMOVQ 48(R0), F0
+	WORD $0x6e20dc53 // fmul v19.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip15
+	WORD $0x6e23de14 // fmul v20.4s, v16.4s, v3.4s
+	WORD $0x6e23de35 // fmul v21.4s, v17.4s, v3.4s
+	WORD $0x6e23de56 // fmul v22.4s, v18.4s, v3.4s
+	WORD $0x6e23de77 // fmul v23.4s, v19.4s, v3.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip15:
+	TBZ $1, R15, skip16
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc94 // fmul v20.4s, v4.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20dc95 // fmul v21.4s, v4.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20dc96 // fmul v22.4s, v4.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20dc97 // fmul v23.4s, v4.4s, v0.4s
+	WORD $0x4e34d614 // fadd v20.4s, v16.4s, v20.4s
+	WORD $0x4e35d635 // fadd v21.4s, v17.4s, v21.4s
+	WORD $0x4e36d656 // fadd v22.4s, v18.4s, v22.4s
+	WORD $0x4e37d677 // fadd v23.4s, v19.4s, v23.4s
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip16:
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
+	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
+	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb8 // fmul v24.4s, v5.4s, v0.4s
+	FMOVQ 16(R3), F0
+	WORD $0x6e20dcb9 // fmul v25.4s, v5.4s, v0.4s
+	FMOVQ 32(R3), F0
+	WORD $0x6e20dcba // fmul v26.4s, v5.4s, v0.4s
+	FMOVQ 48(R3), F0
+	WORD $0x6e20dcbb // fmul v27.4s, v5.4s, v0.4s
+	WORD $0x6e26de94 // fmul v20.4s, v20.4s, v6.4s
+	WORD $0x6e26deb5 // fmul v21.4s, v21.4s, v6.4s
+	WORD $0x6e26ded6 // fmul v22.4s, v22.4s, v6.4s
+	WORD $0x6e26def7 // fmul v23.4s, v23.4s, v6.4s
+	WORD $0x4e34d714 // fadd v20.4s, v24.4s, v20.4s
+	WORD $0x4e35d735 // fadd v21.4s, v25.4s, v21.4s
+	WORD $0x4e36d756 // fadd v22.4s, v26.4s, v22.4s
+	WORD $0x4e37d777 // fadd v23.4s, v27.4s, v23.4s
+	WORD $0x4ea78e81 // cmtst v1.4s, v20.4s, v7.4s
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ea78ea1 // cmtst v1.4s, v21.4s, v7.4s
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea78ec1 // cmtst v1.4s, v22.4s, v7.4s
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ea78ee1 // cmtst v1.4s, v23.4s, v7.4s
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
+	WORD $0x6ea1fab5 // fsqrt v21.4s, v21.4s
+	WORD $0x6ea1fad6 // fsqrt v22.4s, v22.4s
+	WORD $0x6ea1faf7 // fsqrt v23.4s, v23.4s
+	TBZ $4, R15, skip17
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip17:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd58 // fmul v24.4s, v10.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd59 // fmul v25.4s, v10.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd5a // fmul v26.4s, v10.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20dd5b // fmul v27.4s, v10.4s, v0.4s
+	WORD $0x4e30d718 // fadd v24.4s, v24.4s, v16.4s
+	WORD $0x4e31d739 // fadd v25.4s, v25.4s, v17.4s
+	WORD $0x4e32d75a // fadd v26.4s, v26.4s, v18.4s
+	WORD $0x4e33d77b // fadd v27.4s, v27.4s, v19.4s
+	WORD $0x4ea78f01 // cmtst v1.4s, v24.4s, v7.4s
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ea78f21 // cmtst v1.4s, v25.4s, v7.4s
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ea78f41 // cmtst v1.4s, v26.4s, v7.4s
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ea78f61 // cmtst v1.4s, v27.4s, v7.4s
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $5, R15, skip18
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip18:
+	TBZ $5, R15, skip19
+	WORD $0x6e2bdf18 // fmul v24.4s, v24.4s, v11.4s
+	WORD $0x6e2bdf39 // fmul v25.4s, v25.4s, v11.4s
+	WORD $0x6e2bdf5a // fmul v26.4s, v26.4s, v11.4s
+	WORD $0x6e2bdf7b // fmul v27.4s, v27.4s, v11.4s
+	WORD $0x4e38d618 // fadd v24.4s, v16.4s, v24.4s
+	WORD $0x4e39d639 // fadd v25.4s, v17.4s, v25.4s
+	WORD $0x4e3ad65a // fadd v26.4s, v18.4s, v26.4s
+	WORD $0x4e3bd67b // fadd v27.4s, v19.4s, v27.4s
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip19:
+	WORD $0x4e2cd694 // fadd v20.4s, v20.4s, v12.4s
+	WORD $0x4e2cd6b5 // fadd v21.4s, v21.4s, v12.4s
+	WORD $0x4e2cd6d6 // fadd v22.4s, v22.4s, v12.4s
+	WORD $0x4e2cd6f7 // fadd v23.4s, v23.4s, v12.4s
+	TBZ $3, R15, skip20
+	WORD $0x6eb4e5a1 // fcmgt v1.4s, v13.4s, v20.4s
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6eb5e5a1 // fcmgt v1.4s, v13.4s, v21.4s
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6eb6e5a1 // fcmgt v1.4s, v13.4s, v22.4s
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6eb7e5a1 // fcmgt v1.4s, v13.4s, v23.4s
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip20:
+	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
+	WORD $0x6e35fe31 // fdiv v17.4s, v17.4s, v21.4s
+	WORD $0x6e36fe52 // fdiv v18.4s, v18.4s, v22.4s
+	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd4 // fmul v20.4s, v14.4s, v0.4s
+	FMOVQ 16(R1), F0
+	WORD $0x6e20ddd5 // fmul v21.4s, v14.4s, v0.4s
+	FMOVQ 32(R1), F0
+	WORD $0x6e20ddd6 // fmul v22.4s, v14.4s, v0.4s
+	FMOVQ 48(R1), F0
+	WORD $0x6e20ddd7 // fmul v23.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x6e2fde31 // fmul v17.4s, v17.4s, v15.4s
+	WORD $0x6e2fde52 // fmul v18.4s, v18.4s, v15.4s
+	WORD $0x6e2fde73 // fmul v19.4s, v19.4s, v15.4s
+	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
+	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
+	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
+	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop13
+
+done14:
+	CBZ R12, finished21
+	CMP $4, R12
+	BLT done23
+
+loop22:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip24
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip24:
+	TBZ $1, R15, skip25
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
+
+skip25:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F17, 0(R3)
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $4, R15, skip26
+	VMOV V8.B16, V17.B16
+
+skip26:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	TBNZ $5, R15, skip27
+	VMOV V18.B16, V16.B16
+
+skip27:
+	TBZ $5, R15, skip28
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
+	VMOV V18.B16, V16.B16
+
+skip28:
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $3, R15, skip29
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip29:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVQ F16, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop22
+
+done23:
+	CMP $1, R12
+	BLT done31
+
+loop30:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVS 0(R0), F0
+	WORD $0x6e20dc50 // fmul v16.4s, v2.4s, v0.4s
+	TBZ $0, R15, skip32
+	WORD $0x6e23de11 // fmul v17.4s, v16.4s, v3.4s
+	VMOV V17.B16, V16.B16
+
+skip32:
+	TBZ $1, R15, skip33
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20dc91 // fmul v17.4s, v4.4s, v0.4s
+	WORD $0x4e31d611 // fadd v17.4s, v16.4s, v17.4s
+	VMOV V17.B16, V16.B16
+
+skip33:
+	WORD $0x6e30de11 // fmul v17.4s, v16.4s, v16.4s
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R3), F0
+	WORD $0x6e20dcb2 // fmul v18.4s, v5.4s, v0.4s
+	WORD $0x6e26de31 // fmul v17.4s, v17.4s, v6.4s
+	WORD $0x4e31d651 // fadd v17.4s, v18.4s, v17.4s
+	WORD $0x4ea78e21 // cmtst v1.4s, v17.4s, v7.4s
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVS F17, 0(R3)
+	WORD $0x6ea1fa31 // fsqrt v17.4s, v17.4s
+	TBZ $4, R15, skip34
+	VMOV V8.B16, V17.B16
+
+skip34:
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R2), F0
+	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
+	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
+	WORD $0x4ea78e41 // cmtst v1.4s, v18.4s, v7.4s
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVS F18, 0(R2)
+	TBNZ $5, R15, skip35
+	VMOV V18.B16, V16.B16
+
+skip35:
+	TBZ $5, R15, skip36
+	WORD $0x6e2bde52 // fmul v18.4s, v18.4s, v11.4s
+	WORD $0x4e32d612 // fadd v18.4s, v16.4s, v18.4s
+	VMOV V18.B16, V16.B16
+
+skip36:
+	WORD $0x4e2cd631 // fadd v17.4s, v17.4s, v12.4s
+	TBZ $3, R15, skip37
+	WORD $0x6eb1e5a1 // fcmgt v1.4s, v13.4s, v17.4s
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip37:
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVS 0(R1), F0
+	WORD $0x6e20ddd1 // fmul v17.4s, v14.4s, v0.4s
+	WORD $0x6e2fde10 // fmul v16.4s, v16.4s, v15.4s
+	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
+	FMOVS F16, 0(R1)
+	ADD $4, R0
+	ADD $4, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop30
+
+done31:
+
+finished21:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
+// func kernelAdamVariantF64NEON(args *Args, op unsafe.Pointer)
+TEXT ·kernelAdamVariantF64NEON(SB), NOSPLIT, $0-16
+	MOVD args+0(FP), R9
+	MOVD op+8(FP), R10
+	MOVD 80(R9), R11
+	MOVBU 0(R10), R15
+	MOVD 0(R9), R0
+	MOVD 8(R9), R1
+	MOVD 16(R9), R2
+	MOVD 24(R9), R3
+	ADD $24, R10, R16
+	VLD1R (R16), [V2.D2]
+	ADD $32, R10, R16
+	VLD1R (R16), [V3.D2]
+	ADD $40, R10, R16
+	VLD1R (R16), [V4.D2]
+	ADD $48, R10, R16
+	VLD1R (R16), [V5.D2]
+	ADD $56, R10, R16
+	VLD1R (R16), [V6.D2]
+	MOVD $0x7ff0000000000000, R16
+	VDUP R16, V7.D2
+	MOVD $0x0, R16
+	VDUP R16, V8.D2
+	ADD $72, R10, R16
+	VLD1R (R16), [V9.D2]
+	ADD $64, R10, R16
+	VLD1R (R16), [V10.D2]
+	ADD $112, R10, R16
+	VLD1R (R16), [V11.D2]
+	ADD $80, R10, R16
+	VLD1R (R16), [V12.D2]
+	ADD $88, R10, R16
+	VLD1R (R16), [V13.D2]
+	ADD $96, R10, R16
+	VLD1R (R16), [V14.D2]
+	ADD $104, R10, R16
+	VLD1R (R16), [V15.D2]
+	MOVD ZR, R14
+	MOVD $256, R13
+
+run1:
+	MOVD 40(R9), R12
+	MOVD 64(R9), R16
+	CBZ R16, located2
+	ADD $8, R14, R13
+	MOVD 72(R9), R17
+	CMP R17, R13
+	CSEL LT, R13, R14, R13
+	MOVD (R16)(R13<<3), R13
+	MOVD (R16)(R14<<3), R16
+	SUB R16, R13
+	MUL R12, R13
+	MUL R12, R16
+	MOVD 8(R9), R1
+	ADD R16<<3, R1
+	MOVD 16(R9), R2
+	ADD R16<<3, R2
+	MOVD 24(R9), R3
+	ADD R16<<3, R3
+
+located2:
+	MOVD 48(R9), R16
+	CBZ R16, listed3
+	MOVD $48, R17
+	MUL R14, R17
+	ADD R17, R16
+	MOVD 0(R16), R0
+	MOVD 8(R16), R1
+	MOVD 16(R16), R2
+	MOVD 24(R16), R3
+	MOVD 40(R16), R12
+
+listed3:
+	MOVBU 112(R9), R16
+	CBZ R16, plain4
+	CMP $8, R12
+	BLT done6
+
+loop5:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip7
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip7:
+	TBZ $1, R15, skip8
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip8:
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	TBZ $4, R15, skip9
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip9:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
+	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
+	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
+	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
+	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $5, R15, skip10
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip10:
+	TBZ $5, R15, skip11
+	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
+	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
+	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
+	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
+	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip11:
+	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
+	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
+	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
+	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
+	TBZ $3, R15, skip12
+	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip12:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
+	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
+	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop5
+
+done6:
+
+plain4:
+	CMP $8, R12
+	BLT done14
+
+loop13:
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	FMOVQ 16(R0), F0
+	WORD $0x6e60dc51 // fmul v17.2d, v2.2d, v0.2d
+	FMOVQ 32(R0), F0
+	WORD $0x6e60dc52 // fmul v18.2d, v2.2d, v0.2d
+	FMOVQ 48(R0), F0
+	WORD $0x6e60dc53 // fmul v19.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip15
+	WORD $0x6e63de14 // fmul v20.2d, v16.2d, v3.2d
+	WORD $0x6e63de35 // fmul v21.2d, v17.2d, v3.2d
+	WORD $0x6e63de56 // fmul v22.2d, v18.2d, v3.2d
+	WORD $0x6e63de77 // fmul v23.2d, v19.2d, v3.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip15:
+	TBZ $1, R15, skip16
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc94 // fmul v20.2d, v4.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60dc95 // fmul v21.2d, v4.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60dc96 // fmul v22.2d, v4.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60dc97 // fmul v23.2d, v4.2d, v0.2d
+	WORD $0x4e74d614 // fadd v20.2d, v16.2d, v20.2d
+	WORD $0x4e75d635 // fadd v21.2d, v17.2d, v21.2d
+	WORD $0x4e76d656 // fadd v22.2d, v18.2d, v22.2d
+	WORD $0x4e77d677 // fadd v23.2d, v19.2d, v23.2d
+	VMOV V20.B16, V16.B16
+	VMOV V21.B16, V17.B16
+	VMOV V22.B16, V18.B16
+	VMOV V23.B16, V19.B16
+
+skip16:
+	WORD $0x6e70de14 // fmul v20.2d, v16.2d, v16.2d
+	WORD $0x6e71de35 // fmul v21.2d, v17.2d, v17.2d
+	WORD $0x6e72de56 // fmul v22.2d, v18.2d, v18.2d
+	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb8 // fmul v24.2d, v5.2d, v0.2d
+	FMOVQ 16(R3), F0
+	WORD $0x6e60dcb9 // fmul v25.2d, v5.2d, v0.2d
+	FMOVQ 32(R3), F0
+	WORD $0x6e60dcba // fmul v26.2d, v5.2d, v0.2d
+	FMOVQ 48(R3), F0
+	WORD $0x6e60dcbb // fmul v27.2d, v5.2d, v0.2d
+	WORD $0x6e66de94 // fmul v20.2d, v20.2d, v6.2d
+	WORD $0x6e66deb5 // fmul v21.2d, v21.2d, v6.2d
+	WORD $0x6e66ded6 // fmul v22.2d, v22.2d, v6.2d
+	WORD $0x6e66def7 // fmul v23.2d, v23.2d, v6.2d
+	WORD $0x4e74d714 // fadd v20.2d, v24.2d, v20.2d
+	WORD $0x4e75d735 // fadd v21.2d, v25.2d, v21.2d
+	WORD $0x4e76d756 // fadd v22.2d, v26.2d, v22.2d
+	WORD $0x4e77d777 // fadd v23.2d, v27.2d, v23.2d
+	WORD $0x4ee78e81 // cmtst v1.2d, v20.2d, v7.2d
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x4ee78ea1 // cmtst v1.2d, v21.2d, v7.2d
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ee78ec1 // cmtst v1.2d, v22.2d, v7.2d
+	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
+	WORD $0x4ee78ee1 // cmtst v1.2d, v23.2d, v7.2d
+	WORD $0x4e211ef7 // and v23.16b, v23.16b, v1.16b
+	FMOVQ F20, 0(R3)
+	FMOVQ F21, 16(R3)
+	FMOVQ F22, 32(R3)
+	FMOVQ F23, 48(R3)
+	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
+	WORD $0x6ee1fab5 // fsqrt v21.2d, v21.2d
+	WORD $0x6ee1fad6 // fsqrt v22.2d, v22.2d
+	WORD $0x6ee1faf7 // fsqrt v23.2d, v23.2d
+	TBZ $4, R15, skip17
+	VMOV V8.B16, V20.B16
+	VMOV V8.B16, V21.B16
+	VMOV V8.B16, V22.B16
+	VMOV V8.B16, V23.B16
+
+skip17:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd58 // fmul v24.2d, v10.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd59 // fmul v25.2d, v10.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd5a // fmul v26.2d, v10.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60dd5b // fmul v27.2d, v10.2d, v0.2d
+	WORD $0x4e70d718 // fadd v24.2d, v24.2d, v16.2d
+	WORD $0x4e71d739 // fadd v25.2d, v25.2d, v17.2d
+	WORD $0x4e72d75a // fadd v26.2d, v26.2d, v18.2d
+	WORD $0x4e73d77b // fadd v27.2d, v27.2d, v19.2d
+	WORD $0x4ee78f01 // cmtst v1.2d, v24.2d, v7.2d
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	WORD $0x4ee78f21 // cmtst v1.2d, v25.2d, v7.2d
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4ee78f41 // cmtst v1.2d, v26.2d, v7.2d
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x4ee78f61 // cmtst v1.2d, v27.2d, v7.2d
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	FMOVQ F24, 0(R2)
+	FMOVQ F25, 16(R2)
+	FMOVQ F26, 32(R2)
+	FMOVQ F27, 48(R2)
+	TBNZ $5, R15, skip18
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip18:
+	TBZ $5, R15, skip19
+	WORD $0x6e6bdf18 // fmul v24.2d, v24.2d, v11.2d
+	WORD $0x6e6bdf39 // fmul v25.2d, v25.2d, v11.2d
+	WORD $0x6e6bdf5a // fmul v26.2d, v26.2d, v11.2d
+	WORD $0x6e6bdf7b // fmul v27.2d, v27.2d, v11.2d
+	WORD $0x4e78d618 // fadd v24.2d, v16.2d, v24.2d
+	WORD $0x4e79d639 // fadd v25.2d, v17.2d, v25.2d
+	WORD $0x4e7ad65a // fadd v26.2d, v18.2d, v26.2d
+	WORD $0x4e7bd67b // fadd v27.2d, v19.2d, v27.2d
+	VMOV V24.B16, V16.B16
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V18.B16
+	VMOV V27.B16, V19.B16
+
+skip19:
+	WORD $0x4e6cd694 // fadd v20.2d, v20.2d, v12.2d
+	WORD $0x4e6cd6b5 // fadd v21.2d, v21.2d, v12.2d
+	WORD $0x4e6cd6d6 // fadd v22.2d, v22.2d, v12.2d
+	WORD $0x4e6cd6f7 // fadd v23.2d, v23.2d, v12.2d
+	TBZ $3, R15, skip20
+	WORD $0x6ef4e5a1 // fcmgt v1.2d, v13.2d, v20.2d
+	WORD $0x6e741da1 // bsl v1.16b, v13.16b, v20.16b
+	VMOV V1.B16, V24.B16
+	WORD $0x6ef5e5a1 // fcmgt v1.2d, v13.2d, v21.2d
+	WORD $0x6e751da1 // bsl v1.16b, v13.16b, v21.16b
+	VMOV V1.B16, V25.B16
+	WORD $0x6ef6e5a1 // fcmgt v1.2d, v13.2d, v22.2d
+	WORD $0x6e761da1 // bsl v1.16b, v13.16b, v22.16b
+	VMOV V1.B16, V26.B16
+	WORD $0x6ef7e5a1 // fcmgt v1.2d, v13.2d, v23.2d
+	WORD $0x6e771da1 // bsl v1.16b, v13.16b, v23.16b
+	VMOV V1.B16, V27.B16
+	VMOV V24.B16, V20.B16
+	VMOV V25.B16, V21.B16
+	VMOV V26.B16, V22.B16
+	VMOV V27.B16, V23.B16
+
+skip20:
+	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
+	WORD $0x6e75fe31 // fdiv v17.2d, v17.2d, v21.2d
+	WORD $0x6e76fe52 // fdiv v18.2d, v18.2d, v22.2d
+	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
+	FMOVQ 0(R1), F0
+	WORD $0x6e60ddd4 // fmul v20.2d, v14.2d, v0.2d
+	FMOVQ 16(R1), F0
+	WORD $0x6e60ddd5 // fmul v21.2d, v14.2d, v0.2d
+	FMOVQ 32(R1), F0
+	WORD $0x6e60ddd6 // fmul v22.2d, v14.2d, v0.2d
+	FMOVQ 48(R1), F0
+	WORD $0x6e60ddd7 // fmul v23.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x6e6fde31 // fmul v17.2d, v17.2d, v15.2d
+	WORD $0x6e6fde52 // fmul v18.2d, v18.2d, v15.2d
+	WORD $0x6e6fde73 // fmul v19.2d, v19.2d, v15.2d
+	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
+	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
+	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
+	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
+	FMOVQ F16, 0(R1)
+	FMOVQ F17, 16(R1)
+	FMOVQ F18, 32(R1)
+	FMOVQ F19, 48(R1)
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	SUB $8, R12
+	CMP $8, R12
+	BGE loop13
+
+done14:
+	CBZ R12, finished21
+	CMP $2, R12
+	BLT done23
+
+loop22:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVQ 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip24
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
+
+skip24:
+	TBZ $1, R15, skip25
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
+
+skip25:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVQ F17, 0(R3)
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $4, R15, skip26
+	VMOV V8.B16, V17.B16
+
+skip26:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVQ F18, 0(R2)
+	TBNZ $5, R15, skip27
+	VMOV V18.B16, V16.B16
+
+skip27:
+	TBZ $5, R15, skip28
+	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
+	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
+	VMOV V18.B16, V16.B16
+
+skip28:
+	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
+	TBZ $3, R15, skip29
+	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip29:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVQ 0(R1), F0
+	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVQ F16, 0(R1)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop22
+
+done23:
+	CMP $1, R12
+	BLT done31
+
+loop30:
+	PRFM 2048(R0), PLDL1KEEP
+	FMOVD 0(R0), F0
+	WORD $0x6e60dc50 // fmul v16.2d, v2.2d, v0.2d
+	TBZ $0, R15, skip32
+	WORD $0x6e63de11 // fmul v17.2d, v16.2d, v3.2d
+	VMOV V17.B16, V16.B16
+
+skip32:
+	TBZ $1, R15, skip33
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60dc91 // fmul v17.2d, v4.2d, v0.2d
+	WORD $0x4e71d611 // fadd v17.2d, v16.2d, v17.2d
+	VMOV V17.B16, V16.B16
+
+skip33:
+	WORD $0x6e70de11 // fmul v17.2d, v16.2d, v16.2d
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R3), F0
+	WORD $0x6e60dcb2 // fmul v18.2d, v5.2d, v0.2d
+	WORD $0x6e66de31 // fmul v17.2d, v17.2d, v6.2d
+	WORD $0x4e71d651 // fadd v17.2d, v18.2d, v17.2d
+	WORD $0x4ee78e21 // cmtst v1.2d, v17.2d, v7.2d
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	FMOVD F17, 0(R3)
+	WORD $0x6ee1fa31 // fsqrt v17.2d, v17.2d
+	TBZ $4, R15, skip34
+	VMOV V8.B16, V17.B16
+
+skip34:
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R2), F0
+	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
+	WORD $0x4e70d652 // fadd v18.2d, v18.2d, v16.2d
+	WORD $0x4ee78e41 // cmtst v1.2d, v18.2d, v7.2d
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	FMOVD F18, 0(R2)
+	TBNZ $5, R15, skip35
+	VMOV V18.B16, V16.B16
+
+skip35:
+	TBZ $5, R15, skip36
+	WORD $0x6e6bde52 // fmul v18.2d, v18.2d, v11.2d
+	WORD $0x4e72d612 // fadd v18.2d, v16.2d, v18.2d
+	VMOV V18.B16, V16.B16
+
+skip36:
+	WORD $0x4e6cd631 // fadd v17.2d, v17.2d, v12.2d
+	TBZ $3, R15, skip37
+	WORD $0x6ef1e5a1 // fcmgt v1.2d, v13.2d, v17.2d
+	WORD $0x6e711da1 // bsl v1.16b, v13.16b, v17.16b
+	VMOV V1.B16, V18.B16
+	VMOV V18.B16, V17.B16
+
+skip37:
+	WORD $0x6e71fe10 // fdiv v16.2d, v16.2d, v17.2d
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
+	FMOVD 0(R1), F0
+	WORD $0x6e60ddd1 // fmul v17.2d, v14.2d, v0.2d
+	WORD $0x6e6fde10 // fmul v16.2d, v16.2d, v15.2d
+	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
+	FMOVD F16, 0(R1)
+	ADD $8, R0
+	ADD $8, R1
+	ADD $8, R2
+	ADD $8, R3
+	SUB $1, R12
+	CMP $1, R12
+	BGE loop30
+
+done31:
+
+finished21:
+	ADD $1, R14
+	MOVD 56(R9), R16
+	CMP R16, R14
+	BLT run1
+	RET
+
 // func kernelLAMBNormsF32NEON(args *Args, op unsafe.Pointer)
 TEXT ·kernelLAMBNormsF32NEON(SB), NOSPLIT, $128-16
 	MOVD args+0(FP), R9
@@ -18457,7 +19407,7 @@ skip7:
 	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
 	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
 	WORD $0x6e36deda // fmul v26.4s, v22.4s, v22.4s
-	ADD $32, R10, R16
+	ADD $36, R10, R16
 	VLD1R (R16), [V27.S4]
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -18469,7 +19419,7 @@ skip7:
 	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
 	FMOVQ 48(R3), F0
 	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
-	ADD $36, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V31.S4]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
@@ -18493,7 +19443,7 @@ skip7:
 	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
 	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
 	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
-	ADD $40, R10, R16
+	ADD $44, R10, R16
 	VLD1R (R16), [V27.S4]
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -18505,7 +19455,7 @@ skip7:
 	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
 	FMOVQ 48(R2), F0
 	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
-	ADD $44, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V31.S4]
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
 	WORD $0x6e3fde94 // fmul v20.4s, v20.4s, v31.4s
@@ -18525,31 +19475,38 @@ skip7:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R10, R16
-	VLD1R (R16), [V27.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V28.S4]
-	WORD $0x4e3cd6f7 // fadd v23.4s, v23.4s, v28.4s
-	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
-	WORD $0x4e3cd739 // fadd v25.4s, v25.4s, v28.4s
-	WORD $0x4e3cd75a // fadd v26.4s, v26.4s, v28.4s
+	VLD1R (R16), [V27.S4]
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3bd718 // fadd v24.4s, v24.4s, v27.4s
+	WORD $0x4e3bd739 // fadd v25.4s, v25.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	TBZ $3, R15, skip8
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.S4]
 	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip8:
 	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
 	WORD $0x6e38fe94 // fdiv v20.4s, v20.4s, v24.4s
 	WORD $0x6e39feb5 // fdiv v21.4s, v21.4s, v25.4s
 	WORD $0x6e3afed6 // fdiv v22.4s, v22.4s, v26.4s
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V23.S4]
 	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x6e37de94 // fmul v20.4s, v20.4s, v23.4s
@@ -18585,7 +19542,7 @@ skip7:
 	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	ADD $60, R10, R16
+	ADD $32, R10, R16
 	VLD1R (R16), [V27.S4]
 	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
 	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
@@ -18631,9 +19588,9 @@ done6:
 
 plain4:
 	CMP $16, R12
-	BLT done9
+	BLT done10
 
-loop8:
+loop9:
 	FMOVQ 0(R0), F0
 	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
 	FMOVQ 16(R0), F0
@@ -18642,7 +19599,7 @@ loop8:
 	WORD $0x6e20de55 // fmul v21.4s, v18.4s, v0.4s
 	FMOVQ 48(R0), F0
 	WORD $0x6e20de56 // fmul v22.4s, v18.4s, v0.4s
-	TBZ $0, R15, skip10
+	TBZ $0, R15, skip11
 	ADD $28, R10, R16
 	VLD1R (R16), [V23.S4]
 	WORD $0x6e37de78 // fmul v24.4s, v19.4s, v23.4s
@@ -18654,12 +19611,12 @@ loop8:
 	VMOV V26.B16, V21.B16
 	VMOV V23.B16, V22.B16
 
-skip10:
+skip11:
 	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
 	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
 	WORD $0x6e35deb9 // fmul v25.4s, v21.4s, v21.4s
 	WORD $0x6e36deda // fmul v26.4s, v22.4s, v22.4s
-	ADD $32, R10, R16
+	ADD $36, R10, R16
 	VLD1R (R16), [V27.S4]
 	FMOVQ 0(R3), F0
 	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
@@ -18669,7 +19626,7 @@ skip10:
 	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
 	FMOVQ 48(R3), F0
 	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
-	ADD $36, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V31.S4]
 	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
@@ -18693,7 +19650,7 @@ skip10:
 	WORD $0x6ea1fb18 // fsqrt v24.4s, v24.4s
 	WORD $0x6ea1fb39 // fsqrt v25.4s, v25.4s
 	WORD $0x6ea1fb5a // fsqrt v26.4s, v26.4s
-	ADD $40, R10, R16
+	ADD $44, R10, R16
 	VLD1R (R16), [V27.S4]
 	FMOVQ 0(R2), F0
 	WORD $0x6e20df7c // fmul v28.4s, v27.4s, v0.4s
@@ -18703,7 +19660,7 @@ skip10:
 	WORD $0x6e20df7e // fmul v30.4s, v27.4s, v0.4s
 	FMOVQ 48(R2), F0
 	WORD $0x6e20df7b // fmul v27.4s, v27.4s, v0.4s
-	ADD $44, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V31.S4]
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
 	WORD $0x6e3fde94 // fmul v20.4s, v20.4s, v31.4s
@@ -18723,31 +19680,38 @@ skip10:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4ebb8ec1 // cmtst v1.4s, v22.4s, v27.4s
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $48, R10, R16
-	VLD1R (R16), [V27.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V28.S4]
-	WORD $0x4e3cd6f7 // fadd v23.4s, v23.4s, v28.4s
-	WORD $0x4e3cd718 // fadd v24.4s, v24.4s, v28.4s
-	WORD $0x4e3cd739 // fadd v25.4s, v25.4s, v28.4s
-	WORD $0x4e3cd75a // fadd v26.4s, v26.4s, v28.4s
+	VLD1R (R16), [V27.S4]
+	WORD $0x4e3bd6f7 // fadd v23.4s, v23.4s, v27.4s
+	WORD $0x4e3bd718 // fadd v24.4s, v24.4s, v27.4s
+	WORD $0x4e3bd739 // fadd v25.4s, v25.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	TBZ $3, R15, skip12
+	ADD $56, R10, R16
+	VLD1R (R16), [V27.S4]
 	WORD $0x6eb7e761 // fcmgt v1.4s, v27.4s, v23.4s
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6eb8e761 // fcmgt v1.4s, v27.4s, v24.4s
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6eb9e761 // fcmgt v1.4s, v27.4s, v25.4s
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6ebae761 // fcmgt v1.4s, v27.4s, v26.4s
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip12:
 	WORD $0x6e37fe73 // fdiv v19.4s, v19.4s, v23.4s
 	WORD $0x6e38fe94 // fdiv v20.4s, v20.4s, v24.4s
 	WORD $0x6e39feb5 // fdiv v21.4s, v21.4s, v25.4s
 	WORD $0x6e3afed6 // fdiv v22.4s, v22.4s, v26.4s
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V23.S4]
 	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x6e37de94 // fmul v20.4s, v20.4s, v23.4s
@@ -18781,7 +19745,7 @@ skip10:
 	WORD $0x4e617b40 // fcvtl2 v0.2d, v26.4s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	ADD $60, R10, R16
+	ADD $32, R10, R16
 	VLD1R (R16), [V27.S4]
 	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
 	WORD $0x6e3bdf18 // fmul v24.4s, v24.4s, v27.4s
@@ -18821,10 +19785,10 @@ skip10:
 	ADD $64, R3
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop8
+	BGE loop9
 
-done9:
-	CBZ R12, finished11
+done10:
+	CBZ R12, finished13
 	MOVD $tail-128(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R8)
@@ -18836,27 +19800,27 @@ done9:
 	FMOVQ F0, 96(R8)
 	FMOVQ F0, 112(R8)
 	CMP $4, R12
-	BLT done13
+	BLT done15
 
-loop12:
+loop14:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
-	TBZ $0, R15, skip14
+	TBZ $0, R15, skip16
 	ADD $28, R10, R16
 	VLD1R (R16), [V20.S4]
 	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
 	VMOV V20.B16, V19.B16
 
-skip14:
+skip16:
 	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
-	ADD $32, R10, R16
+	ADD $36, R10, R16
 	VLD1R (R16), [V21.S4]
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	ADD $36, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V22.S4]
 	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
 	WORD $0x4e34d6b4 // fadd v20.4s, v21.4s, v20.4s
@@ -18865,13 +19829,13 @@ skip14:
 	WORD $0x4eb58e81 // cmtst v1.4s, v20.4s, v21.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	ADD $40, R10, R16
+	ADD $44, R10, R16
 	VLD1R (R16), [V21.S4]
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	ADD $44, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V22.S4]
 	WORD $0x6e36de73 // fmul v19.4s, v19.4s, v22.4s
 	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
@@ -18879,23 +19843,27 @@ skip14:
 	VDUP R16, V21.S4
 	WORD $0x4eb58e61 // cmtst v1.4s, v19.4s, v21.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	ADD $48, R10, R16
-	VLD1R (R16), [V21.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V22.S4]
-	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	VLD1R (R16), [V21.S4]
+	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
+	TBZ $3, R15, skip17
+	ADD $56, R10, R16
+	VLD1R (R16), [V21.S4]
 	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
 	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
-	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V21.B16, V20.B16
+
+skip17:
 	WORD $0x6e34fe73 // fdiv v19.4s, v19.4s, v20.4s
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V20.S4]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F20
 	FMOVQ F20, 0(R8)
-	ADD $60, R10, R16
+	ADD $32, R10, R16
 	VLD1R (R16), [V21.S4]
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
@@ -18907,31 +19875,31 @@ skip14:
 	ADD $16, R8
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop12
+	BGE loop14
 
-done13:
+done15:
 	CMP $1, R12
-	BLT done16
+	BLT done19
 
-loop15:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVS 0(R0), F0
 	WORD $0x6e20de53 // fmul v19.4s, v18.4s, v0.4s
-	TBZ $0, R15, skip17
+	TBZ $0, R15, skip20
 	ADD $28, R10, R16
 	VLD1R (R16), [V20.S4]
 	WORD $0x6e34de74 // fmul v20.4s, v19.4s, v20.4s
 	VMOV V20.B16, V19.B16
 
-skip17:
+skip20:
 	WORD $0x6e33de74 // fmul v20.4s, v19.4s, v19.4s
-	ADD $32, R10, R16
+	ADD $36, R10, R16
 	VLD1R (R16), [V21.S4]
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R3), F0
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	ADD $36, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V22.S4]
 	WORD $0x6e36de94 // fmul v20.4s, v20.4s, v22.4s
 	WORD $0x4e34d6b4 // fadd v20.4s, v21.4s, v20.4s
@@ -18940,13 +19908,13 @@ skip17:
 	WORD $0x4eb58e81 // cmtst v1.4s, v20.4s, v21.4s
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x6ea1fa94 // fsqrt v20.4s, v20.4s
-	ADD $40, R10, R16
+	ADD $44, R10, R16
 	VLD1R (R16), [V21.S4]
 	ADD R13<<2, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R2), F0
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	ADD $44, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V22.S4]
 	WORD $0x6e36de73 // fmul v19.4s, v19.4s, v22.4s
 	WORD $0x4e33d6b3 // fadd v19.4s, v21.4s, v19.4s
@@ -18954,23 +19922,27 @@ skip17:
 	VDUP R16, V21.S4
 	WORD $0x4eb58e61 // cmtst v1.4s, v19.4s, v21.4s
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	ADD $48, R10, R16
-	VLD1R (R16), [V21.S4]
 	ADD $52, R10, R16
-	VLD1R (R16), [V22.S4]
-	WORD $0x4e36d694 // fadd v20.4s, v20.4s, v22.4s
+	VLD1R (R16), [V21.S4]
+	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
+	TBZ $3, R15, skip21
+	ADD $56, R10, R16
+	VLD1R (R16), [V21.S4]
 	WORD $0x6eb4e6a1 // fcmgt v1.4s, v21.4s, v20.4s
 	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
-	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V21.B16, V20.B16
+
+skip21:
 	WORD $0x6e34fe73 // fdiv v19.4s, v19.4s, v20.4s
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V20.S4]
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
 	ADD R13<<2, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R1), F20
 	FMOVS F20, 0(R8)
-	ADD $60, R10, R16
+	ADD $32, R10, R16
 	VLD1R (R16), [V21.S4]
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
@@ -18982,9 +19954,9 @@ skip17:
 	ADD $4, R8
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop15
+	BGE loop18
 
-done16:
+done19:
 	MOVD $tail-128(SP), R8
 	FMOVQ 0(R8), F19
 	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
@@ -19043,7 +20015,7 @@ done16:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
 
-finished11:
+finished13:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -19166,7 +20138,7 @@ skip7:
 	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
 	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V27.D2]
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -19178,7 +20150,7 @@ skip7:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 48(R3), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
 	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
@@ -19202,7 +20174,7 @@ skip7:
 	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
 	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
 	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V27.D2]
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
@@ -19214,7 +20186,7 @@ skip7:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 48(R2), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
 	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
@@ -19234,31 +20206,38 @@ skip7:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V27.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V28.D2]
-	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
-	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
-	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
-	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	VLD1R (R16), [V27.D2]
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7bd718 // fadd v24.2d, v24.2d, v27.2d
+	WORD $0x4e7bd739 // fadd v25.2d, v25.2d, v27.2d
+	WORD $0x4e7bd75a // fadd v26.2d, v26.2d, v27.2d
+	TBZ $3, R15, skip8
+	ADD $88, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip8:
 	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
 	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
 	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
 	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
@@ -19278,7 +20257,7 @@ skip7:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V27.D2]
 	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -19305,7 +20284,7 @@ skip7:
 	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
-	TBZ $0, R15, skip8
+	TBZ $0, R15, skip9
 	ADD $32, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
@@ -19317,12 +20296,12 @@ skip7:
 	VMOV V26.B16, V21.B16
 	VMOV V23.B16, V22.B16
 
-skip8:
+skip9:
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
 	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V27.D2]
 	ADD R13<<3, R3, R16
 	PRFM 64(R16), PLDL1KEEP
@@ -19334,7 +20313,7 @@ skip8:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 112(R3), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
 	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
@@ -19358,7 +20337,7 @@ skip8:
 	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
 	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
 	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V27.D2]
 	ADD R13<<3, R2, R16
 	PRFM 64(R16), PLDL1KEEP
@@ -19370,7 +20349,7 @@ skip8:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 112(R2), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
 	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
@@ -19390,31 +20369,38 @@ skip8:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V27.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V28.D2]
-	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
-	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
-	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
-	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	VLD1R (R16), [V27.D2]
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7bd718 // fadd v24.2d, v24.2d, v27.2d
+	WORD $0x4e7bd739 // fadd v25.2d, v25.2d, v27.2d
+	WORD $0x4e7bd75a // fadd v26.2d, v26.2d, v27.2d
+	TBZ $3, R15, skip10
+	ADD $88, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip10:
 	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
 	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
 	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
 	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
@@ -19434,7 +20420,7 @@ skip8:
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
 	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V27.D2]
 	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -19464,9 +20450,9 @@ done6:
 
 plain4:
 	CMP $16, R12
-	BLT done10
+	BLT done12
 
-loop9:
+loop11:
 	FMOVQ 0(R0), F0
 	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
 	FMOVQ 16(R0), F0
@@ -19475,7 +20461,7 @@ loop9:
 	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
 	FMOVQ 48(R0), F0
 	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
-	TBZ $0, R15, skip11
+	TBZ $0, R15, skip13
 	ADD $32, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
@@ -19487,12 +20473,12 @@ loop9:
 	VMOV V26.B16, V21.B16
 	VMOV V23.B16, V22.B16
 
-skip11:
+skip13:
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
 	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V27.D2]
 	FMOVQ 0(R3), F0
 	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
@@ -19502,7 +20488,7 @@ skip11:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 48(R3), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
 	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
@@ -19526,7 +20512,7 @@ skip11:
 	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
 	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
 	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V27.D2]
 	FMOVQ 0(R2), F0
 	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
@@ -19536,7 +20522,7 @@ skip11:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 48(R2), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
 	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
@@ -19556,31 +20542,38 @@ skip11:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V27.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V28.D2]
-	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
-	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
-	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
-	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	VLD1R (R16), [V27.D2]
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7bd718 // fadd v24.2d, v24.2d, v27.2d
+	WORD $0x4e7bd739 // fadd v25.2d, v25.2d, v27.2d
+	WORD $0x4e7bd75a // fadd v26.2d, v26.2d, v27.2d
+	TBZ $3, R15, skip14
+	ADD $88, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip14:
 	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
 	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
 	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
 	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
@@ -19598,7 +20591,7 @@ skip11:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V27.D2]
 	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -19624,7 +20617,7 @@ skip11:
 	WORD $0x6e60de55 // fmul v21.2d, v18.2d, v0.2d
 	FMOVQ 112(R0), F0
 	WORD $0x6e60de56 // fmul v22.2d, v18.2d, v0.2d
-	TBZ $0, R15, skip12
+	TBZ $0, R15, skip15
 	ADD $32, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de78 // fmul v24.2d, v19.2d, v23.2d
@@ -19636,12 +20629,12 @@ skip11:
 	VMOV V26.B16, V21.B16
 	VMOV V23.B16, V22.B16
 
-skip12:
+skip15:
 	WORD $0x6e73de77 // fmul v23.2d, v19.2d, v19.2d
 	WORD $0x6e74de98 // fmul v24.2d, v20.2d, v20.2d
 	WORD $0x6e75deb9 // fmul v25.2d, v21.2d, v21.2d
 	WORD $0x6e76deda // fmul v26.2d, v22.2d, v22.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V27.D2]
 	FMOVQ 64(R3), F0
 	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
@@ -19651,7 +20644,7 @@ skip12:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 112(R3), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fdef7 // fmul v23.2d, v23.2d, v31.2d
 	WORD $0x6e7fdf18 // fmul v24.2d, v24.2d, v31.2d
@@ -19675,7 +20668,7 @@ skip12:
 	WORD $0x6ee1fb18 // fsqrt v24.2d, v24.2d
 	WORD $0x6ee1fb39 // fsqrt v25.2d, v25.2d
 	WORD $0x6ee1fb5a // fsqrt v26.2d, v26.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V27.D2]
 	FMOVQ 64(R2), F0
 	WORD $0x6e60df7c // fmul v28.2d, v27.2d, v0.2d
@@ -19685,7 +20678,7 @@ skip12:
 	WORD $0x6e60df7e // fmul v30.2d, v27.2d, v0.2d
 	FMOVQ 112(R2), F0
 	WORD $0x6e60df7b // fmul v27.2d, v27.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V31.D2]
 	WORD $0x6e7fde73 // fmul v19.2d, v19.2d, v31.2d
 	WORD $0x6e7fde94 // fmul v20.2d, v20.2d, v31.2d
@@ -19705,31 +20698,38 @@ skip12:
 	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
 	WORD $0x4efb8ec1 // cmtst v1.2d, v22.2d, v27.2d
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V27.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V28.D2]
-	WORD $0x4e7cd6f7 // fadd v23.2d, v23.2d, v28.2d
-	WORD $0x4e7cd718 // fadd v24.2d, v24.2d, v28.2d
-	WORD $0x4e7cd739 // fadd v25.2d, v25.2d, v28.2d
-	WORD $0x4e7cd75a // fadd v26.2d, v26.2d, v28.2d
+	VLD1R (R16), [V27.D2]
+	WORD $0x4e7bd6f7 // fadd v23.2d, v23.2d, v27.2d
+	WORD $0x4e7bd718 // fadd v24.2d, v24.2d, v27.2d
+	WORD $0x4e7bd739 // fadd v25.2d, v25.2d, v27.2d
+	WORD $0x4e7bd75a // fadd v26.2d, v26.2d, v27.2d
+	TBZ $3, R15, skip16
+	ADD $88, R10, R16
+	VLD1R (R16), [V27.D2]
 	WORD $0x6ef7e761 // fcmgt v1.2d, v27.2d, v23.2d
 	WORD $0x6e771f61 // bsl v1.16b, v27.16b, v23.16b
-	VMOV V1.B16, V23.B16
+	VMOV V1.B16, V28.B16
 	WORD $0x6ef8e761 // fcmgt v1.2d, v27.2d, v24.2d
 	WORD $0x6e781f61 // bsl v1.16b, v27.16b, v24.16b
-	VMOV V1.B16, V24.B16
+	VMOV V1.B16, V29.B16
 	WORD $0x6ef9e761 // fcmgt v1.2d, v27.2d, v25.2d
 	WORD $0x6e791f61 // bsl v1.16b, v27.16b, v25.16b
-	VMOV V1.B16, V25.B16
+	VMOV V1.B16, V30.B16
 	WORD $0x6efae761 // fcmgt v1.2d, v27.2d, v26.2d
 	WORD $0x6e7a1f61 // bsl v1.16b, v27.16b, v26.16b
-	VMOV V1.B16, V26.B16
+	VMOV V1.B16, V27.B16
+	VMOV V28.B16, V23.B16
+	VMOV V29.B16, V24.B16
+	VMOV V30.B16, V25.B16
+	VMOV V27.B16, V26.B16
+
+skip16:
 	WORD $0x6e77fe73 // fdiv v19.2d, v19.2d, v23.2d
 	WORD $0x6e78fe94 // fdiv v20.2d, v20.2d, v24.2d
 	WORD $0x6e79feb5 // fdiv v21.2d, v21.2d, v25.2d
 	WORD $0x6e7afed6 // fdiv v22.2d, v22.2d, v26.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V23.D2]
 	WORD $0x6e77de73 // fmul v19.2d, v19.2d, v23.2d
 	WORD $0x6e77de94 // fmul v20.2d, v20.2d, v23.2d
@@ -19747,7 +20747,7 @@ skip12:
 	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
 	WORD $0x6e7adf40 // fmul v0.2d, v26.2d, v26.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V27.D2]
 	WORD $0x6e7bdef7 // fmul v23.2d, v23.2d, v27.2d
 	WORD $0x6e7bdf18 // fmul v24.2d, v24.2d, v27.2d
@@ -19771,10 +20771,10 @@ skip12:
 	ADD $128, R3
 	SUB $16, R12
 	CMP $16, R12
-	BGE loop9
+	BGE loop11
 
-done10:
-	CBZ R12, finished13
+done12:
+	CBZ R12, finished17
 	MOVD $tail-256(SP), R8
 	VEOR V0.B16, V0.B16, V0.B16
 	FMOVQ F0, 0(R8)
@@ -19794,27 +20794,27 @@ done10:
 	FMOVQ F0, 224(R8)
 	FMOVQ F0, 240(R8)
 	CMP $2, R12
-	BLT done15
+	BLT done19
 
-loop14:
+loop18:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVQ 0(R0), F0
 	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
-	TBZ $0, R15, skip16
+	TBZ $0, R15, skip20
 	ADD $32, R10, R16
 	VLD1R (R16), [V20.D2]
 	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
 	VMOV V20.B16, V19.B16
 
-skip16:
+skip20:
 	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V21.D2]
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
 	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V22.D2]
 	WORD $0x6e76de94 // fmul v20.2d, v20.2d, v22.2d
 	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
@@ -19823,13 +20823,13 @@ skip16:
 	WORD $0x4ef58e81 // cmtst v1.2d, v20.2d, v21.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V21.D2]
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F0
 	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V22.D2]
 	WORD $0x6e76de73 // fmul v19.2d, v19.2d, v22.2d
 	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
@@ -19837,23 +20837,27 @@ skip16:
 	VDUP R16, V21.D2
 	WORD $0x4ef58e61 // cmtst v1.2d, v19.2d, v21.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V21.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V22.D2]
-	WORD $0x4e76d694 // fadd v20.2d, v20.2d, v22.2d
+	VLD1R (R16), [V21.D2]
+	WORD $0x4e75d694 // fadd v20.2d, v20.2d, v21.2d
+	TBZ $3, R15, skip21
+	ADD $88, R10, R16
+	VLD1R (R16), [V21.D2]
 	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
 	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
-	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V21.B16, V20.B16
+
+skip21:
 	WORD $0x6e74fe73 // fdiv v19.2d, v19.2d, v20.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V20.D2]
 	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F20
 	FMOVQ F20, 0(R8)
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V21.D2]
 	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
 	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
@@ -19865,31 +20869,31 @@ skip16:
 	ADD $16, R8
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop14
+	BGE loop18
 
-done15:
+done19:
 	CMP $1, R12
-	BLT done18
+	BLT done23
 
-loop17:
+loop22:
 	PRFM 2048(R0), PLDL1KEEP
 	FMOVD 0(R0), F0
 	WORD $0x6e60de53 // fmul v19.2d, v18.2d, v0.2d
-	TBZ $0, R15, skip19
+	TBZ $0, R15, skip24
 	ADD $32, R10, R16
 	VLD1R (R16), [V20.D2]
 	WORD $0x6e74de74 // fmul v20.2d, v19.2d, v20.2d
 	VMOV V20.B16, V19.B16
 
-skip19:
+skip24:
 	WORD $0x6e73de74 // fmul v20.2d, v19.2d, v19.2d
-	ADD $40, R10, R16
+	ADD $48, R10, R16
 	VLD1R (R16), [V21.D2]
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R3), F0
 	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
-	ADD $48, R10, R16
+	ADD $56, R10, R16
 	VLD1R (R16), [V22.D2]
 	WORD $0x6e76de94 // fmul v20.2d, v20.2d, v22.2d
 	WORD $0x4e74d6b4 // fadd v20.2d, v21.2d, v20.2d
@@ -19898,13 +20902,13 @@ skip19:
 	WORD $0x4ef58e81 // cmtst v1.2d, v20.2d, v21.2d
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x6ee1fa94 // fsqrt v20.2d, v20.2d
-	ADD $56, R10, R16
+	ADD $64, R10, R16
 	VLD1R (R16), [V21.D2]
 	ADD R13<<3, R2, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F0
 	WORD $0x6e60deb5 // fmul v21.2d, v21.2d, v0.2d
-	ADD $64, R10, R16
+	ADD $72, R10, R16
 	VLD1R (R16), [V22.D2]
 	WORD $0x6e76de73 // fmul v19.2d, v19.2d, v22.2d
 	WORD $0x4e73d6b3 // fadd v19.2d, v21.2d, v19.2d
@@ -19912,23 +20916,27 @@ skip19:
 	VDUP R16, V21.D2
 	WORD $0x4ef58e61 // cmtst v1.2d, v19.2d, v21.2d
 	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
-	ADD $72, R10, R16
-	VLD1R (R16), [V21.D2]
 	ADD $80, R10, R16
-	VLD1R (R16), [V22.D2]
-	WORD $0x4e76d694 // fadd v20.2d, v20.2d, v22.2d
+	VLD1R (R16), [V21.D2]
+	WORD $0x4e75d694 // fadd v20.2d, v20.2d, v21.2d
+	TBZ $3, R15, skip25
+	ADD $88, R10, R16
+	VLD1R (R16), [V21.D2]
 	WORD $0x6ef4e6a1 // fcmgt v1.2d, v21.2d, v20.2d
 	WORD $0x6e741ea1 // bsl v1.16b, v21.16b, v20.16b
-	VMOV V1.B16, V20.B16
+	VMOV V1.B16, V21.B16
+	VMOV V21.B16, V20.B16
+
+skip25:
 	WORD $0x6e74fe73 // fdiv v19.2d, v19.2d, v20.2d
-	ADD $88, R10, R16
+	ADD $104, R10, R16
 	VLD1R (R16), [V20.D2]
 	WORD $0x6e74de73 // fmul v19.2d, v19.2d, v20.2d
 	ADD R13<<3, R1, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F20
 	FMOVD F20, 0(R8)
-	ADD $96, R10, R16
+	ADD $40, R10, R16
 	VLD1R (R16), [V21.D2]
 	WORD $0x6e75de94 // fmul v20.2d, v20.2d, v21.2d
 	WORD $0x4e74d673 // fadd v19.2d, v19.2d, v20.2d
@@ -19940,9 +20948,9 @@ skip19:
 	ADD $8, R8
 	SUB $1, R12
 	CMP $1, R12
-	BGE loop17
+	BGE loop22
 
-done18:
+done23:
 	MOVD $tail-256(SP), R8
 	FMOVQ 0(R8), F19
 	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
@@ -19993,7 +21001,7 @@ done18:
 	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
 	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
 
-finished13:
+finished17:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d

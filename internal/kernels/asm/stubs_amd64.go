@@ -114,36 +114,40 @@ func AVX2(routine int, args *Args, op unsafe.Pointer) {
 	case 51:
 		kernelEMAF64AVX2(args, op)
 	case 52:
-		kernelLAMBNormsF32AVX2(args, op)
+		kernelAdamVariantF32AVX2(args, op)
 	case 53:
-		kernelLAMBNormsF64AVX2(args, op)
+		kernelAdamVariantF64AVX2(args, op)
 	case 54:
-		kernelAdamaxF32AVX2(args, op)
+		kernelLAMBNormsF32AVX2(args, op)
 	case 55:
-		kernelAdamaxF64AVX2(args, op)
+		kernelLAMBNormsF64AVX2(args, op)
 	case 56:
-		kernelScheduleFreeF32AVX2(args, op)
+		kernelAdamaxF32AVX2(args, op)
 	case 57:
-		kernelScheduleFreeF64AVX2(args, op)
+		kernelAdamaxF64AVX2(args, op)
 	case 58:
-		kernelAdadeltaF32AVX2(args, op)
+		kernelScheduleFreeF32AVX2(args, op)
 	case 59:
-		kernelAdadeltaF64AVX2(args, op)
+		kernelScheduleFreeF64AVX2(args, op)
 	case 60:
-		kernelFTRLF32AVX2(args, op)
+		kernelAdadeltaF32AVX2(args, op)
 	case 61:
-		kernelFTRLF64AVX2(args, op)
+		kernelAdadeltaF64AVX2(args, op)
 	case 62:
-		kernelLineSquaresF32AVX2(args, op)
+		kernelFTRLF32AVX2(args, op)
 	case 63:
-		kernelLineSquaresF64AVX2(args, op)
+		kernelFTRLF64AVX2(args, op)
 	case 64:
-		kernelAdafactorNormsF32AVX2(args, op)
+		kernelLineSquaresF32AVX2(args, op)
 	case 65:
-		kernelAdafactorNormsF64AVX2(args, op)
+		kernelLineSquaresF64AVX2(args, op)
 	case 66:
-		kernelAdafactorF32AVX2(args, op)
+		kernelAdafactorNormsF32AVX2(args, op)
 	case 67:
+		kernelAdafactorNormsF64AVX2(args, op)
+	case 68:
+		kernelAdafactorF32AVX2(args, op)
+	case 69:
 		kernelAdafactorF64AVX2(args, op)
 	}
 }
@@ -305,6 +309,12 @@ func kernelEMAF32AVX2(args *Args, op unsafe.Pointer)
 func kernelEMAF64AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
+func kernelAdamVariantF32AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamVariantF64AVX2(args *Args, op unsafe.Pointer)
+
+//go:noescape
 func kernelLAMBNormsF32AVX2(args *Args, op unsafe.Pointer)
 
 //go:noescape
@@ -460,36 +470,40 @@ func AVX512(routine int, args *Args, op unsafe.Pointer) {
 	case 51:
 		kernelEMAF64AVX512(args, op)
 	case 52:
-		kernelLAMBNormsF32AVX512(args, op)
+		kernelAdamVariantF32AVX512(args, op)
 	case 53:
-		kernelLAMBNormsF64AVX512(args, op)
+		kernelAdamVariantF64AVX512(args, op)
 	case 54:
-		kernelAdamaxF32AVX512(args, op)
+		kernelLAMBNormsF32AVX512(args, op)
 	case 55:
-		kernelAdamaxF64AVX512(args, op)
+		kernelLAMBNormsF64AVX512(args, op)
 	case 56:
-		kernelScheduleFreeF32AVX512(args, op)
+		kernelAdamaxF32AVX512(args, op)
 	case 57:
-		kernelScheduleFreeF64AVX512(args, op)
+		kernelAdamaxF64AVX512(args, op)
 	case 58:
-		kernelAdadeltaF32AVX512(args, op)
+		kernelScheduleFreeF32AVX512(args, op)
 	case 59:
-		kernelAdadeltaF64AVX512(args, op)
+		kernelScheduleFreeF64AVX512(args, op)
 	case 60:
-		kernelFTRLF32AVX512(args, op)
+		kernelAdadeltaF32AVX512(args, op)
 	case 61:
-		kernelFTRLF64AVX512(args, op)
+		kernelAdadeltaF64AVX512(args, op)
 	case 62:
-		kernelLineSquaresF32AVX512(args, op)
+		kernelFTRLF32AVX512(args, op)
 	case 63:
-		kernelLineSquaresF64AVX512(args, op)
+		kernelFTRLF64AVX512(args, op)
 	case 64:
-		kernelAdafactorNormsF32AVX512(args, op)
+		kernelLineSquaresF32AVX512(args, op)
 	case 65:
-		kernelAdafactorNormsF64AVX512(args, op)
+		kernelLineSquaresF64AVX512(args, op)
 	case 66:
-		kernelAdafactorF32AVX512(args, op)
+		kernelAdafactorNormsF32AVX512(args, op)
 	case 67:
+		kernelAdafactorNormsF64AVX512(args, op)
+	case 68:
+		kernelAdafactorF32AVX512(args, op)
+	case 69:
 		kernelAdafactorF64AVX512(args, op)
 	}
 }
@@ -649,6 +663,12 @@ func kernelEMAF32AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelEMAF64AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamVariantF32AVX512(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamVariantF64AVX512(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelLAMBNormsF32AVX512(args *Args, op unsafe.Pointer)

@@ -114,36 +114,40 @@ func NEON(routine int, args *Args, op unsafe.Pointer) {
 	case 51:
 		kernelEMAF64NEON(args, op)
 	case 52:
-		kernelLAMBNormsF32NEON(args, op)
+		kernelAdamVariantF32NEON(args, op)
 	case 53:
-		kernelLAMBNormsF64NEON(args, op)
+		kernelAdamVariantF64NEON(args, op)
 	case 54:
-		kernelAdamaxF32NEON(args, op)
+		kernelLAMBNormsF32NEON(args, op)
 	case 55:
-		kernelAdamaxF64NEON(args, op)
+		kernelLAMBNormsF64NEON(args, op)
 	case 56:
-		kernelScheduleFreeF32NEON(args, op)
+		kernelAdamaxF32NEON(args, op)
 	case 57:
-		kernelScheduleFreeF64NEON(args, op)
+		kernelAdamaxF64NEON(args, op)
 	case 58:
-		kernelAdadeltaF32NEON(args, op)
+		kernelScheduleFreeF32NEON(args, op)
 	case 59:
-		kernelAdadeltaF64NEON(args, op)
+		kernelScheduleFreeF64NEON(args, op)
 	case 60:
-		kernelFTRLF32NEON(args, op)
+		kernelAdadeltaF32NEON(args, op)
 	case 61:
-		kernelFTRLF64NEON(args, op)
+		kernelAdadeltaF64NEON(args, op)
 	case 62:
-		kernelLineSquaresF32NEON(args, op)
+		kernelFTRLF32NEON(args, op)
 	case 63:
-		kernelLineSquaresF64NEON(args, op)
+		kernelFTRLF64NEON(args, op)
 	case 64:
-		kernelAdafactorNormsF32NEON(args, op)
+		kernelLineSquaresF32NEON(args, op)
 	case 65:
-		kernelAdafactorNormsF64NEON(args, op)
+		kernelLineSquaresF64NEON(args, op)
 	case 66:
-		kernelAdafactorF32NEON(args, op)
+		kernelAdafactorNormsF32NEON(args, op)
 	case 67:
+		kernelAdafactorNormsF64NEON(args, op)
+	case 68:
+		kernelAdafactorF32NEON(args, op)
+	case 69:
 		kernelAdafactorF64NEON(args, op)
 	}
 }
@@ -303,6 +307,12 @@ func kernelEMAF32NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelEMAF64NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamVariantF32NEON(args *Args, op unsafe.Pointer)
+
+//go:noescape
+func kernelAdamVariantF64NEON(args *Args, op unsafe.Pointer)
 
 //go:noescape
 func kernelLAMBNormsF32NEON(args *Args, op unsafe.Pointer)

@@ -20,9 +20,9 @@ func (f *formula) factored() (update value, weights *operand) {
 	return g.mul(factor.times("RowFactor").min(f.k("MaxFactor"))), weights
 }
 
-// adafactorNorms gives the squared norms of the weights and of the update. Its
-// constants and its option have the places of adafactor's.
+// adafactorNorms gives the squared norms of the weights and of the update.
 func adafactorNorms(f *formula) {
+	f.withPlacesOf(adafactor)
 	update, weights := f.factored()
 	f.reduce(sumOfSquares, weights.load())
 	f.reduce(sumOfSquares, update)

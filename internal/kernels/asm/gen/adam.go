@@ -2,8 +2,6 @@ package main
 
 // The rules that descend from Adam.
 
-// adam is also NAdam, with the option Nesterov, and RAdam, whose first steps set
-// WithoutRoot and so divide by Eps alone.
 func adam(state precision) func(*formula) {
 	return func(f *formula) {
 		g, weights := f.decayed()
@@ -15,29 +13,37 @@ func adam(state precision) func(*formula) {
 			highest.store(v)
 		})
 		root := v.sqrt() // This starts early because it takes longest.
-		f.when("WithoutRoot", func() { root.set(f.number(0)) })
-		step := g.times("Gain1")
-		m := first.load().times("Beta1").add(step).flush()
-		if !first.isBFloat16() { // This frees a register.
-			first.store(m)
-		}
-		f.unless("Nesterov", func() { step.set(m) })
-		f.when("Nesterov", func() { step.set(step.add(m.times("Lookahead"))) })
-		if step = step.div(f.denominator(root)); first.isBFloat16() { // It is rounded while the divider works.
-			first.store(m)
-		}
+		m := first.blend("Beta1", "Gain1", g).flush()
+		step := m.div(f.denominator(root)) // So does this.
+		first.store(m)
 		weights.shrinkAndDescend(step)
 	}
 }
 
-// lambNorms gives the squared norms of the weights, and of the update that AdamW
-// would make at a learning rate of 1. It writes nothing.
+// adamVariant is NAdam with the option Nesterov. It is also RAdam, whose first steps
+// set WithoutRoot and so divide by Eps alone. As options of adam, these two would
+// slow that down.
+func adamVariant(f *formula) {
+	f.withPlacesOf(adam(fullState))
+	g, weights := f.decayed()
+	first, second := f.indexed("mean"), f.indexed("square")
+	root := second.remember(second.blend("Beta2", "Gain2", g.mul(g))).sqrt()
+	f.when("WithoutRoot", func() { root.set(f.number(0)) })
+	step := g.times("Gain1")
+	m := first.remember(first.load().times("Beta1").add(step))
+	f.unless("Nesterov", func() { step.set(m) })
+	f.when("Nesterov", func() { step.set(step.add(m.times("Lookahead"))) })
+	weights.shrinkAndDescend(step.div(f.denominator(root)))
+}
+
+// lambNorms gives the squared norms of the weights, and of AdamW's update with
+// Decay·w added. It writes nothing.
 func lambNorms(f *formula) {
+	f.withPlacesOf(adam(fullState))
 	g := f.gradient()
 	weights, first, second := f.indexed("w"), f.indexed("mean"), f.indexed("square")
 	root := second.blend("Beta2", "Gain2", g.mul(g)).flush().sqrt()
-	m := first.blend("Beta1", "Gain1", g).flush()
-	update := m.div(f.k("Floor").max(root.add(f.k("Eps")))).times("Rate")
+	update := first.blend("Beta1", "Gain1", g).flush().div(f.denominator(root)).times("Rate")
 	w := weights.load()
 	f.reduce(sumOfSquares, w)
 	f.reduce(sumOfSquares, update.add(w.times("Decay")))

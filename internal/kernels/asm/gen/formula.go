@@ -111,6 +111,13 @@ func (d definition) record(size int) *formula {
 	return f
 }
 
+// withPlacesOf begins a formula whose constants and options have the places that they
+// have in another, so that the caller can fill in both kernels with the same code.
+func (f *formula) withPlacesOf(body func(*formula)) {
+	other := definition{body: body}.record(f.size)
+	f.constants, f.options = other.constants, other.options
+}
+
 // intern returns an item's place in a list, to which it adds the item if it is new.
 func intern[T comparable](list *[]T, item T) int {
 	if !slices.Contains(*list, item) {

@@ -48,6 +48,7 @@ func definitions() []definition {
 		{"DCASGD", dcasgd},
 		{"MeanSquare", meanSquare},
 		{"EMA", ema},
+		{"AdamVariant", adamVariant},
 		{"LAMBNorms", lambNorms},
 		{"Adamax", adamax},
 		{"ScheduleFree", scheduleFree},

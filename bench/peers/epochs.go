@@ -16,13 +16,19 @@ import (
 // epochRows time a whole run on Fashion-MNIST: the program in examples/digits as
 // it is, and its recipe in PyTorch. Each round is the run's next epoch.
 func epochRows(s sizes) []row {
-	epoch := func(subject, more string, microBatch int) row {
+	epoch := func(subject, more string, microBatch int, run training) row {
 		return row{
-			work: "epoch", subject: subject, title: "epoch of Fashion-MNIST" + more, rounds: s.epochs,
-			entrants: func(r row, l *lab) ([]entrant, error) { return epochEntrants(r, l, microBatch, s.accuracy) },
+			work: "epoch", subject: subject, title: "epoch of Fashion-MNIST" + more, rounds: run.epochs,
+			entrants: func(r row, l *lab) ([]entrant, error) { return epochEntrants(r, l, microBatch, run.accuracy) },
 		}
 	}
-	return slices.Concat(epoch("fashion", "", 32).on(1, 2), epoch("fashion-whole", ", no micro-batches", 128).on(1))
+	return slices.Concat(epoch("fashion", "", 32, s.fullRun).on(1, 2), epoch("fashion-whole", ", no micro-batches", 128, s.shortRun).on(1))
+}
+
+// training is a number of epochs, and the accuracy that every side must reach in them.
+type training struct {
+	epochs   int
+	accuracy float64
 }
 
 func epochEntrants(r row, l *lab, microBatch int, accuracy float64) (entrants []entrant, err error) {

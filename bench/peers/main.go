@@ -35,7 +35,7 @@ func main() {
 	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
 	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
 	flag.IntVar(&o.rounds, "rounds", 15, "how many turns each side takes")
-	flag.DurationVar(&o.budget, "budget", 10*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
+	flag.DurationVar(&o.budget, "budget", 6*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
 	flag.StringVar(&o.data, "data", fashionData, "the `folder` with the four gzipped files of Fashion-MNIST")
 	flag.DurationVar(&o.turn, "turn", 30*time.Millisecond, "how long a side is timed in each turn")
 	flag.Parse()

@@ -20,7 +20,7 @@ import (
 // testSizes keeps every row, but makes it quick.
 var testSizes = sizes{
 	large: workload.Uniform(workload.Large.Name, 2, 20_000), table: workload.TableSet(5000), layers: workload.LayerSet(2, 1024),
-	epochs: 1, accuracy: 0.8, shrink: 8,
+	shortRun: training{1, 0.8}, shrink: 8,
 }
 
 // The sides of OpenBLAS and Optax are tested if there is a Python for them.

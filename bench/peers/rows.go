@@ -63,14 +63,13 @@ func (r row) on(threads ...int) (rows []row) {
 // sizes is the work that a full run does, or a smaller one for tests.
 type sizes struct {
 	large, table, layers workload.Set
-	epochs               int
-	accuracy             float64 // that every side must reach in that many epochs
-	shrink               int     // divides each side of a product
+	fullRun, shortRun    training
+	shrink               int // divides each side of a product
 }
 
 var fullSizes = sizes{
 	large: workload.Large, table: workload.TableSet(workload.TableRows), layers: workload.LayerSet(8, 2048),
-	epochs: 5, accuracy: 0.88, shrink: 1,
+	fullRun: training{5, 0.88}, shortRun: training{3, 0.87}, shrink: 1,
 }
 
 func allRows(s sizes) []row {

@@ -28,19 +28,21 @@ class Epoch(Side):
         super().__init__(inputs)
         self.train, self.test = (read(self.settings["Data"], part) for part in ("train", "t10k"))
         torch.manual_seed(1)
-        self.layers = [torch.nn.Linear(*shape) for shape in zip(SIZES, SIZES[1:])]
-        for layer in self.layers:
-            torch.nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
-            torch.nn.init.zeros_(layer.bias)
-        self.params = [p for layer in self.layers for p in (layer.weight, layer.bias)]
+        # Weights with a row for each input make a faster forward product than nn.Linear's.
+        self.params: list[torch.Tensor] = []
+        for rows, cols in zip(SIZES, SIZES[1:]):
+            bound = math.sqrt(6 / rows)
+            self.params += [torch.empty(rows, cols).uniform_(-bound, bound), torch.zeros(cols)]
+        for p in self.params:
+            p.requires_grad_()
         self.optimizer = torch.optim.AdamW(self.params, fused=True)
         self.step, self.steps = 0, self.settings["Epochs"] * math.ceil(len(self.train[1]) / BATCH)
         self.accuracy = 0.0
 
     def logits(self, x: torch.Tensor) -> torch.Tensor:
         for i in range(0, len(self.params) - 2, 2):
-            x = functional.linear(x, self.params[i], self.params[i + 1]).relu_()
-        return functional.linear(x, self.params[-2], self.params[-1])
+            x = torch.addmm(self.params[i + 1], x, self.params[i]).relu_()
+        return torch.addmm(self.params[-1], x, self.params[-2])
 
     def rate(self) -> float:
         warmup = self.steps // 20

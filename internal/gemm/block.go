@@ -10,7 +10,7 @@ import (
 // workspace is the memory in which one goroutine packs and stages. It is one
 // large allocation, so it starts on a page.
 type workspace struct {
-	b     [(sliceBytes + paddingBytes) / 8]float64
+	b     [(maxSliceBytes + paddingBytes) / 8]float64
 	bEdge [(maxDepth*maxPanelBytes + paddingBytes) / 8]float64
 	a     [(packedABytes + paddingBytes) / 8]float64
 	c     [bandRows * maxStagedCols]float64

@@ -3,6 +3,8 @@ package gemm
 import (
 	"runtime"
 
+	"github.com/klauspost/cpuid/v2"
+
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
@@ -12,8 +14,8 @@ const (
 	groupRows = 12            // in a packed panel of A; the generator has this number too
 	bandRows  = 4 * groupRows // of C that are staged at a time
 
-	sliceBytes    = 256 << 10 // of B, which every row of tiles reads from the second-level cache
-	usualDepth    = 256       // of a slice; more if B is too narrow to fill it
+	maxSliceBytes = 512 << 10
+	usualDepth    = 384 // of a slice; more if B is too narrow to fill it
 	maxDepth      = 1024
 	maxSliceCols  = 4096
 	maxStagedCols = 256
@@ -26,6 +28,10 @@ const (
 
 	minShared = 1 << 20 // multiply-adds, below which waking a helper costs more than it saves
 )
+
+// sliceBytes is the size of a slice of B, which every row of tiles reads from the
+// second-level cache. A cache whose size is unknown counts as 256 KiB.
+var sliceBytes = min(max(cpuid.CPU.Cache.L2, 256<<10)/4*3, maxSliceBytes)
 
 // plan is how a product is cut up. None of its choices changes a result.
 type plan[A Float] struct {
@@ -115,7 +121,7 @@ func (p *plan[A]) chooseSlices() {
 	if p.c.colStride != 1 {
 		cols = min(cols, maxStagedCols)
 	}
-	p.sliceCols = cols / p.panelCols * p.panelCols
+	p.sliceCols = max(1, cols/p.panelCols) * p.panelCols
 }
 
 // chooseBlocks cuts C into blocks: enough to keep the workers evenly busy, but no

@@ -48,7 +48,7 @@ type Output[A grad.Float] struct {
 }
 
 func (o *Output[A]) checkWeights() error {
-	if err := check.Amount("Output.Weight", o.Weight); err != nil || o.Weight == 0 {
+	if err := check.Amount("Output.Weight", o.Weight); err != nil || o.Weight == 0 || len(o.MetricWeights) == 0 {
 		return err
 	}
 	for name, weight := range o.MetricWeights {

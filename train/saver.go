@@ -149,7 +149,12 @@ func (s *saver[A, B]) offerBest() error {
 	return err
 }
 
-func (s *saver[A, B]) saveIfDue() error { return s.saveIf(s.saveState == due) }
+func (s *saver[A, B]) saveIfDue() error {
+	if s.saveState != due && !s.anyPerRank {
+		return nil
+	}
+	return s.saveIf(s.saveState == due)
+}
 
 // saveIf saves if rank 0 wants to. All processes must call it, and then a barrier.
 func (s *saver[A, B]) saveIf(wanted bool) (err error) {

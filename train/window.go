@@ -12,7 +12,10 @@ import (
 
 // fill adds micro-batches until the window is ready or the data ends.
 func (s *stepper[A, B]) fill() error {
-	err := errors.Join(s.checkSkips(nil), s.rememberPerRank())
+	err := s.checkSkips(nil)
+	if err == nil {
+		err = s.rememberPerRank()
+	}
 	for err == nil {
 		switch err = s.interruption(); {
 		case err != nil:

@@ -47,6 +47,9 @@ func (t *Tally) Add(weight, loss float64, metrics, metricWeights map[string]floa
 		return // a fully masked batch's loss is often 0/0
 	}
 	t.Loss.Add(Weighted(loss, weight))
+	if len(metrics) == 0 {
+		return // even an empty range is slow beside a tiny batch
+	}
 	for name, value := range metrics {
 		own, ok := metricWeights[name]
 		if !ok {
@@ -60,7 +63,9 @@ func (t *Tally) Add(weight, loss float64, metrics, metricWeights map[string]floa
 
 // Merge adds all that other holds.
 func (t *Tally) Merge(other *Tally) {
-	t.Loss.Add(other.Loss)
+	if t.Loss.Add(other.Loss); len(other.metrics) == 0 {
+		return
+	}
 	for name, m := range other.metrics {
 		t.metric(name).Add(*m)
 	}
@@ -80,7 +85,9 @@ func (t *Tally) metric(name string) *Mean {
 
 // Reset empties t.
 func (t *Tally) Reset() {
-	t.Loss = Mean{}
+	if t.Loss = (Mean{}); len(t.metrics) == 0 {
+		return
+	}
 	for name, m := range t.metrics {
 		if m.weight == 0 {
 			delete(t.metrics, name) // unused for a whole window
@@ -91,6 +98,9 @@ func (t *Tally) Reset() {
 
 // Metrics returns a new map of the metrics, or nil if there are none.
 func (t *Tally) Metrics() (means map[string]float64) {
+	if len(t.metrics) == 0 {
+		return nil
+	}
 	for name, m := range t.metrics {
 		if m.weight == 0 {
 			continue

@@ -46,17 +46,17 @@ func (n *noise) observe(w *window, cfg *Config, norm float64) {
 	if !(b < w.weight*(1-0x1p-30)) {
 		return
 	}
-	next, share := *n, 1.0
+	next, damping := *n, 1.0
 	if level := small + big; n.usual == 0 {
 		next.usual = level
 	} else {
-		share = min(1, maxSpike*n.usual/level)
-		next.usual = float64(noiseDecay*n.usual) + float64((1-noiseDecay)*share*level)
+		damping = min(1, maxSpike*n.usual/level)
+		next.usual = float64(noiseDecay*n.usual) + float64((1-noiseDecay)*damping*level)
 	}
 	// Both estimates lack a division by 1 - b/weight. So a window that is barely
 	// larger than its first micro-batch, and says little, counts for little.
-	next.trace = float64(noiseDecay*n.trace) + float64(share*b*(small-big))
-	next.signal = float64(noiseDecay*n.signal) + float64(share*(big-float64(b/w.weight*small)))
+	next.trace = float64(noiseDecay*n.trace) + float64(damping*b*(small-big))
+	next.signal = float64(noiseDecay*n.signal) + float64(damping*(big-float64(b/w.weight*small)))
 	if next.sound() {
 		*n = next
 	}

@@ -163,8 +163,12 @@ func (c *Comm) Close() error {
 // Abort ends every process of a job that did not go well, with code as its exit
 // status, and does not return. It may be called while another goroutine waits
 // in Exchange or Close. After Close it ends this process alone.
+//
+// If the launcher cannot be reached, this process ends after five seconds all the same.
 func (c *Comm) Abort(code int) {
 	if c.Size() > 0 && !c.finalized.Load() {
+		// MPICH's MPI_Abort waits for the launcher to kill the process.
+		time.AfterFunc(5*time.Second, func() { os.Exit(code) })
 		library.Lock()
 		if !c.finalized.Load() {
 			abort(code)

@@ -11,9 +11,10 @@
 //
 //	err := checkpoint.Load("run.safetensors", &params, accumulator, adam)
 //
-// A save replaces the old file in one step, so a crash leaves either the old
-// checkpoint or the new one. A load restores every part or none.
+// A save renames a complete file over the old one, so on Unix a crash leaves either
+// the old checkpoint or the new one. A load restores every part or none.
 //
-// Files are safetensors, which Python reads. In the other direction, Load fills
-// parameters from F64, F32, F16 or BF16 weights that another program wrote.
+// Files are safetensors, which Python reads. [LoadWeights] starts from a model that
+// another program wrote, whatever its names, layout and shards, and [Export] writes
+// one for other programs. Load also continues a run whose optimizer state PyTorch saved.
 package checkpoint

@@ -24,6 +24,30 @@ const (
 	tagPrefix   = "tag."
 )
 
+// Hugging Face's loaders refuse a file that has metadata without this key.
+const formatKey = "format"
+
+// metadataOf returns the metadata that both Save and Export write.
+func metadataOf(tags map[string]string) map[string]string {
+	metadata := map[string]string{formatKey: "pt"}
+	for name, value := range tags {
+		metadata[tagPrefix+name] = value
+	}
+	return metadata
+}
+
+// storedShape returns the shape that an item has in a file.
+func storedShape(item state.Item, transposed bool) []int64 {
+	shape := make([]int64, len(item.Shape))
+	for axis, d := range item.Shape {
+		shape[axis] = int64(d)
+	}
+	if transposed {
+		slices.Reverse(shape)
+	}
+	return shape
+}
+
 // chunkSize is how much is copied and then summed while it is still in the
 // cache. It is a multiple of every element's size.
 const chunkSize = 256 << 10

@@ -22,6 +22,10 @@ import (
 // has no checksum to check, and its F64, F32, F16 and BF16 tensors are converted
 // to the part's float type. A value too large for float32 is [ErrMismatch], and
 // one too large for bfloat16 becomes the largest there is.
+//
+// A plain file can continue a PyTorch run. An update rule takes its state from
+// "state.<parameter>.<key>", with the keys of PyTorch's state_dict, such as
+// "exp_avg" and "step". A parameter that has none starts afresh, if any other has some.
 func Load(path string, parts ...state.Part) error {
 	return withSource(path, func(s *source) error { return s.restore(parts...) })
 }
@@ -47,30 +51,39 @@ func Shapes(path string) (map[string][]int, error) {
 
 // withSource opens and checks a file for use. Both reads go through one
 // descriptor, so a Save that replaces the file meanwhile does no harm.
-func withSource(path string, use func(*source) error) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("loading %q: %w", path, shortError{err})
-		}
-	}()
+func withSource(path string, use func(*source) error) error {
+	file, size, err := openRegular(path)
+	if err != nil {
+		return loadError(path, err)
+	}
+	defer func() { _ = file.Close() }() // It was only read.
+	s, err := newSource(file, size)
+	if err == nil {
+		err = use(s)
+	}
+	return loadError(path, err)
+}
+
+func loadError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("loading %q: %w", path, shortError{err})
+}
+
+func openRegular(path string) (file *os.File, size int64, err error) {
 	// Opening a named pipe would wait for its writer.
 	if _, err := statRegular(path); err != nil {
-		return err
+		return nil, 0, err
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
+	if file, err = os.Open(path); err != nil {
+		return nil, 0, err
 	}
-	defer func() { _ = file.Close() }() // it was only read
 	info, err := file.Stat()
 	if err != nil {
-		return err
+		return nil, 0, errors.Join(err, file.Close())
 	}
-	s, err := newSource(file, info.Size())
-	if err != nil {
-		return err
-	}
-	return use(s)
+	return file, info.Size(), nil
 }
 
 func statRegular(path string) (fs.FileInfo, error) {

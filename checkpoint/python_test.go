@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestPythonReadsOurFilesAndWeReadItsFiles(t *testing.T) {
-	t.Parallel()
+// Python returns a function that runs a script, or skips the test.
+func Python(t *testing.T) func(args ...string) {
 	if testing.Short() {
 		t.Skip("starts Python")
 	}
@@ -20,10 +20,17 @@ func TestPythonReadsOurFilesAndWeReadItsFiles(t *testing.T) {
 	if python == "" {
 		unavailable(t, "set GRADFOLD_PYTHON to a Python that has safetensors and torch")
 	}
-	dir := t.TempDir()
+	return func(args ...string) {
+		output, err := exec.Command(python, args...).CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	}
+}
+
+func TestPythonReadsOurFilesAndWeReadItsFiles(t *testing.T) {
+	t.Parallel()
+	python, dir := Python(t), t.TempDir()
 	require.NoError(t, Save(filepath.Join(dir, "go.safetensors"), trained()))
-	output, err := exec.Command(python, "testdata/interop.py", dir).CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	python("testdata/interop.py", dir)
 
 	checkForeign[float32](t, filepath.Join(dir, "foreign.safetensors"))
 	checkForeign[float64](t, filepath.Join(dir, "foreign.safetensors"))

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/binary"
 	"flag"
+	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -104,8 +106,24 @@ func TestEveryPartIsStillSavedAsInVersion1(t *testing.T) {
 	}
 	path := cmp.Or(*writeTo, filepath.Join(t.TempDir(), "run.safetensors"))
 	require.NoError(t, checkpoint.Save(path, parts...))
-	assert.True(t, bytes.Equal(must(os.ReadFile(version1)), must(os.ReadFile(path))),
-		"what is saved has changed: a change of names or meaning needs a new format version")
+	// A part may save more than it did, since the test above shows that a file may lack it.
+	releasedTensors, releasedTags := contentsOf(version1)
+	tensors, tags := contentsOf(path)
+	const changed = "what is saved has changed: a change of names or meaning needs a new format version"
+	assert.Subset(t, tensors, releasedTensors, changed)
+	assert.Subset(t, tags, releasedTags, changed)
+}
+
+// contentsOf describes each tensor of a file, and returns its metadata but for the checksum.
+func contentsOf(path string) (tensors, metadata map[string]string) {
+	file := must(safetensors.Open(path))
+	defer file.Close()
+	data, tensors := must(io.ReadAll(file.Data)), map[string]string{}
+	for _, t := range file.Tensors {
+		tensors[t.Name] = fmt.Sprintf("%s %v %x", t.Dtype, t.Shape, data[t.Begin:t.End])
+	}
+	delete(file.Metadata, "gradfold.checksum")
+	return tensors, file.Metadata
 }
 
 // A file without our checksum can hold any count, size or index. A part may

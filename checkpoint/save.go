@@ -16,10 +16,13 @@ import (
 // Save writes the state of parts to path, whose folder must exist. The parts
 // must not change during the call. Equal state always gives equal bytes.
 //
-// The file is replaced atomically and durably: whenever the process dies or the
-// disk fills, path holds the old checkpoint or the new one, whole. Save also
-// removes the temporary files that killed savers left in the folder. It follows
-// a symbolic link, and keeps the permissions of the file that it replaces.
+// The new file is written and synced beside the old one, and then renamed over it.
+// On Unix that is atomic and durable: whenever the process dies or the disk fills,
+// path holds the old checkpoint or the new one, whole. Windows does not promise that
+// a rename is atomic, so keep the previous checkpoint under another name there.
+//
+// Save also removes the temporary files that killed savers left in the folder. It
+// follows a symbolic link, and keeps the permissions of the file that it replaces.
 //
 // Two parts that want the same name are an error. Wrap one in [state.Prefix].
 func Save(path string, parts ...state.Part) error {
@@ -64,19 +67,10 @@ func write(file io.WriterAt, items []state.Item, tags map[string]string) error {
 
 // headerOf describes the state, with zeros in place of the checksum.
 func headerOf(items []state.Item, tags map[string]string) safetensors.Header {
-	h := safetensors.Header{
-		Metadata: map[string]string{versionKey: strconv.Itoa(version), checksumKey: formatChecksum(0)},
-		Tensors:  make([]safetensors.Tensor, len(items)),
-	}
-	for name, value := range tags {
-		h.Metadata[tagPrefix+name] = value
-	}
+	h := safetensors.Header{Metadata: metadataOf(tags), Tensors: make([]safetensors.Tensor, len(items))}
+	h.Metadata[versionKey], h.Metadata[checksumKey] = strconv.Itoa(version), formatChecksum(0)
 	for i, item := range items {
-		shape := make([]int64, len(item.Shape))
-		for axis, d := range item.Shape {
-			shape[axis] = int64(d)
-		}
-		h.Tensors[i] = safetensors.Tensor{Name: item.Name, Dtype: dtypes[item.Type], Shape: shape}
+		h.Tensors[i] = safetensors.Tensor{Name: item.Name, Dtype: dtypes[item.Type], Shape: storedShape(item, false)}
 	}
 	return h
 }

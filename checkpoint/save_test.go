@@ -18,7 +18,7 @@ import (
 
 // The checksum is the one that testdata/interop.py computes with zlib.
 func TestSaveWritesTheSameBytesOnEveryMachine(t *testing.T) {
-	header := `{"__metadata__":{"gradfold.checksum":"505fa3b3","gradfold.version":"1","tag.rule":"a \"\u003crule\u003e\"\n"},` +
+	header := `{"__metadata__":{"format":"pt","gradfold.checksum":"fa35c5d0","gradfold.version":"1","tag.rule":"a \"\u003crule\u003e\"\n"},` +
 		`"queue":{"dtype":"I64","shape":[3],"data_offsets":[0,24]},` +
 		`"step":{"dtype":"I64","shape":[],"data_offsets":[24,32]},` +
 		`"état.模型":{"dtype":"F64","shape":[2],"data_offsets":[32,48]},` +

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"maps"
 	"math"
-	"strings"
 
 	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
@@ -15,14 +15,28 @@ import (
 
 // source is a checked file, as a [state.Source].
 type source struct {
-	file   *safetensors.Reader
-	index  map[string]int // into file.Tensors and sums
-	ours   bool
-	sums   []uint32 // of a file of ours
-	buffer []byte   // for tensors that are converted
+	file  *safetensors.Reader
+	index map[string]int // into file.Tensors and sums
+	ours  bool
+	sums  []uint32 // of a file of ours
+	*buffers
+
+	// convertsFloats lets any float type fill any other.
+	convertsFloats bool
 
 	// shapeErr is an I/O error inside Shape, which Import takes for a mismatch.
 	shapeErr error
+}
+
+// buffers hold one chunk of a tensor that is converted or transposed.
+type buffers struct{ raw, converted []byte }
+
+// sized returns n bytes of a buffer, which it replaces if that is too short.
+func sized(buffer *[]byte, n int) []byte {
+	if cap(*buffer) < n {
+		*buffer = make([]byte, n)
+	}
+	return (*buffer)[:n]
 }
 
 func newSource(r io.ReaderAt, size int64) (*source, error) {
@@ -30,8 +44,8 @@ func newSource(r io.ReaderAt, size int64) (*source, error) {
 	if err != nil {
 		return nil, readError(err)
 	}
-	s := &source{file: file, index: indexByName(file.Tensors), ours: isOurs(file.Header)}
-	if s.ours {
+	s := &source{file: file, index: indexByName(file.Tensors), ours: isOurs(file.Header), buffers: &buffers{}}
+	if s.convertsFloats = !s.ours; s.ours {
 		if s.sums, err = verify(file); err != nil {
 			return nil, err
 		}
@@ -63,42 +77,49 @@ func (s *source) Tag(name string) (string, bool) {
 	return value, ok
 }
 
+func (s *source) Foreign() bool { return !s.ours }
+
+func (s *source) tensor(name string) safetensors.Tensor { return s.file.Tensors[s.index[name]] }
+
 func (s *source) Shape(name string, want state.Type) ([]int, error) {
-	i, ok := s.index[name]
-	if !ok {
-		return nil, missingError{name, s.file.Tensors}
+	if _, ok := s.index[name]; !ok {
+		return nil, missingError{name, maps.Keys(s.index)}
 	}
-	t, to := s.file.Tensors[i], dtypes[want]
-	// In a file of ours, only the choice for or against bfloat16 may have changed.
-	mayConvert := !s.ours || t.Dtype == safetensors.BF16 || to == safetensors.BF16
-	if t.Dtype != to && (!mayConvert || !convertible(t.Dtype, to)) {
-		return nil, fmt.Errorf("%q should be %s, and is %.40s", name, to, t.Dtype)
+	t, to := s.tensor(name), dtypes[want]
+	if err := s.checkConversion(t, to); err != nil {
+		return nil, err
 	}
 	if t.Len()/int64(t.Dtype.Size()) > int64(math.MaxInt/to.Size()) {
 		return nil, tooLarge(t)
 	}
-	if t.Dtype == safetensors.F64 && to == safetensors.F32 {
-		if err := s.checkNarrowing(t); err != nil {
-			return nil, err
-		}
-	}
 	return shapeOf(t)
 }
 
-// missingError points to the usual cause, a prefix on one side only. It searches
-// only when its text is wanted, because a load may pass over many optional names.
-type missingError struct {
-	name    string
-	tensors []safetensors.Tensor
-}
-
-func (e missingError) Error() string {
-	for _, t := range e.tensors {
-		if strings.HasSuffix(t.Name, "."+e.name) || strings.HasSuffix(e.name, "."+t.Name) {
-			return fmt.Sprintf("%q is not in the file, which does have %.200q", e.name, t.Name)
-		}
+// checkConversion reads a tensor ahead of the load if some values cannot be
+// converted, because Read would find them too late to leave the parts unchanged.
+func (s *source) checkConversion(t safetensors.Tensor, to safetensors.Dtype) (err error) {
+	from := t.Dtype
+	switch {
+	case from == to:
+	case from == safetensors.F64 && to == safetensors.F32 && s.convertsFloats:
+		s.shapeErr = s.eachChunk(t, func(first int, chunk []byte) {
+			if i, v := firstOverflow(chunk, from, to); i >= 0 && err == nil {
+				err = fmt.Errorf("element %d of %q is %g, which overflows float32", first+i, t.Name, v)
+			}
+		})
+	case isFloat(from) && isFloat(to) && (s.convertsFloats || from == safetensors.BF16 || to == safetensors.BF16):
+		// In a file of ours, only the choice for or against bfloat16 may have changed.
+	case (from == safetensors.F32 || from == safetensors.F64) && to == safetensors.I64 && len(t.Shape) == 0 && !s.ours:
+		// PyTorch counts steps in a float.
+		s.shapeErr = s.eachChunk(t, func(_ int, chunk []byte) {
+			if v := decoders[from](chunk); v != math.Trunc(v) || math.Abs(v) > 1<<53 {
+				err = fmt.Errorf("%q should be a whole number, and is %g", t.Name, v)
+			}
+		})
+	default:
+		err = fmt.Errorf("%q should be %s, and is %.40s", t.Name, to, from)
 	}
-	return fmt.Sprintf("%q is not in the file", e.name)
+	return cmp.Or(s.shapeErr, err)
 }
 
 func shapeOf(t safetensors.Tensor) ([]int, error) {
@@ -116,34 +137,44 @@ func tooLarge(t safetensors.Tensor) error {
 	return fmt.Errorf("%.200q has the shape %v, which is too large for this machine", t.Name, t.Shape)
 }
 
-// checkNarrowing reads an F64 tensor ahead of the load, because an overflow
-// found in Read would come too late to leave the parts unchanged.
-func (s *source) checkNarrowing(t safetensors.Tensor) error {
-	var overflow error
-	s.shapeErr = s.eachChunk(t, func(first int, chunk []byte) {
-		if i, v := firstOverflow(chunk); i >= 0 && overflow == nil {
-			overflow = fmt.Errorf("element %d of %q is %g, which overflows float32", first+i, t.Name, v)
-		}
-	})
-	return errors.Join(s.shapeErr, overflow)
-}
-
 func (s *source) Read(item state.Item) error {
 	i := s.index[item.Name]
 	t, to := s.file.Tensors[i], dtypes[item.Type]
 	if t.Dtype != to {
-		var sum uint32
-		err := s.eachChunk(t, func(first int, chunk []byte) {
-			sum = crc32.Update(sum, crc32.IEEETable, chunk)
-			convert(item.Data[first*to.Size():], to, chunk, t.Dtype)
-		})
-		return cmp.Or(err, s.checkUnchanged(i, sum))
+		return s.readChunks(i, func(first int, chunk []byte) { convert(item.Data[first*to.Size():], to, chunk, t.Dtype) })
 	}
 	defer swapOrder(item.Data, to.Size())
 	if !s.ours {
 		return readAt(s.file.Data, item.Data, t.Begin)
 	}
 	sum, err := readSummed(s.file.Data, item.Data, t.Begin, t.Len())
+	return cmp.Or(err, s.checkUnchanged(i, sum))
+}
+
+// readTransposed is Read for a matrix that the file holds transposed.
+func (s *source) readTransposed(item state.Item) error {
+	from, to := s.tensor(item.Name).Dtype, dtypes[item.Type]
+	return s.readChunks(s.index[item.Name], func(first int, chunk []byte) {
+		if from == to {
+			swapOrder(chunk, to.Size())
+		} else {
+			converted := sized(&s.converted, len(chunk)/from.Size()*to.Size())
+			convert(converted, to, chunk, from)
+			chunk = converted
+		}
+		copyTransposed(item, chunk, first, fromChunk)
+	})
+}
+
+// readChunks is eachChunk for the last read of tensor i, which must match the first.
+func (s *source) readChunks(i int, use func(first int, chunk []byte)) error {
+	var sum uint32
+	err := s.eachChunk(s.file.Tensors[i], func(first int, chunk []byte) {
+		if s.ours {
+			sum = crc32.Update(sum, crc32.IEEETable, chunk)
+		}
+		use(first, chunk)
+	})
 	return cmp.Or(err, s.checkUnchanged(i, sum))
 }
 
@@ -158,11 +189,8 @@ func (s *source) checkUnchanged(i int, sum uint32) error {
 
 // eachChunk streams a tensor to use, with the index of each chunk's first element.
 func (s *source) eachChunk(t safetensors.Tensor, use func(first int, chunk []byte)) error {
-	if s.buffer == nil {
-		s.buffer = make([]byte, min(s.file.Data.Size(), chunkSize))
-	}
 	for done := int64(0); done < t.Len(); done += chunkSize {
-		chunk := s.buffer[:min(t.Len()-done, chunkSize)]
+		chunk := sized(&s.raw, int(min(t.Len()-done, chunkSize)))
 		if err := readAt(s.file.Data, chunk, t.Begin+done); err != nil {
 			return err
 		}

@@ -49,6 +49,9 @@ type Item struct {
 
 // Source is stored state. It should have checked its own integrity before
 // [Import] gets it, because a failed Read can leave parts half loaded.
+//
+// A source that can hold what other programs wrote may also have the method
+// Foreign() bool, which decides [Registry.Foreign].
 type Source interface {
 	// Shape returns the shape of a tensor, or an error if the tensor is
 	// missing or cannot be read as t.
@@ -82,6 +85,9 @@ func Import(source Source, parts ...Part) error {
 		return errors.New("state: Import needs a source")
 	}
 	r := &Registry{source: source, names: map[string]bool{}}
+	if s, ok := source.(interface{ Foreign() bool }); ok {
+		r.foreign = s.Foreign()
+	}
 	defer r.close()
 	if r.visit(parts...); r.err != nil {
 		return r.err

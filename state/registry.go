@@ -18,6 +18,7 @@ var ErrMismatch = errors.New("checkpoint does not fit")
 // handling. A nil or zero Registry ignores every call.
 type Registry struct {
 	source   Source // nil when saving
+	foreign  bool
 	prefix   string
 	names    map[string]bool
 	items    []Item // to write, or to read into place
@@ -32,6 +33,20 @@ type Registry struct {
 
 // Loading reports whether the state is being loaded rather than saved.
 func (r *Registry) Loading() bool { return r != nil && r.source != nil }
+
+// Foreign reports whether the state being loaded was written by another program,
+// such as PyTorch. A part may then make up for what only its own saves store.
+func (r *Registry) Foreign() bool { return r != nil && r.foreign }
+
+// Has reports whether the state being loaded has a tensor or a tag of that name,
+// under the current prefix. It is false in a save.
+func (r *Registry) Has(name string) bool {
+	if !r.open() || !r.Loading() {
+		return false
+	}
+	_, isTag := r.source.Tag(r.prefix + name)
+	return isTag || r.hasTensor(r.prefix+name)
+}
 
 // Err returns the failure that has ended the save or load, if any.
 func (r *Registry) Err() error {

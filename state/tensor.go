@@ -121,7 +121,8 @@ func (r *Registry) storedShape(name string, t Type) (shape []int, ok bool) {
 
 // hasTensor reports whether the source has name in any element type.
 func (r *Registry) hasTensor(name string) bool {
-	for t := Float32; t.Size() > 0; t++ {
+	// Float64 is first because every float converts to it without a check of its range.
+	for _, t := range [...]Type{Float64, Float32, Int64, Uint8, Int32, Uint64, BFloat16} {
 		if _, err := r.source.Shape(name, t); err == nil {
 			return true
 		}
@@ -131,7 +132,8 @@ func (r *Registry) hasTensor(name string) bool {
 
 func (r *Registry) hasShape(name string, t Type, want []int) bool {
 	shape, ok := r.storedShape(name, t)
-	if !ok || slices.Equal(shape, want) {
+	// Where other programs have a scalar, a parameter has the shape [1].
+	if !ok || slices.Equal(shape, want) || r.foreign && len(shape) == 0 && slices.Equal(want, []int{1}) {
 		return ok
 	}
 	err := fmt.Errorf("%q should have the shape %v, and has %v in the file", name, want, shape)

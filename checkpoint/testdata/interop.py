@@ -21,13 +21,13 @@ from safetensors.torch import save_file
 DTYPES = {torch.float64: "F64", torch.float32: "F32", torch.int64: "I64", torch.uint8: "U8"}
 
 
-def checksum(metadata, tensors):
+def checksum(metadata: dict[str, str], tensors: dict[str, torch.Tensor]) -> str:
     """The checksum as docs/checkpoints.md defines it."""
 
-    def number(n):
+    def number(n: int) -> bytes:
         return struct.pack("<Q", n)
 
-    def text(s):
+    def text(s: str) -> bytes:
         return number(len(s.encode())) + s.encode()
 
     keys = sorted(key for key in metadata if key != "gradfold.checksum")
@@ -51,7 +51,7 @@ expected = {
     "empty": torch.zeros(0, 4, dtype=torch.float32),
 }
 torch.testing.assert_close(tensors, expected, rtol=0, atol=0)
-tags = {"gradfold.version": "1", "tag.rule": 'a "<rule>"\n'}
+tags = {"format": "pt", "gradfold.version": "1", "tag.rule": 'a "<rule>"\n'}
 assert metadata == tags | {"gradfold.checksum": checksum(tags, expected)}, metadata
 save_file(tensors, "resaved.safetensors", metadata)
 

@@ -16,8 +16,12 @@ func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
 		r.Fail(check.Uninitialized("optimizer"))
 		return
 	}
-	for place := range e.states {
-		e.register(r, root, place)
+	if r.Foreign() {
+		e.loadForeign(r, root)
+	} else {
+		for place := range e.states {
+			e.register(r, root, place)
+		}
 	}
 	// The file may be of a rule with other betas, which it does not name.
 	r.OnLoad(func() {
@@ -27,15 +31,24 @@ func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
 	})
 }
 
+func (e *Engine[A]) prefix(root string, place int) string {
+	return root + e.binding(place).Name() + "."
+}
+
 func (e *Engine[A]) register(r *state.Registry, root string, place int) {
-	s, b := &e.states[place], e.binding(place)
-	prefix := root + b.Name() + "."
+	s, prefix := &e.states[place], e.prefix(root, place)
 	e.fit(place)
 	r.Tag(prefix+"rule", e.rule.Name)
 	state.Scalar(r, prefix+"step", &s.Step)
 	if n := len(e.rule.Betas); n > 0 {
 		state.Tensor(r, prefix+"beta_powers", s.Powers[:n])
 	}
+	e.registerValues(r, prefix, place)
+}
+
+// registerValues names the rule's scalars and arrays for one parameter.
+func (e *Engine[A]) registerValues(r *state.Registry, prefix string, place int) {
+	s, b := &e.states[place], e.binding(place)
 	for i, scalar := range e.rule.Scalars {
 		state.Scalar(r, prefix+scalar.Name, &s.Scalars[i])
 	}

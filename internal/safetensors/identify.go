@@ -9,6 +9,8 @@ const sniffSize = 256
 
 const convert = ": convert it with the safetensors package for Python"
 
+const jsonText = "JSON text: if it is the index of a sharded model, give it to LoadWeights, under a name that ends in .json"
+
 var signatures = []struct{ prefix, kind string }{
 	{"PK\x03\x04", "a zip archive, as torch.save, Keras and numpy.savez write" + convert},
 	{"PK\x05\x06", "an empty zip archive"},
@@ -44,7 +46,7 @@ func identify(head []byte) string {
 	case strings.HasPrefix(text, "<!doctype html"), strings.HasPrefix(text, "<html"):
 		return "a web page: download the file itself, not the page about it"
 	case strings.HasPrefix(text, "{") && strings.Contains(text, `"`):
-		return "JSON text: if it is the index of a sharded model, load the files that it names"
+		return jsonText
 	}
 	return ""
 }

@@ -65,12 +65,13 @@ func readHeader(file io.ReaderAt, size int64) ([]byte, error) {
 }
 
 func headerLen(head []byte, size int64) (int64, error) {
+	text := bytes.TrimLeft(head[min(lengthSize, len(head)):], whiteSpace)
 	switch {
 	case size == 0:
 		return 0, invalid("the file is empty")
 	case size <= lengthSize:
 		return 0, invalid("the file is cut short: it has only %d bytes", size)
-	case head[lengthSize] != '{':
+	case len(text) > 0 && text[0] != '{':
 		return 0, invalid("the file does not begin with a safetensors header, but with %q", head[:min(len(head), 16)])
 	}
 	switch n := binary.LittleEndian.Uint64(head); {
@@ -83,25 +84,35 @@ func headerLen(head []byte, size int64) (int64, error) {
 	}
 }
 
-func parseHeader(text []byte) (Header, error) {
-	var h Header
-	if !utf8.Valid(text) {
-		return h, errors.New("it is not UTF-8")
-	}
-	d := json.NewDecoder(bytes.NewReader(text))
-	err := eachKey(d, func(name string) (err error) {
+func parseHeader(text []byte) (h Header, err error) {
+	err = parseDocument(text, func(d *json.Decoder, name string) (err error) {
 		if name == metadataKey {
-			h.Metadata, err = parseMetadata(d)
+			h.Metadata, err = parseStrings(d)
 			return err
 		}
 		t, err := parseTensor(d, name)
 		h.Tensors = append(h.Tensors, t)
 		return err
 	})
-	if err == nil && len(bytes.TrimLeft(text[d.InputOffset():], " \t\r\n")) > 0 {
+	return h, err
+}
+
+const whiteSpace = " \t\r\n" // in JSON
+
+// parseDocument is eachKey for a text that holds one object, and white space around it.
+func parseDocument(text []byte, parse func(d *json.Decoder, key string) error) error {
+	if !utf8.Valid(text) {
+		return errors.New("it is not UTF-8")
+	}
+	if start := bytes.TrimLeft(text, whiteSpace); !bytes.HasPrefix(start, []byte("{")) {
+		return fmt.Errorf("it should begin with a brace, and begins with %.16q", start)
+	}
+	d := json.NewDecoder(bytes.NewReader(text))
+	err := eachKey(d, func(key string) error { return parse(d, key) })
+	if err == nil && len(bytes.TrimLeft(text[d.InputOffset():], whiteSpace)) > 0 {
 		err = errors.New("more follows its closing brace")
 	}
-	return h, err
+	return err
 }
 
 // eachKey walks an object, or null, and leaves each value for parse to decode.
@@ -134,9 +145,9 @@ func eachKey(d *json.Decoder, parse func(key string) error) error {
 	return err
 }
 
-func parseMetadata(d *json.Decoder) (map[string]string, error) {
-	metadata := map[string]string{}
-	return metadata, eachKey(d, func(key string) error {
+func parseStrings(d *json.Decoder) (map[string]string, error) {
+	values := map[string]string{}
+	return values, eachKey(d, func(key string) error {
 		token, err := d.Token()
 		if err != nil {
 			return err
@@ -145,7 +156,7 @@ func parseMetadata(d *json.Decoder) (map[string]string, error) {
 		if !ok {
 			return fmt.Errorf("expected a string, and found %.40v", token)
 		}
-		metadata[key] = value
+		values[key] = value
 		return nil
 	})
 }

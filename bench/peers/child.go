@@ -196,6 +196,7 @@ func (r remote) note() (string, error) {
 
 func (r remote) outcome() (o workload.Outcome, err error) {
 	var reply struct {
+		Skip  int
 		Parts []struct {
 			Name  string
 			Sizes []int
@@ -204,6 +205,7 @@ func (r remote) outcome() (o workload.Outcome, err error) {
 	if err := r.child.ask(sideRequest{Op: "outcome", Side: r.class}, &reply); err != nil {
 		return o, err
 	}
+	o.Skip = reply.Skip
 	parts := map[string]*[][]float32{"Sum": &o.Sum, "Weights": &o.Weights, "ExpAvg": &o.ExpAvg, "ExpAvgSq": &o.ExpAvgSq}
 	for _, part := range reply.Parts {
 		for _, size := range part.Sizes {

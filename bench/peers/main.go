@@ -35,7 +35,7 @@ func main() {
 	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
 	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
 	flag.IntVar(&o.rounds, "rounds", 15, "how many turns each side takes")
-	flag.DurationVar(&o.budget, "budget", 6*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
+	flag.DurationVar(&o.budget, "budget", 4*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
 	flag.StringVar(&o.data, "data", fashionData, "the `folder` with the four gzipped files of Fashion-MNIST")
 	flag.DurationVar(&o.turn, "turn", 30*time.Millisecond, "how long a side is timed in each turn")
 	flag.Parse()
@@ -72,7 +72,12 @@ func run(o options, out, progress io.Writer) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.id(), err)
 		}
-		results = append(results, res)
+		for _, v := range res.variants() {
+			for _, rival := range v.rivals() {
+				_, _ = fmt.Fprintf(progress, "    %s against %s: %s\n", v.title, rival.name, formatSpread(rival.series.Over(v.ours[0].series), 1, ""))
+			}
+			results = append(results, v)
+		}
 	}
 	if o.openBLASPython == "" {
 		_, _ = fmt.Fprintf(progress, "%s is not set, so OpenBLAS and Optax were left out\n", openBLASPython)

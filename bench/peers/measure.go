@@ -16,9 +16,9 @@ const leastRounds = 5
 
 // timing is what an entrant's calls took.
 type timing struct {
-	name, note string
-	team       team
-	series     rounds.Series
+	name, note, variant string
+	team                team
+	series              rounds.Series
 }
 
 // result is a row that has been measured.
@@ -66,7 +66,7 @@ func timeEntrants(r row, entrants []entrant, o options) (result, error) {
 	}
 	res := result{row: r}
 	for i, e := range entrants {
-		t := timing{name: e.name, team: e.team, series: match.Series[i]}
+		t := timing{name: e.name, variant: e.variant, team: e.team, series: match.Series[i]}
 		if e.note != nil {
 			if t.note, err = e.note(); err != nil {
 				return result{}, fmt.Errorf("%s: %w", e.name, err)
@@ -111,6 +111,19 @@ func checkAgreement(entrants []entrant, calls int) error {
 		}
 	}
 	return nil
+}
+
+// variants returns a result for each way in which gradfold did the work.
+func (r result) variants() (all []result) {
+	for i, t := range r.ours {
+		if i == 0 || t.variant != r.ours[i-1].variant {
+			all = append(all, r)
+			v := &all[len(all)-1]
+			v.title, v.ours = r.title+t.variant, nil
+		}
+		all[len(all)-1].ours = append(all[len(all)-1].ours, t)
+	}
+	return all
 }
 
 // rivals returns the fastest entrant of each of the other teams.

@@ -132,6 +132,15 @@ func TestRatiosAreAgainstTheFastestOfATeam(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(text, "slow"))
 }
 
+func TestEachVariantMeetsAllThePeers(t *testing.T) {
+	ours := []timing{{name: "wide"}, {name: "narrow"}, {name: "wide", variant: ", b"}, {name: "narrow", variant: ", b"}}
+	peers := []timing{{name: "peer"}}
+	assert.Equal(t, []result{
+		{row: row{title: "a"}, ours: ours[:2], peers: peers},
+		{row: row{title: "a, b"}, ours: ours[2:], peers: peers},
+	}, result{row: row{title: "a"}, ours: ours, peers: peers}.variants())
+}
+
 func TestARunWritesTheTableAndTheChart(t *testing.T) {
 	dir := t.TempDir()
 	o := options{rows: "^add/mlp", rounds: 2, table: filepath.Join(dir, "t.md"), chart: filepath.Join(dir, "c.svg")}

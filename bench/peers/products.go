@@ -89,7 +89,11 @@ func layerRows(s sizes) []row {
 	r := setRow("layers", s.layers, "", "", layerEntrants)
 	r.title = fmt.Sprintf("window with weight gradients, %d layers of %d²", len(s.layers.Shapes), s.layers.Shapes[0][0])
 	r.checkCalls, r.footprints = 2, func(l *lab) ([]footprint, error) { return layerFootprints(l, s.layers) }
-	return []row{r}
+
+	// This one takes seconds for each call.
+	pure := setRow("layers-purego", s.layers, "", "", pureLayerEntrants)
+	pure.title, pure.checkCalls, pure.rounds = r.title, 1, 2
+	return []row{r, pure}
 }
 
 func layerInputs(layers *workload.Layers) inputs {
@@ -113,9 +117,14 @@ func layerEntrants(r row, l *lab, set workload.Set) (peers []entrant, err error)
 			c.entrant(l.torchName(c)+", `addmm_`", pytorchTeam, "torch_adam.LayersWindow"),
 			c.entrant(l.torchName(c)+", `addmm_`, `_fused_adamw_` directly", directTeam, "torch_adam.DirectLayersWindow"))
 	}
-	pure, err := jobEntrant(pureGoName, ownTeam, kernels.Go, r.threads, layerWindow(layers, opt.FullPrecision))
+	return withGradfold(r, peers, layerWindow(layers, opt.FullPrecision))
+}
+
+func pureLayerEntrants(r row, _ *lab, set workload.Set) ([]entrant, error) {
+	window := layerWindow(workload.NewLayers(set), opt.FullPrecision)
+	pure, err := jobEntrant(pureGoName, ownTeam, kernels.Go, r.threads, window)
 	if err != nil {
 		return nil, err
 	}
-	return withGradfold(r, append(peers, pure), layerWindow(layers, opt.FullPrecision))
+	return withGradfold(r, []entrant{pure}, window)
 }

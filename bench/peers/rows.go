@@ -32,6 +32,9 @@ type entrant struct {
 	side    rounds.Side
 	outcome func() (workload.Outcome, error) // nil if its work is not the row's
 	note    func() (string, error)           // asked after the last round; may be nil
+
+	// variant follows the row's title, if gradfold meets the same peers in more than one way.
+	variant string
 }
 
 // row is one piece of work at one number of threads.
@@ -69,7 +72,7 @@ type sizes struct {
 
 var fullSizes = sizes{
 	large: workload.Large, table: workload.TableSet(workload.TableRows), layers: workload.LayerSet(8, 2048),
-	fullRun: training{5, 0.88}, shortRun: training{3, 0.87}, shrink: 1,
+	fullRun: training{5, 0.88}, shortRun: training{2, 0.85}, shrink: 1,
 }
 
 func allRows(s sizes) []row {

@@ -35,10 +35,7 @@ func windowRows(s sizes) (rows []row) {
 	}
 	sparse := setRow("sparse", s.table, "sparse window", "", sparseEntrants)
 	sparse.checkCalls = workload.TableWindows
-	return slices.Concat(rows, []row{
-		setRow("addall", s.large, "window by `AddAll`", "", addAllEntrants(opt.FullPrecision)),
-		setRow("addall-bfloat16", s.large, "window by `AddAll`", bfloat16, addAllEntrants(opt.BFloat16)),
-	}, sparse.on(1, 2))
+	return slices.Concat(rows, []row{setRow("addall", s.large, "window by `AddAll`", "", addAllEntrants)}, sparse.on(1, 2))
 }
 
 func stepRows(s sizes) []row {
@@ -98,22 +95,30 @@ func windowEntrants(r row, l *lab, set workload.Set) ([]entrant, error) {
 }
 
 // addAllEntrants gives every side all micro-batches at once. Only gradfold narrows its moments.
-func addAllEntrants(moments opt.Precision) func(row, *lab, workload.Set) ([]entrant, error) {
-	return func(r row, l *lab, set workload.Set) ([]entrant, error) {
-		batches := workload.Gradients[float32](set)
-		in := denseInputs(r, set, batches[:]...)
-		torch, err := l.torch(in)
-		if err != nil {
-			return nil, err
-		}
-		peers := slices.Concat(adamWPair(torch, "Window", ", adds"), adamWPair(torch, "StackedWindow", ", one sum"))
-		if peers, err = l.withOptax(peers, in, "WindowAtOnce"); err != nil {
-			return nil, err
-		}
-		return withGradfold(r, peers, func() (*workload.Job[float32], error) {
-			return workload.NewWindowAtOnce(set, batches, adamWWith(moments))
-		})
+func addAllEntrants(r row, l *lab, set workload.Set) ([]entrant, error) {
+	batches := workload.Gradients[float32](set)
+	in := denseInputs(r, set, batches[:]...)
+	torch, err := l.torch(in)
+	if err != nil {
+		return nil, err
 	}
+	peers := slices.Concat(adamWPair(torch, "Window", ", adds"), adamWPair(torch, "StackedWindow", ", one sum"))
+	if peers, err = l.withOptax(peers, in, "WindowAtOnce"); err != nil {
+		return nil, err
+	}
+	atOnce := func(moments opt.Precision) newJob {
+		return func() (*workload.Job[float32], error) {
+			return workload.NewWindowAtOnce(set, batches, adamWWith(moments))
+		}
+	}
+	narrow, err := withGradfold(r, nil, atOnce(opt.BFloat16))
+	if err != nil {
+		return nil, err
+	}
+	for i := range narrow {
+		narrow[i].variant = bfloat16
+	}
+	return withGradfold(r, append(narrow, peers...), atOnce(opt.FullPrecision))
 }
 
 func stepEntrants(r row, l *lab, set workload.Set) ([]entrant, error) {

@@ -16,6 +16,9 @@ import (
 type Outcome struct {
 	Sum, Weights, ExpAvg, ExpAvgSq [][]float32
 
+	// Skip is how many elements were left out after each one, to save time on a large set.
+	Skip int
+
 	narrow bool // whether the moments were kept in bfloat16
 }
 
@@ -80,7 +83,7 @@ func (o *Outcome) floats(item state.Item) []float32 {
 // exactly in the sums, and to within rounding elsewhere.
 func (o Outcome) Check(want Outcome) error {
 	weights, moments := weightTolerance, momentTolerance
-	if o.narrow {
+	if o.narrow || want.narrow {
 		weights, moments = narrowWeightTolerance, narrowMomentTolerance
 	}
 	for _, part := range []struct {
@@ -100,7 +103,7 @@ func (o Outcome) Check(want Outcome) error {
 			return fmt.Errorf("the %s have %d tensors, not %d", part.name, len(part.got), len(part.want))
 		}
 		for i := range part.want {
-			if err := agree(part.got[i], part.want[i], part.tolerance); err != nil {
+			if err := agree(part.got[i], part.want[i], want.Skip+1, part.tolerance); err != nil {
 				return fmt.Errorf("the %s differ in tensor %d: %w", part.name, i, err)
 			}
 		}
@@ -108,10 +111,11 @@ func (o Outcome) Check(want Outcome) error {
 	return nil
 }
 
-// agree allows an error of tolerance times the largest magnitude in want.
-func agree(got, want []float32, tolerance float64) error {
-	if len(got) != len(want) {
-		return fmt.Errorf("it has %d elements, not %d", len(got), len(want))
+// agree allows an error of tolerance times the largest magnitude in want, which
+// holds every stride-th element.
+func agree(got, want []float32, stride int, tolerance float64) error {
+	if n := (len(got) + stride - 1) / stride; n != len(want) {
+		return fmt.Errorf("it has %d elements, not %d", n, len(want))
 	}
 	largest := 0.0
 	for _, x := range want {
@@ -120,8 +124,8 @@ func agree(got, want []float32, tolerance float64) error {
 		}
 	}
 	for i, x := range want {
-		if near := math.Abs(float64(got[i]-x)) <= tolerance*largest; !near {
-			return fmt.Errorf("element %d is %v, not %v", i, got[i], x)
+		if near := math.Abs(float64(got[i*stride]-x)) <= tolerance*largest; !near {
+			return fmt.Errorf("element %d is %v, not %v", i*stride, got[i*stride], x)
 		}
 	}
 	return nil

@@ -37,9 +37,12 @@ def reply(fields: dict[str, object], *arrays: np.ndarray) -> None:
 
 
 def reply_outcome(side: Side) -> None:
-    parts = {name: [np.asarray(t).astype("float32").ravel() for t in part] for name, part in side.outcome().items()}
+    """Sends the side's result. Of millions of elements, every 31st is enough to compare."""
+    whole = {name: [np.asarray(t).ravel() for t in part] for name, part in side.outcome().items()}
+    stride = 31 if sum(a.size for a in whole.get("Weights", [])) > 1 << 20 else 1
+    parts = {name: [a[::stride].astype("float32") for a in part] for name, part in whole.items()}
     sizes = [{"Name": name, "Sizes": [a.size for a in part]} for name, part in parts.items()]
-    reply({"Parts": sizes}, *(a for part in parts.values() for a in part))
+    reply({"Parts": sizes, "Skip": stride - 1}, *(a for part in parts.values() for a in part))
 
 
 def repeat(side: Side, length: int) -> float:

@@ -12,7 +12,8 @@ import (
 // Optimizer updates its parameters in place.
 //
 // A parameter or row that got no gradient is left as it is, without decay or
-// momentum, and steps are counted for each parameter.
+// momentum, and steps are counted for each parameter. Only [Muon] and [ScheduleFree]
+// take the absent rows of a parameter that has a gradient to be zero.
 type Optimizer[A grad.Float] interface {
 	// Params returns the parameters that Step updates.
 	Params() *grad.Params[A]

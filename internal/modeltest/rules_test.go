@@ -38,9 +38,12 @@ func elementwise(formula func(x *element)) update {
 	}
 }
 
-// rules lists a function for every update rule, which draws its settings.
+// rules lists a function for every update rule but Adafactor and Muon, which draws its settings.
 func rules[A grad.Float]() []drawNode[A] {
-	return []drawNode[A]{drawSGD[A], drawAdam[A], drawAdamW[A], drawAdagrad[A], drawRMSprop[A], drawLion[A]}
+	return []drawNode[A]{
+		drawSGD[A], drawAdam[A], drawAdamW[A], drawAdagrad[A], drawRMSprop[A], drawLion[A],
+		drawNAdam[A], drawRAdam[A], drawAdamax[A], drawAdadelta[A], drawFTRL[A], drawLAMB[A], drawScheduleFree[A],
+	}
 }
 
 // ruleNode pairs a rule's constructor with its model.

@@ -4,10 +4,14 @@ MODULES := . internal/kernels/asm/gen adapt/gorgonia bench/peers
 TAGGED = $(sort $(dir $(shell grep -rlE --include='*.go' '^//go:build.*(mpi|purego)' .)))
 FUZZTIME ?= 20s
 
-.PHONY: test bench bench-peers generate lint fuzz api check-install ci
+.PHONY: test test-cluster bench bench-peers generate lint fuzz api check-install ci
 
 test:
 	go test ./...
+
+# Runs a job on three network namespaces, under both MPIs. It needs root, and is not part of CI.
+test-cluster:
+	mpi/cluster-test.sh
 
 bench:
 	go test -run '^$$' -bench . ./bench

@@ -85,3 +85,17 @@ func TestAShortOperandNeverReachesAssembly(t *testing.T) {
 	require.Panics(t, func() { new(Call[float32]).BindOperands(&op, Runs{8, 4, nil}, operands) })
 	require.Panics(t, func() { new(Spans[float32]).AppendOperands(&op, 8, operands) })
 }
+
+func TestAFewRowsRunAtOnceOnlyIfAllAreWholeAndInRange(t *testing.T) {
+	if active == Go {
+		t.Skip("the short way is for assembly")
+	}
+	op, g, arrays := NewOp[float32](OpSGD, 1), []float32{1, 2, 3, 4}, NewArrays[float32](5)
+	op.K[SGDRate] = 1
+	weights := make([]float32, 5)
+	for _, index := range [][]int{{0, 2}, {0, -1}, {0, 5}, {0}} {
+		require.False(t, TryRows(&op, &Runs{5, 2, index}, g, weights, &arrays), "%v", index)
+	}
+	require.True(t, TryRows(&op, &Runs{5, 2, []int{1, 0}}, g, weights, &arrays))
+	require.Equal(t, []float32{-3, -4, -1, -2, 0}, weights)
+}

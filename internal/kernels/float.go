@@ -46,4 +46,9 @@ func Flush[A Float](x A) A {
 }
 
 // Narrow converts x to an A, and gives the largest finite one for an x beyond it.
-func Narrow[A Float](x float64) A { return A(max(-Max[A](), min(x, Max[A]()))) }
+func Narrow[A Float](x float64) A {
+	if limit := Max[A](); math.Abs(x) > limit {
+		return A(math.Copysign(limit, x))
+	}
+	return A(x)
+}

@@ -28,14 +28,20 @@ func NewOp[A Float](kernel Kernel, scale A) Op[A] {
 // GradientOp is NewOp for the kernels that take a gradient: OpScale and the
 // update rules. They can multiply twice, so the scale keeps its precision even if
 // no normal A holds it, as when clipping a gradient near the top of the range.
-func GradientOp[A Float](kernel Kernel, scale float64) Op[A] {
+func GradientOp[A Float](kernel Kernel, scale float64) (op Op[A]) {
+	op.SetGradient(kernel, scale)
+	return op
+}
+
+// SetGradient is GradientOp in place, for an op that is zero.
+func (op *Op[A]) SetGradient(kernel Kernel, scale float64) {
+	op.Kernel, op.K[KScale] = kernel, A(scale)
 	if scale == 0 || scale >= MinNormal[A]() && scale <= Max[A]() {
-		return NewOp(kernel, A(scale))
+		return
 	}
 	_, exp := math.Frexp(scale)
-	op := NewOp(kernel, Narrow[A](math.Ldexp(scale, -exp/2)))
+	op.K[KScale] = Narrow[A](math.Ldexp(scale, -exp/2))
 	op.Options, op.K[KBoost] = Boosted, Narrow[A](math.Ldexp(1, exp/2))
-	return op
 }
 
 // Sibling returns another kernel that scales its gradient as op does.

@@ -60,32 +60,6 @@ func (l *Spans[A]) AppendOperands(op *Op[A], n int, operands []Operand) {
 	}
 }
 
-// Arrays is the operands of a rule that follow the gradient and the weights,
-// checked once for many calls. The zero value covers no element.
-type Arrays[A Float] struct {
-	at    [MaxOperands - 2]unsafe.Pointer
-	count int // of elements in each
-}
-
-// NewArrays takes arrays that are nil or have at least size elements.
-func NewArrays[A Float](size int, arrays ...[]A) Arrays[A] {
-	a := Arrays[A]{count: size}
-	for i, data := range arrays {
-		a.at[i] = OperandOf(data).holding(size * Size[A]())
-	}
-	return a
-}
-
-// TryRule is Append for a gradient, weights and arrays, if they make one span that
-// fits in the last group. It keeps the cost of a tiny tensor low.
-func (l *Spans[A]) TryRule(op *Op[A], g, weights []A, arrays *Arrays[A]) bool {
-	if len(g) == 0 || len(g) > arrays.count || !l.TryPair(op, g, weights) {
-		return false
-	}
-	*(*[MaxOperands - 2]unsafe.Pointer)(l.spans[len(l.spans)-1].Operands[2:]) = arrays.at
-	return true
-}
-
 // add returns a new span, whose operands are nil.
 func (l *Spans[A]) add(op *Op[A], width int) *asm.Span {
 	at := len(l.spans)

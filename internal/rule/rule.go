@@ -93,6 +93,10 @@ func Each[A kernels.Float](f func(s *Step[A], u *Update[A])) Pass[A] {
 	}
 }
 
+// fewUpdates is the most parameters whose few rows are updated at once. Those of
+// more may be worth sharing out.
+const fewUpdates = 8
+
 // Elementwise returns the pass that runs one kernel on the gradient, the weights
 // and the arrays.
 func Elementwise[A kernels.Float](kernel kernels.Kernel, constants Constants[A]) Pass[A] {
@@ -107,9 +111,14 @@ func Elementwise[A kernels.Float](kernel kernels.Kernel, constants Constants[A])
 				op = s.NewOp(kernel)
 				constants(op, &u.Clock, s.LR)
 			}
-			if u.Grad.Width > 0 || reduces || !spans.TryRule(op, u.Grad.Values, u.Param.Data, &u.plain) {
-				s.Add(op, u)
+			switch g := u.Grad; {
+			case reduces:
+			case g.Width == 0 && spans.TryRule(op, g.Values, u.Param.Data, &u.plain):
+				continue
+			case g.Width > 0 && len(s.Updates) <= fewUpdates && kernels.TryRows(op, &g.Runs, g.Values, u.Param.Data, &u.plain):
+				continue
 			}
+			s.Add(op, u)
 		}
 	}
 }

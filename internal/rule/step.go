@@ -45,7 +45,10 @@ type reducing[A kernels.Float] struct {
 
 // NewOp returns a kernel that scales the gradient. It lasts until the pass has run.
 func (s *Step[A]) NewOp(kernel kernels.Kernel) *kernels.Op[A] {
-	return s.keep(kernels.GradientOp[A](kernel, s.Scale))
+	s.ops = append(s.ops, kernels.Op[A]{})
+	op := &s.ops[len(s.ops)-1]
+	op.SetGradient(kernel, s.Scale)
+	return op
 }
 
 func (s *Step[A]) keep(op kernels.Op[A]) *kernels.Op[A] {
@@ -93,9 +96,11 @@ func (s *Step[A]) AddOperands(op *kernels.Op[A], u *Update[A], operands ...kerne
 func (s *Step[A]) run(passes ...Pass[A]) {
 	for _, pass := range passes {
 		pass(s)
-		s.Batch.Run(s.Params.Parallelism())
-		s.collectResults()
-		s.Batch.Reset()
+		if !s.Batch.Empty() || len(s.reducing) > 0 {
+			s.Batch.Run(s.Params.Parallelism())
+			s.collectResults()
+			s.Batch.Reset()
+		}
 		s.ops = s.ops[:0]
 	}
 	clear(s.Updates)

@@ -107,6 +107,9 @@ func (b *Batch[A]) addChunks(kind chunkKind, number, pieces, size int) {
 // Elements returns how many the calls cover.
 func (b *Batch[A]) Elements() int { return b.spans.Elements() + b.inCalls }
 
+// Empty reports whether nothing has been added.
+func (b *Batch[A]) Empty() bool { return b.spans.Groups()+len(b.calls)+len(b.works) == 0 }
+
 // Run runs the batch.
 func (b *Batch[A]) Run(parallelism *Parallelism) {
 	elements, groups := b.Elements(), b.spans.Groups()

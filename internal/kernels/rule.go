@@ -1,0 +1,55 @@
+package kernels
+
+import (
+	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/kernels/asm"
+)
+
+// Short ways to run an update rule where the bookkeeping would cost more than the arithmetic.
+
+// Arrays is the operands of a rule that follow the gradient and the weights,
+// checked once for many calls. The zero value covers no element.
+type Arrays[A Float] struct {
+	at    [MaxOperands - 2]unsafe.Pointer
+	count int // of elements in each
+}
+
+// NewArrays takes arrays that are nil or have at least size elements.
+func NewArrays[A Float](size int, arrays ...[]A) Arrays[A] {
+	a := Arrays[A]{count: size}
+	for i, data := range arrays {
+		a.at[i] = OperandOf(data).holding(size * Size[A]())
+	}
+	return a
+}
+
+// TryRule is Append for a gradient, weights and arrays, if they make one span that
+// fits in the last group. It keeps the cost of a tiny tensor low.
+func (l *Spans[A]) TryRule(op *Op[A], g, weights []A, arrays *Arrays[A]) bool {
+	if len(g) == 0 || len(g) > arrays.count || !l.TryPair(op, g, weights) {
+		return false
+	}
+	*(*[MaxOperands - 2]unsafe.Pointer)(l.spans[len(l.spans)-1].Operands[2:]) = arrays.at
+	return true
+}
+
+// TryRows runs op at once on a gradient, weights and arrays, if the gradient is
+// whole indexed runs that one call into assembly can take. Op has no reductions.
+func TryRows[A Float](op *Op[A], runs *Runs, g, weights []A, arrays *Arrays[A]) bool {
+	if active == Go || len(g) == 0 || len(g) > Block || len(g) != len(runs.Index)*runs.Width || runs.Size > arrays.count {
+		return false
+	}
+	for _, run := range runs.Index {
+		// The first test keeps the product from overflowing.
+		if uint(run) >= uint(runs.Size) || uint64(run+1)*uint64(runs.Width) > uint64(runs.Size) {
+			return false
+		}
+	}
+	var args asm.Args
+	args.Operands[0], args.Operands[1] = unsafe.Pointer(&g[0]), unsafe.Pointer(&weights[:runs.Size][0])
+	*(*[MaxOperands - 2]unsafe.Pointer)(args.Operands[2:]) = arrays.at
+	args.Width, args.Runs, args.Index, args.Known = runs.Width, len(runs.Index), &runs.Index[0], len(runs.Index)
+	execute(op, &args)
+	return true
+}

@@ -76,7 +76,7 @@ var fullSizes = sizes{
 }
 
 func allRows(s sizes) []row {
-	return slices.Concat(epochRows(s), layerRows(s), productRows(s), windowRows(s), stepRows(s), ruleRows(s), addRows(s))
+	return slices.Concat(epochRows(s), gptRows(s), layerRows(s), productRows(s), windowRows(s), stepRows(s), ruleRows(s), addRows(s))
 }
 
 // vectorSets returns the instruction sets to time, widest first. Go is one only if there is no other.

@@ -73,9 +73,9 @@ func TestABadViewIsErrShapeAndNothingIsWritten(t *testing.T) {
 		"3 × 2, has a size that overflows":              {dst, a, matrix.Strided(memory[16:], 3, 2, math.MaxInt)},
 		"a is 2 × 3 and b is 2 × 3":                     {dst, a, b.T()},
 		"dst is 1 × 4, but the product is 2 × 2":        {matrix.Of(memory[:4], 4, 1).T(), a, b},
-		"dst is 0 × 0":                                  {{}, a, b},
-		"dst overlaps a":                                {matrix.Of(memory[5:9], 2, 2), a, b},
-		"dst overlaps b":                                {matrix.Strided(memory, 2, 2, 21).T(), a, b},
+		"dst is 0 × 0":   {{}, a, b},
+		"dst overlaps a": {matrix.Of(memory[5:9], 2, 2), a, b},
+		"dst overlaps b": {matrix.Strided(memory, 2, 2, 21).T(), a, b},
 	} {
 		for _, err := range []error{matrix.Mul(v[0], v[1], v[2]), matrix.MulAdd(v[0], v[1], v[2])} {
 			require.ErrorIs(t, err, matrix.ErrShape, cause)

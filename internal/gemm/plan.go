@@ -157,7 +157,7 @@ func (p *plan[A]) chooseBlocks(o Options) {
 // chooseWorkers sets the workers, and returns the blocks that they should get.
 func (p *plan[A]) chooseWorkers(limit int) (blocks int) {
 	// Loading and storing an element of C takes about as long as 8 steps of k.
-	work := float64(p.c.rows*p.c.cols) * (float64(p.a.cols) + 8)
+	work := float64(float64(p.c.rows*p.c.cols) * (float64(p.a.cols) + 8))
 	if p.workers = 1; limit == 1 || work < minShared {
 		return 1
 	}

@@ -105,3 +105,26 @@ func TestOneRulesPointerCannotBecomeAnothers(t *testing.T) {
 		}
 	}
 }
+
+// The two parameters end with the same step count, but only b has seen the new Beta1.
+func TestNeighboursWithEqualStepsKeepTheirOwnScalars(t *testing.T) {
+	run := func(together bool) []float64 {
+		var ps grad.Params[float64]
+		a, b := must(ps.Add("a", []float64{1})), must(ps.Add("b", []float64{1}))
+		cfg := opt.DefaultScheduleFree()
+		o, ga, gb := must(opt.NewScheduleFree(&ps, cfg)), a.Dense([]float64{1}), b.Dense([]float64{2})
+		step(t, o, 0.1, ga, gb)
+		step(t, o, 0.1, ga)
+		cfg.Beta1 = 0.5
+		require.NoError(t, o.SetConfig(cfg))
+		step(t, o, 0.1, gb)
+		if together {
+			step(t, o, 0.1, ga, gb)
+		} else {
+			step(t, o, 0.1, ga)
+			step(t, o, 0.1, gb)
+		}
+		return []float64{a.Data()[0], b.Data()[0]}
+	}
+	assert.Equal(t, run(false), run(true))
+}

@@ -65,10 +65,12 @@ func newWorld() *world {
 	muon := must(opt.NewMuon(matrices, opt.DefaultMuon()))
 	micro, snapshot := must(grad.NewMicroBatchTrainer[float32, grad.Dyn](1, 2, grad.Mean)), new(opt.Snapshot[float32])
 	must(0, corrected.Pull(snapshot))
+	ema, plateau := must(opt.NewEMA(must(opt.NewSGD(ps, opt.SGDConfig{})), opt.EMAConfig{Decay: 0.5})), must(opt.NewPlateau(opt.DefaultPlateau()))
 
 	return &world{
-		parts: []state.Part{ps, acc, micro, sparse, state.Prefix("a", queued), state.Prefix("b", corrected), state.Prefix("c", adagrad), state.Prefix("d", rmsprop)},
+		parts: []state.Part{state.Prefix("ema", ema), plateau, ps, acc, micro, sparse, state.Prefix("a", queued), state.Prefix("b", corrected), state.Prefix("c", adagrad), state.Prefix("d", rmsprop)},
 		values: []any{
+			ema, plateau, opt.EMAConfig{Decay: 1}, opt.DefaultPlateau(), []opt.Phase{{Steps: math.MinInt, Schedule: opt.Constant(1)}, {}},
 			ps, ps.Select(nil), foreign, w, empty, noRows, scalar, stranger, matrix, g, alien, expired, acc, micro, snapshot,
 			sgd, adam, adagrad, rmsprop, lion, sparse, sparse.Manager(), queued, corrected,
 			nadam, radam, adamax, adadelta, adafactor, lamb, ftrl, scheduleFree, muon,
@@ -198,6 +200,7 @@ func TestNoCallInGradOrOptPanicsOrFailsHalfWay(t *testing.T) {
 		opt.NewLAMB[float32], opt.NewFTRL[float32], opt.NewScheduleFree[float32], opt.NewMuon[float32],
 		opt.Join[float32], opt.ScaleLR[float32], opt.NewSparse[float32], opt.NewSparseManager[float32], opt.NewDelayed[float32],
 		opt.Constant, opt.Linear, opt.Cosine, opt.StepDecay, opt.Warmup,
+		opt.NewEMA[float32], opt.AveragerOf[float32], opt.NewPlateau, opt.Groups[float32, optimizer], opt.Sequence, opt.Exponential, opt.InverseSqrt,
 	} {
 		abuse(t, fmt.Sprint("function ", i), reflect.ValueOf(f))
 	}

@@ -40,9 +40,8 @@ func (e *Engine[A]) advanceClocks(updates []Update[A], lr float64) {
 	for i := range updates {
 		u := &updates[i]
 		c := &u.Clock
-		// Spelled out, this is several times as fast as == on the struct.
-		u.sameClock = i > 0 && c.Step == before.Step && c.Powers[0] == before.Powers[0] && c.Powers[1] == before.Powers[1] &&
-			c.Scalars[0] == before.Scalars[0] && c.Scalars[1] == before.Scalars[1]
+		u.sameClock = i > 0 && c.Step == before.Step && c.Powers == before.Powers &&
+			(len(e.rule.Scalars) == 0 || c.Scalars == before.Scalars)
 		if u.sameClock {
 			*c = after
 		} else {

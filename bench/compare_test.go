@@ -30,10 +30,8 @@ type duel struct {
 	subject, baseline contestant
 	bytes             int // that the subject moves for each element
 
-	// speedup makes the ratio baseline/subject and the target its least value.
-	// Otherwise it is subject/baseline and the target its greatest.
+	// speedup makes the ratio baseline/subject, and not subject/baseline.
 	speedup bool
-	target  float64 // 0 where there is none
 }
 
 // run plays one round for each iteration of the benchmark.
@@ -61,14 +59,11 @@ func (d duel) run(b *testing.B) {
 	b.ReportMetric(baseline.Time().Median/float64(d.baseline.elements), d.baseline.name+"-ns/elem")
 
 	ratio := subject.Over(baseline).Median * float64(d.baseline.elements) / float64(d.subject.elements)
-	unit, bound := d.subject.name+"/"+d.baseline.name, "want-at-most"
+	unit := d.subject.name + "/" + d.baseline.name
 	if d.speedup {
-		ratio, unit, bound = 1/ratio, d.baseline.name+"/"+d.subject.name, "want-at-least"
+		ratio, unit = 1/ratio, d.baseline.name+"/"+d.subject.name
 	}
 	b.ReportMetric(ratio, unit)
-	if d.target != 0 {
-		b.ReportMetric(d.target, bound)
-	}
 }
 
 // The bytes that each job moves for one element in float32.

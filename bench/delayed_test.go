@@ -35,11 +35,10 @@ func BenchmarkDelayedPush(b *testing.B) {
 	for _, c := range []struct {
 		name         string
 		compensation opt.Compensation
-		target       float64
 	}{
-		{"StaleLinear", opt.StaleLinear, 1.1},
-		{"DCASGD", opt.DCASGD, 2},
-		{"DCASGDAdaptive", opt.DCASGDAdaptive, 0},
+		{"StaleLinear", opt.StaleLinear},
+		{"DCASGD", opt.DCASGD},
+		{"DCASGDAdaptive", opt.DCASGDAdaptive},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			job, delayed := delayedMLP(b, c.compensation)
@@ -54,7 +53,6 @@ func BenchmarkDelayedPush(b *testing.B) {
 				subject:  onMLP("push", rounds.Work{Prepare: pull, Call: push}),
 				baseline: onMLP("step", rounds.Work{Prepare: pull, Call: job.Call}),
 				bytes:    stepBytes,
-				target:   c.target,
 			}.run(b)
 		})
 	}

@@ -14,31 +14,28 @@ import (
 type rivals func(workload.Set, workload.Batches[float32]) (job *workload.Job[float32], plain func(), err error)
 
 func BenchmarkAdd(b *testing.B) {
-	againstPlain(b, addBytes, nil, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
+	againstPlain(b, addBytes, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
 		job, err := workload.NewAdd(set, batches)
 		return job, workload.NewPlainAdder(set, batches).Add, err
 	})
 }
 
 func BenchmarkStep(b *testing.B) {
-	targets := map[string]float64{"mlp": 14}
-	againstPlain(b, stepBytes, targets, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
+	againstPlain(b, stepBytes, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
 		job, err := workload.NewStep(set, batches[0], workload.AdamW())
 		return job, workload.NewPlain(set, batches).Step, err
 	})
 }
 
 func BenchmarkWindow(b *testing.B) {
-	targets := map[string]float64{"mlp": 6, "large": 3}
-	againstPlain(b, windowBytes, targets, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
+	againstPlain(b, windowBytes, func(set workload.Set, batches workload.Batches[float32]) (*workload.Job[float32], func(), error) {
 		job, err := workload.NewWindow(set, batches)
 		return job, workload.NewPlain(set, batches).Window, err
 	})
 }
 
-// againstPlain times a job on each set with each instruction set. The targets,
-// by set, are for the widest. The pure Go kernels must only not lose.
-func againstPlain(b *testing.B, bytes int, targets map[string]float64, build rivals) {
+// againstPlain times a job on each set with each instruction set.
+func againstPlain(b *testing.B, bytes int, build rivals) {
 	for _, set := range []workload.Set{workload.Small, workload.MLP, workload.Large} {
 		b.Run(set.Name, func(b *testing.B) {
 			job, plain, err := build(set, workload.Gradients[float32](set))
@@ -50,12 +47,6 @@ func againstPlain(b *testing.B, bytes int, targets map[string]float64, build riv
 					baseline: contestant{"plain", rounds.Func(plain), set.Elements()},
 					bytes:    bytes,
 					speedup:  true,
-				}
-				switch isa {
-				case kernels.Go:
-					d.target = 1
-				case kernels.Active():
-					d.target = targets[set.Name]
 				}
 				b.Run(isa.String(), d.run)
 			}
@@ -74,7 +65,6 @@ func BenchmarkMemoryLimit(b *testing.B) {
 		baseline: contestant{"stream", rounds.Func(workload.NewStream(set, batches).MoveWindow), set.Elements()},
 		bytes:    windowBytes,
 		speedup:  true,
-		target:   0.9,
 	}.run(b)
 }
 
@@ -85,7 +75,6 @@ func BenchmarkFloat64(b *testing.B) {
 		subject:  oneThread("float64", windowOn(b, set, workload.Gradients[float64]), set.Elements()),
 		baseline: oneThread("float32", windowOn(b, set, workload.Gradients[float32]), set.Elements()),
 		bytes:    2 * windowBytes,
-		target:   2.2,
 	}.run(b)
 }
 

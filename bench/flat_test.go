@@ -13,12 +13,11 @@ func BenchmarkFlat(b *testing.B) {
 		name     string
 		from, to workload.Set
 		gib      int
-		target   float64
 	}{
-		{"tenfold", workload.Large, workload.Uniform("tenfold", 16, 10<<21), 8, 0},
-		{"tensors-same-total", workload.Uniform("200x25600", 200, 25_600), many, 1, 1.25},
-		{"small-same-total", workload.Uniform("one", 1, workload.Small.Elements()), workload.Small, 1, 1.5},
-		{"tensors-same-size", workload.Uniform("200x256", 200, 256), many, 1, 0},
+		{"tenfold", workload.Large, workload.Uniform("tenfold", 16, 10<<21), 8},
+		{"tensors-same-total", workload.Uniform("200x25600", 200, 25_600), many, 1},
+		{"small-same-total", workload.Uniform("one", 1, workload.Small.Elements()), workload.Small, 1},
+		{"tensors-same-size", workload.Uniform("200x256", 200, 256), many, 1},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			needMemory(b, c.gib)
@@ -26,7 +25,6 @@ func BenchmarkFlat(b *testing.B) {
 				subject:  oneThread(c.to.Name, windowOn(b, c.to, workload.Repeated[float32]), c.to.Elements()),
 				baseline: oneThread(c.from.Name, windowOn(b, c.from, workload.Repeated[float32]), c.from.Elements()),
 				bytes:    windowBytes,
-				target:   c.target,
 			}.run(b)
 		})
 	}

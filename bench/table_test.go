@@ -28,7 +28,6 @@ func BenchmarkTable(b *testing.B) {
 			baseline: oneThread("dense", dense, rowElements),
 			bytes:    bytes,
 			speedup:  true,
-			target:   50,
 		}.run(b)
 	})
 
@@ -38,7 +37,6 @@ func BenchmarkTable(b *testing.B) {
 			subject:  oneThread("tenfold", warmRowWindow(b, table, 10*table.Rows), rowElements),
 			baseline: oneThread("table", warmRowWindow(b, table, table.Rows), rowElements),
 			bytes:    bytes,
-			target:   1.5,
 		}.run(b)
 	})
 }
@@ -68,6 +66,5 @@ func BenchmarkSparseWrapper(b *testing.B) {
 		baseline: oneThread("adam", job, set.Elements()),
 		bytes:    4, // the scan
 		speedup:  true,
-		target:   3,
 	}.run(b)
 }

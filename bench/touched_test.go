@@ -87,7 +87,6 @@ func (m *bpr) bySGD(b *testing.B) func() error {
 // Both sides are given the gradients, so only the update is timed. Tables of
 // 10,000 rows stay in the cache, and those of 1,000,000 do not.
 func BenchmarkBPR(b *testing.B) {
-	targets := map[int]float64{1: 4, 32: 1.2}
 	for _, rows := range []int{10_000, 1_000_000} {
 		for _, triples := range []int{1, 8, 32, 128, 1024} {
 			b.Run(fmt.Sprintf("rows=%d/triples=%d", rows, triples), func(b *testing.B) {
@@ -96,7 +95,6 @@ func BenchmarkBPR(b *testing.B) {
 					subject:  contestant{"gradfold", rounds.Work{Call: m.bySGD(b)}, elements},
 					baseline: contestant{"by-hand", rounds.Work{Call: m.byHand}, elements},
 					bytes:    addBytes,
-					target:   targets[triples],
 				}.run(b)
 			})
 		}
@@ -127,7 +125,7 @@ func BenchmarkFewOfMany(b *testing.B) {
 					return adam.Step(g, workload.LearningRate)
 				}}, 3 * 16}
 			}
-			duel{subject: side(100_000), baseline: side(100), bytes: stepBytes, target: 1.5}.run(b)
+			duel{subject: side(100_000), baseline: side(100), bytes: stepBytes}.run(b)
 		})
 	}
 }

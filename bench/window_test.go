@@ -69,7 +69,7 @@ func BenchmarkTrackNoise(b *testing.B) {
 					}
 					return oneThread(name, &tracking, set.Elements())
 				}
-				duel{subject: side("tracked", true), baseline: side("plain", false), bytes: windowBytes, target: 1.05}.run(b)
+				duel{subject: side("tracked", true), baseline: side("plain", false), bytes: windowBytes}.run(b)
 			})
 		}
 	}

@@ -38,7 +38,6 @@ func BenchmarkWorkers(b *testing.B) {
 					subject:  contestant{"two", with(2), n},
 					baseline: contestant{"one", with(1), n},
 					bytes:    windowBytes,
-					target:   1.05,
 				}.run(b)
 			}
 			b.Run("back-to-back", func(b *testing.B) { twoAgainstOne(b, nil) })

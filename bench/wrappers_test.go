@@ -99,7 +99,6 @@ func BenchmarkDelayedLoadMemory(b *testing.B) {
 
 // Both sides step the same AdamW on the same memory.
 func BenchmarkEMA(b *testing.B) {
-	targets := map[string]float64{workload.MLP.Name: 1.5}
 	for _, set := range []workload.Set{workload.Small, workload.MLP, workload.Large} {
 		b.Run(set.Name, func(b *testing.B) {
 			job, err := workload.NewStep(set, workload.Gradients[float32](set)[0], workload.AdamW())
@@ -111,7 +110,6 @@ func BenchmarkEMA(b *testing.B) {
 				subject:  contestant{"ema", rounds.Work{Call: func() error { return ema.Step(job.Gradients, workload.LearningRate) }}, set.Elements()},
 				baseline: contestant{"step", rounds.Work{Call: job.Call}, set.Elements()},
 				bytes:    stepBytes + addBytes,
-				target:   targets[set.Name],
 			}.run(b)
 		})
 	}

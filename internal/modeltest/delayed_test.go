@@ -44,6 +44,7 @@ func drawDelayed[A grad.Float](s *scenario[A], tensors []*tensor, depth int) nod
 		s.actions = append(s.actions, action{"Push and Pull", 12, m.pushAndPull}, action{"Delayed.Add", 6, m.enqueue}, action{"Apply", 3, m.apply})
 	}
 	return node[A]{
+		averages: m.inner.averages,
 		build: func() opt.Optimizer[A] {
 			m.library = must(opt.NewDelayed(m.inner.build(), m.cfg))
 			return m.library

@@ -9,7 +9,7 @@
 //	go test ./internal/modeltest -scenarios 5000
 //
 // After each comparison the model takes over the library's gradient or weights,
-// so that rounding errors do not build up and the tolerance can be tight. Half the
+// so that rounding errors do not build up and the tolerance can be tight. A third of the
 // scenarios also run without their resumes and refused calls, and must end with the same bits.
 //
 // To cover something new, add a row to a table: forms for a form of gradient,

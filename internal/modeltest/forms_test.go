@@ -53,11 +53,35 @@ func forms[A grad.Float]() []form[A] {
 				return forms[A]()[0].draw(s, t)
 			}
 			m := s.sparseTerm(t, t.rowSize())
-			return s.handle(t).Rows(slices.Clone(m.index), s.lend(m.values)), m
+			switch p, values := s.handle(t), s.lend(m.values); s.IntN(4) {
+			case 0:
+				return grad.RowsOf(p, convert[int32](m.index), values), m
+			case 1:
+				return grad.RowsOf(p, convert[uint64](m.index), values), m
+			default:
+				return p.Rows(slices.Clone(m.index), values), m
+			}
 		}},
 		{"Blocks", func(s *scenario[A], t *tensor) (grad.Grad[A], term) {
 			m := s.sparseTerm(t, pick(s.random, 1, 2, 6, 8, 32, 100))
 			return s.handle(t).Blocks(m.width, slices.Clone(m.index), s.lend(m.values)), m
+		}},
+		{"Product", func(s *scenario[A], t *tensor) (grad.Grad[A], term) {
+			rows, cols, inner := t.size()/t.rowSize(), t.rowSize(), pick(s.random, 0, 1, 2, 5)
+			if len(t.shape) == 1 && s.oneIn(2) {
+				rows, cols = cols, rows
+			}
+			a, b := dense{rows, inner, s.values(rows * inner)}, dense{inner, cols, s.values(inner * cols)}
+			m := denseTerm(t, a.times(b).values)
+			m.magnitude = float64(inner)
+			return s.handle(t).Product(s.lendMatrix(a), s.lendMatrix(b)), m
+		}},
+		{"ColumnSums", func(s *scenario[A], t *tensor) (grad.Grad[A], term) {
+			rows := pick(s.random, 0, 1, 3)
+			summed := dense{rows, t.size(), s.values(rows * t.size())}
+			m := denseTerm(t, dense{1, rows, slices.Repeat([]float64{1}, rows)}.times(summed).values)
+			m.magnitude = float64(rows)
+			return s.handle(t).ColumnSums(s.lendMatrix(summed)), m
 		}},
 	}
 }

@@ -81,6 +81,16 @@ func (g gradient) norm() (norm, magnitude float64) {
 	return math.Sqrt(norm), math.Sqrt(magnitude)
 }
 
+func (g gradient) clamp(maxValue float64) {
+	for _, e := range g {
+		for i, x := range e.values {
+			if maxValue > 0 && math.Abs(x) > maxValue {
+				e.values[i] = math.Copysign(maxValue, x)
+			}
+		}
+	}
+}
+
 func (g gradient) clip(maxNorm float64) {
 	if norm, _ := g.norm(); maxNorm > 0 && norm > maxNorm {
 		g.scale(maxNorm / norm)

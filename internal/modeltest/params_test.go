@@ -16,6 +16,8 @@ type tensor struct {
 
 	// slack is how far beyond rounding some weights may be off after a step, by index.
 	slack map[int]float64
+	// averageSlack is the largest slack of any weight that has entered a moving average.
+	averageSlack float64
 
 	// usualForm is the index of the form that most of its gradients have. The
 	// library's fast paths are for calls that resemble the ones before.

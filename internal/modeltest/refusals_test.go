@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/matrix"
 )
 
 // refusal is a call that must fail and change nothing.
@@ -31,6 +32,15 @@ func (s *scenario[A]) refusals() []refusal {
 		{"an unknown name", grad.ErrParam, func() error { return s.accumulator.Add(1, after(grad.Named("unknown", []A{1}))...) }},
 		{"a zero Grad", grad.ErrParam, func() error { return s.accumulator.Add(1, after(grad.Grad[A]{})...) }},
 		{"a negative weight", grad.ErrConfig, func() error { return s.accumulator.Add(-1, after()...) }},
+		{"a product that does not fit", grad.ErrShape, func() error {
+			return s.accumulator.Add(1, after(p.Product(matrix.Of(make([]A, t.size()+1), t.size()+1, 1), matrix.Of([]A{1}, 1, 1)))...)
+		}},
+		{"an index that would wrap around", grad.ErrShape, func() error {
+			return s.accumulator.Add(1, after(grad.RowsOf(p, []uint64{1 << 63}, make([]A, t.rowSize())))...)
+		}},
+		{"AddAll with a bad last batch", grad.ErrParam, func() error {
+			return s.accumulator.AddAll(grad.Batch[A]{Weight: 1, Grads: after()}, grad.Batch[A]{Weight: 100, Grads: after(grad.Grad[A]{})})
+		}},
 		{"an empty Config", grad.ErrConfig, func() error { return s.accumulator.SetConfig(grad.Config{}) }},
 		{"Set of a long gradient", grad.ErrShape, func() error { return s.direct.Set(after(p.Dense(make([]A, t.size()+1)))...) }},
 		{"a bad rate", grad.ErrConfig, func() error {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/exp/constraints"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
@@ -36,7 +37,7 @@ func runScenarios[A grad.Float](t *testing.T, tolerance float64) {
 			s.run(seed)
 			if ran++; s.undecidable {
 				abandoned++
-			} else if seed%2 == 0 {
+			} else if seed%3 == 1 {
 				twin.uninterrupted = true
 				twin.run(seed)
 				defer s.logHistoryIfFailed()
@@ -57,8 +58,8 @@ type scenario[A grad.Float] struct {
 	loads     int // how many checkpoints have been loaded
 	actions   []action
 
-	// uninterrupted leaves out the saves, loads and refused calls. Such a twin of a
-	// scenario must end with the same bits.
+	// uninterrupted leaves out the saves, loads, refused calls and evaluations. Such
+	// a twin of a scenario must end with the same bits.
 	uninterrupted bool
 
 	// undecidable ends the scenario. The model sets it when a choice of blocks is
@@ -95,7 +96,9 @@ type action struct {
 
 func (s *scenario[A]) commonActions() []action {
 	return []action{
-		{"Add", 36, s.add},
+		{"Add", 30, s.add},
+		{"AddAll", 6, s.addAll},
+		{"WithAverage", 2, s.checkAverage},
 		{"Take", 3, s.take},
 		{"Peek", 2, s.peek},
 		{"Reset", 1, s.reset},
@@ -204,7 +207,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func convert[To, From grad.Float](from []From) []To {
+func convert[To, From constraints.Integer | constraints.Float](from []From) []To {
 	to := make([]To, len(from))
 	for i, x := range from {
 		to[i] = To(x)

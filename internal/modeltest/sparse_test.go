@@ -39,6 +39,7 @@ func drawSparse[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node
 		m.library.SetEnabled(m.enabled)
 	}})
 	return node[A]{
+		averages: inner.averages,
 		build: func() opt.Optimizer[A] {
 			m.library = must(opt.NewSparse(inner.build(), m.cfg))
 			m.library.SetEnabled(m.enabled)

@@ -36,10 +36,11 @@ func (w *window) add(weight float64, terms []term) {
 	}
 }
 
-func (w *window) ready() bool {
+// ready is given the library's target, which MaxTarget lets follow the noise.
+func (w *window) ready(target float64) bool {
 	switch {
 	case w.cfg.Target > 0:
-		return w.weight >= w.cfg.Target
+		return w.weight >= target
 	case w.cfg.Ramp != nil:
 		return w.pending >= w.cfg.Ramp(w.closed)
 	default:
@@ -64,14 +65,16 @@ func (s *scenario[A]) drawWindow() {
 
 func (s *scenario[A]) drawConfig() grad.Config {
 	cfg := grad.Config{
-		Mode:      pick(s.random, grad.Mean, grad.Mean, grad.MeanOfSums, grad.Sum),
-		NonFinite: pick(s.random, grad.SkipWindow, grad.SkipWindow, grad.SkipBatch),
-		Scale:     s.maybe(0.7),
-		MaxNorm:   pick(s.random, 0, 0, 1.5, 40),
+		Mode:       pick(s.random, grad.Mean, grad.Mean, grad.MeanOfSums, grad.Sum),
+		NonFinite:  pick(s.random, grad.SkipWindow, grad.SkipWindow, grad.SkipBatch),
+		Scale:      s.maybe(0.7),
+		MaxNorm:    pick(s.random, 0, 0, 1.5, 40),
+		MaxValue:   pick(s.random, 0, 0, 0, 0.6),
+		TrackNoise: s.oneIn(3),
 	}
 	switch s.IntN(4) {
 	case 0:
-		cfg.Target = 5
+		cfg.Target, cfg.MaxTarget = 5, s.maybe(9)
 	case 1:
 		cfg.Ramp = func(window int) int { return 1 + window%3 }
 	default:
@@ -114,9 +117,28 @@ func (s *scenario[A]) add() {
 	s.takeIfReady()
 }
 
+func (s *scenario[A]) addAll() {
+	batches := make([]grad.Batch[A], s.IntN(7))
+	for i := range batches {
+		var terms []term
+		batches[i].Weight = s.drawWeight()
+		batches[i].Grads, terms = s.drawBatch()
+		s.window.add(batches[i].Weight, terms)
+	}
+	if s.uninterrupted { // The twin shows that AddAll gives the bits of one Add after another.
+		for _, b := range batches {
+			s.ok(s.accumulator.Add(b.Weight, b.Grads...))
+		}
+	} else {
+		s.ok(s.accumulator.AddAll(batches...))
+	}
+	s.reclaim()
+	s.takeIfReady()
+}
+
 // takeIfReady sometimes leaves a full window open, to be added to.
 func (s *scenario[A]) takeIfReady() {
-	if s.checkCounts(); s.window.ready() && !s.oneIn(8) {
+	if s.checkCounts(); s.accumulator.Ready() && !s.oneIn(8) {
 		s.take()
 	}
 }
@@ -165,7 +187,12 @@ func (s *scenario[A]) take() {
 		s.ok(err)
 		w.closed++
 		w.sum.scale(w.scale())
+		w.sum.clamp(w.cfg.MaxValue)
 		s.checkNorm(g.UnclippedNorm(), w.sum)
+		for t, e := range w.sum {
+			norm, _ := g.NormOf(t.name)
+			s.checkNorm(norm, gradient{t: e})
+		}
 		w.sum.clip(w.cfg.MaxNorm)
 		s.step(s.adjust(g, w.sum), w.sum)
 	}
@@ -193,5 +220,6 @@ func (s *scenario[A]) checkCounts() {
 	require.Equal(s.t, w.pending, a.Pending(), "Pending")
 	require.Equal(s.t, w.weight, a.Weight(), "Weight")
 	require.Equal(s.t, w.closed, a.Windows(), "Windows")
-	require.Equal(s.t, w.ready(), a.Ready(), "Ready")
+	require.Equal(s.t, w.ready(a.Target()), a.Ready(), "Ready")
+	require.True(s.t, a.Target() >= w.cfg.Target && a.Target() <= max(w.cfg.Target, w.cfg.MaxTarget), "Target is %v", a.Target())
 }

@@ -1,6 +1,8 @@
 package modeltest
 
 import (
+	"maps"
+
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
 )
@@ -11,6 +13,9 @@ type node[A grad.Float] struct {
 	build func() opt.Optimizer[A]
 	// step moves the model's weights, and leaves g as it is.
 	step func(g gradient, lr float64)
+	// averages has an entry for each tensor that opt.AveragerOf reaches. Its function
+	// returns the weights for evaluation.
+	averages map[*tensor]func() []float64
 }
 
 // drawNode draws an optimizer for some tensors, inside depth wrappers. It may add
@@ -19,7 +24,7 @@ type drawNode[A grad.Float] func(s *scenario[A], tensors []*tensor, depth int) n
 
 // wrappers lists a function for every wrapper.
 func wrappers[A grad.Float]() []drawNode[A] {
-	return []drawNode[A]{drawJoin[A], drawScaleLR[A], drawSparse[A], drawDelayed[A], drawUsersWrapper[A]}
+	return []drawNode[A]{drawJoin[A], drawScaleLR[A], drawSparse[A], drawDelayed[A], drawEMA[A], drawGroups[A], drawUsersWrapper[A]}
 }
 
 func (s *scenario[A]) drawTree(tensors []*tensor, depth int) node[A] {
@@ -40,7 +45,16 @@ func drawJoin[A grad.Float](s *scenario[A], tensors []*tensor, depth int) node[A
 	for _, group := range groups {
 		parts = append(parts, s.drawTree(group, depth+1))
 	}
+	return joinNodes(parts...)
+}
+
+func joinNodes[A grad.Float](parts ...node[A]) node[A] {
+	averages := map[*tensor]func() []float64{}
+	for _, part := range parts {
+		maps.Copy(averages, part.averages)
+	}
 	return node[A]{
+		averages: averages,
 		build: func() opt.Optimizer[A] {
 			var built []opt.Optimizer[A]
 			for _, part := range parts {
@@ -61,8 +75,37 @@ func drawScaleLR[A grad.Float](s *scenario[A], tensors []*tensor, depth int) nod
 	s.note("ScaleLR by %v of:", factor)
 	inner := s.drawTree(tensors, depth+1)
 	return node[A]{
-		build: func() opt.Optimizer[A] { return must(opt.ScaleLR(inner.build(), factor)) },
-		step:  func(g gradient, lr float64) { inner.step(g, lr*factor) },
+		averages: inner.averages,
+		build:    func() opt.Optimizer[A] { return must(opt.ScaleLR(inner.build(), factor)) },
+		step:     func(g gradient, lr float64) { inner.step(g, lr*factor) },
+	}
+}
+
+func drawGroups[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
+	groups, models, cfg := map[string]opt.Group{}, map[*tensor]*ruleState{}, s.adamConfig()
+	for _, t := range tensors {
+		groups[t.name], models[t] = opt.Group{LRFactor: pick(s.random, 0, 0.3, 1), WeightDecay: s.maybe(0.2)}, new(ruleState)
+	}
+	s.note("Groups %v of AdamW %+v", groups, cfg)
+	withDecay := func(decay float64) opt.AdamConfig {
+		c := cfg
+		c.WeightDecay = decay
+		return c
+	}
+	return node[A]{
+		build: func() opt.Optimizer[A] {
+			return must(opt.Groups(s.view(tensors),
+				func(p grad.Param[A, grad.Dyn]) opt.Group { return groups[p.Name()] },
+				func(view *grad.Params[A], decay float64) (*opt.Adam[A], error) {
+					return newAdamW(view, withDecay(decay))
+				}))
+		},
+		step: func(g gradient, lr float64) {
+			for _, t := range tensors {
+				group := groups[t.name]
+				models[t].step(adam(withDecay(group.WeightDecay), true), t, g[t], lr*group.LRFactor)
+			}
+		},
 	}
 }
 

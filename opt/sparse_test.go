@@ -327,7 +327,7 @@ func TestSparseCountsTheSameAcrossAResumeAfterGrowth(t *testing.T) {
 		"a whole block": func(w param) grad.Grad[float64] { return w.Blocks(4, []int{0}, []float64{1, 1, 1, 1}) },
 		"a short block": func(w param) grad.Grad[float64] { return w.Blocks(4, []int{1}, []float64{1, 1, 1, 1}) },
 	} {
-		run := func(resumes bool) (opt.SparseStats, map[string]string) {
+		run := func(resumes bool) (opt.SparseStats, []map[string]string) {
 			ps, w := single(make([]float64, 6), 3, 2)
 			s := must(opt.NewSparse(plainSGD(ps), opt.DefaultSparse()))
 			d, acc := must(opt.NewDelayed(s, opt.DefaultDelayed())), must(grad.NewAccumulator(ps, grad.Config{Steps: 1}))
@@ -337,9 +337,10 @@ func TestSparseCountsTheSameAcrossAResumeAfterGrowth(t *testing.T) {
 			if resumes {
 				check(checkpoint.Load(save(t, acc, d), acc, d))
 			}
+			waiting := dump(acc, d)
 			check(d.Step(must(acc.Take()), 1))
 			must(d.Apply(1))
-			return s.Stats(), dump(ps, d)
+			return s.Stats(), []map[string]string{waiting, dump(ps, d)}
 		}
 		wantStats, wantState := run(false)
 		stats, state := run(true)

@@ -52,12 +52,8 @@ func (f *Filter[A]) ResetStats() {
 
 // count adds an update to a parameter's statistics.
 func (f *Filter[A]) count(p *paramState[A], in, passed *store.Entry[A]) {
-	size, width := in.Size, p.selector.BlockSize
-	if in.Sparse() && size%in.Width == 0 {
-		// Without padding, an entry does not keep its size from before growth across a checkpoint.
-		size = f.params.Bindings()[in.Param].Size
-	}
-	blocks := kernels.CeilDiv(size, width)
+	width := p.selector.BlockSize
+	blocks := kernels.CeilDiv(in.Size, width)
 	f.pattern.start(blocks)
 	if in.Sparse() {
 		for run := range in.Index {
@@ -80,6 +76,6 @@ func (f *Filter[A]) count(p *paramState[A], in, passed *store.Entry[A]) {
 		s.SparseUpdates++
 	}
 	s.SparsitySum += float64(blocks-kept.len()) / float64(max(1, blocks))
-	s.DenseBytes += int64(size) * elementBytes
+	s.DenseBytes += int64(in.Size) * elementBytes
 	s.PassedBytes += int64(len(passed.Values))*elementBytes + indexBytes*int64(len(passed.Index))
 }

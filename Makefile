@@ -16,7 +16,8 @@ test-cluster:
 bench:
 	go test -run '^$$' -bench . ./bench
 
-# Needs GRADFOLD_PYTHON, a Python with torch. The tag turns on Gorgonia's assembly.
+# Needs GRADFOLD_PYTHON, a Python with torch, and for some peers
+# GRADFOLD_PYTHON_OPENBLAS (see bench/README.md). The tag turns on Gorgonia's assembly.
 bench-peers:
 	cd bench/peers && go run -tags "$$(grep -qsw avx /proc/cpuinfo && echo avx)" . \
 		-table ../../docs/performance.md -chart ../../docs/peers.svg

@@ -94,8 +94,8 @@ func TestAFewRowsRunAtOnceOnlyIfAllAreWholeAndInRange(t *testing.T) {
 	op.K[SGDRate] = 1
 	weights := make([]float32, 5)
 	for _, index := range [][]int{{0, 2}, {0, -1}, {0, 5}, {0}} {
-		require.False(t, TryRows(&op, &Runs{5, 2, index}, g, weights, &arrays), "%v", index)
+		require.False(t, TryAtOnce(&op, &Runs{5, 2, index}, g, weights, &arrays), "%v", index)
 	}
-	require.True(t, TryRows(&op, &Runs{5, 2, []int{1, 0}}, g, weights, &arrays))
+	require.True(t, TryAtOnce(&op, &Runs{5, 2, []int{1, 0}}, g, weights, &arrays))
 	require.Equal(t, []float32{-3, -4, -1, -2, 0}, weights)
 }

@@ -24,20 +24,22 @@ func NewArrays[A Float](size int, arrays ...[]A) Arrays[A] {
 	return a
 }
 
-// TryRule is Append for a gradient, weights and arrays, if they make one span that
-// fits in the last group. It keeps the cost of a tiny tensor low.
+// TryRule is Append for a gradient, weights and arrays, if they make one span.
 func (l *Spans[A]) TryRule(op *Op[A], g, weights []A, arrays *Arrays[A]) bool {
-	if len(g) == 0 || len(g) > arrays.count || !l.TryPair(op, g, weights) {
+	n := len(g)
+	if n == 0 || n > min(arrays.count, Block) {
 		return false
 	}
-	*(*[MaxOperands - 2]unsafe.Pointer)(l.spans[len(l.spans)-1].Operands[2:]) = arrays.at
+	s := l.add(op, n)
+	SetPair(s, g, weights)
+	*(*[MaxOperands - 2]unsafe.Pointer)(s.Operands[2:]) = arrays.at
 	return true
 }
 
-// TryRows runs op at once on a gradient, weights and arrays, if the gradient is
-// whole indexed runs that one call into assembly can take. Op has no reductions.
-func TryRows[A Float](op *Op[A], runs *Runs, g, weights []A, arrays *Arrays[A]) bool {
-	if active == Go || len(g) == 0 || len(g) > Block || len(g) != len(runs.Index)*runs.Width || runs.Size > arrays.count {
+// TryAtOnce runs op on a gradient, weights and arrays, if the gradient is at most a
+// block, and is dense or whole indexed runs. Op has no reductions.
+func TryAtOnce[A Float](op *Op[A], runs *Runs, g, weights []A, arrays *Arrays[A]) bool {
+	if active == Go || len(g) == 0 || len(g) > Block || len(g) != runs.Len() || runs.Size > arrays.count {
 		return false
 	}
 	for _, run := range runs.Index {
@@ -49,7 +51,9 @@ func TryRows[A Float](op *Op[A], runs *Runs, g, weights []A, arrays *Arrays[A]) 
 	var args asm.Args
 	args.Operands[0], args.Operands[1] = unsafe.Pointer(&g[0]), unsafe.Pointer(&weights[:runs.Size][0])
 	*(*[MaxOperands - 2]unsafe.Pointer)(args.Operands[2:]) = arrays.at
-	args.Width, args.Runs, args.Index, args.Known = runs.Width, len(runs.Index), &runs.Index[0], len(runs.Index)
+	if args.Width, args.Runs = len(g), 1; runs.Index != nil {
+		args.Width, args.Runs, args.Index, args.Known = runs.Width, len(runs.Index), &runs.Index[0], len(runs.Index)
+	}
 	execute(op, &args)
 	return true
 }

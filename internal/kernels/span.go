@@ -72,22 +72,6 @@ func (l *Spans[A]) add(op *Op[A], width int) *asm.Span {
 	return &l.spans[at]
 }
 
-// TryPair is Append for all of src, which is not empty, if that is one span and fits
-// in the last group. It is just small enough to be inlined, and would not be with a helper.
-func (l *Spans[A]) TryPair(op *Op[A], src, dst []A) bool {
-	at, n := len(l.spans), len(src)
-	if op != l.op || n > min(l.room, Block) || at == l.limit {
-		return false
-	}
-	l.spans = l.spans[:at+1]
-	l.room -= n
-	s := &l.spans[at]
-	s.Width = n
-	s.Operands[0] = unsafe.Pointer(&src[0])
-	s.Operands[1] = unsafe.Pointer(&dst[:n][0])
-	return true
-}
-
 func (l *Spans[A]) startGroup(op *Op[A]) {
 	l.groups = append(l.groups, group[A]{op, len(l.spans), l.Elements()})
 	if l.spans = slices.Grow(l.spans, 1); len(l.results) < cap(l.spans) {

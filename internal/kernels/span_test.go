@@ -19,9 +19,8 @@ func TestEachTensorOfAListGetsItsOwnOpAndResult(t *testing.T) {
 			var sums [][]float32
 			for i, n := range sizes {
 				src, op := slices.Repeat([]float32{float32(i)}, n), &ops[opOf(i)]
-				if sums = append(sums, make([]float32, n)); n == 0 || !l.TryPair(op, src, sums[i]) {
-					l.Append(op, n, src, sums[i])
-				}
+				sums = append(sums, make([]float32, n))
+				l.Append(op, n, src, sums[i])
 			}
 			require.Equal(t, 4*MaxBlockRuns+3*Block+82, l.Elements())
 			l.Run(0, l.Groups())
@@ -44,13 +43,11 @@ func TestAGroupIsAtMost64KiB(t *testing.T) {
 		{4096, 4, 1}, {4096, 5, 2}, {6000, 5, 3}, {Block, 3, 2}, {1, MaxBlockRuns, 1}, {1, MaxBlockRuns + 1, 2},
 	} {
 		var l Spans[float32]
-		for _, tryPair := range []bool{false, false, true} {
+		for range 2 {
 			l.Reset()
 			warm := cap(l.spans) > 0
 			for range c.tensors {
-				if !tryPair || !l.TryPair(&op, data[:c.size], data) {
-					l.Append(&op, c.size, data, data)
-				}
+				l.Append(&op, c.size, data, data)
 			}
 			if warm {
 				require.Equal(t, c.groups, l.Groups(), "%d tensors of %d", c.tensors, c.size)
@@ -60,19 +57,20 @@ func TestAGroupIsAtMost64KiB(t *testing.T) {
 }
 
 // Where spans are cut decides the bits of a sum, and where Results looks for it.
-func TestTryPairCutsAsAppendDoes(t *testing.T) {
-	t.Run("float32", tryPairCutsAsAppendDoes[float32])
-	t.Run("float64", tryPairCutsAsAppendDoes[float64])
+func TestTryRuleCutsAsAppendDoes(t *testing.T) {
+	t.Run("float32", tryRuleCutsAsAppendDoes[float32])
+	t.Run("float64", tryRuleCutsAsAppendDoes[float64])
 }
 
-func tryPairCutsAsAppendDoes[A Float](t *testing.T) {
+func tryRuleCutsAsAppendDoes[A Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	op, src, dst := NewOp[A](OpCopy, 1), make([]A, 4*Block), make([]A, 4*Block)
 	var appended, tried Spans[A]
+	none := NewArrays[A](len(src))
 	for i := range 2000 {
 		n := 1 + rng.IntN(len(src)>>rng.IntN(8))
 		appended.Append(&op, n, src, dst)
-		if !tried.TryPair(&op, src[:n], dst) {
+		if !tried.TryRule(&op, src[:n], dst, &none) {
 			tried.Append(&op, n, src, dst)
 		}
 		require.Equal(t, len(appended.spans), len(tried.spans), "tensor %d, of %d elements", i, n)

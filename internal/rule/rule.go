@@ -93,7 +93,7 @@ func Each[A kernels.Float](f func(s *Step[A], u *Update[A])) Pass[A] {
 	}
 }
 
-// fewUpdates is the most parameters whose few rows are updated at once. Those of
+// fewUpdates is the most parameters whose small gradients are applied at once. Those of
 // more may be worth sharing out.
 const fewUpdates = 8
 
@@ -113,9 +113,9 @@ func Elementwise[A kernels.Float](kernel kernels.Kernel, constants Constants[A])
 			}
 			switch g := u.Grad; {
 			case reduces:
-			case g.Width == 0 && spans.TryRule(op, g.Values, u.Param.Data, &u.plain):
+			case len(s.Updates) <= fewUpdates && kernels.TryAtOnce(op, &g.Runs, g.Values, u.Param.Data, &u.plain):
 				continue
-			case g.Width > 0 && len(s.Updates) <= fewUpdates && kernels.TryRows(op, &g.Runs, g.Values, u.Param.Data, &u.plain):
+			case g.Width == 0 && spans.TryRule(op, g.Values, u.Param.Data, &u.plain):
 				continue
 			}
 			s.Add(op, u)

@@ -62,7 +62,9 @@ digits() {
 	mpich,across) launcher=(mpiexec.mpich -hosts "$hosts" -iface eth0 -launcher ssh -launcher-exec "$self" -genv UCX_TLS "self,tcp" -genv UCX_NET_DEVICES eth0) ;;
 	esac
 	GRADFOLD_CLUSTER=$cluster timeout --foreground -k 5 "$limit" "$self" "$subnet.1" "${launcher[@]}" -n 3 \
-		"$work/digits" -epochs "$epochs" -timeout "${timeout}s" -checkpoints "$work/$3" </dev/null >"$work/log" 2>&1
+		"$work/digits" -epochs "$epochs" -timeout "${timeout}s" -checkpoints "$work/$3" </dev/null >"$work/log" 2>&1 ||
+		# MPICH 4.0 can hang in MPI_Finalize over TCP, when the work is done and saved.
+		{ [ "$1" = mpich ] && grep 'MPI_Finalize did not return' "$work/log"; }
 } 2>/dev/null
 
 newest() { find "$work/$1" -name 'checkpoint-*.safetensors' 2>/dev/null | sort | tail -n 1; }

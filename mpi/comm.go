@@ -38,6 +38,7 @@ var (
 // one. It fails if a launcher started several processes that MPI does not join,
 // as the launcher of another MPI may do, since each would then train alone.
 func Init() (*Comm, error) {
+	defer hideSlurmStep(linkedOpenMPI())()
 	c := &Comm{finish: make(chan chan error)}
 	started := make(chan error)
 	go c.mainThread(started)
@@ -149,15 +150,36 @@ func (c *Comm) Close() error {
 		return err
 	}
 	c.ended = errClosed
-	reply := make(chan error)
-	c.finish <- reply
-	if err := <-reply; err != nil {
+	if err := c.finalize(); err != nil {
 		return fmt.Errorf("mpi: %w", err)
 	}
 	for i := range c.links {
 		c.links[i].free()
 	}
 	return nil
+}
+
+// finalize has the thread that started MPI end it, which waits for all processes.
+func (c *Comm) finalize() error {
+	if c.size > 1 && !linkedOpenMPI() {
+		// MPICH 4.0 on UCX stops answering once its peers have confirmed its disconnection.
+		// A peer that confirms while it still polls for Close, and asks only later, then waits
+		// for ever. The pause lets every process finish polling first.
+		time.Sleep(250 * time.Millisecond)
+	}
+	var expired <-chan time.Time
+	timeout := time.Duration(c.timeout.Load())
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	reply := make(chan error, 1)
+	c.finish <- reply
+	select {
+	case err := <-reply:
+		return err
+	case <-expired:
+		return fmt.Errorf("MPI_Finalize did not return within %v: %w", timeout, os.ErrDeadlineExceeded)
+	}
 }
 
 // Abort ends every process of a job that did not go well, with code as its exit

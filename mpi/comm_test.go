@@ -83,6 +83,19 @@ func TestWithoutALauncherItIsAJobOfOne(t *testing.T) {
 	assert.Contains(t, out, "rank 0 of 1 closed")
 }
 
+// These are the variables of a shell that "srun -n 2 --pty" starts.
+func TestInAnInteractiveSlurmShellItIsAJobOfOne(t *testing.T) {
+	for name, value := range map[string]string{
+		"JOBID": "1", "NODELIST": "localhost", "STEP_ID": "0", "STEP_NUM_TASKS": "2", "PROCID": "0", "PTY_PORT": "4000", "TASK_PID": "1",
+		"TASKS_PER_NODE": "2",
+	} {
+		t.Setenv("SLURM_"+name, value)
+	}
+	out, err := mpitest.None.Run(t, limit, 1, string(exchanges))
+	require.NoError(t, err, out)
+	assert.Contains(t, out, "rank 0 of 1 closed")
+}
+
 func TestTheOtherLauncherIsRefused(t *testing.T) {
 	_, other := launchers()
 	out, err := other.Run(t, limit, 2, string(exchanges))

@@ -4,8 +4,27 @@ package mpi
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 )
+
+// inSlurmShell reports whether the process was started by hand, in the shell that is
+// the first task of "srun --pty".
+func inSlurmShell(pid int, getenv func(string) string) bool {
+	return getenv("SLURM_PTY_PORT") != "" && getenv("SLURM_PROCID") == "0" && getenv("SLURM_TASK_PID") != strconv.Itoa(pid)
+}
+
+// hideSlurmStep lets Open MPI start alone in such a shell. It would take the step's
+// number to mean that srun had started it, and abort for want of a PMI server.
+func hideSlurmStep(openMPI bool) (restore func()) {
+	const name = "SLURM_STEP_ID"
+	step, set := os.LookupEnv(name)
+	if !set || !openMPI || !inSlurmShell(os.Getpid(), os.Getenv) || os.Getenv("PMIX_RANK") != "" || os.Getenv("PMI_RANK") != "" {
+		return func() {}
+	}
+	_ = os.Unsetenv(name) // Neither call can fail for this name.
+	return func() { _ = os.Setenv(name, step) }
+}
 
 // checkAlone is for a process that MPI found to be alone. It fails if a launcher
 // started several, each of which would silently be rank 0 of 1. Which launcher
@@ -31,8 +50,7 @@ func checkAlone(openMPI bool, pid int, getenv func(string) string) error {
 		if openMPI {
 			advice = "start it with mpirun.openmpi, or build it with -tags mpi,mpich"
 		}
-	case getenv("SLURM_PTY_PORT") != "" && count("SLURM_PROCID") == 0 && count("SLURM_TASK_PID") != pid:
-		// The task of "srun --pty" is a shell, in which the program was started once.
+	case inSlurmShell(pid, getenv):
 		return nil
 	case count("SLURM_STEP_NUM_TASKS") > 0:
 		started, launcher = count("SLURM_STEP_NUM_TASKS"), "Slurm"

@@ -257,3 +257,14 @@ func TestAHeaderMayBeginWithWhiteSpace(t *testing.T) {
 		assert.ErrorIs(t, loadBytes(handMade(t, space, []byte{})), ErrCorrupt)
 	}
 }
+
+func TestAPartCanAskWhatAFileHasAndWhoWroteIt(t *testing.T) {
+	var got []bool
+	asking := partFunc(func(r *state.Registry) { got = []bool{r.Foreign(), r.Has("step"), r.Has("rule"), r.Has("body")} })
+	file := saved(t, state.Prefix("p", together(trained(), asking)))
+	assert.Equal(t, []bool{false, false, false, false}, got, "in a save")
+	require.NoError(t, loadBytes(file, state.Prefix("p", asking)))
+	assert.Equal(t, []bool{false, true, true, false}, got)
+	require.NoError(t, Load(pretrained(t), asking))
+	assert.Equal(t, []bool{true, false, false, true}, got)
+}

@@ -155,7 +155,7 @@ func (u *ruleRun[A]) train(t *testing.T, first, end int) []A {
 		for i, w := range u.values {
 			gradient := ramp[A](len(w), step*step)
 			for j := range w {
-				gradient[j] += A(w[j] / 4)
+				gradient[j] += w[j] / 4
 			}
 			if step >= 12 || i < len(u.values)-1 {
 				grads = append(grads, u.handles[i].Dense(gradient))

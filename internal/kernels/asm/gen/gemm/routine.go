@@ -14,8 +14,8 @@ const groupRows = 12
 // listing is assembly text.
 type listing struct{ strings.Builder }
 
-func (l *listing) op(format string, args ...any) { fmt.Fprintf(l, "\t"+format+"\n", args...) }
-func (l *listing) label(name string)             { fmt.Fprintf(l, "\n%s:\n", name) }
+func (l *listing) op(format string, args ...any) { fmt.Fprintf(&l.Builder, "\t"+format+"\n", args...) }
+func (l *listing) label(name string)             { fmt.Fprintf(&l.Builder, "\n%s:\n", name) }
 
 // tile is a number of rows and of vectors in each, all held in registers.
 type tile struct{ rows, vectors int }
@@ -66,7 +66,7 @@ const (
 // writeRoutine writes one function, which holds a loop for each size of tile.
 func writeRoutine(out *listing, t target, elementBytes int) {
 	m := t.machine(out, t, elementBytes)
-	fmt.Fprintf(out, "\n// func %s(t *tiles)\nTEXT ·%[1]s(SB), NOSPLIT, $0-8\n", t.routine(elementBytes))
+	fmt.Fprintf(&out.Builder, "\n// func %s(t *tiles)\nTEXT ·%[1]s(SB), NOSPLIT, $0-8\n", t.routine(elementBytes))
 	m.enter()
 	for rows := t.rows; rows > 1; rows-- {
 		m.jumpIf("rows", rows, fmt.Sprint("rows", rows))

@@ -12,7 +12,7 @@ func tilesAVX2Float32(t *tiles)
 //go:noescape
 func tilesAVX2Float64(t *tiles)
 
-var shapeAVX512 = tileShape{rows: 4, vectors: 4, vectorBytes: 64}
+var shapeAVX512 = tileShape{rows: 6, vectors: 4, vectorBytes: 64}
 
 //go:noescape
 func tilesAVX512Float32(t *tiles)

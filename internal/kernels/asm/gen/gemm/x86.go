@@ -140,12 +140,21 @@ func (x x86) usualStrides(t tile) []strides {
 func (x x86) steps(t tile, n int, s strides) {
 	for i := range n {
 		x.multiply(t, i*s.a, i*s.b)
+		x.prefetchB(i*s.b, s.b)
 		if s == (strides{}) {
 			x.advance(t, x86AStep, x86BStep)
 		}
 	}
 	if s != (strides{}) {
 		x.advance(t, fmt.Sprint("$", n*s.a), fmt.Sprint("$", n*s.b))
+	}
+}
+
+// prefetchB asks for one step of a packed B, 1 KiB before it is needed. AVX-512 reads
+// four cache lines in a step, which is more than the processor fetches by itself.
+func (x x86) prefetchB(offset, bytes int) {
+	for line := 0; x.vectorBytes == 64 && line < bytes; line += 64 {
+		x.op("PREFETCHT0 %d(%s)", 1024+offset+line, x86B)
 	}
 }
 

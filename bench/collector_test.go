@@ -24,7 +24,6 @@ func BenchmarkCollectorPause(b *testing.B) {
 		b.Run("workers="+strconv.Itoa(workers), func(b *testing.B) {
 			job.Params.SetWorkers(workers)
 			reportPauses(b, job.Call)
-			b.ReportMetric(1, "want-at-most")
 		})
 	}
 	b.Run("control", func(b *testing.B) {

@@ -55,7 +55,6 @@ func BenchmarkAccumulatorMemory(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(held, "B-held")
 		b.ReportMetric(forTable/float64(table.Rows), "B/table-row")
-		b.ReportMetric(8, "want-at-most")
 		b.ReportMetric((held-forTable)/float64(4*workload.TableWidth*table.Touched(0)), "copies-of-touched-rows")
 	})
 }

@@ -47,7 +47,6 @@ func BenchmarkMPIJoin(b *testing.B) {
 	b.ReportMetric(middle(join), "ns/op")
 	b.ReportMetric(middle(bare), "MPI_Allreduce-ns/op")
 	b.ReportMetric(middle(ratio), "gradfold/MPI_Allreduce")
-	b.ReportMetric(1.25, "want-at-most")
 }
 
 // A process that BenchmarkMPIJoin has started does its part, and nothing else.

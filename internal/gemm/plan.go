@@ -8,8 +8,8 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// The sizes into which a product is cut. They were tuned on a processor with
-// 32 KiB of first-level and 512 KiB of second-level cache.
+// The sizes into which a product is cut. They were tuned on processors with
+// 32 KiB of first-level and 512 KiB to 1 MiB of second-level cache.
 const (
 	groupRows = 12            // in a packed panel of A; the generator has this number too
 	bandRows  = 4 * groupRows // of C that are staged at a time

@@ -234,7 +234,9 @@ func TestProductsNeedNoBufferButTheSum(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the race detector empties the pools of packing buffers at random")
 	}
-	const samples, side = 4, 1024
+	// The sum takes 16 MiB, so the bound has room for the 2 MiB workspaces that a first product
+	// allocates, and none for a second sum.
+	const samples, side = 4, 2048
 	l := newLinear[float32](rand.New(rand.NewPCG(1, 1)), samples, side, side)
 	l.ps.SetWorkers(1)
 	for _, policy := range []grad.NonFinite{grad.SkipWindow, grad.SkipBatch} {

@@ -27,6 +27,9 @@ const (
 	// soloBytes is the size from which a buffer is allocated alone, so that it
 	// is freed when its parameter outgrows it.
 	soloBytes = 4 << 20
+
+	// heapPageBytes is the unit in which the Go runtime lays out large allocations.
+	heapPageBytes = 8 << 10
 )
 
 // Aligned returns n zeros that start on a cache line. Many of them lie on huge pages.
@@ -50,13 +53,25 @@ func UseHugePages[E Element](data []E) { collapse(bytesOf(data[:cap(data)])) }
 
 func aligned[E Element](n int) []E {
 	// The runtime's size classes align whole lines by themselves, though it does not promise to.
-	if data := make([]E, Padded[E](n)); RangeOf(data).Start%LineBytes == 0 {
+	if data := make([]E, spaced[E](n)); RangeOf(data).Start%LineBytes == 0 {
 		return data[:n:n]
 	}
 	size := sizeOf[E]()
 	data := make([]E, n+LineBytes/size)
 	skip := int(-uintptr(unsafe.Pointer(&data[0]))%LineBytes) / size
 	return data[skip : skip+n : skip+n]
+}
+
+// spaced returns how many elements to allocate for n. The runtime puts large
+// buffers end to end, so those whose size is a power of two would share their low
+// address bits, which slows a pass over several of them by a third on AMD's Zen 4.
+// An odd number of heap pages keeps them out of step.
+func spaced[E Element](n int) int {
+	if n < soloBytes/sizeOf[E]() {
+		return Padded[E](n)
+	}
+	page := heapPageBytes / sizeOf[E]()
+	return ((n+page-1)/page | 1) * page
 }
 
 func bytesOf[E Element](data []E) []byte {
@@ -122,7 +137,7 @@ func roomFor(n, capacity int) int { return max(n, capacity+capacity/4) }
 // the system refuses memory, so a large size is asked for beforehand.
 func Zeros[E Element](n int) ([]E, error) {
 	size := sizeOf[E]()
-	if n > min(math.MaxInt, 1<<46)/size-LineBytes || n*size >= 1<<30 && !available(n*size) {
+	if n > (min(math.MaxInt, 1<<46)-2*heapPageBytes)/size || n*size >= 1<<30 && !available(n*size) {
 		return nil, fmt.Errorf("%w: %d elements of %d bytes do not fit in memory", check.ErrShape, n, size)
 	}
 	return Aligned[E](n), nil

@@ -56,6 +56,8 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 
 	if allocated && p.allowsDirect() && len(p.terms) > manyTerms+len(p.products) {
 		// Free the terms: once buffers exist, most gradients take the direct pass.
+		// The reset comes first, because it needs the chains to find the marked cells.
+		p.reset()
 		p.terms, p.chains = nil, nil
 	}
 	return nil

@@ -46,9 +46,10 @@ func reached(all map[string][]string, from string) []string {
 // layers lists the library's packages from the top down. Each may import only
 // those after it, and the ones that a deeper folder of its own holds.
 var layers = []string{
-	"train/tensorboard", "train", "mpi", "adapt/gorgonia", "adapt/gonum", "opt", "internal/sparsify", "internal/rule",
-	"grad", "matrix", "checkpoint", "internal/allreduce", "internal/collective", "internal/store", "internal/wire",
-	"internal/gemm", "internal/sweep", "internal/pool", "internal/kernels", "internal/mem", "internal/exact",
+	"hf", "train/tensorboard", "train", "nn", "internal/attention", "internal/arena", "mpi", "adapt/gorgonia", "adapt/gonum",
+	"opt", "internal/delayed", "internal/sparsify", "internal/rule", "grad", "matrix", "checkpoint",
+	"internal/allreduce", "internal/collective", "internal/store", "internal/params", "internal/wire", "internal/gemm",
+	"internal/sweep", "internal/pool", "internal/rowmath", "internal/kernels", "internal/mem", "internal/exact",
 	"internal/safetensors", "state", "internal/check",
 }
 
@@ -86,7 +87,7 @@ func TestAPublicPackageBringsInOnlyThoseThatItNeeds(t *testing.T) {
 		"checkpoint":  {"state"},
 		"grad":        {"state", "matrix"},
 		"opt":         {"state", "matrix", "grad"},
-		"train":       {"state", "matrix", "grad", "opt", "checkpoint"},
+		"train":       {"state", "matrix", "grad", "opt", "checkpoint", "nn"},
 		"mpi":         {"state", "matrix", "grad"},
 		"adapt/gonum": {"state", "matrix", "grad", "opt"},
 	}

@@ -1,7 +1,6 @@
 package train
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/gradfold/gradfold/internal/check"
@@ -70,7 +68,8 @@ func (d *display) observe(e Event) error {
 	case BatchDone:
 		return d.advance(&e)
 	case StepDone:
-		if d.stepped = at; at.Step == e.MaxSteps && d.drawn {
+		d.stepped = at
+		if at.Step == e.MaxSteps && d.drawn {
 			return d.show(&e, d.now())
 		}
 	case ValidDone:
@@ -141,8 +140,7 @@ func (d *display) show(e *Event, now time.Time) error {
 		loss = e.Loss
 	}
 	tail := fmt.Sprintf("%s %s  loss %.4g", unit, outOf(at, total), loss)
-	// The bar has a rate of its own, but would take the batches from before a
-	// resume as done in no time.
+	// The rate leaves out the batches from before a resume.
 	if seconds := now.Sub(d.since).Seconds(); seconds > 0 && at > from {
 		tail += "  " + rateOf(float64(e.Position.Batch-d.from.Batch)/seconds)
 		if at <= total {
@@ -162,14 +160,11 @@ func (d *display) draw(head, tail string, at, total int) error {
 	const frame, widest = len(" 100% ||  "), 40
 	room := max(d.columns()-len("^C "), 0)
 	if width := min(room-len(head)-frame-len(tail), widest); total > 0 && width > 0 {
-		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(io.Discard),
-			progressbar.OptionSetWidth(width), progressbar.OptionSetPredictTime(false))
-		if err := errors.Join(bar.RenderBlank(), bar.Set(min(at, total))); err != nil {
-			return fmt.Errorf("train: Progress: %w", err)
-		}
-		head += strings.Trim(bar.String(), "\r")
+		done := float64(min(max(at, 0), total))
+		percent, filled := int(100*done/float64(total)), int(float64(width)*done/float64(total))
+		head += fmt.Sprintf(" %3d%% |%s%s|", percent, strings.Repeat("█", filled), strings.Repeat(" ", width-filled))
 	}
-	text := []rune(strings.TrimSpace(head) + "  " + tail)
+	text := []rune(head + "  " + tail)
 	d.drawn = true
 	return d.write("\r" + string(text[:min(len(text), room)]) + eraseRest)
 }

@@ -2,6 +2,7 @@ package train_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,11 +18,52 @@ import (
 	"github.com/gradfold/gradfold/train"
 )
 
+func copyOf(t *testing.T, source string) string {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(source)))
+	return dir
+}
+
 // released copies a folder that the first release wrote.
 func released(t *testing.T, name string) string {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata/release1", name))))
-	return dir
+	return copyOf(t, filepath.Join("testdata/release1", name))
+}
+
+// assertWeights compares texts of hexadecimal numbers in brackets.
+func assertWeights(t *testing.T, want, got string) {
+	t.Helper()
+	if runtime.GOARCH == "amd64" || runtime.GOARCH == "386" { // elsewhere the test's own model is compiled with fused operations
+		assert.Equal(t, want, got)
+	}
+	parse := func(text string) (values []float64) {
+		for _, field := range strings.Fields(text) {
+			values = append(values, must(strconv.ParseFloat(strings.Trim(field, "[]"), 64)))
+		}
+		return values
+	}
+	assert.InDeltaSlice(t, parse(want), parse(got), 1e-12)
+}
+
+func TestAFolderOfTheSecondReleaseResumesToTheBitsOfThatRelease(t *testing.T) {
+	for _, processes := range []int{1, 2} {
+		want := string(must(os.ReadFile(fmt.Sprintf("testdata/release2/processes%d.txt", processes))))
+		for _, name := range []string{"stopped", "cut"} {
+			j, randoms := withEverything(copyOf(t, fmt.Sprint("testdata/release2/", name, processes)), processes)
+			for _, r := range j.rigs {
+				r.cfg.ContinueEpoch = true
+			}
+			j.mustFit(t)
+			assert.Len(t, j.rigs[0].of(train.Resumed), 1)
+			assertWeights(t, want, outcome(j.rigs[0]))
+			for rank, random := range randoms {
+				saved := rand.NewPCG(uint64(rank), 5)
+				if name == "stopped" {
+					saved.Seed(saved.Uint64(), 7)
+				}
+				assert.Equal(t, saved, random)
+			}
+		}
+	}
 }
 
 func TestAReleasedCheckpointResumesToTheBitsOfThatRelease(t *testing.T) {
@@ -30,12 +72,9 @@ func TestAReleasedCheckpointResumesToTheBitsOfThatRelease(t *testing.T) {
 		j := withSkips(released(t, name), processes).mustFit(t)
 		require.Len(t, j.summaries[0], 1)
 		weights, summary, _ := strings.Cut(string(must(os.ReadFile("testdata/release1/"+name+".txt"))), "\n")
-		if runtime.GOARCH == "amd64" || runtime.GOARCH == "386" { // elsewhere the test's own model is compiled with fused operations
-			assert.Equal(t, weights, fmt.Sprintf("%x", j.rigs[0].w))
+		assertWeights(t, weights, fmt.Sprintf("%x", j.rigs[0].w))
+		if runtime.GOARCH == "amd64" || runtime.GOARCH == "386" {
 			assert.Equal(t, strings.TrimSpace(summary), text(j.summaries[0]...))
-		}
-		for i, want := range strings.Fields(strings.Trim(weights, "[]")) {
-			assert.InDelta(t, must(strconv.ParseFloat(want, 64)), j.rigs[0].w[i], 1e-12)
 		}
 	}
 }

@@ -20,6 +20,7 @@ type Registry struct {
 	source   Source // nil when saving
 	foreign  bool
 	prefix   string
+	owner    Owner
 	names    map[string]bool
 	items    []Item // to write, or to read into place
 	tags     map[string]string

@@ -44,7 +44,9 @@ func tensor[E storable](r *Registry, name string, data []E, shape []int) {
 	}
 	switch {
 	case !r.Loading():
-		r.items = append(r.items, itemOf(name, data, shape))
+		item := itemOf(name, data, shape)
+		item.Owner = r.owner
+		r.items = append(r.items, item)
 	case !r.hasShape(name, typeOf[E](), shape):
 	case isNarrow[E]():
 		stored := read[E](r, name, shape, len(data))

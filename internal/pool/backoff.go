@@ -31,8 +31,19 @@ type backoff struct {
 	missedLast bool          // whether no helper came to the last shared job
 }
 
-// sharing is the backoff of the whole process, since its jobs compete for the same cores.
-var sharing backoff
+// policy decides whether jobs are shared, and hears how they went.
+type policy interface {
+	paused() bool
+	// offered is called when a job is on offer, before its caller starts on it.
+	offered(j *Job)
+	recordShared(saved time.Duration, missed bool)
+	recordAlone(took time.Duration)
+}
+
+// sharing is the policy of the whole process, since its jobs compete for the same cores.
+var sharing policy = new(backoff)
+
+func (*backoff) offered(*Job) {}
 
 func (b *backoff) paused() bool {
 	b.mu.Lock()

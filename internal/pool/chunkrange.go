@@ -10,6 +10,11 @@ type chunkRange struct {
 
 func (r *chunkRange) set(first, end int) { r.bounds.Store(uint64(first)<<32 | uint64(end)) }
 
+func (r *chunkRange) left() int {
+	bounds := r.bounds.Load()
+	return int(uint32(bounds)) - int(bounds>>32)
+}
+
 func (r *chunkRange) next(fromEnd bool) (chunk int, ok bool) {
 	for {
 		bounds := r.bounds.Load()

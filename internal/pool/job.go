@@ -19,6 +19,7 @@ type Work interface{ Do(chunk int) }
 // it again allocates nothing.
 type Job struct {
 	work     Work
+	chunks   int
 	backward bool
 	ranges   []chunkRange // one for each goroutine, the caller's first
 	offered  []*helper
@@ -38,11 +39,12 @@ func (j *Job) Run(work Work, chunks, workers int, backward bool) {
 			workers = limit
 		}
 	}
-	if workers = min(workers, chunks); workers <= 1 {
+	workers = min(workers, chunks)
+	if workers <= 1 {
 		runAlone(work, chunks, backward)
 		return
 	}
-	if start := time.Now(); sharing.paused() && probe.Load() == nil || frozen(start) {
+	if start := time.Now(); sharing.paused() || frozen(start) {
 		runAlone(work, chunks, backward)
 		sharing.recordAlone(time.Since(start))
 	} else {
@@ -68,16 +70,13 @@ func runAlone(work Work, chunks int, backward bool) {
 
 // runShared does a divided job with the helpers that are free, and records what they saved.
 func (j *Job) runShared(start time.Time) {
-	workers, untouched := len(j.ranges), j.ranges[1].bounds.Load()
+	workers := len(j.ranges)
 	for _, h := range helpers(workers - 1) {
 		if len(j.offered) < workers-1 && h.offer(j) {
 			j.offered = append(j.offered, h)
 		}
 	}
-	if helped := probe.Load(); helped != nil && len(j.offered) > 0 {
-		j.awaitHelper(untouched)
-		helped.Add(1)
-	}
+	sharing.offered(j)
 	j.doChunks(0)
 	j.wait(workers)
 	j.work = nil
@@ -91,12 +90,18 @@ func (j *Job) divide(work Work, chunks, workers int, backward bool) {
 		j.ranges, j.offered, j.done = make([]chunkRange, workers), make([]*helper, workers), make(chan struct{}, 1)
 	}
 	j.work, j.backward, j.ranges, j.offered = work, backward, j.ranges[:workers], j.offered[:0]
+	j.chunks = chunks
 	for i := range j.ranges {
-		j.ranges[i].set(int(int64(i)*int64(chunks)/int64(workers)), int(int64(i+1)*int64(chunks)/int64(workers)))
+		j.ranges[i].set(j.firstChunk(i), j.firstChunk(i+1))
 	}
 	j.arrived.Store(0)
 	j.worked.Store(0)
 	j.pending.Store(int32(workers))
+}
+
+// firstChunk returns where a worker's range starts.
+func (j *Job) firstChunk(worker int) int {
+	return int(int64(worker) * int64(j.chunks) / int64(len(j.ranges)))
 }
 
 // doChunks does the range of one worker, and then the other ranges from their far ends.

@@ -17,16 +17,18 @@ import (
 type tally struct{ counts []int }
 
 func (t *tally) Do(chunk int) {
-	if t.counts[chunk]++; chunk%7 == 0 {
+	t.counts[chunk]++
+	if chunk%7 == 0 {
 		runtime.Gosched()
 	}
 }
 
 // resetBackoff ends a pause, so that the next job is shared.
 func resetBackoff() {
-	sharing.mu.Lock()
-	defer sharing.mu.Unlock()
-	sharing.saved, sharing.pause, sharing.losses = 0, 0, 0
+	b := sharing.(*backoff)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.saved, b.pause, b.losses = 0, 0, 0
 }
 
 func withProcs(t *testing.T, n int) {
@@ -81,7 +83,7 @@ func TestAHelperTakesPartAndIsWaitedFor(t *testing.T) {
 func TestAHelperThatHeldTheCallerUpIsLeftOutForAWhile(t *testing.T) {
 	withProcs(t, 2)
 	new(Job).Run(&rendezvous{met: make(chan struct{})}, 2, 2, false)
-	assert.GreaterOrEqual(t, sharing.pause, 2*20*spinTime)
+	assert.GreaterOrEqual(t, sharing.(*backoff).pause, 2*20*spinTime)
 
 	var job Job
 	work := &tally{make([]int, 8)}

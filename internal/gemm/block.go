@@ -40,7 +40,8 @@ func (p *plan[A]) block(i, j int, progress *measurement[A]) {
 	defer workspaces.Put(w)
 	bottom, right := min(i+p.blockRows, p.c.rows), min(j+p.blockCols, p.c.cols)
 	if p.symmetric {
-		if bottom = min(bottom, right); bottom <= i {
+		bottom = min(bottom, right)
+		if bottom <= i {
 			return
 		}
 		j = max(j, i/p.panelCols*p.panelCols)
@@ -59,7 +60,11 @@ func (p *plan[A]) block(i, j int, progress *measurement[A]) {
 				band := a.band(row-i, p.bandRows)
 				p.multiplyStrip(&band, &body, row, p.add || k > 0, w)
 				p.multiplyStrip(&band, &edge, row, p.add || k > 0, w)
-				if progress != nil && k+p.depth >= p.a.cols && col+cols == right {
+				if k+p.depth < p.a.cols {
+					continue
+				}
+				p.finished(row, band.rows, col, cols)
+				if progress != nil && col+cols == right {
 					progress.reach((row + band.rows) * p.c.cols)
 				}
 			}
@@ -67,9 +72,24 @@ func (p *plan[A]) block(i, j int, progress *measurement[A]) {
 	}
 }
 
+// finished tells the caller's Finisher of a part of C.
+func (p *plan[A]) finished(row, rows, col, cols int) {
+	switch {
+	case p.finish == nil:
+	case p.flipped:
+		p.finish.Finish(col, cols, row, rows)
+	default:
+		p.finish.Finish(row, rows, col, cols)
+	}
+}
+
 // prepareB points a strip at its slice of B from k on, which it packs if need be.
 func (p *plan[A]) prepareB(s *strip[A], k int, buffer []A) {
 	if s.cols == 0 {
+		return
+	}
+	if p.w != nil {
+		s.b = unpack(buffer, p.w, p.transposedW, k, s.first, min(p.depth, p.a.cols-k), s.cols, s.width)
 		return
 	}
 	b := p.b.part(k, s.first, p.depth, s.cols)
@@ -135,7 +155,7 @@ func (p *plan[A]) multiplyStrip(a *groups[A], s *strip[A], row int, add bool, w 
 
 // sweep runs the micro-kernel on each row of tiles of c, which starts at a row of C.
 func (p *plan[A]) sweep(c *operand[A], a *groups[A], s *strip[A], row int, add bool) {
-	size, count := kernels.Size[A](), ceilDiv(s.cols, s.width)
+	size, count := kernels.Size[A](), kernels.CeilDiv(s.cols, s.width)
 	t := tiles{
 		aRow: a.rowStride * size, aStep: a.colStride * size,
 		bPanel: s.b.panelStride * size, bStep: s.b.rowStride * size,
@@ -148,12 +168,14 @@ func (p *plan[A]) sweep(c *operand[A], a *groups[A], s *strip[A], row int, add b
 		// A group's last two tiles share their rows evenly: a flat tile has too
 		// few chains to keep the processor busy.
 		left := min(c.rows-i, groupRows-i%groupRows)
-		if t.rows = min(left, p.shape.rows); t.rows < left && left < 2*t.rows {
+		t.rows = min(left, p.shape.rows)
+		if t.rows < left && left < 2*t.rows {
 			t.rows = (left + 1) / 2
 		}
 		skip := 0 // the panels that lie wholly below the diagonal
 		if p.symmetric {
-			if skip = max(0, row+i-s.first) / s.width; skip >= count {
+			skip = max(0, row+i-s.first) / s.width
+			if skip >= count {
 				return
 			}
 		}

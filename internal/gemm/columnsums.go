@@ -22,15 +22,26 @@ func ColumnSums[A Float](dst []A, m View[A], o Options) (squares float64) {
 	}
 	announce(&sums, &m, &m)
 	if kernels.Size[A]() == 4 {
-		return sumRows(&products32, operandOf[float32](&sums), ones32, operandOf[float32](&m), o)
+		return sumRows32(operandOf[float32](&sums), operandOf[float32](&m), o)
 	}
-	return sumRows(&products64, operandOf[float64](&sums), ones64, operandOf[float64](&m), o)
+	return sumRows64(operandOf[float64](&sums), operandOf[float64](&m), o)
+}
+
+//go:noinline
+func sumRows32(sums, m operand[float32], o Options) float64 {
+	return sumRows(&products32, sums, ones32, m, o)
+}
+
+//go:noinline
+func sumRows64(sums, m operand[float64], o Options) float64 {
+	return sumRows(&products64, sums, ones64, m, o)
 }
 
 func sumRows[A Float](products *sync.Pool, sums operand[A], ones []A, m operand[A], o Options) (squares float64) {
-	for ; m.rows > len(ones); o.Add = true {
-		multiply(products, sums, rowMajor(ones, 1, len(ones), 1), m.part(0, 0, len(ones), m.cols), Options{Add: o.Add, Workers: o.Workers})
-		m = m.part(len(ones), 0, m.rows, m.cols)
+	for m.rows > len(ones) {
+		part := task[A]{c: sums, a: rowMajor(ones, 1, len(ones), 1), b: m.part(0, 0, len(ones), m.cols)}
+		multiply(products, &part, &Options{Add: o.Add, Workers: o.Workers})
+		m, o.Add = m.part(len(ones), 0, m.rows, m.cols), true
 	}
-	return multiply(products, sums, operand[A]{&ones[0], 1, m.rows, 1, 1, 1}, m, o)
+	return multiply(products, &task[A]{c: sums, a: operand[A]{&ones[0], 1, m.rows, 1, 1, 1}, b: m}, &o)
 }

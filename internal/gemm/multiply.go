@@ -24,6 +24,17 @@ type Options struct {
 	// for x·xᵀ, or for s·s with a symmetric s, added to a symmetric dst or to none.
 	// A factor that is [View.Scaled] rounds differently in the two triangles.
 	Symmetric bool
+
+	// Finish, if it is not nil, is told of each finished part of the result.
+	// It does not go with Measure or Symmetric.
+	Finish Finisher
+}
+
+// Finisher works on the parts of a result while they are in the cache.
+type Finisher = interface {
+	// Finish is called by the worker that made a part, so calls may overlap in
+	// time. Each element is in one part, even if the depth is 0, and no part is empty.
+	Finish(row, rows, col, cols int)
 }
 
 // Multiply computes a·b into dst, for views that pass [Check]. It returns the
@@ -34,10 +45,40 @@ func Multiply[A Float](dst, a, b View[A], o Options) (squares float64) {
 	}
 	announce(&dst, &a, &b)
 	if kernels.Size[A]() == 4 {
-		return multiply(&products32, operandOf[float32](&dst), operandOf[float32](&a), operandOf[float32](&b), o)
+		return multiply32(&task[float32]{c: operandOf[float32](&dst), a: operandOf[float32](&a), b: operandOf[float32](&b)}, &o)
 	}
-	return multiply(&products64, operandOf[float64](&dst), operandOf[float64](&a), operandOf[float64](&b), o)
+	return multiply64(&task[float64]{c: operandOf[float64](&dst), a: operandOf[float64](&a), b: operandOf[float64](&b)}, &o)
 }
+
+// MultiplyPacked computes a·wᵀ into dst if transposed is set, and else a·w. The
+// result has the bits of [Multiply] on w's values as As. The shapes must fit.
+func MultiplyPacked[A Float](dst, a View[A], w *Packed, transposed bool, o Options) {
+	if dst.empty() {
+		return
+	}
+	announce(&dst, &a, &a)
+	if kernels.Size[A]() == 4 {
+		multiply32(&task[float32]{c: operandOf[float32](&dst), a: operandOf[float32](&a), w: w, transposedW: transposed}, &o)
+	} else {
+		multiply64(&task[float64]{c: operandOf[float64](&dst), a: operandOf[float64](&a), w: w, transposedW: transposed}, &o)
+	}
+}
+
+// task is the matrices of a product C = A·B.
+type task[A Float] struct {
+	c, a, b     operand[A]
+	w           *Packed // stands for B, if it is not nil
+	transposedW bool    // whether B is wᵀ
+}
+
+// multiply32 and multiply64 are not generic and not inlined, so that importers
+// do not compile the rest of the package again.
+//
+//go:noinline
+func multiply32(t *task[float32], o *Options) float64 { return multiply(&products32, t, o) }
+
+//go:noinline
+func multiply64(t *task[float64], o *Options) float64 { return multiply(&products64, t, o) }
 
 // product is a plan that is being carried out. Between calls it keeps only its own buffers.
 type product[A Float] struct {
@@ -51,21 +92,26 @@ var (
 	products64 = sync.Pool{New: func() any { return new(product[float64]) }}
 )
 
-func multiply[A Float](products *sync.Pool, c, a, b operand[A], o Options) (squares float64) {
+func multiply[A Float](products *sync.Pool, t *task[A], o *Options) (squares float64) {
 	p := products.Get().(*product[A])
 	if o.Measure {
-		p.squares.start(&c)
+		p.squares.start(&t.c)
 	}
-	if a.cols > 0 {
-		p.c, p.a, p.b = c, a, b
-		p.arrange(o)
-		p.job.Run(p, ceilDiv(p.c.rows, p.blockRows)*ceilDiv(p.c.cols, p.blockCols), p.workers, false)
+	if t.a.cols > 0 {
+		p.task = *t
+		p.arrange(*o)
+		p.job.Run(p, kernels.CeilDiv(p.c.rows, p.blockRows)*kernels.CeilDiv(p.c.cols, p.blockCols), p.workers, false)
 		if o.Symmetric {
 			mirror(&p.c)
 		}
 		p.plan = plan[A]{}
-	} else if !o.Add {
-		c.zero()
+	} else {
+		if !o.Add {
+			t.c.zero()
+		}
+		if o.Finish != nil {
+			o.Finish.Finish(0, t.c.rows, 0, t.c.cols)
+		}
 	}
 	if o.Measure {
 		squares = p.squares.finish()
@@ -76,7 +122,7 @@ func multiply[A Float](products *sync.Pool, c, a, b operand[A], o Options) (squa
 
 // Do computes one block, for the pool.
 func (p *product[A]) Do(number int) {
-	across := ceilDiv(p.c.cols, p.blockCols)
+	across := kernels.CeilDiv(p.c.cols, p.blockCols)
 	i, j := number/across*p.blockRows, number%across*p.blockCols
 	if p.squares.data == nil || across > 1 || p.c.colStride != 1 || p.symmetric {
 		p.block(i, j, nil)

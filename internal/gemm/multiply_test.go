@@ -187,7 +187,7 @@ func smallShapes[A Float](t *testing.T) {
 
 // largeShapes cross each limit of a plan: bands, slices of k, blocks and sharing.
 func largeShapes() [][3]int {
-	shapes := [][3]int{{50, 400, 19}, {3, 1100, 21}, {13, 2, 4200}, {700, 3, 30}}
+	shapes := [][3]int{{50, 400, 19}, {3, 1100, 21}, {13, 2, 4200}, {700, 3, 30}, {330, 2, 340}}
 	if testing.Short() {
 		return shapes
 	}

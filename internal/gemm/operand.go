@@ -62,5 +62,4 @@ func (o operand[A]) zero() {
 	}
 }
 
-func ceilDiv(n, d int) int { return (n + d - 1) / d }
-func roundUp(n, d int) int { return ceilDiv(n, d) * d }
+func roundUp(n, d int) int { return kernels.CeilDiv(n, d) * d }

@@ -23,7 +23,7 @@ func packedStride[A Float](rows, width int) int {
 // pack copies src, scaled, into panels that each lie in one piece of the buffer.
 // It fills up the last one with zeros.
 func pack[A Float](buffer []A, src *operand[A], width int) panels[A] {
-	stride, count := packedStride[A](src.rows, width), ceilDiv(src.cols, width)
+	stride, count := packedStride[A](src.rows, width), kernels.CeilDiv(src.cols, width)
 	buffer = buffer[:count*stride]
 	if src.cols < count*width {
 		clear(buffer[(count-1)*stride:])
@@ -80,6 +80,26 @@ func copyRows(to, from unsafe.Pointer, rows, bytes, stride int) {
 		}
 	}
 }
+
+// Copy copies src, unscaled, to a dst of its shape that is not transposed and does
+// not overlap it. It works on the calling goroutine.
+func Copy[A Float](dst, src View[A]) {
+	if dst.empty() {
+		return
+	}
+	announce(&dst, &src, &src)
+	if kernels.Size[A]() == 4 {
+		copy32(operandOf[float32](&dst), operandOf[float32](&src))
+	} else {
+		copy64(operandOf[float64](&dst), operandOf[float64](&src))
+	}
+}
+
+//go:noinline
+func copy32(dst, src operand[float32]) { copyMatrix(&dst, &src) }
+
+//go:noinline
+func copy64(dst, src operand[float64]) { copyMatrix(&dst, &src) }
 
 // copyMatrix copies src, unscaled, to a matrix of its shape with contiguous rows.
 func copyMatrix[A Float](dst, src *operand[A]) {

@@ -35,8 +35,10 @@ var sliceBytes = min(max(cpuid.CPU.Cache.L2, 256<<10)/4*3, maxSliceBytes)
 
 // plan is how a product is cut up. None of its choices changes a result.
 type plan[A Float] struct {
-	c, a, b        operand[A]
+	task[A]
 	add, symmetric bool
+	finish         Finisher
+	flipped        bool // whether the task is the caller's, transposed
 
 	shape            *tileShape
 	lanes, panelCols int // the elements in a vector, and in a row of a tile
@@ -52,8 +54,9 @@ func (p *plan[A]) arrange(o Options) {
 	p.add, p.symmetric, p.shape = o.Add, o.Symmetric, activeShape()
 	p.lanes = p.shape.vectorBytes / kernels.Size[A]()
 	p.panelCols = p.lanes * p.shape.vectors
-	if c, a, b := p.c.transpose(), p.b.transpose(), p.a.transpose(); p.cost(&c, &a, &b) < p.cost(&p.c, &p.a, &p.b) {
-		p.c, p.a, p.b = c, a, b
+	p.finish = o.Finish
+	if c, a, b := p.c.transpose(), p.b.transpose(), p.a.transpose(); p.w == nil && p.cost(&c, &a, &b) < p.cost(&p.c, &p.a, &p.b) {
+		p.c, p.a, p.b, p.flipped = c, a, b, true
 	}
 	p.chooseSlices()
 	p.chooseBlocks(o)
@@ -93,7 +96,7 @@ func (p *plan[A]) cost(c, a, b *operand[A]) float64 {
 		return elements
 	}
 	m, k, n := float64(c.rows), float64(a.cols), float64(c.cols)
-	cycles := float64(m * k * float64(ceilDiv(c.cols, p.lanes)) / 2)
+	cycles := float64(m * k * float64(kernels.CeilDiv(c.cols, p.lanes)) / 2)
 	if depthInPlace(b, c.rows) == 0 {
 		cycles += copying(float64(k*n), b.colStride == 1)
 	}
@@ -101,7 +104,7 @@ func (p *plan[A]) cost(c, a, b *operand[A]) float64 {
 		cycles += copying(float64(m*k), a.rowStride == 1)
 	}
 	if c.colStride != 1 {
-		cycles += copying(float64(m*n*float64(2*ceilDiv(a.cols, maxDepth))), false)
+		cycles += copying(float64(m*n*float64(2*kernels.CeilDiv(a.cols, maxDepth))), false)
 	}
 	if c.cols%p.lanes != 0 { // the last columns of B and C are copied row by row
 		cycles += float64(16 * (m + k))
@@ -113,7 +116,8 @@ func (p *plan[A]) cost(c, a, b *operand[A]) float64 {
 func (p *plan[A]) chooseSlices() {
 	room := sliceBytes / kernels.Size[A]()
 	depth := depthInPlace(&p.b, p.c.rows)
-	if p.packA, p.packB = packsA(&p.a, p.c.cols), depth == 0; p.packB {
+	p.packA, p.packB = packsA(&p.a, p.c.cols), depth == 0
+	if p.packB {
 		depth = max(usualDepth, min(room/roundUp(p.c.cols, p.panelCols), maxDepth))
 	}
 	p.depth = evenly(p.a.cols, depth, 1)
@@ -135,11 +139,12 @@ func (p *plan[A]) chooseBlocks(o Options) {
 	if o.Measure && n > p.sliceCols {
 		tallest = min(tallest, max(minMeasuredRows, measuredBytes/size/n))
 	}
-	if p.bandRows = bandRows; o.Measure && n > maxStagedCols {
+	p.bandRows = bandRows
+	if o.Measure && n > maxStagedCols {
 		p.bandRows = groupRows
 	}
 
-	down, across, blocks := ceilDiv(m, tallest), 1, p.chooseWorkers(o.Workers)
+	down, across, blocks := kernels.CeilDiv(m, tallest), 1, p.chooseWorkers(o.Workers)
 	for down*across < blocks {
 		// Cutting the longer side packs the least, but measuring needs whole rows.
 		if rows := m / down; rows > n/across || o.Measure && rows >= 2*minMeasuredRows {
@@ -148,7 +153,7 @@ func (p *plan[A]) chooseBlocks(o Options) {
 			across *= 2
 		}
 	}
-	p.blockRows, p.blockCols = ceilDiv(m, down), roundUp(ceilDiv(n, across), p.panelCols)
+	p.blockRows, p.blockCols = kernels.CeilDiv(m, down), roundUp(kernels.CeilDiv(n, across), p.panelCols)
 	if p.blockRows > bandRows {
 		p.blockRows = roundUp(p.blockRows, groupRows)
 	}
@@ -158,7 +163,8 @@ func (p *plan[A]) chooseBlocks(o Options) {
 func (p *plan[A]) chooseWorkers(limit int) (blocks int) {
 	// Loading and storing an element of C takes about as long as 8 steps of k.
 	work := float64(float64(p.c.rows*p.c.cols) * (float64(p.a.cols) + 8))
-	if p.workers = 1; limit == 1 || work < minShared {
+	p.workers = 1
+	if limit == 1 || work < minShared {
 		return 1
 	}
 	p.workers = int(min(float64(runtime.GOMAXPROCS(0)), 2*work/minShared))
@@ -176,4 +182,6 @@ func (p *plan[A]) chooseWorkers(limit int) (blocks int) {
 }
 
 // evenly returns the size, a multiple of unit, that cuts n into as few parts as limit does.
-func evenly(n, limit, unit int) int { return roundUp(ceilDiv(n, ceilDiv(n, limit)), unit) }
+func evenly(n, limit, unit int) int {
+	return roundUp(kernels.CeilDiv(n, kernels.CeilDiv(n, limit)), unit)
+}

@@ -27,10 +27,10 @@ func plansFit[A Float](t *testing.T) {
 		}
 		return operand[A]{nil, rows, cols, cols, 1, scale}
 	}
-	packed := func(rows, cols, width int) int { return ceilDiv(cols, width) * packedStride[A](rows, width) }
+	packed := func(rows, cols, width int) int { return kernels.CeilDiv(cols, width) * packedStride[A](rows, width) }
 	for range 3000 {
 		m, k, n := size(), size(), size()
-		p := plan[A]{c: random(m, n, 1), a: random(m, k, A(1+rng.IntN(2))), b: random(k, n, A(1+rng.IntN(2)))}
+		p := plan[A]{task: task[A]{c: random(m, n, 1), a: random(m, k, A(1+rng.IntN(2))), b: random(k, n, A(1+rng.IntN(2)))}}
 		p.arrange(Options{Workers: rng.IntN(3), Measure: rng.IntN(2) == 0})
 		cols := min(p.sliceCols, p.blockCols)
 		fits := min(p.depth, cols, p.blockRows, p.workers) > 0 &&

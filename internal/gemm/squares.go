@@ -19,7 +19,7 @@ type blockSquares[A Float] struct {
 
 func (s *blockSquares[A]) start(c *operand[A]) {
 	s.data = unsafe.Slice(c.first, c.rows*c.cols)
-	n := ceilDiv(len(s.data), kernels.Block)
+	n := kernels.CeilDiv(len(s.data), kernels.Block)
 	s.sums = slices.Grow(s.sums[:0], n)[:n]
 	for i := range s.sums {
 		s.sums[i] = unmeasured
@@ -53,7 +53,7 @@ type measurement[A Float] struct {
 
 // from returns the measurement for a worker whose elements start at first.
 func (s *blockSquares[A]) from(first int) measurement[A] {
-	return measurement[A]{s, ceilDiv(first, kernels.Block)}
+	return measurement[A]{s, kernels.CeilDiv(first, kernels.Block)}
 }
 
 // reach says that the worker's elements before end have their final values.

@@ -62,7 +62,8 @@ func (v View[A]) Rows(first, end int) View[A] {
 	} else {
 		v.rows = end - first
 	}
-	if v.whole = false; !v.empty() {
+	v.whole = false
+	if !v.empty() {
 		v.data = v.data[offset:]
 	}
 	return v

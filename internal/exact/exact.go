@@ -17,10 +17,13 @@ func Pow(x float64, n int) float64 {
 	return result
 }
 
-// Exp returns eˣ for x <= 0.
+// Exp returns eˣ, to within 2 units in the last place.
 func Exp(x float64) float64 {
-	if x < -750 {
+	switch {
+	case x < -750:
 		return 0
+	case x > 710:
+		return math.Inf(1)
 	}
 	// x = k·ln 2 + r. The high part of ln 2 is short, so that k·high is exact.
 	const high = 0x1.62e42fep-1
@@ -40,10 +43,6 @@ func Haversine(t float64) float64 {
 	}
 	// It is sin² of an angle of at most π/4, for which the series is short.
 	x := float64(t * (math.Pi / 2))
-	series := 1.0
-	for n := 18.0; n > 0; n -= 2 {
-		series = 1 - float64(series*x*x)/(n*(n+1))
-	}
-	sin := float64(series * x)
+	sin := float64(alternatingSeries(x, 18) * x)
 	return float64(sin * sin)
 }

@@ -1,6 +1,7 @@
 package exact
 
-// Power returns xʸ for x from 0 to 1 and y >= 0. It takes 0⁰ to be 1.
+// Power returns xʸ for x >= 0, to within 2 + 4·|y·ln x| units in the last place.
+// It takes 0⁰ to be 1.
 func Power(x, y float64) float64 {
 	if y == 0 || x == 1 {
 		return 1

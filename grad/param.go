@@ -50,6 +50,12 @@ func (p Param[A, D]) Dyn() Param[A, Dyn] { return Param[A, Dyn](p) }
 // it does.
 type Grad[A Float] store.RawGrad[A]
 
+// Summed marks g as the sum over its micro-batch. Under [Mean] it is then not
+// multiplied by the weight, and a window of such gradients has the bits that it has
+// under [MeanOfSums], unless a value underflows or overflows. It changes nothing under
+// the other modes, or in [Gradients.Set]. A micro-batch may hold both kinds.
+func (g Grad[A]) Summed() Grad[A] { return Grad[A](store.RawGrad[A](g).Summed()) }
+
 // Dense is a gradient with a value for every element.
 func (p Param[A, D]) Dense(values []A) Grad[A] { return Grad[A](p.handle.Dense(values)) }
 
@@ -88,9 +94,9 @@ func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 // counts as shape[0] rows, and a vector as one column or one row.
 //
 // Each element is one chain of fused multiply-adds, as in [matrix.MulAdd], and
-// each micro-batch continues it. So under [Sum] and [MeanOfSums], any split of a
-// batch into micro-batches gives the same bits as the whole batch, provided that
-// the parameter gets one product in each and no other gradient.
+// each micro-batch continues it. So under [Sum] and [MeanOfSums], or if it is
+// [Grad.Summed], any split of a batch into micro-batches gives the same bits as the
+// whole batch, provided that the parameter gets one product in each and no other gradient.
 func (p Param[A, D]) Product(a, b matrix.View[A]) Grad[A] {
 	return Grad[A](p.handle.Product(gemm.View[A](a), gemm.View[A](b)))
 }

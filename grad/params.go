@@ -61,6 +61,10 @@ func (ps *Params[A]) Lookup(name string) (Param[A, Dyn], bool) {
 	return Param[A, Dyn]{}, false
 }
 
+// Has reports whether this set or view holds p. The handle of a clone counts.
+// It allocates nothing, and any number of goroutines may call it at once.
+func (ps *Params[A]) Has(p Param[A, Dyn]) bool { return ps.core().Holds(p.handle) }
+
 // Select returns a view of the parameters that keep accepts; a nil keep accepts
 // none. What is built on a view takes gradients for the whole set and ignores
 // those outside the view, in the norm too. Use it to freeze layers, or with
@@ -89,6 +93,12 @@ func (ps *Params[A]) Seal() { ps.core().Seal() }
 // SetWorkers caps the goroutines that one call may use on this set and all its
 // views. The default, 0, means GOMAXPROCS. Results do not depend on it.
 func (ps *Params[A]) SetWorkers(n int) { ps.core().SetWorkers(n) }
+
+// SetBase names frozen values that lie outside the set, such as the pretrained
+// model under an adapter. A checkpoint keeps the fingerprint, and loading one with
+// another is [state.ErrMismatch], as it is if only the file or only the set has one.
+// It holds for the whole set, its views and later clones. "" means no base.
+func (ps *Params[A]) SetBase(fingerprint string) { ps.core().SetBase(fingerprint) }
 
 // State makes the values a [state.Part], each under its parameter's name.
 func (ps *Params[A]) State(r *state.Registry) { ps.core().State(r) }

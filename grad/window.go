@@ -66,7 +66,7 @@ func begin[A Float](p *store.Plan[A], w *window, weight float64, cfg *Config, go
 	if probe {
 		w.probe = allreduce.Probe{Count: 1, Weight: weight}
 	}
-	p.Begin(store.Weighting[A]{Factor: A(factor), Measure: ready, Probe: probe, Rescale: !first && oldUnit != w.unit, Ratio: oldUnit / w.unit})
+	p.Begin(store.Weighting[A]{Factor: A(factor), Unit: w.unit, Measure: ready, Probe: probe, Rescale: !first && oldUnit != w.unit, Ratio: oldUnit / w.unit})
 	return nil
 }
 

@@ -73,8 +73,8 @@ func (s *Sum[A]) addOne(p *Plan[A]) {
 	p.direct.run(s)
 	for i := range p.chains {
 		if ch := &p.chains[i]; ch.first == ch.last {
-			if t, c := &p.terms[ch.first], &s.cells[ch.place]; t.plain() && c.fits(t.Size) {
-				p.direct.append(int(ch.place), c, t.Values)
+			if t, c := &p.terms[ch.first], &s.cells[ch.place]; t.plain() && c.fits(t.Size) && p.direct.hasFactor(t.factor) {
+				p.direct.append(int(ch.place), c, t.Values, t.factor != p.batches[0].Factor)
 				ch.first = noTerm
 			}
 		}
@@ -118,9 +118,9 @@ func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain, measure bool) {
 			switch t := &p.terms[ch.first]; {
 			case t.Sparse() != wantSparse:
 			case t.computed():
-				s.addProduct(ch.place, t, p.batches[batch].Factor, measure && t.next == noTerm || p.batches[batch].Probe)
+				s.addProduct(ch.place, t, measure && t.next == noTerm || p.batches[batch].Probe)
 			default:
-				s.addEntry(ch.place, &t.Entry, p.batches[batch].Factor)
+				s.addEntry(ch.place, &t.Entry, t.factor)
 			}
 		}
 	}

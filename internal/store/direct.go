@@ -11,31 +11,49 @@ import (
 // directPass adds dense gradients of one micro-batch, each to a different cell,
 // in one sweep. Neighbouring small tensors share a call into assembly.
 type directPass[A Float] struct {
-	onEmpty, onDense kernels.Op[A]
+	weighted, summed directOps[A]
 	measure          bool
 	batch            sweep.Batch[A]
 	places           []int32 // of the cells, in the order of the batch
 }
 
-// prepare says what an empty pass will do to the gradients that are appended to it.
-func (d *directPass[A]) prepare(factor A, measure bool) {
-	d.onEmpty.K[kernels.KScale], d.onDense.K[kernels.KScale] = factor, factor
-	d.onEmpty.Kernel, d.onDense.Kernel, d.measure = kernels.OpCopy, kernels.OpAdd, measure
+// directOps is what a direct pass does with the gradients that share a factor.
+type directOps[A Float] struct{ onEmpty, onDense kernels.Op[A] }
+
+func (o *directOps[A]) prepare(factor A, measure bool) {
+	o.onEmpty.K[kernels.KScale], o.onDense.K[kernels.KScale] = factor, factor
+	o.onEmpty.Kernel, o.onDense.Kernel = kernels.OpCopy, kernels.OpAdd
 	if measure {
-		d.onEmpty.Kernel, d.onDense.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
+		o.onEmpty.Kernel, o.onDense.Kernel = kernels.OpCopySquares, kernels.OpAddSquares
 	}
 }
 
-func (d *directPass[A]) opFor(c *cell[A]) *kernels.Op[A] {
-	if c.content == dense {
-		return &d.onDense
+// prepare says what an empty pass will do to the gradients that are appended to it.
+func (d *directPass[A]) prepare(factor, summedFactor A, measure bool) {
+	d.weighted.prepare(factor, measure)
+	d.summed.prepare(summedFactor, measure)
+	d.measure = measure
+}
+
+// hasFactor reports whether the pass can multiply a gradient by factor.
+func (d *directPass[A]) hasFactor(factor A) bool {
+	return factor == d.weighted.onDense.K[kernels.KScale] || factor == d.summed.onDense.K[kernels.KScale]
+}
+
+func (d *directPass[A]) opFor(c *cell[A], summed bool) *kernels.Op[A] {
+	ops := &d.weighted
+	if summed {
+		ops = &d.summed
 	}
-	return &d.onEmpty
+	if c.content == dense {
+		return &ops.onDense
+	}
+	return &ops.onEmpty
 }
 
 // append queues a gradient for the start of a cell's buffer. It will overwrite a cell that is not dense.
-func (d *directPass[A]) append(place int, c *cell[A], values []A) {
-	d.batch.AddDense(d.opFor(c), len(values), values, c.buffer)
+func (d *directPass[A]) append(place int, c *cell[A], values []A, summed bool) {
+	d.batch.AddDense(d.opFor(c, summed), len(values), values, c.buffer)
 	d.places = append(d.places, int32(place))
 }
 
@@ -43,7 +61,7 @@ func (d *directPass[A]) append(place int, c *cell[A], values []A) {
 // with the last one, and returns their number. They are usual, lie in foreign, and
 // are for cells with the same content, whose places are their indexes less offset.
 // This loop is all that a tiny tensor costs, so it makes no calls.
-func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset int, kind content, foreign mem.Range) int {
+func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset int, kind content, summed bool, foreign mem.Range) int {
 	spans, room := d.batch.Spans().Room()
 	spans = spans[:min(len(spans), len(grads))]
 	places := slices.Grow(d.places, len(spans))
@@ -57,7 +75,7 @@ func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset 
 			break
 		}
 		c := &cells[place]
-		if !c.takesDirectly(g) || c.content != kind || g.size > room || g.size > kernels.Block || !foreign.Contains(mem.RangeOf(g.values)) {
+		if !c.takesDirectly(g) || c.content != kind || g.summed != summed || g.size > room || g.size > kernels.Block || !foreign.Contains(mem.RangeOf(g.values)) {
 			break
 		}
 		kernels.SetPair(&spans[n], g.values, c.buffer)
@@ -74,7 +92,8 @@ func (d *directPass[A]) run(s *Sum[A]) {
 		return
 	}
 	if !d.measure {
-		d.onEmpty.Kernel = kernels.CopyOf[A](d.batch.Elements())
+		kernel := kernels.CopyOf[A](d.batch.Elements())
+		d.weighted.onEmpty.Kernel, d.summed.onEmpty.Kernel = kernel, kernel
 	}
 	// The cells are marked first, while planning has left them in cache.
 	cells := s.cells

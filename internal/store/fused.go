@@ -159,7 +159,7 @@ func (f *fusedPass[A]) addBlock(sum *fusedSum, start, end int) {
 		first, n := at == sum.first, 0
 		for ; n < maxSources && at != sum.end; n++ {
 			t := &p.terms[at]
-			sources[n], op.K[sourceScales[n]], at = t.Values[start:end], p.batches[t.batch].Factor, t.next
+			sources[n], op.K[sourceScales[n]], at = t.Values[start:end], t.factor, t.next
 		}
 		last, probe, dst := at == sum.end, first && sum.probe, c.buffer[start:end]
 		if n == 1 { // The last term is left over.
@@ -202,7 +202,7 @@ func (f *fusedPass[A]) addStrip(sum *fusedSum, start, end int) {
 		product := &p.products[t.product]
 		_, cols := product.shape()
 		o := gemm.Options{Workers: 1, Add: at != sum.first || c.content == dense}
-		if product.compute(c.buffer[start:end], start/cols, p.batches[t.batch].Factor, o); at == sum.first && sum.probe {
+		if product.compute(c.buffer[start:end], start/cols, t.factor, o); at == sum.first && sum.probe {
 			measure(1)
 		}
 	}

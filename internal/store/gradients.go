@@ -122,7 +122,7 @@ func (g *Gradients[A]) Set(scale float64, describe func(*Plan[A]) error) error {
 	}
 	g.spare.Reset()
 	err := g.spare.Add(Options{borrowUnlessIn: &g.current.memory}, func(p *Plan[A]) error {
-		p.Begin(Weighting[A]{Factor: 1, Measure: true})
+		p.Begin(Weighting[A]{Factor: 1, Unit: 1, Measure: true})
 		return describe(p)
 	})
 	if err != nil {

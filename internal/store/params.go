@@ -160,6 +160,7 @@ func (p *Params[A]) Clone() *Params[A] {
 		t.memory.Insert(mem.RangeOf(data))
 	}
 	clone := newSet(s.family, t, maps.Clone(s.byName), p.view)
+	clone.base = s.base
 	clone.parallelism.SetWorkers(s.parallelism.Workers())
 	return &Params[A]{set: clone, view: p.view}
 }
@@ -184,8 +185,32 @@ func (p *Params[A]) Parallelism() *sweep.Parallelism { return &p.set.parallelism
 // Loads counts the checkpoints that have been loaded into a sealed set.
 func (p *Params[A]) Loads() int64 { return p.set.loads.Load() }
 
-// State names the values of the view's parameters.
+// SetBase sets the fingerprint of the frozen values that the set is trained on.
+func (p *Params[A]) SetBase(fingerprint string) {
+	if p != nil {
+		p.ensure().base = fingerprint
+	}
+}
+
+// baseState saves or compares the fingerprint. Its tag is named after the set's
+// first parameter, so that several sets can share a file, as can views of one.
+func (p *Params[A]) baseState(r *state.Registry) {
+	if p.Len() == 0 {
+		return
+	}
+	tag := "gradfold.frozen_base." + p.Bindings()[0].Name()
+	switch {
+	case r.Taken(tag):
+	case p.set.base != "":
+		r.Tag(tag, p.set.base)
+	case r.Has(tag):
+		r.Fail(fmt.Errorf("the file was trained on a frozen base (%q), and these parameters have none", tag))
+	}
+}
+
+// State names the values of the view's parameters, and the fingerprint of their base.
 func (p *Params[A]) State(r *state.Registry) {
+	p.baseState(r)
 	for _, b := range p.All() {
 		state.Tensor(r, b.Name(), b.Data, b.Shape()...)
 	}

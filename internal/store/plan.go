@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/gemm"
+	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
@@ -28,8 +29,10 @@ type Plan[A Float] struct {
 
 // Weighting says how one micro-batch enters the sums.
 type Weighting[A Float] struct {
-	// Factor multiplies its gradients.
+	// Factor multiplies its gradients, but for those that are summed.
 	Factor A
+	// Unit is a power of two that divides the summed ones.
+	Unit float64
 	// Masked gradients are checked, but neither read nor added.
 	Masked bool
 	// Measure, on the last micro-batch, sums the squares of the results in the pass
@@ -42,9 +45,16 @@ type Weighting[A Float] struct {
 	Ratio   float64
 }
 
+// summedFactor returns 1/Unit, and whether that is a normal number of type A.
+func (w *Weighting[A]) summedFactor() (A, bool) {
+	factor := 1 / w.Unit
+	return A(factor), factor >= kernels.MinNormal[A]() && factor <= kernels.Max[A]()
+}
+
 // term is one checked gradient. Its index may repeat.
 type term[A Float] struct {
 	Entry[A]
+	factor  A
 	batch   int32 // its micro-batch
 	next    int32 // the same parameter's next term, or noTerm
 	product int32 // if it has no Values: its place in the plan's products
@@ -72,15 +82,18 @@ func (p *Plan[A]) Params() *Params[A] { return p.sum.params }
 
 // Begin starts a micro-batch. The gradients that are appended next belong to it.
 func (p *Plan[A]) Begin(w Weighting[A]) {
-	if p.batches = append(p.batches, w); len(p.batches) == 1 {
-		p.direct.prepare(w.Factor, w.Measure || w.Probe)
+	p.batches = append(p.batches, w)
+	if len(p.batches) == 1 {
+		summedFactor, _ := w.summedFactor()
+		p.direct.prepare(w.Factor, summedFactor, w.Measure || w.Probe)
 	}
 }
 
 // Append checks gradients, and ignores those for parameters outside the view.
 func (p *Plan[A]) Append(grads []RawGrad[A]) error {
-	masked := p.batches[len(p.batches)-1].Masked
-	direct := !masked && p.allowsDirect()
+	w := &p.batches[len(p.batches)-1]
+	_, inRange := w.summedFactor()
+	direct := !w.Masked && inRange && p.allowsDirect()
 	first := len(p.terms)
 	for ; len(grads) > 0; grads = grads[1:] {
 		if direct && grads[0].form == denseForm {
@@ -88,7 +101,7 @@ func (p *Plan[A]) Append(grads []RawGrad[A]) error {
 				break
 			}
 		}
-		if err := p.appendTerm(&grads[0], masked); err != nil {
+		if err := p.appendTerm(&grads[0], w); err != nil {
 			return err
 		}
 	}
@@ -106,7 +119,7 @@ func (p *Plan[A]) allowsDirect() bool {
 // AppendEntries is Append for gradients that are known to fit the view. An index may repeat.
 func (p *Plan[A]) AppendEntries(entries []Entry[A]) {
 	for i := range entries {
-		p.terms = append(p.terms, term[A]{Entry: entries[i]})
+		p.terms = append(p.terms, term[A]{Entry: entries[i], factor: p.batches[len(p.batches)-1].Factor})
 		p.linkLast(p.sum.params.Place(entries[i].Param))
 	}
 }
@@ -122,9 +135,9 @@ func (p *Plan[A]) appendDirect(grads []RawGrad[A]) []RawGrad[A] {
 		}
 		c := &s.cells[place]
 		c.planned = plannedDirect
-		p.direct.append(place, c, g.values)
+		p.direct.append(place, c, g.values, g.summed)
 		grads = grads[1:]
-		grads = grads[p.direct.appendAlike(grads, s.cells, int(g.param)-place, c.content, p.foreign):]
+		grads = grads[p.direct.appendAlike(grads, s.cells, int(g.param)-place, c.content, g.summed, p.foreign):]
 	}
 	return grads
 }
@@ -135,7 +148,7 @@ func (c *cell[A]) takesDirectly(g *RawGrad[A]) bool {
 	return g.form == denseForm && c.def == g.def && c.planned == unplanned && g.size == len(g.values) && c.fits(g.size)
 }
 
-func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
+func (p *Plan[A]) appendTerm(g *RawGrad[A], w *Weighting[A]) error {
 	params := p.sum.params
 	b, err := g.find(params.set)
 	if err != nil {
@@ -146,9 +159,9 @@ func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
 		return nil
 	}
 	last := len(p.terms)
-	p.terms = append(p.terms, term[A]{})
+	p.terms = append(p.terms, term[A]{factor: w.Factor})
 	t := &p.terms[last]
-	if ok, err := g.resolve(b, &t.Entry, &p.indexes); err != nil || !ok || masked {
+	if ok, err := g.resolve(b, &t.Entry, &p.indexes); err != nil || !ok || w.Masked {
 		p.terms = slices.Delete(p.terms, last, last+1)
 		return err
 	}
@@ -158,8 +171,31 @@ func (p *Plan[A]) appendTerm(g *RawGrad[A], masked bool) error {
 		p.detach(&p.products[t.product].a)
 		p.detach(&p.products[t.product].b)
 	}
+	if g.summed {
+		p.divideByUnit(t, w)
+	}
 	p.linkLast(place)
 	return nil
+}
+
+// divideByUnit gives a summed term its factor. If the unit is too extreme to
+// have one, the term gets a copy of its values that is divided already.
+func (p *Plan[A]) divideByUnit(t *term[A], w *Weighting[A]) {
+	factor, inRange := w.summedFactor()
+	if inRange {
+		t.factor = factor
+		return
+	}
+	t.factor, t.Values = 1, slices.Clone(t.Values)
+	values := t.Values
+	if t.computed() {
+		b := &p.products[t.product].b
+		*b = cloneView(*b)
+		values = b.Data()
+	}
+	for i, x := range values {
+		values[i] = A(float64(x) / w.Unit)
+	}
 }
 
 // detach copies a factor that lies in the sum's own memory.

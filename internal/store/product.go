@@ -41,7 +41,7 @@ func cloneView[A Float](v gemm.View[A]) gemm.View[A] {
 }
 
 // addProduct computes a term's product into any cell.
-func (s *Sum[A]) addProduct(place int32, t *term[A], factor A, measure bool) {
+func (s *Sum[A]) addProduct(place int32, t *term[A], measure bool) {
 	c, p := &s.cells[place], &s.plan.products[t.product]
 	o := gemm.Options{Workers: s.params.Parallelism().Workers()}
 	switch old, _ := s.entryAt(place); {
@@ -49,7 +49,7 @@ func (s *Sum[A]) addProduct(place int32, t *term[A], factor A, measure bool) {
 		// The product is from before the table grew, and the sum must stay sparse.
 		e := DenseEntry(t.Param, mem.Aligned[A](t.Size))
 		p.compute(e.Values, 0, 1, o)
-		s.addEntry(place, &e, factor)
+		s.addEntry(place, &e, t.factor)
 		return
 	case c.content == absent:
 		s.resize(c, 0, t.Size)
@@ -61,7 +61,7 @@ func (s *Sum[A]) addProduct(place int32, t *term[A], factor A, measure bool) {
 		o.Add = true
 	}
 	o.Measure = measure && t.Size == len(c.buffer)
-	c.squares, c.measured = p.compute(c.buffer[:t.Size], 0, factor, o), o.Measure
+	c.squares, c.measured = p.compute(c.buffer[:t.Size], 0, t.factor, o), o.Measure
 }
 
 // stripElements is the most of a product that checkFiniteProduct holds at a time, unless one row is more.

@@ -37,15 +37,29 @@ type RawGrad[A Float] struct {
 	def        *def
 	form       form
 	indexType  indexType
-	transposed [2]bool // of the factors a and b
-	param      int32   // of a denseForm: def.index, without a visit to def
-	size       int     // the parameter's size when the gradient was made
-	values     []A     // or the memory of a
+	summed     bool  // see Summed
+	transposed uint8 // transposedA and transposedB
+	param      int32 // of a denseForm: def.index, without a visit to def
+	size       int   // the parameter's size when the gradient was made
+	values     []A   // or the memory of a
 
 	extra    unsafe.Pointer // the index, the bytes of the name, the memory of b, or the error
 	extraLen int            // of the index or the name; the rows of b
 	width    int            // of blocks; the columns of b
 	strides  [2]int         // of a and b
+}
+
+// The bits of RawGrad.transposed, for the factors of a product.
+const (
+	transposedA = 1 << iota
+	transposedB
+)
+
+// Summed marks the gradient as a sum over its micro-batch, which is divided by
+// [Weighting.Unit] rather than multiplied by [Weighting.Factor].
+func (g RawGrad[A]) Summed() RawGrad[A] {
+	g.summed = true
+	return g
 }
 
 func (g *RawGrad[A]) index() []int { return unsafe.Slice((*int)(g.extra), g.extraLen) }
@@ -74,9 +88,9 @@ func (g *RawGrad[A]) isOf(bindings []Binding[A]) bool {
 func (g *RawGrad[A]) isProduct() bool { return g.form == productForm || g.form == columnSumsForm }
 
 func (g *RawGrad[A]) product() (p product[A]) {
-	p.b = gemm.At((*A)(g.extra), g.extraLen, g.width, g.strides[1], g.transposed[1])
+	p.b = gemm.At((*A)(g.extra), g.extraLen, g.width, g.strides[1], g.transposed&transposedB != 0)
 	if p.columnSums = g.form == columnSumsForm; !p.columnSums {
-		p.a = gemm.At(unsafe.SliceData(g.values), g.size/g.width, g.extraLen, g.strides[0], g.transposed[0])
+		p.a = gemm.At(unsafe.SliceData(g.values), g.size/g.width, g.extraLen, g.strides[0], g.transposed&transposedA != 0)
 	}
 	return p
 }
@@ -165,8 +179,13 @@ func (h Handle[A]) computed(f form, size int, a, b gemm.View[A]) RawGrad[A] {
 	}
 	g := RawGrad[A]{def: h.def, form: f, size: size, values: a.Data(), extra: unsafe.Pointer(unsafe.SliceData(b.Data()))}
 	g.extraLen, g.width = b.Shape()
-	g.strides[0], g.transposed[0] = a.Layout()
-	g.strides[1], g.transposed[1] = b.Layout()
+	for i, factor := range [...]*gemm.View[A]{&a, &b} {
+		stride, transposed := factor.Layout()
+		g.strides[i] = stride
+		if transposed {
+			g.transposed |= transposedA << i
+		}
+	}
 	return g
 }
 

@@ -76,6 +76,7 @@ type set[A Float] struct {
 	table       atomic.Pointer[table[A]]
 	byName      map[string]int
 	whole       *Params[A]
+	base        string // the fingerprint of frozen values outside the set
 	sealed      atomic.Bool
 	parallelism sweep.Parallelism
 	loads       atomic.Int64

@@ -68,6 +68,12 @@ func (p *Params[A]) Index(place int) int {
 // Has reports whether the parameter at an index of the whole set is in the view.
 func (p *Params[A]) Has(index int) bool { return p.view == nil || p.view.place(index) >= 0 }
 
+// Holds reports whether a handle of this set, or of a clone, is in the view.
+func (p *Params[A]) Holds(h Handle[A]) bool {
+	bindings, index := p.Bindings(), h.Index()
+	return uint(index) < uint(len(bindings)) && bindings[index].def == h.def && p.Has(index)
+}
+
 // Len returns the number of parameters in the view.
 func (p *Params[A]) Len() int {
 	if p != nil && p.view != nil {

@@ -7,7 +7,7 @@ import "math"
 func adagrad(f *formula) {
 	g, weights := f.decayed()
 	sum := f.indexed("sum")
-	s := sum.remember(sum.load().add(g.mul(g)))
+	s := sum.storeFlushed(sum.load().add(g.mul(g)))
 	weights.descend(g.div(f.denominator(s.sqrt())))
 }
 
@@ -21,10 +21,10 @@ func rowSquares(f *formula) {
 func adadelta(f *formula) {
 	g, weights := f.decayed()
 	second, deltas := f.indexed("square"), f.indexed("squareDelta")
-	root := second.remember(second.blend("Rho", "Gain", g.mul(g))).add(f.k("Eps")).sqrt()
+	root := second.storeFlushed(second.blend("Rho", "Gain", g.mul(g))).add(f.k("Eps")).sqrt()
 	// One root of the quotient would be faster, but the quotient can underflow.
 	delta := g.div(root).mul(deltas.load().add(f.k("Eps")).sqrt())
-	deltas.remember(deltas.blend("Rho", "Gain", delta.mul(delta)))
+	deltas.storeFlushed(deltas.blend("Rho", "Gain", delta.mul(delta)))
 	weights.descend(delta)
 }
 
@@ -35,11 +35,11 @@ func ftrl(f *formula) {
 	weights, sum, linear := f.indexed("w"), f.indexed("sum"), f.indexed("linear")
 	rootOf := func(s value) value { return s.add(f.k("InitialSum")).sqrt() }
 	before := rootOf(sum.load())
-	root := rootOf(sum.remember(sum.load().add(g.mul(g)).min(f.k("MaxSum"))))
+	root := rootOf(sum.storeFlushed(sum.load().add(g.mul(g)).min(f.k("MaxSum"))))
 	proximal := root.sub(before).mul(weights.load()).times("InverseRate")
 	z := linear.load().add(g.add(weights.load().times("Shrinkage")).sub(proximal))
 	largest := sized(f.size, math.MaxFloat32, math.MaxFloat64)
-	z = linear.remember(z.min(f.number(largest)).max(f.number(-largest)))
+	z = linear.storeFlushed(z.min(f.number(largest)).max(f.number(-largest)))
 	beyond := z.min(f.k("High")).max(f.k("Low")).sub(z)
 	weights.store(beyond.times("Rate").div(f.denominator(root)))
 }

@@ -7,7 +7,7 @@ func adam(state precision) func(*formula) {
 		g, weights := f.decayed()
 		first, second, highest := state(f, "mean"), state(f, "square"), state(f, "maxSquare")
 		second.nonNegative, highest.nonNegative = true, true
-		v := second.remember(second.blend("Beta2", "Gain2", g.mul(g)))
+		v := second.storeFlushed(second.blend("Beta2", "Gain2", g.mul(g)))
 		f.when("AMSGrad", func() {
 			v.set(v.max(highest.load()))
 			highest.store(v)
@@ -27,10 +27,10 @@ func adamVariant(f *formula) {
 	f.withPlacesOf(adam(fullState))
 	g, weights := f.decayed()
 	first, second := f.indexed("mean"), f.indexed("square")
-	root := second.remember(second.blend("Beta2", "Gain2", g.mul(g))).sqrt()
+	root := second.storeFlushed(second.blend("Beta2", "Gain2", g.mul(g))).sqrt()
 	f.when("WithoutRoot", func() { root.set(f.number(0)) })
 	step := g.times("Gain1")
-	m := first.remember(first.load().times("Beta1").add(step))
+	m := first.storeFlushed(first.load().times("Beta1").add(step))
 	f.unless("Nesterov", func() { step.set(m) })
 	f.when("Nesterov", func() { step.set(step.add(m.times("Lookahead"))) })
 	weights.shrinkAndDescend(step.div(f.denominator(root)))
@@ -54,7 +54,7 @@ func adamax(f *formula) {
 	first, highest := f.indexed("mean"), f.indexed("highest")
 	u := highest.load().times("Beta2").max(g.abs().add(f.k("Eps")))
 	highest.store(u)
-	weights.descend(first.remember(first.blend("Beta1", "Gain1", g)).div(u))
+	weights.descend(first.storeFlushed(first.blend("Beta1", "Gain1", g)).div(u))
 }
 
 // scheduleFree keeps lead = z − x, where the weights are y = x + (1−β₁)·lead. So z
@@ -62,10 +62,10 @@ func adamax(f *formula) {
 func scheduleFree(f *formula) {
 	g := f.gradient()
 	weights, second, lead := f.indexed("w"), f.indexed("square"), f.indexed("lead")
-	root := second.remember(second.blend("Beta2", "Gain2", g.mul(g))).sqrt()
+	root := second.storeFlushed(second.blend("Beta2", "Gain2", g.mul(g))).sqrt()
 	step := g.div(f.denominator(root)).times("Rate").add(weights.load().times("Decay"))
 	ahead := lead.load().sub(step)
 	moved := ahead.times("Share")
-	lead.remember(ahead.sub(moved))
+	lead.storeFlushed(ahead.sub(moved))
 	weights.store(moved.times("Beta1").sub(step.times("Gain1")).add(weights.load()))
 }

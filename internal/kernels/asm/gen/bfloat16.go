@@ -33,7 +33,8 @@ func (o *operand) storeRounded(v value) {
 	if f.size == 8 { // A normal float64 may still be subnormal as a bfloat16.
 		v = v.ifLess(f.number(math.Nextafter(0x1p-126, 0)), v.abs())
 	}
-	if v = v.min(f.number(bfloat16Max)); !o.nonNegative {
+	v = v.min(f.number(bfloat16Max))
+	if !o.nonNegative {
 		v = v.max(f.number(-bfloat16Max))
 	}
 	f.effect(opStoreRounded, o.number, v, f.compute(opNoise, o.number))

@@ -167,7 +167,8 @@ func (o *operand) load() value {
 }
 
 func (o *operand) store(v value) {
-	if o.written = true; o.isBFloat16() {
+	o.written = true
+	if o.isBFloat16() {
 		o.storeRounded(v)
 	} else {
 		o.f.effect(opStore, o.number, v)

@@ -32,7 +32,8 @@ func generate(definitions []definition) (map[string][]byte, error) {
 		{"loops.go", p.loopsFile},
 		{"table.go", p.tableFile},
 	} {
-		if files[file.path], err = file.text(); err != nil {
+		files[file.path], err = file.text()
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.path, err)
 		}
 	}

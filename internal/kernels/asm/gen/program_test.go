@@ -28,6 +28,7 @@ func TestWhatCannotBeCompiledStopsTheGenerator(t *testing.T) {
 		"two operands are":  func(f *formula) { f.contiguous("x").store(f.contiguous("x").load()) },
 		"never uses":        func(f *formula) { f.contiguous("x").load() },
 		"a maximum must be": func(f *formula) { f.reduce(maximum, f.contiguous("x").load().add(f.k("Scale"))) },
+		"it starts at 0":    func(f *formula) { f.reduce(maximum, f.contiguous("x").load()) },
 		"set is used on a constant": func(f *formula) {
 			k := f.k("Scale")
 			k.set(f.contiguous("x").load())
@@ -72,7 +73,8 @@ func atTheLimits(f *formula) {
 	x := first.times("Scale")
 	for i := 1; i < operandLimit; i++ {
 		o := f.contiguous(fmt.Sprint("operand", i))
-		if o.indexed = i%2 == 0; i%3 == 0 {
+		o.indexed = i%2 == 0
+		if i%3 == 0 {
 			o.bfloat16()
 		}
 		x = x.add(o.load())

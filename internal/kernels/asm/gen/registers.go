@@ -73,7 +73,8 @@ func pressure(steps []step) (most int) {
 	}
 	a := newAllocator(steps, all)
 	for i, s := range steps {
-		if a.read(i); s.dst != noValue {
+		a.read(i)
+		if s.dst != noValue {
 			most = max(most, a.write(i)+1)
 		}
 	}

@@ -29,15 +29,15 @@ func (o *operand) blend(keep, gain string, x value) value {
 	return o.load().times(keep).add(x.times(gain))
 }
 
-// remember stores v as optimizer state. It stores and gives 0 for a subnormal v,
+// storeFlushed stores v as optimizer state. It stores and gives 0 for a subnormal v,
 // because idle moments decay into subnormals, on which many processors are slow.
-func (o *operand) remember(v value) value {
+func (o *operand) storeFlushed(v value) value {
 	v = v.flush()
 	o.store(v)
 	return v
 }
 
-// denominator gives root + Eps, for the root of a remembered mean square. With
+// denominator gives root + Eps, for the root of a stored mean square. With
 // the option Floored it gives at least Floor, which makes up for a mean square
 // that was stored as 0 where Eps is too small to do so.
 func (f *formula) denominator(root value) value {
@@ -50,9 +50,9 @@ func sgd(state precision) func(*formula) {
 	return func(f *formula) {
 		g, weights := f.decayed()
 		buffer := state(f, "momentum")
-		f.when("Heavy", func() { g.set(buffer.remember(buffer.blend("Momentum", "Gain", g))) })
+		f.when("Heavy", func() { g.set(buffer.storeFlushed(buffer.blend("Momentum", "Gain", g))) })
 		f.when("Nesterov", func() {
-			b := buffer.remember(buffer.blend("Momentum", "Gain", g))
+			b := buffer.storeFlushed(buffer.blend("Momentum", "Gain", g))
 			g.set(g.add(b.times("Momentum")))
 		})
 		weights.descend(g)
@@ -62,15 +62,15 @@ func sgd(state precision) func(*formula) {
 func rmsprop(f *formula) {
 	g, weights := f.decayed()
 	second, first, buffer := f.indexed("square"), f.indexed("mean"), f.indexed("momentum")
-	v := second.remember(second.blend("Alpha", "Gain", g.mul(g)))
+	v := second.storeFlushed(second.blend("Alpha", "Gain", g.mul(g)))
 	f.when("Centered", func() {
 		// This rounds as PyTorch does, since v − m² magnifies the last bit of m.
 		m := first.load()
-		m = first.remember(m.add(g.sub(m).times("Gain")))
+		m = first.storeFlushed(m.add(g.sub(m).times("Gain")))
 		v.set(v.sub(m.mul(m)).max(f.number(0)))
 	})
 	step := g.div(f.denominator(v.sqrt()))
-	f.when("Heavy", func() { step.set(buffer.remember(buffer.load().times("Momentum").add(step))) })
+	f.when("Heavy", func() { step.set(buffer.storeFlushed(buffer.load().times("Momentum").add(step))) })
 	weights.descend(step)
 }
 
@@ -80,7 +80,7 @@ func lion(state precision) func(*formula) {
 		weights, first := f.indexed("w"), state(f, "mean")
 		m := first.load()
 		weights.shrinkAndDescend(m.times("Beta1").add(g.times("Gain1")).sign())
-		first.remember(m.times("Beta2").add(g.times("Gain2")))
+		first.storeFlushed(m.times("Beta2").add(g.times("Gain2")))
 	}
 }
 
@@ -104,11 +104,11 @@ func meanSquare(f *formula) {
 	g := f.gradient()
 	f.indexed("w") // A rule's second operand is the weights, even if it leaves them alone.
 	second := f.indexed("square")
-	second.remember(second.blend("Alpha", "Gain", g.mul(g)))
+	second.storeFlushed(second.blend("Alpha", "Gain", g.mul(g)))
 }
 
 // ema moves an average of the weights towards them.
 func ema(f *formula) {
 	weights, average := f.contiguous("w"), f.contiguous("average")
-	average.remember(average.blend("Decay", "Gain", weights.load()))
+	average.storeFlushed(average.blend("Decay", "Gain", weights.load()))
 }

@@ -34,6 +34,7 @@ func (f *formula) validateSteps() error {
 	var (
 		producer   = map[int]step{} // of each value that is in scope
 		zeroForAll = map[int]bool{} // the values that are 0 in lanes which were not loaded
+		unsigned   = map[int]bool{} // the values whose sign bit is clear
 		used       = map[int]bool{}
 		local      []int // the values that the open branch has computed
 		inBranch   bool
@@ -57,16 +58,18 @@ func (f *formula) validateSteps() error {
 			inBranch = true
 		case s.op == opStorePastCache && f.operands[s.ref].isBFloat16():
 			return fmt.Errorf("%s is bfloat16, which cannot be stored past the cache", f.operands[s.ref].name)
-		case s.op == opReduce && f.reductions[s.ref] == maximum && !zeroForAll[s.args[0]]:
-			return errors.New("a maximum must be taken of an operand's abs or exponent, since it also sees the unused lanes of a vector")
+		case s.op == opReduce && f.reductions[s.ref] == maximum && !(zeroForAll[s.args[0]] && unsigned[s.args[0]]):
+			return errors.New("a maximum must be taken of an operand's abs or exponent, since it starts at 0 and also sees the unused lanes of a vector")
 		case s.op == opMove:
 			if target, ok := producer[s.dst]; !ok || target.isConstant() {
 				return errors.New("set is used on a constant, or on a value of another branch")
 			}
-			zeroForAll[s.dst] = false
+			zeroForAll[s.dst], unsigned[s.dst] = false, false
 		case s.dst != noValue:
 			producer[s.dst] = s
 			zeroForAll[s.dst] = s.op == opLoad || s.op == opAnd && zeroForAll[s.args[0]]
+			unsigned[s.dst] = s.op == opLiteral && f.literals[s.ref]>>(8*f.size-1) == 0 ||
+				s.op == opAnd && (unsigned[s.args[0]] || unsigned[s.args[1]])
 			if inBranch {
 				local = append(local, s.dst)
 			}

@@ -1,6 +1,9 @@
 package checkpoint
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -34,12 +37,15 @@ type ExportOptions struct {
 // other tools. It has no checksum, so they may edit it. The file is replaced as
 // safely as by [Save], and no second copy of the weights is made.
 //
-// A finite value that would become infinite in o.DType is an error, and so are two
-// tensors with one name. Any old file then stays as it is.
+// A symbolic link is always replaced, and the file that it leads to stays.
+//
+// Tensors that o.Rename gives one name, as tied weights may have, are written once,
+// and must be equal. A finite value that would become infinite in o.DType is an
+// error too. Any old file then stays as it is.
 func Export(path string, part state.Part, o ExportOptions) error {
 	err := replace(path, func(file io.WriterAt) error {
 		return state.Export(func(items []state.Item, tags map[string]string) error {
-			return o.write(file, items, tags)
+			return o.write(file, path, items, tags)
 		}, part)
 	})
 	if err != nil {
@@ -51,37 +57,57 @@ func Export(path string, part state.Part, o ExportOptions) error {
 // exported is a tensor of the part, on its way to the file.
 type exported struct {
 	state.Item
+	entry      safetensors.Tensor // in the header
 	transposed bool
 }
 
-func (o *ExportOptions) write(file io.WriterAt, items []state.Item, tags map[string]string) error {
-	header := safetensors.Header{Metadata: metadataOf(tags)}
-	maps.Copy(header.Metadata, o.Metadata)
+// write fills the file that will take the place of path.
+func (o *ExportOptions) write(file io.WriterAt, path string, items []state.Item, tags map[string]string) error {
 	if err := o.check(); err != nil {
 		return err
 	}
+	header := safetensors.Header{Metadata: metadataOf(tags)}
+	maps.Copy(header.Metadata, o.Metadata)
 	byName := make(map[string]exported, len(items))
+	var scratch buffers
 	for _, item := range items {
-		t, transposed, err := o.describe(item)
+		e, err := o.describe(item)
 		if err != nil {
 			return err
 		}
-		if other, taken := byName[t.Name]; taken {
-			return fmt.Errorf("both %q and %q are renamed to %q", other.Name, item.Name, t.Name)
+		first, taken := byName[e.entry.Name]
+		if !taken {
+			byName[e.entry.Name] = e
+			header.Tensors = append(header.Tensors, e.entry)
+		} else if err := checkTied(first, e, &scratch); err != nil {
+			return err
 		}
-		byName[t.Name], header.Tensors = exported{item, transposed}, append(header.Tensors, t)
+	}
+	if err := checkShard(path, header.Tensors); err != nil {
+		return err
 	}
 	w, err := safetensors.NewWriter(file, header)
 	if err != nil {
 		return err
 	}
-	var scratch buffers
 	for _, t := range w.Tensors {
-		if err := byName[t.Name].writeTo(w, t.Dtype, &scratch); err != nil {
+		if err := byName[t.Name].writeTo(w, &scratch); err != nil {
 			return err
 		}
 	}
 	return w.Close()
+}
+
+// checkTied returns an error unless a and b would be stored alike.
+func checkTied(a, b exported, scratch *buffers) error {
+	hashA, hashB := sha256.New(), sha256.New()
+	if err := errors.Join(a.writeTo(hashA, scratch), b.writeTo(hashB, scratch)); err != nil {
+		return err
+	}
+	if a.entry.Dtype != b.entry.Dtype || !slices.Equal(a.entry.Shape, b.entry.Shape) || !bytes.Equal(hashA.Sum(nil), hashB.Sum(nil)) {
+		return fmt.Errorf("both %q and %q are renamed to %q, and they are not equal", a.Name, b.Name, a.entry.Name)
+	}
+	return nil
 }
 
 func (o *ExportOptions) check() error {
@@ -99,23 +125,24 @@ func (o *ExportOptions) check() error {
 	return nil
 }
 
-// describe returns an item's entry in the header.
-func (o *ExportOptions) describe(item state.Item) (t safetensors.Tensor, transposed bool, err error) {
-	if transposed, err = transposes(o.Transpose, item); err != nil {
-		return t, false, err
+// describe says how an item is stored.
+func (o *ExportOptions) describe(item state.Item) (exported, error) {
+	transposed, err := transposes(o.Transpose, item)
+	if err != nil {
+		return exported{}, err
 	}
-	t = safetensors.Tensor{Name: renamed(o.Rename, item.Name), Dtype: dtypes[item.Type], Shape: storedShape(item, transposed)}
+	t := safetensors.Tensor{Name: renamed(o.Rename, item.Name), Dtype: dtypes[item.Type], Shape: storedShape(item, transposed)}
 	if t.Name == "" || !utf8.ValidString(t.Name) {
-		return t, false, fmt.Errorf("%q is renamed to %q, which is empty or not UTF-8", item.Name, t.Name)
+		return exported{}, fmt.Errorf("%q is renamed to %q, which is empty or not UTF-8", item.Name, t.Name)
 	}
 	if o.DType != "" && isFloat(t.Dtype) {
 		t.Dtype = safetensors.Dtype(o.DType)
 	}
-	return t, transposed, nil
+	return exported{item, t, transposed}, nil
 }
 
-func (e exported) writeTo(w io.Writer, to safetensors.Dtype, scratch *buffers) error {
-	from := dtypes[e.Type]
+func (e exported) writeTo(w io.Writer, scratch *buffers) error {
+	from, to := dtypes[e.Type], e.entry.Dtype
 	size := from.Size()
 	for done := 0; done < len(e.Data); done += chunkSize {
 		chunk := sized(&scratch.raw, min(chunkSize, len(e.Data)-done))

@@ -26,6 +26,7 @@ import (
 // A plain file can continue a PyTorch run. An update rule takes its state from
 // "state.<parameter>.<key>", with the keys of PyTorch's state_dict, such as
 // "exp_avg" and "step". A parameter that has none starts afresh, if any other has some.
+// A tied weight finds its state under whichever of its names the file has it.
 func Load(path string, parts ...state.Part) error {
 	return withSource(path, func(s *source) error { return s.restore(parts...) })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
 )
 
 // Python takes seconds to start, so it runs once. Go writes its files first, and
@@ -121,7 +122,7 @@ func pyTorchRules[A grad.Float]() map[string]ruleMaker[A] {
 		"RMSprop":           ruleOf(opt.NewRMSprop[A], opt.RMSpropConfig{Alpha: 0.99, Eps: 1e-8, Momentum: 0.5, Centered: true}),
 		"Adafactor":         ruleOf(opt.NewAdafactor[A], opt.DefaultAdafactor()),
 		"Muon": func(ps *grad.Params[A]) opt.Optimizer[A] {
-			matrices := ps.Select(func(p grad.Param[A, grad.Dyn]) bool { return p.Name() != "early.bias" })
+			matrices := ps.Select(func(p grad.Param[A, grad.Dyn]) bool { return len(p.Shape()) == 2 })
 			return must(opt.NewMuon(matrices, opt.DefaultMuon()))
 		},
 	}
@@ -140,6 +141,7 @@ func newRuleRun[A grad.Float](rule string) *ruleRun[A] {
 	add := func(name string, values []A, shape ...int) {
 		u.handles, u.values = append(u.handles, must(u.params.Add(name, values, shape...))), append(u.values, values)
 	}
+	add("scale", ramp[A](1, 3), 1)
 	add("early.bias", ramp[A](3, 0), 3)
 	add("early.weight", ramp[A](12, 1), 3, 4)
 	add("late.weight", ramp[A](6, 2), 2, 3)
@@ -219,4 +221,37 @@ func checkRuns[A grad.Float](t *testing.T, rule, dir string, tolerance float64) 
 		require.NoError(t, checkpoint.Load(path, u.params))
 		assert.Greater(t, largestGap(unbroken, u.train(t, 10, 20)), 3*tolerance, "the state makes too little difference to be tested")
 	}
+}
+
+// numbers is a part of tensors with one element each.
+type numbers map[string]float32
+
+func (n numbers) State(r *state.Registry) {
+	for name, value := range n {
+		state.Tensor(r, name, []float32{value})
+	}
+}
+
+func TestATiedWeightFindsItsMomentumUnderItsOtherName(t *testing.T) {
+	file := numbers{"emb": 1, "head": 1, "state.emb.momentum_buffer": -4, "other": 2, "state.other.momentum_buffer": -8, "new": 3}
+	path := filepath.Join(t.TempDir(), "run.safetensors")
+	require.NoError(t, checkpoint.Export(path, state.Prefix("run", file), checkpoint.ExportOptions{}))
+
+	// step loads the named weights, and returns them after a step on a gradient of −1.
+	step := func(names ...string) []float32 {
+		var ps grad.Params[float32]
+		var grads []grad.Grad[float32]
+		values := make([]float32, len(names))
+		for i, name := range names {
+			grads = append(grads, must(ps.Add(name, values[i:i+1])).Dense([]float32{-1}))
+		}
+		sgd, g := must(opt.NewSGD(&ps, opt.SGDConfig{Momentum: 0.5})), grad.NewGradients(&ps)
+		require.NoError(t, checkpoint.Load(path, state.Prefix("run", &ps), state.Prefix("run", sgd)))
+		require.NoError(t, g.Set(grads...))
+		require.NoError(t, sgd.Step(g, 1))
+		return values
+	}
+	assert.Equal(t, []float32{1 + 3}, step("head"))
+	assert.Equal(t, []float32{1 + 3, 2 + 5, 3 + 1}, step("head", "other", "new"))
+	assert.Equal(t, []float32{1 + 3, 1 + 1}, step("emb", "head"), "two parameters that are only equal")
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync"
 )
 
 // A temporary file's name leaves out its target's, so that a run which saves
@@ -17,10 +18,14 @@ const tempFormat = ".gradfold-%016x.tmp"
 
 var tempName = regexp.MustCompile(`^\.gradfold-[0-9a-f]{16}\.tmp$`)
 
-// replace makes path hold what fill writes, or leaves it as it was.
+// replace makes path hold what fill writes, or leaves it as it was. If path is a
+// link, it is the link that is replaced.
 func replace(path string, fill func(io.WriterAt) error) error {
-	path, old, err := resolve(path)
-	if err != nil {
+	old, err := statRegular(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := checkKind(path, old); err != nil {
 		return err
 	}
 	// Not filepath.Dir or Join, which would misread "link/../file".
@@ -53,23 +58,6 @@ func replace(path string, fill func(io.WriterAt) error) error {
 	return commit(temp, dir, path)
 }
 
-// resolve follows links to the file to replace. old is nil if there is none.
-func resolve(path string) (target string, old fs.FileInfo, err error) {
-	old, err = statRegular(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", nil, err // a loop of links ends here
-	}
-	link, err := os.Readlink(path)
-	if err != nil {
-		return path, old, nil
-	}
-	if !filepath.IsAbs(link) {
-		dir, _ := filepath.Split(path)
-		link = dir + link
-	}
-	return resolve(link)
-}
-
 // createTemp does not use os.CreateTemp, whose files only their owner can read.
 func createTemp(dir string) (*os.File, error) {
 	for range 100 {
@@ -86,9 +74,23 @@ func createTemp(dir string) (*os.File, error) {
 	return nil, fmt.Errorf("another program keeps taking the temporary files in %q", dir)
 }
 
+// entriesPerSave is the most names of its folder that a save lists, on average.
+const entriesPerSave = 32
+
+// savesUntilListing holds an int for each folder that has more names than that.
+var savesUntilListing sync.Map
+
 // removeLeftovers does what it can: a file that stays is no reason not to save.
+// A large folder is listed so seldom that a save's cost does not grow with it.
 func removeLeftovers(dir string) {
+	if left, ok := savesUntilListing.LoadAndDelete(dir); ok && left.(int) > 0 {
+		savesUntilListing.Store(dir, left.(int)-1)
+		return
+	}
 	entries, _ := os.ReadDir(dir)
+	if len(entries) >= entriesPerSave {
+		savesUntilListing.Store(dir, len(entries)/entriesPerSave)
+	}
 	for _, entry := range entries {
 		if entry.Type().IsRegular() && tempName.MatchString(entry.Name()) {
 			removeIfAbandoned(dir + entry.Name())

@@ -200,6 +200,37 @@ func TestSaveWritesThroughALink(t *testing.T) {
 	assert.ErrorIs(t, Save("loop", trained()), syscall.ELOOP)
 }
 
+func TestALinkToAFileThatOthersShareIsReplacedAndItsTargetStays(t *testing.T) {
+	save := func(path string) error { return Save(path, tensor("w", []float32{1})) }
+	export := func(path string) error { return Export(path, tensor("w", []float32{1}), ExportOptions{}) }
+	plain, ours := contents(t, pretrained(t)), saved(t, trained())
+	for name, c := range map[string]struct {
+		write  func(string) error
+		target string
+		data   []byte
+		mode   fs.FileMode
+	}{
+		"Export to a blob":               {export, "blobs/1f", plain, 0o644},
+		"Export to a checkpoint":         {export, "runs/1", ours, 0o644},
+		"Save to another's weights":      {save, "models/1", plain, 0o644},
+		"Save to a cached checkpoint":    {save, "blobs/1f", ours, 0o644},
+		"Save to a read-only checkpoint": {save, "annex/1", ours, 0o444},
+	} {
+		dir := t.TempDir()
+		link, target := filepath.Join(dir, "model.safetensors"), filepath.Join(dir, c.target)
+		require.NoError(t, os.Mkdir(filepath.Dir(target), 0o700))
+		require.NoError(t, os.WriteFile(target, c.data, c.mode))
+		require.NoError(t, os.Symlink(c.target, link))
+		require.NoError(t, c.write(link), name)
+
+		assert.Equal(t, c.data, contents(t, target), name)
+		assert.True(t, modeOf(t, link).IsRegular(), name)
+		w := []float32{0}
+		require.NoError(t, Load(link, tensor("w", w)))
+		assert.Equal(t, []float32{1}, w, name)
+	}
+}
+
 func TestAPipeIsNeitherReplacedNorWaitedFor(t *testing.T) {
 	path := tempPath(t)
 	require.NoError(t, syscall.Mkfifo(path, 0o600))

@@ -21,14 +21,22 @@ import (
 // path holds the old checkpoint or the new one, whole. Windows does not promise that
 // a rename is atomic, so keep the previous checkpoint under another name there.
 //
-// Save also removes the temporary files that killed savers left in the folder. It
-// follows a symbolic link, and keeps the permissions of the file that it replaces.
+// Save also removes the temporary files that killed savers left in the folder, and
+// keeps the permissions of the file that it replaces. It follows a symbolic link to a
+// checkpoint, or to a file that does not exist yet. A link to anything else, such as
+// a file in Hugging Face's cache, is itself replaced. It refuses to overwrite a file
+// of another kind, an index of shards, or one shard of a model.
 //
 // Two parts that want the same name are an error. Wrap one in [state.Prefix].
 func Save(path string, parts ...state.Part) error {
-	err := replace(path, func(file io.WriterAt) error {
+	target := followLinks(path)
+	err := replace(target, func(file io.WriterAt) error {
 		return state.Export(func(items []state.Item, tags map[string]string) error {
-			return write(file, items, tags)
+			header := headerOf(items, tags)
+			if err := checkShard(target, header.Tensors); err != nil {
+				return err
+			}
+			return write(file, header, items)
 		}, parts...)
 	})
 	if err != nil {
@@ -37,8 +45,8 @@ func Save(path string, parts ...state.Part) error {
 	return nil
 }
 
-func write(file io.WriterAt, items []state.Item, tags map[string]string) error {
-	w, err := safetensors.NewWriter(file, headerOf(items, tags))
+func write(file io.WriterAt, header safetensors.Header, items []state.Item) error {
+	w, err := safetensors.NewWriter(file, header)
 	if err != nil {
 		return err
 	}

@@ -45,12 +45,11 @@ func newSource(r io.ReaderAt, size int64) (*source, error) {
 		return nil, readError(err)
 	}
 	s := &source{file: file, index: indexByName(file.Tensors), ours: isOurs(file.Header), buffers: &buffers{}}
-	if s.convertsFloats = !s.ours; s.ours {
-		if s.sums, err = verify(file); err != nil {
-			return nil, err
-		}
+	s.convertsFloats = !s.ours
+	if s.ours {
+		s.sums, err = verify(file)
 	}
-	return s, nil
+	return s, err
 }
 
 // readError tells damage to the file from a failure of the file system.
@@ -65,11 +64,13 @@ func readError(err error) error {
 }
 
 func (s *source) restore(parts ...state.Part) error {
-	err := state.Import(s, parts...)
-	if s.shapeErr != nil {
-		return s.shapeErr
+	if !s.ours {
+		if err := s.aliasTiedState(parts); err != nil {
+			return err
+		}
 	}
-	return err
+	err := state.Import(s, parts...)
+	return cmp.Or(s.shapeErr, err)
 }
 
 func (s *source) Tag(name string) (string, bool) {

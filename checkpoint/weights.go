@@ -24,6 +24,9 @@ type WeightOptions struct {
 
 	// Partial leaves alone what the file lacks or has in another shape, such as a new head.
 	Partial bool
+
+	// Strict makes it [ErrMismatch] if the file has a tensor that no name of the part leads to.
+	Strict bool
 }
 
 // Report says what [LoadWeights] found. Each list is sorted.
@@ -51,12 +54,13 @@ type Report struct {
 // set. Loading nothing at all always is. The report then still lists what is
 // missing, mismatched and unused. As with [Load], every file is checked before the
 // part changes, and no second copy of the weights is made.
-func LoadWeights(path string, part state.Part, o WeightOptions) (report Report, err error) {
+func LoadWeights(path string, part state.Part, o WeightOptions) (Report, error) {
 	var model shardSet
 	defer model.close()
-	if err = model.open(path); err == nil {
-		report, err = loadWeights(&model, part, o)
+	if err := model.open(path); err != nil {
+		return Report{}, loadError(path, err)
 	}
+	report, err := loadWeights(&model, part, o)
 	return report, loadError(path, err)
 }
 
@@ -69,6 +73,8 @@ func loadWeights(model *shardSet, part state.Part, o WeightOptions) (Report, err
 	switch {
 	case w.misfit != nil && !o.Partial:
 		return w.report, fmt.Errorf("%w: %w (%s; Partial would leave those alone)", ErrMismatch, w.misfit, w.counts())
+	case len(w.report.Unused) > 0 && o.Strict:
+		return w.report, fmt.Errorf("%w: Strict is set, and the part has no place for these tensors of the file: %q", ErrMismatch, w.report.Unused)
 	case len(w.matches) == 0:
 		return w.report, fmt.Errorf("%w: nothing could be loaded: %w", ErrMismatch, cmp.Or(w.misfit, errors.New("the part has no tensors")))
 	}

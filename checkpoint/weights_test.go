@@ -268,3 +268,36 @@ func TestAPartCanAskWhatAFileHasAndWhoWroteIt(t *testing.T) {
 	require.NoError(t, Load(pretrained(t), asking))
 	assert.Equal(t, []bool{true, false, false, true}, got)
 }
+
+func TestStrictRefusesAFileWithMoreTensorsThanThePart(t *testing.T) {
+	head := make([]float32, 2)
+	some := together(tensor("head", head), tensor("tied", make([]float32, 6), 2, 3))
+	report, err := LoadWeights(pretrained(t), some, WeightOptions{Strict: true})
+	assert.ErrorIs(t, err, ErrMismatch)
+	assert.ErrorContains(t, err, `["pt"]`)
+	assert.Equal(t, Report{Unused: []string{"pt"}}, report)
+	assert.Equal(t, []float32{0, 0}, head)
+
+	_, err = LoadWeights(pretrained(t), together(some, tensor("pt", []float32{0})), WeightOptions{Strict: true})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{7, 8}, head)
+}
+
+func TestEqualTensorsUnderOneNameAreExportedOnce(t *testing.T) {
+	emb, head := make([]float32, 6), make([]float32, 6)
+	part := together(tensor("emb", emb, 2, 3), tensor("head", head, 3, 2))
+	rename, isHead := func(string) string { return "body" }, func(name string) bool { return name == "head" }
+	_, err := LoadWeights(pretrained(t), part, WeightOptions{Rename: rename, Transpose: isHead})
+	require.NoError(t, err)
+
+	path, o := tempPath(t), ExportOptions{Rename: rename, Transpose: isHead}
+	require.NoError(t, Export(path, part, o))
+	got := make([]float32, 6)
+	_, err = LoadWeights(path, tensor("body", got, 2, 3), WeightOptions{Strict: true})
+	require.NoError(t, err)
+	assert.Equal(t, []float32{1, 2, 3, 4, 5, 6}, got)
+
+	head[5]++
+	assert.ErrorContains(t, Export(path, part, o), "are not equal")
+	assert.ErrorContains(t, Export(path, together(tensor("a", emb, 2, 3), tensor("b", emb, 3, 2)), o), "are not equal")
+}

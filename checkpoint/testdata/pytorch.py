@@ -48,6 +48,8 @@ def tied_model() -> nn.Module:
 def write_weights(folder: Path) -> None:
     model = fill(tied_model()).bfloat16()
     run_snippet("Loading weights", folder, model=model)
+    (folder / "extras").mkdir()
+    run_snippet("Loading weights", folder / "extras", model=with_extras(model, model.model.hidden.weight))
 
     # Shards as huggingface_hub writes them, with the alias in the index's metadata.
     tensors = {name: t.half() for name, t in model.state_dict().items() if name != "model.output.weight"}
@@ -60,7 +62,7 @@ def write_weights(folder: Path) -> None:
 
 def check_exports(folder: Path) -> None:
     model = tied_model()
-    run_snippet("Exporting weights", folder, model=model)
+    run_snippet("Exporting weights", folder, model=with_extras(model, model.model.hidden.weight))
     torch.testing.assert_close(model.state_dict(), fill(tied_model()).state_dict(), rtol=0, atol=0)
     with safe_open(folder / "tuned.safetensors", "pt") as f:
         assert f.metadata() == {"format": "pt"}, f.metadata()
@@ -87,29 +89,43 @@ RULES: dict[str, Callable[[Iterable[nn.Parameter]], optim.Optimizer]] = {
 }
 
 
+def with_extras(model: nn.ModuleDict, tied_to: nn.Parameter) -> nn.Module:
+    """Adds what the Go program lacks: a frozen layer, buffers, and a tied name that PyTorch lists first."""
+    extras = nn.ModuleDict({"frozen": fill(nn.Linear(2, 2)).requires_grad_(False), "norm": nn.BatchNorm1d(2, affine=False)})
+    extras.tied = tied_to
+    extras.update(model)
+    return extras
+
+
 def new_run(rule: str) -> dict[str, nn.Module | optim.Optimizer]:
-    model = fill(nn.ModuleDict({"early": nn.Linear(4, 3), "late": nn.Linear(3, 2, bias=False)}))
+    layers = fill(nn.ModuleDict({"early": nn.Linear(4, 3), "late": nn.Linear(3, 2, bias=False)}))
+    model = with_extras(layers, layers.early.weight)
+    model.scale = nn.Parameter(ramp(torch.Size(), 3))
     return {"model": model, "optimizer": RULES[rule](model.parameters())}
 
 
 def train(steps: range, model: nn.Module, optimizer: optim.Optimizer) -> None:
     for step in steps:
         for name, p in model.named_parameters():
-            if step >= 12 or name != "late.weight":
+            if p.requires_grad and (step >= 12 or name != "late.weight"):
                 p.grad = ramp(p.shape, step * step) + p.detach() / 4
         optimizer.step()
+
+
+def save_weights(model: nn.Module, path: Path) -> None:
+    save_file({name: t.clone() for name, t in model.state_dict().items()}, path)
 
 
 def continue_runs(folder: Path) -> None:
     ours, theirs = new_run(folder.name), new_run(folder.name)
     run_snippet("Continuing in PyTorch", folder, **theirs)
     train(range(10, 20), **theirs)
-    save_file(theirs["model"].state_dict(), folder / "continued.safetensors")
+    save_weights(theirs["model"], folder / "continued.safetensors")
 
     train(range(10), **ours)
     run_snippet("Continuing a PyTorch run", folder, **ours)
     train(range(10, 20), **ours)
-    save_file(ours["model"].state_dict(), folder / "unbroken.safetensors")
+    save_weights(ours["model"], folder / "unbroken.safetensors")
 
 
 torch.set_num_threads(1)

@@ -7,6 +7,9 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Index describes a model that is split over several files, as Hugging Face's
@@ -25,8 +28,8 @@ func ReadIndex(file io.ReaderAt, size int64) (Index, error) {
 	if size > maxHeader {
 		return Index{}, invalid("an index may have at most %d bytes, and this has %d", maxHeader, size)
 	}
-	text := make([]byte, size)
-	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), text); err != nil {
+	text, err := io.ReadAll(transform.NewReader(io.NewSectionReader(file, 0, size), unicode.BOMOverride(transform.Nop)))
+	if err != nil {
 		return Index{}, err
 	}
 	index, err := parseIndex(text)

@@ -31,16 +31,19 @@ func readIndex(text string) (Index, error) {
 }
 
 func TestAnIndexIsReadOrItsFaultIsNamed(t *testing.T) {
-	index, err := readIndex(soundIndex)
-	require.NoError(t, err)
-	assert.Equal(t, Index{Shards: map[string]string{"a": "1.st", "b": "2.st"}, Metadata: map[string]string{"tied": "a"}}, index)
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(soundIndex, ""), "\x00") + "\x00"
+	for _, text := range []string{soundIndex, "\ufeff" + soundIndex, utf16} {
+		index, err := readIndex(text)
+		require.NoError(t, err)
+		assert.Equal(t, Index{Shards: map[string]string{"a": "1.st", "b": "2.st"}, Metadata: map[string]string{"tied": "a"}}, index)
+	}
 
 	for text, want := range faultyIndexes {
 		_, err := readIndex(text)
 		assert.ErrorAs(t, err, new(FormatError), text)
 		assert.ErrorContains(t, err, want)
 	}
-	_, err = ReadIndex(strings.NewReader(""), 1<<40)
+	_, err := ReadIndex(strings.NewReader(""), 1<<40)
 	assert.ErrorContains(t, err, "at most 100000000 bytes")
 }
 
@@ -55,7 +58,7 @@ func FuzzReadIndex(f *testing.F) {
 			require.ErrorAs(t, err, new(FormatError))
 			return
 		}
-		require.True(t, json.Valid([]byte(text)))
+		require.True(t, json.Valid([]byte(strings.TrimPrefix(text, "\ufeff"))) || text[0] >= 0xfe, "it is JSON, or UTF-16")
 		for _, shard := range index.Shards {
 			require.Equal(t, "folder", filepath.Dir(filepath.Join("folder", shard)), shard)
 		}

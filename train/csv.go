@@ -24,10 +24,10 @@ import (
 // later go in the last one, as valid/NAME=VALUE. No cell begins with a metric's
 // name, so a spreadsheet cannot take one for a formula or a date.
 //
-// If w is a file that holds a log already, the rows go under its header. When Fit
-// resumes, the rows that a crashed run wrote after its last checkpoint are
-// removed first, so the file ends up as that of an unbroken run. A row that w
-// fails to take is written with the next.
+// If w is a file that holds a log already, the rows go at its end, under its
+// header. When Fit resumes, the rows that a crashed run wrote after its last
+// checkpoint are removed first, so the file ends up as that of an unbroken run. A row
+// that w fails to take is written with the next.
 func CSV(w io.Writer) Observer {
 	if check.Nil(w) {
 		return noWriter("CSV")
@@ -122,7 +122,8 @@ func (l *csvLog) write(train, valid map[string]float64, fixed ...string) error {
 		rows = append(rows, slices.Concat(fixedColumns, names, []string{"other"}))
 	}
 	// A checkpoint from just before a validation makes a resumed run repeat that one row.
-	if row := append(fixed, l.metricCells(train, valid)...); row[0] != validRow || !slices.Equal(row, l.fileEnds) {
+	row := slices.Concat(fixed, l.metricCells(train, valid))
+	if row[0] != validRow || !slices.Equal(row, l.fileEnds) {
 		rows = append(rows, row)
 	}
 	l.fileEnds = nil

@@ -35,17 +35,30 @@ func TestCSVHasARowPerStepAndPerEpoch(t *testing.T) {
 }
 
 func TestCSVOfAResumedRunContinuesItsFile(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, "log.csv")
-	for _, stopAt := range []int{1, 0} {
-		f := must(os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
-		r := logging(train.CSV(f))
-		r.cfg.Checkpoints.Dir = dir
-		r.cfg.Observers = append(r.cfg.Observers, at(train.StepDone, stopAt, returning(train.ErrStop)))
-		r.mustFit(t)
-		require.NoError(t, f.Close())
+	for _, flags := range []int{os.O_APPEND | os.O_WRONLY, os.O_WRONLY, os.O_RDWR} {
+		dir := t.TempDir()
+		path := filepath.Join(dir, "log.csv")
+		for _, stopAt := range []int{1, 0} {
+			f := must(os.OpenFile(path, os.O_CREATE|flags, 0o600))
+			r := logging(train.CSV(f))
+			r.cfg.Checkpoints.Dir = dir
+			r.cfg.Observers = append(r.cfg.Observers, at(train.StepDone, stopAt, returning(train.ErrStop)))
+			r.mustFit(t)
+			require.NoError(t, f.Close())
+		}
+		assert.Equal(t, twoSteps, string(must(os.ReadFile(path))), "flags %#x", flags)
 	}
-	assert.Equal(t, twoSteps, string(must(os.ReadFile(path))))
+}
+
+func TestCSVContinuesALogThatASpreadsheetHasSaved(t *testing.T) {
+	for _, on := range []train.Observer{stopAt(train.StepDone, 1), at(train.ValidDone, 2, returning(errBoom))} {
+		for _, end := range []string{"", "\r\n", "\r\n\r\n"} {
+			dir := t.TempDir()
+			resaved := "\ufeff" + strings.ReplaceAll(strings.TrimSpace(loggedRun(t, dir, on)), "\n", "\r\n") + end
+			require.NoError(t, os.WriteFile(filepath.Join(dir, "log.csv"), []byte(resaved), 0o600))
+			assert.Equal(t, "\ufeff"+changingMetrics, strings.ReplaceAll(loggedRun(t, dir, nil), "\r", ""), "it ends in %q", end)
+		}
+	}
 }
 
 // choking takes only half of a write when fail says so.

@@ -12,6 +12,8 @@ import (
 	"strings"
 )
 
+const byteOrderMark = "\ufeff"
+
 // logFile is a writer that is a file, as an *os.File is.
 type logFile interface {
 	io.Seeker
@@ -27,9 +29,9 @@ type earlierLog struct {
 	midLine bool  // that part ends without a newline
 }
 
-// continueLog reads the file that w appends to, if it is one, and cuts off a torn
-// last row. With resumed set, it also cuts off the rows from after that position,
-// which the run is about to write again.
+// continueLog reads the file that w writes to, if it is one, moves to its end, and cuts
+// off a torn last row. With resumed set, it also cuts off the rows from after that
+// position, which the run is about to write again.
 func continueLog(w io.Writer, resumed *Position) (earlierLog, error) {
 	f, ok := w.(logFile)
 	if !ok {
@@ -38,6 +40,9 @@ func continueLog(w io.Writer, resumed *Position) (earlierLog, error) {
 	info, err := f.Stat()
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return earlierLog{}, nil
+	}
+	if _, err := f.Seek(0, io.SeekEnd); err != nil {
+		return earlierLog{}, err
 	}
 	// A log is usually open for writing only. If it cannot be read under its name,
 	// a new header keeps the new rows from being taken for the old columns.
@@ -66,7 +71,15 @@ func scanLog(file io.ReaderAt, size int64, resumed *Position) (log earlierLog, e
 	if _, err := file.ReadAt(last[:], size-1); err != nil {
 		return log, err
 	}
-	rows := csv.NewReader(bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 64<<10))
+	// The offsets must stay those of the file, so a byte order mark is skipped and not decoded.
+	text := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 64<<10)
+	var start int64
+	if head, _ := text.Peek(len(byteOrderMark)); string(head) == byteOrderMark {
+		skipped, _ := text.Discard(len(head))
+		start = int64(skipped)
+	}
+	log.size = start
+	rows := csv.NewReader(text)
 	rows.FieldsPerRecord = -1
 	for {
 		row, err := rows.Read()
@@ -76,16 +89,19 @@ func scanLog(file io.ReaderAt, size int64, resumed *Position) (log earlierLog, e
 		case err != nil && !errors.As(err, new(*csv.ParseError)):
 			return log, err
 		}
-		unfinished := rows.InputOffset() == size && (last[0] != '\n' || err != nil)
+		end := start + rows.InputOffset()
+		unfinished := end == size && (last[0] != '\n' || err != nil)
+		// An editor may drop the last newline. A row that a crash has cut short is from after the checkpoint.
+		whole := err == nil && len(row) == len(log.header) && resumed != nil
 		switch {
-		case unfinished && isStartOfRow(row):
+		case unfinished && !whole && isStartOfRow(row):
 			return log, nil
 		case len(row) > len(fixedColumns) && slices.Equal(row[:len(fixedColumns)], fixedColumns):
 			log.header = row
 		case len(row) == len(log.header) && resumed != nil && comesAfter(row, *resumed):
 			continue // it stays only if something after it does
 		}
-		log.lastRow, log.size, log.midLine = row, rows.InputOffset(), unfinished && last[0] != '\n'
+		log.lastRow, log.size, log.midLine = row, end, unfinished && last[0] != '\n'
 	}
 }
 

@@ -1,7 +1,9 @@
 package tensorboard
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -33,11 +35,19 @@ func encodeEvent(at time.Time, step int, field protowire.Number, content []byte)
 	return appendBytes(appendVarint(b, eventStep, uint64(step)), field, content)
 }
 
-// appendScalar adds a value to the content of an eventSummary.
-func appendScalar(summary []byte, tag string, value float64) []byte {
+// encodeScalar returns a Value, of which an eventSummary holds a list.
+func encodeScalar(tag string, value float64) []byte {
 	b := appendBytes(nil, valueTag, []byte(tag))
 	b = protowire.AppendTag(b, valueSimple, protowire.Fixed32Type)
-	return appendBytes(summary, summaryValue, protowire.AppendFixed32(b, math.Float32bits(float32(value))))
+	return protowire.AppendFixed32(b, math.Float32bits(float32(value)))
+}
+
+// encodeSummary returns the content of an eventSummary, from its Values by tag.
+func encodeSummary(values map[string][]byte) (summary []byte) {
+	for _, tag := range slices.Sorted(maps.Keys(values)) {
+		summary = appendBytes(summary, summaryValue, values[tag])
+	}
+	return summary
 }
 
 func appendBytes(b []byte, field protowire.Number, value []byte) []byte {
@@ -52,10 +62,11 @@ func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
 type storedEvent struct {
 	step    int64
 	restart bool
-	tags    []string
+	values  map[string][]byte // by tag; they are part of the data that was decoded
 }
 
-func decodeEvent(data []byte) (e storedEvent) {
+func decodeEvent(data []byte) storedEvent {
+	e := storedEvent{values: map[string][]byte{}}
 	eachField(data, func(field protowire.Number, number uint64, content []byte) {
 		switch field {
 		case eventStep:
@@ -68,7 +79,7 @@ func decodeEvent(data []byte) (e storedEvent) {
 			eachField(content, func(_ protowire.Number, _ uint64, value []byte) {
 				eachField(value, func(field protowire.Number, _ uint64, tag []byte) {
 					if field == valueTag {
-						e.tags = append(e.tags, string(tag))
+						e.values[string(tag)] = value
 					}
 				})
 			})

@@ -2,6 +2,7 @@ package tensorboard
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,13 +45,14 @@ func createFile(dir string, earlier []string) (*os.File, error) {
 
 // history is what the event files show around the step that a run goes on from.
 type history struct {
-	step  int
-	tags  map[string]bool // that have a point at step
-	later bool            // there are points after it
+	step      int
+	values    map[string][]byte // the points at step, by tag
+	later     bool              // there are points after it
+	restarted bool              // there is a restart
 }
 
 func readHistory(dir string, step int) (history, error) {
-	h := history{step: step, tags: map[string]bool{}}
+	h := history{step: step, values: map[string][]byte{}}
 	names, err := eventFiles(dir)
 	for _, name := range names {
 		file, err := os.Open(filepath.Join(dir, name))
@@ -67,13 +69,17 @@ func readHistory(dir string, step int) (history, error) {
 
 func (h *history) add(e storedEvent) {
 	switch step := int64(h.step); {
-	case e.restart && e.step <= step:
-		clear(h.tags)
-	case e.step == step:
-		for _, tag := range e.tags {
-			h.tags[tag] = true
+	case e.restart:
+		h.restarted = true
+		h.later = h.later && e.step > step+1
+		if e.step <= step {
+			clear(h.values)
 		}
-	case e.step > step && len(e.tags) > 0:
+	case e.step == step:
+		for tag, value := range e.values {
+			h.values[tag] = bytes.Clone(value)
+		}
+	case e.step > step && len(e.values) > 0:
 		h.later = true
 	}
 }

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -68,7 +66,7 @@ func (w *Writer) open(dir string) (err error) {
 	}
 	w.addEvent(0, eventFileVersion, []byte(fileVersion))
 	if len(earlier) == 0 {
-		w.addRestart(0) // TensorBoard discards nothing at a run's first restart
+		w.addStart(0)
 	}
 	if _, err := w.unwritten.WriteTo(w.file); err != nil {
 		return errors.Join(err, w.file.Close())
@@ -95,14 +93,19 @@ func (w *Writer) Observe(e train.Event) error {
 }
 
 // Scalar adds a point to a curve of your own. TensorBoard groups curves by the
-// part of the name before a slash, and stores values as float32.
+// part of the name before a slash, and stores values as float32. A value at the
+// step that a run goes on from, such as a finished run's last, replaces the old one.
 func (w *Writer) Scalar(name string, step int, value float64) error {
 	return w.locked(func() error {
 		if name == "" || step < 0 {
 			return fmt.Errorf("%w: Scalar needs a name and a step that is not negative, got %q and %d", check.ErrConfig, name, step)
 		}
+		var err error
+		if w.resumed.values == nil { // Observe has not said where the run goes on from
+			w.resumed, err = readHistory(w.dir, step)
+		}
 		w.addPoints(step, map[string]float64{name: value})
-		return nil
+		return err
 	})
 }
 
@@ -129,7 +132,8 @@ func (w *Writer) locked(f func() error) (err error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err = fs.ErrClosed; w.file != nil {
+	err = fs.ErrClosed
+	if w.file != nil {
 		err = f()
 	}
 	if w.unwritten.Len() > 0 {
@@ -149,7 +153,8 @@ func (w *Writer) follow(e *train.Event) (err error) {
 		from = max(from-1, 0)
 	}
 	if w.step < 0 || from < w.step || e.Kind == train.Resumed {
-		if w.resumed, err = readHistory(w.dir, from); w.resumed.later {
+		w.resumed, err = readHistory(w.dir, from)
+		if w.resumed.later {
 			w.addRestart(from + 1)
 		}
 		w.since = time.Time{}
@@ -195,22 +200,45 @@ func (w *Writer) pointsOf(e *train.Event) map[string]float64 {
 	return points
 }
 
-// addPoints leaves out the points that were written before a resume. A checkpoint
-// from just before a validation makes a run repeat that validation.
+// addPoints adds the points of one step. A run may repeat those of the step that it
+// went on from: a checkpoint from just before a validation makes it validate again.
+// An equal point is then left out, and another value replaces the old one.
 func (w *Writer) addPoints(step int, points map[string]float64) {
-	var summary []byte
-	for _, name := range slices.Sorted(maps.Keys(points)) {
-		// TensorBoard stops reading a file at a tag that is not UTF-8.
-		if tag := strings.ToValidUTF8(name, "\uFFFD"); step != w.resumed.step || !w.resumed.tags[tag] {
-			summary = appendScalar(summary, tag, points[name])
+	h, values, replaces := &w.resumed, map[string][]byte{}, false
+	for name, point := range points {
+		tag := strings.ToValidUTF8(name, "\uFFFD") // TensorBoard stops reading a file at any other
+		value := encodeScalar(tag, point)
+		if step == h.step {
+			old, exists := h.values[tag]
+			if bytes.Equal(old, value) {
+				continue
+			}
+			h.values[tag], replaces = value, replaces || exists
 		}
+		values[tag] = value
 	}
-	if summary != nil {
-		w.addEvent(step, eventSummary, summary)
+	// A restart discards the step's points in every curve, so all are written again.
+	if replaces && !h.later {
+		w.addRestart(step)
+		values = h.values
+	}
+	if len(values) > 0 {
+		w.addEvent(step, eventSummary, encodeSummary(values))
+		h.later = h.later || step > h.step
 	}
 }
 
+// addRestart discards the points from step on. TensorBoard takes a run's first
+// restart for its start and discards nothing, so that one is written twice.
 func (w *Writer) addRestart(step int) {
+	if !w.resumed.restarted {
+		w.addStart(step)
+	}
+	w.addStart(step)
+	w.resumed.restarted, w.resumed.later = true, false
+}
+
+func (w *Writer) addStart(step int) {
 	w.addEvent(step, eventSessionLog, appendVarint(nil, sessionStatus, statusStart))
 }
 

@@ -133,13 +133,55 @@ func TestTensorBoardReadsEachStepOnceAfterCrashes(t *testing.T) {
 		t.Skip("set GRADFOLD_PYTHON to a Python that has tensorboard")
 	}
 	var messages bytes.Buffer
-	read := exec.Command(python, "testdata/read.py", troubled(t))
+	read := exec.Command(python, "testdata/read.py", troubled(t), continuedFromAnotherProgram(t), scoredAgain(t))
 	read.Stderr = &messages
 	output, err := read.Output()
 	require.NoError(t, err, messages.String())
-	var got map[string]curve
+	var got []map[string]curve
 	require.NoError(t, json.Unmarshal(output, &got))
-	assert.Equal(t, wantCurves, got)
+	assert.Equal(t, []map[string]curve{
+		wantCurves,
+		{"x": {{1, 1}, {2, 20}, {3, 30}}},
+		{"test": {{6, 3}}, "other": {{5, 7}, {6, 8}}},
+	}, got)
+}
+
+// continuedFromAnotherProgram has the steps 1 to 3 in a file without a restart, as
+// PyTorch writes it, and then a run that goes on from step 1.
+func continuedFromAnotherProgram(t *testing.T) (board string) {
+	board = t.TempDir()
+	data := appendRecord(nil, encodeEvent(time.Now(), 0, eventFileVersion, []byte(fileVersion)))
+	for step := 1; step <= 3; step++ {
+		summary := encodeSummary(map[string][]byte{"x": encodeScalar("x", float64(step))})
+		data = appendRecord(data, encodeEvent(time.Now(), step, eventSummary, summary))
+	}
+	require.NoError(t, os.WriteFile(filepath.Join(board, namePrefix+"1000000000.host"), data, 0o600))
+	w, err := Open(board)
+	require.NoError(t, err)
+	require.NoError(t, errors.Join(w.Observe(resumedAt(1)), w.Scalar("x", 2, 20), w.Scalar("x", 3, 30), w.Close()))
+	return board
+}
+
+func resumedAt(step int) train.Event {
+	return train.Event{Kind: train.Resumed, Position: train.Position{Step: step}}
+}
+
+// scoredAgain is a finished run that logs a new score at its last step each time
+// it is started: once through a Trainer's events, and once without.
+func scoredAgain(t *testing.T) (board string) {
+	board = t.TempDir()
+	for _, log := range []func(*Writer) error{
+		func(w *Writer) error {
+			return errors.Join(w.Scalar("other", 5, 7), w.Scalar("other", 6, 8), w.Scalar("test", 6, 1))
+		},
+		func(w *Writer) error { return errors.Join(w.Observe(resumedAt(6)), w.Scalar("test", 6, 2)) },
+		func(w *Writer) error { return w.Scalar("test", 6, 3) },
+	} {
+		w, err := Open(board)
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(log(w), w.Close()))
+	}
+	return board
 }
 
 // stepsIn reads event data as TensorBoard does, and adds each tag's steps to all.
@@ -149,7 +191,7 @@ func stepsIn(t *testing.T, data []byte, all map[string][]int64) {
 		for tag, steps := range all {
 			all[tag] = slices.DeleteFunc(steps, func(step int64) bool { return e.restart && step >= e.step })
 		}
-		for _, tag := range e.tags {
+		for tag := range e.values {
 			all[tag] = append(all[tag], e.step)
 		}
 	}))
@@ -223,12 +265,12 @@ func TestMisuseIsAnError(t *testing.T) {
 }
 
 func FuzzAnyEventDataIsReadWithinItsBounds(f *testing.F) {
-	f.Add(encodeEvent(time.Unix(1, 0), 3, eventSummary, appendScalar(nil, "x", 1)))
+	f.Add(encodeEvent(time.Unix(1, 0), 3, eventSummary, encodeSummary(map[string][]byte{"x": encodeScalar("x", 1)})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var records [][]byte
 		require.NoError(t, readRecords(bytes.NewReader(append(appendRecord(nil, data), data...)), func(record []byte) {
 			records = append(records, bytes.Clone(record))
-			for _, tag := range decodeEvent(record).tags {
+			for tag := range decodeEvent(record).values {
 				assert.True(t, bytes.Contains(record, []byte(tag)))
 			}
 		}))

@@ -1,4 +1,4 @@
-"""Prints, as JSON, the scalars that TensorBoard's own reader finds in a folder.
+"""Prints, as JSON, the scalars that TensorBoard's own reader finds in each folder.
 
 Each tag maps to its [step, value] pairs. This is the reader behind TensorBoard's
 web page when it runs with --load_fast=false.
@@ -21,4 +21,4 @@ def curves(folder: str) -> dict[str, list[tuple[int, float]]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(curves(sys.argv[1])))
+    print(json.dumps([curves(folder) for folder in sys.argv[1:]]))

@@ -16,7 +16,8 @@ import (
 //
 // Each element of C becomes one chain of fused multiply-adds, which starts at
 // beta·C[i,j] and has alpha·A[i,k] and B[k,j] as its factors. Unlike gonum, it
-// skips no zeros in A, so 0·Inf is NaN.
+// skips no zeros in A, so 0·Inf is NaN. As BLAS specifies, an alpha of 0 reads
+// neither A nor B, and a beta of 0 does not read C.
 //
 // Arguments that do not fit, and a C that overlaps A or B, go to gonum's routine,
 // so a program panics exactly where it did before.
@@ -44,16 +45,20 @@ func tryGemm[A gemm.Float](tA, tB blas.Transpose, m, n, k int, alpha A, a []A, l
 	left, leftOK := factor(tA, a, m, k, lda)
 	right, rightOK := factor(tB, b, k, n, ldb)
 	dst := gemm.Strided(c, m, n, ldc)
-	if !leftOK || !rightOK || min(m, n, k) < 1 || alpha == 0 || gemm.Check(dst, left, right) != nil {
+	if !leftOK || !rightOK || min(m, n, k) < 1 || gemm.Check(dst, left, right) != nil {
 		return false
 	}
-	if beta != 0 && beta != 1 {
-		for i := range m {
-			row := c[i*ldc:][:n]
+	for i := range m {
+		switch row := c[i*ldc:][:n]; {
+		case beta == 0 && alpha == 0:
+			clear(row)
+		case beta != 0 && beta != 1:
 			kernels.Copy(row, row, beta)
 		}
 	}
-	gemm.Multiply(dst, left.Scaled(alpha), right, gemm.Options{Add: beta != 0})
+	if alpha != 0 {
+		gemm.Multiply(dst, left.Scaled(alpha), right, gemm.Options{Add: beta != 0})
+	}
 	return true
 }
 

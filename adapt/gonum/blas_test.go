@@ -104,3 +104,13 @@ func TestUseGivesMatTheFusedProduct(t *testing.T) {
 	product.Mul(mat.NewDense(1, 2, []float64{-1, 1 + 0x1p-30}), mat.NewDense(2, 1, []float64{1, 1 + 0x1p-30}))
 	assert.Equal(t, 0x1p-29+0x1p-60, product.At(0, 0))
 }
+
+func TestAnAlphaOfZeroIgnoresWhatAAndBHold(t *testing.T) {
+	for _, impl := range []testblas.Dgemmer{gonum.BLAS{}, throughSgemm{}} {
+		for beta, held := range map[float64]float64{0: math.NaN(), 1: 3, 2: 3} {
+			c := []float64{held}
+			impl.Dgemm(blas.NoTrans, blas.NoTrans, 1, 1, 1, 0, []float64{math.NaN()}, 1, []float64{math.Inf(1)}, 1, beta, c, 1)
+			assert.Equal(t, []float64{3 * beta}, c)
+		}
+	}
+}

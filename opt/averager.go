@@ -6,11 +6,13 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/state"
 )
 
 // Averager is an optimizer whose weights for evaluation differ from those for
-// training.
+// training. If weights are loaded without the optimizer, their average starts anew from them.
 type Averager interface {
 	// WithAverage calls f while the parameters hold the weights for evaluation,
 	// and returns its error. Afterwards the training weights are back, bit for bit.
@@ -31,67 +33,106 @@ func AveragerOf[A grad.Float](o Optimizer[A]) (Averager, bool) {
 	if a, ok := o.(Averager); ok {
 		return a, true
 	}
-	var found averagers
+	var found rule.Averagers
 	for _, inner := range wrapped(o) {
 		if a, ok := AveragerOf(inner); ok {
-			found.parts = append(found.parts, a)
+			found = append(found, a)
 		}
 	}
-	if len(found.parts) == 0 {
+	if len(found) == 0 {
 		return nil, false
 	}
 	if d, ok := o.(*Delayed[A]); ok {
-		found.lock = &d.weights
+		found = append(rule.Averagers{&d.weights}, found...)
 	}
 	return &found, true
 }
 
-// averagers is the Averagers directly inside one wrapper.
-type averagers struct {
-	parts []Averager
-	lock  *weightsLock // that of the wrapper, if it is a Delayed
-}
-
-func (a *averagers) WithAverage(f func() error) error {
-	if f == nil {
-		return errNoFunction
-	}
-	if a.lock != nil { // Like a load, this changes the weights and may be inside a Do.
-		defer a.lock.lockForCheckpoint(true)()
-	}
-	return withAverages(a.parts, f)
-}
-
-func withAverages(parts []Averager, f func() error) error {
-	if len(parts) == 0 {
-		return f()
-	}
-	return parts[0].WithAverage(func() error { return withAverages(parts[1:], f) })
-}
-
-var errNoFunction = fmt.Errorf("%w: WithAverage needs a function, got nil", grad.ErrConfig)
-
-// averaging is the part of an Averager that sets the training weights aside.
+// averaging is what the Averagers share. It sets the training weights aside, and
+// notices when a load replaces weights without their average.
 type averaging[A grad.Float] struct {
-	active bool // whether the parameters hold the average
+	params  *store.Params[A]
+	restart func(place int) // This makes a parameter's average start anew from its weights.
+	loads   []lastLoad      // by place in the view
+	active  bool            // whether the parameters hold the average
+}
+
+// lastLoad is what an average knows of the loads into one parameter.
+type lastLoad struct {
+	number int64 // of the latest load that the average has accounted for
+
+	// awaited says that the average was loaded alone, so the next load brings its own weights.
+	awaited bool
+}
+
+func newAveraging[A grad.Float](params *store.Params[A], restart func(place int)) averaging[A] {
+	a := averaging[A]{params: params, restart: restart, loads: make([]lastLoad, params.Len())}
+	for place := range a.loads {
+		a.loads[place].number = a.loadedAt(place)
+	}
+	return a
+}
+
+func (a *averaging[A]) loadedAt(place int) int64 { return a.params.Loads() }
+
+// restartIfReplaced restarts a parameter's average if other weights have been loaded,
+// and reports whether it did.
+func (a *averaging[A]) restartIfReplaced(place int) bool {
+	last, now := &a.loads[place], a.loadedAt(place)
+	if now == last.number {
+		return false
+	}
+	replaced := !last.awaited
+	*last = lastLoad{number: now}
+	if replaced {
+		a.restart(place)
+	}
+	return replaced
+}
+
+// beforeStep readies a parameter's average for a step.
+func (a *averaging[A]) beforeStep(place int) {
+	a.restartIfReplaced(place)
+	a.loads[place].awaited = false
+}
+
+// beforeState readies the averages for a save or a load. A loaded average belongs to
+// the weights of the same load, or else of the load before it, or else of the next one.
+func (a *averaging[A]) beforeState(r *state.Registry) {
+	loadedBefore := make([]bool, len(a.loads))
+	for place := range a.loads {
+		loadedBefore[place] = a.restartIfReplaced(place)
+	}
+	pair := func() {
+		for place, last := range a.loads {
+			now := a.loadedAt(place)
+			a.loads[place] = lastLoad{number: now, awaited: now == last.number && !loadedBefore[place]}
+		}
+	}
+	// The Params may come later in this load, so the pairing waits for its very end.
+	r.OnLoad(func() { r.Defer(pair) })
 }
 
 // with implements WithAverage. It keeps a copy of the weights, has install put the
 // average in their place, and calls f. A call from inside f only calls its function.
-func (a *averaging[A]) with(params *store.Params[A], install func(), f func() error) error {
+func (a *averaging[A]) with(install func(), f func() error) error {
 	switch {
 	case f == nil:
-		return errNoFunction
+		return rule.ErrNoFunction
 	case a.active:
 		return f()
 	}
-	training := mem.Carve[A](sizesOf(params))
-	for i, b := range params.All() {
-		mem.Copy(training[params.Place(i)], b.Data)
+	training := mem.Carve[A](sizesOf(a.params))
+	for i, b := range a.params.All() {
+		place := a.params.Place(i)
+		a.restartIfReplaced(place)
+		mem.Copy(training[place], b.Data)
 	}
 	defer func() {
-		for i, b := range params.All() {
-			mem.Copy(b.Data, training[params.Place(i)])
+		for i, b := range a.params.All() {
+			place := a.params.Place(i)
+			mem.Copy(b.Data, training[place])
+			a.loads[place].number = a.loadedAt(place) // The copy undoes any load that f made.
 		}
 		a.active = false
 	}()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -113,7 +114,7 @@ func (d *Delayed[A]) Check(g *grad.Gradients[A], lr float64) error {
 
 // checkOwn makes the checks that the inner optimizer does not.
 func (d *Delayed[A]) checkOwn(g *grad.Gradients[A], lr float64) error {
-	if err := checkRate(lr); err != nil {
+	if err := rule.CheckRate(lr); err != nil {
 		return err
 	}
 	if _, err := gradientsOf(g).For(d.params); err != nil {

@@ -76,3 +76,10 @@ func goroutineID() string {
 	id, _, _ := bytes.Cut(trace[len("goroutine "):runtime.Stack(trace[:], false)], []byte(" "))
 	return string(id)
 }
+
+// WithAverage holds the lock while an average is in place. Like a load, that changes
+// the weights and may be inside a Do.
+func (l *weightsLock) WithAverage(f func() error) error {
+	defer l.lockForCheckpoint(true)()
+	return f()
+}

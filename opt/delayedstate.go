@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -21,6 +22,7 @@ func (d *Delayed[A]) State(r *state.Registry) {
 	before := d.params.Bindings()
 	r.Defer(d.weights.lockForCheckpoint(r.Loading()))
 	r.Fail(d.checkNotMoved(r, before))
+	rule.Announce(r, &d.weights, rule.Guard)
 	d.inner.State(r)
 
 	names, hasSquares := d.sortedNames(), d.cfg.Compensation == DCASGDAdaptive
@@ -38,8 +40,10 @@ func (d *Delayed[A]) State(r *state.Registry) {
 	}
 	for _, name := range names {
 		prefix := root + name + "."
-		if applied := state.Value(r, prefix+"applied", now.Applied); applied != absent {
-			d.countsState(r, prefix, applied, &now)
+		applied := absent
+		r.OwnedBy(name, state.Other, func() { applied = state.Value(r, prefix+"applied", now.Applied) })
+		if applied != absent {
+			r.OwnedBy(name, state.Other, func() { d.countsState(r, prefix, applied, &now) })
 			return
 		}
 	}

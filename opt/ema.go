@@ -7,6 +7,7 @@ import (
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
@@ -57,6 +58,10 @@ func NewEMA[A grad.Float](inner Optimizer[A], cfg EMAConfig) (*EMA[A], error) {
 		return nil, err
 	}
 	params.Seal()
+	e.averaging = newAveraging(params, func(place int) {
+		clear(e.averages[place].values)
+		e.averages[place].started = 0
+	})
 	for _, values := range mem.Carve[A](sizesOf(params)) {
 		e.averages = append(e.averages, movingAverage[A]{values: values})
 	}
@@ -116,6 +121,7 @@ func (e *EMA[A]) Step(g *grad.Gradients[A], lr float64) error {
 		return err
 	}
 	for i, b := range e.params.All() {
+		e.averaging.beforeStep(e.params.Place(i))
 		a := e.averageOf(i, b)
 		e.batch.AddDense(&e.op, a.started, b.Data, a.values)
 		if a.started < b.Size {
@@ -144,7 +150,7 @@ func (e *EMA[A]) WithAverage(f func() error) error {
 	if e.Params() == nil {
 		return check.Uninitialized("EMA")
 	}
-	return e.averaging.with(e.params, func() {
+	return e.averaging.with(func() {
 		for i, b := range e.params.All() {
 			a := e.averageOf(i, b)
 			mem.Copy(b.Data, a.values[:a.started])
@@ -158,15 +164,20 @@ func (e *EMA[A]) State(r *state.Registry) {
 		r.Fail(err)
 		return
 	}
+	rule.Announce(r, e, rule.IfChosen)
 	e.inner.State(r)
+	e.averaging.beforeState(r)
 	root := freeRoot(emaKind, nesting[*EMA[A]](e.inner), func(root string) bool { return takenForAny(r, e.params, root, "started") })
 	for i, b := range e.params.All() {
-		a, prefix := e.averageOf(i, b), root+b.Name()+"."
-		started := state.Value(r, prefix+"started", a.started)
-		state.Tensor(r, prefix+"average", a.values, b.Shape()...)
-		if started < 0 || started > b.Size {
-			r.Fail(fmt.Errorf("the average of %q covers %d of its %d elements", b.Name(), started, b.Size))
-		}
-		r.OnLoad(func() { a.started = started })
+		r.OwnedBy(b.Name(), state.Average, func() { e.averageOf(i, b).state(r, root+b.Name()+".", b) })
 	}
+}
+
+func (a *movingAverage[A]) state(r *state.Registry, prefix string, b *store.Binding[A]) {
+	started := state.Value(r, prefix+"started", a.started)
+	state.Tensor(r, prefix+"average", a.values, b.Shape()...)
+	if started < 0 || started > b.Size {
+		r.Fail(fmt.Errorf("the average of %q covers %d of its %d elements", b.Name(), started, b.Size))
+	}
+	r.OnLoad(func() { a.started = started })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -100,7 +101,7 @@ func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 // cannot block the queue.
 func (d *Delayed[A]) Apply(lr float64) (applied int, err error) {
 	err = d.exclusive(func() error {
-		if err := checkRate(lr); err != nil {
+		if err := rule.CheckRate(lr); err != nil {
 			return err
 		}
 		// Add only appends, so these stay first while it runs beside the updates.

@@ -3,6 +3,7 @@ package opt
 import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 )
 
 // ScaleLR returns inner with every learning rate multiplied by factor. Under
@@ -26,17 +27,15 @@ type scaled[A grad.Float] struct {
 // Check and Step check the rate themselves, because a factor of 0 would hide a negative one.
 
 func (s *scaled[A]) Check(g *grad.Gradients[A], lr float64) error {
-	if err := checkRate(lr); err != nil {
+	if err := rule.CheckRate(lr); err != nil {
 		return err
 	}
 	return s.Optimizer.Check(g, lr*s.factor)
 }
 
 func (s *scaled[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if err := checkRate(lr); err != nil {
+	if err := rule.CheckRate(lr); err != nil {
 		return err
 	}
 	return s.Optimizer.Step(g, lr*s.factor)
 }
-
-func checkRate(lr float64) error { return check.Amount("the learning rate", lr) }

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -35,9 +37,9 @@ func TestSchedulesAreExactAtTheirEnds(t *testing.T) {
 
 func TestSchedulesOfNoLengthDoNotDivideByZero(t *testing.T) {
 	assert.Equal(t, []float64{2, 2}, rates(opt.Linear(1, 2, 0), 2))
-	assert.Equal(t, []float64{2, 2}, rates(opt.Cosine(1, 2, -3), 2))
+	assert.Equal(t, []float64{2, 2}, rates(opt.Cosine(1, 2, 0), 2))
 	assert.Equal(t, []float64{1, 1}, rates(opt.StepDecay(1, 0.5, 0), 2))
-	assert.Equal(t, []float64{3, 3}, rates(opt.Warmup(-1, opt.Constant(3)), 2))
+	assert.Equal(t, []float64{3, 3}, rates(opt.Warmup(0, opt.Constant(3)), 2))
 	assert.True(t, math.IsNaN(opt.Warmup(2, nil)(0)))
 }
 
@@ -106,13 +108,15 @@ func TestSchedulesAtTheirEdgesByHand(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{18, 11, 6, 3, 2, 2}, rates(opt.Polynomial(18, 2, 4, 2), 6), 1e-14)
 	assert.Equal(t, []float64{8, 8, 2}, rates(opt.Polynomial(8, 2, 2, 0), 3))
 	assert.InDeltaSlice(t, []float64{8, 5, 2, 2}, rates(opt.OneCycle(1, 8, 2, 3, 1.0/3), 4), 1e-14)
-	assert.Equal(t, []float64{2, 2}, rates(opt.OneCycle(1, 8, 2, 0, 0.3), 2))
+	// PyTorch's OneCycleLR ends on its peak at a share of 1.
+	assert.InDeltaSlice(t, []float64{1, 4.5, 2}, rates(opt.OneCycle(1, 8, 2, 3, 1), 3), 1e-14)
+	assert.InDeltaSlice(t, []float64{0.5, 1, 1, math.Sqrt(2.0 / 3)}, rates(opt.Warmup(2, opt.InverseSqrt(1, 2)), 4), 1e-15)
 	assert.Equal(t, []float64{4, 8, 2}, rates(opt.WarmupStableDecay(8, 2, 2, 0, 0), 3))
 }
 
 func TestSequenceSkipsEmptyPhasesAndKeepsItsOwnCopy(t *testing.T) {
 	count := func(step int) float64 { return float64(step) }
-	phases := []opt.Phase{{Steps: 2, Schedule: count}, {Steps: -5, Schedule: opt.Constant(9)}, {Schedule: opt.Constant(9)}, {Steps: 1, Schedule: count}}
+	phases := []opt.Phase{{Steps: 2, Schedule: count}, {Schedule: opt.Cosine(9, 0, 0)}, {Schedule: opt.Constant(9)}, {Steps: 1, Schedule: count}}
 	s := opt.Sequence(phases...)
 	clear(phases)
 	assert.Equal(t, []float64{0, 1, 0, 1, 2}, rates(s, 5))
@@ -123,7 +127,53 @@ func TestSchedulesThatMakeNoSenseGiveNaNAtOnce(t *testing.T) {
 		opt.Sequence(), opt.Sequence(opt.Phase{Steps: 9, Schedule: opt.Constant(1)}, opt.Phase{}),
 		opt.Polynomial(1, 0, 9, -1), opt.InverseSqrt(1, 0), opt.CosineRestarts(1, 0, 0, 1), opt.CosineRestarts(1, 0, 9, 0),
 		opt.OneCycle(0, 1, 0, 9, 30), opt.OneCycle(0, 1, 0, 9, math.NaN()),
+		opt.Cosine(1, 0, 0), opt.Linear(1, 0.1, 0), opt.Polynomial(1, 0, 0, 2), opt.OneCycle(1, 8, 2, 0, 0.3), opt.WarmupStableDecay(1, 0, 0, 0, 0),
+		opt.Cosine(1, 0.1, -1), opt.Linear(0, 1, -1), opt.StepDecay(1, 0.5, -1), opt.Exponential(1, -0.5), opt.Warmup(-1, opt.Constant(1)),
+		opt.WarmupStableDecay(1, 0, 9, -1, 9), opt.WarmupStableDecay(1, 0, 9, 9, -1), opt.Warmup(9, opt.Cosine(1, 0, 0)),
+		after1000(opt.Phase{Schedule: opt.Cosine(1, 0, -1)}), after1000(opt.Phase{Schedule: opt.Constant(-1)}),
+		after1000(opt.Phase{Schedule: opt.Warmup(5, opt.InverseSqrt(1, 0))}),
+		after1000(opt.Phase{Steps: 9, Schedule: opt.Linear(1, -1, 9)}, opt.Phase{Schedule: opt.Constant(1)}),
+		after1000(opt.Phase{Steps: -1, Schedule: opt.Constant(1)}, opt.Phase{Schedule: opt.Constant(1)}),
 	} {
 		assert.True(t, math.IsNaN(s(0)), i)
+	}
+	ps, w := single([]float64{0})
+	err := plainSGD(ps).Step(gradients(ps, w.Dense([]float64{1})), opt.Cosine(1, 0, 0)(0))
+	require.ErrorIs(t, err, grad.ErrConfig)
+	assert.ErrorContains(t, err, "a decay over 0 steps")
+}
+
+// after1000 is a Sequence that begins with 1,000 steps of a user's schedule.
+func after1000(phases ...opt.Phase) opt.Schedule {
+	first := opt.Phase{Steps: 1000, Schedule: func(int) float64 { return 1 }}
+	return opt.Sequence(append([]opt.Phase{first}, phases...)...)
+}
+
+func TestAScheduleIsCheckedOverTheStepsOfItsRun(t *testing.T) {
+	users := func(int) float64 { panic("called ahead of the run") }
+	for name, c := range map[string]struct {
+		schedule   opt.Schedule
+		first, end int
+		want       string
+	}{
+		"a decay":                  {opt.Cosine(1, 0, 10), 0, 20, ""},
+		"one step of a warmup":     {opt.Linear(0, 1, 10), 0, 1, ""},
+		"a range test":             {opt.Exponential(1e-7, 1.1), 0, 0, ""},
+		"no steps":                 {opt.Cosine(1, 0, 10), 10, 10, ""},
+		"negative after the end":   {opt.Linear(1, -1, 10), 0, 5, ""},
+		"the user's":               {opt.Warmup(3, opt.Sequence(opt.Phase{Schedule: users})), 0, 9, ""},
+		"no length":                {opt.Cosine(1, 0, 0), 0, 0, "a decay over 0 steps"},
+		"negative before the end":  {opt.Linear(1, -1, 10), 0, 9, "at step 8"},
+		"negative, with no end":    {opt.Linear(1, -1, 10), 0, 0, "got -1"},
+		"an overflow":              {opt.Exponential(1, 2), 0, 2000, "at step 1999"},
+		"a peak of 0":              {opt.Warmup(5, opt.Cosine(0, 0, 10)), 0, 0, "0 at every step"},
+		"a start beyond the decay": {opt.Cosine(1, 0, 10), 10, 20, "0 at every step"},
+	} {
+		if err := rule.CheckSchedule(c.schedule, c.first, c.end); c.want == "" {
+			assert.NoError(t, err, name)
+		} else {
+			assert.ErrorIs(t, err, grad.ErrConfig, name)
+			assert.ErrorContains(t, err, c.want, name)
+		}
 	}
 }

@@ -54,7 +54,8 @@ func NewScheduleFree[A grad.Float](ps *grad.Params[A], cfg ScheduleFreeConfig) (
 	if err != nil {
 		return nil, err
 	}
-	return &ScheduleFree[A]{scheduleFree: e}, nil
+	restart := func(place int) { clear(e.StateAt(place).Array(leadArray)) }
+	return &ScheduleFree[A]{scheduleFree: e, averaging: newAveraging(paramsOf(ps), restart)}, nil
 }
 
 // SetConfig changes the settings between steps. A new Beta1 leaves x and z as they
@@ -128,7 +129,7 @@ func (o *ScheduleFree[A]) WithAverage(f func() error) error {
 	if orZero(o).scheduleFree == nil {
 		return check.Uninitialized("optimizer")
 	}
-	return o.averaging.with(paramsOf(o.Params()), func() {
+	return o.averaging.with(func() {
 		for b, s := range o.scheduleFree.All() {
 			kernels.Add(b.Data, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
 		}
@@ -136,8 +137,8 @@ func (o *ScheduleFree[A]) WithAverage(f func() error) error {
 }
 
 func (o *ScheduleFree[A]) checkTraining() error {
-	if o == nil {
-		return nil
+	if o.Params() == nil {
+		return check.Uninitialized("optimizer")
 	}
 	return o.averaging.checkInactive("ScheduleFree")
 }
@@ -150,15 +151,18 @@ func (o *ScheduleFree[A]) Check(g *grad.Gradients[A], lr float64) error {
 	if err := o.checkTraining(); err != nil {
 		return err
 	}
-	return orZero(o).scheduleFree.Check(g, lr)
+	return o.scheduleFree.Check(g, lr)
 }
 
 // Step applies g at the learning rate lr.
 func (o *ScheduleFree[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if err := o.checkTraining(); err != nil {
+	if err := o.Check(g, lr); err != nil {
 		return err
 	}
-	return orZero(o).scheduleFree.Step(g, lr)
+	for place := range o.Params().Len() {
+		o.averaging.beforeStep(place)
+	}
+	return o.scheduleFree.Step(g, lr)
 }
 
 // State makes v, z − x and the step counts a [state.Part]. Save it together with the
@@ -168,5 +172,7 @@ func (o *ScheduleFree[A]) State(r *state.Registry) {
 		r.Fail(err)
 		return
 	}
-	orZero(o).scheduleFree.State(r)
+	rule.Announce(r, o, rule.Always)
+	o.averaging.beforeState(r)
+	o.scheduleFree.State(r)
 }

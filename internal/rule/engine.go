@@ -3,6 +3,7 @@ package rule
 import (
 	"fmt"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
@@ -71,6 +72,9 @@ func (e *Engine[A]) All() iter.Seq2[*store.Binding[A], *State[A]] {
 	}
 }
 
+// StateAt returns the state of the parameter at a place in the view.
+func (e *Engine[A]) StateAt(place int) *State[A] { return &e.states[place] }
+
 // SetRule changes to other settings of the same rule. An array that comes into
 // use starts afresh, and one that goes out of use is dropped.
 func (e *Engine[A]) SetRule(r Rule[A]) error {
@@ -103,6 +107,9 @@ func (e *Engine[A]) Check(g *grad.Gradients[A], lr float64) error {
 func (e *Engine[A]) accept(g *store.Gradients[A], lr float64) ([]store.Entry[A], error) {
 	if e == nil {
 		return nil, check.Uninitialized("optimizer")
+	}
+	if math.IsNaN(lr) {
+		return nil, CheckRate(lr)
 	}
 	if err := Amount[A]("the learning rate", lr); err != nil {
 		return nil, err

@@ -7,8 +7,11 @@ import (
 	"github.com/gradfold/gradfold/state"
 )
 
+// mainRoot begins the names of an optimizer's own rule.
+const mainRoot = "state."
+
 // State names the rule's state as PyTorch's state_dict does.
-func (e *Engine[A]) State(r *state.Registry) { e.StateUnder(r, "state.") }
+func (e *Engine[A]) State(r *state.Registry) { e.StateUnder(r, mainRoot) }
 
 // StateUnder is State with another beginning for the names.
 func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
@@ -20,7 +23,7 @@ func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
 		e.loadForeign(r, root)
 	} else {
 		for place := range e.states {
-			e.register(r, root, place)
+			r.OwnedBy(e.binding(place).Name(), state.Other, func() { e.register(r, root, place) })
 		}
 	}
 	// The file may be of a rule with other betas, which it does not name.
@@ -39,7 +42,11 @@ func (e *Engine[A]) register(r *state.Registry, root string, place int) {
 	s, prefix := &e.states[place], e.prefix(root, place)
 	e.fit(place)
 	r.Tag(prefix+"rule", e.rule.Name)
-	state.Scalar(r, prefix+"step", &s.Step)
+	role := state.Other
+	if root == mainRoot {
+		role = state.StepCount
+	}
+	r.OwnedBy(e.binding(place).Name(), role, func() { state.Scalar(r, prefix+"step", &s.Step) })
 	if n := len(e.rule.Betas); n > 0 {
 		state.Tensor(r, prefix+"beta_powers", s.Powers[:n])
 	}

@@ -216,8 +216,10 @@ const UpdatesName = "updates"
 func (f *Filter[A]) State(r *state.Registry, root string) {
 	for i, b := range f.params.All() {
 		p, prefix := f.stateOf(i), root+b.Name()+"."
-		p.stats.state(r, prefix, kernels.CeilDiv(b.Size, p.selector.BlockSize))
-		p.residual.state(r, prefix, b)
+		r.OwnedBy(b.Name(), state.Other, func() {
+			p.stats.state(r, prefix, kernels.CeilDiv(b.Size, p.selector.BlockSize))
+			p.residual.state(r, prefix, b)
+		})
 	}
 	r.OnLoad(func() { f.planned = nil })
 }

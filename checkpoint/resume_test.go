@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/checkpoint"
+	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
 )
@@ -159,4 +160,23 @@ func TestNoStoredIntegerMakesAPartPanic(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestOnlyLoadComparesTheFrozenBase(t *testing.T) {
+	on := func(base string, value float32) (*grad.Params[float32], []float32) {
+		ps, w := new(grad.Params[float32]), []float32{value}
+		must(ps.Add("w", w))
+		ps.SetBase(base)
+		return ps, w
+	}
+	path := filepath.Join(t.TempDir(), "run.safetensors")
+	saved, _ := on("one", 7)
+	require.NoError(t, checkpoint.Save(path, saved))
+	for _, base := range []string{"two", ""} {
+		ps, w := on(base, 0)
+		assert.ErrorIs(t, checkpoint.Load(path, ps), checkpoint.ErrMismatch)
+		_, err := checkpoint.LoadWeights(path, ps, checkpoint.WeightOptions{})
+		require.NoError(t, err)
+		assert.Equal(t, []float32{7}, w)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/gradfold/gradfold/state"
 )
@@ -197,7 +198,11 @@ func (w *weightSource) Read(item state.Item) error {
 	return m.holder.Read(item)
 }
 
+// Tag hides the fingerprint of a frozen base, because weights may move to another base.
 func (w *weightSource) Tag(name string) (string, bool) {
+	if strings.Contains(name, "gradfold.frozen_base.") {
+		return "", false
+	}
 	value, ok := w.model.metadata[tagPrefix+name]
 	return value, ok
 }

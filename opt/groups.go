@@ -13,10 +13,19 @@ type Group struct {
 	_ [0]func()
 
 	// LRFactor multiplies the learning rate, as [ScaleLR] does. It has no default:
-	// 1 leaves the rate as it is, and at 0 the parameter does not move.
+	// 1 leaves the rate as it is, and at 0 the parameter does not move. A 0 that looks
+	// forgotten is [grad.ErrConfig]: one beside a WeightDecay, or one in every group.
 	LRFactor float64
 	// WeightDecay is handed to the function that builds the group's optimizer.
 	WeightDecay float64
+}
+
+func (g Group) check() error {
+	if g.LRFactor == 0 && g.WeightDecay > 0 {
+		return fmt.Errorf("%w: it has a WeightDecay and an LRFactor of 0, so it would neither learn nor decay; "+
+			"set LRFactor to 1 for the plain rate, or return Group{} to hold it still", grad.ErrConfig)
+	}
+	return errors.Join(check.Amount("LRFactor", g.LRFactor), check.Amount("WeightDecay", g.WeightDecay))
 }
 
 // Groups gives each parameter of ps its own rate factor and weight decay. It asks
@@ -49,6 +58,9 @@ func Groups[A grad.Float, O Optimizer[A]](
 			return nil, fmt.Errorf("the group with LRFactor %v and WeightDecay %v: %w", g.LRFactor, g.WeightDecay, err)
 		}
 	}
+	if ps.Len() > 0 && len(groups) == 1 && groups[0].LRFactor == 0 {
+		return nil, fmt.Errorf("%w: every parameter has an LRFactor of 0, so nothing would be trained; set it to 1 for the plain rate", grad.ErrConfig)
+	}
 	return Join(parts...)
 }
 
@@ -68,7 +80,7 @@ func partition[A grad.Float](ps *grad.Params[A], groupOf func(grad.Param[A, grad
 	numbers := map[[2]float64]int{}
 	for p := range ps.All() {
 		g := groupOf(p)
-		if err := errors.Join(check.Amount("LRFactor", g.LRFactor), check.Amount("WeightDecay", g.WeightDecay)); err != nil {
+		if err := g.check(); err != nil {
 			return nil, fmt.Errorf("the group of %q: %w", p.Name(), err)
 		}
 		key := [2]float64{g.LRFactor, g.WeightDecay}

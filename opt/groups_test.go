@@ -1,6 +1,8 @@
 package opt_test
 
 import (
+	"encoding/binary"
+	"fmt"
 	"math"
 	"testing"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
 )
 
 func byName(groups map[string]opt.Group) func(grad.Param[float64, grad.Dyn]) opt.Group {
@@ -60,4 +63,46 @@ func TestGroupsRefusesWhatCannotWorkAndTakesAnEmptyView(t *testing.T) {
 	_, err = opt.Groups(ps, byName(nil), func(*grad.Params[float64], float64) (*opt.Adam[float64], error) { return nil, nil })
 	assert.ErrorIs(t, err, grad.ErrConfig)
 	assert.Zero(t, must(opt.Groups(only(ps), byName(nil), momentumSGD)).Params().Len())
+}
+
+func TestAForgottenLRFactorIsRefused(t *testing.T) {
+	ps, _ := single([]float64{0})
+	must(ps.Add("b", []float64{0}))
+	for want, groups := range map[string]map[string]opt.Group{
+		"neither learn nor decay":  {"w": {WeightDecay: 0.1}, "b": {LRFactor: 1}},
+		"nothing would be trained": nil,
+	} {
+		_, err := opt.Groups(ps, byName(groups), momentumSGD)
+		assert.ErrorIs(t, err, grad.ErrConfig)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+// pyTorchFile is a [state.Source] of vectors of one element, as PyTorch would name them.
+type pyTorchFile map[string]float64
+
+func (f pyTorchFile) Foreign() bool             { return true }
+func (f pyTorchFile) Tag(string) (string, bool) { return "", false }
+
+func (f pyTorchFile) Shape(name string, _ state.Type) ([]int, error) {
+	if _, ok := f[name]; !ok {
+		return nil, fmt.Errorf("%q is missing", name)
+	}
+	return []int{1}, nil
+}
+
+func (f pyTorchFile) Read(item state.Item) error {
+	_, err := binary.Encode(item.Data, binary.NativeEndian, f[item.Name])
+	return err
+}
+
+func TestAPyTorchRunLoadsThoughOneGroupNeverHadAGradient(t *testing.T) {
+	ps, w := single([]float64{0})
+	idle := must(ps.Add("idle", []float64{0}))
+	o := must(opt.Groups(ps, byName(map[string]opt.Group{"w": {LRFactor: 1}, "idle": {LRFactor: 2}}), momentumSGD))
+	step(t, o, 0, idle.Dense([]float64{100}))
+	require.ErrorIs(t, state.Import(pyTorchFile{"w": 0, "idle": 0}, ps, o), state.ErrMismatch, "weights alone")
+	require.NoError(t, state.Import(pyTorchFile{"w": 0, "idle": 0, "state.w.momentum_buffer": -4}, ps, o))
+	step(t, o, 1, w.Dense([]float64{-1}), idle.Dense([]float64{-1}))
+	assert.Equal(t, []float64{3, 2}, []float64{w.Data()[0], idle.Data()[0]})
 }

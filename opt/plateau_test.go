@@ -63,3 +63,49 @@ func TestPlateauRefusesBadSettingsAndTheOtherDirection(t *testing.T) {
 	assert.ErrorIs(t, checkpoint.Load(path, must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5, Maximize: true}))), checkpoint.ErrMismatch)
 	assert.True(t, math.IsNaN(new(opt.Plateau).Rate(1)))
 }
+
+func TestReductionsStopAtMinLRAndStayThereWhenItIsRemoved(t *testing.T) {
+	for _, asksForRates := range []bool{true, false} {
+		p := must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5, MinLR: 0.5}))
+		var reduced []bool
+		for range 6 {
+			if asksForRates {
+				p.Rate(1)
+			}
+			reduced = append(reduced, p.Observe(1))
+		}
+		if asksForRates {
+			assert.Equal(t, []bool{false, true, false, false, false, false}, reduced)
+		}
+		free := must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
+		require.NoError(t, checkpoint.Load(save(t, p), free))
+		assert.Equal(t, 0.5, free.Rate(1))
+		assert.True(t, free.Observe(1))
+		assert.Equal(t, 0.25, free.Rate(1))
+	}
+}
+
+func TestAPlateauWaitsForTheWarmupAcrossResumes(t *testing.T) {
+	run := func(schedule opt.Schedule, callsPerStep, validEvery, steps int) (got []float64) {
+		p := must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
+		for n := range steps {
+			for range callsPerStep - 1 {
+				p.Rate(schedule(n))
+			}
+			got = append(got, p.Rate(schedule(n)))
+			path := save(t, p)
+			p = must(opt.NewPlateau(p.Config()))
+			require.NoError(t, checkpoint.Load(path, p))
+			if (n+1)%validEvery == 0 {
+				p.Observe(1)
+			}
+		}
+		return got
+	}
+	warmup := opt.Warmup(4, opt.Constant(1))
+	assert.Equal(t, []float64{0.25, 0.5, 0.75, 1, 1, 0.5, 0.25}, run(warmup, 1, 1, 7))
+	assert.Equal(t, []float64{0.25, 0.5, 0.75, 1, 1, 0.5, 0.25}, run(warmup, 2, 1, 7))
+	assert.Equal(t, []float64{0.25, 0.5, 0.75, 1, 1, 1, 0.5}, run(warmup, 1, 3, 7), "the validation after its end counts")
+	assert.Equal(t, []float64{0, 0.25, 0.5, 0.75, 1}, run(opt.Linear(0, 1, 4), 1, 1, 5))
+	assert.Equal(t, []float64{1, 1, 0.5}, run(opt.Constant(1), 1, 1, 3))
+}

@@ -2,6 +2,7 @@ package opt_test
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"reflect"
 	"testing"
@@ -127,4 +128,92 @@ func TestNeighboursWithEqualStepsKeepTheirOwnScalars(t *testing.T) {
 		return []float64{a.Data()[0], b.Data()[0]}
 	}
 	assert.Equal(t, run(false), run(true))
+}
+
+func TestLoadedStateThatTheSettingsDoNotUseWaitsForSetConfig(t *testing.T) {
+	momentum := opt.SGDConfig{Momentum: 0.5}
+	resumesWithLateSettings(t, opt.NewSGD[float64], opt.SGDConfig{}, momentum)
+	resumesWithLateSettings(t, opt.NewSGD[float64], opt.SGDConfig{Moments: opt.BFloat16}, opt.SGDConfig{Momentum: 0.5, Moments: opt.BFloat16})
+	resumesWithLateSettings(t, opt.NewAdam[float64], opt.DefaultAdam(), opt.AdamConfig{Beta1: 0.8, Beta2: 0.5, Eps: 1e-8, AMSGrad: true})
+	resumesWithLateSettings(t, opt.NewRMSprop[float64], opt.DefaultRMSprop(), opt.RMSpropConfig{Alpha: 0.9, Eps: 1e-8, Momentum: 0.5, Centered: true})
+
+	ps, w := single([]float64{0})
+	saved, plain := must(opt.NewSGD(ps, momentum)), plainSGD(ps)
+	step(t, saved, 1, w.Dense([]float64{-1}))
+	require.NoError(t, checkpoint.Load(save(t, saved), plain))
+	require.NoError(t, plain.SetConfig(opt.SGDConfig{}), "this asks to go on without it")
+	step(t, plain, 1, w.Dense([]float64{-1}))
+	require.NoError(t, plain.SetConfig(momentum))
+	step(t, plain, 1, w.Dense([]float64{-1}))
+	assert.Equal(t, []float64{3}, w.Data())
+}
+
+func resumesWithLateSettings[C any, O configurable[C]](t *testing.T, build func(*grad.Params[float64], C) (O, error), first, then C) {
+	ps, w := single([]float64{1})
+	unbroken := must(build(ps, first))
+	harmonicSteps(t, unbroken, w, 0, 3)
+	require.NoError(t, unbroken.SetConfig(then))
+	harmonicSteps(t, unbroken, w, 3, 9)
+	path := save(t, ps, unbroken)
+	harmonicSteps(t, unbroken, w, 9, 12)
+	want := dump(ps, unbroken)
+
+	resumed := must(build(ps, first))
+	require.NoError(t, checkpoint.Load(path, ps, resumed))
+	require.NoError(t, checkpoint.Load(save(t, resumed), resumed), "a save meanwhile keeps it too")
+	err := resumed.Step(gradients(ps, w.Dense([]float64{1})), 1)
+	require.ErrorIs(t, err, checkpoint.ErrMismatch)
+	require.ErrorContains(t, err, "call SetConfig")
+	require.NoError(t, resumed.SetConfig(then))
+	harmonicSteps(t, resumed, w, 9, 12)
+	assert.Equal(t, want, dump(ps, resumed), "%T", resumed)
+}
+
+func beta2At(step int) opt.AdamConfig {
+	return opt.AdamConfig{Beta1: 0.9, Beta2: 0.9999 - 1/float64(step+100), Eps: 1e-8}
+}
+
+func beta2Power(o opt.Optimizer[float64]) float64 {
+	return decoded[float64](dump(o)["state.w.beta_powers"])[1]
+}
+
+func TestANewBetaAtEachStepGivesItsPowerAndResumesExactly(t *testing.T) {
+	ps, w := single([]float64{1})
+	run := func(o *opt.Adam[float64], first, end int) {
+		for n := first; n < end; n++ {
+			check(o.SetConfig(beta2At(n)))
+			harmonicSteps(t, o, w, n, n+1)
+		}
+	}
+	unbroken := must(opt.NewAdam(ps, opt.DefaultAdam()))
+	done := 0
+	for _, stop := range []int{1399, 1400, 1401, 1500, 3000} {
+		run(unbroken, done, stop)
+		done = stop + 1
+		resumed := must(opt.NewAdam(ps, opt.DefaultAdam()))
+		require.NoError(t, checkpoint.Load(save(t, unbroken), resumed))
+		run(unbroken, stop, stop+1)
+		run(resumed, stop, stop+1)
+		require.Equal(t, beta2Power(unbroken), beta2Power(resumed), "step %d", stop)
+		require.InEpsilon(t, math.Pow(beta2At(stop).Beta2, float64(stop+1)), beta2Power(resumed), 1e-12)
+	}
+
+	// A change that comes seldom gets the bits of a run that always had the new β.
+	harmonicSteps(t, unbroken, w, 3001, 3010)
+	run(unbroken, 3010, 3011)
+	product := 1.0
+	for range 3011 {
+		product *= beta2At(3010).Beta2
+	}
+	assert.Equal(t, product, beta2Power(unbroken))
+}
+
+// The time of a step should not grow with -benchtime.
+func BenchmarkANewBetaAtEachStep(b *testing.B) {
+	ps, w := single([]float64{1})
+	o, g := must(opt.NewAdam(ps, opt.DefaultAdam())), gradients(ps, w.Dense([]float64{1}))
+	for n := 0; b.Loop(); n++ {
+		check(o.SetConfig(beta2At(n)))
+		check(o.Step(g, 0.1))
+	}
 }

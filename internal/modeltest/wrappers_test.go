@@ -83,8 +83,11 @@ func drawScaleLR[A grad.Float](s *scenario[A], tensors []*tensor, depth int) nod
 
 func drawGroups[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 	groups, models, cfg := map[string]opt.Group{}, map[*tensor]*ruleState{}, s.adamConfig()
-	for _, t := range tensors {
-		groups[t.name], models[t] = opt.Group{LRFactor: pick(s.random, 0, 0.3, 1), WeightDecay: s.maybe(0.2)}, new(ruleState)
+	for i, t := range tensors {
+		groups[t.name], models[t] = opt.Group{LRFactor: pick(s.random, 0.3, 1), WeightDecay: s.maybe(0.2)}, new(ruleState)
+		if i > 0 && s.IntN(3) == 0 {
+			groups[t.name] = opt.Group{}
+		}
 	}
 	s.note("Groups %v of AdamW %+v", groups, cfg)
 	withDecay := func(decay float64) opt.AdamConfig {

@@ -14,6 +14,8 @@ type State[A kernels.Float] struct {
 	pages    *pageSet          // nil unless the arrays are large and on small pages
 	huge     bool              // whether they have moved to huge pages
 	nameHash uint64
+	changes  [maxBetas]int // for each β, the step at which its power was last recomputed
+	spare    []array[A]    // what a load brought for unused arrays, by their places; usually nil
 	expanded *expansion[A] // nil until a pass of Dense needs it
 }
 
@@ -21,6 +23,19 @@ type State[A kernels.Float] struct {
 type array[A kernels.Float] struct {
 	full []A
 	half []kernels.BFloat16
+}
+
+func (a *array[A]) len() int { return len(a.full) + len(a.half) }
+
+// extend gives the array n elements, of which the new ones are at their initial value.
+func (a *array[A]) extend(declared *Array, n int, huge bool) {
+	if declared.BFloat16 {
+		a.half = grown(a.half, n, huge)
+		return
+	}
+	before := len(a.full)
+	a.full = grown(a.full, n, huge || declared.Initial != 0)
+	initialize(declared, a.full[before:])
 }
 
 // Array returns the elements of one of Rule.Arrays that has the parameter's type.
@@ -36,7 +51,7 @@ func (s *State[A]) Operand(number int) kernels.Operand {
 
 // length returns the elements that the array has for a parameter.
 func length[A kernels.Float](a *Array, b *store.Binding[A]) int {
-	if a.Name != "" && a.Shape == nil {
+	if a.Shape == nil {
 		return b.Size
 	}
 	shape, n := a.shapeFor(b.Shape()), 1
@@ -49,18 +64,20 @@ func length[A kernels.Float](a *Array, b *store.Binding[A]) int {
 	return n
 }
 
-// allocate gives every parameter new arrays in place of those whose names differ from the old ones.
+// allocate gives every parameter the arrays that have come into use, and drops those
+// that have gone out of use. Old is nil at first.
 func (e *Engine[A]) allocate(old []Array) {
 	changed := old == nil
 	for i, declared := range e.rule.Arrays {
-		if old == nil || declared.Name != old[i].Name {
+		if old == nil || declared.Unused != old[i].Unused {
 			e.allocateArray(i)
 			changed = true
 		}
 	}
 	for place := 0; changed && place < len(e.states); place++ {
 		s := &e.states[place]
-		if s.refresh(); s.huge {
+		s.refresh()
+		if s.huge {
 			s.useHugePages()
 		}
 	}
@@ -71,7 +88,7 @@ func (e *Engine[A]) allocateArray(number int) {
 	for place := range e.states {
 		lengths[place], e.states[place].arrays[number] = length(declared, e.binding(place)), array[A]{}
 	}
-	if declared.Name == "" {
+	if declared.Unused {
 		return
 	}
 	if declared.BFloat16 {
@@ -82,6 +99,13 @@ func (e *Engine[A]) allocateArray(number int) {
 		for place, full := range carve[A](lengths, declared.Initial != 0) {
 			e.states[place].arrays[number].full = full
 			initialize(declared, full)
+		}
+	}
+	for place := range e.states {
+		if s := &e.states[place]; s.spare != nil {
+			copy(s.arrays[number].full, s.spare[number].full)
+			copy(s.arrays[number].half, s.spare[number].half)
+			s.spare[number] = array[A]{}
 		}
 	}
 }
@@ -97,15 +121,9 @@ func initialize[A kernels.Float](declared *Array, fresh []A) {
 // grow extends a parameter's arrays to its present size.
 func (e *Engine[A]) grow(s *State[A], b *store.Binding[A]) {
 	for i := range s.arrays {
-		declared, a := &e.rule.Arrays[i], &s.arrays[i]
-		switch n := length(declared, b); {
-		case n == 0:
-		case declared.BFloat16:
-			a.half = grown(a.half, n, s.huge)
-		default:
-			before := len(a.full)
-			a.full = grown(a.full, n, s.huge || declared.Initial != 0)
-			initialize(declared, a.full[before:])
+		declared := &e.rule.Arrays[i]
+		if n := length(declared, b); n > 0 && !declared.Unused {
+			s.arrays[i].extend(declared, n, s.huge)
 		}
 	}
 	s.size = b.Size

@@ -1,12 +1,6 @@
 package rule
 
-import (
-	"cmp"
-	"math"
-	"slices"
-
-	"github.com/gradfold/gradfold/internal/exact"
-)
+const maxBetas = 2
 
 // Clock is the numbers that a rule keeps for one parameter. A pass sees them as
 // they are after the step that is being taken.
@@ -15,7 +9,7 @@ type Clock struct {
 
 	// Powers is βᵗ for each of Rule.Betas. It is a running product, which rounds
 	// alike on every machine.
-	Powers [2]float64
+	Powers [maxBetas]float64
 
 	// Scalars holds Rule.Scalars.
 	Scalars [3]float64
@@ -26,7 +20,7 @@ type Clock struct {
 const negligible = 0x1p-100
 
 func (r *Rule[A]) newClock() Clock {
-	c := Clock{Powers: [2]float64{1, 1}}
+	c := Clock{Powers: [maxBetas]float64{1, 1}}
 	for i, scalar := range r.Scalars {
 		c.Scalars[i] = scalar.Initial
 	}
@@ -67,40 +61,4 @@ func nextPower(power, beta float64) float64 {
 		return 0
 	}
 	return power
-}
-
-// isPower reports whether a running product can have come from beta.
-func isPower(power, beta float64, step int) bool {
-	want, roundings := exact.Pow(beta, step), float64(step)+4
-	return math.Abs(power-want) <= float64(want*roundings*0x1p-51)+2*negligible
-}
-
-// longestProduct is the most steps for which a running product is repeated.
-// A β that is still of account after so many gets its power by squaring.
-const longestProduct = 1 << 24
-
-// restartPowers sets each clock's power number i to what it would be if the rule
-// had had that beta from its first step, which is what PyTorch computes.
-func restartPowers(clocks []*Clock, i int, beta float64) {
-	slices.SortFunc(clocks, func(a, b *Clock) int { return cmp.Compare(a.Step, b.Step) })
-	step, power := 0, 1.0
-	for _, c := range clocks {
-		for ; step < min(c.Step, longestProduct) && power > 0; step++ {
-			power = nextPower(power, beta)
-		}
-		if c.Powers[i] = power; c.Step > step && power > 0 {
-			c.Powers[i] = nextPower(exact.Pow(beta, c.Step-1), beta)
-		}
-	}
-}
-
-// mendPowers restarts power number i in the clocks that stale picks.
-func (e *Engine[A]) mendPowers(i int, stale func(c *Clock) bool) {
-	e.stale = e.stale[:0]
-	for place := range e.states {
-		if c := &e.states[place].Clock; stale(c) {
-			e.stale = append(e.stale, c)
-		}
-	}
-	restartPowers(e.stale, i, e.rule.Betas[i])
 }

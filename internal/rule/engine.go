@@ -18,7 +18,11 @@ type Engine[A kernels.Float] struct {
 	rule   Rule[A]
 	states []State[A] // by place in the view
 	step   Step[A]
-	stale  []*Clock // scratch for mendPowers
+	powers []betaPower // scratch for recomputeBetaPowers
+
+	checkPowers bool  // A load or new betas may have left powers that do not fit the betas.
+	hasSpares   bool  // A load has brought arrays that the settings do not use.
+	undecided   error // This refuses steps until SetRule has said whether those are wanted.
 }
 
 // New seals the parameters, and allocates the rule's state for them.
@@ -65,7 +69,8 @@ func (e *Engine[A]) Params() *grad.Params[A] {
 func (e *Engine[A]) All() iter.Seq2[*store.Binding[A], *State[A]] {
 	return func(yield func(*store.Binding[A], *State[A]) bool) {
 		for place := range e.states {
-			if e.fit(place); !yield(e.binding(place), &e.states[place]) {
+			e.fit(place)
+			if !yield(e.binding(place), &e.states[place]) {
 				return
 			}
 		}
@@ -76,7 +81,7 @@ func (e *Engine[A]) All() iter.Seq2[*store.Binding[A], *State[A]] {
 func (e *Engine[A]) StateAt(place int) *State[A] { return &e.states[place] }
 
 // SetRule changes to other settings of the same rule. An array that comes into
-// use starts afresh, and one that goes out of use is dropped.
+// use starts afresh, unless a load has just brought it. One that goes out of use is dropped.
 func (e *Engine[A]) SetRule(r Rule[A]) error {
 	switch {
 	case e == nil:
@@ -89,11 +94,8 @@ func (e *Engine[A]) SetRule(r Rule[A]) error {
 	}
 	old := e.rule
 	e.rule = r
-	for i, beta := range r.Betas {
-		if beta != old.Betas[i] {
-			e.mendPowers(i, func(*Clock) bool { return true })
-		}
-	}
+	e.checkPowers = e.checkPowers || !slices.Equal(r.Betas, old.Betas)
+	e.undecided = nil
 	e.allocate(old.Arrays)
 	return nil
 }
@@ -107,6 +109,9 @@ func (e *Engine[A]) Check(g *grad.Gradients[A], lr float64) error {
 func (e *Engine[A]) accept(g *store.Gradients[A], lr float64) ([]store.Entry[A], error) {
 	if e == nil {
 		return nil, check.Uninitialized("optimizer")
+	}
+	if e.undecided != nil {
+		return nil, e.undecided
 	}
 	if math.IsNaN(lr) {
 		return nil, CheckRate(lr)
@@ -145,6 +150,12 @@ func (e *Engine[A]) Step(g *grad.Gradients[A], lr float64) error {
 	entries, err := e.accept((*store.Gradients[A])(g), lr)
 	if err != nil {
 		return err
+	}
+	if e.checkPowers {
+		e.recomputeBetaPowers()
+	}
+	if e.hasSpares {
+		e.dropSpares()
 	}
 	s := e.begin(entries, g.Scale(), lr)
 	e.advanceClocks(s.Updates, lr)

@@ -35,9 +35,12 @@ type Rule[A kernels.Float] struct {
 
 // Array declares an array of state.
 type Array struct {
-	// Name is the one that PyTorch uses. An array without a name is one that the
-	// settings leave unused: it takes no memory, and a kernel gets nil for it.
+	// Name is the one that PyTorch uses.
 	Name string
+
+	// Unused says that the settings do not need the array. It then takes no memory,
+	// and a kernel gets nil for it.
+	Unused bool
 
 	// Shape gives the array's shape for that of a parameter, or nil if such a
 	// parameter has no such array. Without it, the array has the parameter's shape.
@@ -53,28 +56,25 @@ type Array struct {
 
 // If returns the array if the settings need it, and an unused one otherwise.
 func (a Array) If(needed bool) Array {
-	if !needed {
-		a.Name = ""
-	}
+	a.Unused = !needed
 	return a
 }
 
 // shapeFor returns nil for an array that a parameter of that shape does not have.
 func (a *Array) shapeFor(param []int) []int {
-	switch {
-	case a.Name == "":
-		return nil
-	case a.Shape == nil:
+	if a.Shape == nil {
 		return param
-	default:
-		return a.Shape(param)
 	}
+	return a.Shape(param)
 }
 
 // Scalar declares a number of state.
 type Scalar struct {
 	Name    string
 	Initial float64
+
+	// Optional says that older files lack the number. It then starts from Initial.
+	Optional bool
 }
 
 // Pass is one pass over the parameters that have a gradient. It adds kernel calls

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"fmt"
 	"unsafe"
 
 	"github.com/gradfold/gradfold/internal/check"
@@ -19,19 +20,20 @@ func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
 		r.Fail(check.Uninitialized("optimizer"))
 		return
 	}
+	r.OnLoad(func() {
+		e.dropSpares()
+		e.checkPowers = true // The file may be of a rule with other betas, which it does not name.
+		for place := range e.states {
+			e.states[place].changes = [maxBetas]int{}
+		}
+	})
 	if r.Foreign() {
-		e.loadForeign(r, root)
+		e.loadPyTorch(r, root)
 	} else {
 		for place := range e.states {
 			r.OwnedBy(e.binding(place).Name(), state.Other, func() { e.register(r, root, place) })
 		}
 	}
-	// The file may be of a rule with other betas, which it does not name.
-	r.OnLoad(func() {
-		for i, beta := range e.rule.Betas {
-			e.mendPowers(i, func(c *Clock) bool { return !isPower(c.Powers[i], beta, c.Step) })
-		}
-	})
 }
 
 func (e *Engine[A]) prefix(root string, place int) string {
@@ -49,28 +51,80 @@ func (e *Engine[A]) register(r *state.Registry, root string, place int) {
 	r.OwnedBy(e.binding(place).Name(), role, func() { state.Scalar(r, prefix+"step", &s.Step) })
 	if n := len(e.rule.Betas); n > 0 {
 		state.Tensor(r, prefix+"beta_powers", s.Powers[:n])
+		s.registerChanges(r, prefix+"beta_changes")
 	}
 	e.registerValues(r, prefix, place)
+	e.registerSpares(r, prefix, place)
 }
 
 // registerValues names the rule's scalars and arrays for one parameter.
 func (e *Engine[A]) registerValues(r *state.Registry, prefix string, place int) {
 	s, b := &e.states[place], e.binding(place)
 	for i, scalar := range e.rule.Scalars {
-		state.Scalar(r, prefix+scalar.Name, &s.Scalars[i])
+		if scalar.Optional && r.Loading() && !r.Has(prefix+scalar.Name) {
+			r.OnLoad(func() { s.Scalars[i] = scalar.Initial })
+		} else {
+			state.Scalar(r, prefix+scalar.Name, &s.Scalars[i])
+		}
 	}
-	for i, a := range s.arrays {
-		declared := &e.rule.Arrays[i]
-		switch shape := declared.shapeFor(b.Shape()); {
-		case shape == nil:
-		case declared.BFloat16:
-			bits := unsafe.Slice((*uint16)(unsafe.SliceData(a.half)), len(a.half))
-			state.TensorBF16(r, prefix+declared.Name, bits, shape...)
-		default:
-			state.Tensor(r, prefix+declared.Name, a.full, shape...)
+	for i := range s.arrays {
+		if declared := &e.rule.Arrays[i]; !declared.Unused {
+			s.arrays[i].register(r, prefix, declared, b.Shape())
 		}
 	}
 	if r.Loading() && r.Err() == nil && s.pages != nil { // A load writes to every page.
 		s.useHugePages()
 	}
+}
+
+func (a *array[A]) register(r *state.Registry, prefix string, declared *Array, paramShape []int) {
+	switch shape := declared.shapeFor(paramShape); {
+	case shape == nil:
+	case declared.BFloat16:
+		bits := unsafe.Slice((*uint16)(unsafe.SliceData(a.half)), len(a.half))
+		state.TensorBF16(r, prefix+declared.Name, bits, shape...)
+	default:
+		state.Tensor(r, prefix+declared.Name, a.full, shape...)
+	}
+}
+
+// registerSpares names the arrays that a file has and the settings do not use. A file
+// holds no settings, so the program may turn them on again only after the load.
+func (e *Engine[A]) registerSpares(r *state.Registry, prefix string, place int) {
+	s, b := &e.states[place], e.binding(place)
+	for i := range e.rule.Arrays {
+		declared := &e.rule.Arrays[i]
+		switch {
+		case !r.Loading() && s.spare != nil && s.spare[i].len() > 0:
+			s.spare[i].extend(declared, length(declared, b), false)
+			s.spare[i].register(r, prefix, declared, b.Shape())
+		case declared.Unused && r.Has(prefix+declared.Name):
+			var loaded array[A]
+			loaded.extend(declared, length(declared, b), false)
+			loaded.register(r, prefix, declared, b.Shape())
+			r.OnLoad(func() { e.keepSpare(s, i, loaded, prefix+declared.Name) })
+		}
+	}
+}
+
+func (e *Engine[A]) keepSpare(s *State[A], number int, loaded array[A], name string) {
+	if s.spare == nil {
+		s.spare = make([]array[A], len(s.arrays))
+	}
+	s.spare[number] = loaded
+	if !e.hasSpares {
+		e.hasSpares, e.undecided = true, undecidedError(name)
+	}
+}
+
+func undecidedError(name string) error {
+	return fmt.Errorf("%w: it has %q, which the rule's settings do not use; before the next step, call SetConfig "+
+		"with the settings of the saved run to keep that state, or with the present ones to drop it", state.ErrMismatch, name)
+}
+
+func (e *Engine[A]) dropSpares() {
+	for place := range e.states {
+		e.states[place].spare = nil
+	}
+	e.hasSpares, e.undecided = false, nil
 }

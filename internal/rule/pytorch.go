@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -26,27 +27,30 @@ func (e *Engine[A]) names(place int) (names []string) {
 		names = append(names, scalar.Name)
 	}
 	for i := range e.rule.Arrays {
-		if a := &e.rule.Arrays[i]; a.shapeFor(e.binding(place).Shape()) != nil {
+		if a := &e.rule.Arrays[i]; !a.Unused && a.shapeFor(e.binding(place).Shape()) != nil {
 			names = append(names, a.Name)
 		}
 	}
 	return names
 }
 
-// isStored reports whether the file has any of a parameter's state.
-func (e *Engine[A]) isStored(r *state.Registry, root string, place int) bool {
-	prefix := e.prefix(root, place)
-	has := func(name string) bool { return r.Has(prefix + name) }
-	return has("step") || slices.ContainsFunc(e.names(place), has)
+// anyStored reports whether the file has state for any parameter of the whole set. Those
+// outside the view count, since all of one group's parameters may have had no gradient.
+func (e *Engine[A]) anyStored(r *state.Registry, root string) bool {
+	return slices.ContainsFunc(e.params.Bindings(), func(b store.Binding[A]) bool {
+		return hasAny(r, root+b.Name()+".", pyTorchNames)
+	})
 }
 
-// loadForeign loads from a file that gradfold did not write.
-func (e *Engine[A]) loadForeign(r *state.Registry, root string) {
+// hasAny reports whether the file has "step", or any of the names, under a prefix.
+func hasAny(r *state.Registry, prefix string, names []string) bool {
+	return r.Has(prefix+"step") || slices.ContainsFunc(names, func(name string) bool { return r.Has(prefix + name) })
+}
+
+// loadPyTorch loads from a file that gradfold did not write.
+func (e *Engine[A]) loadPyTorch(r *state.Registry, root string) {
 	// A file of weights alone must not pass for a run in which no parameter had a gradient.
-	anyStored := false
-	for place := 0; place < len(e.states) && !anyStored; place++ {
-		anyStored = e.isStored(r, root, place)
-	}
+	anyStored := e.anyStored(r, root)
 	for place := range e.states {
 		s, prefix, names := &e.states[place], e.prefix(root, place), e.names(place)
 		if r.Has(prefix + "rule") { // The file is one of ours that was edited.
@@ -59,7 +63,7 @@ func (e *Engine[A]) loadForeign(r *state.Registry, root string) {
 			}
 		}
 		e.fit(place)
-		if !e.isStored(r, root, place) && (anyStored || len(names) == 0) {
+		if !hasAny(r, prefix, names) && (anyStored || len(names) == 0) {
 			r.OnLoad(func() { e.reset(s) })
 			continue
 		}
@@ -71,7 +75,7 @@ func (e *Engine[A]) loadForeign(r *state.Registry, root string) {
 		if step < 0 {
 			r.Fail(fmt.Errorf("%q is %d, and must not be negative", prefix+"step", step))
 		}
-		// StateUnder then finds that the powers do not fit the step, and computes them.
+		// The next step finds that these powers do not fit the count, and computes them.
 		r.OnLoad(func() { s.Step, s.Powers = step, e.rule.newClock().Powers })
 	}
 }

@@ -255,7 +255,6 @@ var perRank = define("per rank", func(p process) {
 	var err error
 	tr.cfg.MaxSteps, err = strconv.Atoi(p.args[1])
 	require.NoError(p, err)
-	tr.cfg.ContinueEpoch = true
 	_, err = tr.fit(context.Background())
 	require.NoError(p, err)
 	fmt.Printf("rank %d draws %d with %s\n", p.Rank(), random.Uint64(), tr.bits())

@@ -33,7 +33,8 @@ type call[A grad.Float, B any] struct {
 	ctx     context.Context
 	method  method
 	job     *job.Job
-	batches int // Len of the training data
+	batches int  // Len of the training data
+	inModel bool // the call is waiting for a model or a loader
 }
 
 // What a Trainer is doing, as Trainer.activity holds it.

@@ -2,22 +2,23 @@ package train
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
 )
 
 // Checkpoints tells Fit where and when to save. With Dir set, it saves after
-// each epoch, when its context ends and on [ErrStop], each time to a new
-// checkpoint-NNNNNNNN.safetensors. It also keeps the parameters, Extra and
+// each epoch, when its context ends, on [ErrStop] and on an error, each time to a
+// new checkpoint-NNNNNNNN.safetensors. It also keeps the parameters, Extra and
 // PerRank of the best validation as best.safetensors, which only a better model
 // replaces.
 //
-// The Fit of a Trainer that has neither run nor been loaded first resumes from
-// the newest sound file in Dir. One that is damaged, or whose trained weights or
-// optimizer state are not finite, is a Damaged event and is passed over. If all
-// are damaged, or the newest sound one does not fit, Fit fails rather than start
-// afresh.
+// Fit first resumes from the newest sound file in Dir, unless you have loaded the
+// Trainer yourself or it has already run as far. A file that is damaged, or whose
+// trained weights or optimizer state are not finite, is a Damaged event and is
+// passed over. If all are damaged, or the newest sound one does not fit, Fit fails
+// rather than start afresh.
 //
 // In a job only rank 0 uses Dir, Every and Keep. The others get its state,
 // that of Extra included, through the Collective.
@@ -36,6 +37,11 @@ type Checkpoints struct {
 	// window began, because that window's batches are run again on resuming.
 	// The best file has that of rank 0.
 	PerRank []state.Part
+
+	// NewParams names the parameters that were added to a run that is under way, or
+	// their layers: "head" stands for "head.weight" too. If the checkpoint lacks
+	// one, it keeps its values and starts with fresh state.
+	NewParams []string
 
 	// NewAverage says that the opt.EMA in the Optimizer was added to a run that is
 	// under way. If the checkpoint lacks the average, it starts at the next step.
@@ -59,4 +65,11 @@ func (c *Checkpoints) check() error {
 		return configError("Checkpoints.PerRank[%d] is nil", i)
 	}
 	return nil
+}
+
+// isNew reports whether NewParams covers the parameter.
+func (c *Checkpoints) isNew(param string) bool {
+	return slices.ContainsFunc(c.NewParams, func(name string) bool {
+		return strings.HasPrefix(param+".", strings.TrimSuffix(name, ".")+".")
+	})
 }

@@ -65,20 +65,6 @@ func TestRunEpochNeitherSavesNorResumes(t *testing.T) {
 	assertFiles(t, dir, 1)
 }
 
-func TestOnlyANewTrainerResumes(t *testing.T) {
-	dir := t.TempDir()
-	saving(dir, 3).mustFit(t)
-	ran := saving(dir, 2)
-	must(ran.epoch())
-	loaded := saving(dir, 2)
-	require.NoError(t, checkpoint.Load(numbered(dir, 1), loaded.trainer()))
-	for _, r := range []*rig{ran, loaded} {
-		assert.Len(t, r.mustFit(t), 1)
-		assert.Empty(t, r.of(train.Resumed))
-		assert.Equal(t, -6.0, r.w[0])
-	}
-}
-
 func TestAnInterruptionOrErrStopSavesAndTheSameProgramGoesOn(t *testing.T) {
 	for _, byContext := range []bool{true, false} {
 		dir := t.TempDir()
@@ -157,17 +143,6 @@ func TestAFinishedRunResumesToNothingAndCanBeExtended(t *testing.T) {
 	longer := saving(dir, 3)
 	assert.Len(t, longer.mustFit(t), 1)
 	assert.Equal(t, -9.0, longer.w[0])
-}
-
-func TestResumingBeyondMaxStepsTakesNoMoreSteps(t *testing.T) {
-	dir := t.TempDir()
-	first := saving(dir, 1)
-	first.on = at(train.BatchDone, 5, returning(train.ErrStop))
-	first.mustFit(t)
-	second := saving(dir, 1)
-	second.cfg.MaxSteps = 1
-	assert.Equal(t, []train.Summary{{Steps: 2, Loss: 1}}, second.mustFit(t))
-	assert.Equal(t, -2.0, second.w[0])
 }
 
 func TestKeepRemovesOnlyOlderCheckpoints(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/opt"
-	"github.com/gradfold/gradfold/state"
 )
 
 // Config describes a run with element type A and batch type B. It needs
@@ -49,18 +49,19 @@ type Config[A grad.Float, B any] struct {
 
 	// Average, if set, supplies the weights for validation, Evaluate and the best
 	// file. It is usually the Optimizer too, and is saved as that. Any other
-	// Averager with state of its own belongs in Checkpoints.Extra.
+	// Averager that is a state.Part is saved with the run. The average of an
+	// opt.ScheduleFree is used whether this is set or not.
 	Average opt.Averager
 
 	StartEpoch int // the first epoch to run, from 0; a checkpoint overrides it
 	StartStep  int // the first step's number, for the Schedule and MaxSteps; likewise
 	Epochs     int // the run ends when this epoch is reached
-	MaxSteps   int // or once Position.Step is this, which cuts its epoch short
 
-	// ContinueEpoch is for extending a run whose last epoch was cut short by
-	// MaxSteps or Patience. It goes on with that epoch's next batch, as if the
-	// limit had been higher all along, and not with the next epoch.
-	ContinueEpoch bool
+	// MaxSteps ends the run once Position.Step is this, which cuts its epoch short.
+	// If it is raised later, the run goes on with that epoch's next batch, as if
+	// the limit had been higher all along. If the data has changed since, the next
+	// epoch begins.
+	MaxSteps int
 
 	Observers []Observer
 
@@ -148,8 +149,8 @@ func (c *Config[A, B]) check() error {
 	if err := check.Amount("Monitor.MinDelta", c.Monitor.MinDelta); err != nil {
 		return fmt.Errorf("train: %w", err)
 	}
-	if average, ok := c.Average.(opt.Optimizer[A]); ok && countTensors(average) > countTensors(c.Optimizer) {
-		return configError("Average is not part of the Optimizer, so it would never be updated: make it the Optimizer too")
+	if err := rule.CheckSchedule(c.Schedule, c.StartStep, c.MaxSteps); err != nil {
+		return fmt.Errorf("train: %w", err)
 	}
 	if err := checkLoader("Config.Train", c.Train); err != nil {
 		return err
@@ -166,13 +167,6 @@ func (c *Config[A, B]) check() error {
 		}
 	}
 	return c.Checkpoints.check()
-}
-
-// countTensors returns the size of a part's state, which includes that of all it
-// wraps. A part that cannot be saved counts as 0, and fails when it is saved.
-func countTensors(part state.Part) (n int) {
-	_ = state.Export(func(items []state.Item, _ map[string]string) error { n = len(items); return nil }, part)
-	return n
 }
 
 // needsValid names a setting that makes no sense without validations, if any is set.
@@ -222,7 +216,7 @@ func (c *Config[A, B]) terms() []string {
 	return append(terms,
 		fmt.Sprintf("Monitor %q with MinDelta %v", c.Monitor.goal(), c.Monitor.MinDelta),
 		fmt.Sprintf("Plateau %+v", c.Plateau.Config()),
-		fmt.Sprint("Average ", c.Average != nil), fmt.Sprint("ContinueEpoch ", c.ContinueEpoch),
+		fmt.Sprint("Average ", c.Average != nil),
 		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
 		fmt.Sprint("Accumulation.MaxValue ", a.MaxValue), fmt.Sprint("Accumulation.TrackNoise ", a.TrackNoise || a.MaxTarget > 0),
 		fmt.Sprint("Accumulation.MaxNorm ", a.MaxNorm), fmt.Sprint("Accumulation.NonFinite ", a.NonFinite))

@@ -72,6 +72,11 @@ func (j *job) fit() []error {
 	})
 }
 
+// each calls f on all ranks at once.
+func (j *job) each(f func(*rig) error) error {
+	return errors.Join(collectivetest.Run(j.members, func(m *member) error { return f(j.rigs[m.Rank()]) })...)
+}
+
 func (j *job) mustFit(t require.TestingT) *job {
 	require.NoError(t, errors.Join(j.fit()...))
 	for rank, r := range j.rigs {

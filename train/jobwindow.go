@@ -23,13 +23,14 @@ type windowReport struct {
 // somewhere. It is false if no process had any batch left.
 func (s *stepper[A, B]) closeWindow(filling error) (more bool, err error) {
 	if s.job.Alone() {
-		s.current.cursors[0] = s.cursor
+		s.current.cursors[0], s.closed = s.cursor, append(s.closed[:0], int64(s.acc.Pending()))
 		return s.acc.Pending() > 0, filling
 	}
 	mine, err := binary.Append(nil, binary.LittleEndian, windowReport{s.cursor, int64(s.acc.Pending())})
 	all, filling := s.job.Gather(job.Worse(filling, err), s.window.AppendTo(mine))
 
 	var total tally.Tally
+	s.closed = s.closed[:0]
 	cursors := make([]cursor, s.size)
 	for rank, encoded := range all {
 		var report windowReport
@@ -43,7 +44,7 @@ func (s *stepper[A, B]) closeWindow(filling error) (more bool, err error) {
 		}
 		total.Merge(&part)
 		more = more || report.Pending > 0
-		cursors[rank] = report.Cursor
+		cursors[rank], s.closed = report.Cursor, append(s.closed, report.Pending)
 		s.current.cursors[rank].Reported = report.Cursor.Reported
 	}
 	s.markChanged() // the others may have moved

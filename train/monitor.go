@@ -50,10 +50,10 @@ func (m Monitor) checkReported(scores folder.Scores) error {
 }
 
 // cost is the monitored value, with the sign that makes lower better. A value
-// that is missing or NaN has the worst cost.
+// that is missing or not finite has the worst cost.
 func (m Monitor) cost(scores folder.Scores) float64 {
 	switch value, ok := scores[m.Metric]; {
-	case !ok || math.IsNaN(value):
+	case !ok || math.IsNaN(value) || math.IsInf(value, 0):
 		return math.Inf(1)
 	case m.Maximize:
 		return -value

@@ -63,7 +63,7 @@ func (n *newNames[A]) ownerOf(name string) (param string, ok bool) {
 // frozen is what the file says was not trained, or nil if it does not say, as
 // those of the first release do not. In such a file a parameter was frozen if it
 // has no rule while some other has.
-func (n *newNames[A]) check(frozen []string) error {
+func (n *newNames[A]) check(frozen []string, stored func(param string) bool) error {
 	wasFrozen := map[string]bool{}
 	for _, param := range frozen {
 		wasFrozen[param] = true
@@ -72,7 +72,7 @@ func (n *newNames[A]) check(frozen []string) error {
 		wasFrozen = n.ruleless
 	}
 	for _, param := range slices.Sorted(maps.Keys(n.missing)) {
-		if wasFrozen[param] {
+		if wasFrozen[param] || !stored(param) {
 			continue
 		}
 		name, hint := n.missing[param], ""

@@ -142,6 +142,9 @@ func (c *call[A, B]) resize(shapes map[string][]int) error {
 		return !isParam
 	})
 	for p := range c.params.All() {
+		if _, stored := shapes[p.Name()]; !stored && c.cfg.Checkpoints.isNew(p.Name()) {
+			shapes[p.Name()] = slices.Clone(p.Shape())
+		}
 		if len(shapes[p.Name()]) != len(p.Shape()) {
 			return nil // the hook may rely on the number of axes, and the load will say what does not fit
 		}

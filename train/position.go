@@ -89,6 +89,19 @@ type progress[A grad.Float] struct {
 	validationDue bool // ValidEvery asks for one before the next step
 	validatedAt   int  // the step of the latest validation, or -1
 	earlyStopping earlyStopping
+	unscored      bool // there were validations, and none had a finite score
+
+	limits limits // those under which the run last trained
+}
+
+// limits are the settings that can cut an epoch short. Checkpoints hold them as JSON.
+type limits struct{ MaxSteps, Patience int }
+
+// fatalSkip is how to take back the skip that has exceeded MaxSkips. A save does
+// so, which lets a restart try those batches again.
+type fatalSkip struct {
+	cursors []cursor // by rank, before the skipped batches
+	windows int      // 1 if a window was skipped, and 0 for a micro-batch
 }
 
 func newProgress[A grad.Float](epoch, step, processes int) progress[A] {

@@ -49,9 +49,6 @@ func TestAFolderOfTheSecondReleaseResumesToTheBitsOfThatRelease(t *testing.T) {
 		want := string(must(os.ReadFile(fmt.Sprintf("testdata/release2/processes%d.txt", processes))))
 		for _, name := range []string{"stopped", "cut"} {
 			j, randoms := withEverything(copyOf(t, fmt.Sprint("testdata/release2/", name, processes)), processes)
-			for _, r := range j.rigs {
-				r.cfg.ContinueEpoch = true
-			}
 			j.mustFit(t)
 			assert.Len(t, j.rigs[0].of(train.Resumed), 1)
 			assertWeights(t, want, outcome(j.rigs[0]))

@@ -35,6 +35,12 @@ func (c *call[A, B]) runLoop(body func(*run[A, B]) error) error {
 		if err := r.begin(); err != nil {
 			return r.end(err)
 		}
+		defer func() {
+			if r.inModel && r.job.Alone() { // A model or a loader is panicking.
+				r.stepper.closePass()
+				_ = r.saver.saveIf(r.saver.hasNewWork()) // The panic matters more than a failure to save.
+			}
+		}()
 		return r.end(body(r))
 	})
 }
@@ -71,41 +77,59 @@ func (r *run[A, B]) begin() error {
 	return r.job.Barrier(job.Worse(err, r.saver.saveIfDue()))
 }
 
-// placeInData goes back into an epoch that was cut short, if ContinueEpoch asks
-// for it, and makes sure that the current epoch can go on with today's loaders.
+// placeInData goes back into an epoch that was cut short by a limit which no longer
+// holds, and makes sure that the current epoch can go on with today's loaders.
 func (r *run[A, B]) placeInData() error {
 	if r.job.Alone() {
 		r.current.cursors[0] = r.cursor
 	}
-	epoch, current := r.epoch, r.current
-	reopen := r.cfg.ContinueEpoch && r.cutShort != nil && !r.outOfSteps() && !r.outOfPatience()
-	if reopen {
-		epoch, current = epoch-1, *r.cutShort
-	}
-	if reopen || r.phase == training {
-		for rank, now := range r.layouts {
-			if err := current.checkContinues(epoch, rank, r.size, now); err != nil {
-				return fmt.Errorf("train: %w: %w", checkpoint.ErrMismatch, err)
-			}
+	if !r.outOfSteps() && (r.method != fit || !r.outOfPatience()) {
+		if r.cutShort != nil && r.checkContinues(r.cutShort) == nil {
+			r.epoch, r.phase, r.current, r.cutShort = r.epoch-1, training, *r.cutShort, nil
+			r.cursor = r.current.cursors[r.rank]
+		}
+		if r.phase == endingEpoch && r.limits != r.ownLimits() && r.checkContinues(&r.current) == nil {
+			r.phase = training
 		}
 	}
-	if reopen {
-		r.epoch, r.phase, r.cursor, r.cutShort = epoch, training, current.cursors[r.rank], nil
+	if r.done() || r.method == fit && r.finished() {
+		return nil
 	}
-	if r.current = current; r.phase != endingEpoch { // then the cursors still count the old data
+	if err := r.checkContinues(&r.current); err != nil && r.phase == training {
+		return fmt.Errorf("train: %w: %w", checkpoint.ErrMismatch, err)
+	}
+	r.limits = r.ownLimits()
+	if r.phase != endingEpoch { // then the cursors still count the old data
 		r.current.layouts = r.layouts
 	}
 	return nil
 }
 
-// end saves if the call was stopped, and makes sure that a run which has diverged
-// does not pass for a success or a clean stop.
+func (r *run[A, B]) checkContinues(e *epochState) error {
+	for rank, now := range r.layouts {
+		if err := e.checkContinues(r.epoch, rank, r.size, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// end saves if the call was stopped or has failed, and makes sure that a run which
+// has diverged does not pass for a success or a clean stop.
 func (r *run[A, B]) end(err error) error {
-	if r.job.Broken() || errors.Is(err, ErrDone) {
+	if errors.Is(err, ErrDone) {
 		return err
 	}
+	if r.job.Broken() {
+		if r.saver.anyPerRank { // That of the others cannot be had.
+			return err
+		}
+		return job.Worse(err, r.saver.saveIf(r.saver.hasNewWork()))
+	}
 	stopping := r.job.Stopping(err)
-	failure := r.saver.saveIf(stopping && r.saveState != saved)
+	// The weights may be close to diverging, so the older files stay to go back to.
+	r.saver.keepAll = errors.Is(err, grad.ErrNonFinite)
+	failure := r.saver.saveIf(stopping && r.saveState != saved || err != nil && r.saver.hasNewWork())
 	// Gradients that are not finite often come from weights that are not.
 	suspect := err == nil || stopping || errors.Is(err, grad.ErrNonFinite)
 	if suspect && failure == nil && !errors.As(err, new(finite.Error)) {
@@ -140,8 +164,8 @@ func (r *run[A, B]) runEpoch() (*Summary, error) {
 		r.phase = endingEpoch
 	}
 	if r.cfg.ValidEvery == 0 {
-		// An epoch that is to be continued has not come to its own validation yet.
-		valid, err := r.validator.validate(!r.cfg.ContinueEpoch || !r.isCutShort())
+		// An epoch that is cut short has not come to its own validation yet.
+		valid, err := r.validator.validate(!r.isCutShort())
 		if err != nil {
 			return nil, err
 		}
@@ -190,7 +214,7 @@ func (r *run[A, B]) mustCut() bool {
 // isCutShort reports whether the epoch ends on a limit, at a step, and may have
 // batches left.
 func (r *run[A, B]) isCutShort() bool {
-	if !r.mustCut() || r.acc.Pending() > 0 {
+	if !r.mustCut() {
 		return false
 	}
 	for rank, l := range r.layouts {
@@ -219,7 +243,6 @@ func (r *run[A, B]) endEpoch(valid *tally.Tally) (*Summary, error) {
 	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: r.current.means.Loss.Weight(), Summary: r.summarize(valid), Validated: valid != nil}
 
 	r.nextEpoch(r.isCutShort(), r.layouts)
-	r.acc.Reset() // a run that was resumed beyond its MaxSteps may have a window open
 	r.saveState, r.perRankAtWindowStart = due, nil
 
 	// The best file goes before the observers, which may change the weights.

@@ -143,12 +143,6 @@ func TestAFolderInWhichAnythingWasValidatedHasABestFile(t *testing.T) {
 		validating(saving(dir, 0), 1, 4, 3, 3.5).mustFit(t)
 		assert.Equal(t, -9.0, bestWeight(t, dir), name)
 	}
-
-	dir := t.TempDir()
-	validating(saving(dir, 0), nan, nan).mustFit(t)
-	assert.Equal(t, -3.0, bestWeight(t, dir))
-	validating(saving(dir, 0), nan, nan, 7, nan).mustFit(t)
-	assert.Equal(t, -9.0, bestWeight(t, dir))
 }
 
 func TestTheBestFileHoldsWhatEarnedItsScore(t *testing.T) {
@@ -239,6 +233,9 @@ func TestAFolderKeepsAFiniteCheckpointAndItsBestFileNeverGetsWorse(t *testing.T)
 		hadCheckpoint, bestSeen := false, math.Inf(1)
 		for range rapid.IntRange(2, 4).Draw(t, "runs") {
 			files := must(filepath.Glob(filepath.Join(dir, "checkpoint-*")))
+			if len(files) == 0 {
+				bestSeen = math.Inf(1) // The run is a new one.
+			}
 			r := scalar(1, slice(rapid.SliceOfN(rapid.SampledFrom([]float64{-4, -3, -2, 2, 3, nan}), 2, 2).Draw(t, "gradients")...))
 			r.cfg.Devices[0] = model{r.cfg.Devices[0].TrainStep, func(context.Context, batch) (output, error) {
 				return output{Weight: 1, Loss: math.Abs(r.w[0] - 5)}, nil

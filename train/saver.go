@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/checkpoint"
@@ -38,9 +37,18 @@ type resumption struct {
 // and in a job on rank 0, to which the others send their PerRank.
 type saver[A grad.Float, B any] struct {
 	*call[A, B]
-	anyPerRank bool           // some process has PerRank parts
-	locked     *folder.Folder // nil if this call has no use for the folder
-	writable   *folder.Folder // the same, once prepare has found it fit for saving
+	anyPerRank bool // some process has PerRank parts
+	locked     bool // this call has the folder open
+	writable   bool // and prepare has found it fit for saving
+	failed     bool // a write has failed
+	keepAll    bool // a save prunes nothing
+}
+
+// hasNewWork reports whether a call that has failed should save. A run that fails
+// at its first batch leaves no file that would bind the mended program.
+func (s *saver[A, B]) hasNewWork() bool {
+	p := s.storedProgress()
+	return !s.failed && p.position() != s.savedAt
 }
 
 // checkpointParts is all that a checkpoint holds.
@@ -48,33 +56,48 @@ func (t *Trainer[A, B]) checkpointParts(otherRanks ...state.Part) []state.Part {
 	return slices.Concat([]state.Part{t.ownState()}, t.cfg.Checkpoints.Extra, []state.Part{t.perRankState()}, otherRanks)
 }
 
-// openAndResume locks the folder, and loads its newest sound file into a fresh Trainer.
-func (s *saver[A, B]) openAndResume() (err error) {
-	c := &s.cfg.Checkpoints
-	if s.method != fit || s.rank != 0 || c.Dir == "" {
+// openAndResume locks the folder, and loads its newest sound file, unless the
+// program has loaded the Trainer or that has already come as far.
+func (s *saver[A, B]) openAndResume() error {
+	if s.method != fit || s.rank != 0 || s.cfg.Checkpoints.Dir == "" {
 		return nil
 	}
-	if s.locked, err = folder.Open(c.Dir, c.Keep, s.damaged); err != nil {
+	s.locked = true
+	if err := s.folder.Open(); err != nil {
 		return dirError(err)
 	}
-	if s.origin != fresh {
+	if s.loadedByHand {
+		s.folder.SpareAfter(s.savedAt[2], stepOf)
 		return nil
 	}
-	_, err = s.locked.Resume(s.load, func(path string, damage error) error {
+	return s.folder.Resume(s.load, func(path string, damage error) error {
 		return s.emit(&Event{Kind: Damaged, Err: damage, Path: path})
 	})
-	return err
+}
+
+// stepOf returns the step at which a checkpoint was saved.
+func stepOf(path string) (step int, err error) {
+	err = checkpoint.Load(path, partFunc(func(r *state.Registry) { describeCount(r, "step", &step) }))
+	return step, err
 }
 
 func dirError(err error) error { return fmt.Errorf("train: Checkpoints.Dir: %w", err) }
 
 func (s *saver[A, B]) close() {
-	if s.locked != nil {
-		s.locked.Close()
+	if s.locked {
+		s.folder.Close()
 	}
 }
 
 func (s *saver[A, B]) load(path string) error {
+	if s.origin != fresh {
+		if path == s.newest {
+			return nil
+		}
+		if step, err := stepOf(path); err != nil || step <= s.step {
+			return err
+		}
+	}
 	file, err := safetensors.Open(path)
 	if err != nil {
 		return cmp.Or(checkpoint.Load(path), err) // which tells damage from other failures
@@ -97,26 +120,28 @@ func (s *saver[A, B]) load(path string) error {
 	}
 	others := s.otherRanksIn(file.Header)
 	if err := checkpoint.Load(path, s.checkpointParts(others...)...); err != nil {
+		for p := range s.params.All() {
+			stored := slices.ContainsFunc(file.Tensors, func(t safetensors.Tensor) bool { return t.Name == p.Name() })
+			if !stored && !s.cfg.Checkpoints.isNew(p.Name()) && errors.Is(err, checkpoint.ErrMismatch) {
+				return fmt.Errorf("%w; if the parameter %q is new, name it or its layer in Checkpoints.NewParams", err, p.Name())
+			}
+		}
 		return err
 	}
-	s.saveState, s.resumed = saved, resumption{path, others}
+	s.saveState, s.resumed, s.newest, s.loadedByHand = saved, resumption{path, others}, path, false
 	return nil
 }
 
 // prepare makes sure that saving will work, before any training depends on it.
 // A finished run can still be loaded from a folder that is read-only.
 func (s *saver[A, B]) prepare() error {
-	if s.locked == nil || s.finished() && s.saveState != due && s.bestCandidate == nil {
+	if !s.locked || s.finished() && s.saveState != due && s.bestCandidate == nil {
 		return nil
 	}
-	bestLoss := math.Inf(1)
-	if s.cfg.Monitor.goal() == "" {
-		bestLoss = s.earlyStopping.bestCost
-	}
-	if err := s.locked.PrepareToSave(bestLoss); err != nil {
+	if err := s.folder.CheckWritable(); err != nil {
 		return dirError(err)
 	}
-	s.writable = s.locked
+	s.writable = true
 	return s.offerBest()
 }
 
@@ -125,12 +150,16 @@ func (s *saver[A, B]) prepare() error {
 // This must succeed before the next checkpoint is saved. A crash in between then
 // repeats the validation, where the other order would lose the model for good.
 func (s *saver[A, B]) offerBest() error {
-	if s.writable == nil || s.bestCandidate == nil {
+	if !s.writable || s.bestCandidate == nil {
 		return nil
 	}
 	m, c := s.cfg.Monitor, &s.cfg.Checkpoints
 	better := func(than folder.Scores) bool { return m.improves(m.cost(s.bestCandidate), m.cost(than)) }
-	err := s.writable.OfferBest(s.bestCandidate, better, func(save func(...state.Part) error) error {
+	var names []string
+	for p := range s.params.All() {
+		names = append(names, p.Name())
+	}
+	_, err := s.folder.OfferBest(folder.Candidate{Scores: s.bestCandidate, Params: names, Beats: better, WithParts: func(save func(...state.Part) error) error {
 		var within func(func() error) error
 		if s.cfg.Average != nil {
 			within = s.withAverage
@@ -142,7 +171,8 @@ func (s *saver[A, B]) offerBest() error {
 			return fmt.Errorf("train: saving the best weights: %w", err)
 		}
 		return nil
-	})
+	}})
+	s.failed = err != nil
 	if err == nil {
 		s.bestCandidate = nil
 	}
@@ -158,7 +188,7 @@ func (s *saver[A, B]) saveIfDue() error {
 
 // saveIf saves if rank 0 wants to. All processes must call it, and then a barrier.
 func (s *saver[A, B]) saveIf(wanted bool) (err error) {
-	wanted = wanted && s.writable != nil
+	wanted = wanted && s.writable
 	var others []state.Part
 	if s.anyPerRank && s.method == fit {
 		if others, err = s.gatherPerRank(wanted); err != nil {
@@ -171,15 +201,20 @@ func (s *saver[A, B]) saveIf(wanted bool) (err error) {
 	if err := s.offerBest(); err != nil {
 		return err
 	}
+	s.failed = true // until the file is in place
 	if err := s.checkFinite(nil); err != nil {
 		return err
 	}
-	path, err := s.writable.Save(s.checkpointParts(others...)...)
+	path, err := s.folder.Save(s.checkpointParts(others...)...)
 	if err != nil {
 		return fmt.Errorf("train: saving: %w", err)
 	}
-	s.saveState = saved
-	if err = s.writable.Prune(); err != nil {
+	p := s.storedProgress()
+	s.saveState, s.savedAt, s.newest, s.loadedByHand, s.failed = saved, p.position(), path, false, false
+	if !s.keepAll {
+		err = s.folder.Prune()
+	}
+	if err != nil {
 		err = fmt.Errorf("train: removing an old checkpoint: %w", err)
 	}
 	return job.Worse(err, s.emit(&Event{Kind: Saved, Path: path}))

@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/tally"
 )
@@ -16,7 +18,9 @@ import (
 // an Observer, and loaded between calls.
 //
 // A Trainer that has neither run nor been loaded may have more parameters in its
-// optimizer than the saved one had. They start with fresh state.
+// optimizer than the saved one had. They start with fresh state. One that the file
+// lacks altogether must be in Checkpoints.NewParams, or be allowed by
+// state.OptionalNames.
 //
 // In a job, every process holds the state of the whole job as of the last
 // step, so one file is enough, and rank 0 hands what it has loaded to the
@@ -44,19 +48,43 @@ func (t *Trainer[A, B]) ownState() state.Part {
 	})
 }
 
-func (t *Trainer[A, B]) saveTo(r *state.Registry) {
-	acc, p := t.acc, t.progress
+// storedProgress is the progress that a save holds.
+func (t *Trainer[A, B]) storedProgress() progress[A] {
+	p := t.progress
 	p.current.cursors = slices.Clone(p.current.cursors)
 	if t.size == 1 {
 		p.current.cursors[0] = t.cursor
 	} else {
 		p.current.cursors[t.rank].Reported = t.cursor.Reported
-		if t.acc.Pending() > 0 {
-			acc, p.window, p.unreported = t.acc.Clone(), tally.Tally{}, nil
-			acc.Reset()
-		}
 	}
-	settings := storedSettings{Frozen: []string{}, Goal: t.cfg.Monitor.goal(), Plateau: t.cfg.Plateau != nil}
+	if skip := t.fatalSkip; skip != nil {
+		p.current.cursors = skip.cursors
+		p.current.skippedWindows -= skip.windows
+		p.windowsInARow -= skip.windows
+	}
+	return p
+}
+
+// position is the epoch, rank 0's batch and the step.
+func (p *progress[A]) position() [3]int {
+	return [3]int{p.epoch, int(p.current.cursors[0].Batch), p.step}
+}
+
+// ownAverage is the state of an Averager that is no optimizer, if it has any.
+func (t *Trainer[A, B]) ownAverage(r *state.Registry) {
+	_, isOptimizer := t.chosenAverage.(opt.Optimizer[A])
+	if part, ok := t.chosenAverage.(state.Part); ok && !isOptimizer {
+		state.Optional(state.Prefix("gradfold.average", part)).State(r)
+	}
+}
+
+func (t *Trainer[A, B]) saveTo(r *state.Registry) {
+	acc, p := t.acc, t.storedProgress()
+	if t.size > 1 && t.acc.Pending() > 0 {
+		acc, p.window, p.unreported = t.acc.Clone(), tally.Tally{}, nil
+		acc.Reset()
+	}
+	settings := storedSettings{Frozen: []string{}, Goal: t.cfg.Monitor.goal(), Plateau: t.cfg.Plateau != nil, Limits: &p.limits}
 	for param := range t.params.All() {
 		if !t.isTrained(param.Name()) {
 			settings.Frozen = append(settings.Frozen, param.Name())
@@ -67,6 +95,7 @@ func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 	t.params.State(r)
 	t.cfg.Optimizer.State(r)
 	acc.State(r)
+	t.ownAverage(r)
 	p.describe(r, t.cfg.Optimizer.Params(), &settings)
 	if settings.Plateau {
 		t.cfg.Plateau.State(r)
@@ -74,7 +103,12 @@ func (t *Trainer[A, B]) saveTo(r *state.Registry) {
 }
 
 func (t *Trainer[A, B]) loadState(r *state.Registry) {
-	t.params.State(r)
+	if t.origin == fresh {
+		state.OptionalNames(t.params, t.cfg.Checkpoints.isNew).State(r)
+	} else {
+		t.params.State(r)
+	}
+	t.ownAverage(r)
 	var updating state.Part = partFunc(func(r *state.Registry) {
 		t.cfg.Optimizer.State(r)
 		t.acc.State(r)
@@ -88,19 +122,25 @@ func (t *Trainer[A, B]) loadState(r *state.Registry) {
 	p := newProgress[A](0, 0, 1) // has the values for what an older file lacks
 	var settings storedSettings
 	p.describe(r, t.cfg.Optimizer.Params(), &settings)
-	if r.Fail(names.check(settings.Frozen)); r.Err() != nil {
+	if r.Fail(names.check(settings.Frozen, r.Has)); r.Err() != nil {
 		return
 	}
-	if p.phase == training || len(p.current.cursors) != t.size {
+	if settings.Goal != t.cfg.Monitor.goal() || math.IsInf(p.earlyStopping.bestCost, -1) {
+		p.earlyStopping = newEarlyStopping()
+	}
+	switch {
+	case settings.Limits != nil:
+		p.limits = *settings.Limits
+	case p.step <= t.cfg.MaxSteps && p.window.Loss.Weight() == 0 || t.cfg.MaxSteps == 0:
+		p.limits = t.ownLimits() // The file does not say, and has not gone beyond them.
+	}
+	if p.phase == training && !p.done(t.cfg.Epochs, t.ownLimits(), true) || len(p.current.cursors) != t.size {
 		r.Fail(p.current.checkContinues(p.epoch, t.rank, t.size, layoutOf(t.cfg.Train)))
 	}
 	if len(p.current.cursors) != t.size {
 		p.current.cursors = make([]cursor, t.size)
 	}
 	p.cursor = p.current.cursors[t.rank]
-	if settings.Goal != t.cfg.Monitor.goal() {
-		p.earlyStopping = newEarlyStopping()
-	}
 	if t.cfg.Plateau != nil && settings.Plateau { // one that the file lacks starts here
 		if settings.Goal != t.cfg.Monitor.goal() {
 			r.Fail(errors.New("its Plateau has followed another Monitor: leave Config.Plateau out until the next save, so that it starts anew"))
@@ -109,7 +149,7 @@ func (t *Trainer[A, B]) loadState(r *state.Registry) {
 	}
 	r.OnLoad(func() {
 		t.progress = p
-		t.transient = transient{origin: loaded, saveState: changed}
+		t.transient = transient{origin: loaded, saveState: changed, savedAt: p.position(), loadedByHand: true}
 	})
 }
 
@@ -118,6 +158,7 @@ type storedSettings struct {
 	Frozen  []string // the parameters outside the optimizer; nil if the file does not say
 	Goal    string   // of the Monitor, which gives the best cost its meaning
 	Plateau bool     // the state of Config.Plateau is in the file
+	Limits  *limits  // nil if the file does not say
 }
 
 const statePrefix = "gradfold.trainer."
@@ -155,6 +196,7 @@ func (p *progress[A]) describe(r *state.Registry, trained *grad.Params[A], setti
 			p.cutShort = &cut
 		}
 	})).State(r)
+	state.Optional(partFunc(func(r *state.Registry) { p.unscored = describeFlag(r, "unscored", p.unscored) })).State(r)
 	if len(p.unreported) > 0 && r.Err() == nil && (len(p.current.cursors) > 1 || int64(len(p.unreported)) > p.current.cursors[0].Batch) {
 		r.Fail(fmt.Errorf("%q has batches that were not run", statePrefix+"unreported"))
 	}

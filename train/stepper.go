@@ -3,9 +3,10 @@ package train
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/train/internal/job"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
@@ -16,6 +17,7 @@ type stepper[A grad.Float, B any] struct {
 	saver      *saver[A, B]
 	pipe       *pipeline.Pipeline[B, Output[A]] // of the pass that is under way, if any
 	lastWeight float64                          // of a micro-batch, as a guess at the next one's
+	closed     []int64                          // by rank, the micro-batches of the window that was closed last
 
 	// These are addFinished's scratch memory.
 	outputs   []*Output[A]
@@ -55,6 +57,12 @@ func (s *stepper[A, B]) runWindow() (more bool, err error) {
 		err = nil // a window of masked batches is neither a step nor a skip
 	case errors.Is(err, grad.ErrNonFinite):
 		err = s.skipWindow(err)
+		if s.windowsInARow > s.cfg.MaxSkips {
+			s.fatalSkip = &fatalSkip{slices.Clone(s.current.cursors), 1}
+			for rank, n := range s.closed {
+				s.fatalSkip.cursors[rank].Batch -= n
+			}
+		}
 	}
 	return true, s.apply(err)
 }
@@ -81,8 +89,9 @@ func (s *stepper[A, B]) apply(closing error) error {
 func (s *stepper[A, B]) rate(err error) (lr float64, _ error) {
 	holding := err == nil && s.held != nil
 	if holding {
-		if lr = s.cfg.Schedule(s.step); check.Amount("the rate", lr) != nil {
-			err = configError("the Schedule gave %v for step %d, expected a finite rate that is not negative", lr, s.step)
+		lr = s.cfg.Schedule(s.step)
+		if err = rule.CheckRate(lr); err != nil {
+			err = fmt.Errorf("train: the Schedule at step %d: %w", s.step, err)
 		} else if s.cfg.Plateau != nil {
 			lr = s.cfg.Plateau.Rate(lr)
 		}

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/job"
 	"github.com/gradfold/gradfold/train/internal/snapshot"
@@ -30,12 +33,13 @@ var (
 // and counts. A resumed run has the same bits and the same summaries, on any
 // number of Devices.
 type Trainer[A grad.Float, B any] struct {
-	cfg        Config[A, B]
-	params     *grad.Params[A] // the whole set, of which the optimizer may have a view
-	acc        *grad.Accumulator[A]
-	rank, size int
-	activity   atomic.Int32
-	damaged    map[string]bool // checkpoints that have had their Damaged event
+	cfg           Config[A, B]
+	params        *grad.Params[A] // the whole set, of which the optimizer may have a view
+	acc           *grad.Accumulator[A]
+	chosenAverage opt.Averager
+	rank, size    int
+	activity      atomic.Int32
+	folder        *folder.Folder
 	progress[A]
 	transient
 }
@@ -46,6 +50,11 @@ type transient struct {
 	origin    origin
 	saveState saveState
 	resumed   resumption
+
+	newest       string // the checkpoint that Fit saved or resumed from last
+	savedAt      [3]int // of the last save or load
+	loadedByHand bool   // the program has loaded the state, and Fit has not saved since
+	fatalSkip    *fatalSkip
 
 	validation    validationPass // one that was interrupted goes on from here
 	bestCandidate folder.Scores  // what the weights have just scored, until the folder has seen it
@@ -71,20 +80,28 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 	cfg.Devices = slices.Clone(cfg.Devices)
 	cfg.Observers = slices.Clone(cfg.Observers)
 	cfg.Checkpoints.Extra = slices.Clone(cfg.Checkpoints.Extra)
+	cfg.Checkpoints.NewParams = slices.Clone(cfg.Checkpoints.NewParams)
 	cfg.Checkpoints.PerRank = slices.Clone(cfg.Checkpoints.PerRank)
 	if a := &cfg.Accumulation; a.Steps == 0 && a.Ramp == nil && a.Target == 0 {
 		a.Steps = 1
 	}
+	average, err := rule.Evaluation(cfg.Optimizer, cfg.Average)
+	if err != nil {
+		return nil, configError("Average: %w", err)
+	}
+	chosen := cfg.Average
+	cfg.Average = average
 	trained := cfg.Optimizer.Params()
 	acc, err := grad.NewAccumulator(trained, cfg.Accumulation)
 	if err != nil {
 		return nil, fmt.Errorf("train: Accumulation: %w", err)
 	}
-	t := &Trainer[A, B]{cfg: cfg, params: (*grad.Params[A])((*store.Params[A])(trained).Whole()), acc: acc, size: 1}
+	t := &Trainer[A, B]{cfg: cfg, params: (*grad.Params[A])((*store.Params[A])(trained).Whole()), acc: acc, chosenAverage: chosen, size: 1}
 	if cfg.Collective != nil {
 		t.rank, t.size = cfg.Collective.Rank(), cfg.Collective.Size()
 	}
-	t.progress, t.damaged = newProgress[A](cfg.StartEpoch, cfg.StartStep, t.size), map[string]bool{}
+	t.progress = newProgress[A](cfg.StartEpoch, cfg.StartStep, t.size)
+	t.folder, t.savedAt = folder.New(cfg.Checkpoints.Dir, cfg.Checkpoints.Keep), t.position()
 	return t, nil
 }
 
@@ -119,8 +136,10 @@ func (t *Trainer[A, B]) RunEpoch(ctx context.Context) (summary Summary, err erro
 // even with an error. When nothing remains it returns none, and no error.
 //
 // When ctx ends, Fit saves and returns ctx.Err(). If that save fails, the error
-// is the save's instead. A run that has diverged is never saved: Fit returns
-// grad.ErrNonFinite, and leaves the folder as it was.
+// is the save's instead. It also saves before it returns any other error, and when
+// a model or loader panics. A run that has diverged is never saved: Fit returns
+// grad.ErrNonFinite, and leaves the folder as it was. That is also the error of a
+// finished run in which no validation had a finite score.
 func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error) {
 	err = t.loop(ctx, fit, func(r *run[A, B]) error {
 		for !t.finished() {
@@ -131,6 +150,9 @@ func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error
 			if err != nil {
 				return err
 			}
+		}
+		if t.unscored {
+			return fmt.Errorf("train: %w: no validation had a finite %s, so the run has no best model", grad.ErrNonFinite, cmp.Or(t.cfg.Monitor.Metric, "loss"))
 		}
 		return nil
 	})
@@ -175,14 +197,20 @@ func (t *Trainer[A, B]) Position() Position {
 	return Position{Epoch: t.epoch, Batch: int(t.cursor.Batch) - len(t.unreported), Step: t.step}
 }
 
-func (t *Trainer[A, B]) done() bool {
-	return t.cfg.Epochs > 0 && t.epoch >= t.cfg.Epochs || t.phase == betweenEpochs && t.outOfSteps()
+func (t *Trainer[A, B]) done() bool { return t.progress.done(t.cfg.Epochs, t.ownLimits(), false) }
+func (t *Trainer[A, B]) finished() bool {
+	return t.progress.done(t.cfg.Epochs, t.ownLimits(), true) || t.outOfPatience() && t.cfg.ValidEvery == 0
 }
 
-// finished reports whether Fit has nothing left to do. Under ValidEvery, an epoch
-// in which Patience runs out still has to be closed.
-func (t *Trainer[A, B]) finished() bool {
-	return t.done() || t.outOfPatience() && (t.cfg.ValidEvery == 0 || t.phase == betweenEpochs)
+func (t *Trainer[A, B]) ownLimits() limits { return limits{t.cfg.MaxSteps, t.cfg.Patience} }
+
+// done reports whether the run has reached a limit and has no epoch left to close.
+// An epoch that was begun under other limits is a later stage's, and stays open.
+func (p *progress[A]) done(epochs int, l limits, patient bool) bool {
+	closed := p.phase == betweenEpochs
+	return epochs > 0 && p.epoch >= epochs ||
+		l.MaxSteps > 0 && p.step >= l.MaxSteps && (closed || p.limits.MaxSteps != l.MaxSteps) ||
+		patient && l.Patience > 0 && p.earlyStopping.sinceBest >= l.Patience && (closed || p.limits.Patience != l.Patience)
 }
 
 func (t *Trainer[A, B]) isTrained(param string) bool {

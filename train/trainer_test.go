@@ -199,6 +199,7 @@ func TestNewNamesWhatIsWrongWithAConfig(t *testing.T) {
 		"Plateau needs":       func(c *config) { c.Plateau = must(opt.NewPlateau(opt.DefaultPlateau())) },
 		"Maximize of Plateau": func(c *config) { c.Plateau = must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5, Maximize: true})) },
 		"never be updated":    func(c *config) { c.Average = must(opt.NewEMA(c.Optimizer, opt.EMAConfig{})) },
+		"of a Stream":         func(c *config) { c.Schedule = opt.Cosine(1, 0, streamOf(c.Train).Len()) },
 		"Average":             func(c *config) { c.Average = (*doubling)(nil) },
 		"PerRank[0]":          func(c *config) { c.Checkpoints.PerRank = append(c.Checkpoints.PerRank, nil) },
 		"no parameters":       func(c *config) { c.Optimizer = must(opt.NewSGD(c.Optimizer.Params().Select(nil), opt.SGDConfig{})) },

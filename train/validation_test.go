@@ -298,7 +298,7 @@ func drawStepwiseJob(t *rapid.T) func(dir string, maxSteps int) *job {
 			r.devices(rapid.IntRange(1, 3).Draw(t, "devices"))
 			averaged(r).cfg.Plateau = must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
 			r.cfg.ValidEvery, r.cfg.Patience, r.cfg.MaxSteps, r.cfg.Monitor.Metric = every, patience, maxSteps, "abs"
-			if r.cfg.ContinueEpoch = true; stream {
+			if stream {
 				r.cfg.Train = streamOf(r.cfg.Train)
 			}
 		}
@@ -339,7 +339,7 @@ func TestARunThatIsStoppedAnywhereHasTheSameValidationsAndBestFile(t *testing.T)
 	})
 }
 
-func TestContinueEpochExtendsARunAsIfMaxStepsHadBeenHigher(t *testing.T) {
+func TestARaisedMaxStepsGoesOnAsIfItHadAlwaysBeenHigher(t *testing.T) {
 	root := t.TempDir()
 	check(t, 25, func(t *rapid.T) {
 		build, dir := drawStepwiseJob(t), must(os.MkdirTemp(root, ""))
@@ -359,16 +359,20 @@ func TestContinueEpochExtendsARunAsIfMaxStepsHadBeenHigher(t *testing.T) {
 	})
 }
 
-func TestOnlyTheExtensionNeedsContinueEpochAndItsDataMustNotChange(t *testing.T) {
+func TestAScheduleFreeRunValidatesItsAverageWithNothingSet(t *testing.T) {
 	dir := t.TempDir()
-	build := func(maxSteps int, data ...float64) *rig {
-		r := scalar(1, slice(data...))
-		r.cfg.MaxSteps, r.cfg.Checkpoints.Dir, r.cfg.ContinueEpoch = maxSteps, dir, maxSteps > 2
-		return r
-	}
-	build(2, 1, 10, 100, 1000).mustFit(t)
-	assert.ErrorIs(t, second(build(3, 1, 10, 100).fit()), checkpoint.ErrMismatch)
-	r := build(3, 1, 10, 100, 1000)
-	assert.Equal(t, []train.Summary{{Steps: 3, Loss: 37}}, r.mustFit(t))
-	assert.Equal(t, []string{"Resumed 0/2/2", "BatchDone 0/3/2"}, trace(r.events[:2]))
+	r := stepping(dir, 2)
+	r.cfg.Optimizer = must(opt.NewScheduleFree(r.params, opt.DefaultScheduleFree()))
+	r.mustFit(t)
+	assert.InDelta(t, 1.55, r.w[0], 1e-6)
+	assert.InDelta(t, 1.5, r.of(train.ValidDone)[0].Summary.ValidMetrics["w"], 1e-6)
+	assert.InDelta(t, 1.5, bestWeight(t, dir), 1e-6)
+}
+
+func TestEvaluateScoresTheWeightsThatWereLoadedAndNotAnEarlierAverage(t *testing.T) {
+	dir := t.TempDir()
+	r := averaged(stepping(dir, 10))
+	r.mustFit(t)
+	require.NoError(t, checkpoint.Load(bestPath(dir), r.params))
+	assert.Equal(t, 5.03125, must(r.trainer().Evaluate(t.Context(), slice(0))).ValidMetrics["w"], "the average at step 6")
 }

@@ -36,8 +36,12 @@ func (v *validator[A, B]) validate(scheduled bool) (*tally.Tally, error) {
 	if err := v.cfg.Monitor.checkReported(scores); err != nil {
 		return nil, err
 	}
+	if math.IsInf(v.cfg.Monitor.cost(scores), 0) {
+		v.unscored = v.unscored || v.validatedAt < 0 && math.IsInf(v.earlyStopping.bestCost, 0)
+	} else {
+		v.unscored, v.bestCandidate = false, scores
+	}
 	v.validation, v.validationDue, v.validatedAt = validationPass{}, false, v.step
-	v.bestCandidate = scores
 	v.markChanged()
 	if scheduled {
 		v.earlyStopping.record(v.cfg.Monitor, scores)
@@ -122,7 +126,9 @@ func (v *validator[A, B]) addResults(pass *validationPass) error {
 	// No device may be running when the weights are swapped back, even after a panic.
 	defer v.pipe.Abandon()
 	for v.ctx.Err() == nil {
+		v.inModel = true
 		out, err := v.pipe.Next(math.MaxInt)
+		v.inModel = false
 		if out == nil {
 			return v.pipe.Pause(err)
 		}

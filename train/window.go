@@ -25,7 +25,10 @@ func (s *stepper[A, B]) fill() error {
 			return nil
 		default:
 			var out *Output[A]
-			if out, err = s.pipe.Next(s.room()); out == nil {
+			s.inModel = true
+			out, err = s.pipe.Next(s.room())
+			s.inModel = false
+			if out == nil {
 				return err
 			}
 			err = s.addFinished(out)
@@ -112,11 +115,15 @@ func (s *stepper[A, B]) add(out *Output[A]) error {
 		s.count(out)
 	case errors.Is(err, grad.ErrNonFinite):
 		event.Kind, event.Err = Skipped, err
+		before := *c
 		c.Batch++
 		c.Skipped++
 		c.SkipsInARow++
 		s.markChanged()
 		if err := s.checkSkips(err); err != nil {
+			if s.job.Alone() { // A job's checkpoint leaves out the open window.
+				s.fatalSkip = &fatalSkip{cursors: []cursor{before}}
+			}
 			return err
 		}
 	default:

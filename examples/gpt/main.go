@@ -152,7 +152,6 @@ func configure(o options, ps *grad.Params[float32], text *corpus) (cfg train.Con
 		Valid:         train.Slice(slices.Collect(slices.Chunk(text.valid, microBatch))),
 		ValidEvery:    validEvery,
 		MaxSteps:      o.steps,
-		ContinueEpoch: true, // a larger -steps goes on with the next batch
 		Checkpoints:   train.Checkpoints{Dir: o.checkpoints, Every: validEvery, Keep: 2, Extra: []state.Part{text}},
 	}, nil
 }

@@ -4,10 +4,12 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"github.com/gradfold/gradfold/checkpoint"
@@ -30,52 +32,82 @@ type Scores map[string]float64
 
 // bestFile is what is known of the best file.
 type bestFile struct {
-	scores   Scores // nil if there is no sound file
-	inferred bool   // the file has no scores of its own
+	scores   Scores          // nil if there is no sound file
+	inferred bool            // the file has no scores of its own
+	tensors  map[string]bool // its names, or nil if this run wrote it
 }
 
-// OfferBest replaces the best file if there is none, or if better says so of the
-// scores of the one there is. It then calls withParts, which must call save with
-// the parts that the file is to hold.
-func (f *Folder) OfferBest(scores Scores, better func(than Scores) bool, withParts func(save func(...state.Part) error) error) error {
-	path := filepath.Join(f.dir, bestName)
-	if _, err := os.Stat(path); err == nil && f.best.scores != nil && !better(f.best.scores) {
+// Candidate is a model that may replace the best file.
+type Candidate struct {
+	Scores Scores
+	Params []string // the names of its parameters
+	Beats  func(Scores) bool
+
+	// WithParts calls save with the parts that the file is to hold.
+	WithParts func(save func(...state.Part) error) error
+}
+
+func (f *Folder) bestPath() string { return filepath.Join(f.dir, bestName) }
+
+// OfferBest makes c the best file if there is none, if c beats it, or if it lacks
+// a parameter of c and so would not load. It then returns the file's path.
+func (f *Folder) OfferBest(c Candidate) (path string, err error) {
+	if err := f.beginWrite(); err != nil {
+		return "", err
+	}
+	if f.best.tensors != nil && slices.ContainsFunc(c.Params, func(name string) bool { return !f.best.tensors[name] }) {
+		if err := f.setBestAside(); err != nil {
+			return "", err
+		}
+	}
+	path = f.bestPath()
+	if _, err := os.Stat(path); err == nil && f.best.scores != nil && !c.Beats(f.best.scores) {
+		return "", nil
+	}
+	if err := c.WithParts(func(parts ...state.Part) error {
+		return checkpoint.Save(path, append([]state.Part{c.Scores.tag(scoresTag)}, parts...)...)
+	}); err != nil {
+		return "", err
+	}
+	f.best = &bestFile{scores: c.Scores}
+	return path, nil
+}
+
+// setBestAside renames the best file of another model, if there is one.
+func (f *Folder) setBestAside() error {
+	aside := func(n int64) string { return filepath.Join(f.dir, fmt.Sprintf("earlier-best-%d.safetensors", n)) }
+	if err := ignoreNotExist(os.Rename(f.bestPath(), aside(firstFree(1, aside)))); err != nil {
+		return err
+	}
+	f.best = new(bestFile)
+	return nil
+}
+
+// readBest sets f.best, unless that is done.
+func (f *Folder) readBest() error {
+	if f.best != nil {
 		return nil
 	}
-	if err := os.MkdirAll(f.dir, 0o777); err != nil {
-		return err
-	}
-	return withParts(func(parts ...state.Part) error {
-		err := checkpoint.Save(path, append([]state.Part{scores.tag(scoresTag)}, parts...)...)
-		if err == nil {
-			f.best = bestFile{scores: scores}
-		}
-		return err
-	})
-}
-
-func (f *Folder) readBest(runsBestLoss float64) (bestFile, error) {
-	path := filepath.Join(f.dir, bestName)
-	if err := checkpoint.Load(path); errors.Is(err, fs.ErrNotExist) || errors.Is(err, checkpoint.ErrCorrupt) {
-		return bestFile{}, nil
+	if err := checkpoint.Load(f.bestPath()); errors.Is(err, fs.ErrNotExist) || errors.Is(err, checkpoint.ErrCorrupt) {
+		f.best = new(bestFile)
+		return nil
 	} else if err != nil {
-		return bestFile{}, err
+		return err
 	}
-	file, err := safetensors.Open(path)
+	file, err := safetensors.Open(f.bestPath())
 	if err != nil {
-		return bestFile{}, err
+		return err
 	}
 	defer file.Close()
-	if scores := parseScores(file.Header, scoresTag); scores != nil {
-		return bestFile{scores: scores}, nil
+	f.best = &bestFile{scores: parseScores(file.Header, scoresTag), tensors: map[string]bool{}}
+	for _, t := range file.Tensors {
+		f.best.tensors[t.Name] = true
 	}
-	checkpoints, err := f.list()
-	for _, c := range checkpoints {
-		if scores := bestScoresOf(c.path); scores != nil {
-			return bestFile{scores, true}, nil
-		}
+	for i := len(f.files) - 1; i >= 0 && f.best.scores == nil; i-- {
+		f.best.scores = bestScoresOf(f.files[i])
+		f.best.inferred = f.best.scores != nil
 	}
-	return bestFile{Scores{"": runsBestLoss}, true}, err
+	return nil
 }
 
 // The first release wrote no scores in the best file. Its loss is then the one
@@ -86,7 +118,7 @@ const (
 	bestLossTensor = "gradfold.trainer.best_loss"
 )
 
-func (b bestFile) inferredLoss() []state.Part {
+func (b *bestFile) inferredLoss() []state.Part {
 	if !b.inferred {
 		return nil
 	}

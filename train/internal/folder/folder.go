@@ -16,63 +16,82 @@ import (
 	"github.com/gradfold/gradfold/state"
 )
 
-const nameFormat = "checkpoint-%08d.safetensors"
+const (
+	nameFormat = "checkpoint-%08d.safetensors"
+	lockName   = ".gradfold.lock"
+)
 
 // ErrBusy says that another run has the folder open.
 var ErrBusy = errors.New("another run is using it, and holds its lock until it ends: give each run a folder of its own")
 
-// Folder is an open folder. No other can be opened on the same place until it
-// is closed, or its process ends.
+// Folder is the folder of one run, which may open and close it many times. While
+// it is open, no other can be opened on the same place.
 type Folder struct {
-	dir     string
-	keep    int
-	damaged map[string]bool
-	unlock  func()
-	best    bestFile
+	dir    string
+	keep   int
+	unlock func()
+
+	// The folder is listed when it is opened, and not for each save. Files are
+	// ordered by number rather than by time or position: a copy changes times, and
+	// a run can be rolled back.
+	files   []string // the checkpoints that Prune may remove, oldest first
+	number  int64    // the highest that a checkpoint has
+	checked bool     // Prune has looked for damaged files
+
+	damaged map[string]bool // paths that Resume has reported
+	written bool            // the run has written a file
+	best    *bestFile       // nil until it is read
 }
 
-// Open creates and locks dir. Saves keep that many of the newest files, or all
-// for 0. damaged holds the paths that are known to be damaged, and Resume adds
-// to it, so that a caller can carry them from one Folder to the next.
-func Open(dir string, keep int, damaged map[string]bool) (*Folder, error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return nil, err
+// New returns the folder at dir, of which Prune keeps that many files, or all for 0.
+func New(dir string, keep int) *Folder {
+	return &Folder{dir: dir, keep: keep, damaged: map[string]bool{}}
+}
+
+// Open creates, locks and lists the folder.
+func (f *Folder) Open() error {
+	if err := os.MkdirAll(f.dir, 0o777); err != nil {
+		return err
 	}
 	// filepath.Join would drop "link/..", which leads elsewhere.
-	if slices.Contains(strings.Split(filepath.ToSlash(dir), "/"), "..") {
-		var err error
-		if dir, err = filepath.EvalSymlinks(dir); err != nil {
-			return nil, err
+	if slices.Contains(strings.Split(filepath.ToSlash(f.dir), "/"), "..") {
+		dir, err := filepath.EvalSymlinks(f.dir)
+		if err != nil {
+			return err
 		}
+		f.dir = dir
 	}
-	unlock, err := lock(dir)
+	var err error
+	f.unlock, err = lock(filepath.Join(f.dir, lockName))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", dir, err)
+		return fmt.Errorf("%s: %w", f.dir, err)
 	}
-	return &Folder{dir: dir, keep: keep, damaged: damaged, unlock: unlock}, nil
-}
-
-// Close releases the lock.
-func (f *Folder) Close() { f.unlock() }
-
-// file is a checkpoint in the folder. Files are ordered by number rather than
-// by time or position: a copy changes times, and a run can be rolled back.
-type file struct {
-	number int64
-	path   string
-}
-
-// list returns the checkpoints, newest first.
-func (f *Folder) list() (files []file, err error) {
 	entries, err := os.ReadDir(f.dir)
+	var numbers []int64
 	for _, entry := range entries {
 		var n int64
 		if _, err := fmt.Sscanf(entry.Name(), "checkpoint-%d", &n); err == nil && entry.Name() == fmt.Sprintf(nameFormat, n) {
-			files = append(files, file{n, filepath.Join(f.dir, entry.Name())})
+			numbers = append(numbers, n)
 		}
 	}
-	slices.SortFunc(files, func(a, b file) int { return cmp.Compare(b.number, a.number) })
-	return files, err
+	slices.Sort(numbers)
+	f.files, f.number, f.checked, f.best = nil, 0, false, nil
+	for _, n := range numbers {
+		f.files, f.number = append(f.files, f.path(n)), n
+	}
+	return err
+}
+
+// Close releases the lock, if Open has taken it.
+func (f *Folder) Close() {
+	if f.unlock != nil {
+		f.unlock()
+		f.unlock = nil
+	}
+}
+
+func (f *Folder) path(number int64) string {
+	return filepath.Join(f.dir, fmt.Sprintf(nameFormat, number))
 }
 
 // checkRegular returns checkpoint.ErrCorrupt for a name behind which there is no
@@ -91,70 +110,107 @@ func checkRegular(path string) error {
 }
 
 // Resume calls load on each checkpoint, newest first, until one is not
-// checkpoint.ErrCorrupt. It returns that one's path, or "" if there is no
-// checkpoint at all. Each damaged file is reported once.
-func (f *Folder) Resume(load func(path string) error, report func(path string, damage error) error) (string, error) {
-	files, err := f.list()
-	if err != nil || len(files) == 0 {
-		return "", err
-	}
+// checkpoint.ErrCorrupt. Each damaged file is reported once.
+func (f *Folder) Resume(load func(path string) error, report func(path string, damage error) error) error {
 	var newest error
-	for _, file := range files {
-		err := checkRegular(file.path)
+	for _, path := range slices.Backward(f.files) {
+		err := checkRegular(path)
 		if err == nil {
-			err = load(file.path)
+			err = load(path)
 		}
 		if err == nil {
-			delete(f.damaged, file.path) // it may have been mended since
-			return file.path, nil
+			delete(f.damaged, path) // it may have been mended since
+			return nil
 		}
 		if !errors.Is(err, checkpoint.ErrCorrupt) {
-			return "", fmt.Errorf("train: resuming: %w", err)
+			return fmt.Errorf("train: resuming: %w", err)
 		}
 		newest = cmp.Or(newest, err)
-		if !f.damaged[file.path] {
-			f.damaged[file.path] = true
-			if err := report(file.path, err); err != nil {
-				return "", err
+		if !f.damaged[path] {
+			f.damaged[path] = true
+			if err := report(path, err); err != nil {
+				return err
 			}
 		}
 	}
-	return "", fmt.Errorf("train: no checkpoint in %s is sound; remove them to start afresh: %w", f.dir, newest)
+	if newest != nil {
+		return fmt.Errorf("train: no checkpoint in %s is sound; remove them to start afresh: %w", f.dir, newest)
+	}
+	return nil
 }
 
-// PrepareToSave finds out whether the folder can be written, and reads the best
-// file's scores. It must precede Save and OfferBest. bestLoss is the run's own
-// lowest validation loss, which is the last resort for a best file without scores.
-func (f *Folder) PrepareToSave(bestLoss float64) error {
+// SpareAfter is for a run that its program has loaded at the given step. If a
+// checkpoint here is of that step, the run was rolled back to it. Otherwise the
+// state came from elsewhere, and Prune leaves the files that are further on.
+func (f *Folder) SpareAfter(step int, stepOf func(path string) (int, error)) {
+	if f.keep == 0 {
+		return
+	}
+	var earlier []string
+	for _, path := range f.files {
+		switch stored, err := stepOf(path); {
+		case err == nil && stored == step:
+			return
+		case err != nil || stored < step:
+			earlier = append(earlier, path)
+		}
+	}
+	f.files = earlier
+}
+
+// CheckWritable finds out whether Save and OfferBest can work.
+func (f *Folder) CheckWritable() error {
 	// Named like a saver's temporary file, so that a save removes it after a kill.
 	probe, err := os.Create(filepath.Join(f.dir, ".gradfold-0000000000000000.tmp"))
+	if err == nil {
+		_, err = probe.WriteString("\n")
+		err = errors.Join(err, probe.Close(), ignoreNotExist(os.Remove(probe.Name())))
+	}
 	if err != nil {
 		return fmt.Errorf("it cannot be written: %w", err)
 	}
-	_, err = probe.WriteString("\n")
-	if err := errors.Join(err, probe.Close(), ignoreNotExist(os.Remove(probe.Name()))); err != nil {
-		return fmt.Errorf("it cannot be written: %w", err)
+	return f.readBest()
+}
+
+// beginWrite precedes the writing of any file.
+func (f *Folder) beginWrite() error {
+	if err := os.MkdirAll(f.dir, 0o777); err != nil { // in case it was removed during the run
+		return err
 	}
-	f.best, err = f.readBest(bestLoss)
-	return err
+	if err := f.readBest(); err != nil {
+		return err
+	}
+	if !f.written && f.number == 0 { // The run is new here, so a best file is another run's.
+		if err := f.setBestAside(); err != nil {
+			return err
+		}
+	}
+	f.written = true
+	return nil
 }
 
 // Save writes parts as the newest checkpoint, and returns its path.
 func (f *Folder) Save(parts ...state.Part) (path string, err error) {
-	if err := os.MkdirAll(f.dir, 0o777); err != nil { // in case it was removed during the run
+	if err := f.beginWrite(); err != nil {
 		return "", err
 	}
-	files, err := f.list()
-	if err != nil {
+	number := firstFree(f.number+1, f.path)
+	path = f.path(number)
+	if err := checkpoint.Save(path, append(slices.Clip(parts), f.best.inferredLoss()...)...); err != nil {
 		return "", err
 	}
-	number := int64(1)
-	if len(files) > 0 {
-		number = files[0].number + 1
-	}
-	path = filepath.Join(f.dir, fmt.Sprintf(nameFormat, number))
 	delete(f.damaged, path)
-	return path, checkpoint.Save(path, append(slices.Clip(parts), f.best.inferredLoss()...)...)
+	f.files, f.number = append(f.files, path), number
+	return path, nil
+}
+
+// firstFree returns the first number from n on at whose path there is nothing.
+func firstFree(n int64, path func(int64) string) int64 {
+	for ; ; n++ {
+		if _, err := os.Lstat(path(n)); err != nil {
+			return n
+		}
+	}
 }
 
 // Prune removes the checkpoints beyond those to keep. Call it after a Save has
@@ -163,16 +219,22 @@ func (f *Folder) Prune() error {
 	if f.keep == 0 {
 		return nil
 	}
-	files, err := f.list()
-	if err != nil {
-		return err
+	var unwanted []string
+	if !f.checked {
+		f.checked = true
+		f.files = slices.DeleteFunc(f.files, func(path string) bool {
+			damaged := f.damaged[path] || errors.Is(checkRegular(path), checkpoint.ErrCorrupt)
+			if damaged {
+				unwanted = append(unwanted, path)
+			}
+			return damaged
+		})
 	}
-	kept := 0
-	for _, file := range files {
-		if kept < f.keep && !f.damaged[file.path] && !errors.Is(checkRegular(file.path), checkpoint.ErrCorrupt) {
-			kept++
-		} else if info, err := os.Lstat(file.path); err == nil && !info.IsDir() {
-			if err := ignoreNotExist(os.Remove(file.path)); err != nil {
+	surplus := max(len(f.files)-f.keep, 0)
+	unwanted, f.files = append(unwanted, f.files[:surplus]...), f.files[surplus:]
+	for _, path := range unwanted {
+		if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+			if err := ignoreNotExist(os.Remove(path)); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package folder
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -20,9 +21,8 @@ import (
 )
 
 func prepared(t *testing.T, dir string, keep int) *Folder {
-	f, err := Open(dir, keep, map[string]bool{})
-	require.NoError(t, err)
-	require.NoError(t, f.PrepareToSave(math.Inf(1)))
+	f := New(dir, keep)
+	require.NoError(t, f.Open())
 	return f
 }
 
@@ -46,12 +46,36 @@ func TestTheBestFilesScoresOutliveTheRun(t *testing.T) {
 	var compared []Scores
 	for range 2 {
 		f := prepared(t, dir, 0)
-		require.NoError(t, f.OfferBest(scores,
-			func(than Scores) bool { compared = append(compared, than); return false },
-			func(save func(...state.Part) error) error { return save() }))
+		_, err := f.OfferBest(Candidate{
+			Scores:    scores,
+			Beats:     func(than Scores) bool { compared = append(compared, than); return false },
+			WithParts: func(save func(...state.Part) error) error { return save() },
+		})
+		require.NoError(t, err)
+		_, err = f.Save()
+		require.NoError(t, err)
 		f.Close()
 	}
 	assert.Equal(t, []Scores{scores}, compared)
+}
+
+// A listing allocates for each entry, so the allocations show whether a save makes one.
+func TestASaveCostsNoMoreInAFolderOfManyFiles(t *testing.T) {
+	allocations := func(files, keep int) float64 {
+		dir := t.TempDir()
+		for n := range files {
+			require.NoError(t, os.WriteFile(New(dir, 0).path(int64(n)), nil, 0o600))
+		}
+		f := prepared(t, dir, keep)
+		defer f.Close()
+		return testing.AllocsPerRun(4, func() {
+			_, err := f.Save()
+			require.NoError(t, errors.Join(err, f.Prune()))
+		})
+	}
+	for _, keep := range []int{0, 1000} {
+		assert.Less(t, allocations(400, keep), allocations(0, keep)+100)
+	}
 }
 
 func TestAKilledRunLeavesNoLock(t *testing.T) {
@@ -76,8 +100,10 @@ func TestAKilledRunLeavesNoLock(t *testing.T) {
 	_, err = bufio.NewReader(output).ReadString('\n')
 	require.NoError(t, err)
 
-	_, err = Open(dir, 0, nil)
-	assert.ErrorIs(t, err, ErrBusy)
+	assert.ErrorIs(t, New(dir, 0).Open(), ErrBusy)
+	info, err := os.Stat(filepath.Join(dir, lockName))
+	require.NoError(t, err)
+	assert.True(t, info.Mode().IsRegular(), "only the lock on a regular file reaches a file server")
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
 	prepared(t, dir, 0).Close()

@@ -2,15 +2,14 @@ package folder
 
 import (
 	"errors"
-	"path/filepath"
 
 	"golang.org/x/sys/windows"
 )
 
 // lock opens a file that nobody else may open, and that Windows deletes however
 // the process ends. A folder that cannot be written needs no lock.
-func lock(dir string) (unlock func(), err error) {
-	name, err := windows.UTF16PtrFromString(filepath.Join(dir, ".gradfold.lock"))
+func lock(path string) (unlock func(), err error) {
+	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
 		return nil, err
 	}

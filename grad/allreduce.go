@@ -47,7 +47,11 @@ type Collective interface {
 // the window is dropped if it had begun to change. So to stop a job cleanly,
 // have the processes agree on it, rather than cancel ctx on one.
 func (a *Accumulator[A]) AllReduce(ctx context.Context, c Collective) error {
-	if !a.made() {
+	return a.get().allReduce(ctx, c)
+}
+
+func (a *accumulator) allReduce(ctx context.Context, c Collective) error {
+	if a.sum == nil {
 		return check.Uninitialized("Accumulator")
 	}
 	if ctx == nil {

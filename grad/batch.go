@@ -1,10 +1,6 @@
 package grad
 
-import (
-	"fmt"
-
-	"github.com/gradfold/gradfold/internal/store"
-)
+import "github.com/gradfold/gradfold/internal/store"
 
 // Batch is one micro-batch for [Accumulator.AddAll]: the arguments of one Add.
 type Batch[A Float] struct {
@@ -17,28 +13,6 @@ type Batch[A Float] struct {
 // writes the sums once. Use it when several are at hand and the tensors are
 // large. It adds all of them or none, under [SkipBatch] too.
 func (a *Accumulator[A]) AddAll(batches ...Batch[A]) error {
-	if len(batches) == 1 {
-		return a.Add(batches[0].Weight, batches[0].Grads...)
-	}
-	goal, err := a.goal()
-	if err != nil || len(batches) == 0 {
-		return err
-	}
-	next := a.window
-	err = a.sum.Add(a.options(true), func(p *store.Plan[A]) error {
-		for i := range batches {
-			err := begin(p, &next, batches[i].Weight, &a.cfg, goal)
-			if err == nil {
-				err = p.Append(rawGrads(batches[i].Grads))
-			}
-			if err != nil {
-				return fmt.Errorf("micro-batch %d: %w", i, err)
-			}
-		}
-		return nil
-	})
-	if err == nil {
-		a.commit(&next)
-	}
-	return err
+	weight := func(i int) float64 { return batches[i].Weight }
+	return a.get().add(len(batches), weight, func(p store.Plan, i int) error { return p.Append(rawGrads(batches[i].Grads)) })
 }

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
@@ -13,11 +16,15 @@ import (
 // pass over memory.
 type Gradients[A Float] store.Gradients[A]
 
-func (g *Gradients[A]) core() *store.Gradients[A] { return (*store.Gradients[A])(g) }
+func (g *Gradients[A]) core() store.AnyGradients { return (*store.Gradients[A])(g).Untyped() }
+
+func gradientsOf[A Float](g store.AnyGradients) *Gradients[A] {
+	return (*Gradients[A])(store.Typed[A](g))
+}
 
 // NewGradients returns empty gradients for ps, to be filled by Set or UnmarshalBinary.
 func NewGradients[A Float](ps *Params[A]) *Gradients[A] {
-	return (*Gradients[A])(store.NewGradients(ps.core()))
+	return gradientsOf[A](store.NewAnyGradients(ps.core(), kernels.Size[A]()))
 }
 
 // Set replaces the contents and resets the scale to 1. It is for a step that
@@ -28,30 +35,24 @@ func NewGradients[A Float](ps *Params[A]) *Gradients[A] {
 // step is done. Values that lie in a parameter of g's own set are copied instead.
 // Products are computed into memory that g keeps. It holds up to two copies, since
 // a Set that fails leaves the last contents as they were.
-func (g *Gradients[A]) Set(gs ...Grad[A]) error {
-	if err := g.core().Made(); err != nil {
-		return err
-	}
-	return g.core().SetGrads(rawGrads(gs))
-}
+func (g *Gradients[A]) Set(gs ...Grad[A]) error { return store.SetGrads(g.core(), rawGrads(gs)) }
 
 // SetTensors is [Gradients.Set] with one tensor for each parameter, in order.
 func SetTensors[A Float, D Dimension](g *Gradients[A], tensors []Tensor[A, D]) error {
 	if err := g.core().Made(); err != nil {
 		return err
 	}
-	return g.core().Set(1, func(p *store.Plan[A]) error { return appendTensors(p, tensors) })
+	return store.Set(g.core(), func(p store.Plan) error { return appendTensors(p, g.core().Params(), tensors) })
 }
 
 // appendTensors puts one tensor for each parameter in a plan.
-func appendTensors[A Float, D Dimension](p *store.Plan[A], tensors []Tensor[A, D]) error {
-	ps := p.Params()
+func appendTensors[A Float, D Dimension](p store.Plan, ps *params.Params, tensors []Tensor[A, D]) error {
 	if len(tensors) != ps.Len() {
 		return fmt.Errorf("%w: there are %d parameters, got %d tensors", ErrShape, ps.Len(), len(tensors))
 	}
 	for place := range tensors {
 		t := &tensors[place]
-		if err := p.Append([]store.RawGrad[A]{ps.Handle(ps.Index(place)).Shaped(t.data, axes(&t.shape))}); err != nil {
+		if err := p.Append([]store.RawGrad{store.Shaped(ps.Handle(ps.Index(place)), mem.Erase(t.data), axes(&t.shape))}); err != nil {
 			return err
 		}
 	}
@@ -81,19 +82,22 @@ func (g *Gradients[A]) Clip(maxNorm float64) error { return g.core().Clip(maxNor
 
 // Values returns a parameter's whole gradient in a new slice, scale applied. It
 // is false if the parameter got none, or g has expired.
-func (g *Gradients[A]) Values(name string) ([]A, bool) { return g.core().Values(name) }
+func (g *Gradients[A]) Values(name string) ([]A, bool) {
+	values, ok := g.core().Values(name)
+	return mem.Typed[A](values), ok
+}
 
 // For yields the unscaled contents, for an optimizer of your own that is built
 // on ps: multiply them by [Gradients.Scale]. It fails if g has expired or does
 // not fit ps. Only parameters of ps are yielded, and their handles lead to the
 // memory of ps, even if g was built on a clone.
 func (g *Gradients[A]) For(ps *Params[A]) (iter.Seq[Entry[A]], error) {
-	entries, err := g.core().For(ps.core())
+	entries, err := store.For[A](g.core(), ps.core())
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(Entry[A]) bool) {
-		for _, e := range ps.core().Within(entries) {
+		for _, e := range store.Within(ps.core(), entries) {
 			if !yield(Entry[A]{Param: ps.at(e.Param), Width: e.Width, Index: e.Index, Values: e.Values, size: e.Size}) {
 				return
 			}
@@ -106,7 +110,7 @@ func (g *Gradients[A]) Scale() float64 { return g.core().Scale() }
 
 // Clone returns a copy that owns its memory and never expires. The copy of
 // gradients that have expired already is expired too.
-func (g *Gradients[A]) Clone() *Gradients[A] { return (*Gradients[A])(g.core().Clone()) }
+func (g *Gradients[A]) Clone() *Gradients[A] { return gradientsOf[A](g.core().Clone()) }
 
 // MarshalBinary encodes g with a version and a checksum, for sending or
 // keeping. A sparse entry costs only its own size. Later releases read it.

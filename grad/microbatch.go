@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -66,8 +68,9 @@ func (t *MicroBatchTrainer[A, D]) SetEffectiveBatchSize(n int) error {
 	if err := cfg.check(); err != nil {
 		return err
 	}
-	if t.effective = n; t.acc != nil {
-		t.acc.cfg = cfg
+	t.effective = n
+	if t.acc != nil {
+		t.acc.core.cfg = cfg
 	}
 	return nil
 }
@@ -92,7 +95,8 @@ func (t *MicroBatchTrainer[A, D]) ProcessSized(samples int, gradients []Tensor[A
 			return err
 		}
 	}
-	if err := acc.add(float64(samples), func(p *store.Plan[A]) error { return appendTensors(p, gradients) }); err != nil {
+	describe := func(p store.Plan, _ int) error { return appendTensors(p, acc.core.sum.Params(), gradients) }
+	if err := acc.core.add(1, func(int) float64 { return float64(samples) }, describe); err != nil {
 		return err
 	}
 	t.acc = acc
@@ -103,17 +107,17 @@ func (t *MicroBatchTrainer[A, D]) accumulatorFor(shapes [][]int) (*Accumulator[A
 	if len(shapes) == 0 {
 		return nil, fmt.Errorf("%w: a micro-batch needs at least one tensor, got none", ErrShape)
 	}
-	var ps store.Params[A]
+	var ps Params[A]
 	for i, shape := range shapes {
 		size, err := check.Elements(shape)
 		if err == nil {
-			_, err = ps.AddShape(fmt.Sprint("tensor", i), size, shape)
+			_, err = ps.core().Add(fmt.Sprint("tensor", i), mem.Untyped{}, size, kernels.Size[A](), shape)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return NewAccumulator((*Params[A])(&ps), t.config(t.effective))
+	return NewAccumulator(&ps, t.config(t.effective))
 }
 
 // missing returns the samples that the window still needs.
@@ -154,12 +158,12 @@ func (t *MicroBatchTrainer[A, D]) AccumulatedGradients() ([]Tensor[A, D], error)
 	if err != nil {
 		return nil, err
 	}
-	ps := t.acc.sum.Params()
-	entries, err := g.core().For(ps)
+	ps := t.acc.core.sum.Params()
+	entries, err := store.For[A](g.core(), ps)
 	if err != nil {
 		return nil, err
 	}
-	t.acc.sum.ScaleEntries(entries, g.Scale())
+	t.acc.core.sum.ApplyScale(g.core())
 	t.result = slices.Grow(t.result[:0], len(entries))[:len(entries)]
 	for i, e := range entries {
 		// The caller may have reordered the tensors that it got last time.
@@ -180,7 +184,7 @@ func (t *MicroBatchTrainer[A, D]) State(r *state.Registry) {
 	}
 	var own [][]int
 	if t.acc != nil {
-		for _, b := range t.acc.sum.Params().All() {
+		for _, b := range t.acc.core.sum.Params().All() {
 			own = append(own, b.Shape())
 		}
 	}
@@ -213,6 +217,6 @@ func (t *MicroBatchTrainer[A, D]) State(r *state.Registry) {
 	case !slices.EqualFunc(shapes, own, slices.Equal):
 		r.Fail(fmt.Errorf("the tensors should have the shapes %v, and have %v", own, shapes))
 	}
-	acc.stateUnder(r, prefix)
+	acc.core.stateUnder(r, prefix)
 	r.OnLoad(func() { t.acc = acc })
 }

@@ -87,26 +87,29 @@ func (n *noise) scale() float64 {
 // weight, counting those of all processes. It is false until Take has closed
 // one, and while the noise is so large that no gradient shows through it.
 func (a *Accumulator[A]) NoiseScale() (float64, bool) {
-	if !a.made() || !a.cfg.tracksNoise() || !(a.noise.signal > 0) || a.noise.scale() > math.MaxFloat64 {
+	c := a.get()
+	if !c.cfg.tracksNoise() || !(c.noise.signal > 0) || c.noise.scale() > math.MaxFloat64 {
 		return 0, false
 	}
-	return a.noise.scale(), true
+	return c.noise.scale(), true
 }
 
 // Target returns the weight that makes the open window ready. That is
 // [Config.Target], or with MaxTarget the noise scale held between the two. In a
 // job, each process fills its own window, so each takes an equal share of the
 // noise scale. The estimate changes only in Take. Under Steps or Ramp it is 0.
-func (a *Accumulator[A]) Target() float64 {
-	if a == nil || a.cfg.MaxTarget == 0 {
-		return a.Config().Target
+func (a *Accumulator[A]) Target() float64 { return a.get().target() }
+
+func (a *accumulator) target() float64 {
+	if a.cfg.MaxTarget == 0 {
+		return a.cfg.Target
 	}
 	return max(a.cfg.Target, min(a.noise.scale()/(1+float64(a.noise.others)), a.cfg.MaxTarget))
 }
 
 // noiseState names the estimate and the open window's part in it. An accumulator
 // that has never tracked noise saves neither, and such a file starts them afresh.
-func (a *Accumulator[A]) noiseState(r *state.Registry, prefix string) {
+func (a *accumulator) noiseState(r *state.Registry, prefix string) {
 	var stored noiseRecord
 	if !r.Loading() {
 		stored = noiseRecord{noise: a.noise, probe: a.window.probe, others: a.window.others}

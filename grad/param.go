@@ -6,26 +6,31 @@ import (
 	"golang.org/x/exp/constraints"
 
 	"github.com/gradfold/gradfold/internal/gemm"
+	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/matrix"
 )
 
 // Param is a handle to one parameter. Handles can be compared and used as map
 // keys. The zero value names nothing, and its gradients are refused.
-type Param[A Float, D Dimension] struct{ handle store.Handle[A] }
+type Param[A Float, D Dimension] struct {
+	_      [0]A
+	handle params.Handle
+}
 
 // Name returns the name that the parameter was added under.
 func (p Param[A, D]) Name() string {
-	if b := p.handle.Binding(); b != nil {
-		return b.Name()
+	if p.handle.Def == nil {
+		return ""
 	}
-	return ""
+	return p.handle.Def.Name
 }
 
 // Data returns the slice that holds the values now.
 func (p Param[A, D]) Data() []A {
 	if b := p.handle.Binding(); b != nil {
-		return b.Data
+		return params.Data[A](b)
 	}
 	return nil
 }
@@ -40,7 +45,12 @@ func (p Param[A, D]) Shape() (shape D) {
 
 // Index returns the parameter's place in the whole set, even if the handle came
 // from a view. It is -1 for the zero Param.
-func (p Param[A, D]) Index() int { return p.handle.Index() }
+func (p Param[A, D]) Index() int {
+	if p.handle.Def == nil {
+		return -1
+	}
+	return p.handle.Def.Index
+}
 
 // Dyn returns the same handle without the rank in its type.
 func (p Param[A, D]) Dyn() Param[A, Dyn] { return Param[A, Dyn](p) }
@@ -48,34 +58,43 @@ func (p Param[A, D]) Dyn() Param[A, Dyn] { return Param[A, Dyn](p) }
 // Grad is one parameter's gradient from one micro-batch. It borrows its slices
 // and never writes to them. Making one checks nothing: the call that receives
 // it does.
-type Grad[A Float] store.RawGrad[A]
+type Grad[A Float] struct {
+	_   [0]func()
+	_   [0]A
+	raw store.RawGrad
+}
 
 // Summed marks g as the sum over its micro-batch. Under [Mean] it is then not
 // multiplied by the weight, and a window of such gradients has the bits that it has
 // under [MeanOfSums], unless a value underflows or overflows. It changes nothing under
 // the other modes, or in [Gradients.Set]. A micro-batch may hold both kinds.
-func (g Grad[A]) Summed() Grad[A] { return Grad[A](store.RawGrad[A](g).Summed()) }
+func (g Grad[A]) Summed() Grad[A] {
+	g.raw.Summed = true
+	return g
+}
 
 // Dense is a gradient with a value for every element.
-func (p Param[A, D]) Dense(values []A) Grad[A] { return Grad[A](p.handle.Dense(values)) }
+func (p Param[A, D]) Dense(values []A) Grad[A] {
+	return Grad[A]{raw: store.Dense(p.handle, mem.Erase(values))}
+}
 
 // Grad is [Param.Dense] for a tensor, which must have the parameter's shape.
 func (p Param[A, D]) Grad(t Tensor[A, D]) Grad[A] {
-	return Grad[A](p.handle.Shaped(t.data, axes(&t.shape)))
+	return Grad[A]{raw: store.Shaped(p.handle, mem.Erase(t.data), axes(&t.shape))}
 }
 
 // Rows is a gradient for some slices along the first axis, such as the rows of
 // an embedding table. Values holds one row for each index. The index may be in
 // any order, and repeats add up. With no rows it is no gradient at all.
 func (p Param[A, D]) Rows(index []int, values []A) Grad[A] {
-	return Grad[A](p.handle.Rows(index, values))
+	return Grad[A]{raw: store.RowsOf(p.handle, index, mem.Erase(values))}
 }
 
 // RowsOf is [Param.Rows] for an index of any integer type, such as the int32 or
 // uint64 ids of a recommender. An index that is out of range is [ErrShape], and
 // never wraps around. Once the receiving call is warm it allocates nothing.
 func RowsOf[I constraints.Integer, A Float, D Dimension](p Param[A, D], index []I, values []A) Grad[A] {
-	return Grad[A](store.RowsOf(p.handle, index, values))
+	return Grad[A]{raw: store.RowsOf(p.handle, index, mem.Erase(values))}
 }
 
 // Blocks is [Param.Rows] for runs of width elements of the flat data: index i
@@ -83,7 +102,7 @@ func RowsOf[I constraints.Integer, A Float, D Dimension](p Param[A, D], index []
 // values to width; the padding is ignored. Blocks of different widths for one
 // parameter are cut to their greatest common divisor.
 func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
-	return Grad[A](p.handle.Blocks(width, index, values))
+	return Grad[A]{raw: store.Blocks(p.handle, width, index, mem.Erase(values))}
 }
 
 // Product is the gradient a·b. For y = x·W it is w.Product(x.T(), dy), with one
@@ -98,22 +117,23 @@ func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 // [Grad.Summed], any split of a batch into micro-batches gives the same bits as the
 // whole batch, provided that the parameter gets one product in each and no other gradient.
 func (p Param[A, D]) Product(a, b matrix.View[A]) Grad[A] {
-	return Grad[A](p.handle.Product(gemm.View[A](a), gemm.View[A](b)))
+	return Grad[A]{raw: store.Product(p.handle, gemm.View[A](a), gemm.View[A](b))}
 }
 
 // ColumnSums is the sum of the rows of m, which needs a column for each element
 // of the parameter. For y = x·W + bias it is bias.ColumnSums(dy). All that
 // [Param.Product] says of splitting a batch holds for it too.
 func (p Param[A, D]) ColumnSums(m matrix.View[A]) Grad[A] {
-	return Grad[A](p.handle.ColumnSums(gemm.View[A](m)))
+	return Grad[A]{raw: store.ColumnSums(p.handle, gemm.View[A](m))}
 }
 
 // Named is [Param.Dense] for a caller that has a name and no handle. Having
 // no handle, it cannot know of growth: it must fit the parameter as it is when added.
-func Named[A Float](name string, values []A) Grad[A] { return Grad[A](store.Named(name, values)) }
+func Named[A Float](name string, values []A) Grad[A] {
+	return Grad[A]{raw: store.Named(name, mem.Erase(values))}
+}
 
-// rawGrads views gradients as the type that they are defined as. The pointer
-// conversion compiles only while the two have one layout.
-func rawGrads[A Float](gs []Grad[A]) []store.RawGrad[A] {
-	return unsafe.Slice((*store.RawGrad[A])(unsafe.SliceData(gs)), len(gs))
+// rawGrads views gradients as their only field that takes up room.
+func rawGrads[A Float](gs []Grad[A]) []store.RawGrad {
+	return unsafe.Slice((*store.RawGrad)(unsafe.Pointer(unsafe.SliceData(gs))), len(gs))
 }

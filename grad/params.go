@@ -3,7 +3,9 @@ package grad
 import (
 	"iter"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -12,9 +14,11 @@ import (
 //
 // Add all parameters first: building an accumulator, an optimizer or a
 // Gradients on the set, or on a view of it, seals it.
-type Params[A Float] store.Params[A]
+type Params[A Float] params.Of[A]
 
-func (ps *Params[A]) core() *store.Params[A] { return (*store.Params[A])(ps) }
+func (ps *Params[A]) core() *params.Params { return (*params.Of[A])(ps).Untyped() }
+
+func paramsOf[A Float](p *params.Params) *Params[A] { return (*Params[A])(params.Typed[A](p)) }
 
 // Add adds a parameter whose values are data. With no shape it is a vector.
 //
@@ -26,15 +30,14 @@ func (ps *Params[A]) Add(name string, data []A, shape ...int) (Param[A, Dyn], er
 	if len(shape) == 0 {
 		shape = []int{len(data)}
 	}
-	h, err := ps.core().Add(name, data, shape)
-	return Param[A, Dyn]{h}, err
+	return Define(ps, name, Tensor[A, Dyn]{data: data, shape: shape})
 }
 
 // Define is [Params.Add] for a tensor. The handle keeps its rank, so that the
 // compiler checks the rank of each gradient. It is also the way to add a scalar.
 func Define[A Float, D Dimension](ps *Params[A], name string, value Tensor[A, D]) (Param[A, D], error) {
-	h, err := ps.core().Add(name, value.data, axes(&value.shape))
-	return Param[A, D]{h}, err
+	h, err := ps.core().Add(name, mem.Erase(value.data), len(value.data), kernels.Size[A](), axes(&value.shape))
+	return Param[A, D]{handle: h}, err
 }
 
 // Len returns the number of parameters.
@@ -51,7 +54,9 @@ func (ps *Params[A]) All() iter.Seq[Param[A, Dyn]] {
 	}
 }
 
-func (ps *Params[A]) at(index int) Param[A, Dyn] { return Param[A, Dyn]{ps.core().Handle(index)} }
+func (ps *Params[A]) at(index int) Param[A, Dyn] {
+	return Param[A, Dyn]{handle: ps.core().Handle(index)}
+}
 
 // Lookup finds a parameter by its name.
 func (ps *Params[A]) Lookup(name string) (Param[A, Dyn], bool) {
@@ -63,19 +68,21 @@ func (ps *Params[A]) Lookup(name string) (Param[A, Dyn], bool) {
 
 // Has reports whether this set or view holds p. The handle of a clone counts.
 // It allocates nothing, and any number of goroutines may call it at once.
-func (ps *Params[A]) Has(p Param[A, Dyn]) bool { return ps.core().Holds(p.handle) }
+func (ps *Params[A]) Has(p Param[A, Dyn]) bool {
+	return p.handle.Def.In(ps.core().Bindings()) && ps.core().Has(p.handle.Def.Index)
+}
 
 // Select returns a view of the parameters that keep accepts; a nil keep accepts
 // none. What is built on a view takes gradients for the whole set and ignores
 // those outside the view, in the norm too. Use it to freeze layers, or with
 // opt.Join to give groups their own settings.
 func (ps *Params[A]) Select(keep func(Param[A, Dyn]) bool) *Params[A] {
-	return (*Params[A])(ps.core().Select(func(i int) bool { return keep != nil && keep(ps.at(i)) }))
+	return paramsOf[A](ps.core().Select(func(i int) bool { return keep != nil && keep(ps.at(i)) }))
 }
 
 // Clone returns a set with a copy of the values. Handles and gradients of a set
 // and of its clones fit each other.
-func (ps *Params[A]) Clone() *Params[A] { return (*Params[A])(ps.core().Clone()) }
+func (ps *Params[A]) Clone() *Params[A] { return paramsOf[A](ps.core().Clone()) }
 
 // Rebind moves a parameter to data, which you have filled. It may hold more
 // rows than before, but not fewer ([ErrShape]). Handles, optimizer state and an
@@ -85,7 +92,9 @@ func (ps *Params[A]) Clone() *Params[A] { return (*Params[A])(ps.core().Clone())
 // Do not call it while a model reads the parameter, or during an Add or a Step.
 // Under a train.Trainer the place for it is Config.Prepare, and under an
 // opt.Delayed it is Do.
-func (ps *Params[A]) Rebind(name string, data []A) error { return ps.core().Rebind(name, data) }
+func (ps *Params[A]) Rebind(name string, data []A) error {
+	return ps.core().Rebind(name, mem.Erase(data))
+}
 
 // Seal ends adding. Call it in the constructor of an optimizer of your own.
 func (ps *Params[A]) Seal() { ps.core().Seal() }

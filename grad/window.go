@@ -39,7 +39,7 @@ func unitFor(weight float64) float64 {
 }
 
 // begin counts one more micro-batch in w, and begins it in the plan.
-func begin[A Float](p *store.Plan[A], w *window, weight float64, cfg *Config, goal goal) error {
+func (w *window) begin(p store.Plan, weight float64, cfg *Config, goal goal) error {
 	if err := check.Amount("the weight", weight); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func begin[A Float](p *store.Plan[A], w *window, weight float64, cfg *Config, go
 	w.weight += weight
 	ready := goal.reachedBy(w)
 	if weight == 0 {
-		p.Begin(store.Weighting[A]{Masked: true, Measure: ready})
+		p.Begin(store.Weighting{Masked: true, Measure: ready})
 		return nil
 	}
 	if cfg.Mode == Mean {
@@ -66,7 +66,7 @@ func begin[A Float](p *store.Plan[A], w *window, weight float64, cfg *Config, go
 	if probe {
 		w.probe = allreduce.Probe{Count: 1, Weight: weight}
 	}
-	p.Begin(store.Weighting[A]{Factor: A(factor), Unit: w.unit, Measure: ready, Probe: probe, Rescale: !first && oldUnit != w.unit, Ratio: oldUnit / w.unit})
+	p.Begin(store.Weighting{Factor: factor, Unit: w.unit, Measure: ready, Probe: probe, Rescale: !first && oldUnit != w.unit, Ratio: oldUnit / w.unit})
 	return nil
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // Counts is what goes with a window's sums. The sums are in multiples of Unit
@@ -76,16 +76,16 @@ type listing struct {
 	elements int // in all parameters; since they only grow, another count means that text is out of date
 }
 
-func list[A store.Float](l *listing, params *store.Params[A]) {
+func (l *listing) update(view *params.Params) {
 	elements := 0
-	for _, b := range params.All() {
+	for _, b := range view.All() {
 		elements += b.Size
 	}
 	if l.text != nil && elements == l.elements {
 		return
 	}
 	l.text, l.elements = l.text[:0], elements
-	for _, b := range params.All() {
+	for _, b := range view.All() {
 		l.text = fmt.Appendf(l.text, "%q\t%v\n", b.Name(), b.Shape())
 	}
 	l.text = append(l.text, "nothing"...)

@@ -13,8 +13,17 @@ import (
 
 // Joiner joins one Sum with those of other processes, window after window, and
 // keeps its scratch memory between them.
-type Joiner[A store.Float] struct {
-	sum     *store.Sum[A]
+type Joiner interface {
+	// Agree finds out what every process holds, and returns the counts of the joined
+	// window. It changes nothing, and unless t fails, it fails on all or on none.
+	Agree(ctx context.Context, t collective.Transport, mode string, mine Counts) (Counts, error)
+	// Join follows an Agree that succeeded, and makes the sum that of all processes.
+	// After an error the sum is partly joined, and must be reset.
+	Join(ctx context.Context, t collective.Transport) error
+}
+
+type joiner[A store.Float] struct {
+	sum     store.TypedSum[A]
 	listing listing
 	link    link
 	summer  summer[A]
@@ -29,19 +38,21 @@ type Joiner[A store.Float] struct {
 }
 
 // NewJoiner returns the joiner of sum.
-func NewJoiner[A store.Float](sum *store.Sum[A]) *Joiner[A] {
-	return &Joiner[A]{sum: sum, covered: make([]int, len(sum.Params().Bindings()))}
+func NewJoiner(sum store.Sum) Joiner {
+	covered := make([]int, len(sum.Params().Bindings()))
+	if typed, ok := sum.(store.TypedSum[float32]); ok {
+		return &joiner[float32]{sum: typed, covered: covered}
+	}
+	return &joiner[float64]{sum: sum.(store.TypedSum[float64]), covered: covered}
 }
 
-// Agree finds out what every process holds, and returns the counts of the joined
-// window. It changes nothing, and unless t fails, it fails on all or on none.
-func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode string, mine Counts) (Counts, error) {
+func (j *joiner[A]) Agree(ctx context.Context, t collective.Transport, mode string, mine Counts) (Counts, error) {
 	j.link.open(t)
 	defer j.link.close()
 	n, me := t.Size(), t.Rank()
 	j.headers, j.windows, j.factors = resize(j.headers, n), resize(j.windows, n), resize(j.factors, n)
 
-	list(&j.listing, j.sum.Params())
+	j.listing.update(j.sum.Params())
 	j.windows[me].manifest = appendManifest(j.windows[me].manifest[:0], j.sum)
 	j.headers[me] = header{
 		protocol: protocol, elementBytes: uint64(kernels.Size[A]()), parameters: j.listing.hash,
@@ -60,7 +71,8 @@ func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 		if h.parameters != j.headers[0].parameters {
 			return Counts{}, j.listing.difference(ctx, t, r)
 		}
-		if j.factors[r] = 1; h.unit > 0 {
+		j.factors[r] = 1
+		if h.unit > 0 {
 			j.factors[r] = A(h.unit / joined.Unit)
 		}
 		j.windows[r].manifest = resize(j.windows[r].manifest, int(h.manifest))
@@ -73,7 +85,7 @@ func (j *Joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 }
 
 // plan works out covered, and leaves in each window the rows that are to be sent.
-func (j *Joiner[A]) plan() error {
+func (j *joiner[A]) plan() error {
 	for param := range j.covered {
 		j.covered[param] = -1
 	}
@@ -97,9 +109,7 @@ func (j *Joiner[A]) plan() error {
 	return nil
 }
 
-// Join follows an Agree that succeeded, and makes the sum that of all processes.
-// After an error the sum is partly joined, and must be reset.
-func (j *Joiner[A]) Join(ctx context.Context, t collective.Transport) error {
+func (j *joiner[A]) Join(ctx context.Context, t collective.Transport) error {
 	j.link.open(t)
 	defer j.link.close()
 	if err := j.gatherRows(ctx); err != nil {
@@ -119,17 +129,17 @@ func (j *Joiner[A]) Join(ctx context.Context, t collective.Transport) error {
 
 	// Every process adds the same rows in the same order, its own among them, so
 	// they also end up in one order, on which the last bits of the norm depend.
-	return j.sum.Add(store.Options{Several: true}, func(p *store.Plan[A]) error {
+	return store.Add(j.sum, store.Options{Several: true}, func(p store.Plan) error {
 		for r := range j.windows {
-			p.Begin(store.Weighting[A]{Factor: j.factors[r]})
-			p.AppendEntries(j.windows[r].entries)
+			p.Begin(store.Weighting{Factor: float64(j.factors[r])})
+			store.AppendEntries(p, j.windows[r].entries)
 		}
 		return nil
 	})
 }
 
 // gatherRows gives the windows' entries their values, and takes this process's out of the sum.
-func (j *Joiner[A]) gatherRows(ctx context.Context) error {
+func (j *joiner[A]) gatherRows(ctx context.Context) error {
 	anyRows := false
 	for r := range j.windows {
 		s, n := &j.windows[r], 0

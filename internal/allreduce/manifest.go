@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/wire"
 )
@@ -23,7 +24,7 @@ const (
 	sparseSum
 )
 
-func appendManifest[A store.Float](out []byte, sum *store.Sum[A]) []byte {
+func appendManifest[A store.Float](out []byte, sum store.TypedSum[A]) []byte {
 	for param, b := range sum.Params().All() {
 		switch e, ok := sum.Entry(param); {
 		case !ok:
@@ -50,12 +51,12 @@ type rankWindow[A store.Float] struct {
 	values   []A              // of the rows that are sent
 }
 
-// parse fills entries from the manifest, and fails unless that fits params.
-func (w *rankWindow[A]) parse(params *store.Params[A]) error {
+// parse fills entries from the manifest, and fails unless that fits a view.
+func (w *rankWindow[A]) parse(view *params.Params) error {
 	// No index is shorter than a byte, so appending never moves the earlier ones.
 	w.entries, w.indexes = w.entries[:0], resize(w.indexes, len(w.manifest))[:0]
 	r := wire.NewReader(w.manifest)
-	for param, b := range params.All() {
+	for param, b := range view.All() {
 		kind := r.CountIn(noSum, sparseSum)
 		if kind == noSum {
 			continue

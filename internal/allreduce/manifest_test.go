@@ -6,14 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // threeParams are a table of 4 by 3, an empty one, and a vector of 5.
-func threeParams(tb testing.TB) *store.Params[float32] {
-	ps := new(store.Params[float32])
+func threeParams(tb testing.TB) *params.Params {
+	ps := new(params.Params)
 	for i, shape := range [][]int{{4, 3}, {2, 0}, {5, 1}} {
-		_, err := ps.Add(string(rune('a'+i)), make([]float32, shape[0]*shape[1]), shape)
+		_, err := ps.Add(string(rune('a'+i)), mem.Untyped{}, shape[0]*shape[1], 4, shape)
 		require.NoError(tb, err)
 	}
 	return ps

@@ -96,7 +96,8 @@ func (rs *Ranges) Remove(r Range) {
 		return
 	}
 	leaf, at := rs.search(r.Start)
-	if rs.leaves[leaf] = slices.Delete(rs.leaves[leaf], at, at+1); len(rs.leaves[leaf]) == 0 {
+	rs.leaves[leaf] = slices.Delete(rs.leaves[leaf], at, at+1)
+	if len(rs.leaves[leaf]) == 0 {
 		rs.leaves = slices.Delete(rs.leaves, leaf, leaf+1)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
-// Options are those of one call of [Sum.Add].
+// Options are those of one call of [Add].
 type Options struct {
 	// Several must be set if the plan may get more than one micro-batch.
 	Several bool
@@ -20,11 +20,18 @@ type Options struct {
 
 // Add adds the gradients that describe puts in the plan: all of them, or none if
 // it fails or panics. The result has the bits of adding the micro-batches in turn.
-func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
+func Add(s Sum, o Options, describe func(Plan) error) error {
+	if typed, ok := s.(*sum[float32]); ok {
+		return typed.add(o, describe)
+	}
+	return s.(*sum[float64]).add(o, describe)
+}
+
+func (s *sum[A]) add(o Options, describe func(Plan) error) error {
 	p := &s.plan
 	p.options = o
 	defer p.reset()
-	if err := describe(p); err != nil {
+	if err := describe(Plan{p}); err != nil {
 		return err
 	}
 	if o.borrowUnlessIn != nil {
@@ -39,7 +46,7 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 			probe = probe || p.batches[end].Probe
 		}
 		if w := &p.batches[first]; w.Rescale {
-			s.ScaleEntries(s.Entries(), w.Ratio)
+			s.scaleEntries(s.allEntries(), w.Ratio)
 		}
 		if probe && s.probed == nil {
 			s.probed = make([]float64, len(s.cells))
@@ -67,14 +74,14 @@ func (s *Sum[A]) Add(o Options, describe func(*Plan[A]) error) error {
 const manyTerms = 64
 
 // addOne adds a plan of one micro-batch.
-func (s *Sum[A]) addOne(p *Plan[A]) {
+func (s *sum[A]) addOne(p *plan[A]) {
 	// The gradients that are in the direct pass already came before any term of
 	// their cells. It then serves the terms that are dense and alone.
 	p.direct.run(s)
 	for i := range p.chains {
 		if ch := &p.chains[i]; ch.first == ch.last {
 			if t, c := &p.terms[ch.first], &s.cells[ch.place]; t.plain() && c.fits(t.Size) && p.direct.hasFactor(t.factor) {
-				p.direct.append(int(ch.place), c, t.Values, t.factor != p.batches[0].Factor)
+				p.direct.append(int(ch.place), c, t.Values, t.factor != A(p.batches[0].Factor))
 				ch.first = noTerm
 			}
 		}
@@ -93,7 +100,7 @@ func (s *Sum[A]) addOne(p *Plan[A]) {
 }
 
 // addSeveral adds what is left of the micro-batches before end.
-func (s *Sum[A]) addSeveral(p *Plan[A], end int32, measure bool) {
+func (s *sum[A]) addSeveral(p *plan[A], end int32, measure bool) {
 	for i := range p.chains {
 		ch := &p.chains[i]
 		if ch.first != noTerm {
@@ -101,7 +108,8 @@ func (s *Sum[A]) addSeveral(p *Plan[A], end int32, measure bool) {
 		}
 		for ch.first != noTerm && p.terms[ch.first].batch < end {
 			probe := p.batches[p.terms[ch.first].batch].Probe
-			if s.addNextBatch(p, ch, measure); probe {
+			s.addNextBatch(p, ch, measure)
+			if probe {
 				s.recordProbe(ch.place)
 			}
 		}
@@ -111,7 +119,7 @@ func (s *Sum[A]) addSeveral(p *Plan[A], end int32, measure bool) {
 
 // addNextBatch takes the terms of one micro-batch off a chain and adds them one
 // by one. Dense ones come first, so that a tied embedding needs no sparse sum.
-func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain, measure bool) {
+func (s *sum[A]) addNextBatch(p *plan[A], ch *chain, measure bool) {
 	first, batch := ch.first, p.terms[ch.first].batch
 	for _, wantSparse := range [...]bool{false, true} {
 		for ch.first = first; ch.first != noTerm && p.terms[ch.first].batch == batch; ch.first = p.terms[ch.first].next {
@@ -128,7 +136,7 @@ func (s *Sum[A]) addNextBatch(p *Plan[A], ch *chain, measure bool) {
 
 // allocate gives a buffer to the cells that get their first dense gradient, and
 // reports whether there were any.
-func (s *Sum[A]) allocate(p *Plan[A]) bool {
+func (s *sum[A]) allocate(p *plan[A]) bool {
 	var places []int32
 	var sizes []int
 	for _, ch := range p.chains {
@@ -156,15 +164,14 @@ func (s *Sum[A]) allocate(p *Plan[A]) bool {
 
 // borrow makes dense gradients entries of an empty sum, without a copy. It leaves
 // those that must be added up, and those that a step or another sum would overwrite.
-func (s *Sum[A]) borrow(p *Plan[A]) {
-	parameters := &s.params.set.table.Load().memory
+func (s *sum[A]) borrow(p *plan[A]) {
 	for i := range p.chains {
 		ch := &p.chains[i]
 		t := &p.terms[ch.first]
 		if t.next != noTerm || !t.plain() {
 			continue
 		}
-		if at := mem.RangeOf(t.Values); !parameters.Overlaps(at) && !p.options.borrowUnlessIn.Overlaps(at) {
+		if at := mem.RangeOf(t.Values); !s.params.Overlaps(at) && !p.options.borrowUnlessIn.Overlaps(at) {
 			s.borrowed, ch.first = append(s.borrowed, t.Entry), noTerm
 		}
 	}

@@ -58,10 +58,10 @@ func (d *directPass[A]) append(place int, c *cell[A], values []A, summed bool) {
 }
 
 // appendAlike appends the leading gradients that can share a call into assembly
-// with the last one, and returns their number. They are usual, lie in foreign, and
-// are for cells with the same content, whose places are their indexes less offset.
+// with the last one, and returns their number. They can take the pass, lie in callerRange,
+// and are for cells with the same content, whose places are their indexes less offset.
 // This loop is all that a tiny tensor costs, so it makes no calls.
-func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset int, kind content, summed bool, foreign mem.Range) int {
+func (d *directPass[A]) appendAlike(grads []RawGrad, cells []cell[A], offset int, kind content, summed bool, callerRange mem.Range) int {
 	spans, room := d.batch.Spans().Room()
 	spans = spans[:min(len(spans), len(grads))]
 	places := slices.Grow(d.places, len(spans))
@@ -74,11 +74,11 @@ func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset 
 		if uint(place) >= uint(len(cells)) {
 			break
 		}
-		c := &cells[place]
-		if !c.takesDirectly(g) || c.content != kind || g.summed != summed || g.size > room || g.size > kernels.Block || !foreign.Contains(mem.RangeOf(g.values)) {
+		c, values := &cells[place], mem.Typed[A](g.values)
+		if !c.takesDirectly(g) || c.content != kind || g.Summed != summed || g.size > room || g.size > kernels.Block || !callerRange.Contains(mem.RangeOf(values)) {
 			break
 		}
-		kernels.SetPair(&spans[n], g.values, c.buffer)
+		kernels.SetPair(&spans[n], values, c.buffer)
 		c.planned, added[n], room = plannedDirect, int32(place), room-g.size
 	}
 	d.batch.Spans().Extend(n, room)
@@ -87,7 +87,7 @@ func (d *directPass[A]) appendAlike(grads []RawGrad[A], cells []cell[A], offset 
 }
 
 // run adds the gradients, and leaves the pass empty.
-func (d *directPass[A]) run(s *Sum[A]) {
+func (d *directPass[A]) run(s *sum[A]) {
 	if len(d.places) == 0 {
 		return
 	}
@@ -102,7 +102,8 @@ func (d *directPass[A]) run(s *Sum[A]) {
 		s.setContent(c, place, dense)
 		c.planned, c.measured = unplanned, d.measure
 	}
-	if d.batch.Run(s.params.Parallelism()); d.measure {
+	d.batch.Run(s.params.Parallelism())
+	if d.measure {
 		results := d.batch.Results()
 		for _, place := range d.places {
 			cells[place].squares = results.Next(len(cells[place].buffer))

@@ -1,19 +1,19 @@
-// Package store is the storage that packages grad and opt share: a set of
-// parameters, the buffer in which gradients add up, and a step's gradient.
+// Package store is the storage that packages grad and opt share: the buffer in
+// which gradients add up, and a step's gradient.
 //
 // Gradients take this way through it:
 //
 //   - A [RawGrad] wraps the caller's slices, unchecked (rawgrad.go).
-//   - [Sum.Add] has its caller fill a [Plan], which checks each one and changes
+//   - [Add] has its caller fill a [Plan], which checks each one and changes
 //     nothing (plan.go), and then carries the plan out, which cannot fail (add.go).
 //     Dense gradients share a pass (direct.go for one micro-batch, fused.go for
 //     several), and the others are added in turn (product.go, mixed.go).
-//   - [Sum.Entries] describes the sums, and a [Gradients] adopts them with their
-//     norm and a pending scale (gradients.go, norm.go).
+//   - An [AnyGradients] takes the sums, with their norm and a pending scale
+//     (gradients.go, norm.go).
 //
-// grad.Params and grad.Gradients are defined as [Params] and [Gradients], whose
-// fields are all unexported. A pointer conversion therefore gives this
-// package's methods to gradfold's own packages, and users see none of them.
+// Go compiles a generic type again in each package that names it. So the large ones
+// are unexported, and stand behind interfaces that are not generic. A call whose
+// arguments must not escape to the heap is a function that asserts the type instead.
 package store
 
 import "github.com/gradfold/gradfold/internal/kernels"

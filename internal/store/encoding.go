@@ -8,27 +8,23 @@ import (
 	"github.com/gradfold/gradfold/internal/wire"
 )
 
-// Encode returns the contents as bytes.
-func (g *Gradients[A]) Encode() ([]byte, error) {
-	if err := g.Usable(); err != nil {
+func (g *gradients[A]) Encode() ([]byte, error) {
+	if err := g.usable(); err != nil {
 		return nil, err
 	}
 	bindings, entries := g.params.Bindings(), make([]wire.Entry[A], len(g.entries))
 	for i, e := range g.entries {
 		b := &bindings[e.Param]
-		rows := b.rows
+		rows := b.Rows()
 		if e.Size != b.Size {
 			rows = e.Size / b.Row()
 		}
-		entries[i] = wire.Entry[A]{Runs: e.Runs, Name: b.Name(), Shape: b.shapeWith(rows), Values: e.Values}
+		entries[i] = wire.Entry[A]{Runs: e.Runs, Name: b.Name(), Shape: b.ShapeWith(rows), Values: e.Values}
 	}
 	return wire.Encode(wire.Scales{Pending: g.scale, Unclipped: g.unclipped}, entries), nil
 }
 
-// Decode replaces the contents with what Encode wrote. An entry with fewer rows
-// than its parameter is taken to be from before it grew, if the parameter has
-// been that small in this process or if anyRows is set.
-func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
+func (g *gradients[A]) Decode(data []byte, anyRows bool) error {
 	if err := g.Made(); err != nil {
 		return err
 	}
@@ -43,7 +39,11 @@ func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
 	if err != nil {
 		return err
 	}
-	if err := g.Set(scales.Pending, func(p *Plan[A]) error { p.AppendEntries(entries); return nil }); err != nil {
+	describe := func(p Plan) error {
+		AppendEntries(p, entries)
+		return nil
+	}
+	if err := g.set(scales.Pending, describe); err != nil {
 		return err
 	}
 	g.unclipped = scales.Unclipped
@@ -57,14 +57,14 @@ func (g *Gradients[A]) Decode(data []byte, anyRows bool) error {
 }
 
 // findEncoded returns the index of an encoded entry's parameter.
-func (g *Gradients[A]) findEncoded(name string, shape []int, anyRows bool) (int, error) {
-	param, ok := g.params.set.byName[name]
+func (g *gradients[A]) findEncoded(name string, shape []int, anyRows bool) (int, error) {
+	param, ok := g.params.Find(name)
 	if !ok {
 		return 0, fmt.Errorf("%w: the encoded gradients are for %q, which is not in the set", check.ErrParam, name)
 	}
 	b := &g.params.Bindings()[param]
-	grown := len(shape) > 0 && shape[0] < b.rows && slices.Equal(shape, b.shapeWith(shape[0])) &&
-		(anyRows || shape[0]*b.Row() >= b.def.initialSize)
+	grown := len(shape) > 0 && shape[0] < b.Rows() && slices.Equal(shape, b.ShapeWith(shape[0])) &&
+		(anyRows || shape[0]*b.Row() >= b.Def.InitialSize)
 	if !grown && !b.HasShape(shape) && g.params.Has(param) {
 		return 0, fmt.Errorf("%w: %q has the shape %v, got an encoded gradient of the shape %v", check.ErrShape, name, b.Shape(), shape)
 	}

@@ -1,9 +1,12 @@
 package store
 
 import (
+	"iter"
 	"slices"
+	"sort"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // Entry is a checked gradient for one parameter. It is dense if its Width is 0,
@@ -69,10 +72,43 @@ func (e *Entry[A]) reachesPast(n int) bool {
 }
 
 // asRows returns a dense entry as a sparse one with the same values.
-func (e *Entry[A]) asRows(b *Binding[A]) *Entry[A] {
+func (e *Entry[A]) asRows(b *params.Binding) *Entry[A] {
 	index := make([]int, e.Size/b.Row())
 	for i := range index {
 		index[i] = i
 	}
 	return &Entry[A]{Runs: kernels.Runs{Size: b.Size, Width: b.Row(), Index: index}, Param: e.Param, Values: e.Values}
+}
+
+// Within yields those of a gradient's entries that are in a view, each with
+// the place of its parameter. Its time follows the shorter of the two lists.
+func Within[A Float](view *params.Params, entries []Entry[A]) iter.Seq2[int, *Entry[A]] {
+	return func(yield func(int, *Entry[A]) bool) {
+		for at := 0; at < len(entries); at++ {
+			place := view.Place(entries[at].Param)
+			if place < 0 {
+				at = lastOutside(view, entries, at)
+			} else if !yield(place, &entries[at]) {
+				return
+			}
+		}
+	}
+}
+
+// lastOutside returns the position of the last entry that comes before the view's
+// next parameter, given that the entry at a position is outside the view.
+func lastOutside[A Float](view *params.Params, entries []Entry[A], at int) int {
+	switch next := view.Next(entries[at].Param); {
+	case next < 0:
+		return len(entries)
+	case at+1 < len(entries) && entries[at+1].Param < next:
+		return at + searchEntries(entries[at+1:], next)
+	default:
+		return at
+	}
+}
+
+// searchEntries returns the position of the first entry whose parameter is not before index.
+func searchEntries[A Float](entries []Entry[A], index int) int {
+	return sort.Search(len(entries), func(i int) bool { return entries[i].Param >= index })
 }

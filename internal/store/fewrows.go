@@ -9,24 +9,24 @@ import (
 )
 
 // A step of a recommender may be three rows of 16 elements, for which filling a
-// Plan costs many times the arithmetic. So Set has a short way for a few Rows,
-// which gives the same entries. It reports no errors: it leaves whatever is
-// unusual to the general way.
+// Plan costs many times the arithmetic. So Set has a fast path for a few Rows,
+// which gives the same entries. It reports no errors: it leaves anything else
+// to the general path.
 
-// The limits of the short way.
+// The limits of the fast path.
 const (
 	fewGrads  = 8
 	fewValues = kernels.Block
 )
 
-// fewRows is the memory of a gradient that came the short way.
+// fewRows is the memory of a gradient that took the fast path.
 type fewRows[A Float] struct {
 	entries []Entry[A]
 	index   []int
 	values  []A
 }
 
-// fewRowsScratch is what the short way keeps between calls.
+// fewRowsScratch is what the fast path keeps between calls.
 type fewRowsScratch[A Float] struct {
 	buffers [2]fewRows[A] // One may hold the contents, which a Set that fails must leave alone.
 	next    uint8         // the other one
@@ -35,28 +35,30 @@ type fewRowsScratch[A Float] struct {
 	squares kernels.Op[A]
 }
 
-// SetGrads is Set for a list of gradients, under a scale of 1.
-func (g *Gradients[A]) SetGrads(grads []RawGrad[A]) error {
+func (g *gradients[A]) setGrads(grads []RawGrad) error {
+	if err := g.Made(); err != nil {
+		return err
+	}
 	if len(grads) <= fewGrads && g.setFewRows(grads) {
 		return nil
 	}
-	return g.Set(1, func(p *Plan[A]) error { return p.Append(grads) })
+	return g.set(1, func(p Plan) error { return p.Append(grads) })
 }
 
-// setFewRows is the short way. If it returns false, the contents have not changed.
-func (g *Gradients[A]) setFewRows(grads []RawGrad[A]) bool {
-	bindings := g.params.set.bindings()
+// setFewRows is the fast path. If it returns false, the contents have not changed.
+func (g *gradients[A]) setFewRows(grads []RawGrad) bool {
+	bindings := g.params.Bindings()
 	var order [fewGrads]uint8 // of the gradients by parameter, and otherwise as they came
 	rows, values := 0, 0
 	for i := range grads {
 		r := &grads[i]
-		if r.form != rowsForm || !r.isOf(bindings) || !g.params.Has(r.def.index) || r.def.scalar ||
-			len(r.values) == 0 || max(r.extraLen, r.def.row) > fewValues || len(r.values) != r.extraLen*r.def.row {
+		if r.form != rowsForm || !r.def.In(bindings) || !g.params.Has(r.def.Index) || r.def.Scalar ||
+			r.values.Len == 0 || max(r.extraLen, r.def.Row) > fewValues || r.values.Len != r.extraLen*r.def.Row {
 			return false
 		}
-		rows, values = rows+r.extraLen, values+len(r.values)
+		rows, values = rows+r.extraLen, values+r.values.Len
 		at := i
-		for ; at > 0 && grads[order[at-1]].def.index > r.def.index; at-- {
+		for ; at > 0 && grads[order[at-1]].def.Index > r.def.Index; at-- {
 			order[at] = order[at-1]
 		}
 		order[at] = uint8(i)
@@ -83,14 +85,15 @@ func (g *Gradients[A]) setFewRows(grads []RawGrad[A]) bool {
 	rows, values = 0, 0
 	for at := 0; at < len(grads); entries++ {
 		def := grads[order[at]].def
-		b, index, sums := &bindings[def.index], out.index[rows:rows], out.values[values:]
+		b, index, sums := &bindings[def.Index], out.index[rows:rows], out.values[values:]
 		for ; at < len(grads) && grads[order[at]].def == def; at++ {
-			if index = f.add(index, sums, &grads[order[at]], b.rows); index == nil {
+			index = f.add(index, sums, &grads[order[at]], b.Rows())
+			if index == nil {
 				return false
 			}
 		}
-		e, n := &out.entries[entries], len(index)*def.row
-		e.Size, e.Width, e.Index, e.Param, e.Values = b.Size, def.row, slices.Clip(index), def.index, sums[:n:n]
+		e, n := &out.entries[entries], len(index)*def.Row
+		e.Size, e.Width, e.Index, e.Param, e.Values = b.Size, def.Row, slices.Clip(index), def.Index, sums[:n:n]
 		e.Squares, e.Measured = kernels.RunOnBlock(&f.squares, sums[:n]), true
 		rows, values, total = rows+len(index), values+n, total+e.Squares
 	}
@@ -112,27 +115,30 @@ func (f *fewRowsScratch[A]) reserve(rows, values int) {
 }
 
 // holds reports whether a gradient lies in this memory, as one from an earlier Set may.
-func (b *fewRows[A]) holds(r *RawGrad[A]) bool {
-	return mem.RangeOf(b.values).Overlaps(mem.RangeOf(r.values)) || mem.RangeOf(b.index).Contains(r.indexStart())
+func (b *fewRows[A]) holds(r *RawGrad) bool {
+	return mem.RangeOf(b.values).Overlaps(mem.RangeOf(mem.Typed[A](r.values))) || mem.RangeOf(b.index).Contains(r.indexStart())
 }
 
 // add adds a gradient to the rows that index and sums hold, and returns the index
 // with its new rows appended. That is nil if a row is not below count.
-func (f *fewRowsScratch[A]) add(index []int, sums []A, r *RawGrad[A], count int) []int {
-	keys, ok := r.indexAsInts(f.numbers[:0])
+func (f *fewRowsScratch[A]) add(index []int, sums []A, r *RawGrad, count int) []int {
+	scratch, values := f.numbers[:0], mem.Typed[A](r.values)
+	keys, err := r.indexAsInts(&scratch)
+	ok := err == nil
 	for _, key := range keys {
 		ok = ok && uint(key) < uint(count)
 	}
 	if !ok {
 		return nil
 	}
-	numbers, known, width := f.numbers[:len(keys)], len(index), r.def.row
-	if index = f.table.extend(index, numbers, keys); len(index) == known+len(keys) {
-		copy(sums[known*width:], r.values)
+	numbers, known, width := f.numbers[:len(keys)], len(index), r.def.Row
+	index = f.table.extend(index, numbers, keys)
+	if len(index) == known+len(keys) {
+		copy(sums[known*width:], values)
 		return index
 	}
 	for i, number := range numbers {
-		sum, row := sums[number*width:][:width], r.values[i*width:][:width]
+		sum, row := sums[number*width:][:width], values[i*width:][:width]
 		if number == known {
 			copy(sum, row)
 			known++

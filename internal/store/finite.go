@@ -7,10 +7,11 @@ import (
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // checkFinite reads gradients, and names the first NaN or infinity.
-func (s *Sum[A]) checkFinite(terms []term[A]) error {
+func (s *sum[A]) checkFinite(terms []term[A]) error {
 	s.op = kernels.NewOp[A](kernels.OpExponent, 1)
 	for i := range terms {
 		s.batch.AddDense(&s.op, len(terms[i].Values), terms[i].Values)
@@ -23,7 +24,7 @@ func (s *Sum[A]) checkFinite(terms []term[A]) error {
 		if t := &terms[i]; t.computed() {
 			err = s.checkFiniteProduct(t.Param, &s.plan.products[t.product])
 		} else if results.Next(len(t.Values)) > math.MaxFloat64 {
-			err = s.params.findNonFinite(&t.Entry) // which is nil if the value lies in padding
+			err = findNonFinite(s.params, &t.Entry) // which is nil if the value lies in padding
 		}
 		if err != nil {
 			return err
@@ -33,13 +34,13 @@ func (s *Sum[A]) checkFinite(terms []term[A]) error {
 }
 
 // findNonFinite names the first NaN or infinity of e.
-func (p *Params[A]) findNonFinite(e *Entry[A]) error {
+func findNonFinite[A Float](p *params.Params, e *Entry[A]) error {
 	if !e.Sparse() {
-		return p.findNonFiniteIn(e.Param, 0, e.Values)
+		return findNonFiniteIn(p, e.Param, 0, e.Values)
 	}
 	for run := range e.Index {
 		offset, values := e.Run(run)
-		if err := p.findNonFiniteIn(e.Param, offset, values); err != nil {
+		if err := findNonFiniteIn(p, e.Param, offset, values); err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,7 @@ func (p *Params[A]) findNonFinite(e *Entry[A]) error {
 }
 
 // findNonFiniteIn searches values that start at an offset in a parameter.
-func (p *Params[A]) findNonFiniteIn(param, offset int, values []A) error {
+func findNonFiniteIn[A Float](p *params.Params, param, offset int, values []A) error {
 	if kernels.Finite(values) {
 		return nil
 	}

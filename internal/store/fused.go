@@ -12,7 +12,7 @@ import (
 // fusedPass adds the dense gradients of several micro-batches, and reads and
 // writes each sum once: a piece of a sum gets all its terms while it is in cache.
 type fusedPass[A Float] struct {
-	plan      *Plan[A]
+	plan      *plan[A]
 	measure   bool
 	pastCache bool
 
@@ -74,7 +74,7 @@ func (f *fusedPass[A]) take(ch *chain, end int32) {
 }
 
 // sameRows reports whether two products of one size have rows of one length.
-func (p *Plan[A]) sameRows(a, b *term[A]) bool {
+func (p *plan[A]) sameRows(a, b *term[A]) bool {
 	aRows, _ := p.products[a.product].shape()
 	bRows, _ := p.products[b.product].shape()
 	return aRows == bRows
@@ -110,7 +110,8 @@ func (f *fusedPass[A]) run(measure bool) {
 			total[0], total[1] = total[0]+block[0], total[1]+block[1]
 		}
 		s.setContent(c, sum.place, dense)
-		if c.squares, c.measured = total[0], measure; sum.probe {
+		c.squares, c.measured = total[0], measure
+		if sum.probe {
 			s.probed[sum.place] = total[1]
 		}
 	}
@@ -163,13 +164,15 @@ func (f *fusedPass[A]) addBlock(sum *fusedSum, start, end int) {
 		}
 		last, probe, dst := at == sum.end, first && sum.probe, c.buffer[start:end]
 		if n == 1 { // The last term is left over.
-			if op.Kernel = kernels.OpAdd; f.measure {
+			op.Kernel = kernels.OpAdd
+			if f.measure {
 				op.Kernel = kernels.OpAddSquares
 			}
 			squares[0] = kernels.Run(&op, len(dst), sources[0], dst)[0]
 			return
 		}
-		if op.Kernel = kernels.OpAddMany; probe || last && f.measure {
+		op.Kernel = kernels.OpAddMany
+		if probe || last && f.measure {
 			op.Kernel = kernels.OpAddManySquares
 		}
 		overwrite := first && c.content != dense
@@ -179,7 +182,8 @@ func (f *fusedPass[A]) addBlock(sum *fusedSum, start, end int) {
 		op.Enable(kernels.AddManyFourth, n > 3)
 		op.Enable(kernels.AddManySquaresPartial, probe)
 		result := kernels.Run(&op, len(dst), sources[0], sources[1], sources[2], sources[3], dst)
-		if squares[0] = result[0]; probe {
+		squares[0] = result[0]
+		if probe {
 			squares[1] = result[1]
 		}
 	}
@@ -202,7 +206,8 @@ func (f *fusedPass[A]) addStrip(sum *fusedSum, start, end int) {
 		product := &p.products[t.product]
 		_, cols := product.shape()
 		o := gemm.Options{Workers: 1, Add: at != sum.first || c.content == dense}
-		if product.compute(c.buffer[start:end], start/cols, t.factor, o); at == sum.first && sum.probe {
+		product.compute(c.buffer[start:end], start/cols, t.factor, o)
+		if at == sum.first && sum.probe {
 			measure(1)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/exp/constraints"
 
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // indexType is the integer type of a gradient's index: its bytes, negated if it
@@ -59,6 +60,6 @@ func appendInts[I constraints.Integer](out []int, first unsafe.Pointer, n int) (
 	return out, nil
 }
 
-func errIndex[A Float](b *Binding[A], count int, unit string, got error) error {
+func errIndex(b *params.Binding, count int, unit string, got error) error {
 	return fmt.Errorf("%w: %q has %d %ss, got %w", check.ErrShape, b.Name(), count, unit, got)
 }

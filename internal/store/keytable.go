@@ -54,7 +54,8 @@ func (t *keyTable) extend(known, numbers, keys []int) []int {
 	numbers = numbers[:len(keys)]
 	if len(known)+len(keys) <= maxUnhashed && len(t.used) == 0 {
 		for i, key := range keys {
-			if numbers[i] = slices.Index(known, key); numbers[i] < 0 {
+			numbers[i] = slices.Index(known, key)
+			if numbers[i] < 0 {
 				numbers[i], known = len(known), append(known, key)
 			}
 		}

@@ -15,9 +15,10 @@ func negativeZero[A Float]() A { return A(math.Copysign(0, -1)) }
 
 // addEntry adds any gradient to any cell. The sum is dense unless that would
 // cover rows that came with Rebind and have had no gradient.
-func (s *Sum[A]) addEntry(place int32, e *Entry[A], factor A) {
+func (s *sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 	c := &s.cells[place]
-	if c.measured = false; e.Sparse() && c.content != dense {
+	c.measured = false
+	if e.Sparse() && c.content != dense {
 		s.addRows(place, e, factor)
 		return
 	}
@@ -42,14 +43,15 @@ func (s *Sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 		s.op = kernels.NewOp(op, factor)
 		s.batch.AddDense(&s.op, e.Size, e.Values, c.buffer)
 		s.batch.Finish(s.params.Parallelism())
-		if s.setContent(c, place, dense); old.Sparse() {
+		s.setContent(c, place, dense)
+		if old.Sparse() {
 			s.scatter(c, &old, 1)
 		}
 	}
 }
 
 // widen makes a cell dense over n elements, which must cover what it holds.
-func (s *Sum[A]) widen(place int32, n int) {
+func (s *sum[A]) widen(place int32, n int) {
 	c := &s.cells[place]
 	old, _ := s.entryAt(place)
 	keep := 0
@@ -66,17 +68,17 @@ func (s *Sum[A]) widen(place int32, n int) {
 }
 
 // resize gives a cell's buffer n elements, and keeps the first ones.
-func (s *Sum[A]) resize(c *cell[A], keep, n int) { s.setBuffer(c, mem.Grown(c.buffer[:keep], n)) }
+func (s *sum[A]) resize(c *cell[A], keep, n int) { s.setBuffer(c, mem.Grown(c.buffer[:keep], n)) }
 
 // scatter adds a sparse gradient to a dense cell, on one goroutine since its index may repeat.
-func (s *Sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
+func (s *sum[A]) scatter(c *cell[A], e *Entry[A], factor A) {
 	s.op = kernels.NewOp(kernels.OpAdd, factor)
 	s.batch.AddRuns(&s.op, kernels.Runs{Size: min(len(c.buffer), e.Size), Width: e.Width, Index: e.Index}, e.Values, c.buffer).Run()
 	s.batch.Reset()
 }
 
 // addRows adds to a cell's sparse sum, which it starts if the cell has none.
-func (s *Sum[A]) addRows(place int32, e *Entry[A], factor A) {
+func (s *sum[A]) addRows(place int32, e *Entry[A], factor A) {
 	c := &s.cells[place]
 	if c.rows == nil {
 		c.rows = new(Rows[A])

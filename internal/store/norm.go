@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // norm is root·2^exp, so that it may exceed float64 until a scale brings it back.
@@ -40,15 +41,15 @@ func Rescaling[A Float](squares float64) (exp int) {
 
 // normOf returns the norm of the measured entries that are in a view. It is not
 // finite if and only if one of their values is not.
-func normOf[A Float](entries []Entry[A], view *Params[A]) norm {
+func normOf[A Float](entries []Entry[A], view *params.Params) norm {
 	squares := 0.0
-	for _, e := range view.Within(entries) {
+	for _, e := range Within(view, entries) {
 		squares += e.Squares
 	}
 	exp := Rescaling[A](squares)
 	if exp != 0 {
 		squares = 0
-		for _, e := range view.Within(entries) {
+		for _, e := range Within(view, entries) {
 			squares += kernels.Squares(e.Values, A(math.Ldexp(1, -exp)))
 		}
 	}
@@ -56,7 +57,7 @@ func normOf[A Float](entries []Entry[A], view *Params[A]) norm {
 }
 
 // measure sums the squares that no earlier pass has, and returns the norm.
-func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
+func (g *gradients[A]) measure(entries []Entry[A]) (norm, error) {
 	pending := false
 	for i := range entries {
 		if e := &entries[i]; !e.Measured {
@@ -71,7 +72,7 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 	}
 	n := normOf(entries, g.params)
 	for i := 0; !(n.root <= math.MaxFloat64) && i < len(entries); i++ {
-		if err := g.params.findNonFinite(&entries[i]); err != nil {
+		if err := findNonFinite(g.params, &entries[i]); err != nil {
 			return n, err
 		}
 	}
@@ -79,7 +80,7 @@ func (g *Gradients[A]) measure(entries []Entry[A]) (norm, error) {
 }
 
 // runMeasuring runs a batch that gives the squares of each entry that lacks them.
-func (g *Gradients[A]) runMeasuring(entries []Entry[A]) {
+func (g *gradients[A]) runMeasuring(entries []Entry[A]) {
 	g.batch.Run(g.params.Parallelism())
 	results := g.batch.Results()
 	for i := range entries {
@@ -92,7 +93,7 @@ func (g *Gradients[A]) runMeasuring(entries []Entry[A]) {
 
 // checkScale refuses a scale that would make a value infinite. The values are
 // read only if the norm leaves that open.
-func (g *Gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) error {
+func (g *gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) error {
 	if !(scale <= math.MaxFloat64) {
 		return fmt.Errorf("%w: its scale overflows", check.ErrNonFinite)
 	}
@@ -117,13 +118,7 @@ func (n norm) clipped(scale, maxNorm float64) float64 {
 	return min(scale, math.Ldexp(fraction/n.root, exp-n.exp))
 }
 
-// CheckSquares refuses a gradient whose norm over a view, squared, overflows A.
-func (g *Gradients[A]) CheckSquares(view *Params[A]) error {
-	return g.CheckSquaresWithin(view, kernels.Max[A]())
-}
-
-// CheckSquaresWithin is CheckSquares for state that holds no number above largest.
-func (g *Gradients[A]) CheckSquaresWithin(view *Params[A], largest float64) error {
+func (g *gradients[A]) CheckSquares(view *params.Params, largest float64) error {
 	limit := math.Sqrt(largest)
 	if g.Norm() < limit {
 		return nil
@@ -133,7 +128,7 @@ func (g *Gradients[A]) CheckSquaresWithin(view *Params[A], largest float64) erro
 		return nil
 	}
 	var worst *Entry[A]
-	for _, e := range view.Within(g.entries) {
+	for _, e := range Within(view, g.entries) {
 		if worst == nil || e.Squares > worst.Squares {
 			worst = e
 		}

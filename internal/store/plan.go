@@ -8,29 +8,48 @@ import (
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
-// Plan is the checked gradients of one call of [Sum.Add], by parameter. Filling
-// it changes no sum, and carrying it out cannot fail.
-type Plan[A Float] struct {
-	sum     *Sum[A]
-	options Options
-	batches []Weighting[A]
+// Plan takes the gradients of one call of [Add]. Filling it changes no sum, and
+// carrying it out cannot fail.
+type Plan struct {
+	typed interface {
+		begin(Weighting)
+		appendEntries(mem.Untyped)
+	}
+}
 
-	direct   directPass[A] // the usual gradients, which need no term
+// Begin starts a micro-batch. The gradients that are appended next belong to it.
+func (p Plan) Begin(w Weighting) { p.typed.begin(w) }
+
+// Append checks gradients, and ignores those for parameters outside the view.
+func (p Plan) Append(grads []RawGrad) error {
+	if typed, ok := p.typed.(*plan[float32]); ok {
+		return typed.append(grads)
+	}
+	return p.typed.(*plan[float64]).append(grads)
+}
+
+// plan is the checked gradients of a Plan, by parameter.
+type plan[A Float] struct {
+	sum     *sum[A]
+	options Options
+	batches []Weighting
+
+	direct   directPass[A] // the gradients on the fast path, which need no term
 	fused    fusedPass[A]  // takes terms from the chains
 	indexes  []int         // the memory of the indexes that came in another type
 	terms    []term[A]     // all gradients that are not direct, in the order in which they came
 	products []product[A]  // of the terms that are still to be computed
 	chains   []chain       // one for each parameter that has terms
 
-	// foreign is addresses around the last gradient that are not the sum's own.
+	// callerRange is addresses around the last gradient that are not the sum's own.
 	// The next gradient usually lies there too, which spares a search.
-	foreign mem.Range
+	callerRange mem.Range
 }
 
 // Weighting says how one micro-batch enters the sums.
-type Weighting[A Float] struct {
+type Weighting struct {
 	// Factor multiplies its gradients, but for those that are summed.
-	Factor A
+	Factor float64
 	// Unit is a power of two that divides the summed ones.
 	Unit float64
 	// Masked gradients are checked, but neither read nor added.
@@ -46,7 +65,7 @@ type Weighting[A Float] struct {
 }
 
 // summedFactor returns 1/Unit, and whether that is a normal number of type A.
-func (w *Weighting[A]) summedFactor() (A, bool) {
+func summedFactor[A Float](w *Weighting) (A, bool) {
 	factor := 1 / w.Unit
 	return A(factor), factor >= kernels.MinNormal[A]() && factor <= kernels.Max[A]()
 }
@@ -77,27 +96,23 @@ const (
 	plannedDirect = -1
 )
 
-// Params returns the view that the plan is for.
-func (p *Plan[A]) Params() *Params[A] { return p.sum.params }
-
-// Begin starts a micro-batch. The gradients that are appended next belong to it.
-func (p *Plan[A]) Begin(w Weighting[A]) {
+func (p *plan[A]) begin(w Weighting) {
 	p.batches = append(p.batches, w)
 	if len(p.batches) == 1 {
-		summedFactor, _ := w.summedFactor()
-		p.direct.prepare(w.Factor, summedFactor, w.Measure || w.Probe)
+		summed, _ := summedFactor[A](&w)
+		p.direct.prepare(A(w.Factor), summed, w.Measure || w.Probe)
 	}
 }
 
-// Append checks gradients, and ignores those for parameters outside the view.
-func (p *Plan[A]) Append(grads []RawGrad[A]) error {
+func (p *plan[A]) append(grads []RawGrad) error {
 	w := &p.batches[len(p.batches)-1]
-	_, inRange := w.summedFactor()
+	_, inRange := summedFactor[A](w)
 	direct := !w.Masked && inRange && p.allowsDirect()
 	first := len(p.terms)
 	for ; len(grads) > 0; grads = grads[1:] {
 		if direct && grads[0].form == denseForm {
-			if grads = p.appendDirect(grads); len(grads) == 0 {
+			grads = p.appendDirect(grads)
+			if len(grads) == 0 {
 				break
 			}
 		}
@@ -112,66 +127,70 @@ func (p *Plan[A]) Append(grads []RawGrad[A]) error {
 }
 
 // allowsDirect reports whether the options have no need of a term for each gradient.
-func (p *Plan[A]) allowsDirect() bool {
+func (p *plan[A]) allowsDirect() bool {
 	return !p.options.Several && !p.options.RefuseNonFinite && p.options.borrowUnlessIn == nil
 }
 
-// AppendEntries is Append for gradients that are known to fit the view. An index may repeat.
-func (p *Plan[A]) AppendEntries(entries []Entry[A]) {
-	for i := range entries {
-		p.terms = append(p.terms, term[A]{Entry: entries[i], factor: p.batches[len(p.batches)-1].Factor})
-		p.linkLast(p.sum.params.Place(entries[i].Param))
+// AppendEntries is [Plan.Append] for gradients that are known to fit the view. An index may repeat.
+func AppendEntries[A Float](to Plan, entries []Entry[A]) {
+	to.typed.appendEntries(mem.Erase(entries))
+}
+
+func (p *plan[A]) appendEntries(entries mem.Untyped) {
+	for _, e := range mem.Typed[Entry[A]](entries) {
+		p.terms = append(p.terms, term[A]{Entry: e, factor: A(p.batches[len(p.batches)-1].Factor)})
+		p.linkLast(p.sum.params.Place(e.Param))
 	}
 }
 
-// appendDirect puts gradients in the direct pass, and returns them from the first that is not usual.
-func (p *Plan[A]) appendDirect(grads []RawGrad[A]) []RawGrad[A] {
+// appendDirect puts gradients in the direct pass, and returns them from the first that it cannot take.
+func (p *plan[A]) appendDirect(grads []RawGrad) []RawGrad {
 	s := p.sum
 	for len(grads) > 0 {
 		g := &grads[0]
-		place := s.params.Place(int(g.param))
-		if uint(place) >= uint(len(s.cells)) || !s.cells[place].takesDirectly(g) || p.owned(mem.RangeOf(g.values)) {
+		place, values := s.params.Place(int(g.param)), mem.Typed[A](g.values)
+		if uint(place) >= uint(len(s.cells)) || !s.cells[place].takesDirectly(g) || p.owned(mem.RangeOf(values)) {
 			break
 		}
 		c := &s.cells[place]
 		c.planned = plannedDirect
-		p.direct.append(place, c, g.values, g.summed)
+		p.direct.append(place, c, values, g.Summed)
 		grads = grads[1:]
-		grads = grads[p.direct.appendAlike(grads, s.cells, int(g.param)-place, c.content, g.summed, p.foreign):]
+		grads = grads[p.direct.appendAlike(grads, s.cells, int(g.param)-place, c.content, g.Summed, p.callerRange):]
 	}
 	return grads
 }
 
-// takesDirectly reports whether a gradient is of the usual kind: dense, the first
-// in the plan for this cell, and of the size of its buffer.
-func (c *cell[A]) takesDirectly(g *RawGrad[A]) bool {
-	return g.form == denseForm && c.def == g.def && c.planned == unplanned && g.size == len(g.values) && c.fits(g.size)
+// takesDirectly reports whether a gradient can take the direct pass: it is dense, the
+// first in the plan for this cell, and of the size of its buffer.
+func (c *cell[A]) takesDirectly(g *RawGrad) bool {
+	return g.form == denseForm && c.def == g.def && c.planned == unplanned && g.size == g.values.Len && c.fits(g.size)
 }
 
-func (p *Plan[A]) appendTerm(g *RawGrad[A], w *Weighting[A]) error {
-	params := p.sum.params
-	b, err := g.find(params.set)
+func (p *plan[A]) appendTerm(g *RawGrad, w *Weighting) error {
+	b, err := g.find(p.sum.params)
 	if err != nil {
 		return err
 	}
-	place := params.Place(b.def.index)
+	place := p.sum.params.Place(b.Def.Index)
 	if place < 0 {
 		return nil
 	}
 	last := len(p.terms)
-	p.terms = append(p.terms, term[A]{factor: w.Factor})
+	p.terms = append(p.terms, term[A]{factor: A(w.Factor)})
 	t := &p.terms[last]
-	if ok, err := g.resolve(b, &t.Entry, &p.indexes); err != nil || !ok || w.Masked {
+	t.Param, t.Values = b.Def.Index, mem.Typed[A](g.values)
+	if ok, err := g.resolve(b, &t.Runs, &p.indexes); err != nil || !ok || w.Masked {
 		p.terms = slices.Delete(p.terms, last, last+1)
 		return err
 	}
 	if g.isProduct() {
-		t.product = int32(len(p.products))
-		p.products = append(p.products, g.product())
+		t.Values, t.product = nil, int32(len(p.products))
+		p.products = append(p.products, factorsOf[A](g))
 		p.detach(&p.products[t.product].a)
 		p.detach(&p.products[t.product].b)
 	}
-	if g.summed {
+	if g.Summed {
 		p.divideByUnit(t, w)
 	}
 	p.linkLast(place)
@@ -180,8 +199,8 @@ func (p *Plan[A]) appendTerm(g *RawGrad[A], w *Weighting[A]) error {
 
 // divideByUnit gives a summed term its factor. If the unit is too extreme to
 // have one, the term gets a copy of its values that is divided already.
-func (p *Plan[A]) divideByUnit(t *term[A], w *Weighting[A]) {
-	factor, inRange := w.summedFactor()
+func (p *plan[A]) divideByUnit(t *term[A], w *Weighting) {
+	factor, inRange := summedFactor[A](w)
 	if inRange {
 		t.factor = factor
 		return
@@ -199,7 +218,7 @@ func (p *Plan[A]) divideByUnit(t *term[A], w *Weighting[A]) {
 }
 
 // detach copies a factor that lies in the sum's own memory.
-func (p *Plan[A]) detach(v *gemm.View[A]) {
+func (p *plan[A]) detach(v *gemm.View[A]) {
 	if p.owned(mem.RangeOf(v.Data())) {
 		*v = cloneView(*v)
 	}
@@ -207,11 +226,11 @@ func (p *Plan[A]) detach(v *gemm.View[A]) {
 
 // linkLast puts the newest term at the end of its parameter's chain. A gradient
 // in the sum's own memory, as from an earlier Take, is copied before Add overwrites it.
-func (p *Plan[A]) linkLast(place int) {
+func (p *plan[A]) linkLast(place int) {
 	number := int32(len(p.terms) - 1)
 	t, c := &p.terms[number], &p.sum.cells[place]
 	t.batch, t.next = int32(len(p.batches)-1), noTerm
-	if at := mem.RangeOf(t.Values); !p.foreign.Contains(at) && p.owned(at) || t.Sparse() && p.owned(mem.RangeOf(t.Index)) {
+	if at := mem.RangeOf(t.Values); !p.callerRange.Contains(at) && p.owned(at) || t.Sparse() && p.owned(mem.RangeOf(t.Index)) {
 		t.Index, t.Values = slices.Clone(t.Index), slices.Clone(t.Values)
 	}
 	if c.planned > 0 {
@@ -224,16 +243,16 @@ func (p *Plan[A]) linkLast(place int) {
 }
 
 // owned reports whether any of the addresses are in memory that Add may write to.
-func (p *Plan[A]) owned(at mem.Range) bool {
-	if at.Start == at.End || p.foreign.Contains(at) {
+func (p *plan[A]) owned(at mem.Range) bool {
+	if at.Start == at.End || p.callerRange.Contains(at) {
 		return false
 	}
-	p.foreign = p.sum.memory.GapAt(at.Start)
-	return !p.foreign.Contains(at)
+	p.callerRange = p.sum.memory.GapAt(at.Start)
+	return !p.callerRange.Contains(at)
 }
 
 // reset empties the plan, and lets go of the caller's memory.
-func (p *Plan[A]) reset() {
+func (p *plan[A]) reset() {
 	p.direct.discard(p.sum.cells)
 	for _, ch := range p.chains {
 		p.sum.cells[ch.place].planned = unplanned
@@ -241,5 +260,5 @@ func (p *Plan[A]) reset() {
 	clear(p.terms)
 	clear(p.products)
 	p.products, p.indexes = p.products[:0], p.indexes[:0]
-	p.batches, p.terms, p.chains, p.foreign = p.batches[:0], p.terms[:0], p.chains[:0], mem.Range{}
+	p.batches, p.terms, p.chains, p.callerRange = p.batches[:0], p.terms[:0], p.chains[:0], mem.Range{}
 }

@@ -6,7 +6,7 @@ import "github.com/gradfold/gradfold/internal/kernels"
 // scale. Its squares are summed by the passes that add it, wherever those can.
 
 // recordProbe notes the squares of a cell that holds only the probe's gradients.
-func (s *Sum[A]) recordProbe(place int32) {
+func (s *sum[A]) recordProbe(place int32) {
 	c := &s.cells[place]
 	if !c.measured {
 		e, _ := s.entryAt(place)
@@ -17,7 +17,7 @@ func (s *Sum[A]) recordProbe(place int32) {
 
 // finishProbe adds up the records in the order of the parameters, so that the
 // total does not depend on the pass that made each, and clears them.
-func (s *Sum[A]) finishProbe() {
+func (s *sum[A]) finishProbe() {
 	s.sortUsed()
 	s.probeSquares = 0
 	for _, place := range s.used {
@@ -26,5 +26,4 @@ func (s *Sum[A]) finishProbe() {
 	}
 }
 
-// ProbeSquares returns the sum of the squares that the sums had after the latest probe.
-func (s *Sum[A]) ProbeSquares() float64 { return s.probeSquares }
+func (s *sum[A]) ProbeSquares() float64 { return s.probeSquares }

@@ -41,7 +41,7 @@ func cloneView[A Float](v gemm.View[A]) gemm.View[A] {
 }
 
 // addProduct computes a term's product into any cell.
-func (s *Sum[A]) addProduct(place int32, t *term[A], measure bool) {
+func (s *sum[A]) addProduct(place int32, t *term[A], measure bool) {
 	c, p := &s.cells[place], &s.plan.products[t.product]
 	o := gemm.Options{Workers: s.params.Parallelism().Workers()}
 	switch old, _ := s.entryAt(place); {
@@ -69,7 +69,7 @@ const stripElements = 64 << 10
 
 // checkFiniteProduct names the first NaN or infinity that a product would have.
 // Reading the factors nearly always rules that out. Otherwise it is computed in strips.
-func (s *Sum[A]) checkFiniteProduct(param int, p *product[A]) error {
+func (s *sum[A]) checkFiniteProduct(param int, p *product[A]) error {
 	depth, _ := p.b.Shape()
 	bound := magnitudeBound(p.b)
 	if !p.columnSums {
@@ -85,7 +85,7 @@ func (s *Sum[A]) checkFiniteProduct(param int, p *product[A]) error {
 	for first := 0; first < rows; first += each {
 		values := strip[:min(each, rows-first)*cols]
 		p.compute(values, first, 1, gemm.Options{Workers: 1})
-		if err := s.params.findNonFiniteIn(param, first*cols, values); err != nil {
+		if err := findNonFiniteIn(s.params, param, first*cols, values); err != nil {
 			return err
 		}
 	}

@@ -5,13 +5,42 @@ import (
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/sweep"
+	"github.com/gradfold/gradfold/state"
 )
 
 // Sum adds up gradients, for each parameter of a view. Each call costs what it
-// touches, however many parameters there are.
-type Sum[A Float] struct {
-	params *Params[A]
+// touches, however many parameters there are. Gradients come in through [Add].
+type Sum interface {
+	Params() *params.Params
+	// Reset empties the sum. The entries that it gave stay as they are until the next Add.
+	Reset()
+	Clone() Sum
+	// Values returns scale times one parameter's sum, as a new dense slice.
+	Values(name string, scale float64) (mem.Untyped, bool)
+	// ProbeSquares returns the sum of the squares that the sums had after the latest probe.
+	ProbeSquares() float64
+	// ApplyScale multiplies the entries that g has taken from the sum by its pending scale.
+	ApplyScale(g AnyGradients)
+	// State names the sums, under prefix. A load replaces them all.
+	State(r *state.Registry, prefix string)
+}
+
+// TypedSum is what a Sum is too, if A is float32 or float64 and of its element size.
+type TypedSum[A Float] interface {
+	Sum
+	// Entry returns the sum of a parameter of the view, if it has one.
+	Entry(param int) (Entry[A], bool)
+	// Drop empties one parameter's sum.
+	Drop(param int)
+	// Widen makes one parameter's sum dense over n elements, which must cover what
+	// it holds, and returns them for the caller to change.
+	Widen(param, n int) []A
+}
+
+type sum[A Float] struct {
+	params *params.Params
 	cells  []cell[A] // by place in the view
 	used   []int32   // the places of the cells that have had content since the last Reset
 
@@ -22,7 +51,7 @@ type Sum[A Float] struct {
 	probed       []float64 // by place: each cell's part of the next probeSquares
 
 	// Scratch, which each call leaves empty or overwrites.
-	plan    Plan[A]
+	plan    plan[A]
 	entries []Entry[A]
 	op      kernels.Op[A]
 	batch   sweep.Batch[A]
@@ -40,7 +69,7 @@ const (
 // cell is one parameter's sum. Its memory is allocated when it is first needed,
 // kept between windows, and never zeroed.
 type cell[A Float] struct {
-	def      *def
+	def      *params.Def
 	content  content
 	listed   bool  // in Sum.used
 	measured bool  // squares is that of the content
@@ -53,29 +82,36 @@ type cell[A Float] struct {
 // fits reports whether a dense gradient of n elements can go straight into the buffer.
 func (c *cell[A]) fits(n int) bool { return len(c.buffer) == n && n > 0 && c.content != sparse }
 
-// NewSum returns an empty sum, and seals the parameters.
-func NewSum[A Float](params *Params[A]) *Sum[A] {
-	params.Seal()
-	s := &Sum[A]{params: params, cells: make([]cell[A], params.Len())}
-	for i, b := range params.All() {
-		s.cells[params.Place(i)].def = b.def
+// NewSum returns an empty sum of elements of that many bytes, and seals the parameters.
+func NewSum(view *params.Params, elementSize int) Sum {
+	if elementSize == 4 {
+		return newSum[float32](view)
+	}
+	return newSum[float64](view)
+}
+
+func newSum[A Float](view *params.Params) *sum[A] {
+	view.Seal()
+	s := &sum[A]{params: view, cells: make([]cell[A], view.Len())}
+	for i, b := range view.All() {
+		s.cells[view.Place(i)].def = b.Def
 	}
 	s.plan.sum, s.plan.fused.plan = s, &s.plan
 	return s
 }
 
-// Params returns what the sum was built on.
-func (s *Sum[A]) Params() *Params[A] { return s.params }
+func (s *sum[A]) Params() *params.Params { return s.params }
 
 // setContent is the one way to give the cell at a place content.
-func (s *Sum[A]) setContent(c *cell[A], place int32, kind content) {
-	if c.content = kind; !c.listed {
+func (s *sum[A]) setContent(c *cell[A], place int32, kind content) {
+	c.content = kind
+	if !c.listed {
 		c.listed, s.used = true, append(s.used, place)
 	}
 }
 
 // setBuffer is the one way to give a cell a buffer.
-func (s *Sum[A]) setBuffer(c *cell[A], buffer []A) {
+func (s *sum[A]) setBuffer(c *cell[A], buffer []A) {
 	if before, after := capacityOf(c.buffer), capacityOf(buffer); after != before {
 		s.moved([]mem.Range{before}, []mem.Range{after})
 	}
@@ -83,7 +119,7 @@ func (s *Sum[A]) setBuffer(c *cell[A], buffer []A) {
 }
 
 // moved records that a cell has exchanged some memory for other.
-func (s *Sum[A]) moved(from, to []mem.Range) {
+func (s *sum[A]) moved(from, to []mem.Range) {
 	for _, r := range from {
 		s.memory.Remove(r)
 	}
@@ -94,28 +130,35 @@ func (s *Sum[A]) moved(from, to []mem.Range) {
 
 func capacityOf[E mem.Element](data []E) mem.Range { return mem.RangeOf(data[:cap(data)]) }
 
-// Reset empties the sum. The entries that it gave stay as they are until the next Add.
-func (s *Sum[A]) Reset() {
+func (s *sum[A]) Reset() {
 	for _, place := range s.used {
 		s.cells[place].content, s.cells[place].listed = absent, false
 	}
 	s.used, s.borrowed = s.used[:0], s.borrowed[:0]
 }
 
-// Entry returns the sum of a parameter of the view, if it has one.
-func (s *Sum[A]) Entry(param int) (Entry[A], bool) { return s.entryAt(int32(s.params.Place(param))) }
+func (s *sum[A]) Values(name string, scale float64) (mem.Untyped, bool) {
+	if param, ok := s.params.Lookup(name); ok {
+		if e, ok := s.Entry(param); ok {
+			return mem.Erase(e.Expand(s.params.Bindings()[param].Size, scale)), true
+		}
+	}
+	return mem.Untyped{}, false
+}
 
-func (s *Sum[A]) entryAt(place int32) (e Entry[A], ok bool) {
+func (s *sum[A]) Entry(param int) (Entry[A], bool) { return s.entryAt(int32(s.params.Place(param))) }
+
+func (s *sum[A]) entryAt(place int32) (e Entry[A], ok bool) {
 	c := &s.cells[place]
 	if c.content == absent {
 		return e, false
 	}
-	s.describe(&e, c, c.def.index)
+	s.describe(&e, c, c.def.Index)
 	return e, true
 }
 
 // describe fills in e from a cell that has content.
-func (s *Sum[A]) describe(e *Entry[A], c *cell[A], param int) {
+func (s *sum[A]) describe(e *Entry[A], c *cell[A], param int) {
 	e.Param, e.Squares, e.Measured = param, c.squares, c.measured
 	if c.content == dense {
 		e.Size, e.Width, e.Index, e.Values = len(c.buffer), 0, nil, c.buffer
@@ -129,8 +172,8 @@ func (s *Sum[A]) describe(e *Entry[A], c *cell[A], param int) {
 	}
 }
 
-// Entries returns the sums in order. The slice is reused by the next call.
-func (s *Sum[A]) Entries() []Entry[A] {
+// allEntries returns the sums in order. The slice is reused by the next call.
+func (s *sum[A]) allEntries() []Entry[A] {
 	s.sortUsed()
 	total := len(s.used) + len(s.borrowed)
 	entries, borrowed, n := slices.Grow(s.entries[:0], total)[:total], s.borrowed, 0
@@ -150,7 +193,7 @@ func (s *Sum[A]) Entries() []Entry[A] {
 
 // sortUsed puts the list of used cells in order. If they are a good part of all
 // cells, walking those is quicker than sorting.
-func (s *Sum[A]) sortUsed() {
+func (s *sum[A]) sortUsed() {
 	switch {
 	case slices.IsSorted(s.used):
 	case len(s.used) < len(s.cells)/16:
@@ -165,8 +208,10 @@ func (s *Sum[A]) sortUsed() {
 	}
 }
 
-// ScaleEntries multiplies entries that the sum gave, in place. It may have been reset since.
-func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
+func (s *sum[A]) ApplyScale(g AnyGradients) { s.scaleEntries(g.(*gradients[A]).entries, g.Scale()) }
+
+// scaleEntries multiplies entries that the sum gave, in place. It may have been reset since.
+func (s *sum[A]) scaleEntries(entries []Entry[A], factor float64) {
 	s.op = kernels.GradientOp[A](kernels.OpScale, factor)
 	for i := range entries {
 		e := &entries[i]
@@ -176,9 +221,8 @@ func (s *Sum[A]) ScaleEntries(entries []Entry[A], factor float64) {
 	s.batch.Finish(s.params.Parallelism())
 }
 
-// Clone copies the sums.
-func (s *Sum[A]) Clone() *Sum[A] {
-	clone, sizes := NewSum(s.params), make([]int, len(s.used))
+func (s *sum[A]) Clone() Sum {
+	clone, sizes := newSum[A](s.params), make([]int, len(s.used))
 	for i, place := range s.used {
 		if c := &s.cells[place]; c.content == dense {
 			sizes[i] = len(c.buffer)
@@ -199,12 +243,9 @@ func (s *Sum[A]) Clone() *Sum[A] {
 	return clone
 }
 
-// Drop empties one parameter's sum.
-func (s *Sum[A]) Drop(param int) { s.cells[s.params.Place(param)].content = absent }
+func (s *sum[A]) Drop(param int) { s.cells[s.params.Place(param)].content = absent }
 
-// Widen makes one parameter's sum dense over n elements, which must cover what
-// it holds, and returns them for the caller to change.
-func (s *Sum[A]) Widen(param, n int) []A {
+func (s *sum[A]) Widen(param, n int) []A {
 	place := int32(s.params.Place(param))
 	s.widen(place, n)
 	return s.cells[place].buffer

@@ -7,13 +7,16 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // scalars returns a set of n parameters of one element.
-func scalars(t *testing.T, n int) *Params[float32] {
-	ps, data := new(Params[float32]), make([]float32, n)
+func scalars(t *testing.T, n int) *params.Params {
+	ps, data := new(params.Params), make([]float32, n)
 	for i := range data {
-		_, err := ps.Add(fmt.Sprint("p", i), data[i:i+1], nil)
+		_, err := ps.Add(fmt.Sprint("p", i), mem.Erase(data[i:i+1]), 1, 4, nil)
 		require.NoError(t, err)
 	}
 	return ps
@@ -44,7 +47,7 @@ func TestViewsOfAnyDensityFindTheirPlacesAndEntries(t *testing.T) {
 			for i := range n + 1 {
 				require.Equal(t, slices.Index(members, i), view.Place(i))
 			}
-			for place, e := range view.Within(entries) {
+			for place, e := range Within(view, entries) {
 				got = append(got, [2]int{place, e.Param})
 			}
 			require.Equal(t, want, got)

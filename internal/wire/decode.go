@@ -26,7 +26,8 @@ func Decode[A kernels.Float](data []byte, visit func(Entry[A]) error) (Scales, e
 		if seen[e.Name] {
 			r.Fail("%q occurs twice", e.Name)
 		}
-		if seen[e.Name] = true; r.Err() != nil {
+		seen[e.Name] = true
+		if r.Err() != nil {
 			break
 		}
 		if err := visit(e); err != nil {
@@ -65,7 +66,8 @@ func readEntry[A kernels.Float](r *Reader) (e Entry[A]) {
 	if err != nil {
 		r.Fail("%q has a shape that is too large", e.Name)
 	}
-	if e.Size, e.Width = size, r.count(); e.Width == 0 {
+	e.Size, e.Width = size, r.count()
+	if e.Width == 0 {
 		e.Values = readFloats[A](r, size, 1)
 		return e
 	}

@@ -49,7 +49,8 @@ func Encode[A kernels.Float](scales Scales, entries []Entry[A]) []byte {
 	for _, e := range entries {
 		out = append(AppendCounts(out, len(e.Name)), e.Name...)
 		out = AppendCounts(AppendCounts(out, len(e.Shape)), e.Shape...)
-		if out = AppendCounts(out, e.Width); e.Width > 0 {
+		out = AppendCounts(out, e.Width)
+		if e.Width > 0 {
 			out = AppendCounts(AppendCounts(out, len(e.Index)), e.Index...)
 		}
 		out = appendFloats(out, e.Values)

@@ -1,11 +1,10 @@
-package store
+package params
 
 import (
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
-	"sort"
 
 	"github.com/gradfold/gradfold/internal/check"
 )
@@ -50,7 +49,7 @@ func (v *view) place(index int) int {
 
 // Place returns the place in the view of the parameter at an index of the whole
 // set, or -1 if it is not in the view.
-func (p *Params[A]) Place(index int) int {
+func (p *Params) Place(index int) int {
 	if p.view == nil {
 		return index
 	}
@@ -58,7 +57,7 @@ func (p *Params[A]) Place(index int) int {
 }
 
 // Index is the inverse of Place.
-func (p *Params[A]) Index(place int) int {
+func (p *Params) Index(place int) int {
 	if p.view == nil {
 		return place
 	}
@@ -66,16 +65,19 @@ func (p *Params[A]) Index(place int) int {
 }
 
 // Has reports whether the parameter at an index of the whole set is in the view.
-func (p *Params[A]) Has(index int) bool { return p.view == nil || p.view.place(index) >= 0 }
+func (p *Params) Has(index int) bool { return p.view == nil || p.view.place(index) >= 0 }
 
-// Holds reports whether a handle of this set, or of a clone, is in the view.
-func (p *Params[A]) Holds(h Handle[A]) bool {
-	bindings, index := p.Bindings(), h.Index()
-	return uint(index) < uint(len(bindings)) && bindings[index].def == h.def && p.Has(index)
+// Next returns the first index from this one on that is in a view, or -1.
+func (p *Params) Next(index int) int {
+	place, _ := slices.BinarySearch(p.view.indexes, index)
+	if place == len(p.view.indexes) {
+		return -1
+	}
+	return p.view.indexes[place]
 }
 
 // Len returns the number of parameters in the view.
-func (p *Params[A]) Len() int {
+func (p *Params) Len() int {
 	if p != nil && p.view != nil {
 		return len(p.view.indexes)
 	}
@@ -83,8 +85,8 @@ func (p *Params[A]) Len() int {
 }
 
 // All yields the view's parameters in order, with their indexes.
-func (p *Params[A]) All() iter.Seq2[int, *Binding[A]] {
-	return func(yield func(int, *Binding[A]) bool) {
+func (p *Params) All() iter.Seq2[int, *Binding] {
+	return func(yield func(int, *Binding) bool) {
 		bindings := p.Bindings()
 		for place := range p.Len() {
 			if i := p.Index(place); !yield(i, &bindings[i]) {
@@ -94,51 +96,10 @@ func (p *Params[A]) All() iter.Seq2[int, *Binding[A]] {
 	}
 }
 
-// Within yields those of a gradient's entries that are in the view, each with
-// the place of its parameter. Its time follows the shorter of the two lists.
-func (p *Params[A]) Within(entries []Entry[A]) iter.Seq2[int, *Entry[A]] {
-	return func(yield func(int, *Entry[A]) bool) {
-		for at := 0; at < len(entries); at++ {
-			place := entries[at].Param
-			if p.view != nil {
-				if at, place = nextWithin(p.view, entries, at); place < 0 {
-					return
-				}
-			}
-			if !yield(place, &entries[at]) {
-				return
-			}
-		}
-	}
-}
-
-// nextWithin finds the first entry from at on that is in the view, and returns
-// its position and its place. The place is -1 if there is none.
-func nextWithin[A Float](v *view, entries []Entry[A], at int) (position, place int) {
-	for at < len(entries) {
-		if place := v.place(entries[at].Param); place >= 0 {
-			return at, place
-		}
-		next, _ := slices.BinarySearch(v.indexes, entries[at].Param)
-		if next == len(v.indexes) {
-			break
-		}
-		if at++; at < len(entries) && entries[at].Param < v.indexes[next] {
-			at += searchEntries(entries[at:], v.indexes[next])
-		}
-	}
-	return at, -1
-}
-
-// searchEntries returns the position of the first entry whose parameter is not before index.
-func searchEntries[A Float](entries []Entry[A], index int) int {
-	return sort.Search(len(entries), func(i int) bool { return entries[i].Param >= index })
-}
-
 // Select returns a view of those of the view's parameters that keep accepts.
-func (p *Params[A]) Select(keep func(index int) bool) *Params[A] {
+func (p *Params) Select(keep func(index int) bool) *Params {
 	if p == nil {
-		p = &Params[A]{}
+		p = &Params{}
 	}
 	var indexes []int
 	for i := range p.All() {
@@ -150,12 +111,12 @@ func (p *Params[A]) Select(keep func(index int) bool) *Params[A] {
 }
 
 // ViewOf returns the view of the given indexes, which must ascend. It keeps the slice.
-func (p *Params[A]) ViewOf(indexes []int) *Params[A] {
-	return &Params[A]{set: p.ensure(), view: newView(indexes)}
+func (p *Params) ViewOf(indexes []int) *Params {
+	return &Params{set: p.ensure(), view: newView(indexes)}
 }
 
 // Whole returns the set that p is a view of.
-func (p *Params[A]) Whole() *Params[A] {
+func (p *Params) Whole() *Params {
 	if p == nil || p.view == nil {
 		return p
 	}
@@ -163,7 +124,7 @@ func (p *Params[A]) Whole() *Params[A] {
 }
 
 // Union joins disjoint views of one set.
-func Union[A Float](views []*Params[A]) (*Params[A], error) {
+func Union(views []*Params) (*Params, error) {
 	first, taken := views[0], map[int]bool{}
 	for n, v := range views {
 		if v.ensure() != first.ensure() {

@@ -2,6 +2,7 @@ package params
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/gradfold/gradfold/state"
 )
@@ -20,7 +21,8 @@ func (p *Params) LoadedAt(index int) int64 {
 // SetBase sets the fingerprint of the frozen values that the set is trained on.
 func (p *Params) SetBase(fingerprint string) {
 	if p != nil {
-		p.ensure().base = fingerprint
+		quoted := strconv.Quote(fingerprint) // A tag must be UTF-8, and a raw hash is not.
+		p.ensure().base = quoted[1 : len(quoted)-1]
 	}
 }
 

@@ -55,11 +55,12 @@ func TestSetsAndViewsWithBasesShareAFile(t *testing.T) {
 func TestHasKnowsViewsAndClones(t *testing.T) {
 	ps := onBase("", "", 0)
 	a, _ := ps.Lookup("a")
-	b, _ := ps.Clone().Lookup("b")
+	b, _ := only(ps, 1).Lookup("b")
+	cloned, _ := ps.Clone().Lookup("b")
 	stranger, _ := onBase("", "", 0).Lookup("a")
 	view := only(ps, 1)
-	require.True(t, ps.Has(a) && ps.Has(b) && view.Has(b) && view.Clone().Has(b))
-	require.False(t, view.Has(a) || view.Clone().Has(a) || ps.Has(stranger) || ps.Has(grad.Param[float32, grad.Dyn]{}))
+	require.True(t, ps.Has(a) && ps.Has(b) && view.Has(b))
+	require.False(t, view.Has(a) || view.Clone().Has(b) || ps.Has(cloned) || ps.Has(stranger) || ps.Has(grad.Param[float32, grad.Dyn]{}))
 	require.False(t, (*grad.Params[float32])(nil).Has(a) || new(grad.Params[float32]).Has(a))
 	require.Zero(t, testing.AllocsPerRun(10, func() { view.Has(b) }))
 }

@@ -43,6 +43,10 @@ func (p Param[A, D]) Shape() (shape D) {
 	return shape
 }
 
+// MatrixShape returns the shape as that of a matrix, without allocating. A vector
+// or a scalar is one row, and more axes count as shape[0] rows. The zero Param is 0 × 0.
+func (p Param[A, D]) MatrixShape() (rows, cols int) { return p.handle.MatrixShape() }
+
 // Index returns the parameter's place in the whole set, even if the handle came
 // from a view. It is -1 for the zero Param.
 func (p Param[A, D]) Index() int {

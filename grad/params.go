@@ -66,11 +66,10 @@ func (ps *Params[A]) Lookup(name string) (Param[A, Dyn], bool) {
 	return Param[A, Dyn]{}, false
 }
 
-// Has reports whether this set or view holds p. The handle of a clone counts.
-// It allocates nothing, and any number of goroutines may call it at once.
-func (ps *Params[A]) Has(p Param[A, Dyn]) bool {
-	return p.handle.Def.In(ps.core().Bindings()) && ps.core().Has(p.handle.Def.Index)
-}
+// Has reports whether this set or view holds p. A handle that came from a clone
+// leads to other values, and does not count. Has allocates nothing, and any number
+// of goroutines may call it at once.
+func (ps *Params[A]) Has(p Param[A, Dyn]) bool { return ps.core().Holds(p.handle) }
 
 // Select returns a view of the parameters that keep accepts; a nil keep accepts
 // none. What is built on a view takes gradients for the whole set and ignores

@@ -110,3 +110,13 @@ func TestImpossibleTensorsAreErrors(t *testing.T) {
 		assert.ErrorIs(t, errOf(grad.Zeros[float64](shape)), grad.ErrShape, shape)
 	}
 }
+
+func TestMatrixShapeMakesAVectorOneRow(t *testing.T) {
+	for want, shape := range map[[2]int][]int{{1, 1}: {}, {1, 5}: {5}, {5, 1}: {5, 1}, {2, 12}: {2, 3, 4}} {
+		_, w := single[float32](shape...)
+		rows, cols := w.MatrixShape()
+		require.Equal(t, want, [2]int{rows, cols})
+	}
+	rows, cols := grad.Param[float32, grad.Dyn]{}.MatrixShape()
+	require.Zero(t, rows+cols)
+}

@@ -110,6 +110,18 @@ func (h Handle) Binding() *Binding {
 	return &h.set.bindings()[h.Def.Index]
 }
 
+// MatrixShape returns one row for a vector or a scalar, and otherwise Rows and Row.
+func (h Handle) MatrixShape() (rows, cols int) {
+	switch b := h.Binding(); {
+	case b == nil:
+		return 0, 0
+	case b.Rank() < 2:
+		return 1, b.Size
+	default:
+		return b.rows, b.Row()
+	}
+}
+
 // In reports whether the definition, which may be nil, is that of one of a set's bindings.
 func (d *Def) In(bindings []Binding) bool {
 	return d != nil && d.Index < len(bindings) && bindings[d.Index].Def == d

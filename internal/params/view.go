@@ -67,6 +67,11 @@ func (p *Params) Index(place int) int {
 // Has reports whether the parameter at an index of the whole set is in the view.
 func (p *Params) Has(index int) bool { return p.view == nil || p.view.place(index) >= 0 }
 
+// Holds reports whether a handle is of this very set, and in the view.
+func (p *Params) Holds(h Handle) bool {
+	return p != nil && h.Def != nil && h.set == p.set && p.Has(h.Def.Index)
+}
+
 // Next returns the first index from this one on that is in a view, or -1.
 func (p *Params) Next(index int) int {
 	place, _ := slices.BinarySearch(p.view.indexes, index)

@@ -68,6 +68,7 @@ func ftrlRule[A grad.Float](cfg FTRLConfig) rule.Rule[A] {
 		op.Set(kernels.FTRLInitialSum, cfg.InitialSum)
 		op.Set(kernels.FTRLMaxSum, (kernels.Max[A]()-cfg.InitialSum)*0.999) // This leaves room for rounding.
 		op.Set(kernels.FTRLShrinkage, 2*cfg.L2Shrinkage)
+		op.Set(kernels.FTRLGain, 1)
 		op.Set(kernels.FTRLHigh, cfg.L1)
 		op.Set(kernels.FTRLLow, -cfg.L1)
 		op.Set(kernels.FTRLEps, cfg.Beta+float64(2*cfg.L2*lr))

@@ -27,7 +27,8 @@ func (c *Call[A]) Bind(op *Op[A], runs Runs, arrays ...[]A) {
 // BindOperands is Bind for arrays of any element type.
 func (c *Call[A]) BindOperands(op *Op[A], runs Runs, operands []Operand) {
 	c.op, c.at, c.runs, c.count, c.out = op, pointers{}, runs, runs.Count(), nil
-	if c.blockRuns = MaxBlockRuns; runs.Width > Block/MaxBlockRuns {
+	c.blockRuns = MaxBlockRuns
+	if runs.Width > Block/MaxBlockRuns {
 		c.blockRuns = max(1, Block/runs.Width)
 	}
 	sig := &signatures[op.Kernel]

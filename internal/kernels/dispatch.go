@@ -18,7 +18,7 @@ func execute[A Float](op *Op[A], args *asm.Args) {
 		}
 		return
 	}
-	if raceEnabled {
+	if RaceEnabled {
 		announceAll(&signatures[op.Kernel], args, Size[A]())
 	}
 	args.Prefetch, args.NoiseSteps = prefetchStreams || args.Index != nil, &noiseSteps
@@ -41,10 +41,10 @@ func announceAll(sig *signature, args *asm.Args, size int) {
 			switch {
 			case p == nil:
 			case args.Index == nil || !sig.isIndexed(i):
-				announce(p, args.Runs/len(spans)*runBytes, write)
+				Announce(p, args.Runs/len(spans)*runBytes, write)
 			default:
 				for _, run := range unsafe.Slice(args.Index, args.Runs) {
-					announce(unsafe.Add(p, run*runBytes), runBytes, write)
+					Announce(unsafe.Add(p, run*runBytes), runBytes, write)
 				}
 			}
 		}
@@ -65,4 +65,14 @@ func consecutive[A Float](op *Op[A], at *pointers, n int) (result Result) {
 		result.combine(&partial, sig.maxima)
 	}
 	return result
+}
+
+// operandAt returns an operand of a span. One that the options leave unused
+// stands on the first, so that a loop can give all its slices one length and
+// needs no bounds checks.
+func operandAt(span *asm.Span, number int) unsafe.Pointer {
+	if p := span.Operands[number]; p != nil {
+		return p
+	}
+	return span.Operands[0]
 }

@@ -10,7 +10,7 @@
 // Every instruction set gives the bits of the Go loop, except that a NaN may
 // have another sign or payload. For that, each product in a Go loop is wrapped
 // in a conversion, A(x*y), which stops the compiler from fusing it with an
-// addition, and sums use fixed lanes (see scalar.go) and fixed blocks.
+// addition, and sums use fixed lanes (see package scalar) and fixed blocks.
 package kernels
 
 //go:generate go run -C asm/gen .

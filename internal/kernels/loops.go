@@ -3,9 +3,11 @@
 package kernels
 
 import (
+	"math"
 	"unsafe"
 
 	"github.com/gradfold/gradfold/internal/kernels/asm"
+	"github.com/gradfold/gradfold/internal/kernels/scalar"
 )
 
 // generic runs the Go loop of routine 2·kernel for float32, and 2·kernel+1 for float64.
@@ -229,7 +231,7 @@ func kernelCopySquaresF32Generic(span *asm.Span, op *Op[float32], result *Result
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
 	dst := unsafe.Slice((*float32)(operandAt(span, 1)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
@@ -237,90 +239,90 @@ func kernelCopySquaresF32Generic(span *asm.Span, op *Op[float32], result *Result
 		{
 			x2 := float32(src[0] * kScale)
 			dst[0] = x2
-			acc0[0] += squared(float64(x2))
+			acc0[0] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[1] * kScale)
 			dst[1] = x2
-			acc0[1] += squared(float64(x2))
+			acc0[1] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[2] * kScale)
 			dst[2] = x2
-			acc0[2] += squared(float64(x2))
+			acc0[2] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[3] * kScale)
 			dst[3] = x2
-			acc0[3] += squared(float64(x2))
+			acc0[3] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[4] * kScale)
 			dst[4] = x2
-			acc0[4] += squared(float64(x2))
+			acc0[4] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[5] * kScale)
 			dst[5] = x2
-			acc0[5] += squared(float64(x2))
+			acc0[5] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[6] * kScale)
 			dst[6] = x2
-			acc0[6] += squared(float64(x2))
+			acc0[6] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[7] * kScale)
 			dst[7] = x2
-			acc0[7] += squared(float64(x2))
+			acc0[7] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[8] * kScale)
 			dst[8] = x2
-			acc0[8] += squared(float64(x2))
+			acc0[8] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[9] * kScale)
 			dst[9] = x2
-			acc0[9] += squared(float64(x2))
+			acc0[9] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[10] * kScale)
 			dst[10] = x2
-			acc0[10] += squared(float64(x2))
+			acc0[10] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[11] * kScale)
 			dst[11] = x2
-			acc0[11] += squared(float64(x2))
+			acc0[11] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[12] * kScale)
 			dst[12] = x2
-			acc0[12] += squared(float64(x2))
+			acc0[12] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[13] * kScale)
 			dst[13] = x2
-			acc0[13] += squared(float64(x2))
+			acc0[13] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[14] * kScale)
 			dst[14] = x2
-			acc0[14] += squared(float64(x2))
+			acc0[14] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float32(src[15] * kScale)
 			dst[15] = x2
-			acc0[15] += squared(float64(x2))
+			acc0[15] += scalar.Squared(float64(x2))
 		}
 	}
 	for ; i < n; i++ {
 		x2 := float32(src[i] * kScale)
 		dst[i] = x2
-		acc0[i&15] += squared(float64(x2))
+		acc0[i&15] += scalar.Squared(float64(x2))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelCopySquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -328,7 +330,7 @@ func kernelCopySquaresF64Generic(span *asm.Span, op *Op[float64], result *Result
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
 	dst := unsafe.Slice((*float64)(operandAt(span, 1)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
@@ -336,90 +338,90 @@ func kernelCopySquaresF64Generic(span *asm.Span, op *Op[float64], result *Result
 		{
 			x2 := float64(src[0] * kScale)
 			dst[0] = x2
-			acc0[0] += squared(float64(x2))
+			acc0[0] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[1] * kScale)
 			dst[1] = x2
-			acc0[1] += squared(float64(x2))
+			acc0[1] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[2] * kScale)
 			dst[2] = x2
-			acc0[2] += squared(float64(x2))
+			acc0[2] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[3] * kScale)
 			dst[3] = x2
-			acc0[3] += squared(float64(x2))
+			acc0[3] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[4] * kScale)
 			dst[4] = x2
-			acc0[4] += squared(float64(x2))
+			acc0[4] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[5] * kScale)
 			dst[5] = x2
-			acc0[5] += squared(float64(x2))
+			acc0[5] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[6] * kScale)
 			dst[6] = x2
-			acc0[6] += squared(float64(x2))
+			acc0[6] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[7] * kScale)
 			dst[7] = x2
-			acc0[7] += squared(float64(x2))
+			acc0[7] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[8] * kScale)
 			dst[8] = x2
-			acc0[8] += squared(float64(x2))
+			acc0[8] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[9] * kScale)
 			dst[9] = x2
-			acc0[9] += squared(float64(x2))
+			acc0[9] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[10] * kScale)
 			dst[10] = x2
-			acc0[10] += squared(float64(x2))
+			acc0[10] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[11] * kScale)
 			dst[11] = x2
-			acc0[11] += squared(float64(x2))
+			acc0[11] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[12] * kScale)
 			dst[12] = x2
-			acc0[12] += squared(float64(x2))
+			acc0[12] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[13] * kScale)
 			dst[13] = x2
-			acc0[13] += squared(float64(x2))
+			acc0[13] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[14] * kScale)
 			dst[14] = x2
-			acc0[14] += squared(float64(x2))
+			acc0[14] += scalar.Squared(float64(x2))
 		}
 		{
 			x2 := float64(src[15] * kScale)
 			dst[15] = x2
-			acc0[15] += squared(float64(x2))
+			acc0[15] += scalar.Squared(float64(x2))
 		}
 	}
 	for ; i < n; i++ {
 		x2 := float64(src[i] * kScale)
 		dst[i] = x2
-		acc0[i&15] += squared(float64(x2))
+		acc0[i&15] += scalar.Squared(float64(x2))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelCopyPastCacheF32Generic(span *asm.Span, op *Op[float32]) {
@@ -559,7 +561,7 @@ func kernelAddSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result)
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
 	dst := unsafe.Slice((*float32)(operandAt(span, 1)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
@@ -567,90 +569,90 @@ func kernelAddSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result)
 		{
 			x4 := (float32(src[0]*kScale) + dst[0])
 			dst[0] = x4
-			acc0[0] += squared(float64(x4))
+			acc0[0] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[1]*kScale) + dst[1])
 			dst[1] = x4
-			acc0[1] += squared(float64(x4))
+			acc0[1] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[2]*kScale) + dst[2])
 			dst[2] = x4
-			acc0[2] += squared(float64(x4))
+			acc0[2] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[3]*kScale) + dst[3])
 			dst[3] = x4
-			acc0[3] += squared(float64(x4))
+			acc0[3] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[4]*kScale) + dst[4])
 			dst[4] = x4
-			acc0[4] += squared(float64(x4))
+			acc0[4] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[5]*kScale) + dst[5])
 			dst[5] = x4
-			acc0[5] += squared(float64(x4))
+			acc0[5] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[6]*kScale) + dst[6])
 			dst[6] = x4
-			acc0[6] += squared(float64(x4))
+			acc0[6] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[7]*kScale) + dst[7])
 			dst[7] = x4
-			acc0[7] += squared(float64(x4))
+			acc0[7] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[8]*kScale) + dst[8])
 			dst[8] = x4
-			acc0[8] += squared(float64(x4))
+			acc0[8] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[9]*kScale) + dst[9])
 			dst[9] = x4
-			acc0[9] += squared(float64(x4))
+			acc0[9] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[10]*kScale) + dst[10])
 			dst[10] = x4
-			acc0[10] += squared(float64(x4))
+			acc0[10] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[11]*kScale) + dst[11])
 			dst[11] = x4
-			acc0[11] += squared(float64(x4))
+			acc0[11] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[12]*kScale) + dst[12])
 			dst[12] = x4
-			acc0[12] += squared(float64(x4))
+			acc0[12] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[13]*kScale) + dst[13])
 			dst[13] = x4
-			acc0[13] += squared(float64(x4))
+			acc0[13] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[14]*kScale) + dst[14])
 			dst[14] = x4
-			acc0[14] += squared(float64(x4))
+			acc0[14] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float32(src[15]*kScale) + dst[15])
 			dst[15] = x4
-			acc0[15] += squared(float64(x4))
+			acc0[15] += scalar.Squared(float64(x4))
 		}
 	}
 	for ; i < n; i++ {
 		x4 := (float32(src[i]*kScale) + dst[i])
 		dst[i] = x4
-		acc0[i&15] += squared(float64(x4))
+		acc0[i&15] += scalar.Squared(float64(x4))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelAddSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -658,7 +660,7 @@ func kernelAddSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result)
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
 	dst := unsafe.Slice((*float64)(operandAt(span, 1)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
@@ -666,90 +668,90 @@ func kernelAddSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result)
 		{
 			x4 := (float64(src[0]*kScale) + dst[0])
 			dst[0] = x4
-			acc0[0] += squared(float64(x4))
+			acc0[0] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[1]*kScale) + dst[1])
 			dst[1] = x4
-			acc0[1] += squared(float64(x4))
+			acc0[1] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[2]*kScale) + dst[2])
 			dst[2] = x4
-			acc0[2] += squared(float64(x4))
+			acc0[2] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[3]*kScale) + dst[3])
 			dst[3] = x4
-			acc0[3] += squared(float64(x4))
+			acc0[3] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[4]*kScale) + dst[4])
 			dst[4] = x4
-			acc0[4] += squared(float64(x4))
+			acc0[4] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[5]*kScale) + dst[5])
 			dst[5] = x4
-			acc0[5] += squared(float64(x4))
+			acc0[5] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[6]*kScale) + dst[6])
 			dst[6] = x4
-			acc0[6] += squared(float64(x4))
+			acc0[6] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[7]*kScale) + dst[7])
 			dst[7] = x4
-			acc0[7] += squared(float64(x4))
+			acc0[7] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[8]*kScale) + dst[8])
 			dst[8] = x4
-			acc0[8] += squared(float64(x4))
+			acc0[8] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[9]*kScale) + dst[9])
 			dst[9] = x4
-			acc0[9] += squared(float64(x4))
+			acc0[9] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[10]*kScale) + dst[10])
 			dst[10] = x4
-			acc0[10] += squared(float64(x4))
+			acc0[10] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[11]*kScale) + dst[11])
 			dst[11] = x4
-			acc0[11] += squared(float64(x4))
+			acc0[11] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[12]*kScale) + dst[12])
 			dst[12] = x4
-			acc0[12] += squared(float64(x4))
+			acc0[12] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[13]*kScale) + dst[13])
 			dst[13] = x4
-			acc0[13] += squared(float64(x4))
+			acc0[13] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[14]*kScale) + dst[14])
 			dst[14] = x4
-			acc0[14] += squared(float64(x4))
+			acc0[14] += scalar.Squared(float64(x4))
 		}
 		{
 			x4 := (float64(src[15]*kScale) + dst[15])
 			dst[15] = x4
-			acc0[15] += squared(float64(x4))
+			acc0[15] += scalar.Squared(float64(x4))
 		}
 	}
 	for ; i < n; i++ {
 		x4 := (float64(src[i]*kScale) + dst[i])
 		dst[i] = x4
-		acc0[i&15] += squared(float64(x4))
+		acc0[i&15] += scalar.Squared(float64(x4))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelAddManyF32Generic(span *asm.Span, op *Op[float32]) {
@@ -856,15 +858,15 @@ func kernelAddManySquaresF32Generic(span *asm.Span, op *Op[float32], result *Res
 	withFourth := op.Options&(1<<3) != 0
 	withPastCache := op.Options&(1<<4) != 0
 	withPartial := op.Options&(1<<5) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(src0[i] * kScale)
 			x2 = (x2 + dst[i])
 			x8 := (float32(src1[i]*kScale1) + x2)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	} else {
 		for i := range n {
@@ -885,14 +887,14 @@ func kernelAddManySquaresF32Generic(span *asm.Span, op *Op[float32], result *Res
 			if !withPastCache {
 				dst[i] = x8
 			}
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 			if withPartial {
-				acc1[i&15] += squared(float64(x2))
+				acc1[i&15] += scalar.Squared(float64(x2))
 			}
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelAddManySquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -911,15 +913,15 @@ func kernelAddManySquaresF64Generic(span *asm.Span, op *Op[float64], result *Res
 	withFourth := op.Options&(1<<3) != 0
 	withPastCache := op.Options&(1<<4) != 0
 	withPartial := op.Options&(1<<5) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(src0[i] * kScale)
 			x2 = (x2 + dst[i])
 			x8 := (float64(src1[i]*kScale1) + x2)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	} else {
 		for i := range n {
@@ -940,14 +942,14 @@ func kernelAddManySquaresF64Generic(span *asm.Span, op *Op[float64], result *Res
 			if !withPastCache {
 				dst[i] = x8
 			}
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 			if withPartial {
-				acc1[i&15] += squared(float64(x2))
+				acc1[i&15] += scalar.Squared(float64(x2))
 			}
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelScaleF32Generic(span *asm.Span, op *Op[float32]) {
@@ -1055,12 +1057,12 @@ func kernelClampF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	kHigh := op.K[2]
 	kLow := op.K[3]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
-			x8 := max32(min32(float32(g[i]*kScale), kHigh), kLow)
+			x8 := scalar.Max32(scalar.Min32(float32(g[i]*kScale), kHigh), kLow)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	} else {
 		for i := range n {
@@ -1068,12 +1070,12 @@ func kernelClampF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			x8 := max32(min32(x2, kHigh), kLow)
+			x8 := scalar.Max32(scalar.Min32(x2, kHigh), kLow)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelClampF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -1085,12 +1087,12 @@ func kernelClampF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	kHigh := op.K[2]
 	kLow := op.K[3]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
-			x8 := max64(min64(float64(g[i]*kScale), kHigh), kLow)
+			x8 := scalar.Max64(scalar.Min64(float64(g[i]*kScale), kHigh), kLow)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	} else {
 		for i := range n {
@@ -1098,12 +1100,12 @@ func kernelClampF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			x8 := max64(min64(x2, kHigh), kLow)
+			x8 := scalar.Max64(scalar.Min64(x2, kHigh), kLow)
 			dst[i] = x8
-			acc0[i&15] += squared(float64(x8))
+			acc0[i&15] += scalar.Squared(float64(x8))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelFillF32Generic(span *asm.Span, op *Op[float32]) {
@@ -1168,69 +1170,69 @@ func kernelSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
-		acc0[0] += squared(float64(float32(src[0] * kScale)))
-		acc0[1] += squared(float64(float32(src[1] * kScale)))
-		acc0[2] += squared(float64(float32(src[2] * kScale)))
-		acc0[3] += squared(float64(float32(src[3] * kScale)))
-		acc0[4] += squared(float64(float32(src[4] * kScale)))
-		acc0[5] += squared(float64(float32(src[5] * kScale)))
-		acc0[6] += squared(float64(float32(src[6] * kScale)))
-		acc0[7] += squared(float64(float32(src[7] * kScale)))
-		acc0[8] += squared(float64(float32(src[8] * kScale)))
-		acc0[9] += squared(float64(float32(src[9] * kScale)))
-		acc0[10] += squared(float64(float32(src[10] * kScale)))
-		acc0[11] += squared(float64(float32(src[11] * kScale)))
-		acc0[12] += squared(float64(float32(src[12] * kScale)))
-		acc0[13] += squared(float64(float32(src[13] * kScale)))
-		acc0[14] += squared(float64(float32(src[14] * kScale)))
-		acc0[15] += squared(float64(float32(src[15] * kScale)))
+		acc0[0] += scalar.Squared(float64(float32(src[0] * kScale)))
+		acc0[1] += scalar.Squared(float64(float32(src[1] * kScale)))
+		acc0[2] += scalar.Squared(float64(float32(src[2] * kScale)))
+		acc0[3] += scalar.Squared(float64(float32(src[3] * kScale)))
+		acc0[4] += scalar.Squared(float64(float32(src[4] * kScale)))
+		acc0[5] += scalar.Squared(float64(float32(src[5] * kScale)))
+		acc0[6] += scalar.Squared(float64(float32(src[6] * kScale)))
+		acc0[7] += scalar.Squared(float64(float32(src[7] * kScale)))
+		acc0[8] += scalar.Squared(float64(float32(src[8] * kScale)))
+		acc0[9] += scalar.Squared(float64(float32(src[9] * kScale)))
+		acc0[10] += scalar.Squared(float64(float32(src[10] * kScale)))
+		acc0[11] += scalar.Squared(float64(float32(src[11] * kScale)))
+		acc0[12] += scalar.Squared(float64(float32(src[12] * kScale)))
+		acc0[13] += scalar.Squared(float64(float32(src[13] * kScale)))
+		acc0[14] += scalar.Squared(float64(float32(src[14] * kScale)))
+		acc0[15] += scalar.Squared(float64(float32(src[15] * kScale)))
 	}
 	for ; i < n; i++ {
-		acc0[i&15] += squared(float64(float32(src[i] * kScale)))
+		acc0[i&15] += scalar.Squared(float64(float32(src[i] * kScale)))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
-		acc0[0] += squared(float64(float64(src[0] * kScale)))
-		acc0[1] += squared(float64(float64(src[1] * kScale)))
-		acc0[2] += squared(float64(float64(src[2] * kScale)))
-		acc0[3] += squared(float64(float64(src[3] * kScale)))
-		acc0[4] += squared(float64(float64(src[4] * kScale)))
-		acc0[5] += squared(float64(float64(src[5] * kScale)))
-		acc0[6] += squared(float64(float64(src[6] * kScale)))
-		acc0[7] += squared(float64(float64(src[7] * kScale)))
-		acc0[8] += squared(float64(float64(src[8] * kScale)))
-		acc0[9] += squared(float64(float64(src[9] * kScale)))
-		acc0[10] += squared(float64(float64(src[10] * kScale)))
-		acc0[11] += squared(float64(float64(src[11] * kScale)))
-		acc0[12] += squared(float64(float64(src[12] * kScale)))
-		acc0[13] += squared(float64(float64(src[13] * kScale)))
-		acc0[14] += squared(float64(float64(src[14] * kScale)))
-		acc0[15] += squared(float64(float64(src[15] * kScale)))
+		acc0[0] += scalar.Squared(float64(float64(src[0] * kScale)))
+		acc0[1] += scalar.Squared(float64(float64(src[1] * kScale)))
+		acc0[2] += scalar.Squared(float64(float64(src[2] * kScale)))
+		acc0[3] += scalar.Squared(float64(float64(src[3] * kScale)))
+		acc0[4] += scalar.Squared(float64(float64(src[4] * kScale)))
+		acc0[5] += scalar.Squared(float64(float64(src[5] * kScale)))
+		acc0[6] += scalar.Squared(float64(float64(src[6] * kScale)))
+		acc0[7] += scalar.Squared(float64(float64(src[7] * kScale)))
+		acc0[8] += scalar.Squared(float64(float64(src[8] * kScale)))
+		acc0[9] += scalar.Squared(float64(float64(src[9] * kScale)))
+		acc0[10] += scalar.Squared(float64(float64(src[10] * kScale)))
+		acc0[11] += scalar.Squared(float64(float64(src[11] * kScale)))
+		acc0[12] += scalar.Squared(float64(float64(src[12] * kScale)))
+		acc0[13] += scalar.Squared(float64(float64(src[13] * kScale)))
+		acc0[14] += scalar.Squared(float64(float64(src[14] * kScale)))
+		acc0[15] += scalar.Squared(float64(float64(src[15] * kScale)))
 	}
 	for ; i < n; i++ {
-		acc0[i&15] += squared(float64(float64(src[i] * kScale)))
+		acc0[i&15] += scalar.Squared(float64(float64(src[i] * kScale)))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelTotalF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
@@ -1254,14 +1256,14 @@ func kernelTotalF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	for ; i < n; i++ {
 		acc0[i&15] += float64(float32(src[i] * kScale))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelTotalF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
 	kScale := op.K[0]
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
@@ -1285,35 +1287,35 @@ func kernelTotalF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	for ; i < n; i++ {
 		acc0[i&15] += float64(float64(src[i] * kScale))
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelPeakF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
-	var acc0 float32
+	acc0 := float32(0)
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
-		acc0 = max32(and32(src[0], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[1], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[2], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[3], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[4], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[5], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[6], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[7], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[8], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[9], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[10], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[11], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[12], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[13], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[14], 0x7fffffff), acc0)
-		acc0 = max32(and32(src[15], 0x7fffffff), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[0])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[1])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[2])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[3])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[4])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[5])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[6])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[7])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[8])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[9])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[10])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[11])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[12])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[13])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[14])&(0x7fffffff)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[15])&(0x7fffffff)), acc0)
 	}
 	for ; i < n; i++ {
-		acc0 = max32(and32(src[i], 0x7fffffff), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[i])&(0x7fffffff)), acc0)
 	}
 	result[0] = float64(acc0)
 }
@@ -1321,29 +1323,29 @@ func kernelPeakF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 func kernelPeakF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
-	var acc0 float64
+	acc0 := float64(0)
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
-		acc0 = max64(and64(src[0], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[1], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[2], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[3], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[4], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[5], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[6], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[7], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[8], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[9], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[10], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[11], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[12], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[13], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[14], 0x7fffffffffffffff), acc0)
-		acc0 = max64(and64(src[15], 0x7fffffffffffffff), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[0])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[1])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[2])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[3])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[4])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[5])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[6])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[7])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[8])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[9])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[10])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[11])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[12])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[13])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[14])&(0x7fffffffffffffff)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[15])&(0x7fffffffffffffff)), acc0)
 	}
 	for ; i < n; i++ {
-		acc0 = max64(and64(src[i], 0x7fffffffffffffff), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[i])&(0x7fffffffffffffff)), acc0)
 	}
 	result[0] = float64(acc0)
 }
@@ -1351,29 +1353,29 @@ func kernelPeakF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 func kernelExponentF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float32)(operandAt(span, 0)), n)
-	var acc0 float32
+	acc0 := float32(0)
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float32)(src[i:])
-		acc0 = max32(and32(src[0], 0x7f800000), acc0)
-		acc0 = max32(and32(src[1], 0x7f800000), acc0)
-		acc0 = max32(and32(src[2], 0x7f800000), acc0)
-		acc0 = max32(and32(src[3], 0x7f800000), acc0)
-		acc0 = max32(and32(src[4], 0x7f800000), acc0)
-		acc0 = max32(and32(src[5], 0x7f800000), acc0)
-		acc0 = max32(and32(src[6], 0x7f800000), acc0)
-		acc0 = max32(and32(src[7], 0x7f800000), acc0)
-		acc0 = max32(and32(src[8], 0x7f800000), acc0)
-		acc0 = max32(and32(src[9], 0x7f800000), acc0)
-		acc0 = max32(and32(src[10], 0x7f800000), acc0)
-		acc0 = max32(and32(src[11], 0x7f800000), acc0)
-		acc0 = max32(and32(src[12], 0x7f800000), acc0)
-		acc0 = max32(and32(src[13], 0x7f800000), acc0)
-		acc0 = max32(and32(src[14], 0x7f800000), acc0)
-		acc0 = max32(and32(src[15], 0x7f800000), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[0])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[1])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[2])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[3])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[4])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[5])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[6])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[7])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[8])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[9])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[10])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[11])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[12])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[13])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[14])&(0x7f800000)), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[15])&(0x7f800000)), acc0)
 	}
 	for ; i < n; i++ {
-		acc0 = max32(and32(src[i], 0x7f800000), acc0)
+		acc0 = scalar.Max32(math.Float32frombits(math.Float32bits(src[i])&(0x7f800000)), acc0)
 	}
 	result[0] = float64(acc0)
 }
@@ -1381,29 +1383,29 @@ func kernelExponentF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 func kernelExponentF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	n := span.Width
 	src := unsafe.Slice((*float64)(operandAt(span, 0)), n)
-	var acc0 float64
+	acc0 := float64(0)
 	i := 0
 	for ; i <= n-16; i += 16 {
 		src := (*[16]float64)(src[i:])
-		acc0 = max64(and64(src[0], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[1], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[2], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[3], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[4], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[5], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[6], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[7], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[8], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[9], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[10], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[11], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[12], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[13], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[14], 0x7ff0000000000000), acc0)
-		acc0 = max64(and64(src[15], 0x7ff0000000000000), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[0])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[1])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[2])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[3])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[4])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[5])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[6])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[7])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[8])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[9])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[10])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[11])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[12])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[13])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[14])&(0x7ff0000000000000)), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[15])&(0x7ff0000000000000)), acc0)
 	}
 	for ; i < n; i++ {
-		acc0 = max64(and64(src[i], 0x7ff0000000000000), acc0)
+		acc0 = scalar.Max64(math.Float64frombits(math.Float64bits(src[i])&(0x7ff0000000000000)), acc0)
 	}
 	result[0] = float64(acc0)
 }
@@ -1458,12 +1460,12 @@ func kernelSGDF32Generic(span *asm.Span, op *Op[float32]) {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
 			if withHeavy {
-				x16 := ifAny32((float32(momentum[i]*kMomentum) + float32(x2*kGain)), 0x7f800000)
+				x16 := scalar.IfAny32((float32(momentum[i]*kMomentum) + float32(x2*kGain)), (0x7f800000))
 				momentum[i] = x16
 				x2 = x16
 			}
 			if withNesterov {
-				x24 := ifAny32((float32(momentum[i]*kMomentum) + float32(x2*kGain)), 0x7f800000)
+				x24 := scalar.IfAny32((float32(momentum[i]*kMomentum) + float32(x2*kGain)), (0x7f800000))
 				momentum[i] = x24
 				x2 = (x2 + float32(x24*kMomentum))
 			}
@@ -1522,12 +1524,12 @@ func kernelSGDF64Generic(span *asm.Span, op *Op[float64]) {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
 			if withHeavy {
-				x16 := ifAny64((float64(momentum[i]*kMomentum) + float64(x2*kGain)), 0x7ff0000000000000)
+				x16 := scalar.IfAny64((float64(momentum[i]*kMomentum) + float64(x2*kGain)), (0x7ff0000000000000))
 				momentum[i] = x16
 				x2 = x16
 			}
 			if withNesterov {
-				x24 := ifAny64((float64(momentum[i]*kMomentum) + float64(x2*kGain)), 0x7ff0000000000000)
+				x24 := scalar.IfAny64((float64(momentum[i]*kMomentum) + float64(x2*kGain)), (0x7ff0000000000000))
 				momentum[i] = x24
 				x2 = (x2 + float64(x24*kMomentum))
 			}
@@ -1587,13 +1589,13 @@ func kernelSGDBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
 			if withHeavy {
-				x16 := ifAny32((float32(float32(momentum[i].Float32())*kMomentum) + float32(x2*kGain)), 0x7f800000)
-				momentum[i] = roundStochastic(float32(max32(min32(x16, float32(0x1.fep+127)), float32(-0x1.fep+127))), momentumNoise)
+				x16 := scalar.IfAny32((float32(float32(momentum[i].Float32())*kMomentum) + float32(x2*kGain)), (0x7f800000))
+				momentum[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(x16, float32(0x1.fep+127)), float32(-0x1.fep+127))), momentumNoise)
 				x2 = x16
 			}
 			if withNesterov {
-				x29 := ifAny32((float32(float32(momentum[i].Float32())*kMomentum) + float32(x2*kGain)), 0x7f800000)
-				momentum[i] = roundStochastic(float32(max32(min32(x29, float32(0x1.fep+127)), float32(-0x1.fep+127))), momentumNoise)
+				x29 := scalar.IfAny32((float32(float32(momentum[i].Float32())*kMomentum) + float32(x2*kGain)), (0x7f800000))
+				momentum[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(x29, float32(0x1.fep+127)), float32(-0x1.fep+127))), momentumNoise)
 				x2 = (x2 + float32(x29*kMomentum))
 			}
 			w[i] = (w[i] - float32(x2*kRate))
@@ -1653,13 +1655,13 @@ func kernelSGDBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
 			if withHeavy {
-				x16 := ifAny64((float64(float64(momentum[i].Float32())*kMomentum) + float64(x2*kGain)), 0x7ff0000000000000)
-				momentum[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x16, 0x7fffffffffffffff), x16), float64(0x1.fep+127)), float64(-0x1.fep+127))), momentumNoise)
+				x16 := scalar.IfAny64((float64(float64(momentum[i].Float32())*kMomentum) + float64(x2*kGain)), (0x7ff0000000000000))
+				momentum[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x16)&(0x7fffffffffffffff)), x16), float64(0x1.fep+127)), float64(-0x1.fep+127))), momentumNoise)
 				x2 = x16
 			}
 			if withNesterov {
-				x33 := ifAny64((float64(float64(momentum[i].Float32())*kMomentum) + float64(x2*kGain)), 0x7ff0000000000000)
-				momentum[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x33, 0x7fffffffffffffff), x33), float64(0x1.fep+127)), float64(-0x1.fep+127))), momentumNoise)
+				x33 := scalar.IfAny64((float64(float64(momentum[i].Float32())*kMomentum) + float64(x2*kGain)), (0x7ff0000000000000))
+				momentum[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x33)&(0x7fffffffffffffff)), x33), float64(0x1.fep+127)), float64(-0x1.fep+127))), momentumNoise)
 				x2 = (x2 + float64(x33*kMomentum))
 			}
 			w[i] = (w[i] - float64(x2*kRate))
@@ -1693,10 +1695,10 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x17
-			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x33 := float32(x28 / (sqrt32(x17) + kEps))
+			x28 := scalar.IfAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), (0x7f800000))
+			x33 := float32(x28 / (scalar.Sqrt32(x17) + kEps))
 			mean[i] = x28
 			w[i] = (float32(w[i]*kShrink) - float32(x33*kRate))
 		}
@@ -1709,16 +1711,16 @@ func kernelAdamF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x17
 			if withAMSGrad {
-				x17 = max32(x17, maxSquare[i])
+				x17 = scalar.Max32(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x28 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x30 := (sqrt32(x17) + kEps)
+			x28 := scalar.IfAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), (0x7f800000))
+			x30 := (scalar.Sqrt32(x17) + kEps)
 			if withFloored {
-				x30 = max32(kFloor, x30)
+				x30 = scalar.Max32(kFloor, x30)
 			}
 			x33 := float32(x28 / x30)
 			mean[i] = x28
@@ -1752,10 +1754,10 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x17
-			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x33 := float64(x28 / (sqrt64(x17) + kEps))
+			x28 := scalar.IfAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
+			x33 := float64(x28 / (scalar.Sqrt64(x17) + kEps))
 			mean[i] = x28
 			w[i] = (float64(w[i]*kShrink) - float64(x33*kRate))
 		}
@@ -1768,16 +1770,16 @@ func kernelAdamF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x17
 			if withAMSGrad {
-				x17 = max64(x17, maxSquare[i])
+				x17 = scalar.Max64(x17, maxSquare[i])
 				maxSquare[i] = x17
 			}
-			x28 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x30 := (sqrt64(x17) + kEps)
+			x28 := scalar.IfAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
+			x30 := (scalar.Sqrt64(x17) + kEps)
 			if withFloored {
-				x30 = max64(kFloor, x30)
+				x30 = scalar.Max64(kFloor, x30)
 			}
 			x33 := float64(x28 / x30)
 			mean[i] = x28
@@ -1814,11 +1816,11 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
-			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
-			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x39 := float32(x34 / (sqrt32(x17) + kEps))
-			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			x17 := scalar.IfAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
+			square[i] = roundStochastic(float32(scalar.Min32(x17, float32(0x1.fep+127))), squareNoise)
+			x34 := scalar.IfAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), (0x7f800000))
+			x39 := float32(x34 / (scalar.Sqrt32(x17) + kEps))
+			mean[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
 			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
@@ -1832,19 +1834,19 @@ func kernelAdamBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x17 := ifAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
-			square[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), squareNoise)
+			x17 := scalar.IfAny32((float32(float32(square[i].Float32())*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
+			square[i] = roundStochastic(float32(scalar.Min32(x17, float32(0x1.fep+127))), squareNoise)
 			if withAMSGrad {
-				x17 = max32(x17, float32(maxSquare[i].Float32()))
-				maxSquare[i] = roundStochastic(float32(min32(x17, float32(0x1.fep+127))), maxSquareNoise)
+				x17 = scalar.Max32(x17, float32(maxSquare[i].Float32()))
+				maxSquare[i] = roundStochastic(float32(scalar.Min32(x17, float32(0x1.fep+127))), maxSquareNoise)
 			}
-			x34 := ifAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x36 := (sqrt32(x17) + kEps)
+			x34 := scalar.IfAny32((float32(float32(mean[i].Float32())*kBeta1) + float32(x2*kGain1)), (0x7f800000))
+			x36 := (scalar.Sqrt32(x17) + kEps)
 			if withFloored {
-				x36 = max32(kFloor, x36)
+				x36 = scalar.Max32(kFloor, x36)
 			}
 			x39 := float32(x34 / x36)
-			mean[i] = roundStochastic(float32(max32(min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			mean[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(x34, float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
 			w[i] = (float32(w[i]*kShrink) - float32(x39*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
@@ -1881,11 +1883,11 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
-			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
-			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x47 := float64(x42 / (sqrt64(x17) + kEps))
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			x17 := scalar.IfAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
+			square[i] = roundStochastic(float32(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x17)&(0x7fffffffffffffff)), x17), float64(0x1.fep+127))), squareNoise)
+			x42 := scalar.IfAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
+			x47 := float64(x42 / (scalar.Sqrt64(x17) + kEps))
+			mean[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x42)&(0x7fffffffffffffff)), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
 			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
@@ -1899,19 +1901,19 @@ func kernelAdamBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x17 := ifAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
-			square[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), squareNoise)
+			x17 := scalar.IfAny64((float64(float64(square[i].Float32())*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
+			square[i] = roundStochastic(float32(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x17)&(0x7fffffffffffffff)), x17), float64(0x1.fep+127))), squareNoise)
 			if withAMSGrad {
-				x17 = max64(x17, float64(maxSquare[i].Float32()))
-				maxSquare[i] = roundStochastic(float32(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x17, 0x7fffffffffffffff), x17), float64(0x1.fep+127))), maxSquareNoise)
+				x17 = scalar.Max64(x17, float64(maxSquare[i].Float32()))
+				maxSquare[i] = roundStochastic(float32(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x17)&(0x7fffffffffffffff)), x17), float64(0x1.fep+127))), maxSquareNoise)
 			}
-			x42 := ifAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x44 := (sqrt64(x17) + kEps)
+			x42 := scalar.IfAny64((float64(float64(mean[i].Float32())*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
+			x44 := (scalar.Sqrt64(x17) + kEps)
 			if withFloored {
-				x44 = max64(kFloor, x44)
+				x44 = scalar.Max64(kFloor, x44)
 			}
 			x47 := float64(x42 / x44)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x42, 0x7fffffffffffffff), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			mean[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x42)&(0x7fffffffffffffff)), x42), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
 			w[i] = (float64(w[i]*kShrink) - float64(x47*kRate))
 			meanNoise += asm.NoiseStep
 			squareNoise += asm.NoiseStep
@@ -1937,9 +1939,9 @@ func kernelAdagradF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x13 := ifAny32((sum[i] + float32(x2*x2)), 0x7f800000)
+			x13 := scalar.IfAny32((sum[i] + float32(x2*x2)), (0x7f800000))
 			sum[i] = x13
-			w[i] = (w[i] - float32(float32(x2/(sqrt32(x13)+kEps))*kRate))
+			w[i] = (w[i] - float32(float32(x2/(scalar.Sqrt32(x13)+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1950,11 +1952,11 @@ func kernelAdagradF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x13 := ifAny32((sum[i] + float32(x2*x2)), 0x7f800000)
+			x13 := scalar.IfAny32((sum[i] + float32(x2*x2)), (0x7f800000))
 			sum[i] = x13
-			x16 := (sqrt32(x13) + kEps)
+			x16 := (scalar.Sqrt32(x13) + kEps)
 			if withFloored {
-				x16 = max32(kFloor, x16)
+				x16 = scalar.Max32(kFloor, x16)
 			}
 			w[i] = (w[i] - float32(float32(x2/x16)*kRate))
 		}
@@ -1978,9 +1980,9 @@ func kernelAdagradF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x13 := ifAny64((sum[i] + float64(x2*x2)), 0x7ff0000000000000)
+			x13 := scalar.IfAny64((sum[i] + float64(x2*x2)), (0x7ff0000000000000))
 			sum[i] = x13
-			w[i] = (w[i] - float64(float64(x2/(sqrt64(x13)+kEps))*kRate))
+			w[i] = (w[i] - float64(float64(x2/(scalar.Sqrt64(x13)+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -1991,11 +1993,11 @@ func kernelAdagradF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x13 := ifAny64((sum[i] + float64(x2*x2)), 0x7ff0000000000000)
+			x13 := scalar.IfAny64((sum[i] + float64(x2*x2)), (0x7ff0000000000000))
 			sum[i] = x13
-			x16 := (sqrt64(x13) + kEps)
+			x16 := (scalar.Sqrt64(x13) + kEps)
 			if withFloored {
-				x16 = max64(kFloor, x16)
+				x16 = scalar.Max64(kFloor, x16)
 			}
 			w[i] = (w[i] - float64(float64(x2/x16)*kRate))
 		}
@@ -2010,31 +2012,31 @@ func kernelRowSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result)
 	kBoost := op.K[1]
 	kDecay := op.K[2]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		i := 0
 		for ; i <= n-16; i += 16 {
 			g := (*[16]float32)(g[i:])
 			w := (*[16]float32)(w[i:])
-			acc0[0] += squared(float64((float32(g[0]*kScale) + float32(w[0]*kDecay))))
-			acc0[1] += squared(float64((float32(g[1]*kScale) + float32(w[1]*kDecay))))
-			acc0[2] += squared(float64((float32(g[2]*kScale) + float32(w[2]*kDecay))))
-			acc0[3] += squared(float64((float32(g[3]*kScale) + float32(w[3]*kDecay))))
-			acc0[4] += squared(float64((float32(g[4]*kScale) + float32(w[4]*kDecay))))
-			acc0[5] += squared(float64((float32(g[5]*kScale) + float32(w[5]*kDecay))))
-			acc0[6] += squared(float64((float32(g[6]*kScale) + float32(w[6]*kDecay))))
-			acc0[7] += squared(float64((float32(g[7]*kScale) + float32(w[7]*kDecay))))
-			acc0[8] += squared(float64((float32(g[8]*kScale) + float32(w[8]*kDecay))))
-			acc0[9] += squared(float64((float32(g[9]*kScale) + float32(w[9]*kDecay))))
-			acc0[10] += squared(float64((float32(g[10]*kScale) + float32(w[10]*kDecay))))
-			acc0[11] += squared(float64((float32(g[11]*kScale) + float32(w[11]*kDecay))))
-			acc0[12] += squared(float64((float32(g[12]*kScale) + float32(w[12]*kDecay))))
-			acc0[13] += squared(float64((float32(g[13]*kScale) + float32(w[13]*kDecay))))
-			acc0[14] += squared(float64((float32(g[14]*kScale) + float32(w[14]*kDecay))))
-			acc0[15] += squared(float64((float32(g[15]*kScale) + float32(w[15]*kDecay))))
+			acc0[0] += scalar.Squared(float64((float32(g[0]*kScale) + float32(w[0]*kDecay))))
+			acc0[1] += scalar.Squared(float64((float32(g[1]*kScale) + float32(w[1]*kDecay))))
+			acc0[2] += scalar.Squared(float64((float32(g[2]*kScale) + float32(w[2]*kDecay))))
+			acc0[3] += scalar.Squared(float64((float32(g[3]*kScale) + float32(w[3]*kDecay))))
+			acc0[4] += scalar.Squared(float64((float32(g[4]*kScale) + float32(w[4]*kDecay))))
+			acc0[5] += scalar.Squared(float64((float32(g[5]*kScale) + float32(w[5]*kDecay))))
+			acc0[6] += scalar.Squared(float64((float32(g[6]*kScale) + float32(w[6]*kDecay))))
+			acc0[7] += scalar.Squared(float64((float32(g[7]*kScale) + float32(w[7]*kDecay))))
+			acc0[8] += scalar.Squared(float64((float32(g[8]*kScale) + float32(w[8]*kDecay))))
+			acc0[9] += scalar.Squared(float64((float32(g[9]*kScale) + float32(w[9]*kDecay))))
+			acc0[10] += scalar.Squared(float64((float32(g[10]*kScale) + float32(w[10]*kDecay))))
+			acc0[11] += scalar.Squared(float64((float32(g[11]*kScale) + float32(w[11]*kDecay))))
+			acc0[12] += scalar.Squared(float64((float32(g[12]*kScale) + float32(w[12]*kDecay))))
+			acc0[13] += scalar.Squared(float64((float32(g[13]*kScale) + float32(w[13]*kDecay))))
+			acc0[14] += scalar.Squared(float64((float32(g[14]*kScale) + float32(w[14]*kDecay))))
+			acc0[15] += scalar.Squared(float64((float32(g[15]*kScale) + float32(w[15]*kDecay))))
 		}
 		for ; i < n; i++ {
-			acc0[i&15] += squared(float64((float32(g[i]*kScale) + float32(w[i]*kDecay))))
+			acc0[i&15] += scalar.Squared(float64((float32(g[i]*kScale) + float32(w[i]*kDecay))))
 		}
 	} else {
 		for i := range n {
@@ -2042,10 +2044,10 @@ func kernelRowSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result)
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			acc0[i&15] += squared(float64((x2 + float32(w[i]*kDecay))))
+			acc0[i&15] += scalar.Squared(float64((x2 + float32(w[i]*kDecay))))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelRowSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -2056,31 +2058,31 @@ func kernelRowSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result)
 	kBoost := op.K[1]
 	kDecay := op.K[2]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		i := 0
 		for ; i <= n-16; i += 16 {
 			g := (*[16]float64)(g[i:])
 			w := (*[16]float64)(w[i:])
-			acc0[0] += squared(float64((float64(g[0]*kScale) + float64(w[0]*kDecay))))
-			acc0[1] += squared(float64((float64(g[1]*kScale) + float64(w[1]*kDecay))))
-			acc0[2] += squared(float64((float64(g[2]*kScale) + float64(w[2]*kDecay))))
-			acc0[3] += squared(float64((float64(g[3]*kScale) + float64(w[3]*kDecay))))
-			acc0[4] += squared(float64((float64(g[4]*kScale) + float64(w[4]*kDecay))))
-			acc0[5] += squared(float64((float64(g[5]*kScale) + float64(w[5]*kDecay))))
-			acc0[6] += squared(float64((float64(g[6]*kScale) + float64(w[6]*kDecay))))
-			acc0[7] += squared(float64((float64(g[7]*kScale) + float64(w[7]*kDecay))))
-			acc0[8] += squared(float64((float64(g[8]*kScale) + float64(w[8]*kDecay))))
-			acc0[9] += squared(float64((float64(g[9]*kScale) + float64(w[9]*kDecay))))
-			acc0[10] += squared(float64((float64(g[10]*kScale) + float64(w[10]*kDecay))))
-			acc0[11] += squared(float64((float64(g[11]*kScale) + float64(w[11]*kDecay))))
-			acc0[12] += squared(float64((float64(g[12]*kScale) + float64(w[12]*kDecay))))
-			acc0[13] += squared(float64((float64(g[13]*kScale) + float64(w[13]*kDecay))))
-			acc0[14] += squared(float64((float64(g[14]*kScale) + float64(w[14]*kDecay))))
-			acc0[15] += squared(float64((float64(g[15]*kScale) + float64(w[15]*kDecay))))
+			acc0[0] += scalar.Squared(float64((float64(g[0]*kScale) + float64(w[0]*kDecay))))
+			acc0[1] += scalar.Squared(float64((float64(g[1]*kScale) + float64(w[1]*kDecay))))
+			acc0[2] += scalar.Squared(float64((float64(g[2]*kScale) + float64(w[2]*kDecay))))
+			acc0[3] += scalar.Squared(float64((float64(g[3]*kScale) + float64(w[3]*kDecay))))
+			acc0[4] += scalar.Squared(float64((float64(g[4]*kScale) + float64(w[4]*kDecay))))
+			acc0[5] += scalar.Squared(float64((float64(g[5]*kScale) + float64(w[5]*kDecay))))
+			acc0[6] += scalar.Squared(float64((float64(g[6]*kScale) + float64(w[6]*kDecay))))
+			acc0[7] += scalar.Squared(float64((float64(g[7]*kScale) + float64(w[7]*kDecay))))
+			acc0[8] += scalar.Squared(float64((float64(g[8]*kScale) + float64(w[8]*kDecay))))
+			acc0[9] += scalar.Squared(float64((float64(g[9]*kScale) + float64(w[9]*kDecay))))
+			acc0[10] += scalar.Squared(float64((float64(g[10]*kScale) + float64(w[10]*kDecay))))
+			acc0[11] += scalar.Squared(float64((float64(g[11]*kScale) + float64(w[11]*kDecay))))
+			acc0[12] += scalar.Squared(float64((float64(g[12]*kScale) + float64(w[12]*kDecay))))
+			acc0[13] += scalar.Squared(float64((float64(g[13]*kScale) + float64(w[13]*kDecay))))
+			acc0[14] += scalar.Squared(float64((float64(g[14]*kScale) + float64(w[14]*kDecay))))
+			acc0[15] += scalar.Squared(float64((float64(g[15]*kScale) + float64(w[15]*kDecay))))
 		}
 		for ; i < n; i++ {
-			acc0[i&15] += squared(float64((float64(g[i]*kScale) + float64(w[i]*kDecay))))
+			acc0[i&15] += scalar.Squared(float64((float64(g[i]*kScale) + float64(w[i]*kDecay))))
 		}
 	} else {
 		for i := range n {
@@ -2088,10 +2090,10 @@ func kernelRowSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result)
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			acc0[i&15] += squared(float64((x2 + float64(w[i]*kDecay))))
+			acc0[i&15] += scalar.Squared(float64((x2 + float64(w[i]*kDecay))))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelRMSpropF32Generic(span *asm.Span, op *Op[float32]) {
@@ -2118,9 +2120,9 @@ func kernelRMSpropF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x17 := ifAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 			square[i] = x17
-			w[i] = (w[i] - float32(float32(x2/(sqrt32(x17)+kEps))*kRate))
+			w[i] = (w[i] - float32(float32(x2/(scalar.Sqrt32(x17)+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -2131,21 +2133,21 @@ func kernelRMSpropF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x17 := ifAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 			square[i] = x17
 			if withCentered {
 				x18 := mean[i]
-				x24 := ifAny32((x18 + float32((x2-x18)*kGain)), 0x7f800000)
+				x24 := scalar.IfAny32((x18 + float32((x2-x18)*kGain)), (0x7f800000))
 				mean[i] = x24
-				x17 = max32((x17 - float32(x24*x24)), float32(0x0p+00))
+				x17 = scalar.Max32((x17 - float32(x24*x24)), float32(0x0p+00))
 			}
-			x31 := (sqrt32(x17) + kEps)
+			x31 := (scalar.Sqrt32(x17) + kEps)
 			if withFloored {
-				x31 = max32(kFloor, x31)
+				x31 = scalar.Max32(kFloor, x31)
 			}
 			x34 := float32(x2 / x31)
 			if withHeavy {
-				x40 := ifAny32((float32(momentum[i]*kMomentum) + x34), 0x7f800000)
+				x40 := scalar.IfAny32((float32(momentum[i]*kMomentum) + x34), (0x7f800000))
 				momentum[i] = x40
 				x34 = x40
 			}
@@ -2178,9 +2180,9 @@ func kernelRMSpropF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x17 := ifAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 			square[i] = x17
-			w[i] = (w[i] - float64(float64(x2/(sqrt64(x17)+kEps))*kRate))
+			w[i] = (w[i] - float64(float64(x2/(scalar.Sqrt64(x17)+kEps))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -2191,21 +2193,21 @@ func kernelRMSpropF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x17 := ifAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 			square[i] = x17
 			if withCentered {
 				x18 := mean[i]
-				x24 := ifAny64((x18 + float64((x2-x18)*kGain)), 0x7ff0000000000000)
+				x24 := scalar.IfAny64((x18 + float64((x2-x18)*kGain)), (0x7ff0000000000000))
 				mean[i] = x24
-				x17 = max64((x17 - float64(x24*x24)), float64(0x0p+00))
+				x17 = scalar.Max64((x17 - float64(x24*x24)), float64(0x0p+00))
 			}
-			x31 := (sqrt64(x17) + kEps)
+			x31 := (scalar.Sqrt64(x17) + kEps)
 			if withFloored {
-				x31 = max64(kFloor, x31)
+				x31 = scalar.Max64(kFloor, x31)
 			}
 			x34 := float64(x2 / x31)
 			if withHeavy {
-				x40 := ifAny64((float64(momentum[i]*kMomentum) + x34), 0x7ff0000000000000)
+				x40 := scalar.IfAny64((float64(momentum[i]*kMomentum) + x34), (0x7ff0000000000000))
 				momentum[i] = x40
 				x34 = x40
 			}
@@ -2233,8 +2235,8 @@ func kernelLionF32Generic(span *asm.Span, op *Op[float32]) {
 			x2 := float32(g[i] * kScale)
 			x5 := mean[i]
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
-			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
-			mean[i] = ifAny32((float32(x5*kBeta2) + float32(x2*kGain2)), 0x7f800000)
+			w[i] = (float32(w[i]*kShrink) - float32((scalar.IfLess32(float32(0x0p+00), x10, float32(0x1p+00))-scalar.IfLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
+			mean[i] = scalar.IfAny32((float32(x5*kBeta2) + float32(x2*kGain2)), (0x7f800000))
 		}
 	} else {
 		for i := range n {
@@ -2244,8 +2246,8 @@ func kernelLionF32Generic(span *asm.Span, op *Op[float32]) {
 			}
 			x5 := mean[i]
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
-			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
-			mean[i] = ifAny32((float32(x5*kBeta2) + float32(x2*kGain2)), 0x7f800000)
+			w[i] = (float32(w[i]*kShrink) - float32((scalar.IfLess32(float32(0x0p+00), x10, float32(0x1p+00))-scalar.IfLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
+			mean[i] = scalar.IfAny32((float32(x5*kBeta2) + float32(x2*kGain2)), (0x7f800000))
 		}
 	}
 }
@@ -2269,8 +2271,8 @@ func kernelLionF64Generic(span *asm.Span, op *Op[float64]) {
 			x2 := float64(g[i] * kScale)
 			x5 := mean[i]
 			x10 := (float64(x5*kBeta1) + float64(x2*kGain1))
-			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
-			mean[i] = ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
+			w[i] = (float64(w[i]*kShrink) - float64((scalar.IfLess64(float64(0x0p+00), x10, float64(0x1p+00))-scalar.IfLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
+			mean[i] = scalar.IfAny64((float64(x5*kBeta2) + float64(x2*kGain2)), (0x7ff0000000000000))
 		}
 	} else {
 		for i := range n {
@@ -2280,8 +2282,8 @@ func kernelLionF64Generic(span *asm.Span, op *Op[float64]) {
 			}
 			x5 := mean[i]
 			x10 := (float64(x5*kBeta1) + float64(x2*kGain1))
-			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
-			mean[i] = ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
+			w[i] = (float64(w[i]*kShrink) - float64((scalar.IfLess64(float64(0x0p+00), x10, float64(0x1p+00))-scalar.IfLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
+			mean[i] = scalar.IfAny64((float64(x5*kBeta2) + float64(x2*kGain2)), (0x7ff0000000000000))
 		}
 	}
 }
@@ -2306,8 +2308,8 @@ func kernelLionBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 			x2 := float32(g[i] * kScale)
 			x5 := float32(mean[i].Float32())
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
-			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
-			mean[i] = roundStochastic(float32(max32(min32(ifAny32((float32(x5*kBeta2)+float32(x2*kGain2)), 0x7f800000), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32((scalar.IfLess32(float32(0x0p+00), x10, float32(0x1p+00))-scalar.IfLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
+			mean[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(scalar.IfAny32((float32(x5*kBeta2)+float32(x2*kGain2)), (0x7f800000)), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
 			meanNoise += asm.NoiseStep
 		}
 	} else {
@@ -2318,8 +2320,8 @@ func kernelLionBFloat16F32Generic(span *asm.Span, op *Op[float32]) {
 			}
 			x5 := float32(mean[i].Float32())
 			x10 := (float32(x5*kBeta1) + float32(x2*kGain1))
-			w[i] = (float32(w[i]*kShrink) - float32((ifLess32(float32(0x0p+00), x10, float32(0x1p+00))-ifLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
-			mean[i] = roundStochastic(float32(max32(min32(ifAny32((float32(x5*kBeta2)+float32(x2*kGain2)), 0x7f800000), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
+			w[i] = (float32(w[i]*kShrink) - float32((scalar.IfLess32(float32(0x0p+00), x10, float32(0x1p+00))-scalar.IfLess32(x10, float32(0x0p+00), float32(0x1p+00)))*kRate))
+			mean[i] = roundStochastic(float32(scalar.Max32(scalar.Min32(scalar.IfAny32((float32(x5*kBeta2)+float32(x2*kGain2)), (0x7f800000)), float32(0x1.fep+127)), float32(-0x1.fep+127))), meanNoise)
 			meanNoise += asm.NoiseStep
 		}
 	}
@@ -2345,9 +2347,9 @@ func kernelLionBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 			x2 := float64(g[i] * kScale)
 			x5 := float64(mean[i].Float32())
 			x10 := (float64(x5*kBeta1) + float64(x2*kGain1))
-			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
-			x28 := ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x28, 0x7fffffffffffffff), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64((scalar.IfLess64(float64(0x0p+00), x10, float64(0x1p+00))-scalar.IfLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
+			x28 := scalar.IfAny64((float64(x5*kBeta2) + float64(x2*kGain2)), (0x7ff0000000000000))
+			mean[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x28)&(0x7fffffffffffffff)), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
 			meanNoise += asm.NoiseStep
 		}
 	} else {
@@ -2358,9 +2360,9 @@ func kernelLionBFloat16F64Generic(span *asm.Span, op *Op[float64]) {
 			}
 			x5 := float64(mean[i].Float32())
 			x10 := (float64(x5*kBeta1) + float64(x2*kGain1))
-			w[i] = (float64(w[i]*kShrink) - float64((ifLess64(float64(0x0p+00), x10, float64(0x1p+00))-ifLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
-			x28 := ifAny64((float64(x5*kBeta2) + float64(x2*kGain2)), 0x7ff0000000000000)
-			mean[i] = roundStochastic(float32(max64(min64(ifLess64(float64(0x1.fffffffffffffp-127), and64(x28, 0x7fffffffffffffff), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
+			w[i] = (float64(w[i]*kShrink) - float64((scalar.IfLess64(float64(0x0p+00), x10, float64(0x1p+00))-scalar.IfLess64(x10, float64(0x0p+00), float64(0x1p+00)))*kRate))
+			x28 := scalar.IfAny64((float64(x5*kBeta2) + float64(x2*kGain2)), (0x7ff0000000000000))
+			mean[i] = roundStochastic(float32(scalar.Max64(scalar.Min64(scalar.IfLess64(float64(0x1.fffffffffffffp-127), math.Float64frombits(math.Float64bits(x28)&(0x7fffffffffffffff)), x28), float64(0x1.fep+127)), float64(-0x1.fep+127))), meanNoise)
 			meanNoise += asm.NoiseStep
 		}
 	}
@@ -2381,13 +2383,13 @@ func kernelDCASGDF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 	kEps := op.K[5]
 	withBoosted := op.Options&(1<<0) != 0
 	withAdaptive := op.Options&(1<<1) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
 			x24 := (x2 + float32(float32(float32(x2*x2)*kLambda)*(w[i]-pulled[i])))
 			dst[i] = x24
-			acc0[i&15] += squared(float64(x24))
+			acc0[i&15] += scalar.Squared(float64(x24))
 		}
 	} else {
 		for i := range n {
@@ -2398,14 +2400,14 @@ func kernelDCASGDF32Generic(span *asm.Span, op *Op[float32], result *Result) {
 			x5 := float32(x2 * x2)
 			x7 := float32(x5 * kLambda)
 			if withAdaptive {
-				x7 = float32(x7 / sqrt32((ifAny32((float32(square[i]*kAlpha)+float32(x5*kGain)), 0x7f800000) + kEps)))
+				x7 = float32(x7 / scalar.Sqrt32((scalar.IfAny32((float32(square[i]*kAlpha)+float32(x5*kGain)), (0x7f800000)) + kEps)))
 			}
 			x24 := (x2 + float32(x7*(w[i]-pulled[i])))
 			dst[i] = x24
-			acc0[i&15] += squared(float64(x24))
+			acc0[i&15] += scalar.Squared(float64(x24))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelDCASGDF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -2423,13 +2425,13 @@ func kernelDCASGDF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 	kEps := op.K[5]
 	withBoosted := op.Options&(1<<0) != 0
 	withAdaptive := op.Options&(1<<1) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
 			x24 := (x2 + float64(float64(float64(x2*x2)*kLambda)*(w[i]-pulled[i])))
 			dst[i] = x24
-			acc0[i&15] += squared(float64(x24))
+			acc0[i&15] += scalar.Squared(float64(x24))
 		}
 	} else {
 		for i := range n {
@@ -2440,14 +2442,14 @@ func kernelDCASGDF64Generic(span *asm.Span, op *Op[float64], result *Result) {
 			x5 := float64(x2 * x2)
 			x7 := float64(x5 * kLambda)
 			if withAdaptive {
-				x7 = float64(x7 / sqrt64((ifAny64((float64(square[i]*kAlpha)+float64(x5*kGain)), 0x7ff0000000000000) + kEps)))
+				x7 = float64(x7 / scalar.Sqrt64((scalar.IfAny64((float64(square[i]*kAlpha)+float64(x5*kGain)), (0x7ff0000000000000)) + kEps)))
 			}
 			x24 := (x2 + float64(x7*(w[i]-pulled[i])))
 			dst[i] = x24
-			acc0[i&15] += squared(float64(x24))
+			acc0[i&15] += scalar.Squared(float64(x24))
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelMeanSquareF32Generic(span *asm.Span, op *Op[float32]) {
@@ -2462,7 +2464,7 @@ func kernelMeanSquareF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			square[i] = ifAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			square[i] = scalar.IfAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 		}
 	} else {
 		for i := range n {
@@ -2470,7 +2472,7 @@ func kernelMeanSquareF32Generic(span *asm.Span, op *Op[float32]) {
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			square[i] = ifAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			square[i] = scalar.IfAny32((float32(square[i]*kAlpha) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 		}
 	}
 }
@@ -2487,7 +2489,7 @@ func kernelMeanSquareF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			square[i] = ifAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			square[i] = scalar.IfAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 		}
 	} else {
 		for i := range n {
@@ -2495,7 +2497,7 @@ func kernelMeanSquareF64Generic(span *asm.Span, op *Op[float64]) {
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			square[i] = ifAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			square[i] = scalar.IfAny64((float64(square[i]*kAlpha) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 		}
 	}
 }
@@ -2507,7 +2509,7 @@ func kernelEMAF32Generic(span *asm.Span, op *Op[float32]) {
 	kDecay := op.K[2]
 	kGain := op.K[3]
 	for i := range n {
-		average[i] = ifAny32((float32(average[i]*kDecay) + float32(w[i]*kGain)), 0x7f800000)
+		average[i] = scalar.IfAny32((float32(average[i]*kDecay) + float32(w[i]*kGain)), (0x7f800000))
 	}
 }
 
@@ -2518,7 +2520,7 @@ func kernelEMAF64Generic(span *asm.Span, op *Op[float64]) {
 	kDecay := op.K[2]
 	kGain := op.K[3]
 	for i := range n {
-		average[i] = ifAny64((float64(average[i]*kDecay) + float64(w[i]*kGain)), 0x7ff0000000000000)
+		average[i] = scalar.IfAny64((float64(average[i]*kDecay) + float64(w[i]*kGain)), (0x7ff0000000000000))
 	}
 }
 
@@ -2548,11 +2550,11 @@ func kernelAdamVariantF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x17
-			x18 := sqrt32(x17)
+			x18 := scalar.Sqrt32(x17)
 			x21 := float32(x2 * kGain1)
-			x27 := ifAny32((float32(mean[i]*kBeta1) + x21), 0x7f800000)
+			x27 := scalar.IfAny32((float32(mean[i]*kBeta1) + x21), (0x7f800000))
 			mean[i] = x27
 			x21 = x27
 			w[i] = (float32(w[i]*kShrink) - float32(float32(x21/(x18+kEps))*kRate))
@@ -2566,14 +2568,14 @@ func kernelAdamVariantF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x17 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x17
-			x18 := sqrt32(x17)
+			x18 := scalar.Sqrt32(x17)
 			if withWithoutRoot {
 				x18 = float32(0x0p+00)
 			}
 			x21 := float32(x2 * kGain1)
-			x27 := ifAny32((float32(mean[i]*kBeta1) + x21), 0x7f800000)
+			x27 := scalar.IfAny32((float32(mean[i]*kBeta1) + x21), (0x7f800000))
 			mean[i] = x27
 			if !withNesterov {
 				x21 = x27
@@ -2583,7 +2585,7 @@ func kernelAdamVariantF32Generic(span *asm.Span, op *Op[float32]) {
 			}
 			x32 := (x18 + kEps)
 			if withFloored {
-				x32 = max32(kFloor, x32)
+				x32 = scalar.Max32(kFloor, x32)
 			}
 			w[i] = (float32(w[i]*kShrink) - float32(float32(x21/x32)*kRate))
 		}
@@ -2616,11 +2618,11 @@ func kernelAdamVariantF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x17
-			x18 := sqrt64(x17)
+			x18 := scalar.Sqrt64(x17)
 			x21 := float64(x2 * kGain1)
-			x27 := ifAny64((float64(mean[i]*kBeta1) + x21), 0x7ff0000000000000)
+			x27 := scalar.IfAny64((float64(mean[i]*kBeta1) + x21), (0x7ff0000000000000))
 			mean[i] = x27
 			x21 = x27
 			w[i] = (float64(w[i]*kShrink) - float64(float64(x21/(x18+kEps))*kRate))
@@ -2634,14 +2636,14 @@ func kernelAdamVariantF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x17 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x17
-			x18 := sqrt64(x17)
+			x18 := scalar.Sqrt64(x17)
 			if withWithoutRoot {
 				x18 = float64(0x0p+00)
 			}
 			x21 := float64(x2 * kGain1)
-			x27 := ifAny64((float64(mean[i]*kBeta1) + x21), 0x7ff0000000000000)
+			x27 := scalar.IfAny64((float64(mean[i]*kBeta1) + x21), (0x7ff0000000000000))
 			mean[i] = x27
 			if !withNesterov {
 				x21 = x27
@@ -2651,7 +2653,7 @@ func kernelAdamVariantF64Generic(span *asm.Span, op *Op[float64]) {
 			}
 			x32 := (x18 + kEps)
 			if withFloored {
-				x32 = max64(kFloor, x32)
+				x32 = scalar.Max64(kFloor, x32)
 			}
 			w[i] = (float64(w[i]*kShrink) - float64(float64(x21/x32)*kRate))
 		}
@@ -2676,15 +2678,15 @@ func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) 
 	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withFloored := op.Options&(1<<3) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x29 := float32(float32(ifAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), 0x7f800000)/(sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000))+kEps)) * kRate)
+			x29 := float32(float32(scalar.IfAny32((float32(mean[i]*kBeta1)+float32(x2*kGain1)), (0x7f800000))/(scalar.Sqrt32(scalar.IfAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), (0x7f800000)))+kEps)) * kRate)
 			x30 := w[i]
-			acc0[i&15] += squared(float64(x30))
-			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
+			acc0[i&15] += scalar.Squared(float64(x30))
+			acc1[i&15] += scalar.Squared(float64((x29 + float32(x30*kDecay))))
 		}
 	} else {
 		for i := range n {
@@ -2692,19 +2694,19 @@ func kernelLAMBNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) 
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			x22 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
-			x24 := (sqrt32(ifAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), 0x7f800000)) + kEps)
+			x22 := scalar.IfAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), (0x7f800000))
+			x24 := (scalar.Sqrt32(scalar.IfAny32((float32(square[i]*kBeta2)+float32(float32(x2*x2)*kGain2)), (0x7f800000))) + kEps)
 			if withFloored {
-				x24 = max32(kFloor, x24)
+				x24 = scalar.Max32(kFloor, x24)
 			}
 			x29 := float32(float32(x22/x24) * kRate)
 			x30 := w[i]
-			acc0[i&15] += squared(float64(x30))
-			acc1[i&15] += squared(float64((x29 + float32(x30*kDecay))))
+			acc0[i&15] += scalar.Squared(float64(x30))
+			acc1[i&15] += scalar.Squared(float64((x29 + float32(x30*kDecay))))
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -2725,15 +2727,15 @@ func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) 
 	kRate := op.K[10]
 	withBoosted := op.Options&(1<<0) != 0
 	withFloored := op.Options&(1<<3) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x29 := float64(float64(ifAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), 0x7ff0000000000000)/(sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000))+kEps)) * kRate)
+			x29 := float64(float64(scalar.IfAny64((float64(mean[i]*kBeta1)+float64(x2*kGain1)), (0x7ff0000000000000))/(scalar.Sqrt64(scalar.IfAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000)))+kEps)) * kRate)
 			x30 := w[i]
-			acc0[i&15] += squared(float64(x30))
-			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))
+			acc0[i&15] += scalar.Squared(float64(x30))
+			acc1[i&15] += scalar.Squared(float64((x29 + float64(x30*kDecay))))
 		}
 	} else {
 		for i := range n {
@@ -2741,19 +2743,19 @@ func kernelLAMBNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) 
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			x22 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
-			x24 := (sqrt64(ifAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)) + kEps)
+			x22 := scalar.IfAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
+			x24 := (scalar.Sqrt64(scalar.IfAny64((float64(square[i]*kBeta2)+float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))) + kEps)
 			if withFloored {
-				x24 = max64(kFloor, x24)
+				x24 = scalar.Max64(kFloor, x24)
 			}
 			x29 := float64(float64(x22/x24) * kRate)
 			x30 := w[i]
-			acc0[i&15] += squared(float64(x30))
-			acc1[i&15] += squared(float64((x29 + float64(x30*kDecay))))
+			acc0[i&15] += scalar.Squared(float64(x30))
+			acc1[i&15] += scalar.Squared(float64((x29 + float64(x30*kDecay))))
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelAdamaxF32Generic(span *asm.Span, op *Op[float32]) {
@@ -2775,9 +2777,9 @@ func kernelAdamaxF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x16 := max32(float32(highest[i]*kBeta2), (and32(x2, 0x7fffffff) + kEps))
+			x16 := scalar.Max32(float32(highest[i]*kBeta2), (math.Float32frombits(math.Float32bits(x2)&(0x7fffffff)) + kEps))
 			highest[i] = x16
-			x24 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x24 := scalar.IfAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), (0x7f800000))
 			mean[i] = x24
 			w[i] = (w[i] - float32(float32(x24/x16)*kRate))
 		}
@@ -2790,9 +2792,9 @@ func kernelAdamaxF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x16 := max32(float32(highest[i]*kBeta2), (and32(x2, 0x7fffffff) + kEps))
+			x16 := scalar.Max32(float32(highest[i]*kBeta2), (math.Float32frombits(math.Float32bits(x2)&(0x7fffffff)) + kEps))
 			highest[i] = x16
-			x24 := ifAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), 0x7f800000)
+			x24 := scalar.IfAny32((float32(mean[i]*kBeta1) + float32(x2*kGain1)), (0x7f800000))
 			mean[i] = x24
 			w[i] = (w[i] - float32(float32(x24/x16)*kRate))
 		}
@@ -2818,9 +2820,9 @@ func kernelAdamaxF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x16 := max64(float64(highest[i]*kBeta2), (and64(x2, 0x7fffffffffffffff) + kEps))
+			x16 := scalar.Max64(float64(highest[i]*kBeta2), (math.Float64frombits(math.Float64bits(x2)&(0x7fffffffffffffff)) + kEps))
 			highest[i] = x16
-			x24 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x24 := scalar.IfAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
 			mean[i] = x24
 			w[i] = (w[i] - float64(float64(x24/x16)*kRate))
 		}
@@ -2833,9 +2835,9 @@ func kernelAdamaxF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x16 := max64(float64(highest[i]*kBeta2), (and64(x2, 0x7fffffffffffffff) + kEps))
+			x16 := scalar.Max64(float64(highest[i]*kBeta2), (math.Float64frombits(math.Float64bits(x2)&(0x7fffffffffffffff)) + kEps))
 			highest[i] = x16
-			x24 := ifAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), 0x7ff0000000000000)
+			x24 := scalar.IfAny64((float64(mean[i]*kBeta1) + float64(x2*kGain1)), (0x7ff0000000000000))
 			mean[i] = x24
 			w[i] = (w[i] - float64(float64(x24/x16)*kRate))
 		}
@@ -2864,12 +2866,12 @@ func kernelScheduleFreeF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x13 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x13 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x13
-			x25 := (float32(float32(x2/(sqrt32(x13)+kEps))*kRate) + float32(w[i]*kDecay))
+			x25 := (float32(float32(x2/(scalar.Sqrt32(x13)+kEps))*kRate) + float32(w[i]*kDecay))
 			x27 := (lead[i] - x25)
 			x29 := float32(x27 * kShare)
-			lead[i] = ifAny32((x27 - x29), 0x7f800000)
+			lead[i] = scalar.IfAny32((x27 - x29), (0x7f800000))
 			w[i] = ((float32(x29*kBeta1) - float32(x25*kGain1)) + w[i])
 		}
 	} else {
@@ -2878,16 +2880,16 @@ func kernelScheduleFreeF32Generic(span *asm.Span, op *Op[float32]) {
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			x13 := ifAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), 0x7f800000)
+			x13 := scalar.IfAny32((float32(square[i]*kBeta2) + float32(float32(x2*x2)*kGain2)), (0x7f800000))
 			square[i] = x13
-			x16 := (sqrt32(x13) + kEps)
+			x16 := (scalar.Sqrt32(x13) + kEps)
 			if withFloored {
-				x16 = max32(kFloor, x16)
+				x16 = scalar.Max32(kFloor, x16)
 			}
 			x25 := (float32(float32(x2/x16)*kRate) + float32(w[i]*kDecay))
 			x27 := (lead[i] - x25)
 			x29 := float32(x27 * kShare)
-			lead[i] = ifAny32((x27 - x29), 0x7f800000)
+			lead[i] = scalar.IfAny32((x27 - x29), (0x7f800000))
 			w[i] = ((float32(x29*kBeta1) - float32(x25*kGain1)) + w[i])
 		}
 	}
@@ -2915,12 +2917,12 @@ func kernelScheduleFreeF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x13 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x13 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x13
-			x25 := (float64(float64(x2/(sqrt64(x13)+kEps))*kRate) + float64(w[i]*kDecay))
+			x25 := (float64(float64(x2/(scalar.Sqrt64(x13)+kEps))*kRate) + float64(w[i]*kDecay))
 			x27 := (lead[i] - x25)
 			x29 := float64(x27 * kShare)
-			lead[i] = ifAny64((x27 - x29), 0x7ff0000000000000)
+			lead[i] = scalar.IfAny64((x27 - x29), (0x7ff0000000000000))
 			w[i] = ((float64(x29*kBeta1) - float64(x25*kGain1)) + w[i])
 		}
 	} else {
@@ -2929,16 +2931,16 @@ func kernelScheduleFreeF64Generic(span *asm.Span, op *Op[float64]) {
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			x13 := ifAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), 0x7ff0000000000000)
+			x13 := scalar.IfAny64((float64(square[i]*kBeta2) + float64(float64(x2*x2)*kGain2)), (0x7ff0000000000000))
 			square[i] = x13
-			x16 := (sqrt64(x13) + kEps)
+			x16 := (scalar.Sqrt64(x13) + kEps)
 			if withFloored {
-				x16 = max64(kFloor, x16)
+				x16 = scalar.Max64(kFloor, x16)
 			}
 			x25 := (float64(float64(x2/x16)*kRate) + float64(w[i]*kDecay))
 			x27 := (lead[i] - x25)
 			x29 := float64(x27 * kShare)
-			lead[i] = ifAny64((x27 - x29), 0x7ff0000000000000)
+			lead[i] = scalar.IfAny64((x27 - x29), (0x7ff0000000000000))
 			w[i] = ((float64(x29*kBeta1) - float64(x25*kGain1)) + w[i])
 		}
 	}
@@ -2962,10 +2964,10 @@ func kernelAdadeltaF32Generic(span *asm.Span, op *Op[float32]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x17 := ifAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 			square[i] = x17
-			x26 := float32(float32(x2/sqrt32((x17+kEps))) * sqrt32((squareDelta[i] + kEps)))
-			squareDelta[i] = ifAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), 0x7f800000)
+			x26 := float32(float32(x2/scalar.Sqrt32((x17+kEps))) * scalar.Sqrt32((squareDelta[i] + kEps)))
+			squareDelta[i] = scalar.IfAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), (0x7f800000))
 			w[i] = (w[i] - float32(x26*kRate))
 		}
 	} else {
@@ -2977,10 +2979,10 @@ func kernelAdadeltaF32Generic(span *asm.Span, op *Op[float32]) {
 			if withL2 {
 				x2 = (x2 + float32(w[i]*kDecay))
 			}
-			x17 := ifAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), 0x7f800000)
+			x17 := scalar.IfAny32((float32(square[i]*kRho) + float32(float32(x2*x2)*kGain)), (0x7f800000))
 			square[i] = x17
-			x26 := float32(float32(x2/sqrt32((x17+kEps))) * sqrt32((squareDelta[i] + kEps)))
-			squareDelta[i] = ifAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), 0x7f800000)
+			x26 := float32(float32(x2/scalar.Sqrt32((x17+kEps))) * scalar.Sqrt32((squareDelta[i] + kEps)))
+			squareDelta[i] = scalar.IfAny32((float32(squareDelta[i]*kRho) + float32(float32(x26*x26)*kGain)), (0x7f800000))
 			w[i] = (w[i] - float32(x26*kRate))
 		}
 	}
@@ -3004,10 +3006,10 @@ func kernelAdadeltaF64Generic(span *asm.Span, op *Op[float64]) {
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x17 := ifAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 			square[i] = x17
-			x26 := float64(float64(x2/sqrt64((x17+kEps))) * sqrt64((squareDelta[i] + kEps)))
-			squareDelta[i] = ifAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), 0x7ff0000000000000)
+			x26 := float64(float64(x2/scalar.Sqrt64((x17+kEps))) * scalar.Sqrt64((squareDelta[i] + kEps)))
+			squareDelta[i] = scalar.IfAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), (0x7ff0000000000000))
 			w[i] = (w[i] - float64(x26*kRate))
 		}
 	} else {
@@ -3019,10 +3021,10 @@ func kernelAdadeltaF64Generic(span *asm.Span, op *Op[float64]) {
 			if withL2 {
 				x2 = (x2 + float64(w[i]*kDecay))
 			}
-			x17 := ifAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), 0x7ff0000000000000)
+			x17 := scalar.IfAny64((float64(square[i]*kRho) + float64(float64(x2*x2)*kGain)), (0x7ff0000000000000))
 			square[i] = x17
-			x26 := float64(float64(x2/sqrt64((x17+kEps))) * sqrt64((squareDelta[i] + kEps)))
-			squareDelta[i] = ifAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), 0x7ff0000000000000)
+			x26 := float64(float64(x2/scalar.Sqrt64((x17+kEps))) * scalar.Sqrt64((squareDelta[i] + kEps)))
+			squareDelta[i] = scalar.IfAny64((float64(squareDelta[i]*kRho) + float64(float64(x26*x26)*kGain)), (0x7ff0000000000000))
 			w[i] = (w[i] - float64(x26*kRate))
 		}
 	}
@@ -3040,23 +3042,24 @@ func kernelFTRLF32Generic(span *asm.Span, op *Op[float32]) {
 	kMaxSum := op.K[3]
 	kInverseRate := op.K[4]
 	kShrinkage := op.K[5]
-	kHigh := op.K[6]
-	kLow := op.K[7]
-	kRate := op.K[8]
-	kEps := op.K[9]
-	kFloor := op.K[10]
+	kGain := op.K[6]
+	kHigh := op.K[7]
+	kLow := op.K[8]
+	kRate := op.K[9]
+	kEps := op.K[10]
+	kFloor := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withFloored := op.Options&(1<<1) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float32(g[i] * kScale)
-			x8 := sqrt32((sum[i] + kInitialSum))
-			x15 := ifAny32(min32((sum[i]+float32(x2*x2)), kMaxSum), 0x7f800000)
+			x8 := scalar.Sqrt32((sum[i] + kInitialSum))
+			x15 := scalar.IfAny32(scalar.Min32((sum[i]+float32(x2*x2)), kMaxSum), (0x7f800000))
 			sum[i] = x15
-			x18 := sqrt32((x15 + kInitialSum))
-			x36 := ifAny32(max32(min32((linear[i]+((x2+float32(w[i]*kShrinkage))-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), 0x7f800000)
-			linear[i] = x36
-			w[i] = float32(float32((max32(min32(x36, kHigh), kLow)-x36)*kRate) / (x18 + kEps))
+			x18 := scalar.Sqrt32((x15 + kInitialSum))
+			x38 := scalar.IfAny32(scalar.Max32(scalar.Min32((linear[i]+(float32((x2+float32(w[i]*kShrinkage))*kGain)-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), (0x7f800000))
+			linear[i] = x38
+			w[i] = float32(float32((scalar.Max32(scalar.Min32(x38, kHigh), kLow)-x38)*kRate) / (x18 + kEps))
 		}
 	} else {
 		for i := range n {
@@ -3064,18 +3067,18 @@ func kernelFTRLF32Generic(span *asm.Span, op *Op[float32]) {
 			if withBoosted {
 				x2 = float32(x2 * kBoost)
 			}
-			x8 := sqrt32((sum[i] + kInitialSum))
-			x15 := ifAny32(min32((sum[i]+float32(x2*x2)), kMaxSum), 0x7f800000)
+			x8 := scalar.Sqrt32((sum[i] + kInitialSum))
+			x15 := scalar.IfAny32(scalar.Min32((sum[i]+float32(x2*x2)), kMaxSum), (0x7f800000))
 			sum[i] = x15
-			x18 := sqrt32((x15 + kInitialSum))
-			x36 := ifAny32(max32(min32((linear[i]+((x2+float32(w[i]*kShrinkage))-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), 0x7f800000)
-			linear[i] = x36
-			x43 := float32((max32(min32(x36, kHigh), kLow) - x36) * kRate)
-			x45 := (x18 + kEps)
+			x18 := scalar.Sqrt32((x15 + kInitialSum))
+			x38 := scalar.IfAny32(scalar.Max32(scalar.Min32((linear[i]+(float32((x2+float32(w[i]*kShrinkage))*kGain)-float32(float32((x18-x8)*w[i])*kInverseRate))), float32(0x1.fffffep+127)), float32(-0x1.fffffep+127)), (0x7f800000))
+			linear[i] = x38
+			x45 := float32((scalar.Max32(scalar.Min32(x38, kHigh), kLow) - x38) * kRate)
+			x47 := (x18 + kEps)
 			if withFloored {
-				x45 = max32(kFloor, x45)
+				x47 = scalar.Max32(kFloor, x47)
 			}
-			w[i] = float32(x43 / x45)
+			w[i] = float32(x45 / x47)
 		}
 	}
 }
@@ -3092,23 +3095,24 @@ func kernelFTRLF64Generic(span *asm.Span, op *Op[float64]) {
 	kMaxSum := op.K[3]
 	kInverseRate := op.K[4]
 	kShrinkage := op.K[5]
-	kHigh := op.K[6]
-	kLow := op.K[7]
-	kRate := op.K[8]
-	kEps := op.K[9]
-	kFloor := op.K[10]
+	kGain := op.K[6]
+	kHigh := op.K[7]
+	kLow := op.K[8]
+	kRate := op.K[9]
+	kEps := op.K[10]
+	kFloor := op.K[11]
 	withBoosted := op.Options&(1<<0) != 0
 	withFloored := op.Options&(1<<1) != 0
 	if op.Options == 0 {
 		for i := range n {
 			x2 := float64(g[i] * kScale)
-			x8 := sqrt64((sum[i] + kInitialSum))
-			x15 := ifAny64(min64((sum[i]+float64(x2*x2)), kMaxSum), 0x7ff0000000000000)
+			x8 := scalar.Sqrt64((sum[i] + kInitialSum))
+			x15 := scalar.IfAny64(scalar.Min64((sum[i]+float64(x2*x2)), kMaxSum), (0x7ff0000000000000))
 			sum[i] = x15
-			x18 := sqrt64((x15 + kInitialSum))
-			x36 := ifAny64(max64(min64((linear[i]+((x2+float64(w[i]*kShrinkage))-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), 0x7ff0000000000000)
-			linear[i] = x36
-			w[i] = float64(float64((max64(min64(x36, kHigh), kLow)-x36)*kRate) / (x18 + kEps))
+			x18 := scalar.Sqrt64((x15 + kInitialSum))
+			x38 := scalar.IfAny64(scalar.Max64(scalar.Min64((linear[i]+(float64((x2+float64(w[i]*kShrinkage))*kGain)-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), (0x7ff0000000000000))
+			linear[i] = x38
+			w[i] = float64(float64((scalar.Max64(scalar.Min64(x38, kHigh), kLow)-x38)*kRate) / (x18 + kEps))
 		}
 	} else {
 		for i := range n {
@@ -3116,18 +3120,18 @@ func kernelFTRLF64Generic(span *asm.Span, op *Op[float64]) {
 			if withBoosted {
 				x2 = float64(x2 * kBoost)
 			}
-			x8 := sqrt64((sum[i] + kInitialSum))
-			x15 := ifAny64(min64((sum[i]+float64(x2*x2)), kMaxSum), 0x7ff0000000000000)
+			x8 := scalar.Sqrt64((sum[i] + kInitialSum))
+			x15 := scalar.IfAny64(scalar.Min64((sum[i]+float64(x2*x2)), kMaxSum), (0x7ff0000000000000))
 			sum[i] = x15
-			x18 := sqrt64((x15 + kInitialSum))
-			x36 := ifAny64(max64(min64((linear[i]+((x2+float64(w[i]*kShrinkage))-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), 0x7ff0000000000000)
-			linear[i] = x36
-			x43 := float64((max64(min64(x36, kHigh), kLow) - x36) * kRate)
-			x45 := (x18 + kEps)
+			x18 := scalar.Sqrt64((x15 + kInitialSum))
+			x38 := scalar.IfAny64(scalar.Max64(scalar.Min64((linear[i]+(float64((x2+float64(w[i]*kShrinkage))*kGain)-float64(float64((x18-x8)*w[i])*kInverseRate))), float64(0x1.fffffffffffffp+1023)), float64(-0x1.fffffffffffffp+1023)), (0x7ff0000000000000))
+			linear[i] = x38
+			x45 := float64((scalar.Max64(scalar.Min64(x38, kHigh), kLow) - x38) * kRate)
+			x47 := (x18 + kEps)
 			if withFloored {
-				x45 = max64(kFloor, x45)
+				x47 = scalar.Max64(kFloor, x47)
 			}
-			w[i] = float64(x43 / x45)
+			w[i] = float64(x45 / x47)
 		}
 	}
 }
@@ -3139,7 +3143,7 @@ func kernelLineSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result
 	kScale := op.K[0]
 	kBoost := op.K[1]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		i := 0
 		for ; i <= n-16; i += 16 {
@@ -3259,7 +3263,7 @@ func kernelLineSquaresF32Generic(span *asm.Span, op *Op[float32], result *Result
 			acc0[i&15] += float64(x5)
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelLineSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -3269,7 +3273,7 @@ func kernelLineSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result
 	kScale := op.K[0]
 	kBoost := op.K[1]
 	withBoosted := op.Options&(1<<0) != 0
-	var acc0 lanes
+	var acc0 scalar.Lanes
 	if op.Options == 0 {
 		i := 0
 		for ; i <= n-16; i += 16 {
@@ -3389,7 +3393,7 @@ func kernelLineSquaresF64Generic(span *asm.Span, op *Op[float64], result *Result
 			acc0[i&15] += float64(x5)
 		}
 	}
-	result[0] = acc0.sum()
+	result[0] = acc0.Sum()
 }
 
 func kernelAdafactorNormsF32Generic(span *asm.Span, op *Op[float32], result *Result) {
@@ -3403,13 +3407,13 @@ func kernelAdafactorNormsF32Generic(span *asm.Span, op *Op[float32], result *Res
 	kMaxFactor := op.K[3]
 	withBoosted := op.Options&(1<<0) != 0
 	withUnfactored := op.Options&(1<<1) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
-			x13 := float32(float32(g[i]*kScale) * min32(float32(columns[i]*kRowFactor), kMaxFactor))
-			acc0[i&15] += squared(float64(w[i]))
-			acc1[i&15] += squared(float64(x13))
+			x13 := float32(float32(g[i]*kScale) * scalar.Min32(float32(columns[i]*kRowFactor), kMaxFactor))
+			acc0[i&15] += scalar.Squared(float64(w[i]))
+			acc1[i&15] += scalar.Squared(float64(x13))
 		}
 	} else {
 		for i := range n {
@@ -3419,15 +3423,15 @@ func kernelAdafactorNormsF32Generic(span *asm.Span, op *Op[float32], result *Res
 			}
 			x5 := columns[i]
 			if withUnfactored {
-				x5 = float32(float32(0x1p+00) / sqrt32(x5))
+				x5 = float32(float32(0x1p+00) / scalar.Sqrt32(x5))
 			}
-			x13 := float32(x2 * min32(float32(x5*kRowFactor), kMaxFactor))
-			acc0[i&15] += squared(float64(w[i]))
-			acc1[i&15] += squared(float64(x13))
+			x13 := float32(x2 * scalar.Min32(float32(x5*kRowFactor), kMaxFactor))
+			acc0[i&15] += scalar.Squared(float64(w[i]))
+			acc1[i&15] += scalar.Squared(float64(x13))
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelAdafactorNormsF64Generic(span *asm.Span, op *Op[float64], result *Result) {
@@ -3441,13 +3445,13 @@ func kernelAdafactorNormsF64Generic(span *asm.Span, op *Op[float64], result *Res
 	kMaxFactor := op.K[3]
 	withBoosted := op.Options&(1<<0) != 0
 	withUnfactored := op.Options&(1<<1) != 0
-	var acc0 lanes
-	var acc1 lanes
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
 	if op.Options == 0 {
 		for i := range n {
-			x13 := float64(float64(g[i]*kScale) * min64(float64(columns[i]*kRowFactor), kMaxFactor))
-			acc0[i&15] += squared(float64(w[i]))
-			acc1[i&15] += squared(float64(x13))
+			x13 := float64(float64(g[i]*kScale) * scalar.Min64(float64(columns[i]*kRowFactor), kMaxFactor))
+			acc0[i&15] += scalar.Squared(float64(w[i]))
+			acc1[i&15] += scalar.Squared(float64(x13))
 		}
 	} else {
 		for i := range n {
@@ -3457,15 +3461,15 @@ func kernelAdafactorNormsF64Generic(span *asm.Span, op *Op[float64], result *Res
 			}
 			x5 := columns[i]
 			if withUnfactored {
-				x5 = float64(float64(0x1p+00) / sqrt64(x5))
+				x5 = float64(float64(0x1p+00) / scalar.Sqrt64(x5))
 			}
-			x13 := float64(x2 * min64(float64(x5*kRowFactor), kMaxFactor))
-			acc0[i&15] += squared(float64(w[i]))
-			acc1[i&15] += squared(float64(x13))
+			x13 := float64(x2 * scalar.Min64(float64(x5*kRowFactor), kMaxFactor))
+			acc0[i&15] += scalar.Squared(float64(w[i]))
+			acc1[i&15] += scalar.Squared(float64(x13))
 		}
 	}
-	result[0] = acc0.sum()
-	result[1] = acc1.sum()
+	result[0] = acc0.Sum()
+	result[1] = acc1.Sum()
 }
 
 func kernelAdafactorF32Generic(span *asm.Span, op *Op[float32]) {
@@ -3483,7 +3487,7 @@ func kernelAdafactorF32Generic(span *asm.Span, op *Op[float32]) {
 	withUnfactored := op.Options&(1<<1) != 0
 	if op.Options == 0 {
 		for i := range n {
-			w[i] = (float32(w[i]*kShrink) - float32(float32(float32(g[i]*kScale)*min32(float32(columns[i]*kRowFactor), kMaxFactor))*kRate))
+			w[i] = (float32(w[i]*kShrink) - float32(float32(float32(g[i]*kScale)*scalar.Min32(float32(columns[i]*kRowFactor), kMaxFactor))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -3493,9 +3497,9 @@ func kernelAdafactorF32Generic(span *asm.Span, op *Op[float32]) {
 			}
 			x5 := columns[i]
 			if withUnfactored {
-				x5 = float32(float32(0x1p+00) / sqrt32(x5))
+				x5 = float32(float32(0x1p+00) / scalar.Sqrt32(x5))
 			}
-			w[i] = (float32(w[i]*kShrink) - float32(float32(x2*min32(float32(x5*kRowFactor), kMaxFactor))*kRate))
+			w[i] = (float32(w[i]*kShrink) - float32(float32(x2*scalar.Min32(float32(x5*kRowFactor), kMaxFactor))*kRate))
 		}
 	}
 }
@@ -3515,7 +3519,7 @@ func kernelAdafactorF64Generic(span *asm.Span, op *Op[float64]) {
 	withUnfactored := op.Options&(1<<1) != 0
 	if op.Options == 0 {
 		for i := range n {
-			w[i] = (float64(w[i]*kShrink) - float64(float64(float64(g[i]*kScale)*min64(float64(columns[i]*kRowFactor), kMaxFactor))*kRate))
+			w[i] = (float64(w[i]*kShrink) - float64(float64(float64(g[i]*kScale)*scalar.Min64(float64(columns[i]*kRowFactor), kMaxFactor))*kRate))
 		}
 	} else {
 		for i := range n {
@@ -3525,9 +3529,160 @@ func kernelAdafactorF64Generic(span *asm.Span, op *Op[float64]) {
 			}
 			x5 := columns[i]
 			if withUnfactored {
-				x5 = float64(float64(0x1p+00) / sqrt64(x5))
+				x5 = float64(float64(0x1p+00) / scalar.Sqrt64(x5))
 			}
-			w[i] = (float64(w[i]*kShrink) - float64(float64(x2*min64(float64(x5*kRowFactor), kMaxFactor))*kRate))
+			w[i] = (float64(w[i]*kShrink) - float64(float64(x2*scalar.Min64(float64(x5*kRowFactor), kMaxFactor))*kRate))
 		}
+	}
+}
+
+// LineSquaresInOrder is OpLineSquares for a few elements. It adds in plain order, not in lanes.
+func LineSquaresInOrder[A Float](op *Op[A], g, columns []A) (acc0 float64) {
+	if Size[A]() == 4 {
+		acc0 = kernelLineSquaresF32InOrder((*Op[float32])(unsafe.Pointer(op)), *(*[]float32)(unsafe.Pointer(&g)), *(*[]float32)(unsafe.Pointer(&columns)))
+	} else {
+		acc0 = kernelLineSquaresF64InOrder((*Op[float64])(unsafe.Pointer(op)), *(*[]float64)(unsafe.Pointer(&g)), *(*[]float64)(unsafe.Pointer(&columns)))
+	}
+	return acc0
+}
+
+func kernelLineSquaresF32InOrder(op *Op[float32], g, columns []float32) (acc0 float64) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	withBoosted := op.Options&(1<<0) != 0
+	for i := range g {
+		x2 := float32(g[i] * kScale)
+		if withBoosted {
+			x2 = float32(x2 * kBoost)
+		}
+		x5 := float32(x2 * x2)
+		columns[i] = (columns[i] + x5)
+		acc0 += float64(x5)
+	}
+	return acc0
+}
+
+func kernelLineSquaresF64InOrder(op *Op[float64], g, columns []float64) (acc0 float64) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	withBoosted := op.Options&(1<<0) != 0
+	for i := range g {
+		x2 := float64(g[i] * kScale)
+		if withBoosted {
+			x2 = float64(x2 * kBoost)
+		}
+		x5 := float64(x2 * x2)
+		columns[i] = (columns[i] + x5)
+		acc0 += float64(x5)
+	}
+	return acc0
+}
+
+// AdafactorNormsInOrder is OpAdafactorNorms for a few elements. It adds in plain order, not in lanes.
+func AdafactorNormsInOrder[A Float](op *Op[A], g, w, columns []A) (acc0, acc1 float64) {
+	if Size[A]() == 4 {
+		acc0, acc1 = kernelAdafactorNormsF32InOrder((*Op[float32])(unsafe.Pointer(op)), *(*[]float32)(unsafe.Pointer(&g)), *(*[]float32)(unsafe.Pointer(&w)), *(*[]float32)(unsafe.Pointer(&columns)))
+	} else {
+		acc0, acc1 = kernelAdafactorNormsF64InOrder((*Op[float64])(unsafe.Pointer(op)), *(*[]float64)(unsafe.Pointer(&g)), *(*[]float64)(unsafe.Pointer(&w)), *(*[]float64)(unsafe.Pointer(&columns)))
+	}
+	return acc0, acc1
+}
+
+func kernelAdafactorNormsF32InOrder(op *Op[float32], g, w, columns []float32) (acc0, acc1 float64) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	for i := range g {
+		x2 := float32(g[i] * kScale)
+		if withBoosted {
+			x2 = float32(x2 * kBoost)
+		}
+		x5 := columns[i]
+		if withUnfactored {
+			x5 = float32(float32(0x1p+00) / scalar.Sqrt32(x5))
+		}
+		x13 := float32(x2 * scalar.Min32(float32(x5*kRowFactor), kMaxFactor))
+		acc0 += scalar.Squared(float64(w[i]))
+		acc1 += scalar.Squared(float64(x13))
+	}
+	return acc0, acc1
+}
+
+func kernelAdafactorNormsF64InOrder(op *Op[float64], g, w, columns []float64) (acc0, acc1 float64) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	for i := range g {
+		x2 := float64(g[i] * kScale)
+		if withBoosted {
+			x2 = float64(x2 * kBoost)
+		}
+		x5 := columns[i]
+		if withUnfactored {
+			x5 = float64(float64(0x1p+00) / scalar.Sqrt64(x5))
+		}
+		x13 := float64(x2 * scalar.Min64(float64(x5*kRowFactor), kMaxFactor))
+		acc0 += scalar.Squared(float64(w[i]))
+		acc1 += scalar.Squared(float64(x13))
+	}
+	return acc0, acc1
+}
+
+// AdafactorInOrder is OpAdafactor for a few elements. It adds in plain order, not in lanes.
+func AdafactorInOrder[A Float](op *Op[A], g, w, columns []A) {
+	if Size[A]() == 4 {
+		kernelAdafactorF32InOrder((*Op[float32])(unsafe.Pointer(op)), *(*[]float32)(unsafe.Pointer(&g)), *(*[]float32)(unsafe.Pointer(&w)), *(*[]float32)(unsafe.Pointer(&columns)))
+	} else {
+		kernelAdafactorF64InOrder((*Op[float64])(unsafe.Pointer(op)), *(*[]float64)(unsafe.Pointer(&g)), *(*[]float64)(unsafe.Pointer(&w)), *(*[]float64)(unsafe.Pointer(&columns)))
+	}
+}
+
+func kernelAdafactorF32InOrder(op *Op[float32], g, w, columns []float32) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	kShrink := op.K[4]
+	kRate := op.K[5]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	for i := range g {
+		x2 := float32(g[i] * kScale)
+		if withBoosted {
+			x2 = float32(x2 * kBoost)
+		}
+		x5 := columns[i]
+		if withUnfactored {
+			x5 = float32(float32(0x1p+00) / scalar.Sqrt32(x5))
+		}
+		w[i] = (float32(w[i]*kShrink) - float32(float32(x2*scalar.Min32(float32(x5*kRowFactor), kMaxFactor))*kRate))
+	}
+}
+
+func kernelAdafactorF64InOrder(op *Op[float64], g, w, columns []float64) {
+	kScale := op.K[0]
+	kBoost := op.K[1]
+	kRowFactor := op.K[2]
+	kMaxFactor := op.K[3]
+	kShrink := op.K[4]
+	kRate := op.K[5]
+	withBoosted := op.Options&(1<<0) != 0
+	withUnfactored := op.Options&(1<<1) != 0
+	for i := range g {
+		x2 := float64(g[i] * kScale)
+		if withBoosted {
+			x2 = float64(x2 * kBoost)
+		}
+		x5 := columns[i]
+		if withUnfactored {
+			x5 = float64(float64(0x1p+00) / scalar.Sqrt64(x5))
+		}
+		w[i] = (float64(w[i]*kShrink) - float64(float64(x2*scalar.Min64(float64(x5*kRowFactor), kMaxFactor))*kRate))
 	}
 }

@@ -4,6 +4,8 @@ package kernels
 
 import "unsafe"
 
-const raceEnabled = false
+// RaceEnabled says whether the race detector is built in.
+const RaceEnabled = false
 
-func announce(unsafe.Pointer, int, bool) {}
+// Announce does nothing without the race detector.
+func Announce(unsafe.Pointer, int, bool) {}

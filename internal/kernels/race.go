@@ -7,10 +7,11 @@ import (
 	"unsafe"
 )
 
-const raceEnabled = true
+// RaceEnabled says whether the race detector is built in.
+const RaceEnabled = true
 
-// announce tells the race detector what assembly is about to touch.
-func announce(p unsafe.Pointer, bytes int, write bool) {
+// Announce tells the race detector what assembly is about to touch.
+func Announce(p unsafe.Pointer, bytes int, write bool) {
 	// The detector keeps no pointer, but escape analysis cannot see that, and
 	// would move every kernel's arguments to the heap. The detour hides p from it.
 	address := uintptr(p)

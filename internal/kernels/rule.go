@@ -51,7 +51,8 @@ func TryAtOnce[A Float](op *Op[A], runs *Runs, g, weights []A, arrays *Arrays[A]
 	var args asm.Args
 	args.Operands[0], args.Operands[1] = unsafe.Pointer(&g[0]), unsafe.Pointer(&weights[:runs.Size][0])
 	*(*[MaxOperands - 2]unsafe.Pointer)(args.Operands[2:]) = arrays.at
-	if args.Width, args.Runs = len(g), 1; runs.Index != nil {
+	args.Width, args.Runs = len(g), 1
+	if runs.Index != nil {
 		args.Width, args.Runs, args.Index, args.Known = runs.Width, len(runs.Index), &runs.Index[0], len(runs.Index)
 	}
 	execute(op, &args)

@@ -74,7 +74,8 @@ func (l *Spans[A]) add(op *Op[A], width int) *asm.Span {
 
 func (l *Spans[A]) startGroup(op *Op[A]) {
 	l.groups = append(l.groups, group[A]{op, len(l.spans), l.Elements()})
-	if l.spans = slices.Grow(l.spans, 1); len(l.results) < cap(l.spans) {
+	l.spans = slices.Grow(l.spans, 1)
+	if len(l.results) < cap(l.spans) {
 		l.results = make([]Result, cap(l.spans))
 	}
 	l.op, l.room, l.limit = op, perCall[A](), min(len(l.spans)+MaxBlockRuns, cap(l.spans))

@@ -283,11 +283,12 @@ const (
 	FTRLMaxSum              = 3
 	FTRLInverseRate         = 4
 	FTRLShrinkage           = 5
-	FTRLHigh                = 6
-	FTRLLow                 = 7
-	FTRLRate                = 8
-	FTRLEps                 = 9
-	FTRLFloor               = 10
+	FTRLGain                = 6
+	FTRLHigh                = 7
+	FTRLLow                 = 8
+	FTRLRate                = 9
+	FTRLEps                 = 10
+	FTRLFloor               = 11
 	FTRLFloored     Options = 1 << 1
 )
 

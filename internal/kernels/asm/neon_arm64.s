@@ -24136,12 +24136,12 @@ TEXT ·kernelFTRLF32NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V7.S4]
 	ADD $44, R10, R16
 	VLD1R (R16), [V8.S4]
-	MOVD $0x7f7fffff, R16
-	VDUP R16, V9.S4
-	MOVD $0xff7fffff, R16
-	VDUP R16, V10.S4
 	ADD $48, R10, R16
-	VLD1R (R16), [V11.S4]
+	VLD1R (R16), [V9.S4]
+	MOVD $0x7f7fffff, R16
+	VDUP R16, V10.S4
+	MOVD $0xff7fffff, R16
+	VDUP R16, V11.S4
 	ADD $52, R10, R16
 	VLD1R (R16), [V12.S4]
 	ADD $56, R10, R16
@@ -24304,6 +24304,10 @@ skip7:
 	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
 	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
 	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
 	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
@@ -24318,29 +24322,29 @@ skip7:
 	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
 	FMOVQ 48(R3), F0
 	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
-	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eb1e521 // fcmgt v1.4s, v9.4s, v17.4s
-	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eb2e521 // fcmgt v1.4s, v9.4s, v18.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eb3e521 // fcmgt v1.4s, v9.4s, v19.4s
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6eb0e541 // fcmgt v1.4s, v10.4s, v16.4s
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
 	VMOV V1.B16, V16.B16
-	WORD $0x6eaae621 // fcmgt v1.4s, v17.4s, v10.4s
+	WORD $0x6eb1e541 // fcmgt v1.4s, v10.4s, v17.4s
 	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eaae641 // fcmgt v1.4s, v18.4s, v10.4s
+	WORD $0x6eb2e541 // fcmgt v1.4s, v10.4s, v18.4s
 	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6eaae661 // fcmgt v1.4s, v19.4s, v10.4s
+	WORD $0x6eb3e541 // fcmgt v1.4s, v10.4s, v19.4s
 	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eabe601 // fcmgt v1.4s, v16.4s, v11.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eabe621 // fcmgt v1.4s, v17.4s, v11.4s
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eabe641 // fcmgt v1.4s, v18.4s, v11.4s
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eabe661 // fcmgt v1.4s, v19.4s, v11.4s
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
 	VMOV V1.B16, V19.B16
 	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
@@ -24354,59 +24358,61 @@ skip7:
 	FMOVQ F17, 16(R3)
 	FMOVQ F18, 32(R3)
 	FMOVQ F19, 48(R3)
-	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eb1e561 // fcmgt v1.4s, v11.4s, v17.4s
-	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
-	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	WORD $0x6eb2e581 // fcmgt v1.4s, v12.4s, v18.4s
+	WORD $0x6e6c1e41 // bsl v1.16b, v18.16b, v12.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
-	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	WORD $0x6eb3e581 // fcmgt v1.4s, v12.4s, v19.4s
+	WORD $0x6e6c1e61 // bsl v1.16b, v19.16b, v12.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6eace681 // fcmgt v1.4s, v20.4s, v12.4s
-	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	WORD $0x6eade681 // fcmgt v1.4s, v20.4s, v13.4s
+	WORD $0x6e6d1e81 // bsl v1.16b, v20.16b, v13.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eace6a1 // fcmgt v1.4s, v21.4s, v12.4s
-	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	WORD $0x6eade6a1 // fcmgt v1.4s, v21.4s, v13.4s
+	WORD $0x6e6d1ea1 // bsl v1.16b, v21.16b, v13.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eace6c1 // fcmgt v1.4s, v22.4s, v12.4s
-	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	WORD $0x6eade6c1 // fcmgt v1.4s, v22.4s, v13.4s
+	WORD $0x6e6d1ec1 // bsl v1.16b, v22.16b, v13.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eace6e1 // fcmgt v1.4s, v23.4s, v12.4s
-	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	WORD $0x6eade6e1 // fcmgt v1.4s, v23.4s, v13.4s
+	WORD $0x6e6d1ee1 // bsl v1.16b, v23.16b, v13.16b
 	VMOV V1.B16, V23.B16
 	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
 	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
 	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
 	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x4e2ed714 // fadd v20.4s, v24.4s, v14.4s
-	WORD $0x4e2ed735 // fadd v21.4s, v25.4s, v14.4s
-	WORD $0x4e2ed756 // fadd v22.4s, v26.4s, v14.4s
-	WORD $0x4e2ed777 // fadd v23.4s, v27.4s, v14.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x6e2ede31 // fmul v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
+	WORD $0x4e2fd714 // fadd v20.4s, v24.4s, v15.4s
+	WORD $0x4e2fd735 // fadd v21.4s, v25.4s, v15.4s
+	WORD $0x4e2fd756 // fadd v22.4s, v26.4s, v15.4s
+	WORD $0x4e2fd777 // fadd v23.4s, v27.4s, v15.4s
 	TBZ $1, R15, skip8
-	WORD $0x6eb4e5e1 // fcmgt v1.4s, v15.4s, v20.4s
-	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5e1 // fcmgt v1.4s, v15.4s, v21.4s
-	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	ADD $68, R10, R16
+	VLD1R (R16), [V24.S4]
+	WORD $0x6eb4e701 // fcmgt v1.4s, v24.4s, v20.4s
+	WORD $0x6e741f01 // bsl v1.16b, v24.16b, v20.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5e1 // fcmgt v1.4s, v15.4s, v22.4s
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	WORD $0x6eb5e701 // fcmgt v1.4s, v24.4s, v21.4s
+	WORD $0x6e751f01 // bsl v1.16b, v24.16b, v21.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5e1 // fcmgt v1.4s, v15.4s, v23.4s
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	WORD $0x6eb6e701 // fcmgt v1.4s, v24.4s, v22.4s
+	WORD $0x6e761f01 // bsl v1.16b, v24.16b, v22.16b
 	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
+	WORD $0x6eb7e701 // fcmgt v1.4s, v24.4s, v23.4s
+	WORD $0x6e771f01 // bsl v1.16b, v24.16b, v23.16b
+	VMOV V1.B16, V24.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V27.B16, V22.B16
+	VMOV V24.B16, V23.B16
 
 skip8:
 	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
@@ -24535,6 +24541,10 @@ skip11:
 	WORD $0x4e3dd631 // fadd v17.4s, v17.4s, v29.4s
 	WORD $0x4e3ed652 // fadd v18.4s, v18.4s, v30.4s
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x6e29de73 // fmul v19.4s, v19.4s, v9.4s
 	WORD $0x4eb4d610 // fsub v16.4s, v16.4s, v20.4s
 	WORD $0x4eb5d631 // fsub v17.4s, v17.4s, v21.4s
 	WORD $0x4eb6d652 // fsub v18.4s, v18.4s, v22.4s
@@ -24547,29 +24557,29 @@ skip11:
 	WORD $0x4e20d652 // fadd v18.4s, v18.4s, v0.4s
 	FMOVQ 48(R3), F0
 	WORD $0x4e20d673 // fadd v19.4s, v19.4s, v0.4s
-	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eb1e521 // fcmgt v1.4s, v9.4s, v17.4s
-	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6eb2e521 // fcmgt v1.4s, v9.4s, v18.4s
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6eb3e521 // fcmgt v1.4s, v9.4s, v19.4s
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6eb0e541 // fcmgt v1.4s, v10.4s, v16.4s
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
 	VMOV V1.B16, V16.B16
-	WORD $0x6eaae621 // fcmgt v1.4s, v17.4s, v10.4s
+	WORD $0x6eb1e541 // fcmgt v1.4s, v10.4s, v17.4s
 	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eaae641 // fcmgt v1.4s, v18.4s, v10.4s
+	WORD $0x6eb2e541 // fcmgt v1.4s, v10.4s, v18.4s
 	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6eaae661 // fcmgt v1.4s, v19.4s, v10.4s
+	WORD $0x6eb3e541 // fcmgt v1.4s, v10.4s, v19.4s
 	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eabe601 // fcmgt v1.4s, v16.4s, v11.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eabe621 // fcmgt v1.4s, v17.4s, v11.4s
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eabe641 // fcmgt v1.4s, v18.4s, v11.4s
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eabe661 // fcmgt v1.4s, v19.4s, v11.4s
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
 	VMOV V1.B16, V19.B16
 	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
@@ -24583,59 +24593,61 @@ skip11:
 	FMOVQ F17, 16(R3)
 	FMOVQ F18, 32(R3)
 	FMOVQ F19, 48(R3)
-	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eb1e561 // fcmgt v1.4s, v11.4s, v17.4s
-	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	WORD $0x6eb1e581 // fcmgt v1.4s, v12.4s, v17.4s
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eb2e561 // fcmgt v1.4s, v11.4s, v18.4s
-	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	WORD $0x6eb2e581 // fcmgt v1.4s, v12.4s, v18.4s
+	WORD $0x6e6c1e41 // bsl v1.16b, v18.16b, v12.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eb3e561 // fcmgt v1.4s, v11.4s, v19.4s
-	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	WORD $0x6eb3e581 // fcmgt v1.4s, v12.4s, v19.4s
+	WORD $0x6e6c1e61 // bsl v1.16b, v19.16b, v12.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6eace681 // fcmgt v1.4s, v20.4s, v12.4s
-	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	WORD $0x6eade681 // fcmgt v1.4s, v20.4s, v13.4s
+	WORD $0x6e6d1e81 // bsl v1.16b, v20.16b, v13.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eace6a1 // fcmgt v1.4s, v21.4s, v12.4s
-	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	WORD $0x6eade6a1 // fcmgt v1.4s, v21.4s, v13.4s
+	WORD $0x6e6d1ea1 // bsl v1.16b, v21.16b, v13.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eace6c1 // fcmgt v1.4s, v22.4s, v12.4s
-	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	WORD $0x6eade6c1 // fcmgt v1.4s, v22.4s, v13.4s
+	WORD $0x6e6d1ec1 // bsl v1.16b, v22.16b, v13.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eace6e1 // fcmgt v1.4s, v23.4s, v12.4s
-	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	WORD $0x6eade6e1 // fcmgt v1.4s, v23.4s, v13.4s
+	WORD $0x6e6d1ee1 // bsl v1.16b, v23.16b, v13.16b
 	VMOV V1.B16, V23.B16
 	WORD $0x4eb0d690 // fsub v16.4s, v20.4s, v16.4s
 	WORD $0x4eb1d6b1 // fsub v17.4s, v21.4s, v17.4s
 	WORD $0x4eb2d6d2 // fsub v18.4s, v22.4s, v18.4s
 	WORD $0x4eb3d6f3 // fsub v19.4s, v23.4s, v19.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x6e2dde31 // fmul v17.4s, v17.4s, v13.4s
-	WORD $0x6e2dde52 // fmul v18.4s, v18.4s, v13.4s
-	WORD $0x6e2dde73 // fmul v19.4s, v19.4s, v13.4s
-	WORD $0x4e2ed714 // fadd v20.4s, v24.4s, v14.4s
-	WORD $0x4e2ed735 // fadd v21.4s, v25.4s, v14.4s
-	WORD $0x4e2ed756 // fadd v22.4s, v26.4s, v14.4s
-	WORD $0x4e2ed777 // fadd v23.4s, v27.4s, v14.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x6e2ede31 // fmul v17.4s, v17.4s, v14.4s
+	WORD $0x6e2ede52 // fmul v18.4s, v18.4s, v14.4s
+	WORD $0x6e2ede73 // fmul v19.4s, v19.4s, v14.4s
+	WORD $0x4e2fd714 // fadd v20.4s, v24.4s, v15.4s
+	WORD $0x4e2fd735 // fadd v21.4s, v25.4s, v15.4s
+	WORD $0x4e2fd756 // fadd v22.4s, v26.4s, v15.4s
+	WORD $0x4e2fd777 // fadd v23.4s, v27.4s, v15.4s
 	TBZ $1, R15, skip12
-	WORD $0x6eb4e5e1 // fcmgt v1.4s, v15.4s, v20.4s
-	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6eb5e5e1 // fcmgt v1.4s, v15.4s, v21.4s
-	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	ADD $68, R10, R16
+	VLD1R (R16), [V24.S4]
+	WORD $0x6eb4e701 // fcmgt v1.4s, v24.4s, v20.4s
+	WORD $0x6e741f01 // bsl v1.16b, v24.16b, v20.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6eb6e5e1 // fcmgt v1.4s, v15.4s, v22.4s
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	WORD $0x6eb5e701 // fcmgt v1.4s, v24.4s, v21.4s
+	WORD $0x6e751f01 // bsl v1.16b, v24.16b, v21.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6eb7e5e1 // fcmgt v1.4s, v15.4s, v23.4s
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	WORD $0x6eb6e701 // fcmgt v1.4s, v24.4s, v22.4s
+	WORD $0x6e761f01 // bsl v1.16b, v24.16b, v22.16b
 	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
+	WORD $0x6eb7e701 // fcmgt v1.4s, v24.4s, v23.4s
+	WORD $0x6e771f01 // bsl v1.16b, v24.16b, v23.16b
+	VMOV V1.B16, V24.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V27.B16, V22.B16
+	VMOV V24.B16, V23.B16
 
 skip12:
 	WORD $0x6e34fe10 // fdiv v16.4s, v16.4s, v20.4s
@@ -24697,32 +24709,35 @@ skip16:
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dd13 // fmul v19.4s, v8.4s, v0.4s
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
 	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6eb0e541 // fcmgt v1.4s, v10.4s, v16.4s
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eabe601 // fcmgt v1.4s, v16.4s, v11.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
 	VMOV V1.B16, V16.B16
 	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	FMOVQ F16, 0(R3)
-	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eace621 // fcmgt v1.4s, v17.4s, v12.4s
-	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
 	VMOV V1.B16, V17.B16
 	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x4e2ed651 // fadd v17.4s, v18.4s, v14.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x4e2fd651 // fadd v17.4s, v18.4s, v15.4s
 	TBZ $1, R15, skip17
-	WORD $0x6eb1e5e1 // fcmgt v1.4s, v15.4s, v17.4s
-	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	ADD $68, R10, R16
+	VLD1R (R16), [V18.S4]
+	WORD $0x6eb1e641 // fcmgt v1.4s, v18.4s, v17.4s
+	WORD $0x6e711e41 // bsl v1.16b, v18.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 
@@ -24779,32 +24794,35 @@ skip20:
 	FMOVS 0(R1), F0
 	WORD $0x6e20dd13 // fmul v19.4s, v8.4s, v0.4s
 	WORD $0x4e33d610 // fadd v16.4s, v16.4s, v19.4s
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
 	WORD $0x4eb1d610 // fsub v16.4s, v16.4s, v17.4s
 	ADD R13<<2, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVS 0(R3), F0
 	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
-	WORD $0x6eb0e521 // fcmgt v1.4s, v9.4s, v16.4s
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eaae601 // fcmgt v1.4s, v16.4s, v10.4s
+	WORD $0x6eb0e541 // fcmgt v1.4s, v10.4s, v16.4s
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eabe601 // fcmgt v1.4s, v16.4s, v11.4s
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
 	VMOV V1.B16, V16.B16
 	WORD $0x4ea68e01 // cmtst v1.4s, v16.4s, v6.4s
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	FMOVS F16, 0(R3)
-	WORD $0x6eb0e561 // fcmgt v1.4s, v11.4s, v16.4s
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6eb0e581 // fcmgt v1.4s, v12.4s, v16.4s
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eace621 // fcmgt v1.4s, v17.4s, v12.4s
-	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	WORD $0x6eade621 // fcmgt v1.4s, v17.4s, v13.4s
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
 	VMOV V1.B16, V17.B16
 	WORD $0x4eb0d630 // fsub v16.4s, v17.4s, v16.4s
-	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
-	WORD $0x4e2ed651 // fadd v17.4s, v18.4s, v14.4s
+	WORD $0x6e2ede10 // fmul v16.4s, v16.4s, v14.4s
+	WORD $0x4e2fd651 // fadd v17.4s, v18.4s, v15.4s
 	TBZ $1, R15, skip21
-	WORD $0x6eb1e5e1 // fcmgt v1.4s, v15.4s, v17.4s
-	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	ADD $68, R10, R16
+	VLD1R (R16), [V18.S4]
+	WORD $0x6eb1e641 // fcmgt v1.4s, v18.4s, v17.4s
+	WORD $0x6e711e41 // bsl v1.16b, v18.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 
@@ -24852,12 +24870,12 @@ TEXT ·kernelFTRLF64NEON(SB), NOSPLIT, $0-16
 	VLD1R (R16), [V7.D2]
 	ADD $64, R10, R16
 	VLD1R (R16), [V8.D2]
-	MOVD $0x7fefffffffffffff, R16
-	VDUP R16, V9.D2
-	MOVD $0xffefffffffffffff, R16
-	VDUP R16, V10.D2
 	ADD $72, R10, R16
-	VLD1R (R16), [V11.D2]
+	VLD1R (R16), [V9.D2]
+	MOVD $0x7fefffffffffffff, R16
+	VDUP R16, V10.D2
+	MOVD $0xffefffffffffffff, R16
+	VDUP R16, V11.D2
 	ADD $80, R10, R16
 	VLD1R (R16), [V12.D2]
 	ADD $88, R10, R16
@@ -25020,6 +25038,10 @@ skip7:
 	WORD $0x4e7dd631 // fadd v17.2d, v17.2d, v29.2d
 	WORD $0x4e7ed652 // fadd v18.2d, v18.2d, v30.2d
 	WORD $0x4e7fd673 // fadd v19.2d, v19.2d, v31.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
 	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
 	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
 	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
@@ -25034,29 +25056,29 @@ skip7:
 	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
 	FMOVQ 48(R3), F0
 	WORD $0x4e60d673 // fadd v19.2d, v19.2d, v0.2d
-	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6ef1e521 // fcmgt v1.2d, v9.2d, v17.2d
-	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6ef2e521 // fcmgt v1.2d, v9.2d, v18.2d
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6ef3e521 // fcmgt v1.2d, v9.2d, v19.2d
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6ef0e541 // fcmgt v1.2d, v10.2d, v16.2d
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
 	VMOV V1.B16, V16.B16
-	WORD $0x6eeae621 // fcmgt v1.2d, v17.2d, v10.2d
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
 	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eeae641 // fcmgt v1.2d, v18.2d, v10.2d
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
 	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6eeae661 // fcmgt v1.2d, v19.2d, v10.2d
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
 	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eebe601 // fcmgt v1.2d, v16.2d, v11.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eebe621 // fcmgt v1.2d, v17.2d, v11.2d
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eebe641 // fcmgt v1.2d, v18.2d, v11.2d
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eebe661 // fcmgt v1.2d, v19.2d, v11.2d
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
 	VMOV V1.B16, V19.B16
 	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
@@ -25070,59 +25092,61 @@ skip7:
 	FMOVQ F17, 16(R3)
 	FMOVQ F18, 32(R3)
 	FMOVQ F19, 48(R3)
-	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6ef1e561 // fcmgt v1.2d, v11.2d, v17.2d
-	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
-	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	WORD $0x6ef2e581 // fcmgt v1.2d, v12.2d, v18.2d
+	WORD $0x6e6c1e41 // bsl v1.16b, v18.16b, v12.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
-	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	WORD $0x6ef3e581 // fcmgt v1.2d, v12.2d, v19.2d
+	WORD $0x6e6c1e61 // bsl v1.16b, v19.16b, v12.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6eece681 // fcmgt v1.2d, v20.2d, v12.2d
-	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	WORD $0x6eede681 // fcmgt v1.2d, v20.2d, v13.2d
+	WORD $0x6e6d1e81 // bsl v1.16b, v20.16b, v13.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eece6a1 // fcmgt v1.2d, v21.2d, v12.2d
-	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	WORD $0x6eede6a1 // fcmgt v1.2d, v21.2d, v13.2d
+	WORD $0x6e6d1ea1 // bsl v1.16b, v21.16b, v13.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eece6c1 // fcmgt v1.2d, v22.2d, v12.2d
-	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	WORD $0x6eede6c1 // fcmgt v1.2d, v22.2d, v13.2d
+	WORD $0x6e6d1ec1 // bsl v1.16b, v22.16b, v13.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eece6e1 // fcmgt v1.2d, v23.2d, v12.2d
-	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	WORD $0x6eede6e1 // fcmgt v1.2d, v23.2d, v13.2d
+	WORD $0x6e6d1ee1 // bsl v1.16b, v23.16b, v13.16b
 	VMOV V1.B16, V23.B16
 	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
 	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
 	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
 	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x4e6ed714 // fadd v20.2d, v24.2d, v14.2d
-	WORD $0x4e6ed735 // fadd v21.2d, v25.2d, v14.2d
-	WORD $0x4e6ed756 // fadd v22.2d, v26.2d, v14.2d
-	WORD $0x4e6ed777 // fadd v23.2d, v27.2d, v14.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x6e6ede31 // fmul v17.2d, v17.2d, v14.2d
+	WORD $0x6e6ede52 // fmul v18.2d, v18.2d, v14.2d
+	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
+	WORD $0x4e6fd714 // fadd v20.2d, v24.2d, v15.2d
+	WORD $0x4e6fd735 // fadd v21.2d, v25.2d, v15.2d
+	WORD $0x4e6fd756 // fadd v22.2d, v26.2d, v15.2d
+	WORD $0x4e6fd777 // fadd v23.2d, v27.2d, v15.2d
 	TBZ $1, R15, skip8
-	WORD $0x6ef4e5e1 // fcmgt v1.2d, v15.2d, v20.2d
-	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e5e1 // fcmgt v1.2d, v15.2d, v21.2d
-	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	ADD $112, R10, R16
+	VLD1R (R16), [V24.D2]
+	WORD $0x6ef4e701 // fcmgt v1.2d, v24.2d, v20.2d
+	WORD $0x6e741f01 // bsl v1.16b, v24.16b, v20.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	WORD $0x6ef5e701 // fcmgt v1.2d, v24.2d, v21.2d
+	WORD $0x6e751f01 // bsl v1.16b, v24.16b, v21.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	WORD $0x6ef6e701 // fcmgt v1.2d, v24.2d, v22.2d
+	WORD $0x6e761f01 // bsl v1.16b, v24.16b, v22.16b
 	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
+	WORD $0x6ef7e701 // fcmgt v1.2d, v24.2d, v23.2d
+	WORD $0x6e771f01 // bsl v1.16b, v24.16b, v23.16b
+	VMOV V1.B16, V24.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V27.B16, V22.B16
+	VMOV V24.B16, V23.B16
 
 skip8:
 	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
@@ -25251,6 +25275,10 @@ skip11:
 	WORD $0x4e7dd631 // fadd v17.2d, v17.2d, v29.2d
 	WORD $0x4e7ed652 // fadd v18.2d, v18.2d, v30.2d
 	WORD $0x4e7fd673 // fadd v19.2d, v19.2d, v31.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
+	WORD $0x6e69de31 // fmul v17.2d, v17.2d, v9.2d
+	WORD $0x6e69de52 // fmul v18.2d, v18.2d, v9.2d
+	WORD $0x6e69de73 // fmul v19.2d, v19.2d, v9.2d
 	WORD $0x4ef4d610 // fsub v16.2d, v16.2d, v20.2d
 	WORD $0x4ef5d631 // fsub v17.2d, v17.2d, v21.2d
 	WORD $0x4ef6d652 // fsub v18.2d, v18.2d, v22.2d
@@ -25263,29 +25291,29 @@ skip11:
 	WORD $0x4e60d652 // fadd v18.2d, v18.2d, v0.2d
 	FMOVQ 48(R3), F0
 	WORD $0x4e60d673 // fadd v19.2d, v19.2d, v0.2d
-	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6ef1e521 // fcmgt v1.2d, v9.2d, v17.2d
-	WORD $0x6e691e21 // bsl v1.16b, v17.16b, v9.16b
-	VMOV V1.B16, V17.B16
-	WORD $0x6ef2e521 // fcmgt v1.2d, v9.2d, v18.2d
-	WORD $0x6e691e41 // bsl v1.16b, v18.16b, v9.16b
-	VMOV V1.B16, V18.B16
-	WORD $0x6ef3e521 // fcmgt v1.2d, v9.2d, v19.2d
-	WORD $0x6e691e61 // bsl v1.16b, v19.16b, v9.16b
-	VMOV V1.B16, V19.B16
-	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6ef0e541 // fcmgt v1.2d, v10.2d, v16.2d
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
 	VMOV V1.B16, V16.B16
-	WORD $0x6eeae621 // fcmgt v1.2d, v17.2d, v10.2d
+	WORD $0x6ef1e541 // fcmgt v1.2d, v10.2d, v17.2d
 	WORD $0x6e6a1e21 // bsl v1.16b, v17.16b, v10.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eeae641 // fcmgt v1.2d, v18.2d, v10.2d
+	WORD $0x6ef2e541 // fcmgt v1.2d, v10.2d, v18.2d
 	WORD $0x6e6a1e41 // bsl v1.16b, v18.16b, v10.16b
 	VMOV V1.B16, V18.B16
-	WORD $0x6eeae661 // fcmgt v1.2d, v19.2d, v10.2d
+	WORD $0x6ef3e541 // fcmgt v1.2d, v10.2d, v19.2d
 	WORD $0x6e6a1e61 // bsl v1.16b, v19.16b, v10.16b
+	VMOV V1.B16, V19.B16
+	WORD $0x6eebe601 // fcmgt v1.2d, v16.2d, v11.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eebe621 // fcmgt v1.2d, v17.2d, v11.2d
+	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	VMOV V1.B16, V17.B16
+	WORD $0x6eebe641 // fcmgt v1.2d, v18.2d, v11.2d
+	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x6eebe661 // fcmgt v1.2d, v19.2d, v11.2d
+	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
 	VMOV V1.B16, V19.B16
 	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
@@ -25299,59 +25327,61 @@ skip11:
 	FMOVQ F17, 16(R3)
 	FMOVQ F18, 32(R3)
 	FMOVQ F19, 48(R3)
-	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6ef1e561 // fcmgt v1.2d, v11.2d, v17.2d
-	WORD $0x6e6b1e21 // bsl v1.16b, v17.16b, v11.16b
+	WORD $0x6ef1e581 // fcmgt v1.2d, v12.2d, v17.2d
+	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6ef2e561 // fcmgt v1.2d, v11.2d, v18.2d
-	WORD $0x6e6b1e41 // bsl v1.16b, v18.16b, v11.16b
+	WORD $0x6ef2e581 // fcmgt v1.2d, v12.2d, v18.2d
+	WORD $0x6e6c1e41 // bsl v1.16b, v18.16b, v12.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6ef3e561 // fcmgt v1.2d, v11.2d, v19.2d
-	WORD $0x6e6b1e61 // bsl v1.16b, v19.16b, v11.16b
+	WORD $0x6ef3e581 // fcmgt v1.2d, v12.2d, v19.2d
+	WORD $0x6e6c1e61 // bsl v1.16b, v19.16b, v12.16b
 	VMOV V1.B16, V23.B16
-	WORD $0x6eece681 // fcmgt v1.2d, v20.2d, v12.2d
-	WORD $0x6e6c1e81 // bsl v1.16b, v20.16b, v12.16b
+	WORD $0x6eede681 // fcmgt v1.2d, v20.2d, v13.2d
+	WORD $0x6e6d1e81 // bsl v1.16b, v20.16b, v13.16b
 	VMOV V1.B16, V20.B16
-	WORD $0x6eece6a1 // fcmgt v1.2d, v21.2d, v12.2d
-	WORD $0x6e6c1ea1 // bsl v1.16b, v21.16b, v12.16b
+	WORD $0x6eede6a1 // fcmgt v1.2d, v21.2d, v13.2d
+	WORD $0x6e6d1ea1 // bsl v1.16b, v21.16b, v13.16b
 	VMOV V1.B16, V21.B16
-	WORD $0x6eece6c1 // fcmgt v1.2d, v22.2d, v12.2d
-	WORD $0x6e6c1ec1 // bsl v1.16b, v22.16b, v12.16b
+	WORD $0x6eede6c1 // fcmgt v1.2d, v22.2d, v13.2d
+	WORD $0x6e6d1ec1 // bsl v1.16b, v22.16b, v13.16b
 	VMOV V1.B16, V22.B16
-	WORD $0x6eece6e1 // fcmgt v1.2d, v23.2d, v12.2d
-	WORD $0x6e6c1ee1 // bsl v1.16b, v23.16b, v12.16b
+	WORD $0x6eede6e1 // fcmgt v1.2d, v23.2d, v13.2d
+	WORD $0x6e6d1ee1 // bsl v1.16b, v23.16b, v13.16b
 	VMOV V1.B16, V23.B16
 	WORD $0x4ef0d690 // fsub v16.2d, v20.2d, v16.2d
 	WORD $0x4ef1d6b1 // fsub v17.2d, v21.2d, v17.2d
 	WORD $0x4ef2d6d2 // fsub v18.2d, v22.2d, v18.2d
 	WORD $0x4ef3d6f3 // fsub v19.2d, v23.2d, v19.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x6e6dde31 // fmul v17.2d, v17.2d, v13.2d
-	WORD $0x6e6dde52 // fmul v18.2d, v18.2d, v13.2d
-	WORD $0x6e6dde73 // fmul v19.2d, v19.2d, v13.2d
-	WORD $0x4e6ed714 // fadd v20.2d, v24.2d, v14.2d
-	WORD $0x4e6ed735 // fadd v21.2d, v25.2d, v14.2d
-	WORD $0x4e6ed756 // fadd v22.2d, v26.2d, v14.2d
-	WORD $0x4e6ed777 // fadd v23.2d, v27.2d, v14.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x6e6ede31 // fmul v17.2d, v17.2d, v14.2d
+	WORD $0x6e6ede52 // fmul v18.2d, v18.2d, v14.2d
+	WORD $0x6e6ede73 // fmul v19.2d, v19.2d, v14.2d
+	WORD $0x4e6fd714 // fadd v20.2d, v24.2d, v15.2d
+	WORD $0x4e6fd735 // fadd v21.2d, v25.2d, v15.2d
+	WORD $0x4e6fd756 // fadd v22.2d, v26.2d, v15.2d
+	WORD $0x4e6fd777 // fadd v23.2d, v27.2d, v15.2d
 	TBZ $1, R15, skip12
-	WORD $0x6ef4e5e1 // fcmgt v1.2d, v15.2d, v20.2d
-	WORD $0x6e741de1 // bsl v1.16b, v15.16b, v20.16b
-	VMOV V1.B16, V24.B16
-	WORD $0x6ef5e5e1 // fcmgt v1.2d, v15.2d, v21.2d
-	WORD $0x6e751de1 // bsl v1.16b, v15.16b, v21.16b
+	ADD $112, R10, R16
+	VLD1R (R16), [V24.D2]
+	WORD $0x6ef4e701 // fcmgt v1.2d, v24.2d, v20.2d
+	WORD $0x6e741f01 // bsl v1.16b, v24.16b, v20.16b
 	VMOV V1.B16, V25.B16
-	WORD $0x6ef6e5e1 // fcmgt v1.2d, v15.2d, v22.2d
-	WORD $0x6e761de1 // bsl v1.16b, v15.16b, v22.16b
+	WORD $0x6ef5e701 // fcmgt v1.2d, v24.2d, v21.2d
+	WORD $0x6e751f01 // bsl v1.16b, v24.16b, v21.16b
 	VMOV V1.B16, V26.B16
-	WORD $0x6ef7e5e1 // fcmgt v1.2d, v15.2d, v23.2d
-	WORD $0x6e771de1 // bsl v1.16b, v15.16b, v23.16b
+	WORD $0x6ef6e701 // fcmgt v1.2d, v24.2d, v22.2d
+	WORD $0x6e761f01 // bsl v1.16b, v24.16b, v22.16b
 	VMOV V1.B16, V27.B16
-	VMOV V24.B16, V20.B16
-	VMOV V25.B16, V21.B16
-	VMOV V26.B16, V22.B16
-	VMOV V27.B16, V23.B16
+	WORD $0x6ef7e701 // fcmgt v1.2d, v24.2d, v23.2d
+	WORD $0x6e771f01 // bsl v1.16b, v24.16b, v23.16b
+	VMOV V1.B16, V24.B16
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V21.B16
+	VMOV V27.B16, V22.B16
+	VMOV V24.B16, V23.B16
 
 skip12:
 	WORD $0x6e74fe10 // fdiv v16.2d, v16.2d, v20.2d
@@ -25413,32 +25443,35 @@ skip16:
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dd13 // fmul v19.2d, v8.2d, v0.2d
 	WORD $0x4e73d610 // fadd v16.2d, v16.2d, v19.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	WORD $0x4ef1d610 // fsub v16.2d, v16.2d, v17.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R3), F0
 	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
-	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6ef0e541 // fcmgt v1.2d, v10.2d, v16.2d
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eebe601 // fcmgt v1.2d, v16.2d, v11.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
 	VMOV V1.B16, V16.B16
 	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	FMOVQ F16, 0(R3)
-	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eece621 // fcmgt v1.2d, v17.2d, v12.2d
-	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
 	VMOV V1.B16, V17.B16
 	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x4e6ed651 // fadd v17.2d, v18.2d, v14.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x4e6fd651 // fadd v17.2d, v18.2d, v15.2d
 	TBZ $1, R15, skip17
-	WORD $0x6ef1e5e1 // fcmgt v1.2d, v15.2d, v17.2d
-	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	ADD $112, R10, R16
+	VLD1R (R16), [V18.D2]
+	WORD $0x6ef1e641 // fcmgt v1.2d, v18.2d, v17.2d
+	WORD $0x6e711e41 // bsl v1.16b, v18.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 
@@ -25495,32 +25528,35 @@ skip20:
 	FMOVD 0(R1), F0
 	WORD $0x6e60dd13 // fmul v19.2d, v8.2d, v0.2d
 	WORD $0x4e73d610 // fadd v16.2d, v16.2d, v19.2d
+	WORD $0x6e69de10 // fmul v16.2d, v16.2d, v9.2d
 	WORD $0x4ef1d610 // fsub v16.2d, v16.2d, v17.2d
 	ADD R13<<3, R3, R16
 	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R3), F0
 	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
-	WORD $0x6ef0e521 // fcmgt v1.2d, v9.2d, v16.2d
-	WORD $0x6e691e01 // bsl v1.16b, v16.16b, v9.16b
-	VMOV V1.B16, V16.B16
-	WORD $0x6eeae601 // fcmgt v1.2d, v16.2d, v10.2d
+	WORD $0x6ef0e541 // fcmgt v1.2d, v10.2d, v16.2d
 	WORD $0x6e6a1e01 // bsl v1.16b, v16.16b, v10.16b
+	VMOV V1.B16, V16.B16
+	WORD $0x6eebe601 // fcmgt v1.2d, v16.2d, v11.2d
+	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
 	VMOV V1.B16, V16.B16
 	WORD $0x4ee68e01 // cmtst v1.2d, v16.2d, v6.2d
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
 	FMOVD F16, 0(R3)
-	WORD $0x6ef0e561 // fcmgt v1.2d, v11.2d, v16.2d
-	WORD $0x6e6b1e01 // bsl v1.16b, v16.16b, v11.16b
+	WORD $0x6ef0e581 // fcmgt v1.2d, v12.2d, v16.2d
+	WORD $0x6e6c1e01 // bsl v1.16b, v16.16b, v12.16b
 	VMOV V1.B16, V17.B16
-	WORD $0x6eece621 // fcmgt v1.2d, v17.2d, v12.2d
-	WORD $0x6e6c1e21 // bsl v1.16b, v17.16b, v12.16b
+	WORD $0x6eede621 // fcmgt v1.2d, v17.2d, v13.2d
+	WORD $0x6e6d1e21 // bsl v1.16b, v17.16b, v13.16b
 	VMOV V1.B16, V17.B16
 	WORD $0x4ef0d630 // fsub v16.2d, v17.2d, v16.2d
-	WORD $0x6e6dde10 // fmul v16.2d, v16.2d, v13.2d
-	WORD $0x4e6ed651 // fadd v17.2d, v18.2d, v14.2d
+	WORD $0x6e6ede10 // fmul v16.2d, v16.2d, v14.2d
+	WORD $0x4e6fd651 // fadd v17.2d, v18.2d, v15.2d
 	TBZ $1, R15, skip21
-	WORD $0x6ef1e5e1 // fcmgt v1.2d, v15.2d, v17.2d
-	WORD $0x6e711de1 // bsl v1.16b, v15.16b, v17.16b
+	ADD $112, R10, R16
+	VLD1R (R16), [V18.D2]
+	WORD $0x6ef1e641 // fcmgt v1.2d, v18.2d, v17.2d
+	WORD $0x6e711e41 // bsl v1.16b, v18.16b, v17.16b
 	VMOV V1.B16, V18.B16
 	VMOV V18.B16, V17.B16
 

@@ -1,9 +1,11 @@
 package main
 
 // Adafactor's kernels each work on one line of a matrix, along its last axis.
+// A convolution's lines have only a few elements, so each kernel has a loop for those too.
 
 // lineSquares gives the line's sum of squares, and adds them to those of the columns.
 func lineSquares(f *formula) {
+	f.alsoInOrder()
 	g := f.gradient()
 	columns, square := f.contiguous("columns"), g.mul(g)
 	columns.store(columns.load().add(square))
@@ -14,6 +16,7 @@ func lineSquares(f *formula) {
 // operand holds a factor for each column, or with the option Unfactored the mean
 // squares of a vector.
 func (f *formula) factored() (update value, weights *operand) {
+	f.alsoInOrder()
 	g, weights := f.gradient(), f.indexed("w")
 	factor := f.indexed("columns").load()
 	f.when("Unfactored", func() { factor.set(f.number(1).div(factor.sqrt())) })

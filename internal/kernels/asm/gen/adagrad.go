@@ -1,7 +1,5 @@
 package main
 
-import "math"
-
 // The rules that descend from Adagrad.
 
 func adagrad(f *formula) {
@@ -37,8 +35,8 @@ func ftrl(f *formula) {
 	before := rootOf(sum.load())
 	root := rootOf(sum.storeFlushed(sum.load().add(g.mul(g)).min(f.k("MaxSum"))))
 	proximal := root.sub(before).mul(weights.load()).times("InverseRate")
-	z := linear.load().add(g.add(weights.load().times("Shrinkage")).sub(proximal))
-	largest := sized(f.size, math.MaxFloat32, math.MaxFloat64)
+	z := linear.load().add(g.add(weights.load().times("Shrinkage")).times("Gain").sub(proximal))
+	largest := f.largest()
 	z = linear.storeFlushed(z.min(f.number(largest)).max(f.number(-largest)))
 	beyond := z.min(f.k("High")).max(f.k("Low")).sub(z)
 	weights.store(beyond.times("Rate").div(f.denominator(root)))

@@ -1,9 +1,6 @@
 package main
 
-import (
-	"math"
-	"slices"
-)
+import "slices"
 
 // A definition names a kernel and says what it does to one element.
 type definition struct {
@@ -15,7 +12,9 @@ type definition struct {
 // Each arithmetic step rounds once, so it means the same on every instruction set.
 type formula struct {
 	name       string
-	size       int // bytes in the kernel's element type
+	size       int  // bytes in the kernel's element type
+	row        bool // whether it is for package rowmath
+	inOrder    bool // see alsoInOrder
 	operands   []*operand
 	constants  []string // places in Op.K
 	literals   []uint64 // the bits of constants that are part of the code
@@ -23,6 +22,7 @@ type formula struct {
 	reductions []reduction
 	steps      []step
 	values     int
+	groups     int // how often together has been called
 }
 
 // An operand is an array. An indexed one is laid out as the parameter is, and
@@ -35,6 +35,7 @@ type operand struct {
 	size            int // bytes in an element: the formula's, or bfloat16Size
 	indexed         bool
 	nonNegative     bool // whether it holds squares, which a bfloat16 need not clamp from below
+	optional        bool // whether the option of the same name says that it is there
 	loaded, written bool
 }
 
@@ -44,7 +45,7 @@ type reduction int
 const (
 	sum reduction = iota
 	sumOfSquares
-	maximum // of values that are not negative; it passes over NaN
+	maximum // passes over NaN; it starts at 0, or in a row formula at -Inf
 )
 
 type opcode int
@@ -72,23 +73,48 @@ const (
 	opMin    // a < b ? a : b
 	opIfLess // a < b ? c : 0
 	opIfAny  // a&b != 0 ? a : 0, for a b without the sign bit
+
+	// The rest are for row formulas only.
+	opSelect // a < b ? c : d
+	opOr
+	opXor
+	opAddBits    // adds the bits as integers
+	opShiftLeft  // by the width of the fraction
+	opShiftRight // likewise, and shifts zeros in
+
+	// These work on words. See the type word.
+	opWordConstant
+	opWordLiteral
+	opWordLeft // how many elements were left when this iteration began
+	opWordLane // the element's place in this iteration
+	opWordAdd
+	opWordSub
+	opWordMul
+	opWordXor
+	opWordHigh   // a >> 16
+	opWordSelect // int32(a) < int32(b) ? c : d, where c and d are values
 )
 
 const noValue = -1
 
 type step struct {
-	op   opcode
-	dst  int // a value, or noValue
-	args []int
-	ref  int // the number of the operand, constant, literal, option or reduction
+	op    opcode
+	dst   int // a value, or noValue
+	args  []int
+	ref   int // the number of the operand, constant, literal, option or reduction
+	group int // the call of together that recorded it, or 0
 
 	// These are set by schedule.
 	vector     int  // which of the unrolled vectors the step is for
 	fromMemory bool // whether its second argument is the operand ref
 }
 
-func (s step) isConstant() bool { return s.op == opConstant || s.op == opLiteral }
-func (s step) isBranch() bool   { return s.op == opWhen || s.op == opUnless || s.op == opEnd }
+func (s step) isConstant() bool {
+	return s.op == opConstant || s.op == opLiteral || s.op == opWordConstant || s.op == opWordLiteral
+}
+
+func (s step) isBranch() bool { return s.op == opWhen || s.op == opUnless || s.op == opEnd }
+
 func (s step) isStore() bool {
 	return s.op == opStore || s.op == opStorePastCache || s.op == opStoreRounded
 }
@@ -187,7 +213,7 @@ func (f *formula) k(name string) value { return f.compute(opConstant, intern(&f.
 
 // number is a constant that is part of the code.
 func (f *formula) number(x float64) value {
-	return f.bits(uint64(math.Float32bits(float32(x))), math.Float64bits(x))
+	return f.compute(opLiteral, intern(&f.literals, f.bitsOf(x)))
 }
 
 // bits is a bit pattern, given for float32 and for float64.

@@ -15,7 +15,7 @@ const shortFormula = 8
 
 // loopsFile writes each formula as a Go loop, and a function that calls them by number.
 func (p *program) loopsFile() ([]byte, error) {
-	out := bytes.NewBufferString(header + "package kernels\n\n" + goImports("unsafe"))
+	out := bytes.NewBufferString(header + "package kernels\n\n" + goImports([]string{"math", "unsafe"}, "asm", "scalar"))
 	out.WriteString("// generic runs the Go loop of routine 2·kernel for float32, and 2·kernel+1 for float64.\n")
 	out.WriteString("func generic(routine int, span *asm.Span, op unsafe.Pointer, result *Result) {\nswitch routine {\n")
 	for i, f := range p.formulas {
@@ -24,6 +24,11 @@ func (p *program) loopsFile() ([]byte, error) {
 	out.WriteString("}\n}\n")
 	for _, f := range p.formulas {
 		out.WriteString(f.goFunction())
+	}
+	for kernel, f := range p.kernels() {
+		if f.inOrder {
+			out.WriteString(goInOrder(f, p.formulas[2*kernel+1]))
+		}
 	}
 	return format.Source(out.Bytes())
 }
@@ -62,26 +67,46 @@ func (f *formula) goFunction() string {
 		declare(o.name, "unsafe.Slice((*%s)(operandAt(span, %d)), n)", o.goType(), o.number)
 		declare(o.name+"Noise", "noiseAt(op.seeds[%d], span.Operands[%[1]d])", o.number)
 	}
-	for i, name := range f.constants {
-		declare("k"+name, "op.K[%d]", i)
-	}
-	for i, name := range f.options {
-		declare("with"+name, "op.Options&(1<<%d) != 0", i)
-	}
+	out.WriteString(f.goSettings(loops))
 	if f.isScaledCopy() {
 		fmt.Fprintf(&out, "if kScale == 1 {\ncopy(%s, %s)\nreturn\n}\n", f.operands[1].name, f.operands[0].name)
 	}
-	var results strings.Builder
-	for i, kind := range f.reductions {
-		if kind == maximum {
-			fmt.Fprintf(&out, "var acc%d %s\n", i, f.goType())
-			fmt.Fprintf(&results, "result[%d] = float64(acc%[1]d)\n", i)
-		} else {
-			fmt.Fprintf(&out, "var acc%d lanes\n", i)
-			fmt.Fprintf(&results, "result[%d] = acc%[1]d.sum()\n", i)
+	return out.String() + f.withGoReductions(loops, "result") + "}\n"
+}
+
+// goSettings reads from op the constants and options that some code uses.
+func (f *formula) goSettings(code string) string {
+	var out strings.Builder
+	for i, name := range f.constants {
+		if mentions(code, "k"+name) {
+			fmt.Fprintf(&out, "k%s := op.K[%d]\n", name, i)
 		}
 	}
-	return out.String() + loops + results.String() + "}\n"
+	for i, name := range f.options {
+		if mentions(code, "with"+name) {
+			fmt.Fprintf(&out, "with%s := op.Options&(1<<%d) != 0\n", name, i)
+		}
+	}
+	return out.String()
+}
+
+// withGoReductions declares the accumulators before the loops, and stores them in an array afterwards.
+func (f *formula) withGoReductions(loops, array string) string {
+	var before, after strings.Builder
+	for i, kind := range f.reductions {
+		if kind != maximum {
+			fmt.Fprintf(&before, "var acc%d scalar.Lanes\n", i)
+			fmt.Fprintf(&after, "%s[%d] = acc%[2]d.Sum()\n", array, i)
+			continue
+		}
+		start := "0"
+		if f.row {
+			start = "math.Inf(-1)"
+		}
+		fmt.Fprintf(&before, "acc%d := %s(%s)\n", i, f.goType(), start)
+		fmt.Fprintf(&after, "%s[%d] = float64(acc%[2]d)\n", array, i)
+	}
+	return before.String() + loops + after.String()
 }
 
 // mentions reports whether Go code uses a variable.
@@ -110,11 +135,20 @@ func withoutOptions(steps []step) (kept []step) {
 	return kept
 }
 
+// goElement returns the steps for element i.
+func (f *formula) goElement(steps []step) string {
+	return f.goStatements(steps, "i", fmt.Sprint("i&", lanes-1))
+}
+
+func (f *formula) plainGoLoop(steps []step) string {
+	return "for i := range n {\n" + f.goElement(steps) + "}\n"
+}
+
 func (f *formula) goLoop(steps []step) string {
-	body := f.goStatements(steps, "i", fmt.Sprint("i&", lanes-1))
 	if len(steps) > shortFormula {
-		return "for i := range n {\n" + body + "}\n"
+		return f.plainGoLoop(steps)
 	}
+	body := f.goElement(steps)
 	var out strings.Builder
 	fmt.Fprintf(&out, "i := 0\nfor ; i <= n-%d; i += %[1]d {\n", lanes)
 	for _, o := range f.operands {

@@ -53,7 +53,7 @@ func (p *program) constantOffset(index, size int) int {
 }
 
 func (p *program) layoutFile() ([]byte, error) {
-	out := bytes.NewBufferString(header + "//go:build (amd64 || arm64) && !purego\n\npackage kernels\n\n" + goImports("unsafe"))
+	out := bytes.NewBufferString(header + "//go:build (amd64 || arm64) && !purego\n\npackage kernels\n\n" + goImports([]string{"unsafe"}, "asm"))
 	out.WriteString("// These compile only if the structs are laid out as the assembly expects.\nvar (\n")
 	assert := func(expression string, want int) {
 		fmt.Fprintf(out, "_ [%d]byte = [unsafe.%s]byte{}\n", want, expression)
@@ -91,11 +91,15 @@ NoiseStep = %#x
 `, header, p.maxOperands, maxUnroll*avx512.bytes/4, noiseStep))
 }
 
-// goImports imports packages of the standard library, and package asm.
-func goImports(standard ...string) string {
+// goImports imports packages of the standard library, and some of those below package kernels.
+func goImports(standard []string, own ...string) string {
 	text := "import (\n"
 	for _, path := range standard {
 		text += fmt.Sprintf("%q\n", path)
 	}
-	return text + "\n\"github.com/gradfold/gradfold/internal/kernels/asm\"\n)\n\n"
+	text += "\n"
+	for _, name := range own {
+		text += fmt.Sprintf("%q\n", "github.com/gradfold/gradfold/internal/kernels/"+name)
+	}
+	return text + ")\n\n"
 }

@@ -19,7 +19,7 @@ type extent int
 
 const (
 	whole  extent = iota
-	masked        // all elements that are left
+	masked        // all elements that are left, which are fewer than a vector
 	single        // one element
 )
 
@@ -57,6 +57,8 @@ type machine interface {
 	storePastCache(at access, src int)
 	storeRounded(at access, src, noise int)
 	noise(o *operand, dst int)
+	wordLeft(dst int)
+	wordLane(element, dst int)
 	constant(index, dst int)
 	literal(index, dst int)
 	clear(dst int)

@@ -3,6 +3,10 @@
 // AVX2, AVX-512 and NEON, the dispatch, and the names by which package kernels
 // refers to the formula's constants and options.
 //
+// It writes the kernels of package rowmath in the same way. Their formulas are
+// listed in rowprogram.go, and the files whose names begin with "row" hold what
+// is particular to them.
+//
 // Run it from this folder, or with "make generate".
 package main
 
@@ -17,6 +21,7 @@ const (
 	buildTag = "//go:build !purego\n\n"
 
 	kernelsFolder = "../.."
+	rowmathFolder = "../../../rowmath"
 )
 
 // definitions lists every kernel. A kernel's number is its place here.
@@ -62,12 +67,17 @@ func definitions() []definition {
 
 func main() {
 	log.SetFlags(0)
-	files, err := generate(definitions())
+	write(kernelsFolder, generate, definitions())
+	write(rowmathFolder, generateRows, rowDefinitions())
+}
+
+func write(folder string, generate func([]definition) (map[string][]byte, error), definitions []definition) {
+	files, err := generate(definitions)
 	if err != nil {
 		log.Fatal(err)
 	}
 	for path, text := range files {
-		if err := os.WriteFile(filepath.Join(kernelsFolder, path), text, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(folder, path), text, 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}

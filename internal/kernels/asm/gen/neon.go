@@ -8,7 +8,12 @@ import (
 
 func (p *program) neonFile() ([]byte, error) {
 	out := bytes.NewBufferString(header + buildTag + "#include \"textflag.h\"\n")
-	err := p.emit(neon, func(r *routine) machine { return &arm{out: out, r: r} })
+	err := p.emit(neon, func(r *routine) machine {
+		if r.row {
+			return &armRow{arm{out: out, r: r}}
+		}
+		return &arm{out: out, r: r}
+	})
 	return out.Bytes(), err
 }
 

@@ -11,10 +11,15 @@ import (
 )
 
 func TestEveryNEONWordIsTheInstructionInItsComment(t *testing.T) {
-	p, err := newProgram(definitions())
+	p, err := newProgram(definitions(), definition.record)
+	require.NoError(t, err)
+	rows, err := newRowProgram(rowDefinitions())
 	require.NoError(t, err)
 	text, err := p.neonFile()
 	require.NoError(t, err)
+	rowText, err := rows.neonFile()
+	require.NoError(t, err)
+	text = append(text, rowText...)
 	words := regexp.MustCompile(`WORD \$0x(\w+) // (.*)`).FindAllStringSubmatch(string(text), -1)
 	require.NotEmpty(t, words)
 	for _, w := range words {

@@ -12,6 +12,10 @@ type encoding struct {
 const wideBit = 1 << 22 // turns .4s into .2d
 
 var (
+	// wordOps work on 32-bit lanes, and bitOps on bits.
+	wordOps = map[opcode]encoding{opWordAdd: add, opWordSub: {"sub", 0x6ea08400}, opWordMul: {"mul", 0x4ea09c00}}
+	bitOps  = map[opcode]encoding{opAnd: and, opOr: {"orr", 0x4ea01c00}, opXor: eor, opWordXor: eor}
+
 	floatOps = map[opcode]encoding{
 		opAdd:  {"fadd", 0x4e20d400},
 		opSub:  {"fsub", 0x4ea0d400},
@@ -21,6 +25,9 @@ var (
 	}
 	fcmgt = encoding{"fcmgt", 0x6ea0e400}
 	and   = encoding{"and", 0x4e201c00}
+	eor   = encoding{"eor", 0x6e201c00}
+	add   = encoding{"add", 0x4ea08400}
+	cmgt  = encoding{"cmgt", 0x4ea03400}
 	cmtst = encoding{"cmtst", 0x4ea08c00}
 	bsl   = encoding{"bsl", 0x6e601c00}
 )
@@ -61,14 +68,23 @@ func (a *arm) address(at access) string {
 }
 
 func (a *arm) load(from access, dst int) {
-	if from.isBFloat16() {
+	switch {
+	case from.isBFloat16():
 		a.loadBFloat16(from, dst)
-	} else {
+	case from.extent == masked && from.size == 4:
+		a.loadPieces(from, dst)
+	default:
 		a.op("%s %s, F%d", a.mover(from.extent), a.address(from), dst)
 	}
 }
 
-func (a *arm) store(to access, src int) { a.op("%s F%d, %s", a.mover(to.extent), src, a.address(to)) }
+func (a *arm) store(to access, src int) {
+	if to.extent == masked && to.size == 4 {
+		a.storePieces(to, src)
+	} else {
+		a.op("%s F%d, %s", a.mover(to.extent), src, a.address(to))
+	}
+}
 
 // storePastCache is an ordinary store, since Arm's cores notice a stream of writes by themselves.
 func (a *arm) storePastCache(to access, src int) { a.store(to, src) }
@@ -89,16 +105,31 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	switch op {
 	case opMove:
 		a.op("VMOV V%d.B16, V%d.B16", args[0], dst)
-	case opAnd:
-		a.vector(and, 1, dst, args[0], args[1])
+	case opAnd, opOr, opXor, opWordXor:
+		a.vector(bitOps[op], 1, dst, args[0], args[1])
+	case opWordAdd, opWordSub, opWordMul:
+		a.vector(wordOps[op], 4, dst, args[0], args[1])
+	case opAddBits:
+		a.vector(add, size, dst, args[0], args[1])
+	case opShiftLeft:
+		a.op("VSHL $%d, V%d.%s, V%d.%[3]s", a.r.fractionBits(), args[0], a.arrangement(), dst)
+	case opShiftRight:
+		a.op("VUSHR $%d, V%d.%s, V%d.%[3]s", a.r.fractionBits(), args[0], a.arrangement(), dst)
+	case opWordHigh:
+		a.op("VUSHR $16, V%d.S4, V%d.S4", args[0], dst)
+	case opSelect:
+		a.vector(fcmgt, size, 1, args[1], args[0])
+		a.choose(dst, args[2], args[3])
+	case opWordSelect:
+		a.vector(cmgt, 4, 1, args[1], args[0])
+		a.choose(dst, args[2], args[3])
 	case opMax, opMin: // FMAX and FMIN treat NaN and the zeros differently from x86.
 		if op == opMax {
 			a.vector(fcmgt, size, 1, args[0], args[1])
 		} else {
 			a.vector(fcmgt, size, 1, args[1], args[0])
 		}
-		a.vector(bsl, 1, 1, args[0], args[1])
-		a.compute(opMove, size, dst, 1)
+		a.choose(dst, args[0], args[1])
 	case opIfLess:
 		a.vector(fcmgt, size, 1, args[1], args[0])
 		a.vector(and, 1, dst, args[2], 1)
@@ -108,6 +139,12 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	default:
 		a.vector(floatOps[op], size, append([]int{dst}, args...)...)
 	}
+}
+
+// choose takes the bits of ifSet where those of register 1 are set.
+func (a *arm) choose(dst, ifSet, otherwise int) {
+	a.vector(bsl, 1, 1, ifSet, otherwise)
+	a.compute(opMove, a.r.size, dst, 1)
 }
 
 func (a *arm) computeFrom(op opcode, dst, arg int, second access) {

@@ -9,19 +9,18 @@ type program struct {
 	formulas []*formula
 
 	maxOperands, maxConstants, maxReductions int
+
+	// literals is the table from which row routines load theirs.
+	literals []uint64
 }
 
 // generate returns the generated files, by their paths in package kernels.
 func generate(definitions []definition) (map[string][]byte, error) {
-	p, err := newProgram(definitions)
+	p, err := newProgram(definitions, definition.record)
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{}
-	for _, file := range []struct {
-		path string
-		text func() ([]byte, error)
-	}{
+	return render([]output{
 		{"asm/avx2_amd64.s", func() ([]byte, error) { return p.x86File(avx2) }},
 		{"asm/avx512_amd64.s", func() ([]byte, error) { return p.x86File(avx512) }},
 		{"asm/neon_arm64.s", p.neonFile},
@@ -31,20 +30,32 @@ func generate(definitions []definition) (map[string][]byte, error) {
 		{"layout.go", p.layoutFile},
 		{"loops.go", p.loopsFile},
 		{"table.go", p.tableFile},
-	} {
-		files[file.path], err = file.text()
+	})
+}
+
+// An output is a generated file.
+type output struct {
+	path string
+	text func() ([]byte, error)
+}
+
+func render(outputs []output) (map[string][]byte, error) {
+	files := map[string][]byte{}
+	for _, file := range outputs {
+		text, err := file.text()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.path, err)
 		}
+		files[file.path] = text
 	}
 	return files, nil
 }
 
-func newProgram(definitions []definition) (*program, error) {
+func newProgram(definitions []definition, record func(definition, int) *formula) (*program, error) {
 	p := &program{maxReductions: 1}
 	for _, d := range definitions {
 		for _, size := range []int{4, 8} {
-			f := d.record(size)
+			f := record(d, size)
 			if err := f.validate(); err != nil {
 				return nil, f.refuse(err)
 			}

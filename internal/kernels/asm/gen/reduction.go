@@ -48,7 +48,7 @@ func (r *routine) accumulate(reduction, element, src int, stored *access) {
 			m.compute(opMul, 8, 0, x, x)
 			x = 0
 		}
-		acc := accumulators[element*8/r.isa.bytes+half]
+		acc := accumulators[element%lanes*8/r.isa.bytes+half]
 		m.compute(opAdd, 8, acc, acc, x)
 	}
 }
@@ -64,7 +64,7 @@ func (r *routine) storeResults() {
 		}
 		r.m.storeResult(reduction, accumulators[0])
 	}
-	if len(r.reductions) > 0 {
+	if len(r.reductions) > 0 && !r.row {
 		r.m.nextResults()
 	}
 }

@@ -23,7 +23,11 @@ func (r *routine) assignRegisters() error {
 			return fmt.Errorf("it keeps too many values alive: it needs %d vector registers, and %s has %d",
 				r.registersNeeded(), r.isa.name, r.isa.registers)
 		}
-		r.unroll /= 2
+		if r.row {
+			r.unroll--
+		} else {
+			r.unroll /= 2
+		}
 	}
 	next := scratchRegisters
 	take := func(n int) (registers []int) {
@@ -50,7 +54,8 @@ func (r *routine) assignRegisters() error {
 }
 
 func (r *routine) registersNeeded() int {
-	needed := scratchRegisters + pressure(r.schedule(r.unroll))
+	main, tail := section{vectors: r.unroll}, section{vectors: 1, extent: masked}
+	needed := scratchRegisters + max(pressure(r.schedule(main)), pressure(r.schedule(tail)))
 	for _, kind := range r.reductions {
 		needed += r.accumulatorCount(kind)
 	}
@@ -58,7 +63,7 @@ func (r *routine) registersNeeded() int {
 }
 
 func (r *routine) broadcast(c constant, dst int) {
-	if c.op == opConstant {
+	if c.op == opConstant || c.op == opWordConstant {
 		r.m.constant(c.ref, dst)
 	} else {
 		r.m.literal(c.ref, dst)

@@ -32,7 +32,11 @@ func (p *program) emit(set isa, newMachine func(*routine) machine) error {
 	for _, f := range p.formulas {
 		r := &routine{formula: f, program: p, isa: set}
 		r.m = newMachine(r)
-		if err := r.emit(); err != nil {
+		emit := r.emit
+		if f.row {
+			emit = r.emitRow
+		}
+		if err := emit(); err != nil {
 			return f.refuse(err)
 		}
 	}
@@ -44,6 +48,9 @@ func (r *routine) vector() int { return r.isa.bytes / r.size }
 
 // stride is the elements in one iteration of the main loop.
 func (r *routine) stride() int {
+	if r.row {
+		return r.rowStride()
+	}
 	if r.hasSum() {
 		return lanes
 	}
@@ -124,7 +131,7 @@ type section struct {
 }
 
 func (r *routine) body(sec section) {
-	m, steps := r.m, r.schedule(sec.vectors)
+	m, steps := r.m, r.schedule(sec)
 	regs := newAllocator(steps, r.temps)
 	stored := map[int]*access{} // the values of which memory is known to hold a copy
 	var end func()
@@ -155,12 +162,16 @@ func (r *routine) body(sec section) {
 			m.storeRounded(at, args[0], args[1])
 		case opNoise:
 			m.noise(r.operands[s.ref], regs.write(i))
-		case opConstant, opLiteral:
+		case opConstant, opLiteral, opWordConstant, opWordLiteral:
 			if reg, ok := r.pinned[constant{s.op, s.ref}]; ok {
 				regs.pin(i, reg)
 			} else {
 				r.broadcast(constant{s.op, s.ref}, regs.write(i))
 			}
+		case opWordLeft:
+			m.wordLeft(regs.write(i))
+		case opWordLane:
+			m.wordLane(at.element, regs.write(i))
 		case opWhen, opUnless:
 			end = m.skip(s.ref, s.op == opUnless)
 		case opEnd:

@@ -2,8 +2,14 @@ package main
 
 import "slices"
 
-// schedule returns the formula's steps as the routine emits them for n vectors.
-func (r *routine) schedule(n int) []step { return r.unrolled(r.withMemoryOperands(), n) }
+// schedule returns the formula's steps as the routine emits them for a section.
+func (r *routine) schedule(sec section) []step {
+	f := r.formula
+	if f.row && sec.extent != whole {
+		f = f.withoutUnusedLanes()
+	}
+	return f.unrolled(f.withMemoryOperands(), sec.vectors)
+}
 
 // withMemoryOperands leaves a load to the step that needs it, if there is only
 // one and its arguments commute. That saves a register, and on x86 an instruction.
@@ -30,7 +36,7 @@ func (f *formula) withMemoryOperands() []step {
 	return steps
 }
 
-// unrolled returns the steps for n neighbouring vectors, each step done for all
+// unrolled returns the steps for n neighbouring vectors, each step or group done for all
 // of them before the next. They share their constants and their tests of the
 // options, and the processor finds n independent chains close together.
 func (f *formula) unrolled(single []step, n int) []step {
@@ -41,20 +47,27 @@ func (f *formula) unrolled(single []step, n int) []step {
 		}
 		return v + vector*f.values
 	}
-	var steps []step
-	for _, s := range single {
-		if s.isConstant() || s.isBranch() || s.op == opNoise {
-			shared[s.dst], steps = true, append(steps, s)
+	var steps, group []step
+	for i, s := range single {
+		if s.isConstant() || s.isBranch() || s.op == opNoise || s.op == opWordLeft {
+			shared[s.dst] = true
+			steps = append(steps, s)
+		} else {
+			group = append(group, s)
+		}
+		if s.group != 0 && i+1 < len(single) && single[i+1].group == s.group {
 			continue
 		}
 		for vector := range n {
-			own := s
-			own.dst, own.args, own.vector = rename(s.dst, vector), slices.Clone(s.args), vector
-			for i, v := range own.args {
-				own.args[i] = rename(v, vector)
+			for _, own := range group {
+				own.dst, own.args, own.vector = rename(own.dst, vector), slices.Clone(own.args), vector
+				for i, v := range own.args {
+					own.args[i] = rename(v, vector)
+				}
+				steps = append(steps, own)
 			}
-			steps = append(steps, own)
 		}
+		group = nil
 	}
 	return steps
 }

@@ -27,7 +27,31 @@ func (f *formula) validate() error {
 			return fmt.Errorf("two operands are named %q", o.name)
 		}
 	}
+	if err := f.validateRow(); err != nil {
+		return err
+	}
 	return f.validateSteps()
+}
+
+// validateRow keeps the two kinds of formula to what their routines can do.
+func (f *formula) validateRow() error {
+	if !f.row {
+		if slices.ContainsFunc(f.steps, func(s step) bool { return s.op >= opSelect }) {
+			return errors.New("it has a step that only a row formula may have")
+		}
+		return nil
+	}
+	if slices.ContainsFunc(f.operands, func(o *operand) bool { return o.indexed || o.isBFloat16() }) {
+		return errors.New("a row formula's operands must be contiguous, and of its own element type")
+	}
+	stored := false
+	for _, s := range f.steps {
+		if stored && s.op == opLoad {
+			return fmt.Errorf("it loads %s after a store, which may have overwritten it", f.operands[s.ref].name)
+		}
+		stored = stored || s.isStore()
+	}
+	return nil
 }
 
 func (f *formula) validateSteps() error {
@@ -58,7 +82,7 @@ func (f *formula) validateSteps() error {
 			inBranch = true
 		case s.op == opStorePastCache && f.operands[s.ref].isBFloat16():
 			return fmt.Errorf("%s is bfloat16, which cannot be stored past the cache", f.operands[s.ref].name)
-		case s.op == opReduce && f.reductions[s.ref] == maximum && !(zeroForAll[s.args[0]] && unsigned[s.args[0]]):
+		case s.op == opReduce && !f.row && f.reductions[s.ref] == maximum && !(zeroForAll[s.args[0]] && unsigned[s.args[0]]):
 			return errors.New("a maximum must be taken of an operand's abs or exponent, since it starts at 0 and also sees the unused lanes of a vector")
 		case s.op == opMove:
 			if target, ok := producer[s.dst]; !ok || target.isConstant() {

@@ -14,7 +14,13 @@ import (
 
 func (p *program) x86File(set isa) ([]byte, error) {
 	ctx := build.NewContext()
-	if err := p.emit(set, func(r *routine) machine { return &x86{c: ctx, r: r} }); err != nil {
+	newMachine := func(r *routine) machine {
+		if r.row {
+			return &x86Row{x86: x86{c: ctx, r: r}}
+		}
+		return &x86{c: ctx, r: r}
+	}
+	if err := p.emit(set, newMachine); err != nil {
 		return nil, err
 	}
 	file, err := ctx.Result()
@@ -212,16 +218,21 @@ func (x *x86) partial(body func(extent)) {
 		})
 		return
 	}
+	x.maskWhatIsLeft()
+	body(masked)
+	for _, o := range x.r.operands {
+		p := x.pointers[o.number]
+		x.c.LEAQ(avo.Mem{Base: p, Index: x.left, Scale: uint8(o.size)}, p)
+	}
+}
+
+// maskWhatIsLeft sets a bit of K1 for each element that is left.
+func (x *x86) maskWhatIsLeft() {
 	c, mask := x.c, x.c.GP64()
 	c.XORQ(mask, mask)
 	c.BTSQ(x.left, mask)
 	c.DECQ(mask)
 	c.KMOVW(mask.As32(), reg.K1)
-	body(masked)
-	for _, o := range x.r.operands {
-		p := x.pointers[o.number]
-		c.LEAQ(avo.Mem{Base: p, Index: x.left, Scale: uint8(o.size)}, p)
-	}
 }
 
 func (x *x86) advance(elements int, inTail bool) {

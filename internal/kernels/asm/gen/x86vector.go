@@ -26,6 +26,10 @@ func (x *x86) load(from access, dst int) {
 	case whole:
 		c.VMOVUPS(at, x.vec(dst))
 	case masked:
+		if x.r.isa == avx2 {
+			x.loadPieces(at, dst)
+			return
+		}
 		sized(size, c.VMOVUPS_Z, c.VMOVUPD_Z)(at, reg.K1, x.vec(dst))
 	case single:
 		sized(size, c.VMOVSS, c.VMOVSD)(at, low(dst, 16))
@@ -38,6 +42,10 @@ func (x *x86) store(to access, src int) {
 	case whole:
 		c.VMOVUPS(x.vec(src), at)
 	case masked:
+		if x.r.isa == avx2 {
+			x.storePieces(at, src)
+			return
+		}
 		sized(size, c.VMOVUPS, c.VMOVUPD)(x.vec(src), reg.K1, at)
 	case single:
 		sized(size, c.VMOVSS, c.VMOVSD)(low(src, 16), at)
@@ -83,6 +91,14 @@ func (x *x86) binary(op opcode, size int) func(...avo.Op) {
 		opMax: sized(size, c.VMAXPS, c.VMAXPD),
 		opMin: sized(size, c.VMINPS, c.VMINPD),
 		opAnd: c.VANDPS,
+		opOr:  c.VORPS,
+		opXor: c.VXORPS,
+
+		opAddBits: sized(size, c.VPADDD, c.VPADDQ),
+		opWordAdd: c.VPADDD,
+		opWordSub: c.VPSUBD,
+		opWordMul: c.VPMULLD,
+		opWordXor: c.VXORPS,
 	}[op]
 }
 
@@ -104,6 +120,14 @@ func (x *x86) compute(op opcode, size, dst int, args ...int) {
 			compare(less, x.vec(args[1]), a, x.vec(1))
 			c.VANDPS(x.vec(args[2]), x.vec(1), out)
 		}
+	case opSelect, opWordSelect:
+		x.choose(op, size, dst, args)
+	case opShiftLeft:
+		sized(size, c.VPSLLD, c.VPSLLQ)(avo.U8(x.r.fractionBits()), a, out)
+	case opShiftRight:
+		sized(size, c.VPSRLD, c.VPSRLQ)(avo.U8(x.r.fractionBits()), a, out)
+	case opWordHigh:
+		c.VPSRLD(avo.U8(16), a, out)
 	default:
 		x.binary(op, size)(x.vec(args[1]), a, out)
 	}
@@ -164,6 +188,12 @@ func (x *x86) widen(src, half, dst int, stored *access) {
 }
 
 func (x *x86) storeResult(reduction, src int) {
+	result := x.combineLanes(reduction, src)
+	x.c.VMOVSD(result, avo.Mem{Base: x.fetch(x.out), Disp: 8 * reduction})
+}
+
+// combineLanes reduces a register to one float64, which it leaves in the first lane.
+func (x *x86) combineLanes(reduction, src int) reg.Physical {
 	op, size := x.r.combiner(reduction)
 	for bytes := x.r.isa.bytes; bytes > size; bytes /= 2 {
 		acc := low(src, max(bytes/2, 16))
@@ -173,5 +203,26 @@ func (x *x86) storeResult(reduction, src int) {
 	if size == 4 {
 		x.c.VCVTSS2SD(result, result, result)
 	}
-	x.c.VMOVSD(result, avo.Mem{Base: x.fetch(x.out), Disp: 8 * reduction})
+	return result
+}
+
+// choose emits opSelect or opWordSelect.
+func (x *x86) choose(op opcode, size, dst int, args []int) {
+	c, out := x.c, x.vec(dst)
+	a, b, ifLess, otherwise := x.vec(args[0]), x.vec(args[1]), x.vec(args[2]), x.vec(args[3])
+	var mask avo.Op = x.vec(1)
+	if x.r.isa == avx512 {
+		mask = reg.K2
+	}
+	if op == opWordSelect {
+		size = 4
+		c.VPCMPGTD(a, b, mask)
+	} else {
+		sized(size, c.VCMPPS, c.VCMPPD)(less, b, a, mask)
+	}
+	if x.r.isa == avx512 {
+		sized(size, c.VBLENDMPS, c.VBLENDMPD)(ifLess, otherwise, mask, out)
+	} else {
+		c.VBLENDVPS(mask, ifLess, otherwise, out)
+	}
 }

@@ -22,6 +22,9 @@ const (
 	// A window whose squares are more than maxSpike times the usual is scaled
 	// down to that, or one bad batch would rule the averages for thousands of windows.
 	maxSpike = 30
+
+	// nearlyAll is the share of a weight that counts as all of it, despite rounding.
+	nearlyAll = 1 - 0x1p-30
 )
 
 // noise is running sums of the two estimates. Only their ratio is used, so their
@@ -31,6 +34,9 @@ type noise struct {
 	signal float64 // |G|², the squared norm of the true gradient
 	usual  float64 // the squares of a usual window
 	others int     // the other processes that shared the last window
+
+	// blind says that under MaxTarget the last window had only one micro-batch, and so showed no noise.
+	blind bool
 }
 
 // observe takes in a window whose scaled gradient has the given norm. It ignores
@@ -43,7 +49,9 @@ func (n *noise) observe(w *window, cfg *Config, norm float64) {
 	// With several processes, these are means over their first micro-batches.
 	b := w.probe.Weight / w.probe.Count
 	small, big := float64(w.probe.Squares/w.probe.Weight*cfg.scale()*cfg.scale()), float64(norm*norm)
-	if !(b < w.weight*(1-0x1p-30)) {
+	single := !(b < w.weight*nearlyAll)
+	n.blind = single && cfg.MaxTarget > 0
+	if single {
 		return
 	}
 	next, damping := *n, 1.0
@@ -98,13 +106,20 @@ func (a *Accumulator[A]) NoiseScale() (float64, bool) {
 // [Config.Target], or with MaxTarget the noise scale held between the two. In a
 // job, each process fills its own window, so each takes an equal share of the
 // noise scale. The estimate changes only in Take. Under Steps or Ramp it is 0.
+//
+// A window of one micro-batch shows no noise. So under MaxTarget, if the first
+// micro-batch would fill a second window in a row, the target rises to twice its weight.
 func (a *Accumulator[A]) Target() float64 { return a.get().target() }
 
 func (a *accumulator) target() float64 {
 	if a.cfg.MaxTarget == 0 {
 		return a.cfg.Target
 	}
-	return max(a.cfg.Target, min(a.noise.scale()/(1+float64(a.noise.others)), a.cfg.MaxTarget))
+	target := max(a.cfg.Target, a.noise.scale()/(1+float64(a.noise.others)))
+	if first := a.window.probe.Weight; a.noise.blind && first >= target*nearlyAll {
+		target = 2 * first
+	}
+	return min(target, a.cfg.MaxTarget)
 }
 
 // noiseState names the estimate and the open window's part in it. An accumulator
@@ -118,6 +133,11 @@ func (a *accumulator) noiseState(r *state.Registry, prefix string) {
 		}
 	}
 	state.Prefix(strings.TrimSuffix(prefix, "."), state.Optional(&stored)).State(r)
+	// The tag is there only while it is true, so files from before it existed need no default.
+	stored.noise.blind = r.Has(prefix+"noise_blind") || !r.Loading() && a.noise.blind
+	if stored.noise.blind {
+		r.Tag(prefix+"noise_blind", "true")
+	}
 	r.OnLoad(func() { a.noise, a.window.probe, a.window.others = stored.noise, stored.probe, stored.others })
 }
 

@@ -145,6 +145,24 @@ func TestMaxTargetFollowsTheNoiseScaleWithinItsBounds(t *testing.T) {
 	}
 }
 
+func TestMaxTargetAdaptsWhenOneMicroBatchFillsAWindow(t *testing.T) {
+	for _, target := range []float64{8, 3} {
+		n := newNoisy(grad.Config{Target: target, MaxTarget: 96}, 1, 1)
+		for range 10 { // With little noise, every other window has a second micro-batch.
+			require.Equal(t, 8.0, n.window())
+			n.Accumulator = resumed(t, n.ps, n.Accumulator)
+			require.Equal(t, 16.0, n.window())
+		}
+		n.variance = 60
+		for range 400 {
+			n.window()
+		}
+		assert.Equal(t, 64.0, n.window())
+	}
+	n := newNoisy(grad.Config{Target: 4, MaxTarget: 8}, 60, 1)
+	assert.Equal(t, []float64{8, 8}, []float64{n.window(), n.window()}, "where one micro-batch reaches MaxTarget")
+}
+
 func TestBadNoiseAndClampSettingsNameTheirField(t *testing.T) {
 	ps, _ := single[float32](1)
 	for field, configs := range map[string][]grad.Config{

@@ -95,6 +95,17 @@ func (t *Tape[A]) Bytes() int {
 // slice until Reset, and never writes to it.
 func (t *Tape[A]) Input(data []A, rows, cols int) Value[A] { return t.leaf(data, rows, cols, false) }
 
+// NewInput is [Tape.Input] in the tape's own memory, for a model that converts its
+// batch. It holds zeros, to be filled in before the value is used. After a mistake data is nil.
+func (t *Tape[A]) NewInput(rows, cols int) (v Value[A], data []A) {
+	if t.Err() != nil || !t.reserve(rows, cols) {
+		return t.nothing(), nil
+	}
+	n := t.result(nil, rows, cols)
+	clear(n.data)
+	return n.value(), n.data
+}
+
 // Variable is an [Tape.Input] whose gradient is wanted. [Value.Grad] has it after Backward.
 func (t *Tape[A]) Variable(data []A, rows, cols int) Value[A] { return t.leaf(data, rows, cols, true) }
 

@@ -254,4 +254,16 @@ func TestATiedWeightFindsItsMomentumUnderItsOtherName(t *testing.T) {
 	assert.Equal(t, []float32{1 + 3}, step("head"))
 	assert.Equal(t, []float32{1 + 3, 2 + 5, 3 + 1}, step("head", "other", "new"))
 	assert.Equal(t, []float32{1 + 3, 1 + 1}, step("emb", "head"), "two parameters that are only equal")
+
+	delete(file, "emb")
+	require.NoError(t, checkpoint.Export(path, state.Prefix("run", file), checkpoint.ExportOptions{Metadata: map[string]string{"run.emb": "run.head"}}))
+	assert.Equal(t, []float32{1 + 3}, step("head"))
+
+	require.NoError(t, checkpoint.Export(path, file, checkpoint.ExportOptions{}))
+	var ps grad.Params[float32]
+	must(ps.Add("head", []float32{0}))
+	must(ps.Add("other", []float32{0}))
+	err := checkpoint.Load(path, &ps, must(opt.NewSGD(&ps, opt.SGDConfig{Momentum: 0.5})))
+	assert.ErrorIs(t, err, checkpoint.ErrMismatch)
+	assert.ErrorContains(t, err, `state for "emb" but no such weight`)
 }

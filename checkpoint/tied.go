@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,15 +59,26 @@ func (s *source) aliasTiedState(parts []state.Part) error {
 		return nil
 	}, parts...)
 	wanted := groupByWeight(inParts)
-	lacking := slices.DeleteFunc(slices.Clone(inFile), func(name string) bool { return wanted[name] == nil || stored[name] != nil })
-	unclaimed := slices.DeleteFunc(inFile, func(name string) bool { return wanted[name] != nil || stored[name] == nil })
-	if len(lacking) == 0 || len(unclaimed) == 0 {
+	lacking := slices.DeleteFunc(inFile, func(name string) bool { return wanted[name] == nil || stored[name] != nil })
+	if len(lacking) == 0 {
+		return nil
+	}
+	unclaimed := slices.DeleteFunc(slices.Sorted(maps.Keys(stored)), func(name string) bool { return wanted[name] != nil })
+	if len(unclaimed) == 0 {
 		return nil
 	}
 
 	twins := map[string]string{} // the unclaimed weights, by their digest
 	for _, name := range unclaimed {
-		digest, err := s.digest(name)
+		weight := name
+		if _, ok := s.index[name]; !ok {
+			weight = s.file.Metadata[name] // where safetensors names the one that it kept
+		}
+		if _, ok := s.index[weight]; !ok {
+			return fmt.Errorf("%w: the file has optimizer state for %q but no such weight, and none for %q: if they are tied, save the state under that name",
+				ErrMismatch, name, lacking[0])
+		}
+		digest, err := s.digest(weight)
 		if err != nil {
 			return err
 		}

@@ -1,72 +1,114 @@
 package gemm
 
 import (
-	"sync"
 	"unsafe"
 
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// workspace is the memory in which one goroutine packs and stages. It is one
-// large allocation, so it starts on a page.
-type workspace struct {
-	b     [(maxSliceBytes + paddingBytes) / 8]float64
-	bEdge [(maxDepth*maxPanelBytes + paddingBytes) / 8]float64
-	a     [(packedABytes + paddingBytes) / 8]float64
-	c     [bandRows * maxStagedCols]float64
-}
-
-// paddingBytes covers the cache lines that pack leaves between panels.
-const paddingBytes = 2 * maxSliceCols * 8
-
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-// elements views part of a workspace as As.
-func elements[A Float](memory []float64) []A {
-	return unsafe.Slice((*A)(unsafe.Pointer(&memory[0])), len(memory)*8/kernels.Size[A]())
-}
-
 // strip is a range of a block's columns in which all tiles are equally wide.
-// A block has one of whole panels, and one for the columns that are left.
-type strip[A Float] struct {
+// A slice has one of whole panels, and one for the columns that are left.
+type strip struct {
 	first, cols int
 	width       int // of a panel, in whole vectors
-	b           panels[A]
+	b           panels
+	ahead       lookahead
 }
 
-// block computes the part of C that starts at row i and column j.
-func (p *plan[A]) block(i, j int, progress *measurement[A]) {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	bottom, right := min(i+p.blockRows, p.c.rows), min(j+p.blockCols, p.c.cols)
+// cut sets the two strips of the columns from first on, but for their panels.
+func (p *plan[A]) cut(body, edge *strip, first, cols int) {
+	rest := cols & (p.panelCols - 1)
+	body.first, body.cols, body.width = first, cols-rest, p.panelCols
+	edge.first, edge.cols, edge.width = first+cols-rest, rest, p.padded(rest)
+}
+
+// padded rounds columns up to whole vectors.
+func (p *plan[A]) padded(cols int) int { return (cols + p.lanes - 1) &^ (p.lanes - 1) }
+
+// block computes an area of C. The micro-kernel needs contiguous rows, so a C
+// that is transposed is staged in a copy.
+func (p *plan[A]) block(at area, progress *measurement[A]) {
 	if p.symmetric {
-		bottom = min(bottom, right)
-		if bottom <= i {
+		at.bottom, at.left = min(at.bottom, at.right), max(at.left, at.top/p.panelCols*p.panelCols)
+		if at.bottom <= at.top {
 			return
 		}
-		j = max(j, i/p.panelCols*p.panelCols)
 	}
-	sliceCols := evenly(right-j, p.sliceCols, p.panelCols)
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	c := p.c.part(at.top, at.left, at.bottom-at.top, at.right-at.left)
+	if c.colStride == 1 {
+		p.multiplySlices(&c, at, w, func(row, rows, col, cols int) {
+			p.finished(row, rows, col, cols)
+			if progress != nil && col+cols == at.right {
+				progress.reach((row + rows) * p.c.cols)
+			}
+		})
+		return
+	}
+	staged := p.stage(elements[A](w.c[:]), &c, p.add)
+	padded := staged
+	padded.cols = staged.rowStride
+	p.multiplySlices(&padded, at, w, func(_, _, _, _ int) {})
+	to, from := c.transpose(), staged.transpose()
+	copyMatrix(&to, &from)
+	p.finished(at.top, c.rows, at.left, c.cols)
+}
+
+// stage returns a matrix like c whose rows are whole vectors apart, with c's values if asked.
+func (p *plan[A]) stage(buffer []A, c *operand[A], values bool) operand[A] {
+	stride := p.padded(c.cols)
+	staged := rowMajor(buffer[:c.rows*stride], c.rows, c.cols, stride)
+	if values {
+		if stride > c.cols {
+			clear(buffer[:c.rows*stride]) // stale subnormals would slow the kernel
+		}
+		copyMatrix(&staged, c)
+	}
+	return staged
+}
+
+// minFinishedCols keeps narrow slices from costing a Finisher many calls on short rows.
+const minFinishedCols = 128
+
+// multiplySlices computes an area into c, and calls done with each band that is final.
+func (p *plan[A]) multiplySlices(c *operand[A], at area, w *workspace, done func(row, rows, col, cols int)) {
+	var left *leftSpace
+	if p.packA {
+		left = leftSpaces.Get().(*leftSpace)
+		defer leftSpaces.Put(left)
+	}
+	sliceCols := evenly(at.right-at.left, p.sliceCols, p.panelCols)
 	for k := 0; k < p.a.cols; k += p.depth {
-		a := p.prepareA(p.a.part(i, k, bottom-i, p.depth), w)
-		for col := j; col < right; col += sliceCols {
-			cols := min(sliceCols, right-col)
-			whole := cols / p.panelCols * p.panelCols
-			body := strip[A]{first: col, cols: whole, width: p.panelCols}
-			edge := strip[A]{first: col + whole, cols: cols - whole, width: roundUp(cols-whole, p.lanes)}
-			p.prepareB(&body, k, elements[A](w.b[:]))
-			p.prepareB(&edge, k, elements[A](w.bEdge[:]))
-			for row := i; row < bottom; row += p.bandRows {
-				band := a.band(row-i, p.bandRows)
-				p.multiplyStrip(&band, &body, row, p.add || k > 0, w)
-				p.multiplyStrip(&band, &edge, row, p.add || k > 0, w)
-				if k+p.depth < p.a.cols {
-					continue
+		a := p.a.part(at.top, k, c.rows, p.depth)
+		if p.packA {
+			a = packLeft(elements[A](left[:]), &a)
+		}
+		unfinished := at.left
+		for col := at.left; col < at.right; col += sliceCols {
+			var body, edge strip
+			end := min(col+sliceCols, at.right)
+			p.cut(&body, &edge, col, end-col)
+			rest := p.prepareB(&body, k, a.cols, elements[A](w.b[:]))
+			p.prepareB(&edge, k, a.cols, rest)
+			if p.w != nil && body.cols > 0 {
+				p.lookAhead(&body, at, k, sliceCols)
+			}
+			finish := k+a.cols == p.a.cols && (end == at.right || end-unfinished >= minFinishedCols)
+			for i := 0; i < c.rows; i += p.bandRows {
+				band := a.part(i, 0, p.bandRows, a.cols)
+				for _, s := range [...]*strip{&body, &edge} {
+					if s.cols > 0 {
+						part := c.part(i, s.first-at.left, band.rows, p.padded(s.cols))
+						p.multiplyStrip(&part, &band, s, at.top+i, p.add || k > 0, w)
+					}
 				}
-				p.finished(row, band.rows, col, cols)
-				if progress != nil && col+cols == right {
-					progress.reach((row + band.rows) * p.c.cols)
+				if finish {
+					done(at.top+i, band.rows, unfinished, end-unfinished)
 				}
+			}
+			if finish {
+				unfinished = end
 			}
 		}
 	}
@@ -83,108 +125,43 @@ func (p *plan[A]) finished(row, rows, col, cols int) {
 	}
 }
 
-// prepareB points a strip at its slice of B from k on, which it packs if need be.
-func (p *plan[A]) prepareB(s *strip[A], k int, buffer []A) {
-	if s.cols == 0 {
-		return
-	}
-	if p.w != nil {
-		s.b = unpack(buffer, p.w, p.transposedW, k, s.first, min(p.depth, p.a.cols-k), s.cols, s.width)
-		return
-	}
-	b := p.b.part(k, s.first, p.depth, s.cols)
-	if p.packB || s.cols%p.lanes != 0 {
+// prepareB points a strip at its rows of B from k on. If need be it packs them
+// at the start of the buffer, and it returns what is left of that.
+func (p *plan[A]) prepareB(s *strip, k, depth int, buffer []A) (rest []A) {
+	switch inPlace := !p.packB && p.padded(s.cols) == s.cols; {
+	case s.cols == 0:
+		return buffer
+	case p.w == nil && inPlace:
+		s.b = p.panelsInPlace(k, s)
+		return buffer
+	case p.w == nil:
+		b := p.b.part(k, s.first, depth, s.cols)
 		s.b = pack(buffer, &b, s.width)
-	} else {
-		s.b = panels[A]{b.first, s.width, b.rowStride}
+	case inPlace && s.width == stripeRows:
+		s.b = p.w.stripes(s.first, k)
+		return buffer
+	case p.transposedW:
+		s.b = unpackTransposed(buffer, p.w, k, s.first, depth, s.cols, s.width)
+	default:
+		s.b = unpack(buffer, p.w, k, s.first, depth, s.cols, s.width)
 	}
+	return buffer[kernels.CeilDiv(s.cols, s.width)*packedStride[A](depth, s.width):]
 }
 
-// groups is rows of a slice of A. Its strides hold within each group of groupRows.
-type groups[A Float] struct {
-	operand[A]
-	groupStride int
-}
-
-// prepareA returns a block's slice of A, which it packs if need be.
-func (p *plan[A]) prepareA(a operand[A], w *workspace) groups[A] {
-	if !p.packA {
-		return groups[A]{a, groupRows * a.rowStride}
-	}
-	transposed := a.transpose()
-	packed := pack(elements[A](w.a[:]), &transposed, groupRows)
-	return groups[A]{operand[A]{packed.first, a.rows, a.cols, 1, packed.rowStride, 1}, packed.panelStride}
-}
-
-// row returns where a row starts.
-func (g *groups[A]) row(i int) *A {
-	return advance(g.first, i/groupRows*g.groupStride+i%groupRows*g.rowStride)
-}
-
-// band returns up to n rows, from the first of a group on.
-func (g groups[A]) band(first, n int) groups[A] {
-	g.first, g.rows = g.row(first), min(n, g.rows-first)
-	return g
+// panelsInPlace returns a strip's rows from k on, of a B whose rows are contiguous.
+func (p *plan[A]) panelsInPlace(k int, s *strip) panels {
+	size := kernels.Size[A]()
+	return panels{unsafe.Pointer(p.b.at(k, s.first)), s.width * size, p.b.rowStride * size, formatOf[A]()}
 }
 
 // multiplyStrip multiplies a band by a strip. The micro-kernel loads and stores
-// whole vectors, so a C that is transposed or ends inside one is staged in a copy.
-func (p *plan[A]) multiplyStrip(a *groups[A], s *strip[A], row int, add bool, w *workspace) {
-	if s.cols == 0 {
+// whole vectors, so a c that ends inside one is staged in a copy.
+func (p *plan[A]) multiplyStrip(c, a *operand[A], s *strip, row int, add bool, w *workspace) {
+	if p.padded(c.cols) == c.cols {
+		p.sweep(c, a, s, row, add)
 		return
 	}
-	c := p.c.part(row, s.first, a.rows, s.cols)
-	if c.colStride == 1 && s.cols%p.lanes == 0 {
-		p.sweep(&c, a, s, row, add)
-		return
-	}
-	buffer, stride := elements[A](w.c[:]), roundUp(c.cols, p.lanes)
-	staged := rowMajor(buffer, c.rows, c.cols, stride)
-	if add {
-		if stride > c.cols {
-			clear(buffer[:c.rows*stride]) // stale subnormals would slow the kernel
-		}
-		copyMatrix(&staged, &c)
-	}
+	staged := p.stage(elements[A](w.edge[:]), c, add)
 	p.sweep(&staged, a, s, row, add)
-	if c.colStride != 1 {
-		c, staged = c.transpose(), staged.transpose()
-	}
-	copyMatrix(&c, &staged)
-}
-
-// sweep runs the micro-kernel on each row of tiles of c, which starts at a row of C.
-func (p *plan[A]) sweep(c *operand[A], a *groups[A], s *strip[A], row int, add bool) {
-	size, count := kernels.Size[A](), kernels.CeilDiv(s.cols, s.width)
-	t := tiles{
-		aRow: a.rowStride * size, aStep: a.colStride * size,
-		bPanel: s.b.panelStride * size, bStep: s.b.rowStride * size,
-		cRow: c.rowStride * size, vectors: s.width / p.lanes, depth: a.cols,
-	}
-	if add {
-		t.add = 1
-	}
-	for i := 0; i < c.rows; i += t.rows {
-		// A group's last two tiles share their rows evenly: a flat tile has too
-		// few chains to keep the processor busy.
-		left := min(c.rows-i, groupRows-i%groupRows)
-		t.rows = min(left, p.shape.rows)
-		if t.rows < left && left < 2*t.rows {
-			t.rows = (left + 1) / 2
-		}
-		skip := 0 // the panels that lie wholly below the diagonal
-		if p.symmetric {
-			skip = max(0, row+i-s.first) / s.width
-			if skip >= count {
-				return
-			}
-		}
-		t.a = unsafe.Pointer(a.row(i))
-		t.b = unsafe.Pointer(advance(s.b.first, skip*s.b.panelStride))
-		t.c, t.panels = unsafe.Pointer(c.at(i, skip*s.width)), count-skip
-		if a.colStride == 1 {
-			t.aAhead, t.aAheadEnd = t.rows*t.aRow, t.rows*t.aRow+a.cols*size
-		}
-		runTiles[A](p.shape, &t)
-	}
+	copyMatrix(c, &staged)
 }

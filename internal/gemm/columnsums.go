@@ -2,9 +2,7 @@ package gemm
 
 import (
 	"slices"
-	"sync"
-
-	"github.com/gradfold/gradfold/internal/kernels"
+	"unsafe"
 )
 
 // ones32 and ones64 are the left factor of a sum of rows.
@@ -21,27 +19,21 @@ func ColumnSums[A Float](dst []A, m View[A], o Options) (squares float64) {
 		return 0
 	}
 	announce(&sums, &m, &m)
-	if kernels.Size[A]() == 4 {
-		return sumRows32(operandOf[float32](&sums), operandOf[float32](&m), o)
-	}
-	return sumRows64(operandOf[float64](&sums), operandOf[float64](&m), o)
+	return sumRows(erase(&sums), erase(&m), o)
 }
 
 //go:noinline
-func sumRows32(sums, m operand[float32], o Options) float64 {
-	return sumRows(&products32, sums, ones32, m, o)
-}
-
-//go:noinline
-func sumRows64(sums, m operand[float64], o Options) float64 {
-	return sumRows(&products64, sums, ones64, m, o)
-}
-
-func sumRows[A Float](products *sync.Pool, sums operand[A], ones []A, m operand[A], o Options) (squares float64) {
-	for m.rows > len(ones) {
-		part := task[A]{c: sums, a: rowMajor(ones, 1, len(ones), 1), b: m.part(0, 0, len(ones), m.cols)}
-		multiply(products, &part, &Options{Add: o.Add, Workers: o.Workers})
-		m, o.Add = m.part(len(ones), 0, m.rows, m.cols), true
+func sumRows(sums, m untyped, o Options) (squares float64) {
+	ones, size := unsafe.Pointer(&ones64[0]), 8
+	if m.single {
+		ones, size = unsafe.Pointer(&ones32[0]), 4
 	}
-	return multiply(products, &task[A]{c: sums, a: operand[A]{&ones[0], 1, m.rows, 1, 1, 1}, b: m}, &o)
+	r := request{c: sums, a: untyped{ones, 1, maxDepth, 1, 1, 1, m.single}, b: m}
+	for ; m.rows > maxDepth; m.rows -= maxDepth {
+		r.b.rows = maxDepth
+		multiplyUntyped(&r, &Options{Add: o.Add, Workers: o.Workers})
+		r.b.first, o.Add = unsafe.Add(r.b.first, maxDepth*m.rowStride*size), true
+	}
+	r.a.cols, r.b.rows = m.rows, m.rows
+	return multiplyUntyped(&r, &o)
 }

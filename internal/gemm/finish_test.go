@@ -22,7 +22,7 @@ func TestFinishSeesEachElementOnceItIsFinal(t *testing.T) {
 
 func finished[A Float](t *testing.T) {
 	rng := rand.New(rand.NewPCG(13, 0))
-	for _, s := range append(largeShapes(), [3]int{5, 0, 7}, [3]int{1, 1, 1}, [3]int{16, 40, 200}, [3]int{8, 32, 16}) {
+	for _, s := range append(largeShapes(), [3]int{5, 0, 7}, [3]int{1, 1, 1}, [3]int{16, 40, 200}, [3]int{8, 32, 16}, [3]int{5, 9, 300}) {
 		for _, transposed := range []bool{false, true} {
 			c := randomTrial(rng, s[0], s[1], s[2])
 			c.transposed &^= 1

@@ -3,6 +3,8 @@ package gemm
 import (
 	"math"
 	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/kernels"
 )
 
 // Format is how the elements of a [Packed] matrix are stored.
@@ -16,16 +18,19 @@ const (
 	FormatBFloat16 // the upper half of a float32
 )
 
+// formatOf returns the format of As.
+func formatOf[A Float]() Format {
+	if kernels.Size[A]() == 4 {
+		return FormatFloat32
+	}
+	return FormatFloat64
+}
+
+var formatSizes = [...]int{FormatFloat32: 4, FormatFloat64: 8, FormatFloat16: 2, FormatBFloat16: 2}
+
 // size returns the bytes in an element.
 func (f Format) size() int {
-	switch f {
-	case FormatFloat32:
-		return 4
-	case FormatFloat64:
-		return 8
-	default:
-		return 2
-	}
+	return formatSizes[f]
 }
 
 // widenFloat16 returns the value of a half-precision number, which is exact.
@@ -43,6 +48,10 @@ func widenFloat16(h uint16) float32 {
 
 // convertRun converts n elements of a format to As. The steps are in elements.
 func convertRun[A Float](to *A, toStep int, from unsafe.Pointer, fromStep int, f Format, n int) {
+	if f == formatOf[A]() && toStep == 1 && fromStep == 1 {
+		copy(unsafe.Slice(to, n), unsafe.Slice((*A)(from), n))
+		return
+	}
 	switch f {
 	case FormatFloat32:
 		for i := range n {

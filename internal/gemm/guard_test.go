@@ -21,7 +21,7 @@ func besideGuardPages[A Float](t *testing.T) {
 	atStart := func(operand, n int) []A { return memory[operand][:n] }
 	atEnd := func(operand, n int) []A { return memory[operand][len(memory[operand])-n:] }
 	rng := rand.New(rand.NewPCG(8, 0))
-	rounds := 600
+	rounds := 400
 	if testing.Short() {
 		rounds = 60
 	}
@@ -29,5 +29,9 @@ func besideGuardPages[A Float](t *testing.T) {
 		c := randomTrial(rng, 1+rng.IntN(20), 1+rng.IntN([]int{5, 150}[rng.IntN(2)]), 1+rng.IntN(80))
 		run(t, c, rng, atStart)
 		run(t, c, rng, atEnd)
+		for _, allocate := range []allocator[A]{atStart, atEnd} {
+			runPacked(t, c, formats[rng.IntN(len(formats))], rng, allocate)
+			runCopy(t, rng, allocate)
+		}
 	}
 }

@@ -8,15 +8,14 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-// hasFMA is asked apart from AVX2, which a virtual machine may offer without it.
-var hasFMA = cpuid.CPU.Supports(cpuid.FMA3)
-
 // activeShape returns the tile of the micro-kernel in use.
 func activeShape() *tileShape {
 	switch set := kernels.Active(); {
+	case !kernels.HasFMA():
+		return &shapeGo
 	case set == kernels.AVX512:
 		return &shapeAVX512
-	case set == kernels.AVX2 && hasFMA:
+	case set == kernels.AVX2:
 		return &shapeAVX2
 	default:
 		return &shapeGo
@@ -38,3 +37,12 @@ func runTiles[A Float](shape *tileShape, t *tiles) {
 		tilesGo[A](t)
 	}
 }
+
+// hasFloat16 is whether assembly can widen half-precision numbers.
+var hasFloat16 = cpuid.CPU.Supports(cpuid.F16C)
+
+// AVX-512 takes these routines from AVX2, as memory bounds them.
+const moveBytes = 32
+
+func runMoves(m *moves)     { movesAVX2(m) }
+func runStripes(t *stripes) { stripesAVX2(t) }

@@ -23,3 +23,11 @@ func runTiles[A Float](shape *tileShape, t *tiles) {
 		tilesNEONFloat64(t)
 	}
 }
+
+const (
+	hasFloat16 = true
+	moveBytes  = 16
+)
+
+func runMoves(m *moves)     { movesNEON(m) }
+func runStripes(t *stripes) { stripesNEON(t) }

@@ -3,7 +3,6 @@ package gemm
 import (
 	"sync"
 
-	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/pool"
 )
 
@@ -44,10 +43,7 @@ func Multiply[A Float](dst, a, b View[A], o Options) (squares float64) {
 		return 0
 	}
 	announce(&dst, &a, &b)
-	if kernels.Size[A]() == 4 {
-		return multiply32(&task[float32]{c: operandOf[float32](&dst), a: operandOf[float32](&a), b: operandOf[float32](&b)}, &o)
-	}
-	return multiply64(&task[float64]{c: operandOf[float64](&dst), a: operandOf[float64](&a), b: operandOf[float64](&b)}, &o)
+	return multiplyUntyped(&request{c: erase(&dst), a: erase(&a), b: erase(&b)}, &o)
 }
 
 // MultiplyPacked computes a·wᵀ into dst if transposed is set, and else a·w. The
@@ -57,11 +53,22 @@ func MultiplyPacked[A Float](dst, a View[A], w *Packed, transposed bool, o Optio
 		return
 	}
 	announce(&dst, &a, &a)
-	if kernels.Size[A]() == 4 {
-		multiply32(&task[float32]{c: operandOf[float32](&dst), a: operandOf[float32](&a), w: w, transposedW: transposed}, &o)
-	} else {
-		multiply64(&task[float64]{c: operandOf[float64](&dst), a: operandOf[float64](&a), w: w, transposedW: transposed}, &o)
+	multiplyUntyped(&request{c: erase(&dst), a: erase(&a), w: w, transposedW: transposed}, &o)
+}
+
+// request is a task without its element type.
+type request struct {
+	c, a, b     untyped
+	w           *Packed
+	transposedW bool
+}
+
+//go:noinline
+func multiplyUntyped(r *request, o *Options) (squares float64) {
+	if r.c.single {
+		return multiply[float32](&products32, r, o)
 	}
+	return multiply[float64](&products64, r, o)
 }
 
 // task is the matrices of a product C = A·B.
@@ -70,15 +77,6 @@ type task[A Float] struct {
 	w           *Packed // stands for B, if it is not nil
 	transposedW bool    // whether B is wᵀ
 }
-
-// multiply32 and multiply64 are not generic and not inlined, so that importers
-// do not compile the rest of the package again.
-//
-//go:noinline
-func multiply32(t *task[float32], o *Options) float64 { return multiply(&products32, t, o) }
-
-//go:noinline
-func multiply64(t *task[float64], o *Options) float64 { return multiply(&products64, t, o) }
 
 // product is a plan that is being carried out. Between calls it keeps only its own buffers.
 type product[A Float] struct {
@@ -92,44 +90,63 @@ var (
 	products64 = sync.Pool{New: func() any { return new(product[float64]) }}
 )
 
-func multiply[A Float](products *sync.Pool, t *task[A], o *Options) (squares float64) {
-	p := products.Get().(*product[A])
-	if o.Measure {
-		p.squares.start(&t.c)
+func multiply[A Float](products *sync.Pool, r *request, o *Options) (squares float64) {
+	var started plan[A]
+	started.c, started.a, started.b = operandOf[A](&r.c), operandOf[A](&r.a), operandOf[A](&r.b)
+	started.w, started.transposedW = r.w, r.transposedW
+	started.start(o)
+	if r.a.cols > 0 && started.isDirect(o) {
+		started.multiplyDirectly()
+		return 0
 	}
-	if t.a.cols > 0 {
-		p.task = *t
-		p.arrange(*o)
-		p.job.Run(p, kernels.CeilDiv(p.c.rows, p.blockRows)*kernels.CeilDiv(p.c.cols, p.blockCols), p.workers, false)
+	p := products.Get().(*product[A])
+	p.plan = started
+	if o.Measure {
+		p.squares.start(&p.c)
+	}
+	if r.a.cols > 0 {
+		p.arrange(o)
+		p.job.Run(p, p.down*p.across, p.workers, false)
 		if o.Symmetric {
 			mirror(&p.c)
 		}
-		p.plan = plan[A]{}
 	} else {
 		if !o.Add {
-			t.c.zero()
+			p.c.zero()
 		}
-		if o.Finish != nil {
-			o.Finish.Finish(0, t.c.rows, 0, t.c.cols)
-		}
+		p.finished(0, p.c.rows, 0, p.c.cols)
 	}
 	if o.Measure {
 		squares = p.squares.finish()
 	}
+	p.plan = plan[A]{}
 	products.Put(p)
 	return squares
 }
 
+// multiplyDirectly carries out a plan that isDirect, with no workspace.
+func (p *plan[A]) multiplyDirectly() {
+	var body, edge strip
+	p.cut(&body, &edge, 0, p.c.cols)
+	for _, s := range [...]*strip{&body, &edge} {
+		if s.cols > 0 {
+			c := p.c.part(0, s.first, p.c.rows, s.cols)
+			s.b = p.panelsInPlace(0, s)
+			p.sweep(&c, &p.a, s, 0, p.add)
+		}
+	}
+	p.finished(0, p.c.rows, 0, p.c.cols)
+}
+
 // Do computes one block, for the pool.
 func (p *product[A]) Do(number int) {
-	across := kernels.CeilDiv(p.c.cols, p.blockCols)
-	i, j := number/across*p.blockRows, number%across*p.blockCols
-	if p.squares.data == nil || across > 1 || p.c.colStride != 1 || p.symmetric {
-		p.block(i, j, nil)
+	at := p.area(number)
+	if p.squares.data == nil || p.across > 1 || p.c.colStride != 1 || p.symmetric {
+		p.block(at, nil)
 		return
 	}
-	progress := p.squares.from(i * p.c.cols)
-	p.block(i, j, &progress)
+	progress := p.squares.from(at.top * p.c.cols)
+	p.block(at, &progress)
 }
 
 // mirror copies the upper triangle of a square matrix to the lower one.

@@ -155,8 +155,8 @@ func everyTile[A Float](t *testing.T) {
 	step := 16 / kernels.Size[A]() // the narrowest vector
 	for m := 1; m <= 6; m++ {
 		for n := step; n <= 32*step; n += step {
-			for _, k := range []int{1, 4, 7} {
-				run(t, trial{m: m, k: k, n: n, gap: k - 1, Options: Options{Add: k != 4}}, rng, onHeap[A])
+			for _, k := range []int{1, 4, 7, 41} { // The last is deep enough for the loops that stream A.
+				run(t, trial{m: m, k: k, n: n, gap: (k - 1) % 10, Options: Options{Add: k != 4}}, rng, onHeap[A])
 			}
 		}
 	}

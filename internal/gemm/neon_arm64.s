@@ -1438,7 +1438,71 @@ load6x1:
 	VLD1.P (R21)(R15), [V5.B16]
 
 multiply6x1:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x1
+
+unrolled6x1:
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVS (R0)(R9), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R1)(R9), F8
+	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
+	FMOVS (R2)(R9), F9
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	FMOVS (R3)(R9), F10
+	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
+	FMOVS (R4)(R9), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R5)(R9), F8
+	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVS (R0)(R9), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R1)(R9), F8
+	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
+	FMOVS (R2)(R9), F9
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	FMOVS (R3)(R9), F10
+	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
+	FMOVS (R4)(R9), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R5)(R9), F8
+	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVS (R0)(R9), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R1)(R9), F8
+	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
+	FMOVS (R2)(R9), F9
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	FMOVS (R3)(R9), F10
+	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
+	FMOVS (R4)(R9), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R5)(R9), F8
+	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVS (R0)(R9), F7
+	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
+	FMOVS (R1)(R9), F8
+	WORD $0x4f8810c1 // fmla v1.4s, v6.4s, v8.s[0]
+	FMOVS (R2)(R9), F9
+	WORD $0x4f8910c2 // fmla v2.4s, v6.4s, v9.s[0]
+	FMOVS (R3)(R9), F10
+	WORD $0x4f8a10c3 // fmla v3.4s, v6.4s, v10.s[0]
+	FMOVS (R4)(R9), F7
+	WORD $0x4f8710c4 // fmla v4.4s, v6.4s, v7.s[0]
+	FMOVS (R5)(R9), F8
+	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x1
+
+rest6x1:
+	SUBS $-3, R19
 	BLT store6x1
 
 step6x1:
@@ -1505,7 +1569,95 @@ load6x2:
 	VLD1.P (R21)(R15), [V10.B16, V11.B16]
 
 multiply6x2:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x2
+
+unrolled6x2:
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVS (R0)(R9), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R1)(R9), F15
+	WORD $0x4f8f1182 // fmla v2.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11a3 // fmla v3.4s, v13.4s, v15.s[0]
+	FMOVS (R2)(R9), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	FMOVS (R3)(R9), F17
+	WORD $0x4f911186 // fmla v6.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111a7 // fmla v7.4s, v13.4s, v17.s[0]
+	FMOVS (R4)(R9), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R5)(R9), F15
+	WORD $0x4f8f118a // fmla v10.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVS (R0)(R9), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R1)(R9), F15
+	WORD $0x4f8f1182 // fmla v2.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11a3 // fmla v3.4s, v13.4s, v15.s[0]
+	FMOVS (R2)(R9), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	FMOVS (R3)(R9), F17
+	WORD $0x4f911186 // fmla v6.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111a7 // fmla v7.4s, v13.4s, v17.s[0]
+	FMOVS (R4)(R9), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R5)(R9), F15
+	WORD $0x4f8f118a // fmla v10.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVS (R0)(R9), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R1)(R9), F15
+	WORD $0x4f8f1182 // fmla v2.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11a3 // fmla v3.4s, v13.4s, v15.s[0]
+	FMOVS (R2)(R9), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	FMOVS (R3)(R9), F17
+	WORD $0x4f911186 // fmla v6.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111a7 // fmla v7.4s, v13.4s, v17.s[0]
+	FMOVS (R4)(R9), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R5)(R9), F15
+	WORD $0x4f8f118a // fmla v10.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVS (R0)(R9), F14
+	WORD $0x4f8e1180 // fmla v0.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a1 // fmla v1.4s, v13.4s, v14.s[0]
+	FMOVS (R1)(R9), F15
+	WORD $0x4f8f1182 // fmla v2.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11a3 // fmla v3.4s, v13.4s, v15.s[0]
+	FMOVS (R2)(R9), F16
+	WORD $0x4f901184 // fmla v4.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011a5 // fmla v5.4s, v13.4s, v16.s[0]
+	FMOVS (R3)(R9), F17
+	WORD $0x4f911186 // fmla v6.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111a7 // fmla v7.4s, v13.4s, v17.s[0]
+	FMOVS (R4)(R9), F14
+	WORD $0x4f8e1188 // fmla v8.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e11a9 // fmla v9.4s, v13.4s, v14.s[0]
+	FMOVS (R5)(R9), F15
+	WORD $0x4f8f118a // fmla v10.4s, v12.4s, v15.s[0]
+	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x2
+
+rest6x2:
+	SUBS $-3, R19
 	BLT store6x2
 
 step6x2:
@@ -1584,7 +1736,119 @@ load6x3:
 	VLD1.P (R21)(R15), [V15.B16, V16.B16, V17.B16]
 
 multiply6x3:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x3
+
+unrolled6x3:
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVS (R0)(R9), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R1)(R9), F22
+	WORD $0x4f961243 // fmla v3.4s, v18.4s, v22.s[0]
+	WORD $0x4f961264 // fmla v4.4s, v19.4s, v22.s[0]
+	WORD $0x4f961285 // fmla v5.4s, v20.4s, v22.s[0]
+	FMOVS (R2)(R9), F23
+	WORD $0x4f971246 // fmla v6.4s, v18.4s, v23.s[0]
+	WORD $0x4f971267 // fmla v7.4s, v19.4s, v23.s[0]
+	WORD $0x4f971288 // fmla v8.4s, v20.4s, v23.s[0]
+	FMOVS (R3)(R9), F24
+	WORD $0x4f981249 // fmla v9.4s, v18.4s, v24.s[0]
+	WORD $0x4f98126a // fmla v10.4s, v19.4s, v24.s[0]
+	WORD $0x4f98128b // fmla v11.4s, v20.4s, v24.s[0]
+	FMOVS (R4)(R9), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R5)(R9), F22
+	WORD $0x4f96124f // fmla v15.4s, v18.4s, v22.s[0]
+	WORD $0x4f961270 // fmla v16.4s, v19.4s, v22.s[0]
+	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVS (R0)(R9), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R1)(R9), F22
+	WORD $0x4f961243 // fmla v3.4s, v18.4s, v22.s[0]
+	WORD $0x4f961264 // fmla v4.4s, v19.4s, v22.s[0]
+	WORD $0x4f961285 // fmla v5.4s, v20.4s, v22.s[0]
+	FMOVS (R2)(R9), F23
+	WORD $0x4f971246 // fmla v6.4s, v18.4s, v23.s[0]
+	WORD $0x4f971267 // fmla v7.4s, v19.4s, v23.s[0]
+	WORD $0x4f971288 // fmla v8.4s, v20.4s, v23.s[0]
+	FMOVS (R3)(R9), F24
+	WORD $0x4f981249 // fmla v9.4s, v18.4s, v24.s[0]
+	WORD $0x4f98126a // fmla v10.4s, v19.4s, v24.s[0]
+	WORD $0x4f98128b // fmla v11.4s, v20.4s, v24.s[0]
+	FMOVS (R4)(R9), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R5)(R9), F22
+	WORD $0x4f96124f // fmla v15.4s, v18.4s, v22.s[0]
+	WORD $0x4f961270 // fmla v16.4s, v19.4s, v22.s[0]
+	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVS (R0)(R9), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R1)(R9), F22
+	WORD $0x4f961243 // fmla v3.4s, v18.4s, v22.s[0]
+	WORD $0x4f961264 // fmla v4.4s, v19.4s, v22.s[0]
+	WORD $0x4f961285 // fmla v5.4s, v20.4s, v22.s[0]
+	FMOVS (R2)(R9), F23
+	WORD $0x4f971246 // fmla v6.4s, v18.4s, v23.s[0]
+	WORD $0x4f971267 // fmla v7.4s, v19.4s, v23.s[0]
+	WORD $0x4f971288 // fmla v8.4s, v20.4s, v23.s[0]
+	FMOVS (R3)(R9), F24
+	WORD $0x4f981249 // fmla v9.4s, v18.4s, v24.s[0]
+	WORD $0x4f98126a // fmla v10.4s, v19.4s, v24.s[0]
+	WORD $0x4f98128b // fmla v11.4s, v20.4s, v24.s[0]
+	FMOVS (R4)(R9), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R5)(R9), F22
+	WORD $0x4f96124f // fmla v15.4s, v18.4s, v22.s[0]
+	WORD $0x4f961270 // fmla v16.4s, v19.4s, v22.s[0]
+	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVS (R0)(R9), F21
+	WORD $0x4f951240 // fmla v0.4s, v18.4s, v21.s[0]
+	WORD $0x4f951261 // fmla v1.4s, v19.4s, v21.s[0]
+	WORD $0x4f951282 // fmla v2.4s, v20.4s, v21.s[0]
+	FMOVS (R1)(R9), F22
+	WORD $0x4f961243 // fmla v3.4s, v18.4s, v22.s[0]
+	WORD $0x4f961264 // fmla v4.4s, v19.4s, v22.s[0]
+	WORD $0x4f961285 // fmla v5.4s, v20.4s, v22.s[0]
+	FMOVS (R2)(R9), F23
+	WORD $0x4f971246 // fmla v6.4s, v18.4s, v23.s[0]
+	WORD $0x4f971267 // fmla v7.4s, v19.4s, v23.s[0]
+	WORD $0x4f971288 // fmla v8.4s, v20.4s, v23.s[0]
+	FMOVS (R3)(R9), F24
+	WORD $0x4f981249 // fmla v9.4s, v18.4s, v24.s[0]
+	WORD $0x4f98126a // fmla v10.4s, v19.4s, v24.s[0]
+	WORD $0x4f98128b // fmla v11.4s, v20.4s, v24.s[0]
+	FMOVS (R4)(R9), F21
+	WORD $0x4f95124c // fmla v12.4s, v18.4s, v21.s[0]
+	WORD $0x4f95126d // fmla v13.4s, v19.4s, v21.s[0]
+	WORD $0x4f95128e // fmla v14.4s, v20.4s, v21.s[0]
+	FMOVS (R5)(R9), F22
+	WORD $0x4f96124f // fmla v15.4s, v18.4s, v22.s[0]
+	WORD $0x4f961270 // fmla v16.4s, v19.4s, v22.s[0]
+	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x3
+
+rest6x3:
+	SUBS $-3, R19
 	BLT store6x3
 
 step6x3:
@@ -3298,7 +3562,71 @@ load6x1:
 	VLD1.P (R21)(R15), [V5.B16]
 
 multiply6x1:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x1
+
+unrolled6x1:
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVD (R0)(R9), F7
+	WORD $0x4fc710c0 // fmla v0.2d, v6.2d, v7.d[0]
+	FMOVD (R1)(R9), F8
+	WORD $0x4fc810c1 // fmla v1.2d, v6.2d, v8.d[0]
+	FMOVD (R2)(R9), F9
+	WORD $0x4fc910c2 // fmla v2.2d, v6.2d, v9.d[0]
+	FMOVD (R3)(R9), F10
+	WORD $0x4fca10c3 // fmla v3.2d, v6.2d, v10.d[0]
+	FMOVD (R4)(R9), F7
+	WORD $0x4fc710c4 // fmla v4.2d, v6.2d, v7.d[0]
+	FMOVD (R5)(R9), F8
+	WORD $0x4fc810c5 // fmla v5.2d, v6.2d, v8.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVD (R0)(R9), F7
+	WORD $0x4fc710c0 // fmla v0.2d, v6.2d, v7.d[0]
+	FMOVD (R1)(R9), F8
+	WORD $0x4fc810c1 // fmla v1.2d, v6.2d, v8.d[0]
+	FMOVD (R2)(R9), F9
+	WORD $0x4fc910c2 // fmla v2.2d, v6.2d, v9.d[0]
+	FMOVD (R3)(R9), F10
+	WORD $0x4fca10c3 // fmla v3.2d, v6.2d, v10.d[0]
+	FMOVD (R4)(R9), F7
+	WORD $0x4fc710c4 // fmla v4.2d, v6.2d, v7.d[0]
+	FMOVD (R5)(R9), F8
+	WORD $0x4fc810c5 // fmla v5.2d, v6.2d, v8.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVD (R0)(R9), F7
+	WORD $0x4fc710c0 // fmla v0.2d, v6.2d, v7.d[0]
+	FMOVD (R1)(R9), F8
+	WORD $0x4fc810c1 // fmla v1.2d, v6.2d, v8.d[0]
+	FMOVD (R2)(R9), F9
+	WORD $0x4fc910c2 // fmla v2.2d, v6.2d, v9.d[0]
+	FMOVD (R3)(R9), F10
+	WORD $0x4fca10c3 // fmla v3.2d, v6.2d, v10.d[0]
+	FMOVD (R4)(R9), F7
+	WORD $0x4fc710c4 // fmla v4.2d, v6.2d, v7.d[0]
+	FMOVD (R5)(R9), F8
+	WORD $0x4fc810c5 // fmla v5.2d, v6.2d, v8.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V6.B16]
+	FMOVD (R0)(R9), F7
+	WORD $0x4fc710c0 // fmla v0.2d, v6.2d, v7.d[0]
+	FMOVD (R1)(R9), F8
+	WORD $0x4fc810c1 // fmla v1.2d, v6.2d, v8.d[0]
+	FMOVD (R2)(R9), F9
+	WORD $0x4fc910c2 // fmla v2.2d, v6.2d, v9.d[0]
+	FMOVD (R3)(R9), F10
+	WORD $0x4fca10c3 // fmla v3.2d, v6.2d, v10.d[0]
+	FMOVD (R4)(R9), F7
+	WORD $0x4fc710c4 // fmla v4.2d, v6.2d, v7.d[0]
+	FMOVD (R5)(R9), F8
+	WORD $0x4fc810c5 // fmla v5.2d, v6.2d, v8.d[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x1
+
+rest6x1:
+	SUBS $-3, R19
 	BLT store6x1
 
 step6x1:
@@ -3365,7 +3693,95 @@ load6x2:
 	VLD1.P (R21)(R15), [V10.B16, V11.B16]
 
 multiply6x2:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x2
+
+unrolled6x2:
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVD (R0)(R9), F14
+	WORD $0x4fce1180 // fmla v0.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a1 // fmla v1.2d, v13.2d, v14.d[0]
+	FMOVD (R1)(R9), F15
+	WORD $0x4fcf1182 // fmla v2.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11a3 // fmla v3.2d, v13.2d, v15.d[0]
+	FMOVD (R2)(R9), F16
+	WORD $0x4fd01184 // fmla v4.2d, v12.2d, v16.d[0]
+	WORD $0x4fd011a5 // fmla v5.2d, v13.2d, v16.d[0]
+	FMOVD (R3)(R9), F17
+	WORD $0x4fd11186 // fmla v6.2d, v12.2d, v17.d[0]
+	WORD $0x4fd111a7 // fmla v7.2d, v13.2d, v17.d[0]
+	FMOVD (R4)(R9), F14
+	WORD $0x4fce1188 // fmla v8.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a9 // fmla v9.2d, v13.2d, v14.d[0]
+	FMOVD (R5)(R9), F15
+	WORD $0x4fcf118a // fmla v10.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11ab // fmla v11.2d, v13.2d, v15.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVD (R0)(R9), F14
+	WORD $0x4fce1180 // fmla v0.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a1 // fmla v1.2d, v13.2d, v14.d[0]
+	FMOVD (R1)(R9), F15
+	WORD $0x4fcf1182 // fmla v2.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11a3 // fmla v3.2d, v13.2d, v15.d[0]
+	FMOVD (R2)(R9), F16
+	WORD $0x4fd01184 // fmla v4.2d, v12.2d, v16.d[0]
+	WORD $0x4fd011a5 // fmla v5.2d, v13.2d, v16.d[0]
+	FMOVD (R3)(R9), F17
+	WORD $0x4fd11186 // fmla v6.2d, v12.2d, v17.d[0]
+	WORD $0x4fd111a7 // fmla v7.2d, v13.2d, v17.d[0]
+	FMOVD (R4)(R9), F14
+	WORD $0x4fce1188 // fmla v8.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a9 // fmla v9.2d, v13.2d, v14.d[0]
+	FMOVD (R5)(R9), F15
+	WORD $0x4fcf118a // fmla v10.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11ab // fmla v11.2d, v13.2d, v15.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVD (R0)(R9), F14
+	WORD $0x4fce1180 // fmla v0.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a1 // fmla v1.2d, v13.2d, v14.d[0]
+	FMOVD (R1)(R9), F15
+	WORD $0x4fcf1182 // fmla v2.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11a3 // fmla v3.2d, v13.2d, v15.d[0]
+	FMOVD (R2)(R9), F16
+	WORD $0x4fd01184 // fmla v4.2d, v12.2d, v16.d[0]
+	WORD $0x4fd011a5 // fmla v5.2d, v13.2d, v16.d[0]
+	FMOVD (R3)(R9), F17
+	WORD $0x4fd11186 // fmla v6.2d, v12.2d, v17.d[0]
+	WORD $0x4fd111a7 // fmla v7.2d, v13.2d, v17.d[0]
+	FMOVD (R4)(R9), F14
+	WORD $0x4fce1188 // fmla v8.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a9 // fmla v9.2d, v13.2d, v14.d[0]
+	FMOVD (R5)(R9), F15
+	WORD $0x4fcf118a // fmla v10.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11ab // fmla v11.2d, v13.2d, v15.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V12.B16, V13.B16]
+	FMOVD (R0)(R9), F14
+	WORD $0x4fce1180 // fmla v0.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a1 // fmla v1.2d, v13.2d, v14.d[0]
+	FMOVD (R1)(R9), F15
+	WORD $0x4fcf1182 // fmla v2.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11a3 // fmla v3.2d, v13.2d, v15.d[0]
+	FMOVD (R2)(R9), F16
+	WORD $0x4fd01184 // fmla v4.2d, v12.2d, v16.d[0]
+	WORD $0x4fd011a5 // fmla v5.2d, v13.2d, v16.d[0]
+	FMOVD (R3)(R9), F17
+	WORD $0x4fd11186 // fmla v6.2d, v12.2d, v17.d[0]
+	WORD $0x4fd111a7 // fmla v7.2d, v13.2d, v17.d[0]
+	FMOVD (R4)(R9), F14
+	WORD $0x4fce1188 // fmla v8.2d, v12.2d, v14.d[0]
+	WORD $0x4fce11a9 // fmla v9.2d, v13.2d, v14.d[0]
+	FMOVD (R5)(R9), F15
+	WORD $0x4fcf118a // fmla v10.2d, v12.2d, v15.d[0]
+	WORD $0x4fcf11ab // fmla v11.2d, v13.2d, v15.d[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x2
+
+rest6x2:
+	SUBS $-3, R19
 	BLT store6x2
 
 step6x2:
@@ -3444,7 +3860,119 @@ load6x3:
 	VLD1.P (R21)(R15), [V15.B16, V16.B16, V17.B16]
 
 multiply6x3:
-	SUBS $1, R19
+	SUBS $4, R19
+	BLT rest6x3
+
+unrolled6x3:
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVD (R0)(R9), F21
+	WORD $0x4fd51240 // fmla v0.2d, v18.2d, v21.d[0]
+	WORD $0x4fd51261 // fmla v1.2d, v19.2d, v21.d[0]
+	WORD $0x4fd51282 // fmla v2.2d, v20.2d, v21.d[0]
+	FMOVD (R1)(R9), F22
+	WORD $0x4fd61243 // fmla v3.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61264 // fmla v4.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61285 // fmla v5.2d, v20.2d, v22.d[0]
+	FMOVD (R2)(R9), F23
+	WORD $0x4fd71246 // fmla v6.2d, v18.2d, v23.d[0]
+	WORD $0x4fd71267 // fmla v7.2d, v19.2d, v23.d[0]
+	WORD $0x4fd71288 // fmla v8.2d, v20.2d, v23.d[0]
+	FMOVD (R3)(R9), F24
+	WORD $0x4fd81249 // fmla v9.2d, v18.2d, v24.d[0]
+	WORD $0x4fd8126a // fmla v10.2d, v19.2d, v24.d[0]
+	WORD $0x4fd8128b // fmla v11.2d, v20.2d, v24.d[0]
+	FMOVD (R4)(R9), F21
+	WORD $0x4fd5124c // fmla v12.2d, v18.2d, v21.d[0]
+	WORD $0x4fd5126d // fmla v13.2d, v19.2d, v21.d[0]
+	WORD $0x4fd5128e // fmla v14.2d, v20.2d, v21.d[0]
+	FMOVD (R5)(R9), F22
+	WORD $0x4fd6124f // fmla v15.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61270 // fmla v16.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61291 // fmla v17.2d, v20.2d, v22.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVD (R0)(R9), F21
+	WORD $0x4fd51240 // fmla v0.2d, v18.2d, v21.d[0]
+	WORD $0x4fd51261 // fmla v1.2d, v19.2d, v21.d[0]
+	WORD $0x4fd51282 // fmla v2.2d, v20.2d, v21.d[0]
+	FMOVD (R1)(R9), F22
+	WORD $0x4fd61243 // fmla v3.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61264 // fmla v4.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61285 // fmla v5.2d, v20.2d, v22.d[0]
+	FMOVD (R2)(R9), F23
+	WORD $0x4fd71246 // fmla v6.2d, v18.2d, v23.d[0]
+	WORD $0x4fd71267 // fmla v7.2d, v19.2d, v23.d[0]
+	WORD $0x4fd71288 // fmla v8.2d, v20.2d, v23.d[0]
+	FMOVD (R3)(R9), F24
+	WORD $0x4fd81249 // fmla v9.2d, v18.2d, v24.d[0]
+	WORD $0x4fd8126a // fmla v10.2d, v19.2d, v24.d[0]
+	WORD $0x4fd8128b // fmla v11.2d, v20.2d, v24.d[0]
+	FMOVD (R4)(R9), F21
+	WORD $0x4fd5124c // fmla v12.2d, v18.2d, v21.d[0]
+	WORD $0x4fd5126d // fmla v13.2d, v19.2d, v21.d[0]
+	WORD $0x4fd5128e // fmla v14.2d, v20.2d, v21.d[0]
+	FMOVD (R5)(R9), F22
+	WORD $0x4fd6124f // fmla v15.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61270 // fmla v16.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61291 // fmla v17.2d, v20.2d, v22.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVD (R0)(R9), F21
+	WORD $0x4fd51240 // fmla v0.2d, v18.2d, v21.d[0]
+	WORD $0x4fd51261 // fmla v1.2d, v19.2d, v21.d[0]
+	WORD $0x4fd51282 // fmla v2.2d, v20.2d, v21.d[0]
+	FMOVD (R1)(R9), F22
+	WORD $0x4fd61243 // fmla v3.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61264 // fmla v4.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61285 // fmla v5.2d, v20.2d, v22.d[0]
+	FMOVD (R2)(R9), F23
+	WORD $0x4fd71246 // fmla v6.2d, v18.2d, v23.d[0]
+	WORD $0x4fd71267 // fmla v7.2d, v19.2d, v23.d[0]
+	WORD $0x4fd71288 // fmla v8.2d, v20.2d, v23.d[0]
+	FMOVD (R3)(R9), F24
+	WORD $0x4fd81249 // fmla v9.2d, v18.2d, v24.d[0]
+	WORD $0x4fd8126a // fmla v10.2d, v19.2d, v24.d[0]
+	WORD $0x4fd8128b // fmla v11.2d, v20.2d, v24.d[0]
+	FMOVD (R4)(R9), F21
+	WORD $0x4fd5124c // fmla v12.2d, v18.2d, v21.d[0]
+	WORD $0x4fd5126d // fmla v13.2d, v19.2d, v21.d[0]
+	WORD $0x4fd5128e // fmla v14.2d, v20.2d, v21.d[0]
+	FMOVD (R5)(R9), F22
+	WORD $0x4fd6124f // fmla v15.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61270 // fmla v16.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61291 // fmla v17.2d, v20.2d, v22.d[0]
+	ADD R10, R9
+	VLD1.P (R11)(R12), [V18.B16, V19.B16, V20.B16]
+	FMOVD (R0)(R9), F21
+	WORD $0x4fd51240 // fmla v0.2d, v18.2d, v21.d[0]
+	WORD $0x4fd51261 // fmla v1.2d, v19.2d, v21.d[0]
+	WORD $0x4fd51282 // fmla v2.2d, v20.2d, v21.d[0]
+	FMOVD (R1)(R9), F22
+	WORD $0x4fd61243 // fmla v3.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61264 // fmla v4.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61285 // fmla v5.2d, v20.2d, v22.d[0]
+	FMOVD (R2)(R9), F23
+	WORD $0x4fd71246 // fmla v6.2d, v18.2d, v23.d[0]
+	WORD $0x4fd71267 // fmla v7.2d, v19.2d, v23.d[0]
+	WORD $0x4fd71288 // fmla v8.2d, v20.2d, v23.d[0]
+	FMOVD (R3)(R9), F24
+	WORD $0x4fd81249 // fmla v9.2d, v18.2d, v24.d[0]
+	WORD $0x4fd8126a // fmla v10.2d, v19.2d, v24.d[0]
+	WORD $0x4fd8128b // fmla v11.2d, v20.2d, v24.d[0]
+	FMOVD (R4)(R9), F21
+	WORD $0x4fd5124c // fmla v12.2d, v18.2d, v21.d[0]
+	WORD $0x4fd5126d // fmla v13.2d, v19.2d, v21.d[0]
+	WORD $0x4fd5128e // fmla v14.2d, v20.2d, v21.d[0]
+	FMOVD (R5)(R9), F22
+	WORD $0x4fd6124f // fmla v15.2d, v18.2d, v22.d[0]
+	WORD $0x4fd61270 // fmla v16.2d, v19.2d, v22.d[0]
+	WORD $0x4fd61291 // fmla v17.2d, v20.2d, v22.d[0]
+	ADD R10, R9
+	SUBS $4, R19
+	BGE unrolled6x3
+
+rest6x3:
+	SUBS $-3, R19
 	BLT store6x3
 
 step6x3:
@@ -3723,4 +4251,1127 @@ store6x4:
 	ADD R21, R13
 	SUBS $1, R20
 	BNE tile6x4
+	RET
+
+// func stripesNEON(t *stripes)
+TEXT ·stripesNEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R8
+	MOVD stripes_b(R8), R13
+	MOVD stripes_bStep(R8), R12
+	MOVD stripes_aStep(R8), R10
+	MOVD stripes_c(R8), R14
+	MOVD stripes_tiles(R8), R20
+	MOVD $64, R15
+	MOVD stripes_format(R8), R21
+	CMP $2, R21
+	BEQ float16
+	MOVD stripes_format(R8), R21
+	CMP $3, R21
+	BEQ bfloat16
+
+float32:
+	MOVD stripes_together(R8), R21
+	CMP $4, R21
+	BEQ float32x4
+	MOVD stripes_together(R8), R21
+	CMP $3, R21
+	BEQ float32x3
+	MOVD stripes_together(R8), R21
+	CMP $2, R21
+	BEQ float32x2
+
+float32x1:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float32x1Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	B float32x1Step
+
+float32x1Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+
+float32x1Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float32x1Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	ADD $64, R14
+	SUBS $1, R20
+	BNE float32x1
+	RET
+
+float32x2:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float32x2Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	B float32x2Step
+
+float32x2Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+
+float32x2Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float32x2Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	ADD $128, R14
+	SUBS $1, R20
+	BNE float32x2
+	RET
+
+float32x3:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float32x3Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	B float32x3Step
+
+float32x3Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+
+float32x3Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float32x3Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	ADD $192, R14
+	SUBS $1, R20
+	BNE float32x3
+	RET
+
+float32x4:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R3
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float32x4Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	B float32x4Step
+
+float32x4Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+	VLD1.P (R21)(R15), [V12.B16, V13.B16, V14.B16, V15.B16]
+
+float32x4Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	VLD1.P (R3)(R12), [V20.B16, V21.B16, V22.B16, V23.B16]
+	WORD $0x4f90128c // fmla v12.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012ad // fmla v13.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ce // fmla v14.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012ef // fmla v15.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float32x4Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	VST1.P [V12.B16, V13.B16, V14.B16, V15.B16], (R21)(R15)
+	ADD $256, R14
+	SUBS $1, R20
+	BNE float32x4
+	RET
+
+float16:
+	MOVD stripes_together(R8), R21
+	CMP $4, R21
+	BEQ float16x4
+	MOVD stripes_together(R8), R21
+	CMP $3, R21
+	BEQ float16x3
+	MOVD stripes_together(R8), R21
+	CMP $2, R21
+	BEQ float16x2
+
+float16x1:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float16x1Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	B float16x1Step
+
+float16x1Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+
+float16x1Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float16x1Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	ADD $64, R14
+	SUBS $1, R20
+	BNE float16x1
+	RET
+
+float16x2:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float16x2Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	B float16x2Step
+
+float16x2Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+
+float16x2Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float16x2Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	ADD $128, R14
+	SUBS $1, R20
+	BNE float16x2
+	RET
+
+float16x3:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float16x3Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	B float16x3Step
+
+float16x3Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+
+float16x3Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float16x3Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	ADD $192, R14
+	SUBS $1, R20
+	BNE float16x3
+	RET
+
+float16x4:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R3
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ float16x4Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	B float16x4Step
+
+float16x4Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+	VLD1.P (R21)(R15), [V12.B16, V13.B16, V14.B16, V15.B16]
+
+float16x4Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	VLD1.P (R3)(R12), [V24.B16, V25.B16]
+	WORD $0x0e217b14 // fcvtl v20.4s, v24.4h
+	WORD $0x4e217b15 // fcvtl2 v21.4s, v24.8h
+	WORD $0x0e217b36 // fcvtl v22.4s, v25.4h
+	WORD $0x4e217b37 // fcvtl2 v23.4s, v25.8h
+	WORD $0x4f90128c // fmla v12.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012ad // fmla v13.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ce // fmla v14.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012ef // fmla v15.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT float16x4Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	VST1.P [V12.B16, V13.B16, V14.B16, V15.B16], (R21)(R15)
+	ADD $256, R14
+	SUBS $1, R20
+	BNE float16x4
+	RET
+
+bfloat16:
+	MOVD stripes_together(R8), R21
+	CMP $4, R21
+	BEQ bfloat16x4
+	MOVD stripes_together(R8), R21
+	CMP $3, R21
+	BEQ bfloat16x3
+	MOVD stripes_together(R8), R21
+	CMP $2, R21
+	BEQ bfloat16x2
+
+bfloat16x1:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ bfloat16x1Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	B bfloat16x1Step
+
+bfloat16x1Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+
+bfloat16x1Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT bfloat16x1Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	ADD $64, R14
+	SUBS $1, R20
+	BNE bfloat16x1
+	RET
+
+bfloat16x2:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ bfloat16x2Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	B bfloat16x2Step
+
+bfloat16x2Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+
+bfloat16x2Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT bfloat16x2Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	ADD $128, R14
+	SUBS $1, R20
+	BNE bfloat16x2
+	RET
+
+bfloat16x3:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ bfloat16x3Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	B bfloat16x3Step
+
+bfloat16x3Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+
+bfloat16x3Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT bfloat16x3Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	ADD $192, R14
+	SUBS $1, R20
+	BNE bfloat16x3
+	RET
+
+bfloat16x4:
+	MOVD R13, R0
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R1
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R2
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD R13, R3
+	MOVD stripes_bStripe(R8), R21
+	ADD R21, R13
+	MOVD stripes_a(R8), R9
+	MOVD stripes_depth(R8), R19
+	MOVD stripes_add(R8), R21
+	CMP $1, R21
+	BEQ bfloat16x4Load
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	B bfloat16x4Step
+
+bfloat16x4Load:
+	MOVD R14, R21
+	VLD1.P (R21)(R15), [V0.B16, V1.B16, V2.B16, V3.B16]
+	VLD1.P (R21)(R15), [V4.B16, V5.B16, V6.B16, V7.B16]
+	VLD1.P (R21)(R15), [V8.B16, V9.B16, V10.B16, V11.B16]
+	VLD1.P (R21)(R15), [V12.B16, V13.B16, V14.B16, V15.B16]
+
+bfloat16x4Step:
+	FMOVS (R9), F16
+	VLD1.P (R0)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901280 // fmla v0.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a1 // fmla v1.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c2 // fmla v2.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e3 // fmla v3.4s, v23.4s, v16.s[0]
+	VLD1.P (R1)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901284 // fmla v4.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a5 // fmla v5.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012c6 // fmla v6.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012e7 // fmla v7.4s, v23.4s, v16.s[0]
+	VLD1.P (R2)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f901288 // fmla v8.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012a9 // fmla v9.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ca // fmla v10.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012eb // fmla v11.4s, v23.4s, v16.s[0]
+	VLD1.P (R3)(R12), [V24.B16, V25.B16]
+	WORD $0x2e613b14 // shll v20.4s, v24.4h, #16
+	WORD $0x6e613b15 // shll2 v21.4s, v24.8h, #16
+	WORD $0x2e613b36 // shll v22.4s, v25.4h, #16
+	WORD $0x6e613b37 // shll2 v23.4s, v25.8h, #16
+	WORD $0x4f90128c // fmla v12.4s, v20.4s, v16.s[0]
+	WORD $0x4f9012ad // fmla v13.4s, v21.4s, v16.s[0]
+	WORD $0x4f9012ce // fmla v14.4s, v22.4s, v16.s[0]
+	WORD $0x4f9012ef // fmla v15.4s, v23.4s, v16.s[0]
+	ADD R10, R9
+	SUBS $1, R19
+	BGT bfloat16x4Step
+	MOVD R14, R21
+	VST1.P [V0.B16, V1.B16, V2.B16, V3.B16], (R21)(R15)
+	VST1.P [V4.B16, V5.B16, V6.B16, V7.B16], (R21)(R15)
+	VST1.P [V8.B16, V9.B16, V10.B16, V11.B16], (R21)(R15)
+	VST1.P [V12.B16, V13.B16, V14.B16, V15.B16], (R21)(R15)
+	ADD $256, R14
+	SUBS $1, R20
+	BNE bfloat16x4
+	RET
+
+// func movesNEON(t *moves)
+TEXT ·movesNEON(SB), NOSPLIT, $0-8
+	MOVD t+0(FP), R8
+	MOVD moves_from(R8), R4
+	MOVD moves_to(R8), R5
+	MOVD moves_fromRow(R8), R2
+	MOVD moves_toRow(R8), R3
+	MOVD moves_outer(R8), R10
+	MOVD moves_format(R8), R21
+	CMP $1, R21
+	BEQ float64
+	MOVD moves_format(R8), R21
+	CMP $2, R21
+	BEQ float16
+	MOVD moves_format(R8), R21
+	CMP $3, R21
+	BEQ bfloat16
+
+float32:
+	MOVD moves_transposed(R8), R21
+	CMP $1, R21
+	BEQ float32Transposed
+
+float32Plain:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float32PlainBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+
+float32Row:
+	VLD1.P (R0)(R2), [V0.B16]
+	VST1.P [V0.B16], (R1)(R3)
+	SUBS $1, R9
+	BNE float32Row
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float32PlainBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float32Plain
+	RET
+
+float32Transposed:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float32TransposedBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+	VLD1.P (R0)(R2), [V0.B16]
+	VLD1.P (R0)(R2), [V1.B16]
+	VLD1.P (R0)(R2), [V2.B16]
+	VLD1.P (R0)(R2), [V3.B16]
+	VTRN1 V1.S4, V0.S4, V4.S4
+	VTRN2 V1.S4, V0.S4, V5.S4
+	VTRN1 V3.S4, V2.S4, V6.S4
+	VTRN2 V3.S4, V2.S4, V7.S4
+	VTRN1 V6.D2, V4.D2, V0.D2
+	VTRN2 V6.D2, V4.D2, V2.D2
+	VTRN1 V7.D2, V5.D2, V1.D2
+	VTRN2 V7.D2, V5.D2, V3.D2
+	VST1.P [V0.B16], (R1)(R3)
+	VST1.P [V1.B16], (R1)(R3)
+	VST1.P [V2.B16], (R1)(R3)
+	VST1.P [V3.B16], (R1)(R3)
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float32TransposedBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float32Transposed
+	RET
+
+float64:
+	MOVD moves_transposed(R8), R21
+	CMP $1, R21
+	BEQ float64Transposed
+
+float64Plain:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float64PlainBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+
+float64Row:
+	VLD1.P (R0)(R2), [V0.B16]
+	VST1.P [V0.B16], (R1)(R3)
+	SUBS $1, R9
+	BNE float64Row
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float64PlainBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float64Plain
+	RET
+
+float64Transposed:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float64TransposedBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+	VLD1.P (R0)(R2), [V0.B16]
+	VLD1.P (R0)(R2), [V1.B16]
+	VTRN1 V1.D2, V0.D2, V2.D2
+	VTRN2 V1.D2, V0.D2, V3.D2
+	VST1.P [V2.B16], (R1)(R3)
+	VST1.P [V3.B16], (R1)(R3)
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float64TransposedBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float64Transposed
+	RET
+
+float16:
+	MOVD moves_transposed(R8), R21
+	CMP $1, R21
+	BEQ float16Transposed
+
+float16Plain:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float16PlainBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+
+float16Row:
+	VLD1.P (R0)(R2), [V0.B8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VST1.P [V0.B16], (R1)(R3)
+	SUBS $1, R9
+	BNE float16Row
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float16PlainBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float16Plain
+	RET
+
+float16Transposed:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+float16TransposedBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+	VLD1.P (R0)(R2), [V0.B8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	VLD1.P (R0)(R2), [V1.B8]
+	WORD $0x0e217821 // fcvtl v1.4s, v1.4h
+	VLD1.P (R0)(R2), [V2.B8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	VLD1.P (R0)(R2), [V3.B8]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	VTRN1 V1.S4, V0.S4, V4.S4
+	VTRN2 V1.S4, V0.S4, V5.S4
+	VTRN1 V3.S4, V2.S4, V6.S4
+	VTRN2 V3.S4, V2.S4, V7.S4
+	VTRN1 V6.D2, V4.D2, V0.D2
+	VTRN2 V6.D2, V4.D2, V2.D2
+	VTRN1 V7.D2, V5.D2, V1.D2
+	VTRN2 V7.D2, V5.D2, V3.D2
+	VST1.P [V0.B16], (R1)(R3)
+	VST1.P [V1.B16], (R1)(R3)
+	VST1.P [V2.B16], (R1)(R3)
+	VST1.P [V3.B16], (R1)(R3)
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE float16TransposedBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE float16Transposed
+	RET
+
+bfloat16:
+	MOVD moves_transposed(R8), R21
+	CMP $1, R21
+	BEQ bfloat16Transposed
+
+bfloat16Plain:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+bfloat16PlainBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+
+bfloat16Row:
+	VLD1.P (R0)(R2), [V0.B8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	VST1.P [V0.B16], (R1)(R3)
+	SUBS $1, R9
+	BNE bfloat16Row
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE bfloat16PlainBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE bfloat16Plain
+	RET
+
+bfloat16Transposed:
+	MOVD R4, R6
+	MOVD R5, R7
+	MOVD moves_inner(R8), R11
+
+bfloat16TransposedBlock:
+	MOVD R6, R0
+	MOVD R7, R1
+	MOVD moves_rows(R8), R9
+	VLD1.P (R0)(R2), [V0.B8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	VLD1.P (R0)(R2), [V1.B8]
+	WORD $0x2e613821 // shll v1.4s, v1.4h, #16
+	VLD1.P (R0)(R2), [V2.B8]
+	WORD $0x2e613842 // shll v2.4s, v2.4h, #16
+	VLD1.P (R0)(R2), [V3.B8]
+	WORD $0x2e613863 // shll v3.4s, v3.4h, #16
+	VTRN1 V1.S4, V0.S4, V4.S4
+	VTRN2 V1.S4, V0.S4, V5.S4
+	VTRN1 V3.S4, V2.S4, V6.S4
+	VTRN2 V3.S4, V2.S4, V7.S4
+	VTRN1 V6.D2, V4.D2, V0.D2
+	VTRN2 V6.D2, V4.D2, V2.D2
+	VTRN1 V7.D2, V5.D2, V1.D2
+	VTRN2 V7.D2, V5.D2, V3.D2
+	VST1.P [V0.B16], (R1)(R3)
+	VST1.P [V1.B16], (R1)(R3)
+	VST1.P [V2.B16], (R1)(R3)
+	VST1.P [V3.B16], (R1)(R3)
+	MOVD moves_fromInner(R8), R21
+	ADD R21, R6
+	MOVD moves_toInner(R8), R21
+	ADD R21, R7
+	SUBS $1, R11
+	BNE bfloat16TransposedBlock
+	MOVD moves_fromOuter(R8), R21
+	ADD R21, R4
+	MOVD moves_toOuter(R8), R21
+	ADD R21, R5
+	SUBS $1, R10
+	BNE bfloat16Transposed
 	RET

@@ -15,16 +15,30 @@ type operand[A Float] struct {
 	scale                A
 }
 
-// operandOf converts a checked view. A and B are the same type, but for their names.
-func operandOf[B, A Float](v *View[A]) operand[B] {
-	o := operand[B]{(*B)(unsafe.Pointer(unsafe.SliceData(v.data))), v.rows, v.cols, v.stride, 1, B(v.scale)}
+// untyped is a checked view without its element type. The exported functions pass
+// these to functions that are not generic, so that importers do not compile the
+// rest of the package again. Those must not be inlined either.
+type untyped struct {
+	first                unsafe.Pointer
+	rows, cols           int
+	rowStride, colStride int
+	scale                float64
+	single               bool // whether the elements are float32s
+}
+
+func erase[A Float](v *View[A]) untyped {
+	u := untyped{unsafe.Pointer(unsafe.SliceData(v.data)), v.rows, v.cols, v.stride, 1, float64(v.scale), kernels.Size[A]() == 4}
 	if v.rows == 1 {
-		o.rowStride = 1 // it is never used, and so the transpose has contiguous rows too
+		u.rowStride = 1 // it is never used, and so the transpose has contiguous rows too
 	}
 	if v.transposed {
-		return o.transpose()
+		u.rows, u.cols, u.rowStride, u.colStride = u.cols, u.rows, u.colStride, u.rowStride
 	}
-	return o
+	return u
+}
+
+func operandOf[A Float](u *untyped) operand[A] {
+	return operand[A]{(*A)(u.first), u.rows, u.cols, u.rowStride, u.colStride, A(u.scale)}
 }
 
 // rowMajor returns the matrix at the start of a buffer.

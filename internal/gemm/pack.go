@@ -8,139 +8,139 @@ import (
 )
 
 // panels is a matrix cut into ranges of columns of one width. Each panel has
-// contiguous rows. Distances are in elements.
-type panels[A Float] struct {
-	first                  *A
+// contiguous rows. Distances are in bytes.
+type panels struct {
+	first                  unsafe.Pointer
 	panelStride, rowStride int
+	format                 Format
 }
 
-// packedStride returns the distance between packed panels. The extra cache line
+// packedStride returns the elements between packed panels. The extra cache line
 // keeps their rows from falling into one set of the cache.
 func packedStride[A Float](rows, width int) int {
 	return mem.Padded[A](rows*width) + mem.LineBytes/kernels.Size[A]()
 }
 
-// pack copies src, scaled, into panels that each lie in one piece of the buffer.
-// It fills up the last one with zeros.
-func pack[A Float](buffer []A, src *operand[A], width int) panels[A] {
-	stride, count := packedStride[A](src.rows, width), kernels.CeilDiv(src.cols, width)
-	buffer = buffer[:count*stride]
-	if src.cols < count*width {
-		clear(buffer[(count-1)*stride:])
-	}
-	done := 0
-	if whole := src.cols / width; whole > 0 && src.colStride == 1 {
-		packRows(&buffer[0], stride, src, whole, width)
-		done = whole
-	}
-	for p := done; p < count; p++ {
-		from := src.part(0, p*width, src.rows, width)
-		to := rowMajor(buffer[p*stride:], from.rows, from.cols, width)
-		copyMatrix(&to, &from)
-	}
-	for p := 0; p < count && src.scale != 1; p++ {
-		panel := buffer[p*stride:][:src.rows*width]
-		kernels.Copy(panel, panel, src.scale)
-	}
-	return panels[A]{&buffer[0], stride, width}
+// packing is panels that are being written, each in one piece of a buffer.
+type packing[A Float] struct {
+	buffer        []A
+	stride, width int
 }
 
-// piece is what Go copies with one load and one store. A panel's row is a whole number of them.
-type piece = [16]byte
+// start makes room for a matrix, and fills up its last panel with zeros.
+func (p *packing[A]) start(buffer []A, rows, cols, width int) {
+	stride, count := packedStride[A](rows, width), kernels.CeilDiv(cols, width)
+	p.buffer, p.stride, p.width = buffer[:count*stride], stride, width
+	if cols < count*width {
+		clear(p.buffer[(count-1)*stride:])
+	}
+}
 
-// packRows packs whole panels of a matrix with contiguous rows. It reads several
-// rows side by side, so that their cache misses overlap.
-func packRows[A Float](first *A, panelStride int, src *operand[A], count, width int) {
-	const together = 16
+func (p *packing[A]) panels() panels {
 	size := kernels.Size[A]()
-	for k := 0; k < src.rows; k += together {
-		rows := min(together, src.rows-k)
-		for p := range count {
-			to, from := advance(first, p*panelStride+k*width), src.at(k, p*width)
-			copyRows(unsafe.Pointer(to), unsafe.Pointer(from), rows, width*size, src.rowStride*size)
-		}
+	return panels{unsafe.Pointer(&p.buffer[0]), p.stride * size, p.width * size, formatOf[A]()}
+}
+
+// setPanels writes rows, from one on, to the panels from a first one on. It finishes one panel before the next.
+func (p *packing[A]) setPanels(row, first int, src *source) {
+	part := source{format: src.format, rows: src.rows, rowStride: src.rowStride, colStride: src.colStride, ahead: src.ahead}
+	for panel := first; panel*p.width < src.cols; panel++ {
+		part.first, part.cols = src.at(0, panel*p.width), min(p.width, src.cols-panel*p.width)
+		convert(&p.buffer[panel*p.stride+row*p.width], p.width, &part)
 	}
 }
 
-// copyRows copies rows that lie stride bytes apart to consecutive memory.
-func copyRows(to, from unsafe.Pointer, rows, bytes, stride int) {
-	offset := 0
-	for ; offset+64 <= bytes; offset += 64 {
-		for i := range rows {
-			d, s := (*[4]piece)(unsafe.Add(to, i*bytes+offset)), (*[4]piece)(unsafe.Add(from, i*stride+offset))
-			d[0] = s[0]
-			d[1] = s[1]
-			d[2] = s[2]
-			d[3] = s[3]
-		}
-	}
-	for ; offset < bytes; offset += 16 {
-		for i := range rows {
-			*(*piece)(unsafe.Add(to, i*bytes+offset)) = *(*piece)(unsafe.Add(from, i*stride+offset))
-		}
-	}
-}
-
-// Copy copies src, unscaled, to a dst of its shape that is not transposed and does
-// not overlap it. It works on the calling goroutine.
-func Copy[A Float](dst, src View[A]) {
-	if dst.empty() {
+// setRows writes whole rows, from one on. It takes a few of them through all
+// panels at a time, so that their cache misses overlap.
+func (p *packing[A]) setRows(row int, src *source) {
+	height, side := blockShape[A](src, p.width)
+	if side == 0 || src.cols < p.width {
+		p.setPanels(row, 0, src)
 		return
 	}
-	announce(&dst, &src, &src)
-	if kernels.Size[A]() == 4 {
-		copy32(operandOf[float32](&dst), operandOf[float32](&src))
+	size, whole := kernels.Size[A](), src.cols/p.width
+	eachPanel, inPanel := src.loop(whole, p.width*src.colStride, p.stride*size), src.loop(p.width/side, side*src.colStride, side*size)
+	var m moves
+	m.setBlock(src, p.width*size, height)
+	for i := 0; i < src.rows; i += height {
+		i = min(i, src.rows-height)
+		m.run(unsafe.Pointer(&p.buffer[(row+i)*p.width]), src.at(i, 0), eachPanel, inPanel)
+	}
+	p.setPanels(row, whole, src)
+}
+
+// rowsAhead is how many rows before their use the contiguous rows of a factor are prefetched.
+const rowsAhead = 16
+
+// pack copies a factor, scaled, into panels.
+func pack[A Float](buffer []A, factor *operand[A], width int) panels {
+	var p packing[A]
+	p.start(buffer, factor.rows, factor.cols, width)
+	src := source{unsafe.Pointer(factor.first), formatOf[A](), factor.rows, factor.cols, factor.rowStride, factor.colStride, 0}
+	if src.colStride == 1 {
+		src.ahead = rowsAhead * src.rowStride
+		p.setRows(0, &src)
 	} else {
-		copy64(operandOf[float64](&dst), operandOf[float64](&src))
+		src.ahead = width * src.colStride
+		p.setPanels(0, 0, &src)
 	}
+	for first := 0; first < len(p.buffer) && factor.scale != 1; first += p.stride {
+		panel := p.buffer[first:][:src.rows*width]
+		kernels.Copy(panel, panel, factor.scale)
+	}
+	return p.panels()
 }
 
-//go:noinline
-func copy32(dst, src operand[float32]) { copyMatrix(&dst, &src) }
-
-//go:noinline
-func copy64(dst, src operand[float64]) { copyMatrix(&dst, &src) }
-
-// copyMatrix copies src, unscaled, to a matrix of its shape with contiguous rows.
-func copyMatrix[A Float](dst, src *operand[A]) {
-	switch {
-	case src.colStride == 1:
-		for i := range src.rows {
-			copy(dst.row(i), src.row(i))
-		}
-	case kernels.Size[A]() == 4:
-		gather[uint32](dst, src)
-	default:
-		gather[uint64](dst, src)
-	}
+// leftStride returns the elements between the rows of a packed A. It is an odd number
+// of cache lines, so that the rows fall into different sets of the cache.
+func leftStride[A Float](depth int) int {
+	return mem.Padded[A](depth) | mem.LineBytes/kernels.Size[A]()
 }
 
-// gather is copyMatrix for a transposed src, of which it reads four columns at a
-// time. It moves integers, of which processors store more in a cycle than of floats.
-func gather[W uint32 | uint64, A Float](dst, src *operand[A]) {
-	rows, toStride, fromStride := src.rows, dst.rowStride, src.rowStride
-	column := func(j int) *W { return (*W)(unsafe.Pointer(src.at(0, j))) }
-	j := 0
-	for ; j+4 <= src.cols; j += 4 {
-		to, c0, c1, c2, c3 := (*W)(unsafe.Pointer(dst.at(0, j))), column(j), column(j+1), column(j+2), column(j+3)
-		gatherFour(to, c0, c1, c2, c3, rows, toStride)
+// packLeft copies a left factor, scaled, to contiguous rows.
+func packLeft[A Float](buffer []A, a *operand[A]) operand[A] {
+	packed := rowMajor(buffer, a.rows, a.cols, leftStride[A](a.cols))
+	// A transposed one is read a few of its stored rows at a time.
+	width := a.cols
+	if a.colStride != 1 {
+		width = 8
 	}
-	for ; j < src.cols; j++ {
-		to, from := (*W)(unsafe.Pointer(dst.at(0, j))), column(j)
-		for i := range rows {
-			*advance(to, i*toStride) = *advance(from, i*fromStride)
+	src := source{format: formatOf[A](), rows: a.rows, rowStride: a.rowStride, colStride: a.colStride, ahead: width * a.colStride}
+	for col := 0; col < a.cols; col += width {
+		src.first, src.cols = unsafe.Pointer(a.at(0, col)), min(width, a.cols-col)
+		convert(packed.at(0, col), packed.rowStride, &src)
+	}
+	if a.scale != 1 {
+		for i := range a.rows {
+			kernels.Copy(packed.row(i), packed.row(i), a.scale)
 		}
 	}
+	return packed
 }
 
-func gatherFour[W uint32 | uint64](to, c0, c1, c2, c3 *W, rows, stride int) {
-	size := int(unsafe.Sizeof(*to))
-	stride *= size
-	for from, at := 0, 0; from < rows*size; from, at = from+size, at+stride {
-		d := (*[4]W)(unsafe.Add(unsafe.Pointer(to), at))
-		d[0] = *(*W)(unsafe.Add(unsafe.Pointer(c0), from))
-		d[1] = *(*W)(unsafe.Add(unsafe.Pointer(c1), from))
-		d[2] = *(*W)(unsafe.Add(unsafe.Pointer(c2), from))
-		d[3] = *(*W)(unsafe.Add(unsafe.Pointer(c3), from))
+// stripeAhead is how many elements before their use those of a stripe are prefetched.
+const stripeAhead = 512
+
+// unpack copies rows × cols elements of w, from (i, j) on, into panels.
+func unpack[A Float](buffer []A, w *Packed, i, j, rows, cols, width int) panels {
+	var p packing[A]
+	p.start(buffer, rows, cols, width)
+	for row := 0; row < rows; {
+		n := min(rows-row, stripeRows-(i+row)%stripeRows)
+		p.setRows(row, &source{w.at(i+row, j), w.format, n, cols, 1, stripeRows, stripeRows * w.cols})
+		row += n
 	}
+	return p.panels()
+}
+
+// unpackTransposed is unpack for wᵀ.
+func unpackTransposed[A Float](buffer []A, w *Packed, i, j, rows, cols, width int) panels {
+	var p packing[A]
+	p.start(buffer, rows, cols, width)
+	for col := 0; col < cols; {
+		n := min(cols-col, stripeRows-(j+col)%stripeRows, width-col%width)
+		convert(&p.buffer[col/width*p.stride+col%width], width, &source{w.at(j+col, i), w.format, rows, n, stripeRows, 1, stripeAhead})
+		col += n
+	}
+	return p.panels()
 }

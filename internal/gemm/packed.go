@@ -99,33 +99,24 @@ func (w *Packed) at(row, col int) unsafe.Pointer {
 
 // PackedRow writes a row of w, widened or rounded to A, to a dst of its length.
 func PackedRow[A Float](dst []A, w *Packed, row int) {
-	if row < 0 || row >= w.rows || len(dst) != w.cols {
+	w.copyRow(unsafe.Pointer(unsafe.SliceData(dst)), len(dst), kernels.Size[A]() == 4, row)
+}
+
+//go:noinline
+func (w *Packed) copyRow(dst unsafe.Pointer, length int, single bool, row int) {
+	switch {
+	case row < 0 || row >= w.rows || length != w.cols:
 		panic("gemm: PackedRow is out of range")
-	}
-	if len(dst) > 0 {
-		convertRun(&dst[0], 1, w.at(row, 0), stripeRows, w.format, len(dst))
+	case length == 0:
+	case single:
+		convertRun((*float32)(dst), 1, w.at(row, 0), stripeRows, w.format, length)
+	default:
+		convertRun((*float64)(dst), 1, w.at(row, 0), stripeRows, w.format, length)
 	}
 }
 
-// unpack is pack for the part of B that has rows × cols elements from (k, j) on.
-// B is w, or its transpose.
-func unpack[A Float](buffer []A, w *Packed, transposed bool, k, j, rows, cols, width int) panels[A] {
-	stride, count := packedStride[A](rows, width), kernels.CeilDiv(cols, width)
-	buffer = buffer[:count*stride]
-	if cols < count*width {
-		clear(buffer[(count-1)*stride:])
-	}
-	for col := 0; col < cols; col += width {
-		panel, n := buffer[col/width*stride:], min(width, cols-col)
-		if transposed {
-			for i := range n {
-				convertRun(&panel[i], width, w.at(j+col+i, k), stripeRows, w.format, rows)
-			}
-		} else {
-			for i := range rows {
-				convertRun(&panel[i*width], 1, w.at(k+i, j+col), stripeRows, w.format, n)
-			}
-		}
-	}
-	return panels[A]{&buffer[0], stride, width}
+// stripes returns the panels of wᵀ, from a stripe's first row and a column of w on.
+func (w *Packed) stripes(row, col int) panels {
+	step := stripeRows * w.format.size()
+	return panels{w.at(row, col), w.cols * step, step, w.format}
 }

@@ -110,6 +110,55 @@ func packedProducts[A Float](t *testing.T) {
 	}
 }
 
+func TestEveryTileOfStripes(t *testing.T) {
+	rng := rand.New(rand.NewPCG(15, 0))
+	for _, f := range formats {
+		for m := 1; m <= maxWidenedRows+1; m++ {
+			for n := 1; n <= 3*maxStripes+1; n++ {
+				c := randomTrial(rng, m, 1+rng.IntN(9), n*stripeRows+rng.IntN(2)*rng.IntN(stripeRows))
+				c.transposed |= 4
+				runPacked(t, c, f, rng, onHeap[float32])
+			}
+		}
+	}
+}
+
+// The depths are those of real layers, and the shapes lie on both sides of each limit of choosePackedSlices.
+func TestPackedSlicesOfEveryKind(t *testing.T) {
+	const cachedRows = cachedABytes / 4 / 576
+	shapes := [][3]int{{1, 576, 200}, {4, 576, 70}, {1, maxDepth + 1, 33}, {4, maxDepth + 1, 33}}
+	if !testing.Short() {
+		shapes = append(shapes, [][3]int{
+			{cachedRows, 576, 70}, {cachedRows + 1, 576, 190}, {70, maxWholeDepth, 40}, {70, maxWholeDepth + 1, 140}, {16, 1536, 384},
+		}...)
+	}
+	rng := rand.New(rand.NewPCG(16, 0))
+	for _, s := range shapes {
+		for _, f := range []Format{FormatFloat32, FormatBFloat16} {
+			for transposed := 0; transposed <= 4; transposed += 4 {
+				c := trial{m: s[0], k: s[1], n: s[2], transposed: transposed, Options: Options{Workers: 1}}
+				runPacked(t, c, f, rng, onHeap[float32])
+			}
+		}
+	}
+}
+
+func TestWarmCallsOnAPackedMatrixAllocateNothing(t *testing.T) {
+	rng := rand.New(rand.NewPCG(17, 0))
+	w, b := randomPacked[float32](t, FormatBFloat16, 40, 40, rng)
+	dst, a := Of(make([]float32, 7*40), 7, 40), Of(make([]float32, 7*40), 7, 40)
+	o := Options{Finish: &negater[float32]{dst}}
+	kernelstest.NoAllocs(t, func() {
+		MultiplyPacked(dst, a, w, true, o)
+		MultiplyPacked(dst, a, w, false, o)
+		MultiplyPacked(dst.Rows(0, 1), a.Rows(0, 1), w, true, Options{})
+		Multiply(dst, a, b, o)
+		Copy(dst, b.T().Rows(0, 7))
+		PackedRow(a.data[:40], w, 3)
+		ColumnSums(dst.data[:40], a, Options{})
+	})
+}
+
 func TestEvery16BitNumberIsWidenedExactly(t *testing.T) {
 	kernelstest.Each(t, func(t *testing.T) { bothTypes(t, everyHalf[float32], everyHalf[float64]) })
 }

@@ -12,6 +12,12 @@ func tilesAVX2Float32(t *tiles)
 //go:noescape
 func tilesAVX2Float64(t *tiles)
 
+//go:noescape
+func stripesAVX2(t *stripes)
+
+//go:noescape
+func movesAVX2(t *moves)
+
 var shapeAVX512 = tileShape{rows: 6, vectors: 4, vectorBytes: 64}
 
 //go:noescape

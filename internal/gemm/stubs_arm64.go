@@ -11,3 +11,9 @@ func tilesNEONFloat32(t *tiles)
 
 //go:noescape
 func tilesNEONFloat64(t *tiles)
+
+//go:noescape
+func stripesNEON(t *stripes)
+
+//go:noescape
+func movesNEON(t *moves)

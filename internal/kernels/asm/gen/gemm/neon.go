@@ -21,14 +21,37 @@ const (
 type neon struct {
 	*listing
 	target
-	double bool
+	argument string // the name of its type
+	double   bool
 }
 
-func newNEON(out *listing, t target, elementBytes int) machine {
-	return neon{out, t, elementBytes == 8}
+func newNEON(out *listing, t target, argument string, elementBytes int) machine {
+	return neon{out, t, argument, elementBytes == 8}
 }
 
-func (n neon) load(field, register string) { n.op("MOVD tiles_%s(%s), %s", field, armArgs, register) }
+func (n neon) load(field, register string) {
+	n.op("MOVD %s_%s(%s), %s", n.argument, field, armArgs, register)
+}
+
+// loadFields loads the argument, and then each field into its register.
+func (n neon) loadFields(loads [][2]string) {
+	n.op("MOVD t+0(FP), %s", armArgs)
+	for _, load := range loads {
+		n.load(load[0], load[1])
+	}
+}
+
+// add adds a field to a register.
+func (n neon) add(field, register string) {
+	n.load(field, armTemp)
+	n.op("ADD %s, %s", armTemp, register)
+}
+
+// repeat takes 1 from a register, and jumps unless it is then 0.
+func (n neon) repeat(register, label string) {
+	n.op("SUBS $1, %s", register)
+	n.op("BNE %s", label)
+}
 
 // vectorList names count registers in a row, as VLD1 and VST1 take them.
 func vectorList(first, count int) string {
@@ -40,13 +63,10 @@ func vectorList(first, count int) string {
 }
 
 func (n neon) enter() {
-	n.op("MOVD t+0(FP), %s", armArgs)
-	for _, load := range [][2]string{
+	n.loadFields([][2]string{
 		{"a", "R0"}, {"aRow", armTemp}, {"aStep", armAStep}, {"b", armPanel}, {"bStep", armBStep},
 		{"c", armC}, {"cRow", armCRow}, {"panels", armPanels},
-	} {
-		n.load(load[0], load[1])
-	}
+	})
 	for row := 1; row < n.rows; row++ {
 		n.op("ADD %s, R%d, R%d", armTemp, row-1, row)
 	}
@@ -126,13 +146,11 @@ func (n neon) multiplyAdd(sum, vector, scalar int) {
 
 func (n neon) countSteps(steps int, when sign, label string) {
 	n.op("SUBS $%d, %s", steps, armSteps)
-	n.op("%s %s", [...]string{negative: "BLT", notNegative: "BGE"}[when], label)
+	n.op("%s %s", [...]string{negative: "BLT", notNegative: "BGE", positive: "BGT"}[when], label)
 }
 
 func (n neon) nextTile(t tile, label string) {
 	n.op("ADD $%d, %s", t.vectors*n.vectorBytes, armC)
-	n.load("bPanel", armTemp)
-	n.op("ADD %s, %s", armTemp, armPanel)
-	n.op("SUBS $1, %s", armPanels)
-	n.op("BNE %s", label)
+	n.add("bPanel", armPanel)
+	n.repeat(armPanels, label)
 }

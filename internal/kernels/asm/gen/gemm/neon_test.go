@@ -10,7 +10,7 @@ import (
 	"golang.org/x/arch/arm64/arm64asm"
 )
 
-func TestEachEncodedFMLADisassemblesToItsComment(t *testing.T) {
+func TestEachEncodedInstructionDisassemblesToItsComment(t *testing.T) {
 	checked := 0
 	for line := range strings.Lines(assemblyFile(architectures["arm64"][0])) {
 		var word uint32

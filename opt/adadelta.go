@@ -31,21 +31,20 @@ func DefaultAdadelta() AdadeltaConfig { return AdadeltaConfig{Rho: 0.9, Eps: 1e-
 // It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
 type Adadelta[A grad.Float] struct {
 	_        [0]func()
-	adadelta *rule.Engine[A]
+	adadelta engine[A]
 }
 
 // NewAdadelta returns Adadelta for ps.
 func NewAdadelta[A grad.Float](ps *grad.Params[A], cfg AdadeltaConfig) (*Adadelta[A], error) {
-	e, err := rule.New(ps, adadeltaRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &Adadelta[A]{adadelta: e}, nil
+	o := new(Adadelta[A])
+	return start(o, &o.adadelta, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
-func (o *Adadelta[A]) SetConfig(cfg AdadeltaConfig) error {
-	return orZero(o).adadelta.SetRule(adadeltaRule[A](cfg))
+func (o *Adadelta[A]) SetConfig(cfg AdadeltaConfig) error { return orZero(o).adadelta.setConfig(cfg) }
+
+func (c AdadeltaConfig) rule(size int) rule.Any {
+	return rule.For(size, c, adadeltaRule[float32], adadeltaRule[float64])
 }
 
 func adadeltaRule[A grad.Float](cfg AdadeltaConfig) rule.Rule[A] {
@@ -60,9 +59,9 @@ func adadeltaRule[A grad.Float](cfg AdadeltaConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "adadelta",
 		Invalid: errors.Join(
-			share("Rho", cfg.Rho),
-			epsilon[A](cfg.Eps, "DefaultAdadelta"),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			checkFraction("Rho", cfg.Rho),
+			checkEps[A](cfg.Eps, "DefaultAdadelta"),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 		),
 		Arrays:  []rule.Array{{Name: "square_avg"}, {Name: "acc_delta"}},
 		Squares: true,

@@ -53,38 +53,34 @@ func DefaultAdafactor() AdafactorConfig { return AdafactorConfig{Beta2Decay: -0.
 // overflows A.
 type Adafactor[A grad.Float] struct {
 	_         [0]func()
-	adafactor *rule.Engine[A]
-	passes    *adafactorPasses[A]
+	adafactor engine[A]
 }
 
 // NewAdafactor returns Adafactor for ps.
 func NewAdafactor[A grad.Float](ps *grad.Params[A], cfg AdafactorConfig) (*Adafactor[A], error) {
-	passes := &adafactorPasses[A]{cfg: cfg}
-	e, err := rule.New(ps, adafactorRule(cfg, passes))
-	if err != nil {
-		return nil, err
-	}
-	return &Adafactor[A]{adafactor: e, passes: passes}, nil
+	o := new(Adafactor[A])
+	return start(o, &o.adafactor, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
 func (o *Adafactor[A]) SetConfig(cfg AdafactorConfig) error {
-	err := orZero(o).adafactor.SetRule(adafactorRule(cfg, orZero(o).passes))
-	if err == nil {
-		o.passes.cfg, o.passes.gainStep = cfg, 0
-	}
-	return err
+	return orZero(o).adafactor.setConfig(cfg)
 }
 
-func adafactorRule[A grad.Float](cfg AdafactorConfig, p *adafactorPasses[A]) rule.Rule[A] {
+func (c AdafactorConfig) rule(size int) rule.Any {
+	return rule.For(size, c, adafactorRule[float32], adafactorRule[float64])
+}
+
+func adafactorRule[A grad.Float](cfg AdafactorConfig) rule.Rule[A] {
+	p := &adafactorPasses[A]{cfg: cfg}
 	return rule.Rule[A]{
 		Name: "adafactor",
 		Invalid: errors.Join(
 			require(cfg.Beta2Decay <= 0 && !math.IsInf(cfg.Beta2Decay, 0), "Beta2Decay", "finite and at most 0", cfg.Beta2Decay),
-			amount[A]("Eps1", cfg.Eps1),
-			amount[A]("Eps2", cfg.Eps2),
+			rule.Amount[A]("Eps1", cfg.Eps1),
+			rule.Amount[A]("Eps2", cfg.Eps2),
 			require(cfg.D >= 1 && !math.IsInf(cfg.D, 0), "D", "finite and at least 1, as in opt.DefaultAdafactor()", cfg.D),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 		),
 		Arrays: []rule.Array{
 			variance:       {Name: "variance", Shape: unlessMatrix},

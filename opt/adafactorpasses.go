@@ -12,11 +12,16 @@ import (
 // adafactorPasses takes Adafactor's step in four passes. The engine runs the
 // kernels on a vector, and a factored runs them on the lines of a matrix.
 type adafactorPasses[A grad.Float] struct {
-	cfg      AdafactorConfig
-	matrices []*factored[A] // by place in the view; nil until needed, and for a vector
+	cfg AdafactorConfig
 
 	gainStep int // the step for which gain was last computed
 	gain     float64
+}
+
+// matrixOf returns what works on a parameter's lines, or nil for a vector.
+func matrixOf[A grad.Float](u *rule.Update[A]) *factored[A] {
+	m, _ := u.Scratch.(*factored[A])
+	return m
 }
 
 // gainAt returns γ, the weight of the new squares in their averages.
@@ -40,9 +45,6 @@ func (p *adafactorPasses[A]) eps1() float64 {
 
 // square averages a vector's squares, or sums a matrix's by line and by column.
 func (p *adafactorPasses[A]) square(s *rule.Step[A], u *rule.Update[A]) {
-	if p.matrices == nil {
-		p.matrices = make([]*factored[A], s.Params.Len())
-	}
 	if u.Param.Rank() < 2 || u.Param.Row() == 0 {
 		op := s.NewOp(kernels.OpMeanSquare)
 		op.Set(kernels.MeanSquareAlpha, 1-p.gainAt(u.Step))
@@ -50,15 +52,15 @@ func (p *adafactorPasses[A]) square(s *rule.Step[A], u *rule.Update[A]) {
 		p.addVector(s, u, op)
 		return
 	}
-	if p.matrices[u.Place] == nil {
-		p.matrices[u.Place] = newFactored[A](u.Param.Shape())
+	if u.Scratch == nil {
+		u.Scratch = newFactored[A](u.Param.Shape())
 	}
-	p.matrices[u.Place].addSquares(s, u)
+	matrixOf(u).addSquares(s, u)
 }
 
 // factor averages a matrix's sums, and turns them into factors.
 func (p *adafactorPasses[A]) factor(s *rule.Step[A], u *rule.Update[A]) {
-	if m := p.matrices[u.Place]; m != nil {
+	if m := matrixOf(u); m != nil {
 		m.addFactors(s, p.gainAt(u.Step), p.eps1())
 	}
 }
@@ -71,7 +73,7 @@ func (p *adafactorPasses[A]) measure(s *rule.Step[A], u *rule.Update[A]) {
 // descend moves the weights.
 func (p *adafactorPasses[A]) descend(s *rule.Step[A], u *rule.Update[A]) {
 	squares, n := u.Result, covered(&u.Grad.Runs)
-	if m := p.matrices[u.Place]; m != nil {
+	if m := matrixOf(u); m != nil {
 		squares, n = m.norms()
 	}
 	if n == 0 {
@@ -88,14 +90,14 @@ func (p *adafactorPasses[A]) descend(s *rule.Step[A], u *rule.Update[A]) {
 // newOp is for OpAdafactorNorms and OpAdafactor, which share these places.
 func (p *adafactorPasses[A]) newOp(s *rule.Step[A], u *rule.Update[A], kernel kernels.Kernel) *kernels.Op[A] {
 	op := s.NewOp(kernel)
-	op.Enable(kernels.AdafactorUnfactored, p.matrices[u.Place] == nil)
+	op.Enable(kernels.AdafactorUnfactored, matrixOf(u) == nil)
 	op.Set(kernels.AdafactorRowFactor, 1)
 	op.Set(kernels.AdafactorMaxFactor, 1/max(p.eps1(), rootFloor[A](FullPrecision, p.gainAt(u.Step))))
 	return op
 }
 
 func (p *adafactorPasses[A]) add(s *rule.Step[A], u *rule.Update[A], op *kernels.Op[A]) {
-	if m := p.matrices[u.Place]; m != nil {
+	if m := matrixOf(u); m != nil {
 		m.addLines(s, op)
 	} else {
 		p.addVector(s, u, op)
@@ -103,7 +105,7 @@ func (p *adafactorPasses[A]) add(s *rule.Step[A], u *rule.Update[A], op *kernels
 }
 
 func (p *adafactorPasses[A]) addVector(s *rule.Step[A], u *rule.Update[A], op *kernels.Op[A]) {
-	s.AddOperands(op, u, kernels.OperandOf(u.Grad.Values), kernels.OperandOf(u.Param.Data), u.Operand(variance))
+	s.AddOperands(op, u, kernels.OperandOf(u.Grad.Values), kernels.OperandOf(u.Weights), u.Operand(variance))
 }
 
 // covered returns the elements in the runs, without their padding.

@@ -34,27 +34,21 @@ func DefaultAdagrad() AdagradConfig { return AdagradConfig{Eps: 1e-10} }
 // It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
 type Adagrad[A grad.Float] struct {
 	_       [0]func()
-	adagrad *rule.Engine[A]
-	rowWise bool
+	adagrad engine[A]
 }
 
 // NewAdagrad returns Adagrad for ps.
 func NewAdagrad[A grad.Float](ps *grad.Params[A], cfg AdagradConfig) (*Adagrad[A], error) {
-	e, err := rule.New(ps, adagradRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &Adagrad[A]{adagrad: e, rowWise: cfg.RowWise}, nil
+	o := new(Adagrad[A])
+	return start(o, &o.adagrad, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. A new InitialSum is for rows that
 // Rebind adds from then on. RowWise cannot change.
-func (o *Adagrad[A]) SetConfig(cfg AdagradConfig) error {
-	r := adagradRule[A](cfg)
-	if rowWise := orZero(o).rowWise; cfg.RowWise != rowWise {
-		r.Invalid = fmt.Errorf("%w: RowWise must stay %t, since it decides the shape of the sums", grad.ErrConfig, rowWise)
-	}
-	return orZero(o).adagrad.SetRule(r)
+func (o *Adagrad[A]) SetConfig(cfg AdagradConfig) error { return orZero(o).adagrad.setConfig(cfg) }
+
+func (c AdagradConfig) rule(size int) rule.Any {
+	return rule.For(size, c, adagradRule[float32], adagradRule[float64])
 }
 
 func adagradRule[A grad.Float](cfg AdagradConfig) rule.Rule[A] {
@@ -74,11 +68,12 @@ func adagradRule[A grad.Float](cfg AdagradConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "adagrad",
 		Invalid: errors.Join(
-			epsilon[A](cfg.Eps, "DefaultAdagrad"),
-			amount[A]("LRDecay", cfg.LRDecay),
-			amount[A]("WeightDecay", cfg.WeightDecay),
-			amount[A]("InitialSum", cfg.InitialSum),
+			checkEps[A](cfg.Eps, "DefaultAdagrad"),
+			rule.Amount[A]("LRDecay", cfg.LRDecay),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
+			rule.Amount[A]("InitialSum", cfg.InitialSum),
 		),
+		Fixed:   fmt.Sprintf("RowWise must stay %t, since it decides the shape of the sums", cfg.RowWise),
 		Arrays:  []rule.Array{sum},
 		Squares: true,
 		Passes:  []rule.Pass[A]{pass},

@@ -50,39 +50,41 @@ func DefaultAdamW() AdamWConfig {
 // the type of its moments.
 type Adam[A grad.Float] struct {
 	_         [0]func()
-	adam      *rule.Engine[A]
-	moments   Precision
+	adam      engine[A]
 	decoupled bool
 }
 
 // NewAdam returns Adam for ps, with the decay added to the gradient.
 func NewAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig) (*Adam[A], error) {
-	return newAdam(ps, cfg, false)
+	o := new(Adam[A])
+	return start(o, &o.adam, ps, adamVariant{cfg, false})
 }
 
 // NewAdamW returns AdamW for ps, with the decay applied to the weights.
 func NewAdamW[A grad.Float](ps *grad.Params[A], cfg AdamWConfig) (*Adam[A], error) {
-	return newAdam(ps, AdamConfig(cfg), true)
-}
-
-func newAdam[A grad.Float](ps *grad.Params[A], cfg AdamConfig, decoupled bool) (*Adam[A], error) {
-	e, err := rule.New(ps, adamRule[A](cfg, decoupled))
-	if err != nil {
-		return nil, err
-	}
-	return &Adam[A]{adam: e, moments: cfg.Moments, decoupled: decoupled}, nil
+	o := &Adam[A]{decoupled: true}
+	return start(o, &o.adam, ps, adamVariant{AdamConfig(cfg), true})
 }
 
 // SetConfig changes the settings between steps. An AdamW takes an AdamConfig
 // too, and its decay stays decoupled. A new beta is raised to the power of all
 // steps so far, as in PyTorch. Moments cannot change.
 func (o *Adam[A]) SetConfig(cfg AdamConfig) error {
-	r := adamRule[A](cfg, orZero(o).decoupled)
-	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
-	return orZero(o).adam.SetRule(r)
+	return orZero(o).adam.setConfig(adamVariant{cfg, orZero(o).decoupled})
 }
 
-func adamRule[A grad.Float](cfg AdamConfig, decoupled bool) rule.Rule[A] {
+// adamVariant is the config of Adam, or of AdamW if the decay is decoupled.
+type adamVariant struct {
+	cfg       AdamConfig
+	decoupled bool
+}
+
+func (v adamVariant) rule(size int) rule.Any {
+	return rule.For(size, v, adamRule[float32], adamRule[float64])
+}
+
+func adamRule[A grad.Float](v adamVariant) rule.Rule[A] {
+	cfg, decoupled := v.cfg, v.decoupled
 	name := "Adam"
 	if decoupled {
 		name = "AdamW"
@@ -123,12 +125,13 @@ func adamLike[A grad.Float](name string, cfg AdamConfig, passes ...rule.Pass[A])
 	return rule.Rule[A]{
 		Name: strings.ToLower(name),
 		Invalid: errors.Join(
-			beta("Beta1", cfg.Beta1),
-			beta("Beta2", cfg.Beta2),
-			epsilon[A](cfg.Eps, "Default"+name),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			checkBeta("Beta1", cfg.Beta1),
+			checkBeta("Beta2", cfg.Beta2),
+			checkEps[A](cfg.Eps, "Default"+name),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 			cfg.Moments.check(),
 		),
+		Fixed: cfg.Moments.fixed(),
 		Arrays: []rule.Array{
 			cfg.Moments.array("exp_avg"),
 			cfg.Moments.array("exp_avg_sq"),

@@ -28,21 +28,20 @@ func DefaultAdamax() AdamaxConfig { return AdamaxConfig{Beta1: 0.9, Beta2: 0.999
 //	w ← w − lr/(1−Beta1ᵗ) · m/u
 type Adamax[A grad.Float] struct {
 	_      [0]func()
-	adamax *rule.Engine[A]
+	adamax engine[A]
 }
 
 // NewAdamax returns Adamax for ps.
 func NewAdamax[A grad.Float](ps *grad.Params[A], cfg AdamaxConfig) (*Adamax[A], error) {
-	e, err := rule.New(ps, adamaxRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &Adamax[A]{adamax: e}, nil
+	o := new(Adamax[A])
+	return start(o, &o.adamax, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
-func (o *Adamax[A]) SetConfig(cfg AdamaxConfig) error {
-	return orZero(o).adamax.SetRule(adamaxRule[A](cfg))
+func (o *Adamax[A]) SetConfig(cfg AdamaxConfig) error { return orZero(o).adamax.setConfig(cfg) }
+
+func (c AdamaxConfig) rule(size int) rule.Any {
+	return rule.For(size, c, adamaxRule[float32], adamaxRule[float64])
 }
 
 func adamaxRule[A grad.Float](cfg AdamaxConfig) rule.Rule[A] {
@@ -58,10 +57,10 @@ func adamaxRule[A grad.Float](cfg AdamaxConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "adamax",
 		Invalid: errors.Join(
-			beta("Beta1", cfg.Beta1),
-			beta("Beta2", cfg.Beta2),
-			epsilon[A](cfg.Eps, "DefaultAdamax"),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			checkBeta("Beta1", cfg.Beta1),
+			checkBeta("Beta2", cfg.Beta2),
+			checkEps[A](cfg.Eps, "DefaultAdamax"),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 		),
 		Arrays: []rule.Array{{Name: "exp_avg"}, {Name: "exp_inf"}},
 		Betas:  []float64{cfg.Beta1},

@@ -124,7 +124,7 @@ func TestAnAverageStaysWithItsOwnWeightsHoweverTheyAreLoaded(t *testing.T) {
 		first := build(w)
 		climb(t, first, 2)
 		path := save(t, ps, first)
-		for i := range 4 {
+		for i := range 5 {
 			o := build(w)
 			for _, parts := range [][][]state.Part{{{ps, o}}, {{o, ps}}, {{ps}, {o}}, {{o}, {ps}}, {{w, o}, {frozen}}}[i] {
 				require.NoError(t, checkpoint.Load(path, parts...))

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/delayed"
 	"github.com/gradfold/gradfold/internal/exact"
 )
 
@@ -71,17 +71,25 @@ func DefaultDelayed() DelayedConfig {
 	return DelayedConfig{MaxDelay: 20, Capacity: 32, Compensation: StaleLinear, Factor: 0.5, MinScale: 0.1}
 }
 
-func checkDelayed[A grad.Float](c *DelayedConfig) error {
+func (c *DelayedConfig) check() error {
 	return errors.Join(
 		require(c.MaxDelay >= 1, "MaxDelay", "at least 1", c.MaxDelay),
 		require(c.Capacity >= 1, "Capacity", "at least 1", c.Capacity),
 		require(c.Compensation >= NoCompensation && c.Compensation <= DCASGDAdaptive, "Compensation", "one of the constants", int(c.Compensation)),
 		check.Amount("Factor", c.Factor),
-		share("MinScale", c.MinScale),
+		checkFraction("MinScale", c.MinScale),
 		require(c.Workers > 0 || c.Workers == 0 && c.Compensation != StaleWorkers, "Workers", "at least 1", c.Workers),
-		amount[A]("Lambda", c.Lambda),
 		require(c.Lambda != 0 || !c.Compensation.needsWeights(), "Lambda", "above 0 for "+c.Compensation.String(), c.Lambda),
 	)
+}
+
+// checked returns the settings for a Delayed that has depth others inside it.
+func (c *DelayedConfig) checked(depth int) delayed.Config {
+	cfg := delayed.Config{MaxDelay: c.MaxDelay, Capacity: c.Capacity, Rate: c.rate, Depth: depth}
+	if c.Compensation.needsWeights() {
+		cfg.Lambda, cfg.Adaptive = c.Lambda, c.Compensation == DCASGDAdaptive
+	}
+	return cfg
 }
 
 // rate returns the learning rate for a gradient of that age.

@@ -47,15 +47,16 @@ func TestSavesLoadsAndDoWaitForEachOther(t *testing.T) {
 		return func(f during) error { return d.Do(func() error { return call(f) }) }
 	}
 	for name, calls := range map[string][2]func(during) error{
-		"a load during a save":       {saving, loading},
-		"a load during Do":           {do, loading},
-		"a load during a load":       {loading, loading},
-		"a load during a save in Do": {inDo(saving), loading},
-		"a save during a load":       {loading, saving},
-		"a save during a load in Do": {inDo(loading), saving},
-		"a save during a save":       {saving, saving},
-		"Do during a save":           {saving, do},
-		"Do during a load":           {loading, do},
+		"a load during a save":              {saving, loading},
+		"a load during Do":                  {do, loading},
+		"a load during a load":              {loading, loading},
+		"a load during a save in Do":        {inDo(saving), loading},
+		"a save during a load":              {loading, saving},
+		"a save during a load in Do":        {inDo(loading), saving},
+		"a save during a save":              {saving, saving},
+		"Do during Do, from the same place": {do, do},
+		"Do during a save":                  {saving, do},
+		"Do during a load":                  {loading, do},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var second <-chan error

@@ -3,6 +3,7 @@ package opt_test
 import (
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -166,4 +167,58 @@ func TestAWarmEMAStepAllocatesNothing(t *testing.T) {
 	e, g := withEMA(plainSGD(ps), 0.9), gradients(ps, w.Dense(noise[float32](1, 100)))
 	check(e.Step(g, 1e-3))
 	kernelstest.NoAllocs(t, func() { check(e.Step(g, 1e-3)) })
+}
+
+func TestAnEMAFollowsEveryUpdateOfTheDelayedsInsideIt(t *testing.T) {
+	ps, w := single([]float64{0})
+	b, plain := must(ps.Add("b", []float64{0})), must(ps.Add("plain", []float64{0}))
+	inner := delayedSGD(only(ps, "w"), opt.NoCompensation, 0)
+	outer := must(opt.NewDelayed(must(opt.Join[float64](inner, plainSGD(only(ps, "b")))), opt.DefaultDelayed()))
+	e := withEMA(must(opt.Join[float64](opaque{outer}, plainSGD(only(ps, "plain")))), 0.5)
+	down := []float64{-8}
+	g := gradients(ps, w.Dense(down), b.Dense(down), plain.Dense(down))
+	require.NoError(t, e.Step(g, 1))
+	require.NoError(t, outer.Push(pull(outer), g, 1))
+	assert.Equal(t, []float64{12, 12, 8}, averagedWeights(e, ps))
+	require.NoError(t, inner.Add(g, 0))
+	must(inner.Apply(1))
+	assert.Equal(t, []float64{18, 12, 8}, averagedWeights(e, ps))
+	require.NoError(t, e.Step(g, 1))
+	assert.Equal(t, []float64{25, 18, 12}, averagedWeights(e, ps))
+}
+
+func TestAnAverageAndADelayedShareTheWeightsInEitherOrder(t *testing.T) {
+	for _, emaInside := range []bool{true, false} {
+		ps, w := single([]float64{0})
+		e := withEMA(plainSGD(ps), 0.5)
+		d := must(opt.NewDelayed(e, opt.DefaultDelayed()))
+		var whole opt.Optimizer[float64] = d
+		if !emaInside {
+			d = delayedSGD(ps, opt.NoCompensation, 0)
+			e = withEMA(d, 0.5)
+			whole = e
+		}
+		climb(t, whole, 2)
+		found, _ := opt.AveragerOf(whole)
+		for _, a := range []opt.Averager{e, found} {
+			var saved, done <-chan error
+			require.NoError(t, d.Do(func() error {
+				return a.WithAverage(func() error {
+					return d.Do(func() error {
+						assert.Equal(t, []float64{1.5}, averagedWeights(a, ps))
+						assert.ErrorIs(t, checkpoint.Save(filepath.Join(t.TempDir(), "inside"), whole), grad.ErrConfig)
+						return nil
+					})
+				})
+			}))
+			check(a.WithAverage(func() error {
+				done = startWaiting(t, func() error {
+					return d.Do(func() error { assert.Equal(t, []float64{2}, w.Data()); return nil })
+				})
+				saved = inBackground(func() error { return checkpoint.Save(filepath.Join(t.TempDir(), "outside"), ps, whole) })
+				return nil
+			}))
+			require.NoError(t, errors.Join(<-done, <-saved))
+		}
+	}
 }

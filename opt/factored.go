@@ -15,6 +15,10 @@ import (
 // by strip, so they do not depend on the workers, and changing it changes their last bits.
 const stripLines = 64
 
+// shortLine is the most elements in a line, such as a convolution has, for which a Go loop
+// beats a call into assembly. That loop adds in plain order, so changing this changes last bits too.
+const shortLine = 15
+
 // factored does Adafactor's work on one parameter of two or more axes. It sees the
 // gradient as lines along the last axis, which make up one matrix or a stack of them.
 type factored[A grad.Float] struct {
@@ -59,10 +63,11 @@ func newFactored[A grad.Float](shape []int) *factored[A] {
 // addSquares starts a step, with the work of summing the gradient's squares.
 func (m *factored[A]) addSquares(s *rule.Step[A], u *rule.Update[A]) {
 	rows := wholeRows(u, &m.regrouped)
-	m.index, m.values, m.weights = rows.Index, rows.Values, u.Param.Data
+	m.index, m.values, m.weights = rows.Index, rows.Values, u.Weights
 	m.rowMeans, m.colMeans = u.Array(rowVariance), u.Array(columnVariance)
 	lines := rows.Len() / m.cols
-	if m.height = m.stacked; m.stacked == 0 {
+	m.height = m.stacked
+	if m.stacked == 0 {
 		m.height = max(1, lines)
 	}
 	m.strips = kernels.CeilDiv(m.height, stripLines)
@@ -118,7 +123,11 @@ func (m *factored[A]) sumStrip(strip int) {
 	first := top + strip%m.strips*stripLines
 	clear(columns)
 	for line := first; line < min(first+stripLines, top+m.height); line++ {
-		m.lines[line] = lineSquares(&m.op, m.values[line*m.cols:][:m.cols], columns)
+		if values := m.values[line*m.cols:][:m.cols]; m.cols <= shortLine {
+			m.lines[line] = kernels.LineSquaresInOrder(&m.op, values, columns)
+		} else {
+			m.lines[line] = kernels.Run(&m.op, m.cols, values, columns)[0]
+		}
 	}
 }
 
@@ -151,7 +160,8 @@ func (m *factored[A]) factorMatrix(matrix int) {
 
 // average moves a stored mean towards x, and returns it.
 func (m *factored[A]) average(mean *A, x float64) float64 {
-	switch x = float64((1-m.gain)*float64(*mean)) + float64(m.gain*x); {
+	x = float64((1-m.gain)*float64(*mean)) + float64(m.gain*x)
+	switch {
 	case x < m.smallest:
 		*mean = 0
 	case x <= m.largest:
@@ -172,8 +182,17 @@ func (m *factored[A]) updateLines(piece int) {
 		}
 		op.K[kernels.AdafactorRowFactor] = A(m.lines[line])
 		values, columns := m.values[line*m.cols:][:m.cols], m.columns[matrix*m.strips*m.cols:]
-		ofWeights, ofUpdate := updateLine(&op, values, m.weights[m.inParam(line)*m.cols:], columns)
-		total[0], total[1] = total[0]+ofWeights, total[1]+ofUpdate
+		weights := m.weights[m.inParam(line)*m.cols:]
+		var squares kernels.Result
+		switch {
+		case m.cols > shortLine:
+			squares = kernels.Run(&op, m.cols, values, weights, columns)
+		case op.Kernel == kernels.OpAdafactor:
+			kernels.AdafactorInOrder(&op, values, weights, columns)
+		default:
+			squares[0], squares[1] = kernels.AdafactorNormsInOrder(&op, values, weights, columns)
+		}
+		total[0], total[1] = total[0]+squares[0], total[1]+squares[1]
 	}
 	m.results[piece] = total
 }

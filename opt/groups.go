@@ -50,7 +50,7 @@ func Groups[A grad.Float, O Optimizer[A]](
 	}
 	parts := make([]Optimizer[A], len(groups))
 	for i, g := range groups {
-		inner, err := build((*grad.Params[A])(paramsOf(ps).ViewOf(g.indexes)), g.WeightDecay)
+		inner, err := build(typedParams[A](paramsOf(ps).ViewOf(g.indexes)), g.WeightDecay)
 		if err == nil {
 			parts[i], err = ScaleLR(inner, g.LRFactor)
 		}

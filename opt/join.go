@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -17,18 +17,18 @@ func Join[A grad.Float](parts ...Optimizer[A]) (Optimizer[A], error) {
 	if len(parts) == 0 {
 		return nil, fmt.Errorf("%w: Join needs at least one optimizer", grad.ErrConfig)
 	}
-	views := make([]*store.Params[A], len(parts))
+	views := make([]*params.Params, len(parts))
 	for i, part := range parts {
 		var err error
 		if views[i], err = innerParams(part, "Join"); err != nil {
 			return nil, err
 		}
 	}
-	union, err := store.Union(views)
+	union, err := params.Union(views)
 	if err != nil {
 		return nil, err
 	}
-	return &joined[A]{(*grad.Params[A])(union), slices.Clone(parts)}, nil
+	return &joined[A]{typedParams[A](union), slices.Clone(parts)}, nil
 }
 
 type joined[A grad.Float] struct {

@@ -29,21 +29,20 @@ func DefaultLAMB() LAMBConfig { return LAMBConfig{Beta1: 0.9, Beta2: 0.999, Eps:
 // For a sparse gradient, both norms are of the rows that it has.
 type LAMB[A grad.Float] struct {
 	_    [0]func()
-	lamb *rule.Engine[A]
+	lamb engine[A]
 }
 
 // NewLAMB returns LAMB for ps.
 func NewLAMB[A grad.Float](ps *grad.Params[A], cfg LAMBConfig) (*LAMB[A], error) {
-	e, err := rule.New(ps, lambRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &LAMB[A]{lamb: e}, nil
+	o := new(LAMB[A])
+	return start(o, &o.lamb, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
-func (o *LAMB[A]) SetConfig(cfg LAMBConfig) error {
-	return orZero(o).lamb.SetRule(lambRule[A](cfg))
+func (o *LAMB[A]) SetConfig(cfg LAMBConfig) error { return orZero(o).lamb.setConfig(cfg) }
+
+func (c LAMBConfig) rule(size int) rule.Any {
+	return rule.For(size, c, lambRule[float32], lambRule[float64])
 }
 
 func lambRule[A grad.Float](cfg LAMBConfig) rule.Rule[A] {

@@ -28,25 +28,21 @@ func DefaultLion() LionConfig { return LionConfig{Beta1: 0.9, Beta2: 0.99} }
 //	w ← w·(1 − lr·WeightDecay) − lr·sign(Beta1·m + (1−Beta1)·g)
 //	m ← Beta2·m + (1−Beta2)·g
 type Lion[A grad.Float] struct {
-	_       [0]func()
-	lion    *rule.Engine[A]
-	moments Precision
+	_    [0]func()
+	lion engine[A]
 }
 
 // NewLion returns Lion for ps.
 func NewLion[A grad.Float](ps *grad.Params[A], cfg LionConfig) (*Lion[A], error) {
-	e, err := rule.New(ps, lionRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &Lion[A]{lion: e, moments: cfg.Moments}, nil
+	o := new(Lion[A])
+	return start(o, &o.lion, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. Moments cannot change.
-func (o *Lion[A]) SetConfig(cfg LionConfig) error {
-	r := lionRule[A](cfg)
-	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
-	return orZero(o).lion.SetRule(r)
+func (o *Lion[A]) SetConfig(cfg LionConfig) error { return orZero(o).lion.setConfig(cfg) }
+
+func (c LionConfig) rule(size int) rule.Any {
+	return rule.For(size, c, lionRule[float32], lionRule[float64])
 }
 
 func lionRule[A grad.Float](cfg LionConfig) rule.Rule[A] {
@@ -61,11 +57,12 @@ func lionRule[A grad.Float](cfg LionConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "lion",
 		Invalid: errors.Join(
-			beta("Beta1", cfg.Beta1),
-			beta("Beta2", cfg.Beta2),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			checkBeta("Beta1", cfg.Beta1),
+			checkBeta("Beta2", cfg.Beta2),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 			cfg.Moments.check(),
 		),
+		Fixed:  cfg.Moments.fixed(),
 		Arrays: []rule.Array{cfg.Moments.array("exp_avg")},
 		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpLion, kernels.OpLionBFloat16), constants)},
 	}

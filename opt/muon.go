@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
@@ -84,25 +85,21 @@ func (a LRAdjustment) factor(rows, cols float64) float64 {
 // whole matrix. Muon refuses, with [grad.ErrNonFinite], a gradient whose squared
 // norm overflows A.
 type Muon[A grad.Float] struct {
-	_       [0]func()
-	muon    *rule.Engine[A]
-	scratch *newtonSchulz[A]
+	_    [0]func()
+	muon engine[A]
 }
 
 // NewMuon returns Muon for ps, in which each parameter must have at least two axes.
 func NewMuon[A grad.Float](ps *grad.Params[A], cfg MuonConfig) (*Muon[A], error) {
-	scratch := new(newtonSchulz[A])
-	r := muonRule(cfg, scratch)
-	r.Invalid = errors.Join(r.Invalid, requireMatrices(ps))
-	e, err := rule.New(ps, r)
-	if err != nil {
+	if err := requireMatrices(paramsOf(ps)); err != nil {
 		return nil, err
 	}
-	return &Muon[A]{muon: e, scratch: scratch}, nil
+	o := new(Muon[A])
+	return start(o, &o.muon, ps, cfg)
 }
 
-func requireMatrices[A grad.Float](ps *grad.Params[A]) error {
-	for p := range ps.All() {
+func requireMatrices(view *params.Params) error {
+	for _, p := range view.All() {
 		if len(p.Shape()) < 2 {
 			return fmt.Errorf("%w: Muon needs parameters of at least two axes, and %q has the shape %v; "+
 				"split the set with Params.Select, and pass NewMuon(matrices, …) and NewAdamW(others, …) to opt.Join",
@@ -113,33 +110,40 @@ func requireMatrices[A grad.Float](ps *grad.Params[A]) error {
 }
 
 // SetConfig changes the settings between steps.
-func (o *Muon[A]) SetConfig(cfg MuonConfig) error {
-	return orZero(o).muon.SetRule(muonRule(cfg, orZero(o).scratch))
+func (o *Muon[A]) SetConfig(cfg MuonConfig) error { return orZero(o).muon.setConfig(cfg) }
+
+func (c MuonConfig) rule(size int) rule.Any {
+	return rule.For(size, c, muonRule[float32], muonRule[float64])
 }
 
-func muonRule[A grad.Float](cfg MuonConfig, ns *newtonSchulz[A]) rule.Rule[A] {
+func muonRule[A grad.Float](cfg MuonConfig) rule.Rule[A] {
 	update := func(s *rule.Step[A], u *rule.Update[A]) {
 		if u.Param.Size == 0 {
 			return
 		}
+		if s.Scratch == nil {
+			s.Scratch = new(newtonSchulz[A])
+		}
+		ns := s.Scratch.(*newtonSchulz[A])
 		rows, cols, momentum := u.Param.Rows(), u.Param.Row(), u.Array(0)
 		x := ns.begin(s, rows, cols)
 		ns.run(kernels.GradientOp[A](kernels.OpScale, s.Scale), u.Grad.Values, x)
-		if ns.blend(momentum, cfg.Momentum, x, 1-cfg.Momentum); cfg.Nesterov {
+		ns.blend(momentum, cfg.Momentum, x, 1-cfg.Momentum)
+		if cfg.Nesterov {
 			ns.blend(x, 1-cfg.Momentum, momentum, cfg.Momentum)
 		} else {
 			ns.run(kernels.NewOp[A](kernels.OpCopy, 1), momentum, x)
 		}
 		x = ns.orthogonalize(&cfg)
 		rate := s.LR * cfg.AdjustLR.factor(float64(rows), float64(cols))
-		ns.blend(u.Param.Data, 1-float64(s.LR*cfg.WeightDecay), x, -rate)
+		ns.blend(u.Weights, 1-float64(s.LR*cfg.WeightDecay), x, -rate)
 	}
 	return rule.Rule[A]{
 		Name: "muon",
 		Invalid: errors.Join(
-			beta("Momentum", cfg.Momentum),
-			amount[A]("WeightDecay", cfg.WeightDecay),
-			epsilon[A](cfg.Eps, "DefaultMuon"),
+			checkBeta("Momentum", cfg.Momentum),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
+			checkEps[A](cfg.Eps, "DefaultMuon"),
 			checkIteration(cfg.NSSteps, cfg.NSCoefficients),
 			require(cfg.AdjustLR >= AdjustOriginal && cfg.AdjustLR <= AdjustTransposed,
 				"AdjustLR", "AdjustOriginal, AdjustMatchRMSAdamW or AdjustTransposed", int(cfg.AdjustLR)),

@@ -40,21 +40,20 @@ func DefaultNAdam() NAdamConfig {
 //	w ← w − lr·u/(√(v/(1−Beta2ᵗ)) + Eps)
 type NAdam[A grad.Float] struct {
 	_     [0]func()
-	nadam *rule.Engine[A]
+	nadam engine[A]
 }
 
 // NewNAdam returns NAdam for ps.
 func NewNAdam[A grad.Float](ps *grad.Params[A], cfg NAdamConfig) (*NAdam[A], error) {
-	e, err := rule.New(ps, nadamRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &NAdam[A]{nadam: e}, nil
+	o := new(NAdam[A])
+	return start(o, &o.nadam, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
-func (o *NAdam[A]) SetConfig(cfg NAdamConfig) error {
-	return orZero(o).nadam.SetRule(nadamRule[A](cfg))
+func (o *NAdam[A]) SetConfig(cfg NAdamConfig) error { return orZero(o).nadam.setConfig(cfg) }
+
+func (c NAdamConfig) rule(size int) rule.Any {
+	return rule.For(size, c, nadamRule[float32], nadamRule[float64])
 }
 
 func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
@@ -74,7 +73,7 @@ func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
 		op.Set(kernels.AdamVariantLookahead, ofM/unit)
 		op.Set(kernels.AdamRate, lr*math.Sqrt(1-c.Powers[1])*unit)
 	}))
-	r.Invalid = errors.Join(r.Invalid, amount[A]("MomentumDecay", cfg.MomentumDecay))
+	r.Invalid = errors.Join(r.Invalid, rule.Amount[A]("MomentumDecay", cfg.MomentumDecay))
 	r.Scalars = []rule.Scalar{{Name: "mu_product", Initial: 1}}
 	r.Advance = func(c *rule.Clock, _ float64) { c.Scalars[0] = kernels.Flush(c.Scalars[0] * mu(c.Step)) }
 	return r

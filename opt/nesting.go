@@ -1,20 +1,6 @@
 package opt
 
-import (
-	"fmt"
-
-	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/store"
-	"github.com/gradfold/gradfold/state"
-)
-
-// Wrappers of one kind can be nested, and must then not share names in a checkpoint.
-// The innermost Sparse uses "gradfold.sparse.", the next "gradfold.sparse2.", and so on.
-const (
-	sparseKind  = "sparse"
-	delayedKind = "delayed"
-	emaKind     = "ema"
-)
+import "github.com/gradfold/gradfold/grad"
 
 // wrapped returns the optimizers directly inside one of this package's wrappers.
 // It asks for the exact type, because a user's wrapper may embed one of them.
@@ -45,33 +31,4 @@ func nesting[W Optimizer[A], A grad.Float](o Optimizer[A]) (depth int) {
 		depth++
 	}
 	return depth
-}
-
-// stateRoot returns how the names begin of a wrapper that has depth others of its kind inside it.
-func stateRoot(kind string, depth int) string {
-	if depth == 0 {
-		return "gradfold." + kind + "."
-	}
-	return fmt.Sprintf("gradfold.%s%d.", kind, depth+1)
-}
-
-// freeRoot returns the first root from that depth on that is not taken. A wrapper
-// calls it after the State of its inner optimizer, and so also avoids the names of
-// one that is hidden inside a user's wrapper. Where no names clash the root is that
-// of the depth, as in the files of every release.
-func freeRoot(kind string, depth int, taken func(root string) bool) string {
-	for taken(stateRoot(kind, depth)) {
-		depth++
-	}
-	return stateRoot(kind, depth)
-}
-
-// takenForAny reports whether root + parameter + "." + name is taken for any parameter.
-func takenForAny[A grad.Float](r *state.Registry, params *store.Params[A], root, name string) bool {
-	for _, b := range params.All() {
-		if r.Taken(root + b.Name() + "." + name) {
-			return true
-		}
-	}
-	return false
 }

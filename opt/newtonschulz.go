@@ -77,7 +77,8 @@ func (ns *newtonSchulz[A]) run(op kernels.Op[A], arrays ...[]A) (result float64)
 	batch, n := &ns.step.Batch, len(arrays[0])
 	ns.op = op
 	batch.AddDense(&ns.op, n, arrays...)
-	if batch.Run(ns.step.Params.Parallelism()); op.Kernel.Reductions() > 0 {
+	batch.Run(ns.step.Params.Parallelism())
+	if op.Kernel.Reductions() > 0 {
 		results := batch.Results()
 		result = results.Next(n)
 	}
@@ -96,7 +97,8 @@ func checkIteration(steps int, abc [3]float64) error {
 		s := float64(i) / samples
 		for range max(steps, 1) {
 			square := float64(s * s)
-			if s *= abc[0] + float64(square*(abc[1]+float64(square*abc[2]))); !(math.Abs(s) <= largest) {
+			s *= abc[0] + float64(square*(abc[1]+float64(square*abc[2])))
+			if !(math.Abs(s) <= largest) {
 				return fmt.Errorf("%w: NSCoefficients must keep the singular values bounded, and %v takes %.3g to %.3g",
 					grad.ErrConfig, abc, float64(i)/samples, s)
 			}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -31,14 +32,39 @@ type Optimizer[A grad.Float] interface {
 	state.Part
 }
 
-func paramsOf[A grad.Float](ps *grad.Params[A]) *store.Params[A] { return (*store.Params[A])(ps) }
+func paramsOf[A grad.Float](ps *grad.Params[A]) *params.Params { return (*params.Of[A])(ps).Untyped() }
 
-func gradientsOf[A grad.Float](g *grad.Gradients[A]) *store.Gradients[A] {
-	return (*store.Gradients[A])(g)
+func typedParams[A grad.Float](view *params.Params) *grad.Params[A] {
+	return (*grad.Params[A])(params.Typed[A](view))
+}
+
+func gradientsOf[A grad.Float](g *grad.Gradients[A]) store.AnyGradients {
+	return (*store.Gradients[A])(g).Untyped()
+}
+
+// untyped makes a wrapped optimizer a rule.Optimizer.
+type untyped[A grad.Float] struct {
+	Optimizer[A]
+	handle store.Gradients[A] // This is reused, so that a step allocates nothing.
+}
+
+func (u *untyped[A]) typed(g store.AnyGradients) *grad.Gradients[A] {
+	u.handle = *store.Typed[A](g)
+	return (*grad.Gradients[A])(&u.handle)
+}
+
+func (u *untyped[A]) Params() *params.Params { return paramsOf(u.Optimizer.Params()) }
+
+func (u *untyped[A]) Check(g store.AnyGradients, lr float64) error {
+	return u.Optimizer.Check(u.typed(g), lr)
+}
+
+func (u *untyped[A]) Step(g store.AnyGradients, lr float64) error {
+	return u.Optimizer.Step(u.typed(g), lr)
 }
 
 // innerParams returns the parameters of an optimizer that is to be wrapped.
-func innerParams[A grad.Float](inner Optimizer[A], wrapper string) (*store.Params[A], error) {
+func innerParams[A grad.Float](inner Optimizer[A], wrapper string) (*params.Params, error) {
 	if check.Nil(inner) || inner.Params() == nil {
 		return nil, fmt.Errorf("%w: %s needs an optimizer that has Params, got a nil or zero one", grad.ErrConfig, wrapper)
 	}

@@ -3,7 +3,6 @@ package opt
 import (
 	"fmt"
 
-	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
 )
@@ -53,10 +52,7 @@ func (p Precision) kernel(full, half kernels.Kernel) kernels.Kernel {
 	return full
 }
 
-// checkKept refuses a SetConfig that would change the precision.
-func (p Precision) checkKept(next Precision) error {
-	if next == p {
-		return nil
-	}
-	return fmt.Errorf("%w: Moments must stay %v, got %v; to convert them, load a checkpoint into a new rule", grad.ErrConfig, p, next)
+// fixed is the rule.Rule.Fixed of a rule with moments.
+func (p Precision) fixed() string {
+	return "Moments must stay " + p.String() + "; to convert them, load a checkpoint into a new rule"
 }

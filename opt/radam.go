@@ -34,21 +34,20 @@ func DefaultRAdam() RAdamConfig { return RAdamConfig{Beta1: 0.9, Beta2: 0.999, E
 //	w ← w − lr/(1−Beta1ᵗ) · m · r·√(1−Beta2ᵗ)/(√v + Eps)      (afterwards)
 type RAdam[A grad.Float] struct {
 	_     [0]func()
-	radam *rule.Engine[A]
+	radam engine[A]
 }
 
 // NewRAdam returns RAdam for ps.
 func NewRAdam[A grad.Float](ps *grad.Params[A], cfg RAdamConfig) (*RAdam[A], error) {
-	e, err := rule.New(ps, radamRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &RAdam[A]{radam: e}, nil
+	o := new(RAdam[A])
+	return start(o, &o.radam, ps, cfg)
 }
 
 // SetConfig changes the settings between steps.
-func (o *RAdam[A]) SetConfig(cfg RAdamConfig) error {
-	return orZero(o).radam.SetRule(radamRule[A](cfg))
+func (o *RAdam[A]) SetConfig(cfg RAdamConfig) error { return orZero(o).radam.setConfig(cfg) }
+
+func (c RAdamConfig) rule(size int) rule.Any {
+	return rule.For(size, c, radamRule[float32], radamRule[float64])
 }
 
 func radamRule[A grad.Float](cfg RAdamConfig) rule.Rule[A] {

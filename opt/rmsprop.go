@@ -33,22 +33,21 @@ func DefaultRMSprop() RMSpropConfig { return RMSpropConfig{Alpha: 0.99, Eps: 1e-
 // It refuses, with [grad.ErrNonFinite], a gradient whose squared norm overflows A.
 type RMSprop[A grad.Float] struct {
 	_       [0]func()
-	rmsprop *rule.Engine[A]
+	rmsprop engine[A]
 }
 
 // NewRMSprop returns RMSprop for ps.
 func NewRMSprop[A grad.Float](ps *grad.Params[A], cfg RMSpropConfig) (*RMSprop[A], error) {
-	e, err := rule.New(ps, rmspropRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &RMSprop[A]{rmsprop: e}, nil
+	o := new(RMSprop[A])
+	return start(o, &o.rmsprop, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. Turning Momentum or Centered on
 // starts b or m at 0, and turning it off drops that array.
-func (o *RMSprop[A]) SetConfig(cfg RMSpropConfig) error {
-	return orZero(o).rmsprop.SetRule(rmspropRule[A](cfg))
+func (o *RMSprop[A]) SetConfig(cfg RMSpropConfig) error { return orZero(o).rmsprop.setConfig(cfg) }
+
+func (c RMSpropConfig) rule(size int) rule.Any {
+	return rule.For(size, c, rmspropRule[float32], rmspropRule[float64])
 }
 
 func rmspropRule[A grad.Float](cfg RMSpropConfig) rule.Rule[A] {
@@ -69,10 +68,10 @@ func rmspropRule[A grad.Float](cfg RMSpropConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "rmsprop",
 		Invalid: errors.Join(
-			beta("Alpha", cfg.Alpha),
-			epsilon[A](cfg.Eps, "DefaultRMSprop"),
-			amount[A]("Momentum", cfg.Momentum),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			checkBeta("Alpha", cfg.Alpha),
+			checkEps[A](cfg.Eps, "DefaultRMSprop"),
+			rule.Amount[A]("Momentum", cfg.Momentum),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 		),
 		Arrays: []rule.Array{
 			{Name: "square_avg"},

@@ -25,26 +25,21 @@ func rowSumsShape(param []int) []int {
 
 // rowWisePass takes the function that sets the constants of kernels.OpAdagrad.
 func rowWisePass[A grad.Float](constants rule.Constants[A]) rule.Pass[A] {
-	var tables []*rowWiseStep[A] // by place in the view, made when first needed
-	return func(s *rule.Step[A]) {
-		if tables == nil {
-			tables = make([]*rowWiseStep[A], s.Params.Len())
+	return rule.Each(func(s *rule.Step[A], u *rule.Update[A]) {
+		op := s.NewOp(kernels.OpAdagrad)
+		constants(op, &u.Clock, s.LR)
+		if u.Param.Row() <= 1 {
+			s.Add(op, u)
+			return
 		}
-		for i := range s.Updates {
-			u, op := &s.Updates[i], s.NewOp(kernels.OpAdagrad)
-			if constants(op, &u.Clock, s.LR); u.Param.Row() <= 1 {
-				s.Add(op, u)
-				continue
-			}
-			if tables[u.Place] == nil {
-				tables[u.Place] = new(rowWiseStep[A])
-			}
-			table := tables[u.Place]
-			table.bind(op, u)
-			blocks, size := table.measure.Blocks()
-			s.Batch.AddWork(table, blocks, size)
+		if u.Scratch == nil {
+			u.Scratch = new(rowWiseStep[A])
 		}
-	}
+		table := u.Scratch.(*rowWiseStep[A])
+		table.bind(op, u)
+		blocks, size := table.measure.Blocks()
+		s.Batch.AddWork(table, blocks, size)
+	})
 }
 
 // rowWiseStep updates one table, a block of rows at a time: it measures the rows,
@@ -59,7 +54,7 @@ type rowWiseStep[A grad.Float] struct {
 }
 
 func (t *rowWiseStep[A]) bind(adagrad *kernels.Op[A], u *rule.Update[A]) {
-	t.adagrad, t.rows, t.weights, t.sums = *adagrad, wholeRows(u, &t.regrouped), u.Param.Data, u.Array(0)
+	t.adagrad, t.rows, t.weights, t.sums = *adagrad, wholeRows(u, &t.regrouped), u.Weights, u.Array(0)
 	t.squares = adagrad.Sibling(kernels.OpRowSquares)
 	t.squares.K[kernels.RowSquaresDecay] = adagrad.K[kernels.AdagradDecay]
 	t.measure.Bind(&t.squares, t.rows.Runs, t.rows.Values, t.weights)
@@ -89,7 +84,8 @@ func (t *rowWiseStep[A]) Do(block int) {
 // Blocks of another width are copied into scratch, with zeros in the rest of their rows.
 func wholeRows[A grad.Float](u *rule.Update[A], scratch *store.Rows[A]) store.Entry[A] {
 	rows := *u.Grad
-	if rows.Width = u.Param.Row(); u.Grad.Sparse() && u.Grad.Width != rows.Width {
+	rows.Width = u.Param.Row()
+	if u.Grad.Sparse() && u.Grad.Width != rows.Width {
 		scratch.Regroup(u.Grad, rows.Width)
 		return scratch.Entry(u.Grad.Param)
 	}

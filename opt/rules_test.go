@@ -318,3 +318,35 @@ func TestFTRLSetsWeightsToExactlyZero(t *testing.T) {
 	assert.Equal(t, []float64{-0.1875, 0.1875, 0}, w.Data())
 	assert.False(t, math.Signbit(w.Data()[2]))
 }
+
+func TestFTRLKeepsItsWeightsAndItsZerosUnderAFallingRate(t *testing.T) {
+	for name, schedule := range map[string]opt.Schedule{
+		"cosine":   opt.Cosine(1, 0, 200),
+		"warmup":   opt.Warmup(20, opt.Linear(1, 0, 180)),
+		"steps":    opt.StepDecay(1, 0.1, 66),
+		"restarts": opt.CosineRestarts(1, 0, 50, 1),
+	} {
+		ps, w := single([]float64{0, 0, 0}, 3, 1)
+		cfg := opt.FTRLConfig{InitialSum: 0.1, L1: 0.5}
+		o := must(opt.NewFTRL(ps, cfg))
+		for n := range 200 {
+			if n == 150 {
+				path := save(t, o)
+				o = must(opt.NewFTRL(ps, cfg))
+				require.NoError(t, checkpoint.Load(path, o))
+			}
+			x := w.Data() // The second has a weak gradient, and the third one in every other step.
+			step(t, o, schedule(n), w.Rows([]int{0, 1, 2}[:2+n%2], []float64{x[0] - 3, x[1] - 0.001, x[2] - 3}[:2+n%2]))
+		}
+		assert.InDeltaSlice(t, []float64{3, 0, 3}, w.Data(), 0.1, name)
+		assert.Zero(t, w.Data()[1], name)
+	}
+}
+
+func TestFTRLWeighsAGradientByItsRateByHand(t *testing.T) {
+	ps, w := single([]float64{0})
+	o := must(opt.NewFTRL(ps, opt.FTRLConfig{}))
+	step(t, o, 1, w.Dense([]float64{-3}))   // z = −3, and w = 3/3
+	step(t, o, 0.5, w.Dense([]float64{-4})) // z = −3 − 0.5·4 − (5 − 3)·1, and w = 7/5
+	assert.Equal(t, []float64{1.4}, w.Data())
+}

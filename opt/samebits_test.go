@@ -20,7 +20,7 @@ import (
 // other instruction set, architecture and number of workers gives them too.
 const (
 	trainingHash     = "60ffab69333856be8d6abf413972319a28f380f43e31db03290346e9152cbf8b"
-	furtherRulesHash = "0df2a88013db82a4a283809c78859372b0678f09377286adbf3493a8ddf67515"
+	furtherRulesHash = "1a41110685fe7901e576026ae7afef9e1a4819a304bb264b2af041a47b1f6be7"
 )
 
 func TestATrainingRunHasTheSameBitsEverywhere(t *testing.T) {

@@ -115,7 +115,7 @@ func CosineRestarts(from, to float64, period, growth int) Schedule {
 // falls to end, which it gives from the last step, steps−1, onward. Each part is half
 // a cosine wave. With a peak below start and end it also serves to cycle a momentum.
 func OneCycle(start, peak, end float64, steps int, risingShare float64) Schedule {
-	if share("the rising share", risingShare) != nil || steps < 1 {
+	if checkFraction("the rising share", risingShare) != nil || steps < 1 {
 		return invalidSchedule
 	}
 	top, last := float64(risingShare*float64(steps))-1, float64(steps)-1

@@ -5,10 +5,10 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -32,7 +32,8 @@ func DefaultScheduleFree() ScheduleFreeConfig {
 // ScheduleFree is schedule-free AdamW (Defazio et al. 2024). An average x takes the
 // place of a decaying learning rate, so the rate needs only a [Warmup]. The
 // parameters hold y, at which gradients are taken; evaluate and export x, with
-// [ScheduleFree.WithAverage]. Both x and z start as the weights. In a parameter's step t:
+// [ScheduleFree.WithAverage]. Both x and z start as the weights. In a parameter's step t, which
+// is counted for each parameter and not, as in the authors' code, for each group:
 //
 //	v ← Beta2·v + (1−Beta2)·g²
 //	z ← z − lr·(g/(√(v/(1−Beta2ᵗ)) + Eps) + WeightDecay·y)
@@ -44,24 +45,19 @@ func DefaultScheduleFree() ScheduleFreeConfig {
 // squared norm overflows A.
 type ScheduleFree[A grad.Float] struct {
 	_            [0]func()
-	scheduleFree *rule.Engine[A]
-	averaging    averaging[A]
+	scheduleFree engine[A]
 }
 
 // NewScheduleFree returns schedule-free AdamW for ps.
 func NewScheduleFree[A grad.Float](ps *grad.Params[A], cfg ScheduleFreeConfig) (*ScheduleFree[A], error) {
-	e, err := rule.New(ps, scheduleFreeRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	restart := func(place int) { clear(e.StateAt(place).Array(leadArray)) }
-	return &ScheduleFree[A]{scheduleFree: e, averaging: newAveraging(paramsOf(ps), restart)}, nil
+	o := new(ScheduleFree[A])
+	return start(o, &o.scheduleFree, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. A new Beta1 leaves x and z as they
 // are, and moves y in the next step.
 func (o *ScheduleFree[A]) SetConfig(cfg ScheduleFreeConfig) error {
-	return orZero(o).scheduleFree.SetRule(scheduleFreeRule[A](cfg))
+	return orZero(o).scheduleFree.setConfig(cfg)
 }
 
 // ScheduleFree keeps z − x instead of z. That starts at 0, whatever the weights are
@@ -75,6 +71,10 @@ const (
 	blendBeta          // the Beta1 at which y lies between z and x
 )
 
+func (c ScheduleFreeConfig) rule(size int) rule.Any {
+	return rule.For(size, c, scheduleFreeRule[float32], scheduleFreeRule[float64])
+}
+
 func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 	advance := func(c *rule.Clock, lr float64) {
 		earlier := c.Scalars[weightSum] * exact.Power(float64(c.Step-1)/float64(c.Step), cfg.WeightStepPower)
@@ -85,7 +85,7 @@ func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 	}
 	reblend := func(_ *rule.Step[A], u *rule.Update[A]) {
 		if before := u.Scalars[blendBeta]; before != cfg.Beta1 && u.Step > 1 {
-			kernels.Add(u.Param.Data, u.Array(leadArray), A(before-cfg.Beta1))
+			kernels.Add(u.Weights, u.Array(leadArray), A(before-cfg.Beta1))
 		}
 		u.Scalars[blendBeta] = cfg.Beta1
 	}
@@ -106,18 +106,19 @@ func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 	return rule.Rule[A]{
 		Name: "schedulefree",
 		Invalid: errors.Join(
-			beta("Beta1", cfg.Beta1),
-			beta("Beta2", cfg.Beta2),
-			epsilon[A](cfg.Eps, "DefaultScheduleFree"),
-			amount[A]("WeightDecay", cfg.WeightDecay),
-			amount[A]("WeightLRPower", cfg.WeightLRPower),
-			amount[A]("WeightStepPower", cfg.WeightStepPower),
+			checkBeta("Beta1", cfg.Beta1),
+			checkBeta("Beta2", cfg.Beta2),
+			checkEps[A](cfg.Eps, "DefaultScheduleFree"),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
+			rule.Amount[A]("WeightLRPower", cfg.WeightLRPower),
+			rule.Amount[A]("WeightStepPower", cfg.WeightStepPower),
 		),
 		Arrays:  []rule.Array{{Name: "exp_avg_sq"}, leadArray: {Name: "z_minus_x"}},
 		Betas:   []float64{cfg.Beta2},
 		Scalars: []rule.Scalar{weightSum: {Name: "relative_weight_sum"}, highestRate: {Name: "lr_max"}, blendBeta: {Name: "beta1"}},
 		Advance: advance,
 		Squares: true,
+		Extend:  newScheduleFreeEngine[A],
 		Passes:  rule.Dense(rule.Each(reblend), rule.Elementwise(kernels.OpScheduleFree, constants)),
 	}
 }
@@ -126,21 +127,10 @@ func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 // even if f panics. It holds a copy of the weights meanwhile. Inside f the optimizer
 // cannot step, be saved or be loaded, and WithAverage just calls its function.
 func (o *ScheduleFree[A]) WithAverage(f func() error) error {
-	if orZero(o).scheduleFree == nil {
-		return check.Uninitialized("optimizer")
-	}
-	return o.averaging.with(func() {
-		for b, s := range o.scheduleFree.All() {
-			kernels.Add(b.Data, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
-		}
-	}, f)
-}
-
-func (o *ScheduleFree[A]) checkTraining() error {
 	if o.Params() == nil {
-		return check.Uninitialized("optimizer")
+		return errNoEngine
 	}
-	return o.averaging.checkInactive("ScheduleFree")
+	return o.scheduleFree.runner.(Averager).WithAverage(f)
 }
 
 // Params returns the parameters that Step updates.
@@ -148,31 +138,52 @@ func (o *ScheduleFree[A]) Params() *grad.Params[A] { return orZero(o).scheduleFr
 
 // Check returns the error that Step would.
 func (o *ScheduleFree[A]) Check(g *grad.Gradients[A], lr float64) error {
-	if err := o.checkTraining(); err != nil {
-		return err
-	}
-	return o.scheduleFree.Check(g, lr)
+	return orZero(o).scheduleFree.Check(g, lr)
 }
 
 // Step applies g at the learning rate lr.
 func (o *ScheduleFree[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if err := o.Check(g, lr); err != nil {
-		return err
-	}
-	for place := range o.Params().Len() {
-		o.averaging.beforeStep(place)
-	}
-	return o.scheduleFree.Step(g, lr)
+	return orZero(o).scheduleFree.Step(g, lr)
 }
 
 // State makes v, z − x and the step counts a [state.Part]. Save it together with the
 // parameters, since x is computed from both.
-func (o *ScheduleFree[A]) State(r *state.Registry) {
-	if err := o.checkTraining(); err != nil {
-		r.Fail(err)
-		return
+func (o *ScheduleFree[A]) State(r *state.Registry) { orZero(o).scheduleFree.State(r) }
+
+// scheduleFreeEngine is an engine that can put x in the weights' place.
+type scheduleFreeEngine[A grad.Float] struct {
+	*rule.Engine[A]
+	*averaging[A]
+}
+
+func newScheduleFreeEngine[A grad.Float](e *rule.Engine[A]) rule.Runner {
+	install := func(place int, weights []A) {
+		s := e.StateAt(place)
+		kernels.Add(weights, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
 	}
-	rule.Announce(r, o, rule.Always)
-	o.averaging.beforeState(r)
-	o.scheduleFree.State(r)
+	restart := func(place int) { clear(e.StateAt(place).Array(leadArray)) }
+	return &scheduleFreeEngine[A]{e, newAveraging("ScheduleFree", e.Params(), install, restart)}
+}
+
+func (e *scheduleFreeEngine[A]) Check(g store.AnyGradients, lr float64) error {
+	if err := e.checkInactive(); err != nil {
+		return err
+	}
+	return e.Engine.Check(g, lr)
+}
+
+func (e *scheduleFreeEngine[A]) Step(g store.AnyGradients, lr float64) error {
+	if err := e.Check(g, lr); err != nil {
+		return err
+	}
+	for place := range e.loads {
+		e.beforeStep(place)
+	}
+	return e.Engine.Step(g, lr)
+}
+
+func (e *scheduleFreeEngine[A]) State(r *state.Registry) {
+	rule.Announce(r, e, rule.Always)
+	e.beforeState(r)
+	e.Engine.State(r)
 }

@@ -30,26 +30,22 @@ type SGDConfig struct {
 //
 // Without Momentum there is no b, and w ← w − lr·g.
 type SGD[A grad.Float] struct {
-	_       [0]func()
-	sgd     *rule.Engine[A]
-	moments Precision
+	_   [0]func()
+	sgd engine[A]
 }
 
 // NewSGD returns SGD for ps.
 func NewSGD[A grad.Float](ps *grad.Params[A], cfg SGDConfig) (*SGD[A], error) {
-	e, err := rule.New(ps, sgdRule[A](cfg))
-	if err != nil {
-		return nil, err
-	}
-	return &SGD[A]{sgd: e, moments: cfg.Moments}, nil
+	o := new(SGD[A])
+	return start(o, &o.sgd, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. Turning Momentum on starts b at
 // 0, and turning it off drops b. Moments cannot change.
-func (o *SGD[A]) SetConfig(cfg SGDConfig) error {
-	r := sgdRule[A](cfg)
-	r.Invalid = errors.Join(r.Invalid, orZero(o).moments.checkKept(cfg.Moments))
-	return orZero(o).sgd.SetRule(r)
+func (o *SGD[A]) SetConfig(cfg SGDConfig) error { return orZero(o).sgd.setConfig(cfg) }
+
+func (c SGDConfig) rule(size int) rule.Any {
+	return rule.For(size, c, sgdRule[float32], sgdRule[float64])
 }
 
 func sgdRule[A grad.Float](cfg SGDConfig) rule.Rule[A] {
@@ -60,20 +56,22 @@ func sgdRule[A grad.Float](cfg SGDConfig) rule.Rule[A] {
 		op.Set(kernels.SGDDecay, cfg.WeightDecay)
 		op.Set(kernels.SGDMomentum, cfg.Momentum)
 		op.Set(kernels.SGDRate, lr)
-		if op.Set(kernels.SGDGain, 1); c.Step > 1 {
+		op.Set(kernels.SGDGain, 1)
+		if c.Step > 1 {
 			op.Set(kernels.SGDGain, 1-cfg.Dampening)
 		}
 	}
 	return rule.Rule[A]{
 		Name: "sgd",
 		Invalid: errors.Join(
-			amount[A]("Momentum", cfg.Momentum),
-			share("Dampening", cfg.Dampening),
-			amount[A]("WeightDecay", cfg.WeightDecay),
+			rule.Amount[A]("Momentum", cfg.Momentum),
+			checkFraction("Dampening", cfg.Dampening),
+			rule.Amount[A]("WeightDecay", cfg.WeightDecay),
 			require(!cfg.Nesterov || cfg.Momentum > 0, "Momentum", "above 0 for Nesterov", cfg.Momentum),
 			require(!cfg.Nesterov || cfg.Dampening == 0, "Dampening", "0 for Nesterov", cfg.Dampening),
 			cfg.Moments.check(),
 		),
+		Fixed:  cfg.Moments.fixed(),
 		Arrays: []rule.Array{cfg.Moments.array("momentum_buffer").If(cfg.Momentum > 0)},
 		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpSGD, kernels.OpSGDBFloat16), constants)},
 	}

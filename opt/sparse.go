@@ -3,8 +3,8 @@ package opt
 import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/sparsify"
-	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -16,11 +16,12 @@ import (
 // If you know which rows a batch touches, [grad.Param.Rows] is far cheaper:
 // Sparse must read the whole gradient to find them.
 type Sparse[A grad.Float] struct {
-	_         [0]func()
-	inner     Optimizer[A]
-	manager   *SparseManager[A]
-	submitted *grad.Gradients[A]
-	named     []grad.Grad[A]
+	_           [0]func()
+	inner       Optimizer[A]
+	check, step sparsify.Use // These call inner.
+	manager     *SparseManager[A]
+	submitted   *grad.Gradients[A]
+	named       []grad.Grad[A]
 }
 
 // NewSparse wraps inner.
@@ -33,7 +34,8 @@ func NewSparse[A grad.Float](inner Optimizer[A], cfg SparseConfig) (*Sparse[A], 
 		return nil, err
 	}
 	manager.depth = nesting[*Sparse[A]](inner)
-	return &Sparse[A]{inner: inner, manager: manager, submitted: grad.NewGradients(inner.Params())}, nil
+	u := &untyped[A]{Optimizer: inner}
+	return &Sparse[A]{inner: inner, check: u.Check, step: u.Step, manager: manager, submitted: grad.NewGradients(inner.Params())}, nil
 }
 
 // Manager returns what holds the residuals and the statistics.
@@ -58,9 +60,7 @@ func (s *Sparse[A]) Check(g *grad.Gradients[A], lr float64) error {
 	if s.Manager() == nil {
 		return check.Uninitialized("Sparse")
 	}
-	return s.manager.filter.Propose(gradientsOf(g), func(kept *store.Gradients[A]) error {
-		return s.inner.Check((*grad.Gradients[A])(kept), lr)
-	})
+	return s.manager.filter.Propose(gradientsOf(g), s.check, lr)
 }
 
 // Step applies the kept blocks of g. If the inner optimizer refuses them, the
@@ -73,9 +73,7 @@ func (s *Sparse[A]) Step(g *grad.Gradients[A], lr float64) error {
 	if s.Manager() == nil {
 		return check.Uninitialized("Sparse")
 	}
-	err := s.manager.filter.Propose(gradientsOf(g), func(kept *store.Gradients[A]) error {
-		return s.inner.Step((*grad.Gradients[A])(kept), lr)
-	})
+	err := s.manager.filter.Propose(gradientsOf(g), s.step, lr)
 	if err == nil {
 		s.manager.filter.Commit()
 	}
@@ -120,7 +118,7 @@ func (s *Sparse[A]) State(r *state.Registry) {
 	}
 	s.inner.State(r)
 	m := s.manager
-	m.filter.State(r, freeRoot(sparseKind, m.depth, func(root string) bool {
-		return takenForAny(r, m.params, root, sparsify.UpdatesName)
+	m.filter.State(r, rule.FreeRoot("sparse", m.depth, func(root string) bool {
+		return rule.TakenForAny(r, m.params, root, sparsify.UpdatesName)
 	}))
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/sparsify"
-	"github.com/gradfold/gradfold/internal/store"
 )
 
 // SparseConfig says which blocks of a dense gradient are worth applying. A
@@ -50,12 +50,12 @@ type SparseConfig struct {
 // DefaultSparse skips only blocks of zeros, and tracks patterns.
 func DefaultSparse() SparseConfig { return SparseConfig{TrackPatterns: true} }
 
-func checkSparse[A grad.Float](c *SparseConfig, ps *store.Params[A]) error {
+func (c *SparseConfig) check(ps *params.Params) error {
 	errs := []error{
 		require(c.BlockSize >= 0, "BlockSize", "at least 0", c.BlockSize),
 		check.Amount("Threshold", c.Threshold),
-		share("KeepTop", c.KeepTop),
-		share("MinSparsity", c.MinSparsity),
+		checkFraction("KeepTop", c.KeepTop),
+		checkFraction("MinSparsity", c.MinSparsity),
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Thresholds)) {
 		if _, ok := ps.Whole().Lookup(name); !ok {
@@ -66,8 +66,8 @@ func checkSparse[A grad.Float](c *SparseConfig, ps *store.Params[A]) error {
 	return errors.Join(errs...)
 }
 
-// sparseSettings returns the settings for one parameter.
-func sparseSettings[A grad.Float](c *SparseConfig, b *store.Binding[A]) sparsify.Settings {
+// settingsFor returns the settings for one parameter.
+func (c *SparseConfig) settingsFor(b *params.Binding) sparsify.Settings {
 	s := sparsify.Settings{
 		BlockSize: cmp.Or(c.BlockSize, 32), Threshold: c.Threshold, KeepTop: c.KeepTop, MinSparsity: c.MinSparsity,
 		Adaptive: c.Adaptive, Discard: c.Discard, TrackPatterns: c.TrackPatterns,

@@ -5,6 +5,9 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/sparsify"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
@@ -14,10 +17,11 @@ import (
 // the statistics. Alone, it compresses gradients before they are sent.
 type SparseManager[A grad.Float] struct {
 	_          [0]func()
-	params     *store.Params[A]
-	filter     *sparsify.Filter[A]
-	compressed *store.Gradients[A] // what Compress returns
-	depth      int                 // how deep Sparse is known to be nested inside its Sparse
+	params     *params.Params
+	filter     sparsify.Filter
+	compressed *grad.Gradients[A] // what Compress returns
+	keep       sparsify.Use       // This copies into compressed.
+	depth      int                // how deep Sparse is known to be nested inside its Sparse
 }
 
 // NewSparseManager returns a manager for ps.
@@ -25,12 +29,13 @@ func NewSparseManager[A grad.Float](ps *grad.Params[A], cfg SparseConfig) (*Spar
 	if ps == nil {
 		return nil, fmt.Errorf("%w: a SparseManager needs Params, got nil", grad.ErrConfig)
 	}
-	params := paramsOf(ps)
-	if err := checkSparse(&cfg, params); err != nil {
+	if err := cfg.check(paramsOf(ps)); err != nil {
 		return nil, err
 	}
-	filter := sparsify.New(params, func(b *store.Binding[A]) sparsify.Settings { return sparseSettings(&cfg, b) })
-	return &SparseManager[A]{params: params, filter: filter, compressed: store.NewGradients(params)}, nil
+	filter := sparsify.New(paramsOf(ps), kernels.Size[A](), cfg.settingsFor)
+	m := &SparseManager[A]{params: paramsOf(ps), filter: filter, compressed: grad.NewGradients(ps)}
+	m.keep = func(kept store.AnyGradients, _ float64) error { return gradientsOf(m.compressed).CopyFrom(kept) }
+	return m, nil
 }
 
 func (m *SparseManager[A]) initialized() bool { return m != nil && m.params != nil }
@@ -41,14 +46,14 @@ func (m *SparseManager[A]) Compress(g *grad.Gradients[A]) (*grad.Gradients[A], e
 	if !m.initialized() {
 		return nil, check.Uninitialized("SparseManager")
 	}
-	if gradientsOf(g) == m.compressed {
+	if g == m.compressed {
 		g = g.Clone()
 	}
-	if err := m.filter.Propose(gradientsOf(g), m.compressed.CopyFrom); err != nil {
+	if err := m.filter.Propose(gradientsOf(g), m.keep, 0); err != nil {
 		return nil, err
 	}
 	m.filter.Commit()
-	return (*grad.Gradients[A])(m.compressed), nil
+	return m.compressed, nil
 }
 
 // State makes the residuals and the statistics a [state.Part].
@@ -57,5 +62,5 @@ func (m *SparseManager[A]) State(r *state.Registry) {
 		r.Fail(check.Uninitialized("SparseManager"))
 		return
 	}
-	m.filter.State(r, stateRoot(sparseKind, m.depth))
+	m.filter.State(r, rule.StateRoot("sparse", m.depth))
 }

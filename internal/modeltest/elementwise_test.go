@@ -217,7 +217,8 @@ func drawFTRL[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 	return ruleOf(opt.NewFTRL[A], func() opt.FTRLConfig {
 		return opt.FTRLConfig{InitialSum: pick(s.random, 0.1, 0.5), Beta: s.maybe(1), L1: s.maybe(0.5), L2: s.maybe(2), L2Shrinkage: s.maybe(0.1)}
 	}, func(c opt.FTRLConfig) update {
-		return elementwise(func(x *element) {
+		var highest float64
+		step := elementwise(func(x *element) {
 			if x.lr == 0 {
 				return
 			}
@@ -225,8 +226,13 @@ func drawFTRL[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 			before := math.Sqrt(c.InitialSum + *squares)
 			*squares += x.g * x.g
 			root := math.Sqrt(c.InitialSum + *squares)
-			*z += x.g + 2*c.L2Shrinkage*x.w - (root-before)/x.lr*x.w
-			x.w = -math.Copysign(max(math.Abs(*z)-c.L1, 0), *z) / ((root+c.Beta)/x.lr + 2*c.L2)
+			*z += x.lr/highest*(x.g+2*c.L2Shrinkage*x.w) - (root-before)/highest*x.w
+			x.w = -math.Copysign(max(math.Abs(*z)-c.L1, 0), *z) / ((root+c.Beta)/highest + 2*c.L2)
 		})
+		return func(p *tensor, e *entry, state *ruleState, lr float64) {
+			highest = max(state.scalars[0], lr)
+			state.scalars[0] = highest
+			step(p, e, state, lr)
+		}
 	}).node(s, tensors)
 }

@@ -2,12 +2,14 @@ package rule
 
 import (
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/params"
 )
 
 // State is what a rule keeps for one parameter.
 type State[A kernels.Float] struct {
 	Clock
+	Scratch any // as Step.Scratch, for this parameter
+
 	size     int               // of the parameter, when the arrays were last fitted to it
 	plain    kernels.Arrays[A] // the arrays again, if all have the parameter's type and size
 	arrays   []array[A]        // in the order of Rule.Arrays
@@ -50,7 +52,7 @@ func (s *State[A]) Operand(number int) kernels.Operand {
 }
 
 // length returns the elements that the array has for a parameter.
-func length[A kernels.Float](a *Array, b *store.Binding[A]) int {
+func length(a *Array, b *params.Binding) int {
 	if a.Shape == nil {
 		return b.Size
 	}
@@ -119,7 +121,7 @@ func initialize[A kernels.Float](declared *Array, fresh []A) {
 }
 
 // grow extends a parameter's arrays to its present size.
-func (e *Engine[A]) grow(s *State[A], b *store.Binding[A]) {
+func (e *Engine[A]) grow(s *State[A], b *params.Binding) {
 	for i := range s.arrays {
 		declared := &e.rule.Arrays[i]
 		if n := length(declared, b); n > 0 && !declared.Unused {

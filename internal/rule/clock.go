@@ -57,7 +57,8 @@ func (r *Rule[A]) advance(c *Clock, lr float64) {
 }
 
 func nextPower(power, beta float64) float64 {
-	if power *= beta; power < negligible {
+	power *= beta
+	if power < negligible {
 		return 0
 	}
 	return power

@@ -1,20 +1,20 @@
 package rule
 
 import (
+	"errors"
 	"fmt"
-	"iter"
 	"math"
 	"slices"
 
-	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 )
 
-// Engine runs a Rule on a view of parameters. The methods of a nil Engine fail.
+// Engine runs a Rule on a view of parameters.
 type Engine[A kernels.Float] struct {
-	params *store.Params[A]
+	params *params.Params
 	rule   Rule[A]
 	states []State[A] // by place in the view
 	step   Step[A]
@@ -25,17 +25,24 @@ type Engine[A kernels.Float] struct {
 	undecided   error // This refuses steps until SetRule has said whether those are wanted.
 }
 
-// New seals the parameters, and allocates the rule's state for them.
-func New[A kernels.Float](ps *grad.Params[A], r Rule[A]) (*Engine[A], error) {
-	if ps == nil {
+// Start implements Any.
+func (r Rule[A]) Start(view *params.Params) (Runner, error) {
+	switch {
+	case view == nil:
 		return nil, fmt.Errorf("%w: an optimizer needs Params, got nil", check.ErrConfig)
-	}
-	if r.Invalid != nil {
+	case r.Invalid != nil:
 		return nil, r.Invalid
+	case r.Extend != nil:
+		return r.Extend(New(view, r)), nil
+	default:
+		return New(view, r), nil
 	}
-	ps.Seal()
-	params := (*store.Params[A])(ps)
-	e := &Engine[A]{params: params, rule: r, states: make([]State[A], params.Len())}
+}
+
+// New is Start for a rule that is known to be valid.
+func New[A kernels.Float](view *params.Params, r Rule[A]) *Engine[A] {
+	view.Seal()
+	e := &Engine[A]{params: view, rule: r, states: make([]State[A], view.Len())}
 	arrays := make([]array[A], len(e.states)*len(r.Arrays))
 	for place := range e.states {
 		b := e.binding(place)
@@ -43,10 +50,10 @@ func New[A kernels.Float](ps *grad.Params[A], r Rule[A]) (*Engine[A], error) {
 		e.states[place].arrays, arrays = arrays[:len(r.Arrays)], arrays[len(r.Arrays):]
 	}
 	e.allocate(nil)
-	return e, nil
+	return e
 }
 
-func (e *Engine[A]) binding(place int) *store.Binding[A] {
+func (e *Engine[A]) binding(place int) *params.Binding {
 	return &e.params.Bindings()[e.params.Index(place)]
 }
 
@@ -58,35 +65,22 @@ func (e *Engine[A]) fit(place int) {
 }
 
 // Params returns the parameters that Step updates.
-func (e *Engine[A]) Params() *grad.Params[A] {
-	if e == nil {
-		return nil
-	}
-	return (*grad.Params[A])(e.params)
-}
-
-// All yields each parameter of the view with its state.
-func (e *Engine[A]) All() iter.Seq2[*store.Binding[A], *State[A]] {
-	return func(yield func(*store.Binding[A], *State[A]) bool) {
-		for place := range e.states {
-			e.fit(place)
-			if !yield(e.binding(place), &e.states[place]) {
-				return
-			}
-		}
-	}
-}
+func (e *Engine[A]) Params() *params.Params { return e.params }
 
 // StateAt returns the state of the parameter at a place in the view.
-func (e *Engine[A]) StateAt(place int) *State[A] { return &e.states[place] }
+func (e *Engine[A]) StateAt(place int) *State[A] {
+	e.fit(place)
+	return &e.states[place]
+}
 
 // SetRule changes to other settings of the same rule. An array that comes into
 // use starts afresh, unless a load has just brought it. One that goes out of use is dropped.
-func (e *Engine[A]) SetRule(r Rule[A]) error {
-	switch {
-	case e == nil:
-		return check.Uninitialized("optimizer")
-	case r.Invalid != nil:
+func (e *Engine[A]) SetRule(next Any) error {
+	r := next.(Rule[A])
+	if r.Fixed != e.rule.Fixed {
+		return errors.Join(r.Invalid, fmt.Errorf("%w: %s", check.ErrConfig, e.rule.Fixed))
+	}
+	if r.Invalid != nil {
 		return r.Invalid
 	}
 	for place := range e.states {
@@ -101,15 +95,12 @@ func (e *Engine[A]) SetRule(r Rule[A]) error {
 }
 
 // Check returns the error that Step would.
-func (e *Engine[A]) Check(g *grad.Gradients[A], lr float64) error {
-	_, err := e.accept((*store.Gradients[A])(g), lr)
+func (e *Engine[A]) Check(g store.AnyGradients, lr float64) error {
+	_, err := e.accept(g, lr)
 	return err
 }
 
-func (e *Engine[A]) accept(g *store.Gradients[A], lr float64) ([]store.Entry[A], error) {
-	if e == nil {
-		return nil, check.Uninitialized("optimizer")
-	}
+func (e *Engine[A]) accept(g store.AnyGradients, lr float64) ([]store.Entry[A], error) {
 	if e.undecided != nil {
 		return nil, e.undecided
 	}
@@ -119,9 +110,9 @@ func (e *Engine[A]) accept(g *store.Gradients[A], lr float64) ([]store.Entry[A],
 	if err := Amount[A]("the learning rate", lr); err != nil {
 		return nil, err
 	}
-	entries, err := g.For(e.params)
+	entries, err := store.For[A](g, e.params)
 	if err == nil && e.rule.Squares {
-		err = g.CheckSquaresWithin(e.params, e.rule.largest())
+		err = g.CheckSquares(e.params, e.rule.largest())
 	}
 	return entries, err
 }
@@ -146,8 +137,8 @@ func (r *Rule[A]) largest() float64 {
 }
 
 // Step advances the clocks of the parameters that g covers, and runs the rule's passes.
-func (e *Engine[A]) Step(g *grad.Gradients[A], lr float64) error {
-	entries, err := e.accept((*store.Gradients[A])(g), lr)
+func (e *Engine[A]) Step(g store.AnyGradients, lr float64) error {
+	entries, err := e.accept(g, lr)
 	if err != nil {
 		return err
 	}
@@ -164,8 +155,8 @@ func (e *Engine[A]) Step(g *grad.Gradients[A], lr float64) error {
 }
 
 // Preview runs passes that read the rule's state without taking a step.
-func (e *Engine[A]) Preview(g *grad.Gradients[A], passes ...Pass[A]) error {
-	entries, err := (*store.Gradients[A])(g).For(e.params)
+func (e *Engine[A]) Preview(g store.AnyGradients, passes ...Pass[A]) error {
+	entries, err := store.For[A](g, e.params)
 	if err == nil {
 		e.begin(entries, g.Scale(), 0).run(passes...)
 	}
@@ -178,7 +169,7 @@ func (e *Engine[A]) begin(entries []store.Entry[A], scale, lr float64) *Step[A] 
 	s.Params, s.Entries, s.Scale, s.LR = e.params, entries, scale, lr
 	most := min(len(entries), len(e.states))
 	updates, n := slices.Grow(s.Updates, most)[:most], 0
-	for place, entry := range e.params.Within(entries) {
+	for place, entry := range store.Within(e.params, entries) {
 		state, b := &e.states[place], &bindings[entry.Param]
 		if state.size != b.Size {
 			e.grow(state, b)
@@ -187,7 +178,7 @@ func (e *Engine[A]) begin(entries []store.Entry[A], scale, lr float64) *Step[A] 
 			state.touch(&entry.Runs)
 		}
 		u := &updates[n]
-		u.State, u.Param, u.Grad, u.Place = state, b, entry, place
+		u.State, u.Param, u.Weights, u.Grad = state, b, params.Data[A](b), entry
 		n++
 	}
 	s.Updates = updates[:n]

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -37,7 +37,7 @@ func (e *Engine[A]) names(place int) (names []string) {
 // anyStored reports whether the file has state for any parameter of the whole set. Those
 // outside the view count, since all of one group's parameters may have had no gradient.
 func (e *Engine[A]) anyStored(r *state.Registry, root string) bool {
-	return slices.ContainsFunc(e.params.Bindings(), func(b store.Binding[A]) bool {
+	return slices.ContainsFunc(e.params.Bindings(), func(b params.Binding) bool {
 		return hasAny(r, root+b.Name()+".", pyTorchNames)
 	})
 }

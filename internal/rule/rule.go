@@ -3,7 +3,12 @@
 // names it in checkpoints, and hands each pass the parameters that have a gradient.
 package rule
 
-import "github.com/gradfold/gradfold/internal/kernels"
+import (
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
+	"github.com/gradfold/gradfold/internal/store"
+	"github.com/gradfold/gradfold/state"
+)
 
 // Rule is all that an Engine needs to know of an update rule.
 type Rule[A kernels.Float] struct {
@@ -12,6 +17,10 @@ type Rule[A kernels.Float] struct {
 
 	// Invalid says what is wrong with the rule's settings, if anything is.
 	Invalid error
+
+	// Fixed describes a setting that cannot change, as in "RowWise must stay true".
+	// SetRule refuses a rule in which it differs.
+	Fixed string
 
 	// Arrays are kept for each parameter. [Step.Add] gives them to a kernel in
 	// this order, after the gradient and the weights.
@@ -31,6 +40,38 @@ type Rule[A kernels.Float] struct {
 
 	// Passes run one after another in each step.
 	Passes []Pass[A]
+
+	// Extend, if it is set, returns what runs the rule in place of the bare engine.
+	Extend func(e *Engine[A]) Runner
+}
+
+// Any is a Rule of either element type. It and Runner keep generic code out of sight
+// of importers, each of which would otherwise compile that code again.
+type Any interface {
+	// Start seals the parameters, and allocates the rule's state for them.
+	Start(view *params.Params) (Runner, error)
+}
+
+// Optimizer is opt.Optimizer without the element type.
+type Optimizer interface {
+	Params() *params.Params
+	Check(g store.AnyGradients, lr float64) error
+	Step(g store.AnyGradients, lr float64) error
+	state.Part
+}
+
+// Runner is an Engine of either element type.
+type Runner interface {
+	Optimizer
+	SetRule(r Any) error
+}
+
+// For returns the rule that a config gives for elements of that many bytes.
+func For[Config any](elementSize int, cfg Config, narrow func(Config) Rule[float32], wide func(Config) Rule[float64]) Any {
+	if elementSize == 4 {
+		return narrow(cfg)
+	}
+	return wide(cfg)
 }
 
 // Array declares an array of state.
@@ -113,9 +154,9 @@ func Elementwise[A kernels.Float](kernel kernels.Kernel, constants Constants[A])
 			}
 			switch g := u.Grad; {
 			case reduces:
-			case len(s.Updates) <= fewUpdates && kernels.TryAtOnce(op, &g.Runs, g.Values, u.Param.Data, &u.plain):
+			case len(s.Updates) <= fewUpdates && kernels.TryAtOnce(op, &g.Runs, g.Values, u.Weights, &u.plain):
 				continue
-			case g.Width == 0 && spans.TryRule(op, g.Values, u.Param.Data, &u.plain):
+			case g.Width == 0 && spans.TryRule(op, g.Values, u.Weights, &u.plain):
 				continue
 			}
 			s.Add(op, u)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -16,10 +15,6 @@ func (e *Engine[A]) State(r *state.Registry) { e.StateUnder(r, mainRoot) }
 
 // StateUnder is State with another beginning for the names.
 func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
-	if e == nil {
-		r.Fail(check.Uninitialized("optimizer"))
-		return
-	}
 	r.OnLoad(func() {
 		e.dropSpares()
 		e.checkPowers = true // The file may be of a rule with other betas, which it does not name.

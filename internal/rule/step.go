@@ -4,19 +4,23 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 )
 
 // Step is what a Pass works on. It is valid until the last pass has run.
 type Step[A kernels.Float] struct {
-	Params    *store.Params[A]
+	Params    *params.Params
 	Updates   []Update[A]      // one for each parameter of the view that has a gradient
 	Entries   []store.Entry[A] // the whole gradient, also outside the view
 	Scale, LR float64          // the gradient's pending scale, and the learning rate
 
 	// Batch takes a pass's work. Add and AddOperands put the usual kinds there.
 	Batch sweep.Batch[A]
+
+	// Scratch is for the passes to keep memory in, from step to step and across SetRule.
+	Scratch any
 
 	ops       []kernels.Op[A]
 	reducing  []reducing[A]
@@ -26,9 +30,9 @@ type Step[A kernels.Float] struct {
 // Update is one parameter's part in a step.
 type Update[A kernels.Float] struct {
 	*State[A]
-	Param *store.Binding[A]
-	Grad  *store.Entry[A]
-	Place int // in the view
+	Param   *params.Binding
+	Weights []A
+	Grad    *store.Entry[A]
 
 	// Result is what the reductions gave in the latest pass whose kernel had any.
 	Result kernels.Result
@@ -61,10 +65,11 @@ func (s *Step[A]) keep(op kernels.Op[A]) *kernels.Op[A] {
 func (s *Step[A]) Add(op *kernels.Op[A], u *Update[A]) {
 	const before = 2 // operands that precede the arrays
 	var operands [kernels.MaxOperands]kernels.Operand
-	operands[0], operands[1] = kernels.OperandOf(u.Grad.Values), kernels.OperandOf(u.Param.Data)
+	operands[0], operands[1] = kernels.OperandOf(u.Grad.Values), kernels.OperandOf(u.Weights)
 	shared := op
 	for i := range u.arrays {
-		if operands[before+i] = u.Operand(i); u.arrays[i].half != nil {
+		operands[before+i] = u.Operand(i)
+		if u.arrays[i].half != nil {
 			if op == shared { // Each parameter has random bits of its own.
 				op = s.keep(*op)
 			}

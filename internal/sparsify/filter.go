@@ -9,6 +9,7 @@ import (
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
@@ -16,14 +17,27 @@ import (
 
 // Filter selects the blocks of a view's gradients. An update has two phases:
 // Propose changes only scratch memory, and Commit follows once the result has been applied.
-type Filter[A kernels.Float] struct {
-	params   *store.Params[A]
+type Filter interface {
+	SetEnabled(enabled bool)
+	Propose(g store.AnyGradients, use Use, lr float64) error
+	Commit()
+	State(r *state.Registry, root string)
+	Stats(place int) *Stats
+	HotAndCold(place int) (hot, cold int)
+	ResetStats()
+}
+
+// Use takes the kept blocks of a gradient, as an optimizer's Check or Step does.
+type Use func(kept store.AnyGradients, lr float64) error
+
+type filter[A kernels.Float] struct {
+	params   *params.Params
 	states   []paramState[A] // by place in the view
 	disabled bool
 
 	// The plan is for this gradient at this version. It serves both a Check and the
 	// Step that follows.
-	planned *store.Gradients[A]
+	planned store.AnyGradients
 	version uint64
 
 	// residualLimit is the magnitude above which the plan discards an element of a
@@ -33,7 +47,7 @@ type Filter[A kernels.Float] struct {
 	incoming []store.Entry[A] // the view's entries, as they came
 	passed   []store.Entry[A] // what is kept of each, perhaps no block at all
 	entries  []store.Entry[A] // those of passed that are not empty
-	out      *store.Gradients[A]
+	out      store.AnyGradients
 
 	scale, scaleAndAdd, peak kernels.Op[A]
 	batch                    sweep.Batch[A]
@@ -47,33 +61,43 @@ type paramState[A kernels.Float] struct {
 	stats    Stats
 }
 
-// New returns a filter for a view, which it seals.
-func New[A kernels.Float](params *store.Params[A], settings func(*store.Binding[A]) Settings) *Filter[A] {
-	f := &Filter[A]{
-		params: params,
-		states: make([]paramState[A], params.Len()),
-		out:    store.NewGradients(params),
+// New returns a filter for a view, which it seals. It is not inlined, so that its
+// generic code is compiled only in this package.
+//
+//go:noinline
+func New(view *params.Params, elementSize int, settings func(*params.Binding) Settings) Filter {
+	if elementSize == 4 {
+		return newFilter[float32](view, settings)
+	}
+	return newFilter[float64](view, settings)
+}
+
+func newFilter[A kernels.Float](view *params.Params, settings func(*params.Binding) Settings) Filter {
+	f := &filter[A]{
+		params: view,
+		states: make([]paramState[A], view.Len()),
+		out:    store.NewAnyGradients(view, kernels.Size[A]()),
 		peak:   kernels.NewOp[A](kernels.OpPeak, 1),
 	}
-	for i, b := range params.All() {
+	for i, b := range view.All() {
 		f.stateOf(i).selector.Settings = settings(b)
 	}
 	return f
 }
 
-func (f *Filter[A]) stateOf(param int) *paramState[A] { return &f.states[f.params.Place(param)] }
+func (f *filter[A]) stateOf(param int) *paramState[A] { return &f.states[f.params.Place(param)] }
 
 // SetEnabled turns the selection and the counting on or off. Residuals are added either way.
-func (f *Filter[A]) SetEnabled(enabled bool) { f.disabled, f.planned = !enabled, nil }
+func (f *filter[A]) SetEnabled(enabled bool) { f.disabled, f.planned = !enabled, nil }
 
-// Propose hands the kept blocks of g to accept, and returns its error. They borrow
+// Propose hands the kept blocks of g to use, and returns its error. They borrow
 // from g and last until Commit.
 //
-// If the result overflows, or accept finds that it would, and the residuals are to
+// If the result overflows, or use finds that it would, and the residuals are to
 // blame, Propose tries again without their largest elements. Otherwise what remains
 // of one huge gradient would have every later one refused.
-func (f *Filter[A]) Propose(g *store.Gradients[A], accept func(kept *store.Gradients[A]) error) error {
-	entries, err := g.For(f.params)
+func (f *filter[A]) Propose(g store.AnyGradients, use Use, lr float64) error {
+	entries, err := store.For[A](g, f.params)
 	if err != nil {
 		return err
 	}
@@ -83,7 +107,7 @@ func (f *Filter[A]) Propose(g *store.Gradients[A], accept func(kept *store.Gradi
 	}
 	for f.planned = nil; ; err = f.plan(entries, g.Scale()) {
 		if err == nil {
-			err = accept(f.out)
+			err = use(f.out, lr)
 		}
 		if err == nil {
 			f.planned, f.version = g, g.Version()
@@ -98,7 +122,7 @@ func (f *Filter[A]) Propose(g *store.Gradients[A], accept func(kept *store.Gradi
 // lowerResidualLimit excludes the largest elements of the residuals from the next
 // plan. It is false if they are not much larger than the gradient, which is then
 // itself too large.
-func (f *Filter[A]) lowerResidualLimit(scale float64) bool {
+func (f *filter[A]) lowerResidualLimit(scale float64) bool {
 	var gradientPeak, residualPeak float64
 	for _, e := range f.incoming {
 		gradientPeak = max(gradientPeak, kernels.Peak(e.Values)*scale)
@@ -111,10 +135,10 @@ func (f *Filter[A]) lowerResidualLimit(scale float64) bool {
 }
 
 // plan fills out with what is kept of the entries.
-func (f *Filter[A]) plan(entries []store.Entry[A], scale float64) error {
+func (f *filter[A]) plan(entries []store.Entry[A], scale float64) error {
 	f.out.Expire()
 	f.incoming = f.incoming[:0]
-	for _, e := range f.params.Within(entries) {
+	for _, e := range store.Within(f.params, entries) {
 		f.incoming = append(f.incoming, *e)
 	}
 	f.passed = append(f.passed[:0], f.incoming...)
@@ -134,18 +158,18 @@ func (f *Filter[A]) plan(entries []store.Entry[A], scale float64) error {
 			f.entries = append(f.entries, e)
 		}
 	}
-	return f.out.Adopt(f.entries, scale, 0)
+	return store.Adopt(f.out, f.entries, scale)
 }
 
 // usesResidual reports whether an entry gets a residual added, or may leave one.
-func (f *Filter[A]) usesResidual(e store.Entry[A]) bool {
+func (f *filter[A]) usesResidual(e store.Entry[A]) bool {
 	p := f.stateOf(e.Param)
 	return !e.Sparse() && (p.residual.held || p.selector.holdsBack() && !f.disabled)
 }
 
 // addResiduals replaces the values of the passed entries by scaled copies, to
 // which the residuals are added.
-func (f *Filter[A]) addResiduals(scale float64) {
+func (f *filter[A]) addResiduals(scale float64) {
 	f.scale = kernels.GradientOp[A](kernels.OpScale, scale)
 	f.scaleAndAdd = f.scale
 	f.scaleAndAdd.Enable(kernels.ScalePlus, true)
@@ -172,7 +196,7 @@ func (f *Filter[A]) addResiduals(scale float64) {
 }
 
 // selectBlocks replaces the dense passed entries by their kept blocks.
-func (f *Filter[A]) selectBlocks(scale float64) error {
+func (f *filter[A]) selectBlocks(scale float64) error {
 	for i := range f.passed {
 		if e := &f.passed[i]; !e.Sparse() {
 			s := &f.stateOf(e.Param).selector
@@ -195,7 +219,7 @@ func (f *Filter[A]) selectBlocks(scale float64) error {
 }
 
 // Commit updates the residuals and the statistics, after a Propose that succeeded.
-func (f *Filter[A]) Commit() {
+func (f *filter[A]) Commit() {
 	for i := range f.incoming {
 		in, passed := &f.incoming[i], &f.passed[i]
 		p := f.stateOf(in.Param)
@@ -213,7 +237,7 @@ func (f *Filter[A]) Commit() {
 const UpdatesName = "updates"
 
 // State names the residuals and the statistics, each as root + parameter + "." + its own name.
-func (f *Filter[A]) State(r *state.Registry, root string) {
+func (f *filter[A]) State(r *state.Registry, root string) {
 	for i, b := range f.params.All() {
 		p, prefix := f.stateOf(i), root+b.Name()+"."
 		r.OwnedBy(b.Name(), state.Other, func() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -53,7 +54,8 @@ func (r *residual[A]) peakUpTo(limit float64) (peak float64) {
 func (r *residual[A]) commit(passed *store.Entry[A], holdBack bool) {
 	// A gradient from before the parameter grew leaves the residual of the newer rows held.
 	covered := len(r.sum)
-	if r.held = r.held && len(r.values) > covered && kernels.Peak(r.values[covered:]) > 0; r.held {
+	r.held = r.held && len(r.values) > covered && kernels.Peak(r.values[covered:]) > 0
+	if r.held {
 		r.sum = mem.Grown(r.sum, len(r.values))
 		copy(r.sum[covered:], r.values[covered:])
 	}
@@ -71,7 +73,7 @@ func (r *residual[A]) commit(passed *store.Entry[A], holdBack bool) {
 	}
 }
 
-func (r *residual[A]) state(registry *state.Registry, prefix string, b *store.Binding[A]) {
+func (r *residual[A]) state(registry *state.Registry, prefix string, b *params.Binding) {
 	var held uint8
 	if r.held {
 		held = 1

@@ -35,7 +35,8 @@ func (s *blockSelector[A]) selectBlocks(e store.Entry[A], scale float64) store.E
 	}
 	// The threshold is rounded as the values are, so that 0.1 does not exceed a threshold of 0.1.
 	threshold = float64(kernels.Narrow[A](threshold))
-	if s.kept = appendAbove(s.kept[:0], s.peaks, scale, threshold); s.KeepTop > 0 {
+	s.kept = appendAbove(s.kept[:0], s.peaks, scale, threshold)
+	if s.KeepTop > 0 {
 		// The last factor undoes rounding, which would make a tenth of 30 blocks 4.
 		s.keepLargest(int(math.Ceil(s.KeepTop * float64(len(s.peaks)) * (1 - 0x1p-50))))
 	}

@@ -31,11 +31,11 @@ func (s *Stats) state(r *state.Registry, prefix string, blocks int) {
 }
 
 // Stats returns the counts of the parameter at a place in the view.
-func (f *Filter[A]) Stats(place int) *Stats { return &f.states[place].stats }
+func (f *filter[A]) Stats(place int) *Stats { return &f.states[place].stats }
 
 // HotAndCold counts a parameter's blocks that nearly all recent updates kept, and
 // those that none did. Both are 0 until there are enough patterns to tell.
-func (f *Filter[A]) HotAndCold(place int) (hot, cold int) {
+func (f *filter[A]) HotAndCold(place int) (hot, cold int) {
 	p := &f.states[place]
 	if len(p.stats.patterns.lengths) < historyLength/2 {
 		return 0, 0
@@ -44,14 +44,14 @@ func (f *Filter[A]) HotAndCold(place int) (hot, cold int) {
 }
 
 // ResetStats forgets the counts and the patterns.
-func (f *Filter[A]) ResetStats() {
+func (f *filter[A]) ResetStats() {
 	for i := range f.states {
 		f.states[i].stats = Stats{}
 	}
 }
 
 // count adds an update to a parameter's statistics.
-func (f *Filter[A]) count(p *paramState[A], in, passed *store.Entry[A]) {
+func (f *filter[A]) count(p *paramState[A], in, passed *store.Entry[A]) {
 	width := p.selector.BlockSize
 	blocks := kernels.CeilDiv(in.Size, width)
 	f.pattern.start(blocks)

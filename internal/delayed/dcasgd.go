@@ -1,10 +1,10 @@
-package opt
+package delayed
 
 import (
 	"fmt"
 
-	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
@@ -19,43 +19,43 @@ const (
 
 // corrector applies the DC-ASGD correction. Its rule keeps s, if it is adaptive.
 // The correction is a pass that reads s, and the rule's step then moves s on.
-type corrector[A grad.Float] struct {
+type corrector[A kernels.Float] struct {
 	engine   *rule.Engine[A]
 	adaptive bool
 	lambda   float64
-	out      *store.Gradients[A]
+	out      store.AnyGradients
 
 	// These are set during correct.
-	pulled    *store.Params[A]
+	pulled    *params.Params
 	corrected []store.Entry[A]
 }
 
-func newCorrector[A grad.Float](ps *grad.Params[A], cfg *DelayedConfig) (*corrector[A], error) {
-	adaptive := cfg.Compensation == DCASGDAdaptive
-	engine, err := rule.New(ps, rule.Rule[A]{
+func newCorrector[A kernels.Float](view *params.Params, cfg Config) *corrector[A] {
+	engine := rule.New(view, rule.Rule[A]{
 		Name:    "dcasgd",
-		Arrays:  []rule.Array{rule.Array{Name: "square_avg"}.If(adaptive)},
+		Arrays:  []rule.Array{rule.Array{Name: "square_avg"}.If(cfg.Adaptive)},
 		Squares: true,
 		Passes: []rule.Pass[A]{rule.Elementwise(kernels.OpMeanSquare, func(op *kernels.Op[A], _ *rule.Clock, _ float64) {
 			op.Set(kernels.MeanSquareAlpha, squareKeep)
 			op.Set(kernels.MeanSquareGain, squareGain)
 		})},
 	})
-	return &corrector[A]{engine: engine, adaptive: adaptive, lambda: cfg.Lambda, out: store.NewGradients(paramsOf(ps))}, err
+	return &corrector[A]{engine: engine, adaptive: cfg.Adaptive, lambda: cfg.Lambda, out: store.NewAnyGradients(view, kernels.Size[A]())}
 }
 
 // correct returns g as it would be at the current weights rather than the
 // pulled ones, valid until the next call. It does not advance s.
-func (c *corrector[A]) correct(g *grad.Gradients[A], pulled *store.Params[A]) (*grad.Gradients[A], error) {
+func (c *corrector[A]) correct(g store.AnyGradients, pulled *params.Params) (store.AnyGradients, error) {
 	c.pulled = pulled
 	err := c.engine.Preview(g, c.write, c.noteSquares)
-	if c.pulled = nil; err != nil {
+	c.pulled = nil
+	if err != nil {
 		return nil, err
 	}
-	if err := c.out.Adopt(c.corrected, 1, 0); err != nil {
+	if err := store.Adopt(c.out, c.corrected, 1); err != nil {
 		return nil, fmt.Errorf("after the DC-ASGD correction: %w", err)
 	}
-	return (*grad.Gradients[A])(c.out), nil
+	return c.out, nil
 }
 
 // write is the pass that computes the corrected gradient.
@@ -67,12 +67,12 @@ func (c *corrector[A]) write(s *rule.Step[A]) {
 	op.Set(kernels.DCASGDGain, squareGain)
 	op.Set(kernels.DCASGDEps, squareEps)
 
-	c.corrected = c.out.Mirror(s.Entries)
+	c.corrected = store.Mirror(c.out, s.Entries)
 	pulled := c.pulled.Bindings()
 	for i := range s.Updates {
 		u := &s.Updates[i]
 		s.AddOperands(op, u, kernels.OperandOf(u.Grad.Values), kernels.OperandOf(c.corrected[i].Values),
-			kernels.OperandOf(u.Param.Data), kernels.OperandOf(pulled[u.Grad.Param].Data), u.Operand(0))
+			kernels.OperandOf(u.Weights), kernels.OperandOf(params.Data[A](&pulled[u.Grad.Param])), u.Operand(0))
 	}
 }
 
@@ -89,7 +89,7 @@ func (c *corrector[A]) noteSquares(s *rule.Step[A]) {
 }
 
 // check returns the error that advance would.
-func (c *corrector[A]) check(g *grad.Gradients[A]) error {
+func (c *corrector[A]) check(g store.AnyGradients) error {
 	if c == nil || !c.adaptive {
 		return nil
 	}
@@ -97,7 +97,7 @@ func (c *corrector[A]) check(g *grad.Gradients[A]) error {
 }
 
 // advance moves s on, once the step on g has been taken.
-func (c *corrector[A]) advance(g *grad.Gradients[A]) error {
+func (c *corrector[A]) advance(g store.AnyGradients) error {
 	if c == nil || !c.adaptive {
 		return nil
 	}

@@ -1,33 +1,26 @@
-package opt
+package delayed
 
 import (
 	"fmt"
 	"slices"
 
-	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
-// State makes the inner optimizer, the queue and the counts a [state.Part]. No
-// update runs until the save or load has ended, and saves and loads wait for each
-// other. A load also waits for another goroutine's Do. A save does not, as that Do
-// may be waiting for it: so if any Do changes the weights, save inside a Do too.
-func (d *Delayed[A]) State(r *state.Registry) {
-	if d.Params() == nil {
-		r.Fail(check.Uninitialized("Delayed"))
-		return
-	}
+func (d *optimizer[A]) State(r *state.Registry) {
 	before := d.params.Bindings()
-	r.Defer(d.weights.lockForCheckpoint(r.Loading()))
+	d.holdForCheckpoint(r)
 	r.Fail(d.checkNotMoved(r, before))
-	rule.Announce(r, &d.weights, rule.Guard)
+	rule.Announce(r, d, rule.Guard)
 	d.inner.State(r)
 
-	names, hasSquares := d.sortedNames(), d.cfg.Compensation == DCASGDAdaptive
-	root := freeRoot(delayedKind, nesting[*Delayed[A]](d.inner), func(root string) bool {
-		return r.Taken(root+names[0]+".applied") || hasSquares && takenForAny(r, d.params, root, "rule")
+	names := d.sortedNames()
+	root := rule.FreeRoot("delayed", d.cfg.Depth, func(root string) bool {
+		return r.Taken(root+names[0]+".applied") || d.cfg.Adaptive && rule.TakenForAny(r, d.params, root, "rule")
 	})
 	d.corrector.stateUnder(r, root)
 
@@ -51,10 +44,10 @@ func (d *Delayed[A]) State(r *state.Registry) {
 
 // checkNotMoved fails if a parameter was moved while the lock was waited for, after
 // an earlier part had named its old memory.
-func (d *Delayed[A]) checkNotMoved(r *state.Registry, before []store.Binding[A]) error {
+func (d *optimizer[A]) checkNotMoved(r *state.Registry, before []params.Binding) error {
 	for i, b := range d.params.All() {
-		old := before[i].Data
-		if moved := len(old) != b.Size || b.Size > 0 && &old[0] != &b.Data[0]; moved && r.Taken(b.Name()) {
+		old := params.Data[A](&before[i])
+		if moved := len(old) != b.Size || b.Size > 0 && &old[0] != &params.Data[A](b)[0]; moved && r.Taken(b.Name()) {
 			return fmt.Errorf("%q was rebound while the checkpoint waited for the Delayed; list the Delayed before the Params, or use Do", b.Name())
 		}
 	}
@@ -62,7 +55,7 @@ func (d *Delayed[A]) checkNotMoved(r *state.Registry, before []store.Binding[A])
 }
 
 // sortedNames returns the names of the parameters, or one empty name if there are none.
-func (d *Delayed[A]) sortedNames() []string {
+func (d *optimizer[A]) sortedNames() []string {
 	if d.params.Len() == 0 {
 		return []string{""}
 	}
@@ -75,8 +68,8 @@ func (d *Delayed[A]) sortedNames() []string {
 }
 
 // countsState names the other counts and the queue.
-func (d *Delayed[A]) countsState(r *state.Registry, prefix string, applied int, now *DelayedStats) {
-	stats := DelayedStats{
+func (d *optimizer[A]) countsState(r *state.Registry, prefix string, applied int, now *Stats) {
+	stats := Stats{
 		Applied: applied,
 		Dropped: state.Value(r, prefix+"dropped", now.Dropped),
 		Delays:  state.Slice(r, prefix+"delays", now.Delays),
@@ -93,7 +86,7 @@ func (d *Delayed[A]) countsState(r *state.Registry, prefix string, applied int, 
 }
 
 // queueState returns the queue that is being loaded.
-func (d *Delayed[A]) queueState(r *state.Registry, prefix string) (loaded []queuedGradient[A]) {
+func (d *optimizer[A]) queueState(r *state.Registry, prefix string) (loaded []queuedGradient) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var ages []int
@@ -109,12 +102,12 @@ func (d *Delayed[A]) queueState(r *state.Registry, prefix string) (loaded []queu
 			continue
 		}
 		r.Fail(d.checkQueued(age))
-		encoded, g := state.Slice[byte](r, name, nil), store.NewGradients(d.params)
+		encoded, g := state.Slice[byte](r, name, nil), store.NewAnyGradients(d.params, kernels.Size[A]())
 		if r.Err() != nil {
 			return nil
 		}
 		r.Fail(g.Decode(encoded, true))
-		loaded = append(loaded, queuedGradient[A]{g: g, age: age, loaded: true})
+		loaded = append(loaded, queuedGradient{g: g, age: age, loaded: true})
 	}
 	return loaded
 }

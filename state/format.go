@@ -73,7 +73,8 @@ func Export(write func(items []Item, tags map[string]string) error, parts ...Par
 	}
 	r := &Registry{names: map[string]bool{}, tags: map[string]string{}}
 	defer r.close()
-	if r.visit(parts...); r.err != nil {
+	r.visit(parts...)
+	if r.err != nil {
 		return r.err
 	}
 	return write(r.items, r.tags)
@@ -90,7 +91,8 @@ func Import(source Source, parts ...Part) error {
 		r.foreign = s.Foreign()
 	}
 	defer r.close()
-	if r.visit(parts...); r.err != nil {
+	r.visit(parts...)
+	if r.err != nil {
 		return r.err
 	}
 	for _, item := range r.items {

@@ -154,7 +154,8 @@ func read[E storable](r *Registry, name string, shape []int, n int) []E {
 		return data
 	}
 	for i, v := range read[int64](r, name, shape, n) {
-		if data[i] = E(v); int64(data[i]) != v {
+		data[i] = E(v)
+		if int64(data[i]) != v {
 			r.Fail(fmt.Errorf("%q holds %d, which is too large for this machine's int", name, v))
 		}
 	}

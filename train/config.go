@@ -1,12 +1,8 @@
 package train
 
 import (
-	"fmt"
-
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
-	"github.com/gradfold/gradfold/internal/collective"
-	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -102,7 +98,18 @@ type Config[A grad.Float, B any] struct {
 	Checkpoints Checkpoints
 }
 
-func (c *Config[A, B]) check() error {
+// settings returns all of c that does not depend on its types.
+func (c *Config[A, B]) settings() settings {
+	return settings{
+		Schedule: c.Schedule, Plateau: c.Plateau, Accumulation: c.Accumulation, Monitor: c.Monitor, Average: c.Average,
+		StartEpoch: c.StartEpoch, StartStep: c.StartStep, Epochs: c.Epochs, limits: limits{c.MaxSteps, c.Patience},
+		ValidEvery: c.ValidEvery, MaxSkips: c.MaxSkips, Observers: c.Observers, ParamNorms: c.ParamNorms,
+		Collective: c.Collective, Checkpoints: c.Checkpoints, Train: c.Train, Valid: c.Valid,
+	}
+}
+
+// checkModel checks the rest of c.
+func (c *Config[A, B]) checkModel() error {
 	if len(c.Devices) == 0 {
 		return configError("Devices needs at least one Model")
 	}
@@ -111,127 +118,11 @@ func (c *Config[A, B]) check() error {
 			return configError("Devices[%d] is nil", i)
 		}
 	}
-	if err := checkEvaluators(c.Devices, "Valid is set"); c.Valid != nil && err != nil {
-		return err
-	}
-	for i, observer := range c.Observers {
-		if observer == nil {
-			return configError("Observers[%d] is nil", i)
-		}
-	}
-	for _, count := range c.counts() {
-		if count.value < 0 {
-			return configError("%s must not be negative, got %d", count.name, count.value)
-		}
-	}
-	switch {
-	case check.Nil(c.Optimizer) || c.Optimizer.Params() == nil:
+	if check.Nil(c.Optimizer) || c.Optimizer.Params() == nil {
 		return configError("Optimizer is nil or has no Params")
-	case c.Optimizer.Params().Len() == 0:
+	}
+	if c.Optimizer.Params().Len() == 0 {
 		return configError("the Optimizer has no parameters, so nothing would be trained: does its Select match any?")
-	case c.Average != nil && check.Nil(c.Average):
-		return configError("Average is a nil %T", c.Average)
-	case c.Plateau != nil && c.Plateau.Config().Factor == 0:
-		return configError("Plateau was not made by opt.NewPlateau")
-	case c.Plateau != nil && c.Plateau.Config().Maximize != c.Monitor.Maximize:
-		return configError("Monitor.Maximize is %t, and the Maximize of Plateau must be the same", c.Monitor.Maximize)
-	case c.Schedule == nil:
-		return configError("Schedule is nil: for a fixed rate use opt.Constant")
-	case c.Epochs == 0 && c.MaxSteps == 0:
-		return configError("the run needs an end: set Epochs, MaxSteps or both")
-	case c.Epochs > 0 && c.StartEpoch > c.Epochs:
-		return configError("StartEpoch is %d, beyond Epochs, which is %d", c.StartEpoch, c.Epochs)
-	case c.MaxSteps > 0 && c.StartStep > c.MaxSteps:
-		return configError("StartStep is %d, beyond MaxSteps, which is %d", c.StartStep, c.MaxSteps)
-	case c.needsValid() != "" && c.Valid == nil && c.Collective == nil: // in a job, another process may have it
-		return configError("%s needs a validation, and Valid is nil", c.needsValid())
-	}
-	if err := check.Amount("Monitor.MinDelta", c.Monitor.MinDelta); err != nil {
-		return fmt.Errorf("train: %w", err)
-	}
-	if err := rule.CheckSchedule(c.Schedule, c.StartStep, c.MaxSteps); err != nil {
-		return fmt.Errorf("train: %w", err)
-	}
-	if err := checkLoader("Config.Train", c.Train); err != nil {
-		return err
-	}
-	if err := checkLoader("Config.Valid", c.Valid); c.Valid != nil && err != nil {
-		return err
-	}
-	if c.Collective != nil {
-		if check.Nil(c.Collective) {
-			return configError("Collective is a nil %T", c.Collective)
-		}
-		if err := collective.Check(c.Collective); err != nil {
-			return configError("%w", err)
-		}
-	}
-	return c.Checkpoints.check()
-}
-
-// needsValid names a setting that makes no sense without validations, if any is set.
-func (c *Config[A, B]) needsValid() string {
-	switch {
-	case c.Patience > 0:
-		return "Patience"
-	case c.ValidEvery > 0:
-		return "ValidEvery"
-	case c.Plateau != nil:
-		return "Plateau"
-	case c.Monitor.goal() != "":
-		return "Monitor"
-	default:
-		return ""
-	}
-}
-
-func checkEvaluators[A grad.Float, B any](devices []Model[A, B], reason string) error {
-	for i, model := range devices {
-		if _, ok := model.(Evaluator[A, B]); !ok {
-			return configError("%s, so Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks (as does any train.Func)", reason, i, model)
-		}
 	}
 	return nil
-}
-
-type count struct {
-	name  string
-	value int
-}
-
-func (c *Config[A, B]) counts() []count {
-	return []count{
-		{"StartEpoch", c.StartEpoch}, {"Epochs", c.Epochs}, {"MaxSteps", c.MaxSteps},
-		{"MaxSkips", c.MaxSkips}, {"Patience", c.Patience}, {"StartStep", c.StartStep}, {"ValidEvery", c.ValidEvery},
-	}
-}
-
-// terms lists the settings that all processes of a job must have in common.
-func (c *Config[A, B]) terms() []string {
-	var terms []string
-	for _, count := range c.counts() {
-		terms = append(terms, fmt.Sprintf("%s %d", count.name, count.value))
-	}
-	a := &c.Accumulation
-	return append(terms,
-		fmt.Sprintf("Monitor %q with MinDelta %v", c.Monitor.goal(), c.Monitor.MinDelta),
-		fmt.Sprintf("Plateau %+v", c.Plateau.Config()),
-		fmt.Sprint("Average ", c.Average != nil),
-		fmt.Sprint("Accumulation.Mode ", a.Mode), fmt.Sprint("Accumulation.Scale ", a.Scale),
-		fmt.Sprint("Accumulation.MaxValue ", a.MaxValue), fmt.Sprint("Accumulation.TrackNoise ", a.TrackNoise || a.MaxTarget > 0),
-		fmt.Sprint("Accumulation.MaxNorm ", a.MaxNorm), fmt.Sprint("Accumulation.NonFinite ", a.NonFinite))
-}
-
-func checkLoader[B any](field string, l Loader[B]) error {
-	if check.Nil(l) {
-		return configError("%s is nil", field)
-	}
-	if bad, ok := l.(invalid[B]); ok {
-		return fmt.Errorf("%w (in %s)", bad.err, field)
-	}
-	return nil
-}
-
-func configError(format string, args ...any) error {
-	return fmt.Errorf("train: %w: %w", grad.ErrConfig, fmt.Errorf(format, args...))
 }

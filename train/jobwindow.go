@@ -19,62 +19,57 @@ type windowReport struct {
 	Pending int64
 }
 
-// closeWindow makes the open window that of the whole job, unless filling it failed
+// joinWindows makes the open window that of the whole job, unless filling it failed
 // somewhere. It is false if no process had any batch left.
-func (s *stepper[A, B]) closeWindow(filling error) (more bool, err error) {
-	if s.job.Alone() {
-		s.current.cursors[0], s.closed = s.cursor, append(s.closed[:0], int64(s.acc.Pending()))
-		return s.acc.Pending() > 0, filling
-	}
+func (s *stepper) joinWindows(c *call, filling error) (more bool, err error) {
 	mine, err := binary.Append(nil, binary.LittleEndian, windowReport{s.cursor, int64(s.acc.Pending())})
-	all, filling := s.job.Gather(job.Worse(filling, err), s.window.AppendTo(mine))
+	all, filling := c.job.Gather(job.Worse(filling, err), s.window.AppendTo(mine))
 
 	var total tally.Tally
 	s.closed = s.closed[:0]
-	cursors := make([]cursor, s.size)
+	cursors := make([]cursor, s.cfg.size)
 	for rank, encoded := range all {
 		var report windowReport
 		n, err := binary.Decode(encoded, binary.LittleEndian, &report)
 		if err != nil {
-			return false, s.job.Fail(err)
+			return false, c.job.Fail(err)
 		}
 		part, err := tally.Parse(encoded[n:])
 		if err != nil {
-			return false, s.job.Fail(err)
+			return false, c.job.Fail(err)
 		}
 		total.Merge(&part)
 		more = more || report.Pending > 0
 		cursors[rank], s.closed = report.Cursor, append(s.closed, report.Pending)
 		s.current.cursors[rank].Reported = report.Cursor.Reported
 	}
-	s.markChanged() // the others may have moved
 	if filling != nil {
 		return false, filling
 	}
 	if more {
-		if err := s.acc.AllReduce(context.WithoutCancel(s.ctx), s.cfg.Collective); err != nil {
+		if err := s.acc.AllReduce(context.WithoutCancel(c.ctx), s.cfg.Collective); err != nil {
 			// The window may be gone, so go back to where it began.
 			s.acc.Reset()
 			s.dropWindow()
-			s.cursor = s.current.cursors[s.rank]
-			return false, s.job.Fail(err)
+			s.cursor = s.current.cursors[s.cfg.rank]
+			return false, c.job.Fail(err)
 		}
 	}
-	s.current.cursors, s.window, s.perRankAtWindowStart = cursors, total, nil
+	s.current.cursors, s.window = cursors, total
 	return more, nil
 }
 
 // agreeOnStep fails on all processes if one has failed, would refuse the step,
 // or would take it at another rate.
-func (s *stepper[A, B]) agreeOnStep(holding bool, lr float64, err error) error {
+func (s *stepper) agreeOnStep(c *call, holding bool, lr float64, err error) error {
 	var mine []byte
 	if holding && err == nil {
 		mine = fmt.Append(nil, lr)
-		if refusal := s.cfg.Optimizer.Check(s.held, lr); !errors.Is(refusal, grad.ErrNonFinite) {
+		if refusal := s.learner.check(lr); refusal != nil && !errors.Is(refusal, grad.ErrNonFinite) {
 			err = s.stepError(refusal)
 		}
 	}
-	all, err := s.job.Gather(err, mine)
+	all, err := c.job.Gather(err, mine)
 	if err != nil {
 		return err
 	}

@@ -2,13 +2,13 @@ package train
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"math"
 	"math/rand/v2"
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/train/internal/layout"
-	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
 
 // Loader supplies the micro-batches of each epoch.
@@ -86,26 +86,25 @@ func Shard[B any](l Loader[B], rank, size int) Loader[B] {
 	}
 }
 
+// anyLoader is a Loader of any type of batch.
+type anyLoader interface{ Len() int }
+
 // layoutOf returns all that can be known of how l cuts and orders its data.
-func layoutOf[B any](l Loader[B]) layout.Layout {
-	switch l := l.(type) {
-	case indexed[B]:
-		return l.layout
-	case shard[B]:
-		return layoutOf(l.whole).Shard(l.rank, l.size)
-	default:
-		return layout.OfLength(l.Len())
+func layoutOf(l anyLoader) layout.Layout {
+	if known, ok := l.(interface{ describe() layout.Layout }); ok {
+		return known.describe()
 	}
+	return layout.OfLength(l.Len())
 }
 
-// sourceOf returns an epoch of l, from batch skip on.
-func sourceOf[B any](l Loader[B], epoch, skip int) pipeline.Source[B] {
-	if l, ok := l.(indexed[B]); ok {
-		return pipeline.Source[B]{At: l.open(epoch), Len: l.Len()}
+func checkLoader(field string, l anyLoader) error {
+	if check.Nil(l) {
+		return configError("%s is nil", field)
 	}
-	return pipeline.Source[B]{Stream: func(ctx context.Context) iter.Seq2[B, error] {
-		return batchesOf(ctx, l.Batches, epoch, skip)
-	}}
+	if bad, ok := l.(interface{ mistake() error }); ok {
+		return fmt.Errorf("%w (in %s)", bad.mistake(), field)
+	}
+	return nil
 }
 
 // indexed is data in memory. It never waits, so the Trainer reads it directly
@@ -115,7 +114,8 @@ type indexed[B any] struct {
 	open   func(epoch int) (at func(i int) B)
 }
 
-func (l indexed[B]) Len() int { return l.layout.Len }
+func (l indexed[B]) Len() int                { return l.layout.Len }
+func (l indexed[B]) describe() layout.Layout { return l.layout }
 
 func (l indexed[B]) Batches(_ context.Context, epoch, skip int) iter.Seq2[B, error] {
 	if skip < 0 {
@@ -144,7 +144,8 @@ type shard[B any] struct {
 	rank, size int
 }
 
-func (s shard[B]) Len() int { return layoutOf[B](s).Len }
+func (s shard[B]) Len() int                { return s.describe().Len }
+func (s shard[B]) describe() layout.Layout { return layoutOf(s.whole).Shard(s.rank, s.size) }
 
 func (s shard[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
 	if skip < 0 {
@@ -172,14 +173,15 @@ func (s shard[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, err
 // invalid is what a constructor makes of bad arguments. New refuses it.
 type invalid[B any] struct{ err error }
 
-func (invalid[B]) Len() int { return 0 }
+func (invalid[B]) Len() int         { return 0 }
+func (l invalid[B]) mistake() error { return l.err }
 
 func (l invalid[B]) Batches(context.Context, int, int) iter.Seq2[B, error] {
 	return failing[B](l.err)
 }
 
 // batchesOf calls a user's function, whose nil result would panic in a range.
-func batchesOf[B any](ctx context.Context, open stream[B], epoch, skip int) iter.Seq2[B, error] {
+func batchesOf[B any](ctx context.Context, open func(context.Context, int, int) iter.Seq2[B, error], epoch, skip int) iter.Seq2[B, error] {
 	if batches := open(ctx, epoch, skip); batches != nil {
 		return batches
 	}

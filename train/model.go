@@ -47,7 +47,7 @@ type Output[A grad.Float] struct {
 	MetricWeights map[string]float64
 }
 
-func (o *Output[A]) checkWeights() error {
+func checkWeights(o *pipeline.Result) error {
 	if err := check.Amount("Output.Weight", o.Weight); err != nil || o.Weight == 0 || len(o.MetricWeights) == 0 {
 		return err
 	}
@@ -66,8 +66,6 @@ func Func[A grad.Float, B any](step func(ctx context.Context, batch B) (Output[A
 	}
 	return stepFunc[A, B](step)
 }
-
-type stepFunc[A grad.Float, B any] func(context.Context, B) (Output[A], error)
 
 func (f stepFunc[A, B]) TrainStep(ctx context.Context, batch B) (Output[A], error) {
 	return f(ctx, batch)

@@ -63,18 +63,3 @@ func (m Monitor) cost(scores folder.Scores) float64 {
 }
 
 func (m Monitor) improves(cost, best float64) bool { return cost < best-m.MinDelta }
-
-// earlyStopping is the count that Patience is compared with.
-type earlyStopping struct {
-	bestCost  float64
-	sinceBest int // validations
-}
-
-func newEarlyStopping() earlyStopping { return earlyStopping{bestCost: math.Inf(1)} }
-
-func (e *earlyStopping) record(m Monitor, scores folder.Scores) {
-	e.sinceBest++
-	if cost := m.cost(scores); m.improves(cost, e.bestCost) {
-		*e = earlyStopping{bestCost: cost}
-	}
-}

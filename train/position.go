@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/train/internal/layout"
 	"github.com/gradfold/gradfold/train/internal/tally"
@@ -30,7 +31,7 @@ type batchResult struct{ loss, weight float64 }
 
 // epochState is what has happened in one epoch, on all processes.
 type epochState struct {
-	cursors []cursor        // by rank, as of the last window that was closed
+	cursors []cursor        // by rank; in a job, as of the last window that was closed
 	layouts []layout.Layout // of the data that the cursors count, by rank; empty if unknown
 
 	means                 tally.Tally // of its steps
@@ -68,16 +69,25 @@ func (e *epochState) checkContinues(epoch, rank, size int, now layout.Layout) er
 	return nil
 }
 
-// progress is the Trainer's own part of a checkpoint.
-type progress[A grad.Float] struct {
+// checkAllContinue is checkContinues for every process, given their data by rank.
+func (e *epochState) checkAllContinue(epoch int, layouts []layout.Layout) error {
+	for rank, now := range layouts {
+		if err := e.checkContinues(epoch, rank, len(layouts), now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// progress is the stepper's part of a checkpoint.
+type progress struct {
 	epoch, step int
 	phase       phase
 	current     epochState
 	cutShort    *epochState // the epoch before, if a limit cut it short and the next has not started
 
-	cursor   cursor             // of this process, with the open window
-	window   tally.Tally        // of the open window, or of the held one
-	held     *grad.Gradients[A] // taken from the accumulator and not yet applied
+	cursor   cursor      // of this process, with the open window
+	window   tally.Tally // of the open window, or of the held gradient
 	heldNorm float64
 
 	// unreported is the open window's last micro-batches, if they were added together
@@ -85,48 +95,79 @@ type progress[A grad.Float] struct {
 	unreported []batchResult
 
 	windowsInARow int // that were skipped
-
-	validationDue bool // ValidEvery asks for one before the next step
-	validatedAt   int  // the step of the latest validation, or -1
-	earlyStopping earlyStopping
-	unscored      bool // there were validations, and none had a finite score
-
-	limits limits // those under which the run last trained
 }
 
-// limits are the settings that can cut an epoch short. Checkpoints hold them as JSON.
-type limits struct{ MaxSteps, Patience int }
-
-// fatalSkip is how to take back the skip that has exceeded MaxSkips. A save does
-// so, which lets a restart try those batches again.
-type fatalSkip struct {
-	cursors []cursor // by rank, before the skipped batches
-	windows int      // 1 if a window was skipped, and 0 for a micro-batch
+func newProgress(epoch, step, processes int) progress {
+	return progress{epoch: epoch, step: step, current: epochState{cursors: make([]cursor, processes)}}
 }
 
-func newProgress[A grad.Float](epoch, step, processes int) progress[A] {
-	return progress[A]{
-		epoch: epoch, step: step, current: epochState{cursors: make([]cursor, processes)},
-		validatedAt: -1, earlyStopping: newEarlyStopping(),
+func (p *progress) position() Position {
+	return Position{Epoch: p.epoch, Batch: int(p.cursor.Batch) - len(p.unreported), Step: p.step}
+}
+
+// summary describes the epoch so far. valid is nil if it was not validated.
+func (p *progress) summary(valid *tally.Tally) Summary {
+	e := &p.current
+	s := Summary{Epoch: p.epoch, Steps: e.steps, Skipped: e.skipped(), Loss: e.means.Loss.Value(), Metrics: e.means.Metrics()}
+	if valid != nil {
+		s.ValidLoss, s.ValidMetrics = valid.Loss.Value(), valid.Metrics()
+	}
+	return s
+}
+
+// mayHaveBatchesLeft is false if every process is known to be at the end of its data.
+func (p *progress) mayHaveBatchesLeft(layouts []layout.Layout) bool {
+	return !slices.EqualFunc(p.current.cursors, layouts, func(c cursor, l layout.Layout) bool { return c.Batch == int64(l.Len) })
+}
+
+// reopen goes back into the epoch that a limit has cut short, unless the data has
+// changed. If the limits are new, that may be an epoch which has not been closed yet.
+func (p *progress) reopen(rank int, layouts []layout.Layout, newLimits bool) {
+	if p.cutShort != nil && p.cutShort.checkAllContinue(p.epoch-1, layouts) == nil {
+		p.epoch, p.phase, p.current, p.cutShort = p.epoch-1, training, *p.cutShort, nil
+		p.cursor = p.current.cursors[rank]
+	}
+	if p.phase == endingEpoch && newLimits && p.current.checkAllContinue(p.epoch, layouts) == nil {
+		p.phase = training
 	}
 }
 
-func (p *progress[A]) dropWindow() {
-	p.held, p.heldNorm, p.unreported = nil, 0, p.unreported[:0]
-	p.window.Reset()
+// useData makes sure that the current epoch can go on with these loaders.
+func (p *progress) useData(layouts []layout.Layout) error {
+	if err := p.current.checkAllContinue(p.epoch, layouts); err != nil && p.phase == training {
+		return fmt.Errorf("train: %w: %w", checkpoint.ErrMismatch, err)
+	}
+	if p.phase != endingEpoch { // In that phase the cursors still count the old data.
+		p.current.layouts = layouts
+	}
+	return nil
 }
 
-func (p *progress[A]) nextEpoch(cutShort bool, layouts []layout.Layout) {
+func (p *progress) startEpoch() { p.phase, p.cutShort = training, nil }
+
+// endTraining follows the epoch's last step. It fails if the data had nothing to train on.
+func (p *progress) endTraining(cut bool) error {
+	switch {
+	case cut || p.current.means.Loss.Weight() > 0 || p.current.skipped() > 0:
+		p.phase = endingEpoch
+		return nil
+	case p.current.untouched():
+		return fmt.Errorf("train: %w: Config.Train gave no batches for epoch %d", grad.ErrEmpty, p.epoch)
+	default:
+		return fmt.Errorf("train: %w: every Output.Weight of epoch %d was 0: set it to the number of samples or tokens", grad.ErrEmpty, p.epoch)
+	}
+}
+
+func (p *progress) nextEpoch(cutShort bool, rank int, layouts []layout.Layout) {
+	p.current.cursors[rank].Reported = p.cursor.Reported
 	ended := p.current
 	if cutShort {
 		p.cutShort = &ended
 	}
-	p.epoch++
-	p.phase, p.validationDue = betweenEpochs, false
+	p.epoch, p.phase = p.epoch+1, betweenEpochs
 	p.cursor = cursor{SkipsInARow: p.cursor.SkipsInARow}
 	p.current = epochState{layouts: layouts}
 	for _, c := range ended.cursors {
 		p.current.cursors = append(p.current.cursors, cursor{SkipsInARow: c.SkipsInARow})
 	}
-	p.dropWindow()
 }

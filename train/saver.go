@@ -1,221 +1,187 @@
 package train
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 
-	"github.com/gradfold/gradfold/checkpoint"
-	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
-	"github.com/gradfold/gradfold/train/internal/finite"
 	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/job"
+	"github.com/gradfold/gradfold/train/internal/snapshot"
 )
-
-// saveState says how the Trainer stands to the newest checkpoint.
-type saveState int
-
-const (
-	saved   saveState = iota // there is nothing to save
-	changed                  // a stop must save
-	due                      // Every or the end of an epoch has asked for a save
-)
-
-func (t *Trainer[A, B]) markChanged() { t.saveState = max(t.saveState, changed) }
-
-// resumption is a checkpoint that Fit has loaded, until all processes have their
-// state from it and the Resumed event is out.
-type resumption struct {
-	path       string
-	otherRanks []state.Part // on rank 0, the PerRank of the others
-}
 
 // saver resumes from Checkpoints.Dir and saves to it. It does so in Fit only,
 // and in a job on rank 0, to which the others send their PerRank.
-type saver[A grad.Float, B any] struct {
-	*call[A, B]
-	anyPerRank bool // some process has PerRank parts
-	locked     bool // this call has the folder open
-	writable   bool // and prepare has found it fit for saving
-	failed     bool // a write has failed
-	keepAll    bool // a save prunes nothing
+type saver struct {
+	cfg     *settings
+	weights *weights
+	run     state.Part   // the Trainer
+	place   func() place // of a checkpoint that is saved now
+	folder  *folder.Folder
+	standing
+
+	opened   bool // this call has the folder open
+	writable bool // and start has found it fit for saving
+	failed   bool // a write of this call has failed
 }
 
-// hasNewWork reports whether a call that has failed should save. A run that fails
-// at its first batch leaves no file that would bind the mended program.
-func (s *saver[A, B]) hasNewWork() bool {
-	p := s.storedProgress()
-	return !s.failed && p.position() != s.savedAt
+// standing is how the run stands to its folder. A load resets it.
+type standing struct {
+	unsaved      unsaved
+	savedAt      place         // of the last save or load
+	newest       string        // the checkpoint that Fit has saved or resumed from last
+	loadedByHand bool          // the program has loaded the run, and Fit has not saved since
+	candidate    folder.Scores // what the weights have just scored, until the folder has seen it
+
+	resumed    string       // a checkpoint that Fit has loaded, until the Resumed event is out
+	otherRanks []state.Part // on rank 0, the PerRank of the others from that file
+
+	perRankAtWindowStart *snapshot.Snapshot // in a job, while a window is open
 }
 
-// checkpointParts is all that a checkpoint holds.
-func (t *Trainer[A, B]) checkpointParts(otherRanks ...state.Part) []state.Part {
-	return slices.Concat([]state.Part{t.ownState()}, t.cfg.Checkpoints.Extra, []state.Part{t.perRankState()}, otherRanks)
+// unsaved says how much the newest checkpoint lacks.
+type unsaved int
+
+const (
+	nothing unsaved = iota
+	changes         // a stop must save
+	due             // Every or the end of an epoch has asked for a save
+)
+
+func newSaver(cfg *settings, w *weights, run state.Part, place func() place) *saver {
+	c := &cfg.Checkpoints
+	return &saver{cfg: cfg, weights: w, run: run, place: place, folder: folder.New(c.Dir, c.Keep), standing: standing{savedAt: place()}}
 }
 
-// openAndResume locks the folder, and loads its newest sound file, unless the
-// program has loaded the Trainer or that has already come as far.
-func (s *saver[A, B]) openAndResume() error {
-	if s.method != fit || s.rank != 0 || s.cfg.Checkpoints.Dir == "" {
-		return nil
-	}
-	s.locked = true
-	if err := s.folder.Open(); err != nil {
-		return dirError(err)
-	}
-	if s.loadedByHand {
-		s.folder.SpareAfter(s.savedAt[2], stepOf)
-		return nil
-	}
-	return s.folder.Resume(s.load, func(path string, damage error) error {
-		return s.emit(&Event{Kind: Damaged, Err: damage, Path: path})
-	})
+// The loop calls the next five methods, and those in perrank.go, to say what has happened.
+
+func (s *saver) loaded() {
+	s.standing = standing{unsaved: changes, savedAt: s.place(), loadedByHand: true}
 }
+func (s *saver) changed()     { s.unsaved = max(s.unsaved, changes) }
+func (s *saver) epochClosed() { s.unsaved = due }
 
-// stepOf returns the step at which a checkpoint was saved.
-func stepOf(path string) (step int, err error) {
-	err = checkpoint.Load(path, partFunc(func(r *state.Registry) { describeCount(r, "step", &step) }))
-	return step, err
-}
-
-func dirError(err error) error { return fmt.Errorf("train: Checkpoints.Dir: %w", err) }
-
-func (s *saver[A, B]) close() {
-	if s.locked {
-		s.folder.Close()
+func (s *saver) stepped(step int) {
+	s.candidate = nil
+	if every := s.cfg.Checkpoints.Every; every > 0 && step%every == 0 {
+		s.unsaved = due
 	}
 }
 
-func (s *saver[A, B]) load(path string) error {
-	if s.origin != fresh {
-		if path == s.newest {
-			return nil
-		}
-		if step, err := stepOf(path); err != nil || step <= s.step {
-			return err
-		}
+func (s *saver) scored(scores folder.Scores) {
+	s.changed()
+	if !math.IsInf(s.cfg.Monitor.cost(scores), 0) {
+		s.candidate = scores
 	}
-	file, err := safetensors.Open(path)
-	if err != nil {
-		return cmp.Or(checkpoint.Load(path), err) // which tells damage from other failures
+}
+
+func (s *saver) close() {
+	s.folder.Close()
+	s.opened, s.writable, s.failed = false, false, false
+}
+
+// parts is all that a checkpoint holds.
+func (s *saver) parts(otherRanks []state.Part) []state.Part {
+	return slices.Concat([]state.Part{s.run}, s.cfg.Checkpoints.Extra, []state.Part{partFunc(s.describePerRank)}, otherRanks)
+}
+
+// start makes sure that saving will work before any training depends on it, reports
+// a resumption, and writes what an earlier call has left unwritten. It ends with a barrier.
+func (s *saver) start(c *call, finished bool) (err error) {
+	// A finished run can still be loaded from a folder that is read-only.
+	if s.opened && (!finished || s.unsaved == due || s.candidate != nil) {
+		err = dirError(s.folder.CheckWritable())
+		s.writable = err == nil
 	}
-	defer file.Close()
-	// The first release saved diverged runs too.
-	if err := s.trained().CheckFile(file.Reader); errors.As(err, new(finite.Error)) {
-		return fmt.Errorf("loading %q: %w: %w", path, checkpoint.ErrCorrupt, err)
-	} else if err != nil {
+	if err := c.job.Barrier(job.Worse(err, s.offerBest())); err != nil {
 		return err
 	}
-	if s.cfg.Checkpoints.Resize != nil {
-		shapes, err := checkpoint.Shapes(path)
-		if err != nil {
-			return err
-		}
-		if err := s.resize(shapes); err != nil {
-			return err
-		}
+	if path := s.resumed; path != "" {
+		s.resumed, s.otherRanks = "", nil
+		err = c.emit(&Event{Kind: Resumed, Path: path})
 	}
-	others := s.otherRanksIn(file.Header)
-	if err := checkpoint.Load(path, s.checkpointParts(others...)...); err != nil {
-		for p := range s.params.All() {
-			stored := slices.ContainsFunc(file.Tensors, func(t safetensors.Tensor) bool { return t.Name == p.Name() })
-			if !stored && !s.cfg.Checkpoints.isNew(p.Name()) && errors.Is(err, checkpoint.ErrMismatch) {
-				return fmt.Errorf("%w; if the parameter %q is new, name it or its layer in Checkpoints.NewParams", err, p.Name())
-			}
-		}
-		return err
-	}
-	s.saveState, s.resumed, s.newest, s.loadedByHand = saved, resumption{path, others}, path, false
-	return nil
+	return c.job.Barrier(job.Worse(err, s.saveIfDue(c)))
 }
 
-// prepare makes sure that saving will work, before any training depends on it.
-// A finished run can still be loaded from a folder that is read-only.
-func (s *saver[A, B]) prepare() error {
-	if !s.locked || s.finished() && s.saveState != due && s.bestCandidate == nil {
+func dirError(err error) error {
+	if err == nil {
 		return nil
 	}
-	if err := s.folder.CheckWritable(); err != nil {
-		return dirError(err)
-	}
-	s.writable = true
-	return s.offerBest()
+	return fmt.Errorf("train: Checkpoints.Dir: %w", err)
 }
 
 // offerBest writes the best file if the latest validation has beaten it.
 //
 // This must succeed before the next checkpoint is saved. A crash in between then
 // repeats the validation, where the other order would lose the model for good.
-func (s *saver[A, B]) offerBest() error {
-	if !s.writable || s.bestCandidate == nil {
+func (s *saver) offerBest() error {
+	if !s.writable || s.candidate == nil {
 		return nil
 	}
-	m, c := s.cfg.Monitor, &s.cfg.Checkpoints
-	better := func(than folder.Scores) bool { return m.improves(m.cost(s.bestCandidate), m.cost(than)) }
-	var names []string
-	for p := range s.params.All() {
-		names = append(names, p.Name())
-	}
-	_, err := s.folder.OfferBest(folder.Candidate{Scores: s.bestCandidate, Params: names, Beats: better, WithParts: func(save func(...state.Part) error) error {
-		var within func(func() error) error
-		if s.cfg.Average != nil {
-			within = s.withAverage
-		}
-		if err := s.checkFinite(within); err != nil {
-			return err
-		}
-		if err := s.withAverage(func() error { return save(slices.Concat([]state.Part{s.params}, c.Extra, c.PerRank)...) }); err != nil {
-			return fmt.Errorf("train: saving the best weights: %w", err)
-		}
-		return nil
-	}})
+	m, w := s.cfg.Monitor, s.weights
+	_, err := s.folder.OfferBest(folder.Candidate{
+		Scores: s.candidate,
+		Params: w.names(func(parameter) bool { return true }),
+		Beats:  func(other folder.Scores) bool { return m.improves(m.cost(s.candidate), m.cost(other)) },
+		WithParts: func(save func(...state.Part) error) error {
+			if err := w.checkFinite(s.place().step, true); err != nil {
+				return err
+			}
+			parts := slices.Concat([]state.Part{w.all}, s.cfg.Checkpoints.Extra, s.cfg.Checkpoints.PerRank)
+			if err := w.withAverage(func() error { return save(parts...) }); err != nil {
+				return fmt.Errorf("train: saving the best weights: %w", err)
+			}
+			return nil
+		},
+	})
 	s.failed = err != nil
 	if err == nil {
-		s.bestCandidate = nil
+		s.candidate = nil
 	}
 	return err
 }
 
-func (s *saver[A, B]) saveIfDue() error {
-	if s.saveState != due && !s.anyPerRank {
+// All processes must call saveIfDue, saveAtEnd and saveIf together, and then a barrier.
+
+func (s *saver) saveIfDue(c *call) error { return s.saveIf(c, s.unsaved == due, true) }
+
+// saveAtEnd is for a call that is stopping or has failed. A run that fails at its
+// first batch leaves no file, which would bind the mended program.
+func (s *saver) saveAtEnd(c *call, stopping, prune bool) error {
+	if c.job.Broken() && c.peers.anyPerRank { // That of the others cannot be had.
 		return nil
 	}
-	return s.saveIf(s.saveState == due)
+	return s.saveIf(c, stopping && s.unsaved != nothing || !s.failed && s.place() != s.savedAt, prune)
 }
 
-// saveIf saves if rank 0 wants to. All processes must call it, and then a barrier.
-func (s *saver[A, B]) saveIf(wanted bool) (err error) {
+// saveIf saves if rank 0 wants to.
+func (s *saver) saveIf(c *call, wanted, prune bool) (err error) {
 	wanted = wanted && s.writable
 	var others []state.Part
-	if s.anyPerRank && s.method == fit {
-		if others, err = s.gatherPerRank(wanted); err != nil {
-			return err
-		}
+	if c.peers.anyPerRank && c.method == fit {
+		others, err = s.gatherPerRank(c, wanted)
 	}
-	if !wanted {
-		return nil
+	if err != nil || !wanted {
+		return err
 	}
 	if err := s.offerBest(); err != nil {
 		return err
 	}
 	s.failed = true // until the file is in place
-	if err := s.checkFinite(nil); err != nil {
+	if err := s.weights.checkFinite(s.place().step, false); err != nil {
 		return err
 	}
-	path, err := s.folder.Save(s.checkpointParts(others...)...)
+	path, err := s.folder.Save(s.parts(others)...)
 	if err != nil {
 		return fmt.Errorf("train: saving: %w", err)
 	}
-	p := s.storedProgress()
-	s.saveState, s.savedAt, s.newest, s.loadedByHand, s.failed = saved, p.position(), path, false, false
-	if !s.keepAll {
+	s.unsaved, s.savedAt, s.newest, s.loadedByHand, s.failed = nothing, s.place(), path, false, false
+	if prune {
 		err = s.folder.Prune()
 	}
 	if err != nil {
 		err = fmt.Errorf("train: removing an old checkpoint: %w", err)
 	}
-	return job.Worse(err, s.emit(&Event{Kind: Saved, Path: path}))
+	return job.Worse(err, c.emit(&Event{Kind: Saved, Path: path}))
 }

@@ -6,15 +6,30 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
-// validator runs data through the devices' ValidStep.
-type validator[A grad.Float, B any] struct {
-	*call[A, B]
-	pipe *pipeline.Pipeline[B, Output[A]] // of the pass that is under way, if any
+// validator runs validations, and keeps the record of their scores.
+type validator struct {
+	cfg     *settings
+	weights *weights
+	data    *dataset // nil if this process has none
+	record
+	pass validationPass // one that was interrupted goes on from here
 }
+
+// record is the validator's part of a checkpoint, beside the Plateau.
+type record struct {
+	due       bool    // ValidEvery asks for a validation before the next step
+	latest    int     // the step of the latest validation, or -1
+	bestCost  float64 // see Monitor.cost
+	sinceBest int     // validations; Patience is compared with this
+	unscored  bool    // there were validations, and none had a finite score
+}
+
+func newRecord() record { return record{latest: -1, bestCost: math.Inf(1)} }
 
 // validationPass is how far one process has come through its validation data.
 type validationPass struct {
@@ -22,73 +37,61 @@ type validationPass struct {
 	means tally.Tally
 }
 
+// stepped says that the optimizer has taken its step of that number.
+func (v *validator) stepped(step int) {
+	v.pass, v.due = validationPass{}, v.cfg.ValidEvery > 0 && step%v.cfg.ValidEvery == 0
+}
+
 // validate goes on with the validation of Config.Valid, and records its result.
 // It returns nil if no process has that data.
 //
 // Only a scheduled validation counts for Patience and Plateau. One that happens only
 // because the run ends here must not steer the run if that is extended later.
-func (v *validator[A, B]) validate(scheduled bool) (*tally.Tally, error) {
-	total, err := v.measure("Config.Valid", v.cfg.Valid, &v.validation)
+func (v *validator) validate(c *call, at Position, scheduled bool) (*tally.Tally, error) {
+	total, err := v.measure(c, v.data, at.Epoch, &v.pass)
 	if total == nil {
 		return nil, err
 	}
-	scores := scoresOf(total)
-	if err := v.cfg.Monitor.checkReported(scores); err != nil {
+	monitor, scores := v.cfg.Monitor, scoresOf(total)
+	if err := monitor.checkReported(scores); err != nil {
 		return nil, err
 	}
-	if math.IsInf(v.cfg.Monitor.cost(scores), 0) {
-		v.unscored = v.unscored || v.validatedAt < 0 && math.IsInf(v.earlyStopping.bestCost, 0)
-	} else {
-		v.unscored, v.bestCandidate = false, scores
-	}
-	v.validation, v.validationDue, v.validatedAt = validationPass{}, false, v.step
-	v.markChanged()
+	cost, first := monitor.cost(scores), v.latest < 0 && math.IsInf(v.bestCost, 0)
+	v.unscored = math.IsInf(cost, 0) && (first || v.unscored)
+	v.pass, v.due, v.latest = validationPass{}, false, at.Step
 	if scheduled {
-		v.earlyStopping.record(v.cfg.Monitor, scores)
+		v.sinceBest++
+		if monitor.improves(cost, v.bestCost) {
+			v.bestCost, v.sinceBest = cost, 0
+		}
 		if v.cfg.Plateau != nil {
-			v.cfg.Plateau.Observe(scores[v.cfg.Monitor.Metric])
+			v.cfg.Plateau.Observe(scores[monitor.Metric])
 		}
 	}
 	return total, nil
 }
 
-// evaluate is Trainer.Evaluate.
-func (v *validator[A, B]) evaluate(data Loader[B]) (*tally.Tally, error) {
-	if err := v.compareSettings(); err != nil {
-		return nil, err
-	}
-	if err := v.job.Barrier(errors.Join(checkLoader("the data of Evaluate", data), checkEvaluators(v.cfg.Devices, "Evaluate was called"))); err != nil {
-		return nil, err
-	}
-	if _, err := v.gatherPeers(nil, data); err != nil {
-		return nil, err
-	}
-	if err := v.shareState(); err != nil {
-		return nil, err
-	}
-	return v.measure("the data of Evaluate", data, new(validationPass))
-}
-
 // measure finishes a pass over data, which may be nil, and returns the means of
 // all processes that have any.
-func (v *validator[A, B]) measure(name string, data Loader[B], pass *validationPass) (total *tally.Tally, err error) {
+func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationPass) (total *tally.Tally, err error) {
+	name := "Config.Valid"
 	var mine []byte
 	if data != nil {
-		err = v.runPass(data, pass)
+		name, err = data.name, v.runPass(c, data, epoch, pass)
 		mine = pass.means.AppendTo(nil)
 	}
-	all, err := v.job.Gather(err, mine)
+	all, err := c.job.Gather(err, mine)
 	if err != nil {
 		return nil, err
 	}
-	v.closePass()
+	closePass(&c.validation)
 	for _, encoded := range all {
 		if len(encoded) == 0 {
 			continue
 		}
 		part, err := tally.Parse(encoded)
 		if err != nil {
-			return nil, v.job.Fail(err)
+			return nil, c.job.Fail(err)
 		}
 		if total == nil {
 			total = new(tally.Tally)
@@ -96,52 +99,70 @@ func (v *validator[A, B]) measure(name string, data Loader[B], pass *validationP
 		total.Merge(&part)
 	}
 	if total != nil && total.Loss.Weight() == 0 {
-		return nil, fmt.Errorf("train: %w: %s gave no batches for epoch %d, or every Output.Weight was 0", grad.ErrEmpty, name, v.epoch)
+		return nil, fmt.Errorf("train: %w: %s gave no batches for epoch %d, or every Output.Weight was 0", grad.ErrEmpty, name, epoch)
 	}
 	return total, nil
 }
 
-func (v *validator[A, B]) runPass(data Loader[B], pass *validationPass) error {
-	cfg := pipeline.Config[B, Output[A]]{
-		Name: "validation", Epoch: v.epoch, First: pass.batch, Source: sourceOf(data, v.epoch, pass.batch),
-		Prepare: v.cfg.Prepare, HoldChanges: v.cfg.Average != nil, Interruptible: v.job.Alone(),
-	}
-	for _, model := range v.cfg.Devices {
-		cfg.Steps = append(cfg.Steps, model.(Evaluator[A, B]).ValidStep)
-	}
-	v.pipe = pipeline.Open(v.ctx, cfg)
+func (v *validator) runPass(c *call, data *dataset, epoch int, pass *validationPass) error {
+	c.validation = data.open(c.ctx, pipeline.Config{
+		Name: "validation", Epoch: epoch, First: pass.batch, HoldChanges: v.weights.average != nil, Interruptible: c.job.Alone(),
+	})
 	// A table must grow while it holds the training weights, so the average is
 	// swapped out for each change that Prepare asks for.
 	for {
-		if err := v.withAverage(func() error { return v.addResults(pass) }); err != nil {
+		if err := v.weights.withAverage(func() error { return pass.addResults(c, epoch) }); err != nil {
 			return err
 		}
-		if changed, err := v.pipe.RunHeldChange(); err != nil || !changed {
+		if changed, err := c.validation.RunHeldChange(); err != nil || !changed {
 			return err
 		}
 	}
 }
 
-func (v *validator[A, B]) addResults(pass *validationPass) error {
+func (pass *validationPass) addResults(c *call, epoch int) error {
+	pipe := c.validation
 	// No device may be running when the weights are swapped back, even after a panic.
-	defer v.pipe.Abandon()
-	for v.ctx.Err() == nil {
-		v.inModel = true
-		out, err := v.pipe.Next(math.MaxInt)
-		v.inModel = false
-		if out == nil {
-			return v.pipe.Pause(err)
+	defer pipe.Abandon()
+	for c.ctx.Err() == nil {
+		result, err := pipe.Next(math.MaxInt)
+		if result == nil {
+			return pipe.Pause(err)
 		}
-		if err := out.checkWeights(); err != nil {
-			return v.pipe.Pause(fmt.Errorf("train: validation batch %d of epoch %d: %w", pass.batch, v.epoch, err))
+		if err := checkWeights(result); err != nil {
+			return pipe.Pause(fmt.Errorf("train: validation batch %d of epoch %d: %w", pass.batch, epoch, err))
 		}
-		pass.means.Add(out.Weight, out.Loss, out.Metrics, out.MetricWeights)
+		pass.means.Add(result.Weight, result.Loss, result.Metrics, result.MetricWeights)
 		pass.batch++
 	}
-	return v.pipe.Pause(v.ctx.Err())
+	return pipe.Pause(c.ctx.Err())
 }
 
-func (v *validator[A, B]) closePass() {
-	v.pipe.Close()
-	v.pipe = nil
+// describe names the record and the Plateau, given the settings that the file is saved
+// with. It returns the record that a load will install.
+func (v *validator) describe(r *state.Registry, stored *storedSettings) record {
+	record := v.record
+	if r.Loading() {
+		record = newRecord()
+	}
+	describeCount(r, "stale_epochs", &record.sinceBest)
+	record.bestCost = state.Value(r, statePrefix+"best_loss", record.bestCost)
+	describeOptional(r, func() {
+		record.latest = state.Value(r, statePrefix+"validated_at", record.latest)
+		record.due = describeFlag(r, "validation_due", record.due)
+	})
+	describeOptional(r, func() { record.unscored = describeFlag(r, "unscored", record.unscored) })
+
+	newGoal := stored.Goal != v.cfg.Monitor.goal()
+	if newGoal || math.IsInf(record.bestCost, -1) { // Released files may hold an infinite best.
+		record.bestCost, record.sinceBest = math.Inf(1), 0
+	}
+	if v.cfg.Plateau != nil && stored.Plateau { // One that the file lacks starts here.
+		if newGoal {
+			r.Fail(errors.New("its Plateau has followed another Monitor: leave Config.Plateau out until the next save, so that it starts anew"))
+		}
+		v.cfg.Plateau.State(r)
+	}
+	r.OnLoad(func() { v.record, v.pass = record, validationPass{} })
+	return record
 }

@@ -8,30 +8,39 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
 
-// fill adds micro-batches until the window is ready or the data ends.
-func (s *stepper[A, B]) fill() error {
-	err := s.checkSkips(nil)
-	if err == nil {
-		err = s.rememberPerRank()
+// fillWindow fills a window and closes it, unless opening it has failed. It is false
+// if no process had any batch left.
+func (s *stepper) fillWindow(c *call, opening error) (more bool, err error) {
+	if c.training == nil {
+		c.training = s.data.open(c.ctx, pipeline.Config{Name: "training", Epoch: s.epoch, First: int(s.cursor.Batch), Interruptible: c.job.Alone()})
 	}
+	err = c.training.Pause(s.fill(c, cmp.Or(s.checkSkips(nil), opening)))
+	if !c.job.Alone() {
+		return s.joinWindows(c, err)
+	}
+	s.closed = append(s.closed[:0], int64(s.acc.Pending()))
+	return s.acc.Pending() > 0, err
+}
+
+// fill adds micro-batches until the window is ready, the data ends, or err is set.
+func (s *stepper) fill(c *call, err error) error {
 	for err == nil {
-		switch err = s.interruption(); {
+		err = c.interruption()
+		switch {
 		case err != nil:
 		case len(s.unreported) > 0:
-			err = s.reportBatch()
+			err = s.reportBatch(c)
 		case s.acc.Ready():
 			return nil
 		default:
-			var out *Output[A]
-			s.inModel = true
-			out, err = s.pipe.Next(s.room())
-			s.inModel = false
-			if out == nil {
-				return err
+			result, failure := c.training.Next(s.room())
+			if result == nil {
+				return failure
 			}
-			err = s.addFinished(out)
+			err = s.addFinished(c, result)
 		}
 	}
 	return err
@@ -39,9 +48,9 @@ func (s *stepper[A, B]) fill() error {
 
 // interruption is the context's error. In a job the others are filling their
 // windows too, so an interruption waits for the step.
-func (s *stepper[A, B]) interruption() error {
-	if s.job.Alone() {
-		return s.ctx.Err()
+func (c *call) interruption() error {
+	if c.job.Alone() {
+		return c.ctx.Err()
 	}
 	return nil
 }
@@ -49,10 +58,10 @@ func (s *stepper[A, B]) interruption() error {
 // room is how many more micro-batches the window should take. One that is
 // started beyond that would see the weights from before the step, and has to
 // be run again. Under a Target that cannot be ruled out, only made rare.
-func (s *stepper[A, B]) room() int {
+func (s *stepper) room() int {
 	a := &s.cfg.Accumulation
 	switch {
-	case len(s.cfg.Devices) == 1:
+	case s.data.devices == 1:
 		return 1
 	case a.Ramp != nil:
 		return max(1, a.Ramp(s.acc.Windows())-s.acc.Pending())
@@ -65,91 +74,97 @@ func (s *stepper[A, B]) room() int {
 	}
 }
 
-// addFinished adds first, and with it the Outputs that other devices have ready
+// addFinished adds first, and with it the results that other devices have ready
 // for this window, in one pass over the sums.
-func (s *stepper[A, B]) addFinished(first *Output[A]) error {
-	if len(s.cfg.Devices) == 1 {
-		return s.add(first)
+func (s *stepper) addFinished(c *call, first *pipeline.Result) error {
+	s.results = append(s.results[:0], first)
+	if s.data.devices == 1 {
+		return s.addOne(c, s.results)
 	}
-	outputs, batches := s.outputs[:0], s.gradients[:0]
-	weight, sound := s.acc.Weight(), true
-	for out := first; out != nil; out = s.pipe.NextIfDone() {
-		outputs, batches = append(outputs, out), append(batches, grad.Batch[A]{Weight: out.Weight, Grads: out.Grads})
-		weight, sound = weight+out.Weight, sound && out.checkWeights() == nil
-		// The margin is far wider than the accumulator's allowance for rounding.
-		if target := s.acc.Target(); target > 0 && !(weight < target*(1-1e-6)) {
+	weight, target := s.acc.Weight()+first.Weight, s.acc.Target()
+	for target == 0 || weight < target*(1-1e-6) { // The margin is far wider than the accumulator's allowance for rounding.
+		result := c.training.NextIfDone()
+		if result == nil {
 			break
 		}
+		s.results, weight = append(s.results, result), weight+result.Weight
 	}
-	s.outputs, s.gradients = outputs, batches
-	if len(outputs) > 1 && sound && s.acc.AddAll(batches...) == nil {
-		for _, out := range outputs {
-			s.count(out)
+	unsound := func(result *pipeline.Result) bool { return checkWeights(result) != nil }
+	if len(s.results) > 1 && !slices.ContainsFunc(s.results, unsound) && s.learner.add(s.results) == nil {
+		for _, result := range s.results {
+			s.count(result)
 			if s.cursor.Batch > s.cursor.Reported {
-				s.unreported = append(s.unreported, batchResult{out.Loss, out.Weight})
+				s.unreported = append(s.unreported, batchResult{result.Loss, result.Weight})
 			}
 		}
 		return nil
 	}
-	// AddAll adds all or none, so one at a time finds the Output that it refused.
-	for _, out := range outputs {
-		if err := cmp.Or(s.add(out), s.interruption()); err != nil {
+	// The accumulator adds all or none, so one at a time finds the result that it refused.
+	for i := range s.results {
+		if err := cmp.Or(s.addOne(c, s.results[i:i+1]), c.interruption()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *stepper[A, B]) add(out *Output[A]) error {
-	event := Event{Kind: BatchDone, Loss: out.Loss, Weight: out.Weight}
-	c := &s.cursor
-	err := out.checkWeights()
+// addOne adds or skips the only result in one.
+func (s *stepper) addOne(c *call, one []*pipeline.Result) error {
+	event := Event{Kind: BatchDone, Loss: one[0].Loss, Weight: one[0].Weight}
+	err := checkWeights(one[0])
 	if err == nil {
-		err = s.acc.Add(out.Weight, out.Grads...)
+		err = s.learner.add(one)
 	}
-	if err != nil {
-		err = fmt.Errorf("train: the Output of batch %d of epoch %d: %w", c.Batch, s.epoch, err)
-	}
-	switch {
-	case err == nil:
-		s.count(out)
-	case errors.Is(err, grad.ErrNonFinite):
-		event.Kind, event.Err = Skipped, err
-		before := *c
-		c.Batch++
-		c.Skipped++
-		c.SkipsInARow++
-		s.markChanged()
-		if err := s.checkSkips(err); err != nil {
-			if s.job.Alone() { // A job's checkpoint leaves out the open window.
-				s.fatalSkip = &fatalSkip{cursors: []cursor{before}}
-			}
+	if err == nil {
+		s.count(one[0])
+	} else {
+		event.Kind, event.Err = Skipped, fmt.Errorf("train: the Output of batch %d of epoch %d: %w", s.cursor.Batch, s.epoch, err)
+		if err := s.skipBatch(event.Err); err != nil {
 			return err
 		}
-	default:
-		return err
 	}
-	if c.Batch <= c.Reported {
+	if s.cursor.Batch <= s.cursor.Reported {
 		return nil
 	}
-	c.Reported = c.Batch
-	return s.notify(&event)
+	s.cursor.Reported = s.cursor.Batch
+	return c.notify(&event)
 }
 
-// count records an Output that the accumulator has taken.
-func (s *stepper[A, B]) count(out *Output[A]) {
-	if out.Weight > 0 {
-		s.window.Add(out.Weight, out.Loss, out.Metrics, out.MetricWeights)
-		s.cursor.SkipsInARow, s.lastWeight = 0, out.Weight
+// skipBatch passes over a micro-batch that was refused, if the cause allows that.
+func (s *stepper) skipBatch(cause error) error {
+	if !errors.Is(cause, grad.ErrNonFinite) {
+		return cause
 	}
+	if s.cfg.size == 1 && s.cursor.SkipsInARow >= int64(s.cfg.MaxSkips) { // A job's checkpoint leaves out the open window.
+		s.fatalSkip = &fatalSkip{cursors: []cursor{s.cursor}}
+	}
+	s.cursor.Skipped++
+	s.cursor.SkipsInARow++
+	s.advance()
+	return s.checkSkips(cause)
+}
+
+// count records a result that the accumulator has taken.
+func (s *stepper) count(result *pipeline.Result) {
+	if result.Weight > 0 {
+		s.window.Add(result.Weight, result.Loss, result.Metrics, result.MetricWeights)
+		s.cursor.SkipsInARow, s.lastWeight = 0, result.Weight
+	}
+	s.advance()
+}
+
+// advance moves past a micro-batch. In a job that counts only once the windows are joined.
+func (s *stepper) advance() {
 	s.cursor.Batch++
-	s.markChanged()
+	if s.cfg.size == 1 {
+		s.current.cursors[0] = s.cursor
+	}
 }
 
 // reportBatch emits the BatchDone of the oldest micro-batch that has had none.
-func (s *stepper[A, B]) reportBatch() error {
+func (s *stepper) reportBatch(c *call) error {
 	oldest := s.unreported[0]
 	s.unreported = slices.Delete(s.unreported, 0, 1)
 	s.cursor.Reported = s.cursor.Batch - int64(len(s.unreported))
-	return s.notify(&Event{Kind: BatchDone, Loss: oldest.loss, Weight: oldest.weight})
+	return c.notify(&Event{Kind: BatchDone, Loss: oldest.loss, Weight: oldest.weight})
 }

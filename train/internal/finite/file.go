@@ -13,41 +13,36 @@ import (
 // CheckFile is Check for the values that a load of the file would give the
 // tensors. It leaves the tensors as they are.
 func (t Trained) CheckFile(file *safetensors.Reader) error {
-	names := map[string]bool{}
-	err := state.Export(func(items []state.Item, _ map[string]string) error {
-		for _, item := range items {
-			names[item.Name] = true
-		}
-		return nil
-	}, t.Weights, t.Optimizer)
-	if err != nil {
-		return err
-	}
 	stored := map[string]safetensors.Tensor{}
 	for _, tensor := range file.Tensors {
 		stored[tensor.Name] = tensor
 	}
-	buffer := make([]byte, min(file.Data.Size(), 256<<10))
-	for _, tensor := range file.Tensors {
-		if !names[tensor.Name] {
-			continue
+	return state.Export(func(items []state.Item, _ map[string]string) error {
+		idle := map[string]bool{}
+		for _, item := range items {
+			if item.Owner.Role == state.StepCount {
+				idle[item.Owner.Param] = !isPositive(file, stored[item.Name])
+			}
 		}
-		if counter := stepCountOf(tensor.Name); names[counter] && !isPositive(file, stored[counter]) {
-			continue
+		buffer := make([]byte, min(file.Data.Size(), 256<<10))
+		for _, item := range items {
+			if idle[ownerOf(item)] {
+				continue
+			}
+			if err := checkStored(file, stored[item.Name], buffer); err != nil {
+				return err
+			}
 		}
-		if err := checkStored(file, tensor, buffer); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	}, t.Weights, t.Optimizer)
 }
 
 // isPositive reads a counter. It is false for one that the file lacks, as it
 // does for a parameter that was frozen.
 func isPositive(file *safetensors.Reader, counter safetensors.Tensor) bool {
-	var value [8]byte
-	_, err := file.Data.ReadAt(value[:], counter.Begin)
-	return err == nil && counter.Len() == 8 && value != [8]byte{}
+	value := make([]byte, min(counter.Len(), 8))
+	_, err := file.Data.ReadAt(value, counter.Begin)
+	return err == nil && !isZero(value)
 }
 
 func checkStored(file *safetensors.Reader, tensor safetensors.Tensor, buffer []byte) error {

@@ -3,11 +3,10 @@
 package finite
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/state"
@@ -26,52 +25,34 @@ type Trained struct {
 	Optimizer state.Part
 }
 
-// stepCountOf returns the name under which a rule counts the updates of a
-// parameter, given its name or that of a wrapper's copy such as
-// "gradfold.ema.<param>.average". A parameter that has had no update, such as a
-// mask, may hold anything.
-func stepCountOf(name string) string {
-	if words := strings.Split(name, "."); words[0] == "gradfold" && len(words) > 3 {
-		name = strings.Join(words[2:len(words)-1], ".")
-	}
-	return "state." + name + ".step"
-}
+// ownerOf returns the parameter that an item belongs to, or is.
+func ownerOf(item state.Item) string { return cmp.Or(item.Owner.Param, item.Name) }
 
-// Check reads the tensors once. If within is not nil, it reads the weights once
-// more inside it, as is needed for their average.
+// Check reads the tensors once. A parameter that has had no update, such
+// as a mask, may hold anything, and so may its state. If within is not nil, Check
+// reads the weights once more inside it, as is needed for their average.
 func (t Trained) Check(within func(func() error) error) error {
-	zero := map[string]bool{} // the optimizer's counters that are 0
-	var inOptimizer error
-	err := state.Export(func(items []state.Item, _ map[string]string) error {
+	idle := map[string]bool{}
+	check := func(items []state.Item, _ map[string]string) error {
 		for _, item := range items {
-			if item.Type == state.Int64 && len(item.Data) == 8 && binary.NativeEndian.Uint64(item.Data) == 0 {
-				zero[item.Name] = true
+			if item.Owner.Role == state.StepCount && isZero(item.Data) {
+				idle[item.Owner.Param] = true
 			}
 		}
-		inOptimizer = checkItems(items, zero)
+		for _, item := range items {
+			if !idle[ownerOf(item)] && !allFinite(item.Data, exponents[item.Type]) {
+				return Error{item.Name}
+			}
+		}
 		return nil
-	}, t.Optimizer)
-	if err != nil {
+	}
+	if err := state.Export(check, t.Weights, t.Optimizer); err != nil || within == nil {
 		return err
 	}
-	checkWeights := func() error {
-		return state.Export(func(items []state.Item, _ map[string]string) error { return checkItems(items, zero) }, t.Weights)
-	}
-	if err := cmp.Or(checkWeights(), inOptimizer); err != nil || within == nil {
-		return err
-	}
-	return within(checkWeights)
+	return within(func() error { return state.Export(check, t.Weights) })
 }
 
-func checkItems(items []state.Item, zero map[string]bool) error {
-	i := slices.IndexFunc(items, func(item state.Item) bool {
-		return !allFinite(item.Data, exponents[item.Type]) && !zero[stepCountOf(item.Name)]
-	})
-	if i >= 0 {
-		return Error{items[i].Name}
-	}
-	return nil
-}
+func isZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
 // exponents has, for each float type, the exponent bits of all elements in a
 // 64-bit word.

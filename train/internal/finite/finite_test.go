@@ -52,7 +52,9 @@ func TestAFileIsCheckedToItsLastChunkUnlessTheParameterWasNeverUpdated(t *testin
 	w, steps, path := make([]float32, 70_001), 0, filepath.Join(t.TempDir(), "x")
 	trained := Trained{
 		partFunc(func(r *state.Registry) { state.Tensor(r, "w", w) }),
-		partFunc(func(r *state.Registry) { state.Scalar(r, "state.w.step", &steps) }),
+		partFunc(func(r *state.Registry) {
+			r.OwnedBy("w", state.StepCount, func() { state.Scalar(r, "updates", &steps) })
+		}),
 	}
 	for steps = range 2 {
 		w[len(w)-1] = float32(math.Inf(1))

@@ -1,12 +1,10 @@
 package folder
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/release1"
 	"github.com/gradfold/gradfold/train/internal/snapshot"
 )
 
@@ -33,7 +32,7 @@ type Scores map[string]float64
 // bestFile is what is known of the best file.
 type bestFile struct {
 	scores   Scores          // nil if there is no sound file
-	inferred bool            // the file has no scores of its own
+	inferred state.Part      // for each checkpoint to hold, if the file has no scores of its own
 	tensors  map[string]bool // its names, or nil if this run wrote it
 }
 
@@ -65,7 +64,7 @@ func (f *Folder) OfferBest(c Candidate) (path string, err error) {
 		return "", nil
 	}
 	if err := c.WithParts(func(parts ...state.Part) error {
-		return checkpoint.Save(path, append([]state.Part{c.Scores.tag(scoresTag)}, parts...)...)
+		return checkpoint.Save(path, append([]state.Part{snapshot.Tag(scoresTag, c.Scores.text())}, parts...)...)
 	}); err != nil {
 		return "", err
 	}
@@ -99,81 +98,41 @@ func (f *Folder) readBest() error {
 		return err
 	}
 	defer file.Close()
-	f.best = &bestFile{scores: parseScores(file.Header, scoresTag), tensors: map[string]bool{}}
+	f.best = &bestFile{scores: parseScores(file.Metadata[snapshot.TagPrefix+scoresTag]), tensors: map[string]bool{}}
 	for _, t := range file.Tensors {
 		f.best.tensors[t.Name] = true
 	}
-	for i := len(f.files) - 1; i >= 0 && f.best.scores == nil; i-- {
-		f.best.scores = bestScoresOf(f.files[i])
-		f.best.inferred = f.best.scores != nil
+	if f.best.scores == nil {
+		var text string
+		text, f.best.inferred = release1.BestScores(f.files)
+		f.best.scores = parseScores(text)
 	}
 	return nil
 }
 
-// The first release wrote no scores in the best file. Its loss is then the one
-// that the newest checkpoint records. Pruning would lose that, so each new
-// checkpoint passes it on under inferredTag until the best file is replaced.
-const (
-	inferredTag    = "gradfold.best.inferred_scores"
-	bestLossTensor = "gradfold.trainer.best_loss"
-)
-
-func (b *bestFile) inferredLoss() []state.Part {
-	if !b.inferred {
-		return nil
-	}
-	return []state.Part{b.scores.tag(inferredTag)}
-}
-
-// bestScoresOf returns what a checkpoint records of the best file, or nil. It
-// skips the checksum, because a file that is damaged elsewhere still knows better
-// than an older one.
-func bestScoresOf(path string) Scores {
-	if checkRegular(path) != nil {
-		return nil
-	}
-	file, err := safetensors.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	if scores := parseScores(file.Header, inferredTag); scores != nil {
-		return scores
-	}
-	for _, t := range file.Tensors {
-		var value [8]byte
-		if t.Name != bestLossTensor || t.Dtype != safetensors.F64 {
-			continue
-		}
-		if _, err := file.Data.ReadAt(value[:], t.Begin); err == nil {
-			return Scores{"": math.Float64frombits(binary.LittleEndian.Uint64(value[:]))}
-		}
-	}
-	return nil
-}
-
-// tag stores s as a JSON object. The numbers are strings, since they may be NaN.
-func (s Scores) tag(name string) state.Part {
+// text returns s as a JSON object. The numbers are strings, since they may be NaN.
+func (s Scores) text() string {
 	texts := map[string]string{}
 	for metric, value := range s {
 		texts[metric] = strconv.FormatFloat(value, 'g', -1, 64)
 	}
 	encoded, _ := json.Marshal(texts) // cannot fail for strings
-	return &snapshot.Snapshot{Tags: map[string]string{name: string(encoded)}}
+	return string(encoded)
 }
 
-// parseScores returns nil unless h has sound scores under the tag.
-func parseScores(h safetensors.Header, tag string) Scores {
+// parseScores returns nil unless encoded holds sound scores.
+func parseScores(encoded string) Scores {
 	var texts map[string]string
-	if json.Unmarshal([]byte(h.Metadata[snapshot.TagPrefix+tag]), &texts) != nil {
+	if json.Unmarshal([]byte(encoded), &texts) != nil {
 		return nil
 	}
 	scores := Scores{}
 	for metric, text := range texts {
-		var err error
-		if scores[metric], err = strconv.ParseFloat(text, 64); err != nil {
+		value, err := strconv.ParseFloat(text, 64)
+		if err != nil {
 			return nil
 		}
+		scores[metric] = value
 	}
 	return scores
 }

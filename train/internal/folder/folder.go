@@ -196,7 +196,10 @@ func (f *Folder) Save(parts ...state.Part) (path string, err error) {
 	}
 	number := firstFree(f.number+1, f.path)
 	path = f.path(number)
-	if err := checkpoint.Save(path, append(slices.Clip(parts), f.best.inferredLoss()...)...); err != nil {
+	if f.best.inferred != nil {
+		parts = append(slices.Clip(parts), f.best.inferred)
+	}
+	if err := checkpoint.Save(path, parts...); err != nil {
 		return "", err
 	}
 	delete(f.damaged, path)

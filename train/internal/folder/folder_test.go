@@ -15,9 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
-	"github.com/gradfold/gradfold/train/internal/snapshot"
 )
 
 func prepared(t *testing.T, dir string, keep int) *Folder {
@@ -111,12 +109,9 @@ func TestAKilledRunLeavesNoLock(t *testing.T) {
 
 func FuzzScoresAreRefusedOrSurviveARoundTrip(f *testing.F) {
 	f.Add(`{"":"NaN","acc":"0.5"}`)
-	parse := func(text string) Scores {
-		return parseScores(safetensors.Header{Metadata: map[string]string{"tag.s": text}}, "s")
-	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if scores := parse(text); scores != nil {
-			again := parse(scores.tag("s").(*snapshot.Snapshot).Tags["s"])
+		if scores := parseScores(text); scores != nil {
+			again := parseScores(scores.text())
 			assert.Equal(t, fmt.Sprint(scores), fmt.Sprint(again))
 		}
 	})

@@ -73,12 +73,14 @@ func (j *Job) Gather(err error, mine []byte) ([][]byte, error) {
 	var worst outcome
 	for rank := range all {
 		var o outcome
-		if o, all[rank], failure = cutOutcome(all[rank]); failure != nil {
+		o, all[rank], failure = cutOutcome(all[rank])
+		if failure != nil {
 			return nil, Worse(err, j.Fail(failure))
 		}
 		j.stopping = j.stopping || o.stopping
-		if o.rank = rank; o.severity > worst.severity {
+		if o.severity > worst.severity {
 			worst = o
+			worst.rank = rank
 		}
 	}
 	if worst.severity > severityOf(err) {
@@ -102,9 +104,13 @@ func GatherValues[T any](j *Job, err error, mine T) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := make([]T, len(all))
-	for rank := range all {
-		if err := json.Unmarshal(all[rank], &values[rank]); err != nil {
+	return decodeAll[T](j, all)
+}
+
+func decodeAll[T any](j *Job, encoded [][]byte) ([]T, error) {
+	values := make([]T, len(encoded))
+	for i := range encoded {
+		if err := json.Unmarshal(encoded[i], &values[i]); err != nil {
 			return nil, j.Fail(err)
 		}
 	}
@@ -120,10 +126,10 @@ func (j *Job) Any(yes bool) (bool, error) {
 	return slices.Contains(all, true), err
 }
 
-// GatherAtRoot is a barrier after which rank 0 alone has the bytes of the other
-// processes, by rank. Its own entry is empty.
-func (j *Job) GatherAtRoot(err error, mine []byte) ([][]byte, error) {
-	sizes, err := GatherValues(j, err, len(mine))
+// GatherAtRoot is a barrier after which rank 0 alone has the values of the other processes.
+func GatherAtRoot[T any](j *Job, err error, value T) ([]T, error) {
+	mine, failure := json.Marshal(value)
+	sizes, err := GatherValues(j, Worse(err, failure), len(mine))
 	if err != nil || j.Alone() {
 		return nil, err
 	}
@@ -138,7 +144,10 @@ func (j *Job) GatherAtRoot(err error, mine []byte) ([][]byte, error) {
 	if err := j.peers.Exchange(context.WithoutCancel(j.ctx), send, receive); err != nil {
 		return nil, j.Fail(err)
 	}
-	return receive, nil
+	if j.peers.Rank() != 0 {
+		return nil, nil
+	}
+	return decodeAll[T](j, receive[1:])
 }
 
 var errTransportPanicked = errors.New("train: the Collective panicked")

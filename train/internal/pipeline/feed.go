@@ -13,9 +13,8 @@ import (
 // well fail with.
 var errEnd = errors.New("end of the data")
 
-// loaded is a batch, or the reason that no more will come.
-type loaded[B any] struct {
-	batch    B
+// loaded is the reason that no more batches will come. The zero value is one more batch.
+type loaded struct {
 	err      error
 	panicked *recoveredPanic
 }
@@ -29,54 +28,57 @@ const (
 	burstTime = 200 * time.Microsecond
 )
 
-// Source is the data of one pass. It sets At and Len, or else Stream.
-type Source[B any] struct {
-	// At returns a batch that is in memory, by its number in the epoch.
-	At  func(i int) B
+// Source is the data of one pass. The pipeline knows a batch only by its number in
+// the epoch. Data in memory needs only Len.
+type Source struct {
 	Len int
 
-	// Stream yields the batches from [Config.First] on, and may block.
-	Stream func(ctx context.Context) iter.Seq2[B, error]
+	// Stream loads the batches from [Config.First] on, and may block. It yields nil
+	// for each, and keeps it until Release.
+	Stream  func(ctx context.Context) iter.Seq[error]
+	Release func(batch int)
 }
+
+// Backlog is the most batches that a Stream has loaded and not yet seen released.
+func Backlog(devices int) int { return max(maxAhead, 2*devices) + devices + 1 }
 
 // feed reads a Source: directly if it is in memory, and otherwise
 // ahead of its reader, on a goroutine.
-type feed[B any] struct {
-	at      func(i int) B
-	next, n int
+type feed struct {
+	left int // of the batches in memory
 
-	ahead  chan loaded[B] // nil when reading directly
-	depth  int            // a burst fills ahead at least this far, and starts at half of it
+	ahead  chan loaded // nil when reading directly
+	depth  int         // a burst fills ahead at least this far, and starts at half of it
 	wake   chan struct{}
 	closed atomic.Bool
 	cancel context.CancelFunc
 }
 
-func openFeed[B any](ctx context.Context, source Source[B], first, devices int) *feed[B] {
-	if source.At != nil {
-		return &feed[B]{at: source.At, next: first, n: source.Len}
+func openFeed(ctx context.Context, source Source, first, devices int) *feed {
+	if source.Stream == nil {
+		return &feed{left: source.Len - first}
 	}
 	loading, cancel := context.WithCancel(ctx)
 	depth := max(minAhead, 2*devices)
-	f := &feed[B]{ahead: make(chan loaded[B], max(depth, maxAhead)), depth: depth, wake: make(chan struct{}, 1), cancel: cancel}
+	f := &feed{ahead: make(chan loaded, max(depth, maxAhead)), depth: depth, wake: make(chan struct{}, 1), cancel: cancel}
 	var last error
 	go catch(func() {
 		// A loader that gives up in silence must not look like a finished epoch.
 		last = cmp.Or(f.readAhead(source.Stream(loading)), ctx.Err(), errEnd)
 	}, func(e *recoveredPanic) {
-		f.ahead <- loaded[B]{err: last, panicked: e}
+		f.ahead <- loaded{err: last, panicked: e}
 		close(f.ahead)
 	})
 	return f
 }
 
-func (f *feed[B]) readAhead(batches iter.Seq2[B, error]) error {
+func (f *feed) readAhead(batches iter.Seq[error]) error {
 	burst := time.Now()
-	for batch, err := range batches {
+	for err := range batches {
 		if err != nil {
 			return err
 		}
-		f.ahead <- loaded[B]{batch: batch}
+		f.ahead <- loaded{}
 		if n := len(f.ahead); n == cap(f.ahead) || n >= f.depth && time.Since(burst) > burstTime {
 			for !f.low() && !f.closed.Load() {
 				<-f.wake
@@ -90,9 +92,9 @@ func (f *feed[B]) readAhead(batches iter.Seq2[B, error]) error {
 	return nil
 }
 
-func (f *feed[B]) low() bool { return len(f.ahead) <= f.depth/2 }
+func (f *feed) low() bool { return len(f.ahead) <= f.depth/2 }
 
-func (f *feed[B]) wakeLoader() {
+func (f *feed) wakeLoader() {
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -101,7 +103,7 @@ func (f *feed[B]) wakeLoader() {
 
 // poll returns the next item if that needs no waiting. If it does, the caller
 // may receive one from f.ahead.
-func (f *feed[B]) poll() (item loaded[B], ok bool) {
+func (f *feed) poll() (item loaded, ok bool) {
 	switch {
 	case f.ahead != nil:
 		select {
@@ -113,9 +115,8 @@ func (f *feed[B]) poll() (item loaded[B], ok bool) {
 			f.wakeLoader()
 		}
 		return item, ok
-	case f.next < f.n:
-		item.batch = f.at(f.next)
-		f.next++
+	case f.left > 0:
+		f.left--
 	default:
 		item.err = errEnd
 	}
@@ -123,7 +124,7 @@ func (f *feed[B]) poll() (item loaded[B], ok bool) {
 }
 
 // close stops the loader and waits for it.
-func (f *feed[B]) close() {
+func (f *feed) close() {
 	if f.ahead != nil {
 		f.closed.Store(true)
 		f.cancel()

@@ -3,24 +3,32 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 )
 
-// Config describes a pass over batches of type B, each with a result of type R.
-type Config[B, R any] struct {
+// Result is what a model has made of one micro-batch, apart from the gradients.
+type Result struct {
+	Device                 int // the one that ran it
+	Weight, Loss           float64
+	Metrics, MetricWeights map[string]float64
+}
+
+// Config describes a pass.
+type Config struct {
 	Name         string // of the pass, for errors
 	Epoch, First int    // the pass starts at batch First
-	Source       Source[B]
+	Source       Source
 
-	// Steps has one function for each device.
-	Steps []func(context.Context, B) (R, error)
+	Devices int
+	Run     func(ctx context.Context, device, batch int) (Result, error)
 
 	// Prepare, if set, sees each batch before a device does. A change that it
 	// returns is run when all earlier batches are finished.
-	Prepare func(B) (change func() error)
+	Prepare func(batch int) (change func() error)
 
 	// HoldChanges makes Next return nil instead of running such a change, so that
 	// the caller can choose the moment for RunHeldChange.
@@ -30,43 +38,54 @@ type Config[B, R any] struct {
 	Interruptible bool
 }
 
-// Pipeline is a pass that is under way. The devices take batches in turn, so
-// the oldest running batch is on devices[head].
-type Pipeline[B, R any] struct {
-	cfg     Config[B, R]
-	ctx     context.Context // the caller's
-	cancel  context.CancelFunc
-	feed    *feed[B]
-	devices []*device[B, R]
+// Pipeline is a pass that is under way.
+type Pipeline struct {
+	cfg    Config
+	ctx    context.Context // the caller's
+	cancel context.CancelFunc
+	feed   *feed
 
-	queue   []B // loaded, and not yet returned as a result
-	first   int // the number of queue[0] in the epoch
-	running int // queue[:running] are on devices
-	head    int
-	last    *loaded[B] // what follows the queue, once the loader has ended
-	wanted  int        // the room that the caller has left for results
-	failure error      // of a batch that NextIfDone has come upon
+	// The devices that are running come first, in the order of their batches.
+	devices []*device
+	running int
+
+	first    int     // the oldest batch that has not been returned as a result
+	queued   int     // the batches from there on that are loaded
+	last     *loaded // what follows those, once the loader has ended
+	wanted   int     // the room that the caller has left for results
+	failure  error   // of a batch that NextIfDone has come upon
+	panicked bool
 
 	held     func() error // a change that waits for RunHeldChange
-	prepared bool         // queue[0] has had its change, and has not started yet
+	prepared bool         // the first batch has had its change, and has not started yet
 }
 
 // Open starts loading. The caller must Close the pipeline.
-func Open[B, R any](ctx context.Context, cfg Config[B, R]) *Pipeline[B, R] {
-	p := &Pipeline[B, R]{cfg: cfg, ctx: ctx, first: cfg.First}
-	p.feed = openFeed(ctx, cfg.Source, cfg.First, len(cfg.Steps))
+func Open(ctx context.Context, cfg Config) *Pipeline {
+	p := &Pipeline{cfg: cfg, ctx: ctx, first: cfg.First}
+	p.feed = openFeed(ctx, cfg.Source, cfg.First, cfg.Devices)
 	ctx, p.cancel = context.WithCancel(ctx)
-	for _, step := range cfg.Steps {
-		p.devices = append(p.devices, &device[B, R]{step: step, ctx: batchContext{Context: ctx, epoch: cfg.Epoch}})
+	for i := range cfg.Devices {
+		p.devices = append(p.devices, &device{step: cfg.Run, index: i, ctx: batchContext{Context: ctx, epoch: cfg.Epoch}})
 	}
 	return p
+}
+
+// Panicked reports whether a model or the loader has panicked. The pipeline may be nil.
+func (p *Pipeline) Panicked() bool { return p != nil && p.panicked }
+
+func (p *Pipeline) raise(e *recoveredPanic) {
+	p.panicked = p.panicked || e != nil
+	e.raise()
 }
 
 // Next returns the next batch's result, which is valid until the next call, or
 // nil at the end of the data. It keeps up to room batches running, counting
 // that one. After an error the pipeline can only be paused and closed.
-func (p *Pipeline[B, R]) Next(room int) (*R, error) {
+func (p *Pipeline) Next(room int) (*Result, error) {
+	p.panicked = true // unless next returns: it may run a model on this goroutine
 	result, err := p.next(room)
+	p.panicked = false
 	switch {
 	case err == nil:
 		return result, nil
@@ -81,21 +100,21 @@ func (p *Pipeline[B, R]) Next(room int) (*R, error) {
 	}
 }
 
-func (p *Pipeline[B, R]) next(room int) (*R, error) {
+func (p *Pipeline) next(room int) (*Result, error) {
 	if p.failure != nil {
 		return nil, p.failure
 	}
 	p.wanted, room = room, min(room, len(p.devices))
-	d := p.devices[p.head]
+	d := p.devices[0]
 	for {
-		for p.last == nil && len(p.queue) < room {
+		for p.last == nil && p.queued < room {
 			item, ok := p.feed.poll()
 			if !ok {
 				break
 			}
 			p.enqueue(item)
 		}
-		for ; p.running < min(room, len(p.queue)); p.running++ {
+		for ; p.running < min(room, p.queued); p.running++ {
 			ready, err := p.prepareNext()
 			if err != nil {
 				return nil, p.locate("preparing", err)
@@ -106,23 +125,23 @@ func (p *Pipeline[B, R]) next(room int) (*R, error) {
 			if !ready {
 				break
 			}
-			idle := p.devices[(p.head+p.running)%len(p.devices)]
+			idle := p.devices[p.running]
 			idle.ctx.batch = p.first + p.running
 			if room == 1 {
 				// Nothing can overlap with this batch, so spare it the hand-off.
-				idle.run(p.queue[0])
+				idle.run()
 				return p.dequeue()
 			}
-			idle.start(p.queue[p.running])
+			idle.start()
 		}
 		if p.running == 0 && p.last != nil {
-			p.last.panicked.raise()
+			p.raise(p.last.panicked)
 			return nil, p.locate("loading", p.last.err)
 		}
 
 		// Wait for both at once: a slow loader must not hold up a finished batch.
-		var ahead <-chan loaded[B]
-		if p.last == nil && len(p.queue) < room {
+		var ahead <-chan loaded
+		if p.last == nil && p.queued < room {
 			ahead = p.feed.ahead
 		}
 		var done <-chan *recoveredPanic
@@ -137,7 +156,7 @@ func (p *Pipeline[B, R]) next(room int) (*R, error) {
 			p.enqueue(item)
 		case panicked := <-done:
 			p.running--
-			panicked.raise()
+			p.raise(panicked)
 			return p.dequeue()
 		case <-interrupt:
 			return nil, d.ctx.Err()
@@ -150,20 +169,21 @@ func (p *Pipeline[B, R]) next(room int) (*R, error) {
 // returns nil if that batch is still running or has failed. It also does so if
 // the room given to Next has a batch for an idle device, which would have to wait
 // for as long as the caller works on these results.
-func (p *Pipeline[B, R]) NextIfDone() *R {
-	allStarted := p.running >= p.wanted || p.last != nil && p.running == len(p.queue)
+func (p *Pipeline) NextIfDone() *Result {
+	allStarted := p.running >= p.wanted || p.last != nil && p.running == p.queued
 	if p.running == 0 || !allStarted || p.failure != nil {
 		return nil
 	}
 	select {
-	case panicked := <-p.devices[p.head].done:
+	case panicked := <-p.devices[0].done:
 		p.running--
-		panicked.raise()
+		p.raise(panicked)
 	default:
 		return nil
 	}
 	result, err := p.dequeue()
-	if p.failure = err; err != nil {
+	if err != nil {
+		p.failure = err
 		return nil
 	}
 	return result
@@ -171,12 +191,12 @@ func (p *Pipeline[B, R]) NextIfDone() *R {
 
 // prepareNext makes room for the first batch that is not running. It is false
 // if that has to wait for those that are.
-func (p *Pipeline[B, R]) prepareNext() (ready bool, err error) {
+func (p *Pipeline) prepareNext() (ready bool, err error) {
 	if p.cfg.Prepare == nil || p.prepared {
 		p.prepared = false
 		return true, nil
 	}
-	change := p.cfg.Prepare(p.queue[p.running])
+	change := p.cfg.Prepare(p.first + p.running)
 	if change == nil || p.running > 0 {
 		return change == nil, nil
 	}
@@ -189,7 +209,7 @@ func (p *Pipeline[B, R]) prepareNext() (ready bool, err error) {
 
 // RunHeldChange runs the change for which Next has returned nil. It is false if
 // there is none, and so the data has ended.
-func (p *Pipeline[B, R]) RunHeldChange() (bool, error) {
+func (p *Pipeline) RunHeldChange() (bool, error) {
 	change := p.held
 	if change == nil {
 		return false, nil
@@ -198,25 +218,28 @@ func (p *Pipeline[B, R]) RunHeldChange() (bool, error) {
 	return true, p.locate("preparing", change())
 }
 
-func (p *Pipeline[B, R]) enqueue(item loaded[B]) {
+func (p *Pipeline) enqueue(item loaded) {
 	if item.err == nil && item.panicked == nil {
-		p.queue = append(p.queue, item.batch)
+		p.queued++
 	} else {
-		p.last = &loaded[B]{err: item.err, panicked: item.panicked}
+		p.last = &loaded{err: item.err, panicked: item.panicked}
 	}
 }
 
-func (p *Pipeline[B, R]) dequeue() (*R, error) {
-	d := p.devices[p.head]
+func (p *Pipeline) dequeue() (*Result, error) {
+	d := p.devices[0]
 	err := p.locate("running", d.err)
-	p.queue = slices.Delete(p.queue, 0, 1)
+	if p.cfg.Source.Release != nil {
+		p.cfg.Source.Release(p.first)
+	}
+	p.queued--
 	p.first++
 	p.wanted--
-	p.head = (p.head + 1) % len(p.devices)
+	p.devices = append(slices.Delete(p.devices, 0, 1), d)
 	return &d.result, err
 }
 
-func (p *Pipeline[B, R]) locate(doing string, err error) error {
+func (p *Pipeline) locate(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -227,30 +250,28 @@ func (p *Pipeline[B, R]) locate(doing string, err error) error {
 // running stay queued, to be run again: their errors are forgotten, but a panic
 // is raised. If err is not nil they are cancelled first, and the pipeline can
 // then only be closed.
-func (p *Pipeline[B, R]) Pause(err error) error {
+func (p *Pipeline) Pause(err error) error {
 	if err != nil {
 		p.cancel()
 	}
 	var first *recoveredPanic
-	for i := range p.running {
-		if panicked := <-p.devices[(p.head+i)%len(p.devices)].done; first == nil {
-			first = panicked
-		}
+	for _, d := range p.devices[:p.running] {
+		first = cmp.Or(first, <-d.done)
 	}
 	p.running = 0
-	first.raise()
+	p.raise(first)
 	return err
 }
 
 // Abandon cancels and waits for whatever is still running, and forgets its panics.
 // It is for a caller that is panicking itself, and does nothing after Pause.
-func (p *Pipeline[B, R]) Abandon() {
+func (p *Pipeline) Abandon() {
 	if p.running > 0 {
 		p.closeDevices()
 	}
 }
 
-func (p *Pipeline[B, R]) closeDevices() {
+func (p *Pipeline) closeDevices() {
 	p.cancel()
 	for _, d := range p.devices {
 		d.close()
@@ -258,7 +279,7 @@ func (p *Pipeline[B, R]) closeDevices() {
 }
 
 // Close waits for every goroutine of the pipeline, which may be nil.
-func (p *Pipeline[B, R]) Close() {
+func (p *Pipeline) Close() {
 	if p != nil {
 		p.closeDevices()
 		p.feed.close()

@@ -4,8 +4,6 @@
 package snapshot
 
 import (
-	"bytes"
-	"encoding/gob"
 	"maps"
 	"slices"
 	"strings"
@@ -15,7 +13,8 @@ import (
 	"github.com/gradfold/gradfold/state"
 )
 
-// Snapshot is a state.Part with the names, types and shapes of its original.
+// Snapshot is a state.Part with the names, types and shapes of its original. It
+// travels between processes as JSON, like their other messages.
 type Snapshot struct {
 	Items []state.Item
 	Tags  map[string]string
@@ -32,6 +31,9 @@ func Take(parts ...state.Part) (*Snapshot, error) {
 		return nil
 	}, parts...)
 }
+
+// Tag returns a part that is only one tag.
+func Tag(name, value string) state.Part { return &Snapshot{Tags: map[string]string{name: value}} }
 
 // TagPrefix begins the metadata key under which package checkpoint stores a tag.
 const TagPrefix = "tag."
@@ -93,17 +95,4 @@ func (s *Snapshot) State(r *state.Registry) {
 
 func view[E state.Element | uint16](item state.Item) []E {
 	return unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(item.Data))), len(item.Data)/item.Type.Size())
-}
-
-// Encode returns s as bytes for another process of the job.
-func (s *Snapshot) Encode() ([]byte, error) {
-	var b bytes.Buffer
-	err := gob.NewEncoder(&b).Encode(s)
-	return b.Bytes(), err
-}
-
-// Decode reads what Encode returned.
-func Decode(encoded []byte) (*Snapshot, error) {
-	s := new(Snapshot)
-	return s, gob.NewDecoder(bytes.NewReader(encoded)).Decode(s)
 }

@@ -1,6 +1,7 @@
 package snapshot_test
 
 import (
+	"encoding/json"
 	"path/filepath"
 	"testing"
 
@@ -41,10 +42,10 @@ func TestStateSurvivesACopyAMessageAndAFile(t *testing.T) {
 	taken, err := snapshot.Take(&part)
 	require.NoError(t, err)
 	part = everyType{}
-	encoded, err := taken.Encode()
+	encoded, err := json.Marshal(taken)
 	require.NoError(t, err)
-	decoded, err := snapshot.Decode(encoded)
-	require.NoError(t, err)
+	decoded := new(snapshot.Snapshot)
+	require.NoError(t, json.Unmarshal(encoded, decoded))
 	require.NoError(t, checkpoint.Save(path, decoded))
 
 	file, err := safetensors.Open(path)

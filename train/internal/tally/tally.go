@@ -63,7 +63,8 @@ func (t *Tally) Add(weight, loss float64, metrics, metricWeights map[string]floa
 
 // Merge adds all that other holds.
 func (t *Tally) Merge(other *Tally) {
-	if t.Loss.Add(other.Loss); len(other.metrics) == 0 {
+	t.Loss.Add(other.Loss)
+	if len(other.metrics) == 0 {
 		return
 	}
 	for name, m := range other.metrics {
@@ -85,7 +86,8 @@ func (t *Tally) metric(name string) *Mean {
 
 // Reset empties t.
 func (t *Tally) Reset() {
-	if t.Loss = (Mean{}); len(t.metrics) == 0 {
+	t.Loss = Mean{}
+	if len(t.metrics) == 0 {
 		return
 	}
 	for name, m := range t.metrics {
@@ -136,7 +138,8 @@ var errMalformed = errors.New("the running means are malformed")
 
 // Parse reads what AppendTo wrote.
 func Parse(b []byte) (t Tally, err error) {
-	if t.Loss, b, err = cutMean(b); err != nil {
+	t.Loss, b, err = cutMean(b)
+	if err != nil {
 		return Tally{}, err
 	}
 	for len(b) > 0 {
@@ -145,7 +148,8 @@ func Parse(b []byte) (t Tally, err error) {
 		}
 		end := 8 + binary.LittleEndian.Uint64(b)
 		m := t.metric(string(b[8:end]))
-		if *m, b, err = cutMean(b[end:]); err != nil {
+		*m, b, err = cutMean(b[end:])
+		if err != nil {
 			return Tally{}, err
 		}
 	}

@@ -27,6 +27,7 @@ func TestLayersHavePyTorchsNamesShapesAndDistributions(t *testing.T) {
 	b.LinearNoBias("plain", 2, 3)
 	layer, rms := b.LayerNorm("n", 2, 1e-5), b.RMSNorm("r", 2, 1e-5)
 	b.Param("scalar", nn.Constant(3))
+	assert.True(t, b.SparseEmbedding("s", 4, 1).Options.Sparse)
 	require.NoError(t, b.Err())
 
 	shapes := map[string][]int{}
@@ -35,7 +36,7 @@ func TestLayersHavePyTorchsNamesShapesAndDistributions(t *testing.T) {
 	}
 	assert.Equal(t, map[string][]int{
 		"a.b.l.weight": {200, 100}, "a.b.l.bias": {200}, "e.weight": {200, 100}, "plain.weight": {3, 2},
-		"n.weight": {2}, "n.bias": {2}, "r.weight": {2}, "scalar": {},
+		"n.weight": {2}, "n.bias": {2}, "r.weight": {2}, "scalar": {}, "s.weight": {4, 1},
 	}, shapes)
 	assert.Equal(t, []float64{1, 1, 0, 0, 1, 1}, slices.Concat(layer.Weight.Data(), layer.Bias.Data(), rms.Weight.Data()))
 	for _, values := range [][]float64{linear.Weight.Data(), linear.Bias.Data()} {

@@ -20,8 +20,9 @@ const (
 // the zero Value. It is for a head with many classes. It skips the rows whose
 // target is [Ignore], and holds about 32 MiB of logits at a time.
 //
-// If the weight or the bias is trained and the logits do not fit in one such
-// band, their gradients are added up on the tape, as under Recompute.
+// If the weight or the bias is trained, and the logits outgrow both that and half
+// of the weight, the gradients of those two are added up on the tape, as under
+// Recompute. Their last bits then depend on how a batch is split.
 func LinearCrossEntropy[A Float, I constraints.Integer](x, weight, bias Value[A], targets []I) Loss[A] {
 	t, ok := begin(x, weight)
 	if !ok {
@@ -50,9 +51,6 @@ func (t *Tape[A]) headLoss(x, w, bias *node[A], targets []int, counted int) Valu
 			kept = append(kept, row)
 		}
 	}
-	if counted == len(targets) {
-		return t.headTerms(t.unpacked(x), w, bias, targets)
-	}
 	rows := Gather(x.value(), kept)
 	if t.err != nil {
 		return t.nothing()
@@ -65,7 +63,7 @@ func (t *Tape[A]) headLoss(x, w, bias *node[A], targets []int, counted int) Valu
 // headTerms returns the cross-entropy of each row of x, none of which is ignored.
 func (t *Tape[A]) headTerms(x, w, bias *node[A], targets []int) Value[A] {
 	most := max(minBandRows, bandBytes/kernels.Size[A]()/max(1, w.rows))
-	if x.rows <= most && (w.wanted() || bias.wanted()) {
+	if x.rows <= max(most, w.cols/2) && (w.wanted() || bias.wanted()) {
 		var b Value[A]
 		if bias != nil {
 			b = bias.value()

@@ -123,3 +123,12 @@ func TestAccuracyCountsTheRowsThatAreNotIgnored(t *testing.T) {
 	assert.Equal(t, []float64{0.5, 4}, []float64{mean, weight})
 	assert.Equal(t, []int{1, 0}, []int{nn.Argmax(logits, 0), nn.Argmax(logits, 1)})
 }
+
+func TestANewInputStartsAsZerosInMemoryThatWasUsed(t *testing.T) {
+	tape := trainingTape[float64]()
+	nn.Exp(tape.Input(make([]float64, 4), 2, 2))
+	tape.Reset(0)
+	x, data := tape.NewInput(2, 2)
+	data[3] = 5
+	assert.Equal(t, []float64{0, 5}, nn.RowSums(x).Data())
+}

@@ -111,7 +111,7 @@ func (p *program) step(x value) value {
 		func(x value) value { return nn.Stack(x, p.shaped(n, cols), x) },
 		func(x value) value { return nn.Reshape(x, cols, rows) },
 		func(x value) value { return nn.Columns(x, min(1, cols), cols) },
-		func(x value) value { return nn.Lookup(x, ids, lookup) },
+		func(x value) value { return nn.Lookup(x, ids, nn.LookupOptions{Sparse: lookup.Sparse}) },
 		func(x value) value { return nn.Bag(x, ids, p.cut(len(ids), 3), nn.Pooling(n%2), lookup) },
 		func(x value) value {
 			return nn.Pool(nn.Add(x, p.tape.Input(random[float64]("no ties", rows), rows, 1)), p.cut(rows, 2), nn.Pooling(n%5))

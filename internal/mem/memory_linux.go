@@ -1,9 +1,12 @@
 package mem
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -12,10 +15,27 @@ import (
 // All advice here changes only speed and residence, so a refusal is of no concern.
 
 // minAdvisedBytes is two huge pages. A smaller buffer may not hold a whole one.
-const minAdvisedBytes = 4 << 20
+const minAdvisedBytes = 2 * hugePageBytes
 
-// hugePagesAllowed is false if the user has told the Go runtime to keep its heap off huge pages.
-var hugePagesAllowed = !disablesHugePages(os.Getenv("GODEBUG"))
+// hugePagesAllowed is false if the user has told the Go runtime or the system to use no huge pages.
+var hugePagesAllowed = sync.OnceValue(func() bool {
+	return !disablesHugePages(os.Getenv("GODEBUG")) && systemAllowsHugePages(os.DirFS("/sys/kernel/mm/transparent_hugepage"))
+})
+
+// systemAllowsHugePages reads the kernel's settings, which MADV_COLLAPSE ignores. The
+// setting for the size of page comes before the general one, and one that cannot be read forbids.
+func systemAllowsHugePages(settings fs.FS) bool {
+	read := func(name string) string {
+		text, _ := fs.ReadFile(settings, name)
+		return string(text)
+	}
+	size, _ := strconv.Atoi(strings.TrimSpace(read("hpage_pmd_size")))
+	enabled := read(fmt.Sprintf("hugepages-%dkB/enabled", size>>10))
+	if enabled == "" || strings.Contains(enabled, "[inherit]") {
+		enabled = read("enabled")
+	}
+	return enabled != "" && !strings.Contains(enabled, "[never]")
+}
 
 // disablesHugePages reads GODEBUG as the runtime does: the last number for a setting counts.
 func disablesHugePages(godebug string) (disabled bool) {
@@ -38,17 +58,11 @@ func advise(data []byte, advice int) {
 	}
 }
 
-// adviseHuge asks for huge pages, which spare a pass over a large buffer most of its TLB misses.
-func adviseHuge(data []byte) {
-	if hugePagesAllowed {
-		advise(data, unix.MADV_HUGEPAGE)
-	}
-}
-
-// collapse is adviseHuge for memory that is in use already. Without
-// MADV_COLLAPSE, which came with Linux 6.1, the kernel converts it in the background.
-func collapse(data []byte) {
-	if hugePagesAllowed {
+// useHugePages asks for huge pages, which spare a pass over a large buffer most of
+// its TLB misses. MADV_COLLAPSE converts those that are in use already. Before it came
+// with Linux 6.1, the kernel did that in the background.
+func useHugePages(data []byte) {
+	if len(data) >= minAdvisedBytes && hugePagesAllowed() {
 		advise(data, unix.MADV_HUGEPAGE)
 		advise(data, unix.MADV_COLLAPSE)
 	}

@@ -3,6 +3,7 @@ package mem
 import (
 	"os"
 	"testing"
+	"testing/fstest"
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
@@ -19,6 +20,30 @@ func TestGODEBUGIsReadAsTheRuntimeReadsIt(t *testing.T) {
 		"notdisablethp=1":           false,
 	} {
 		assert.Equal(t, want, disablesHugePages(godebug), godebug)
+	}
+}
+
+func TestASystemSetToNeverGetsNoHugePages(t *testing.T) {
+	const never, madvise = "always madvise [never]\n", "always [madvise] never\n"
+	for _, c := range []struct {
+		general, ofSize string
+		want            bool
+	}{
+		{"", "", false},
+		{never, "", false},
+		{madvise, "", true},
+		{"[always] madvise never\n", "", true},
+		{never, "always [inherit] madvise never\n", false},
+		{madvise, "always [inherit] madvise never\n", true},
+		{madvise, "always inherit madvise [never]\n", false},
+		{never, "always inherit [madvise] never\n", true},
+	} {
+		settings := fstest.MapFS{
+			"hpage_pmd_size":           {Data: []byte("2097152\n")},
+			"enabled":                  {Data: []byte(c.general)},
+			"hugepages-2048kB/enabled": {Data: []byte(c.ofSize)},
+		}
+		assert.Equal(t, c.want, systemAllowsHugePages(settings), "%+v", c)
 	}
 }
 

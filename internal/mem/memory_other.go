@@ -4,8 +4,7 @@ package mem
 
 // Only Linux takes advice on pages.
 
-func adviseHuge([]byte)   {}
-func collapse([]byte)     {}
+func useHugePages([]byte) {}
 func releaseZeros([]byte) {}
 
 // available cannot ask the system, and refuses only more than a tebibyte.

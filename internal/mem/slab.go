@@ -28,6 +28,9 @@ const (
 	// is freed when its parameter outgrows it.
 	soloBytes = 4 << 20
 
+	// hugePageBytes is the usual size of a huge page.
+	hugePageBytes = 2 << 20
+
 	// heapPageBytes is the unit in which the Go runtime lays out large allocations.
 	heapPageBytes = 8 << 10
 )
@@ -35,7 +38,7 @@ const (
 // Aligned returns n zeros that start on a cache line. Many of them lie on huge pages.
 func Aligned[E Element](n int) []E {
 	data := aligned[E](n)
-	adviseHuge(bytesOf(data))
+	UseHugePages(data) // If the runtime had to clear it, it is on small pages already.
 	return data
 }
 
@@ -49,7 +52,13 @@ func Lazy[E Element](n int) []E {
 
 // UseHugePages moves a buffer from Lazy to huge pages, which makes passes over
 // it faster and all of it resident. Call it once, when much of it is in use.
-func UseHugePages[E Element](data []E) { collapse(bytesOf(data[:cap(data)])) }
+func UseHugePages[E Element](data []E) { useHugePages(bytesOf(data[:cap(data)])) }
+
+// UseHugePagesIn is UseHugePages for the elements from first to end. It includes
+// the huge page in which they start, so that neighbouring calls leave no gap.
+func UseHugePagesIn[E Element](data []E, first, end int) {
+	UseHugePages(data[max(0, first-hugePageBytes/sizeOf[E]()):end:end])
+}
 
 func aligned[E Element](n int) []E {
 	// The runtime's size classes align whole lines by themselves, though it does not promise to.

@@ -1,24 +1,33 @@
 package rule
 
 import (
+	"slices"
+
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // A large array starts on small pages, so that the rows of a table which never
-// get a gradient take no memory. Once half of its pages are in use it moves to
-// huge ones, which are faster and then cost at most twice the memory.
+// get a gradient take no memory. Once half of a region's pages are in use, the region
+// moves to huge ones, which are faster and then cost at most twice the memory.
 
 const (
 	smallPageBytes = 4 << 10
 	watchedBytes   = 4 << 20 // the size from which package mem uses huge pages
+
+	// regionPages is 16 MiB. Each region may become a mapping, of which a process gets only 65,530.
+	regionPages = 4096
 )
 
-// pageSet records which small pages of a parameter's arrays have been written.
-type pageSet struct {
-	bits  []uint64
-	count int
+// region records which of its small pages have been written.
+type region struct {
+	written [regionPages / 64]uint64
+	count   int
+	huge    bool
 }
+
+// pageSet is the regions of a parameter's arrays.
+type pageSet struct{ regions []region }
 
 func perPage[A kernels.Float]() int { return smallPageBytes / kernels.Size[A]() }
 
@@ -30,24 +39,50 @@ func (s *State[A]) watchPages() {
 	if s.pages == nil {
 		s.pages = new(pageSet)
 	}
-	words := kernels.CeilDiv(s.size, 64*perPage[A]())
-	s.pages.bits = append(s.pages.bits, make([]uint64, words-len(s.pages.bits))...)
+	p := s.pages
+	p.regions = append(p.regions, make([]region, kernels.CeilDiv(s.size, regionPages*perPage[A]())-len(p.regions))...)
+	for number := range p.regions {
+		if p.regions[number].huge { // The arrays may be new.
+			s.useHugePagesIn(number)
+		}
+	}
 }
 
 // touch records the pages that a step is about to write.
 func (s *State[A]) touch(runs *kernels.Runs) {
-	p := s.pages
+	regions, pages, moved := s.pages.regions, s.size/perPage[A](), false
 	for run := range runs.Index {
 		offset, n := runs.At(run)
 		for page := offset / perPage[A](); page <= (offset+n-1)/perPage[A](); page++ {
-			if word, bit := &p.bits[page/64], uint64(1)<<(page%64); *word&bit == 0 {
-				*word |= bit
-				p.count++
+			number := page / regionPages
+			r := &regions[number]
+			word, bit := &r.written[page%regionPages/64], uint64(1)<<(page%64)
+			if r.huge || *word&bit != 0 {
+				continue
+			}
+			*word |= bit
+			r.count++
+			if 2*r.count >= min(regionPages, pages-number*regionPages) {
+				r.huge, moved = true, true
+				s.useHugePagesIn(number)
 			}
 		}
 	}
-	if runs.Width == 0 || 2*p.count >= s.size/perPage[A]() {
+	if runs.Width == 0 || moved && !slices.ContainsFunc(regions, func(r region) bool { return !r.huge }) {
 		s.useHugePages()
+	}
+}
+
+// useHugePagesIn moves one region of the arrays that are as large as the parameter.
+func (s *State[A]) useHugePagesIn(number int) {
+	first := number * regionPages * perPage[A]()
+	end := first + min(regionPages*perPage[A](), s.size-first)
+	for _, a := range s.arrays {
+		if len(a.full) == s.size {
+			mem.UseHugePagesIn(a.full, first, end)
+		} else if len(a.half) == s.size {
+			mem.UseHugePagesIn(a.half, first, end)
+		}
 	}
 }
 

@@ -13,11 +13,12 @@ import (
 
 	"github.com/gradfold/gradfold/hf/internal/chat"
 	"github.com/gradfold/gradfold/hf/internal/tokenizer"
+	"github.com/gradfold/gradfold/nn"
 )
 
 // ErrNoLabels means that a text gives a language model nothing to learn. Mostly the cut at MaxLength has dropped the
 // answer; or else a chat has no turn of the assistant.
-var ErrNoLabels = errors.New("hf: no token has a label")
+var ErrNoLabels = errors.New("no token has a label")
 
 // A Tokenizer turns text into a model's tokens and back. [LoadTokenizer] makes one.
 // It is safe for any number of goroutines, as long as none of them changes its fields.
@@ -40,7 +41,7 @@ type Tokenizer struct {
 	templateErr error // why there is no template
 }
 
-const noEnd, ignore = -1, -100
+const noEnd = -1
 
 // A Message is one turn of a chat. Its Role is "system", "user", "assistant", or another that the model's template knows.
 type Message struct {
@@ -102,7 +103,7 @@ func (t *Tokenizer) sentence(text string) []tokenizer.Token {
 // the error is [ErrNoLabels].
 func (t *Tokenizer) Completion(prompt, completion string) (Sequence, error) {
 	if t.end == noEnd {
-		return Sequence{}, errors.New("hf: the tokenizer has no end token: tokenizer_config.json must name an eos_token")
+		return Sequence{}, errors.New("the tokenizer has no end token: tokenizer_config.json must name an eos_token")
 	}
 	text := prompt + completion
 	tokens, _ := t.steps.Single(t.steps.Encode(text, tokenizer.Span{Start: len(prompt), End: len(text)}), 0)
@@ -126,7 +127,7 @@ func (t *Tokenizer) Chat(messages []Message) (Sequence, error) {
 	}
 	text, replies, err := t.template.Replies(chatMessages(messages), t.Date, t.steps.SpecialEnd)
 	if err != nil {
-		return Sequence{}, fmt.Errorf("hf: chat template: %w", err)
+		return Sequence{}, fmt.Errorf("chat template: %w", err)
 	}
 	spans := make([]tokenizer.Span, len(replies))
 	for i, reply := range replies {
@@ -143,7 +144,7 @@ func (t *Tokenizer) Prompt(messages []Message) ([]int, error) {
 	}
 	text, err := t.template.Render(chatMessages(messages), true, t.Date)
 	if err != nil {
-		return nil, fmt.Errorf("hf: chat template: %w", err)
+		return nil, fmt.Errorf("chat template: %w", err)
 	}
 	return tokenIDs(t.steps.Encode(text)), nil
 }
@@ -157,7 +158,7 @@ func (t *Tokenizer) labelled(tokens []tokenizer.Token) (Sequence, error) {
 	s := Sequence{IDs: tokenIDs(kept), Labels: make([]int, len(kept))}
 	predicted := false
 	for i, token := range kept {
-		s.Labels[i] = ignore
+		s.Labels[i] = nn.Ignore
 		if token.InSpan {
 			s.Labels[i] = token.ID
 			predicted = i > 0 // Nothing comes before the first token to predict it from.

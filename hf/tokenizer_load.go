@@ -23,14 +23,6 @@ const maxTokenizerBytes = 128 << 20
 // The chat template is chat_template.jinja, or else that of tokenizer_config.json. If that is missing or cannot be used,
 // only [Tokenizer.Chat] and [Tokenizer.Prompt] fail.
 func LoadTokenizer(folderOrName string) (*Tokenizer, error) {
-	t, err := loadTokenizer(folderOrName)
-	if err != nil {
-		return nil, fmt.Errorf("hf: %w", err)
-	}
-	return t, nil
-}
-
-func loadTokenizer(folderOrName string) (*Tokenizer, error) {
 	f, err := folder.Find(folderOrName)
 	if err != nil {
 		return nil, err
@@ -56,7 +48,10 @@ func loadTokenizer(folderOrName string) (*Tokenizer, error) {
 	}
 	t := &Tokenizer{Date: time.Now(), steps: steps, cleanUp: config.CleanUp}
 	err = cmp.Or(t.readLength(f, &config), t.readEnd(f, &config), t.readTemplate(f, &config))
-	return t, err
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 func readIfThere[T any](f folder.Folder, name string, into *T) error {
@@ -110,13 +105,13 @@ func (t *Tokenizer) readTemplate(f folder.Folder, config *tokenizer.Config) erro
 		source = string(text)
 	}
 	if source == "" {
-		t.templateErr = errors.New("hf: the tokenizer has no chat template: use Completion, or a model that was tuned for chats")
+		t.templateErr = errors.New("the tokenizer has no chat template: use Completion, or a model that was tuned for chats")
 		return nil
 	}
 	var err error
 	t.template, err = chat.Compile(source, config.Names())
 	if err != nil {
-		t.templateErr = fmt.Errorf("hf: the chat template in %s: %w", f.Path(name), err)
+		t.templateErr = fmt.Errorf("the chat template in %s: %w", f.Path(name), err)
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/hf"
+	"github.com/gradfold/gradfold/nn"
 )
 
 const tokData = "testdata/tokenizers"
@@ -131,7 +132,7 @@ func (c tokCase) compareChats(t *testing.T, tokenizer *hf.Tokenizer, chats [][]h
 		require.NoError(t, err)
 		require.Equal(t, want.IDs, got.IDs, "%+v", chats[i])
 		for j, labelled := range want.Mask {
-			require.Equal(t, []int{-100, want.IDs[j]}[labelled], got.Labels[j], "token %d of %+v", j, chats[i])
+			require.Equal(t, []int{nn.Ignore, want.IDs[j]}[labelled], got.Labels[j], "token %d of %+v", j, chats[i])
 		}
 	}
 }

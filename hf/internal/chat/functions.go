@@ -25,7 +25,7 @@ var (
 		reject rejectattr reverse safe select selectattr string title tojson unique upper`)
 
 	// engineMethods are those of the engine's methods that take a pass over their receiver.
-	engineMethods = setOf("capitalize count find items keys lower title upper values")
+	engineMethods = setOf("capitalize items keys lower title upper values")
 
 	// withheldMethods could make a value cyclic or huge. Transformers forbids those that change a value too.
 	withheldMethods = setOf("append format insert pop update")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
 
@@ -20,6 +21,8 @@ var stringMethods = map[string]stringMethod{
 	"rstrip":     stripper(strings.TrimRightFunc),
 	"startswith": affixTest(strings.HasPrefix),
 	"endswith":   affixTest(strings.HasSuffix),
+	"count":      count,
+	"find":       find,
 	"split":      split,
 	"replace":    replace,
 }
@@ -76,6 +79,24 @@ func affixTest(has func(text, affix string) bool) stringMethod {
 		}
 		return jinja.NewBool(slices.ContainsFunc(args, func(affix jinja.Value) bool { return has(text, affix.AsString()) }))
 	}
+}
+
+func count(s *sandbox, text string, args []jinja.Value) jinja.Value {
+	if len(args) != 1 {
+		return s.fail(unsupported.Errorf("count with a position"))
+	}
+	return jinja.NewInt(int64(strings.Count(text, args[0].AsString())))
+}
+
+func find(s *sandbox, text string, args []jinja.Value) jinja.Value {
+	if len(args) != 1 {
+		return s.fail(unsupported.Errorf("find with a position"))
+	}
+	before, _, found := strings.Cut(text, args[0].AsString())
+	if !found {
+		return jinja.NewInt(-1)
+	}
+	return jinja.NewInt(int64(utf8.RuneCountInString(before)))
 }
 
 // limited returns count, or the limit that args has at an index, if that is lower and not negative.

@@ -20,7 +20,7 @@ type tag struct {
 	line   int
 }
 
-const maxTagTokens = 2048
+const maxTagTokens = 512
 
 var (
 	opening   = regexp.MustCompile(`\{[{%#][-+]?`)

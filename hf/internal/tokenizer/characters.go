@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -14,6 +15,19 @@ var (
 	unicode9 = rangetable.Assigned("9.0.0")
 )
 
+// earlierCategory holds the few characters whose general category has changed since then.
+var earlierCategory = map[rune]string{
+	0x166D: "Po", 0x1734: "Mn", 0x1885: "Lo", 0x1886: "Lo", 0x1CF2: "Mc", 0x1CF3: "Mc", 0xA9BD: "Mc", 0x111C9: "Po",
+}
+
+// wasIn reports whether r was in a general category, such as "P" or "Mn", in the given version of Unicode.
+func wasIn(version *unicode.RangeTable, category string, r rune) bool {
+	if earlier, changed := earlierCategory[r]; changed {
+		return strings.HasPrefix(earlier, category)
+	}
+	return unicode.Is(unicode.Categories[category], r) && unicode.Is(version, r)
+}
+
 func isControl(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsControl(r) && r != '\t' && r != '\n' && r != '\r'
@@ -25,14 +39,13 @@ func isPunctuation(r rune) bool {
 	if r < utf8.RuneSelf {
 		return unicode.IsPunct(r) || unicode.IsSymbol(r)
 	}
-	return unicode.IsPunct(r) && unicode.Is(unicode8, r)
+	return wasIn(unicode8, "P", r)
 }
 
-func isAccent(r rune) bool {
-	return r >= utf8.RuneSelf && unicode.Is(unicode.Mn, r) && unicode.Is(unicode8, r)
-}
+func isAccent(r rune) bool { return r >= utf8.RuneSelf && wasIn(unicode8, "Mn", r) }
 
-func isCombining(r rune) bool { return unicode.IsMark(r) && unicode.Is(unicode9, r) }
+// isCombining follows Unicode 9, in which U+1885 and U+1886 became marks.
+func isCombining(r rune) bool { return wasIn(unicode9, "M", r) || r == 0x1885 || r == 0x1886 }
 
 // isWord is \w as Unicode defines it.
 func isWord(r rune) bool {

@@ -154,7 +154,9 @@ func (t *translator) atom() (string, cost) {
 	case t.take("."):
 		return ".", costOfCharacter
 	case t.take(`\W`):
-		return "[^" + wordClass + "]", costOfCharacter
+		return "[^" + wordClass + latin1Numbers + "]", costOfCharacter
+	case t.take(`\w`):
+		return "[" + wordClass + latin1Numbers + "]", costOfCharacter
 	case strings.ContainsRune("?*+{", rune(t.rest[0])):
 		t.fail(unsupported.Errorf("%q in this place", t.rest[:1]))
 		return "", costOfNothing
@@ -205,7 +207,11 @@ func (t *translator) class() string {
 	return text + "]"
 }
 
-const wordClass = `\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\p{Other_Alphabetic}`
+// To Oniguruma, \w is wordClass, and outside brackets latin1Numbers too.
+const (
+	wordClass     = `\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\p{Other_Alphabetic}`
+	latin1Numbers = "²³¹¼½¾"
+)
 
 var namedClass = regexp.MustCompile(`^\\(?:[sSdD]|[pP]\{\w+\})`)
 

@@ -185,7 +185,7 @@ def variants() -> list[tuple[str, str, JSON, JSON]]:
         "numbers": then_bytes(step("Digits", individual_digits=False)),
         "Tekken": split(TEKKEN),
         "possessive": split(POSSESSIVE),
-        "other syntax": split(r"^\w{2}|[a-f\x{4E00}-\u9fff-]+?\.|(?<=\d)\W|(?:th)+|.$"),
+        "other syntax": split(r"^\w{2}|[a-f\x{4E00}-\u9fff-]+?\.|(?<=\d)\W|(?:th)+|[^\w\s]{2}|.$"),
     }
     for behavior in ["Removed", "Isolated", "Contiguous", "MergedWithPrevious", "MergedWithNext"]:
         splits |= {behavior: split("[ ,e-]", behavior), f"{behavior} inverted": split("[a-z]{1,2}", behavior, True)}

@@ -30,6 +30,7 @@ AWKWARD = [
     "1234567 ½ ² ٣٤٥ Ⅷ", "İstanbul ΟΔΟΣ ǅ ẞ", "e\u0301 \u212b ﬁ ㌀ ｶﾞ \u1112\u1161\u11ab \u0344 a\u0323\u0307\u0323", "z" + "\u0301\u0316" * 20,
     "\x00\x01\x1c\x7f\x85\xa0\xad\u200b\u200d\u2028\u3000\ufeff\ufffd\ue000 x", "🙂👩‍👩‍👧🇫🇷 🥲🫠", "▁a ▁ ▁▁b Ġ Ċ ##ing", "x" * 101, "the" * 33,
     "<s>a</s> b <s> c", "a <left> b <right> c  <both>  <both> d", "solo solos _solo solo.", "CAFÉ café Café", "a--b,,c-,d-", "नमस्ते สวัสดี مرحبا 𠀀",
+    "a\u166db\u1734c\u1885d\u1cf2e\ua9bdf\U000111c9g\u2e43h\u1df6i",
 ]  # fmt: skip
 
 # Blocks in which every character was assigned by Unicode 15, the version of Go's tables.

@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // AdadeltaConfig holds the settings of [Adadelta]. Start from [DefaultAdadelta].
@@ -34,19 +33,6 @@ type Adadelta[A grad.Float] struct {
 	adadelta engine[A]
 }
 
-// NewAdadelta returns Adadelta for ps.
-func NewAdadelta[A grad.Float](ps *grad.Params[A], cfg AdadeltaConfig) (*Adadelta[A], error) {
-	o := new(Adadelta[A])
-	return start(o, &o.adadelta, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *Adadelta[A]) SetConfig(cfg AdadeltaConfig) error { return orZero(o).adadelta.setConfig(cfg) }
-
-func (c AdadeltaConfig) rule(size int) rule.Any {
-	return rule.For(size, c, adadeltaRule[float32], adadeltaRule[float64])
-}
-
 func adadeltaRule[A grad.Float](cfg AdadeltaConfig) rule.Rule[A] {
 	constants := func(op *kernels.Op[A], _ *rule.Clock, lr float64) {
 		op.Enable(kernels.AdadeltaL2, cfg.WeightDecay > 0)
@@ -68,19 +54,3 @@ func adadeltaRule[A grad.Float](cfg AdadeltaConfig) rule.Rule[A] {
 		Passes:  []rule.Pass[A]{rule.Elementwise(kernels.OpAdadelta, constants)},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Adadelta[A]) Params() *grad.Params[A] { return orZero(o).adadelta.Params() }
-
-// Check returns the error that Step would.
-func (o *Adadelta[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adadelta.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *Adadelta[A]) Step(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adadelta.Step(g, lr)
-}
-
-// State makes the averages and the step counts a [state.Part].
-func (o *Adadelta[A]) State(r *state.Registry) { orZero(o).adadelta.State(r) }

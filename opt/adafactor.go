@@ -7,7 +7,6 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // AdafactorConfig holds the settings of [Adafactor]. Start from [DefaultAdafactor].
@@ -56,21 +55,6 @@ type Adafactor[A grad.Float] struct {
 	adafactor engine[A]
 }
 
-// NewAdafactor returns Adafactor for ps.
-func NewAdafactor[A grad.Float](ps *grad.Params[A], cfg AdafactorConfig) (*Adafactor[A], error) {
-	o := new(Adafactor[A])
-	return start(o, &o.adafactor, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *Adafactor[A]) SetConfig(cfg AdafactorConfig) error {
-	return orZero(o).adafactor.setConfig(cfg)
-}
-
-func (c AdafactorConfig) rule(size int) rule.Any {
-	return rule.For(size, c, adafactorRule[float32], adafactorRule[float64])
-}
-
 func adafactorRule[A grad.Float](cfg AdafactorConfig) rule.Rule[A] {
 	p := &adafactorPasses[A]{cfg: cfg}
 	return rule.Rule[A]{
@@ -117,19 +101,3 @@ func collapsing(axis int) func(param []int) []int {
 		return shape
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Adafactor[A]) Params() *grad.Params[A] { return orZero(o).adafactor.Params() }
-
-// Check returns the error that Step would.
-func (o *Adafactor[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adafactor.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *Adafactor[A]) Step(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adafactor.Step(g, lr)
-}
-
-// State makes the mean squares and the step counts a [state.Part].
-func (o *Adafactor[A]) State(r *state.Registry) { orZero(o).adafactor.State(r) }

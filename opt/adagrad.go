@@ -7,18 +7,19 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // AdagradConfig holds the settings of [Adagrad]. Start from [DefaultAdagrad].
 type AdagradConfig struct {
 	_ [0]func()
 
+	// An InitialSum given to SetConfig is for the rows that Rebind adds from then on.
 	Eps, LRDecay, WeightDecay, InitialSum float64
 
 	// RowWise keeps one sum for each row, of the mean of the row's g², which
 	// makes the state of an embedding table far smaller than the table. A row
 	// of which Blocks cover only a part counts as touched, with zeros in the rest.
+	// SetConfig cannot change it.
 	RowWise bool
 }
 
@@ -35,20 +36,6 @@ func DefaultAdagrad() AdagradConfig { return AdagradConfig{Eps: 1e-10} }
 type Adagrad[A grad.Float] struct {
 	_       [0]func()
 	adagrad engine[A]
-}
-
-// NewAdagrad returns Adagrad for ps.
-func NewAdagrad[A grad.Float](ps *grad.Params[A], cfg AdagradConfig) (*Adagrad[A], error) {
-	o := new(Adagrad[A])
-	return start(o, &o.adagrad, ps, cfg)
-}
-
-// SetConfig changes the settings between steps. A new InitialSum is for rows that
-// Rebind adds from then on. RowWise cannot change.
-func (o *Adagrad[A]) SetConfig(cfg AdagradConfig) error { return orZero(o).adagrad.setConfig(cfg) }
-
-func (c AdagradConfig) rule(size int) rule.Any {
-	return rule.For(size, c, adagradRule[float32], adagradRule[float64])
 }
 
 func adagradRule[A grad.Float](cfg AdagradConfig) rule.Rule[A] {
@@ -79,19 +66,3 @@ func adagradRule[A grad.Float](cfg AdagradConfig) rule.Rule[A] {
 		Passes:  []rule.Pass[A]{pass},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Adagrad[A]) Params() *grad.Params[A] { return orZero(o).adagrad.Params() }
-
-// Check returns the error that Step would.
-func (o *Adagrad[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adagrad.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *Adagrad[A]) Step(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adagrad.Step(g, lr)
-}
-
-// State makes the sums and the step counts a [state.Part].
-func (o *Adagrad[A]) State(r *state.Registry) { orZero(o).adagrad.State(r) }

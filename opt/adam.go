@@ -8,7 +8,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // AdamConfig holds the settings of [NewAdam]. Start from [DefaultAdam].
@@ -80,7 +79,7 @@ type adamVariant struct {
 }
 
 func (v adamVariant) rule(size int) rule.Any {
-	return rule.For(size, v, adamRule[float32], adamRule[float64])
+	return ruleFor(size, v, adamRule[float32], adamRule[float64])
 }
 
 func adamRule[A grad.Float](v adamVariant) rule.Rule[A] {
@@ -142,15 +141,3 @@ func adamLike[A grad.Float](name string, cfg AdamConfig, passes ...rule.Pass[A])
 		Passes:  passes,
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Adam[A]) Params() *grad.Params[A] { return orZero(o).adam.Params() }
-
-// Check returns the error that Step would.
-func (o *Adam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).adam.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *Adam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).adam.Step(g, lr) }
-
-// State makes the moments and the step counts a [state.Part].
-func (o *Adam[A]) State(r *state.Registry) { orZero(o).adam.State(r) }

@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // AdamaxConfig holds the settings of [Adamax]. Start from [DefaultAdamax].
@@ -29,19 +28,6 @@ func DefaultAdamax() AdamaxConfig { return AdamaxConfig{Beta1: 0.9, Beta2: 0.999
 type Adamax[A grad.Float] struct {
 	_      [0]func()
 	adamax engine[A]
-}
-
-// NewAdamax returns Adamax for ps.
-func NewAdamax[A grad.Float](ps *grad.Params[A], cfg AdamaxConfig) (*Adamax[A], error) {
-	o := new(Adamax[A])
-	return start(o, &o.adamax, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *Adamax[A]) SetConfig(cfg AdamaxConfig) error { return orZero(o).adamax.setConfig(cfg) }
-
-func (c AdamaxConfig) rule(size int) rule.Any {
-	return rule.For(size, c, adamaxRule[float32], adamaxRule[float64])
 }
 
 func adamaxRule[A grad.Float](cfg AdamaxConfig) rule.Rule[A] {
@@ -67,17 +53,3 @@ func adamaxRule[A grad.Float](cfg AdamaxConfig) rule.Rule[A] {
 		Passes: []rule.Pass[A]{rule.Elementwise(kernels.OpAdamax, constants)},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Adamax[A]) Params() *grad.Params[A] { return orZero(o).adamax.Params() }
-
-// Check returns the error that Step would.
-func (o *Adamax[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).adamax.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *Adamax[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).adamax.Step(g, lr) }
-
-// State makes the moments and the step counts a [state.Part].
-func (o *Adamax[A]) State(r *state.Registry) { orZero(o).adamax.State(r) }

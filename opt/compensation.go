@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/internal/check"
-	"github.com/gradfold/gradfold/internal/delayed"
 	"github.com/gradfold/gradfold/internal/exact"
 )
 
@@ -81,15 +80,6 @@ func (c *DelayedConfig) check() error {
 		require(c.Workers > 0 || c.Workers == 0 && c.Compensation != StaleWorkers, "Workers", "at least 1", c.Workers),
 		require(c.Lambda != 0 || !c.Compensation.needsWeights(), "Lambda", "above 0 for "+c.Compensation.String(), c.Lambda),
 	)
-}
-
-// checked returns the settings for a Delayed that has depth others inside it.
-func (c *DelayedConfig) checked(depth int) delayed.Config {
-	cfg := delayed.Config{MaxDelay: c.MaxDelay, Capacity: c.Capacity, Rate: c.rate, Depth: depth}
-	if c.Compensation.needsWeights() {
-		cfg.Lambda, cfg.Adaptive = c.Lambda, c.Compensation == DCASGDAdaptive
-	}
-	return cfg
 }
 
 // rate returns the learning rate for a gradient of that age.

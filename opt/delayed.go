@@ -66,7 +66,10 @@ func NewDelayed[A grad.Float](inner Optimizer[A], cfg DelayedConfig) (*Delayed[A
 	if err := errors.Join(cfg.check(), rule.Amount[A]("Lambda", cfg.Lambda)); err != nil {
 		return nil, err
 	}
-	checked := cfg.checked(nesting[*Delayed[A]](inner))
+	checked := delayed.Config{MaxDelay: cfg.MaxDelay, Capacity: cfg.Capacity, Rate: cfg.rate, Depth: nesting[*Delayed[A]](inner)}
+	if cfg.Compensation.needsWeights() {
+		checked.Lambda, checked.Adaptive = cfg.Lambda, cfg.Compensation == DCASGDAdaptive
+	}
 	return &Delayed[A]{inner: inner, delayed: delayed.New(&untyped[A]{Optimizer: inner}, kernels.Size[A](), checked)}, nil
 }
 

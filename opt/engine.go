@@ -6,23 +6,50 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
+//go:generate go run generate.go
+
 // Each rule's type holds an engine in a field of a name of its own, which keeps one
 // rule's pointer from being converted to another's. It does not embed the engine, so
-// that its methods take a nil receiver.
+// that its methods take a nil receiver. Those that are alike in all rules are generated.
 
 // ruleConfig is the config of an update rule.
 type ruleConfig interface {
 	rule(elementSize int) rule.Any
 }
 
-// engine gives a rule.Runner its element type. The methods of the zero value fail.
-type engine[A grad.Float] struct{ runner rule.Runner }
+func ruleFor[C ruleConfig](elementSize int, cfg C, narrow func(C) rule.Rule[float32], wide func(C) rule.Rule[float64]) rule.Any {
+	if elementSize == 4 {
+		return narrow(cfg)
+	}
+	return wide(cfg)
+}
+
+// engine holds the rule.Runner for elements of type A.
+type engine[A grad.Float] struct{ started rule.Runner }
+
+func (e engine[A]) runner() rule.Runner {
+	if e.started == nil {
+		return notStarted{}
+	}
+	return e.started
+}
+
+// notStarted is the runner of a rule that no constructor has made.
+type notStarted struct{}
 
 var errNoEngine = check.Uninitialized("optimizer")
+
+func (notStarted) Params() *params.Params                  { return nil }
+func (notStarted) Check(store.AnyGradients, float64) error { return errNoEngine }
+func (notStarted) Step(store.AnyGradients, float64) error  { return errNoEngine }
+func (notStarted) SetRule(rule.Any) error                  { return errNoEngine }
+func (notStarted) State(r *state.Registry)                 { r.Fail(errNoEngine) }
 
 // start makes the engine, and then returns o, which is the rule that holds it.
 func start[A grad.Float, O any](o *O, e *engine[A], ps *grad.Params[A], cfg ruleConfig) (*O, error) {
@@ -30,7 +57,7 @@ func start[A grad.Float, O any](o *O, e *engine[A], ps *grad.Params[A], cfg rule
 	if err != nil {
 		return nil, err
 	}
-	e.runner = runner
+	e.started = runner
 	return o, nil
 }
 
@@ -40,39 +67,7 @@ func start[A grad.Float, O any](o *O, e *engine[A], ps *grad.Params[A], cfg rule
 func ruleOf(cfg ruleConfig, elementSize int) rule.Any { return cfg.rule(elementSize) }
 
 func (e engine[A]) setConfig(cfg ruleConfig) error {
-	if e.runner == nil {
-		return errNoEngine
-	}
-	return e.runner.SetRule(ruleOf(cfg, kernels.Size[A]()))
-}
-
-func (e engine[A]) Params() *grad.Params[A] {
-	if e.runner == nil {
-		return nil
-	}
-	return typedParams[A](e.runner.Params())
-}
-
-func (e engine[A]) Check(g *grad.Gradients[A], lr float64) error {
-	if e.runner == nil {
-		return errNoEngine
-	}
-	return e.runner.Check(gradientsOf(g), lr)
-}
-
-func (e engine[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if e.runner == nil {
-		return errNoEngine
-	}
-	return e.runner.Step(gradientsOf(g), lr)
-}
-
-func (e engine[A]) State(r *state.Registry) {
-	if e.runner == nil {
-		r.Fail(errNoEngine)
-		return
-	}
-	e.runner.State(r)
+	return e.runner().SetRule(ruleOf(cfg, kernels.Size[A]()))
 }
 
 // orZero returns what p points to, or the zero value for nil.

@@ -7,7 +7,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // FTRLConfig holds the settings of [FTRL]. Start from [DefaultFTRL].
@@ -15,6 +14,7 @@ type FTRLConfig struct {
 	_ [0]func()
 
 	// InitialSum is where the sum of squares starts, and Beta is added to its root.
+	// One given to SetConfig counts for all rows, as if they had started from it.
 	InitialSum, Beta float64
 
 	// L1 and L2 are the strengths of the penalties. L1 sets weights to exactly 0.
@@ -45,20 +45,6 @@ func DefaultFTRL() FTRLConfig { return FTRLConfig{InitialSum: 0.1} }
 type FTRL[A grad.Float] struct {
 	_    [0]func()
 	ftrl engine[A]
-}
-
-// NewFTRL returns FTRL for ps.
-func NewFTRL[A grad.Float](ps *grad.Params[A], cfg FTRLConfig) (*FTRL[A], error) {
-	o := new(FTRL[A])
-	return start(o, &o.ftrl, ps, cfg)
-}
-
-// SetConfig changes the settings between steps. A new InitialSum counts for all
-// rows, as if they had started from it.
-func (o *FTRL[A]) SetConfig(cfg FTRLConfig) error { return orZero(o).ftrl.setConfig(cfg) }
-
-func (c FTRLConfig) rule(size int) rule.Any {
-	return rule.For(size, c, ftrlRule[float32], ftrlRule[float64])
 }
 
 func ftrlRule[A grad.Float](cfg FTRLConfig) rule.Rule[A] {
@@ -97,15 +83,3 @@ func ftrlRule[A grad.Float](cfg FTRLConfig) rule.Rule[A] {
 		}},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *FTRL[A]) Params() *grad.Params[A] { return orZero(o).ftrl.Params() }
-
-// Check returns the error that Step would.
-func (o *FTRL[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).ftrl.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *FTRL[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).ftrl.Step(g, lr) }
-
-// State makes the sums and the step counts a [state.Part].
-func (o *FTRL[A]) State(r *state.Registry) { orZero(o).ftrl.State(r) }

@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // LAMBConfig holds the settings of [LAMB]. Start from [DefaultLAMB].
@@ -30,19 +29,6 @@ func DefaultLAMB() LAMBConfig { return LAMBConfig{Beta1: 0.9, Beta2: 0.999, Eps:
 type LAMB[A grad.Float] struct {
 	_    [0]func()
 	lamb engine[A]
-}
-
-// NewLAMB returns LAMB for ps.
-func NewLAMB[A grad.Float](ps *grad.Params[A], cfg LAMBConfig) (*LAMB[A], error) {
-	o := new(LAMB[A])
-	return start(o, &o.lamb, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *LAMB[A]) SetConfig(cfg LAMBConfig) error { return orZero(o).lamb.setConfig(cfg) }
-
-func (c LAMBConfig) rule(size int) rule.Any {
-	return rule.For(size, c, lambRule[float32], lambRule[float64])
 }
 
 func lambRule[A grad.Float](cfg LAMBConfig) rule.Rule[A] {
@@ -69,15 +55,3 @@ func trustRatio(weights, update float64) float64 {
 	}
 	return 1
 }
-
-// Params returns the parameters that Step updates.
-func (o *LAMB[A]) Params() *grad.Params[A] { return orZero(o).lamb.Params() }
-
-// Check returns the error that Step would.
-func (o *LAMB[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).lamb.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *LAMB[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).lamb.Step(g, lr) }
-
-// State makes the moments and the step counts a [state.Part].
-func (o *LAMB[A]) State(r *state.Registry) { orZero(o).lamb.State(r) }

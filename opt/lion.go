@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // LionConfig holds the settings of [Lion]. Start from [DefaultLion].
@@ -15,7 +14,7 @@ type LionConfig struct {
 
 	Beta1, Beta2, WeightDecay float64
 
-	// Moments is the precision in which m is stored.
+	// Moments is the precision in which m is stored. SetConfig cannot change it.
 	Moments Precision
 }
 
@@ -30,19 +29,6 @@ func DefaultLion() LionConfig { return LionConfig{Beta1: 0.9, Beta2: 0.99} }
 type Lion[A grad.Float] struct {
 	_    [0]func()
 	lion engine[A]
-}
-
-// NewLion returns Lion for ps.
-func NewLion[A grad.Float](ps *grad.Params[A], cfg LionConfig) (*Lion[A], error) {
-	o := new(Lion[A])
-	return start(o, &o.lion, ps, cfg)
-}
-
-// SetConfig changes the settings between steps. Moments cannot change.
-func (o *Lion[A]) SetConfig(cfg LionConfig) error { return orZero(o).lion.setConfig(cfg) }
-
-func (c LionConfig) rule(size int) rule.Any {
-	return rule.For(size, c, lionRule[float32], lionRule[float64])
 }
 
 func lionRule[A grad.Float](cfg LionConfig) rule.Rule[A] {
@@ -67,15 +53,3 @@ func lionRule[A grad.Float](cfg LionConfig) rule.Rule[A] {
 		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpLion, kernels.OpLionBFloat16), constants)},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Lion[A]) Params() *grad.Params[A] { return orZero(o).lion.Params() }
-
-// Check returns the error that Step would.
-func (o *Lion[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).lion.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *Lion[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).lion.Step(g, lr) }
-
-// State makes the momentum and the step counts a [state.Part].
-func (o *Lion[A]) State(r *state.Registry) { orZero(o).lion.State(r) }

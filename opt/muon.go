@@ -9,7 +9,6 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // MuonConfig holds the settings of [Muon]. Start from [DefaultMuon].
@@ -109,13 +108,6 @@ func requireMatrices(view *params.Params) error {
 	return nil
 }
 
-// SetConfig changes the settings between steps.
-func (o *Muon[A]) SetConfig(cfg MuonConfig) error { return orZero(o).muon.setConfig(cfg) }
-
-func (c MuonConfig) rule(size int) rule.Any {
-	return rule.For(size, c, muonRule[float32], muonRule[float64])
-}
-
 func muonRule[A grad.Float](cfg MuonConfig) rule.Rule[A] {
 	update := func(s *rule.Step[A], u *rule.Update[A]) {
 		if u.Param.Size == 0 {
@@ -153,15 +145,3 @@ func muonRule[A grad.Float](cfg MuonConfig) rule.Rule[A] {
 		Passes:  rule.Dense(rule.Each(update)),
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *Muon[A]) Params() *grad.Params[A] { return orZero(o).muon.Params() }
-
-// Check returns the error that Step would.
-func (o *Muon[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).muon.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *Muon[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).muon.Step(g, lr) }
-
-// State makes the momentum and the step counts a [state.Part].
-func (o *Muon[A]) State(r *state.Registry) { orZero(o).muon.State(r) }

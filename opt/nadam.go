@@ -8,7 +8,6 @@ import (
 	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // NAdamConfig holds the settings of [NAdam]. Start from [DefaultNAdam].
@@ -43,19 +42,6 @@ type NAdam[A grad.Float] struct {
 	nadam engine[A]
 }
 
-// NewNAdam returns NAdam for ps.
-func NewNAdam[A grad.Float](ps *grad.Params[A], cfg NAdamConfig) (*NAdam[A], error) {
-	o := new(NAdam[A])
-	return start(o, &o.nadam, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *NAdam[A]) SetConfig(cfg NAdamConfig) error { return orZero(o).nadam.setConfig(cfg) }
-
-func (c NAdamConfig) rule(size int) rule.Any {
-	return rule.For(size, c, nadamRule[float32], nadamRule[float64])
-}
-
 func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
 	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay}
 	shared := adamConstants[A](adam, cfg.DecoupledWeightDecay)
@@ -78,15 +64,3 @@ func nadamRule[A grad.Float](cfg NAdamConfig) rule.Rule[A] {
 	r.Advance = func(c *rule.Clock, _ float64) { c.Scalars[0] = kernels.Flush(c.Scalars[0] * mu(c.Step)) }
 	return r
 }
-
-// Params returns the parameters that Step updates.
-func (o *NAdam[A]) Params() *grad.Params[A] { return orZero(o).nadam.Params() }
-
-// Check returns the error that Step would.
-func (o *NAdam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).nadam.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *NAdam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).nadam.Step(g, lr) }
-
-// State makes the moments and the step counts a [state.Part].
-func (o *NAdam[A]) State(r *state.Registry) { orZero(o).nadam.State(r) }

@@ -24,14 +24,10 @@ const (
 
 // String returns the name of the constant.
 func (p Precision) String() string {
-	switch p {
-	case FullPrecision:
-		return "FullPrecision"
-	case BFloat16:
-		return "BFloat16"
-	default:
+	if p != FullPrecision && p != BFloat16 {
 		return fmt.Sprintf("Precision(%d)", int(p))
 	}
+	return [...]string{"FullPrecision", "BFloat16"}[p]
 }
 
 func (p Precision) check() error {

@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // RAdamConfig holds the settings of [RAdam]. Start from [DefaultRAdam].
@@ -37,19 +36,6 @@ type RAdam[A grad.Float] struct {
 	radam engine[A]
 }
 
-// NewRAdam returns RAdam for ps.
-func NewRAdam[A grad.Float](ps *grad.Params[A], cfg RAdamConfig) (*RAdam[A], error) {
-	o := new(RAdam[A])
-	return start(o, &o.radam, ps, cfg)
-}
-
-// SetConfig changes the settings between steps.
-func (o *RAdam[A]) SetConfig(cfg RAdamConfig) error { return orZero(o).radam.setConfig(cfg) }
-
-func (c RAdamConfig) rule(size int) rule.Any {
-	return rule.For(size, c, radamRule[float32], radamRule[float64])
-}
-
 func radamRule[A grad.Float](cfg RAdamConfig) rule.Rule[A] {
 	adam := AdamConfig{Beta1: cfg.Beta1, Beta2: cfg.Beta2, Eps: cfg.Eps, WeightDecay: cfg.WeightDecay}
 	shared, limit := adamConstants[A](adam, cfg.DecoupledWeightDecay), 2/(1-cfg.Beta2)-1
@@ -66,15 +52,3 @@ func radamRule[A grad.Float](cfg RAdamConfig) rule.Rule[A] {
 		op.Set(kernels.AdamRate, rate)
 	}))
 }
-
-// Params returns the parameters that Step updates.
-func (o *RAdam[A]) Params() *grad.Params[A] { return orZero(o).radam.Params() }
-
-// Check returns the error that Step would.
-func (o *RAdam[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).radam.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *RAdam[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).radam.Step(g, lr) }
-
-// State makes the moments and the step counts a [state.Part].
-func (o *RAdam[A]) State(r *state.Registry) { orZero(o).radam.State(r) }

@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // RMSpropConfig holds the settings of [RMSprop]. Start from [DefaultRMSprop].
@@ -34,20 +33,6 @@ func DefaultRMSprop() RMSpropConfig { return RMSpropConfig{Alpha: 0.99, Eps: 1e-
 type RMSprop[A grad.Float] struct {
 	_       [0]func()
 	rmsprop engine[A]
-}
-
-// NewRMSprop returns RMSprop for ps.
-func NewRMSprop[A grad.Float](ps *grad.Params[A], cfg RMSpropConfig) (*RMSprop[A], error) {
-	o := new(RMSprop[A])
-	return start(o, &o.rmsprop, ps, cfg)
-}
-
-// SetConfig changes the settings between steps. Turning Momentum or Centered on
-// starts b or m at 0, and turning it off drops that array.
-func (o *RMSprop[A]) SetConfig(cfg RMSpropConfig) error { return orZero(o).rmsprop.setConfig(cfg) }
-
-func (c RMSpropConfig) rule(size int) rule.Any {
-	return rule.For(size, c, rmspropRule[float32], rmspropRule[float64])
 }
 
 func rmspropRule[A grad.Float](cfg RMSpropConfig) rule.Rule[A] {
@@ -82,19 +67,3 @@ func rmspropRule[A grad.Float](cfg RMSpropConfig) rule.Rule[A] {
 		Passes:  []rule.Pass[A]{rule.Elementwise(kernels.OpRMSprop, constants)},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *RMSprop[A]) Params() *grad.Params[A] { return orZero(o).rmsprop.Params() }
-
-// Check returns the error that Step would.
-func (o *RMSprop[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).rmsprop.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *RMSprop[A]) Step(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).rmsprop.Step(g, lr)
-}
-
-// State makes the averages and the step counts a [state.Part].
-func (o *RMSprop[A]) State(r *state.Registry) { orZero(o).rmsprop.State(r) }

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
@@ -13,11 +14,7 @@ import (
 
 // rowSumsShape gives one sum for each row.
 func rowSumsShape(param []int) []int {
-	row := 1
-	for _, axis := range param[min(1, len(param)):] {
-		row *= axis
-	}
-	if row > 1 {
+	if row, _ := check.Elements(param[min(1, len(param)):]); row > 1 {
 		return param[:1]
 	}
 	return param

@@ -350,3 +350,23 @@ func TestFTRLWeighsAGradientByItsRateByHand(t *testing.T) {
 	step(t, o, 0.5, w.Dense([]float64{-4})) // z = −3 − 0.5·4 − (5 − 3)·1, and w = 7/5
 	assert.Equal(t, []float64{1.4}, w.Data())
 }
+
+// ftrlWithoutItsRate is the state after the first step above, in a file that lacks the highest rate.
+type ftrlWithoutItsRate struct{}
+
+func (ftrlWithoutItsRate) State(r *state.Registry) {
+	r.Tag("state.w.rule", "ftrl")
+	state.Value(r, "state.w.step", 1)
+	state.Tensor(r, "state.w.sum", []float64{9})
+	state.Tensor(r, "state.w.linear", []float64{-3})
+}
+
+func TestFTRLTakesItsNextRateForTheHighestIfAFileHasNone(t *testing.T) {
+	ps, w := single([]float64{0})
+	o := must(opt.NewFTRL(ps, opt.FTRLConfig{}))
+	step(t, o, 100, w.Dense([]float64{1}))
+	w.Data()[0] = 1
+	require.NoError(t, checkpoint.Load(save(t, ftrlWithoutItsRate{}), o))
+	step(t, o, 1, w.Dense([]float64{-4})) // z = −3 − 4 − (5 − 3)·1
+	assert.Equal(t, []float64{1.8}, w.Data())
+}

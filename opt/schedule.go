@@ -171,7 +171,7 @@ func Sequence(phases ...Phase) Schedule {
 	if rule.CheckRates(last, 0, 1) != nil {
 		return invalidSchedule
 	}
-	return rule.Composed(parts, func(step int) float64 {
+	return rule.Builtin(func(step int) float64 {
 		for _, p := range bounded {
 			if step < p.Steps {
 				return p.Schedule(step)
@@ -179,7 +179,7 @@ func Sequence(phases ...Phase) Schedule {
 			step -= p.Steps
 		}
 		return last(step)
-	})
+	}, parts...)
 }
 
 // Warmup climbs to then(0) in equal parts, giving then(0)·(step+1)/steps, and
@@ -188,10 +188,10 @@ func Warmup(steps int, then Schedule) Schedule {
 	if then == nil || steps < 0 {
 		return invalidSchedule
 	}
-	return rule.Composed([]func(int) float64{then}, func(step int) float64 {
+	return rule.Builtin(func(step int) float64 {
 		if step >= steps {
 			return then(step - steps)
 		}
 		return then(0) * (float64(step+1) / float64(steps))
-	})
+	}, then)
 }

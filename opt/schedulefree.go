@@ -42,16 +42,10 @@ func DefaultScheduleFree() ScheduleFreeConfig {
 //
 // The rows that a sparse gradient leaves out count as zero, because their average
 // must move on too. ScheduleFree refuses, with [grad.ErrNonFinite], a gradient whose
-// squared norm overflows A.
+// squared norm overflows A. Its state is v and z − x, so save it together with the parameters.
 type ScheduleFree[A grad.Float] struct {
 	_            [0]func()
 	scheduleFree engine[A]
-}
-
-// NewScheduleFree returns schedule-free AdamW for ps.
-func NewScheduleFree[A grad.Float](ps *grad.Params[A], cfg ScheduleFreeConfig) (*ScheduleFree[A], error) {
-	o := new(ScheduleFree[A])
-	return start(o, &o.scheduleFree, ps, cfg)
 }
 
 // SetConfig changes the settings between steps. A new Beta1 leaves x and z as they
@@ -70,10 +64,6 @@ const (
 	highestRate        // so far
 	blendBeta          // the Beta1 at which y lies between z and x
 )
-
-func (c ScheduleFreeConfig) rule(size int) rule.Any {
-	return rule.For(size, c, scheduleFreeRule[float32], scheduleFreeRule[float64])
-}
 
 func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 	advance := func(c *rule.Clock, lr float64) {
@@ -130,25 +120,8 @@ func (o *ScheduleFree[A]) WithAverage(f func() error) error {
 	if o.Params() == nil {
 		return errNoEngine
 	}
-	return o.scheduleFree.runner.(Averager).WithAverage(f)
+	return o.scheduleFree.runner().(Averager).WithAverage(f)
 }
-
-// Params returns the parameters that Step updates.
-func (o *ScheduleFree[A]) Params() *grad.Params[A] { return orZero(o).scheduleFree.Params() }
-
-// Check returns the error that Step would.
-func (o *ScheduleFree[A]) Check(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).scheduleFree.Check(g, lr)
-}
-
-// Step applies g at the learning rate lr.
-func (o *ScheduleFree[A]) Step(g *grad.Gradients[A], lr float64) error {
-	return orZero(o).scheduleFree.Step(g, lr)
-}
-
-// State makes v, z − x and the step counts a [state.Part]. Save it together with the
-// parameters, since x is computed from both.
-func (o *ScheduleFree[A]) State(r *state.Registry) { orZero(o).scheduleFree.State(r) }
 
 // scheduleFreeEngine is an engine that can put x in the weights' place.
 type scheduleFreeEngine[A grad.Float] struct {

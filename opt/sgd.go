@@ -6,7 +6,6 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
-	"github.com/gradfold/gradfold/state"
 )
 
 // SGDConfig holds the settings of [SGD]. The zero value is plain gradient descent.
@@ -18,7 +17,7 @@ type SGDConfig struct {
 	// Nesterov needs a Momentum and no Dampening.
 	Nesterov bool
 
-	// Moments is the precision in which the momentum is stored.
+	// Moments is the precision in which the momentum is stored. SetConfig cannot change it.
 	Moments Precision
 }
 
@@ -32,20 +31,6 @@ type SGDConfig struct {
 type SGD[A grad.Float] struct {
 	_   [0]func()
 	sgd engine[A]
-}
-
-// NewSGD returns SGD for ps.
-func NewSGD[A grad.Float](ps *grad.Params[A], cfg SGDConfig) (*SGD[A], error) {
-	o := new(SGD[A])
-	return start(o, &o.sgd, ps, cfg)
-}
-
-// SetConfig changes the settings between steps. Turning Momentum on starts b at
-// 0, and turning it off drops b. Moments cannot change.
-func (o *SGD[A]) SetConfig(cfg SGDConfig) error { return orZero(o).sgd.setConfig(cfg) }
-
-func (c SGDConfig) rule(size int) rule.Any {
-	return rule.For(size, c, sgdRule[float32], sgdRule[float64])
 }
 
 func sgdRule[A grad.Float](cfg SGDConfig) rule.Rule[A] {
@@ -76,15 +61,3 @@ func sgdRule[A grad.Float](cfg SGDConfig) rule.Rule[A] {
 		Passes: []rule.Pass[A]{rule.Elementwise(cfg.Moments.kernel(kernels.OpSGD, kernels.OpSGDBFloat16), constants)},
 	}
 }
-
-// Params returns the parameters that Step updates.
-func (o *SGD[A]) Params() *grad.Params[A] { return orZero(o).sgd.Params() }
-
-// Check returns the error that Step would.
-func (o *SGD[A]) Check(g *grad.Gradients[A], lr float64) error { return orZero(o).sgd.Check(g, lr) }
-
-// Step applies g at the learning rate lr.
-func (o *SGD[A]) Step(g *grad.Gradients[A], lr float64) error { return orZero(o).sgd.Step(g, lr) }
-
-// State makes the momentum and the step counts a [state.Part].
-func (o *SGD[A]) State(r *state.Registry) { orZero(o).sgd.State(r) }

@@ -33,9 +33,9 @@ func NewSparseManager[A grad.Float](ps *grad.Params[A], cfg SparseConfig) (*Spar
 		return nil, err
 	}
 	filter := sparsify.New(paramsOf(ps), kernels.Size[A](), cfg.settingsFor)
-	m := &SparseManager[A]{params: paramsOf(ps), filter: filter, compressed: grad.NewGradients(ps)}
-	m.keep = func(kept store.AnyGradients, _ float64) error { return gradientsOf(m.compressed).CopyFrom(kept) }
-	return m, nil
+	compressed := grad.NewGradients(ps)
+	keep := func(kept store.AnyGradients, _ float64) error { return gradientsOf(compressed).CopyFrom(kept) }
+	return &SparseManager[A]{params: paramsOf(ps), filter: filter, compressed: compressed, keep: keep}, nil
 }
 
 func (m *SparseManager[A]) initialized() bool { return m != nil && m.params != nil }

@@ -7,7 +7,6 @@ import (
 	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
-	"github.com/gradfold/gradfold/state"
 )
 
 // The constants of DCASGDAdaptive.
@@ -20,10 +19,9 @@ const (
 // corrector applies the DC-ASGD correction. Its rule keeps s, if it is adaptive.
 // The correction is a pass that reads s, and the rule's step then moves s on.
 type corrector[A kernels.Float] struct {
-	engine   *rule.Engine[A]
-	adaptive bool
-	lambda   float64
-	out      store.AnyGradients
+	engine *rule.Engine[A]
+	cfg    Config
+	out    store.AnyGradients
 
 	// These are set during correct.
 	pulled    *params.Params
@@ -40,7 +38,7 @@ func newCorrector[A kernels.Float](view *params.Params, cfg Config) *corrector[A
 			op.Set(kernels.MeanSquareGain, squareGain)
 		})},
 	})
-	return &corrector[A]{engine: engine, adaptive: cfg.Adaptive, lambda: cfg.Lambda, out: store.NewAnyGradients(view, kernels.Size[A]())}
+	return &corrector[A]{engine: engine, cfg: cfg, out: store.NewAnyGradients(view, kernels.Size[A]())}
 }
 
 // correct returns g as it would be at the current weights rather than the
@@ -61,8 +59,8 @@ func (c *corrector[A]) correct(g store.AnyGradients, pulled *params.Params) (sto
 // write is the pass that computes the corrected gradient.
 func (c *corrector[A]) write(s *rule.Step[A]) {
 	op := s.NewOp(kernels.OpDCASGD)
-	op.Enable(kernels.DCASGDAdaptive, c.adaptive)
-	op.Set(kernels.DCASGDLambda, c.lambda)
+	op.Enable(kernels.DCASGDAdaptive, c.cfg.Adaptive)
+	op.Set(kernels.DCASGDLambda, c.cfg.Lambda)
 	op.Set(kernels.DCASGDAlpha, squareKeep)
 	op.Set(kernels.DCASGDGain, squareGain)
 	op.Set(kernels.DCASGDEps, squareEps)
@@ -85,28 +83,5 @@ func (c *corrector[A]) noteSquares(s *rule.Step[A]) {
 		} else {
 			e.Squares, e.Measured = s.Updates[i].Result[0], true
 		}
-	}
-}
-
-// check returns the error that advance would.
-func (c *corrector[A]) check(g store.AnyGradients) error {
-	if c == nil || !c.adaptive {
-		return nil
-	}
-	return c.engine.Check(g, 0)
-}
-
-// advance moves s on, once the step on g has been taken.
-func (c *corrector[A]) advance(g store.AnyGradients) error {
-	if c == nil || !c.adaptive {
-		return nil
-	}
-	return c.engine.Step(g, 0)
-}
-
-// stateUnder names s, if there is one.
-func (c *corrector[A]) stateUnder(r *state.Registry, root string) {
-	if c != nil && c.adaptive {
-		c.engine.StateUnder(r, root)
 	}
 }

@@ -107,20 +107,13 @@ func (d *optimizer[A]) Params() *params.Params { return d.params }
 
 func (d *optimizer[A]) AfterEachUpdate(f func()) { d.followers = append(d.followers, f) }
 
-// exclusive runs f with the weights to itself.
-func (d *optimizer[A]) exclusive(f func() error) error {
+func (d *optimizer[A]) Check(g store.AnyGradients, lr float64) error {
 	d.Lock()
 	defer d.Unlock()
-	return f()
-}
-
-func (d *optimizer[A]) Check(g store.AnyGradients, lr float64) error {
-	return d.exclusive(func() error {
-		if err := d.checkOwn(g, lr); err != nil {
-			return err
-		}
-		return d.inner.Check(g, lr)
-	})
+	if err := d.checkOwn(g, lr); err != nil {
+		return err
+	}
+	return d.inner.Check(g, lr)
 }
 
 // checkOwn makes the checks that the inner optimizer does not.
@@ -128,14 +121,17 @@ func (d *optimizer[A]) checkOwn(g store.AnyGradients, lr float64) error {
 	if err := rule.CheckRate(lr); err != nil {
 		return err
 	}
-	if _, err := store.For[A](g, d.params); err != nil {
-		return err
+	if d.cfg.Adaptive {
+		return d.corrector.engine.Check(g, 0)
 	}
-	return d.corrector.check(g)
+	_, err := store.For[A](g, d.params)
+	return err
 }
 
 func (d *optimizer[A]) Step(g store.AnyGradients, lr float64) error {
-	return d.exclusive(func() error { return d.update(g, lr, 0, nil) })
+	d.Lock()
+	defer d.Unlock()
+	return d.update(g, lr, 0, nil)
 }
 
 // update is one step of the inner optimizer. Pulled is nil if g needs no correction.
@@ -164,23 +160,26 @@ func (d *optimizer[A]) update(g store.AnyGradients, lr float64, age int, pulled 
 	for _, follow := range d.followers {
 		follow()
 	}
-	return d.corrector.advance(g)
+	if d.cfg.Adaptive { // Its mean square moves on only once the step has been taken.
+		return d.corrector.engine.Step(g, 0)
+	}
+	return nil
 }
 
 func (d *optimizer[A]) Push(s *Snapshot, g store.AnyGradients, lr float64) error {
-	return d.exclusive(func() error {
-		switch {
-		case s.owner != d:
-			return fmt.Errorf("%w: the snapshot was pulled from another optimizer", check.ErrConfig)
-		case s.loads != d.loads+d.params.Loads():
-			return d.drop(fmt.Errorf("%w: a checkpoint has been loaded since its snapshot was pulled", ErrStale))
-		}
-		age := d.stats.Applied - s.applied
-		if err := d.checkAge(age); err != nil {
-			return err
-		}
-		return d.update(g, lr, age, s)
-	})
+	d.Lock()
+	defer d.Unlock()
+	switch {
+	case s.owner != d:
+		return fmt.Errorf("%w: the snapshot was pulled from another optimizer", check.ErrConfig)
+	case s.loads != d.loads+d.params.Loads():
+		return d.drop(fmt.Errorf("%w: a checkpoint has been loaded since its snapshot was pulled", ErrStale))
+	}
+	age := d.stats.Applied - s.applied
+	if err := d.checkAge(age); err != nil {
+		return err
+	}
+	return d.update(g, lr, age, s)
 }
 
 func (d *optimizer[A]) checkAge(age int) error {

@@ -97,43 +97,35 @@ func (d *optimizer[A]) Add(g store.AnyGradients, delay int) error {
 }
 
 func (d *optimizer[A]) Apply(lr float64) (applied int, err error) {
-	err = d.exclusive(func() error {
-		if err := rule.CheckRate(lr); err != nil {
-			return err
-		}
-		// Add only appends, so these stay first while it runs beside the updates.
-		for n := d.waiting(); n > 0; n-- {
-			next := d.first()
-			if err := d.checkAge(next.age); err != nil { // It was saved under a higher MaxDelay.
-				d.removeFirst()
-				return err
-			}
-			err := d.update(next.g, lr, next.age, nil)
-			if errors.Is(err, check.ErrNonFinite) {
-				d.removeFirst()
-				return d.drop(err)
-			}
-			if err != nil {
-				return err
-			}
+	d.Lock()
+	defer d.Unlock()
+	if err := rule.CheckRate(lr); err != nil {
+		return 0, err
+	}
+	// Add only appends, so these stay first while it runs beside the updates.
+	for count := len(d.waiting()); applied < count; applied++ {
+		next := d.waiting()[0]
+		if err := d.checkAge(next.age); err != nil { // It was saved under a higher MaxDelay.
 			d.removeFirst()
-			applied++
+			return applied, err
 		}
-		return nil
-	})
-	return applied, err
+		err := d.update(next.g, lr, next.age, nil)
+		if errors.Is(err, check.ErrNonFinite) {
+			d.removeFirst()
+			return applied, d.drop(err)
+		}
+		if err != nil {
+			return applied, err
+		}
+		d.removeFirst()
+	}
+	return applied, nil
 }
 
-func (d *optimizer[A]) waiting() int {
+func (d *optimizer[A]) waiting() []queuedGradient {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.queue.len()
-}
-
-func (d *optimizer[A]) first() queuedGradient {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.queue.waiting()[0]
+	return d.queue.waiting()
 }
 
 func (d *optimizer[A]) removeFirst() {

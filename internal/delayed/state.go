@@ -22,7 +22,9 @@ func (d *optimizer[A]) State(r *state.Registry) {
 	root := rule.FreeRoot("delayed", d.cfg.Depth, func(root string) bool {
 		return r.Taken(root+names[0]+".applied") || d.cfg.Adaptive && rule.TakenForAny(r, d.params, root, "rule")
 	})
-	d.corrector.stateUnder(r, root)
+	if d.cfg.Adaptive {
+		d.corrector.engine.StateUnder(r, root)
+	}
 
 	// The counts are named after the first parameter, so that each part of a Join may
 	// be a Delayed. A load that allows new parameters finds them under the first old one.

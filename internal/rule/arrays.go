@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/params"
 )
@@ -56,13 +57,11 @@ func length(a *Array, b *params.Binding) int {
 	if a.Shape == nil {
 		return b.Size
 	}
-	shape, n := a.shapeFor(b.Shape()), 1
+	shape := a.Shape(b.Shape())
 	if shape == nil {
 		return 0
 	}
-	for _, axis := range shape {
-		n *= axis
-	}
+	n, _ := check.Elements(shape) // It is no larger than the parameter.
 	return n
 }
 

@@ -1,9 +1,9 @@
 package rule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/gradfold/gradfold/internal/check"
@@ -104,10 +104,7 @@ func (e *Engine[A]) accept(g store.AnyGradients, lr float64) ([]store.Entry[A], 
 	if e.undecided != nil {
 		return nil, e.undecided
 	}
-	if math.IsNaN(lr) {
-		return nil, CheckRate(lr)
-	}
-	if err := Amount[A]("the learning rate", lr); err != nil {
+	if err := cmp.Or(CheckRate(lr), Amount[A]("the learning rate", lr)); err != nil {
 		return nil, err
 	}
 	entries, err := store.For[A](g, e.params)

@@ -25,19 +25,17 @@ type builtin func(step int) float64
 
 func (b builtin) rate(step int) float64 { return b(max(step, 0)) }
 
-// Builtin marks a schedule as one without side effects, and has it take a negative step as 0.
-func Builtin(schedule func(step int) float64) func(step int) float64 { return builtin(schedule).rate }
-
-func isUsers(schedule func(step int) float64) bool {
-	return reflect.ValueOf(schedule).Pointer() != reflect.ValueOf(Builtin(nil)).Pointer()
+// Builtin has a schedule take a negative step as 0. It also marks it as one without side
+// effects, unless any of the parts that it calls is the user's.
+func Builtin(schedule func(step int) float64, parts ...func(step int) float64) func(step int) float64 {
+	if slices.ContainsFunc(parts, isUsers) {
+		return func(step int) float64 { return builtin(schedule).rate(step) }
+	}
+	return builtin(schedule).rate
 }
 
-// Composed is Builtin for a schedule that calls parts, which may be the user's.
-func Composed(parts []func(step int) float64, schedule func(step int) float64) func(step int) float64 {
-	if slices.ContainsFunc(parts, isUsers) {
-		return func(step int) float64 { return schedule(max(step, 0)) }
-	}
-	return Builtin(schedule)
+func isUsers(schedule func(step int) float64) bool {
+	return reflect.ValueOf(schedule).Pointer() != reflect.ValueOf(builtin(nil).rate).Pointer()
 }
 
 // CheckRates refuses a built-in schedule whose rate is bad at the first or last of the

@@ -66,14 +66,6 @@ type Runner interface {
 	SetRule(r Any) error
 }
 
-// For returns the rule that a config gives for elements of that many bytes.
-func For[Config any](elementSize int, cfg Config, narrow func(Config) Rule[float32], wide func(Config) Rule[float64]) Any {
-	if elementSize == 4 {
-		return narrow(cfg)
-	}
-	return wide(cfg)
-}
-
 // Array declares an array of state.
 type Array struct {
 	// Name is the one that PyTorch uses.

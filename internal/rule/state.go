@@ -108,13 +108,10 @@ func (e *Engine[A]) keepSpare(s *State[A], number int, loaded array[A], name str
 	}
 	s.spare[number] = loaded
 	if !e.hasSpares {
-		e.hasSpares, e.undecided = true, undecidedError(name)
+		e.hasSpares = true
+		e.undecided = fmt.Errorf("%w: it has %q, which the rule's settings do not use; before the next step, call SetConfig "+
+			"with the settings of the saved run to keep that state, or with the present ones to drop it", state.ErrMismatch, name)
 	}
-}
-
-func undecidedError(name string) error {
-	return fmt.Errorf("%w: it has %q, which the rule's settings do not use; before the next step, call SetConfig "+
-		"with the settings of the saved run to keep that state, or with the present ones to drop it", state.ErrMismatch, name)
 }
 
 func (e *Engine[A]) dropSpares() {

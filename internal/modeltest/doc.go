@@ -12,7 +12,8 @@
 // so that rounding errors do not build up and the tolerance can be tight. A third of the
 // scenarios also run without their resumes and refused calls, and must end with the same bits.
 //
-// To cover something new, add a row to a table: forms for a form of gradient,
-// rules for an update rule, wrappers for a wrapper, actions for a call, or
-// refusals for a call that must fail and change nothing.
+// To cover something new, add a row to a table: profiles for a size at which the
+// library works otherwise, formNames for a form of gradient, rules for an update rule,
+// wrappers for a wrapper, actions for a call, or refusals for a call that must fail
+// and change nothing.
 package modeltest

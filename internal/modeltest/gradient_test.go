@@ -20,8 +20,8 @@ type entry struct {
 	dense      bool      // This says how the library holds it, which matters to Sparse.
 }
 
-// add adds factor times the terms that belong to some tensors.
-func (g gradient) add(tensors []*tensor, factor float64, terms []term) {
+// add adds the terms that belong to some tensors, times weight unless they are summed.
+func (g gradient) add(tensors []*tensor, weight float64, terms []term) {
 	for _, m := range terms {
 		if len(m.index) == 0 || !slices.Contains(tensors, m.tensor) {
 			continue
@@ -29,7 +29,10 @@ func (g gradient) add(tensors []*tensor, factor float64, terms []term) {
 		if g[m.tensor] == nil {
 			g[m.tensor] = &entry{}
 		}
-		e := g[m.tensor]
+		e, factor := g[m.tensor], weight
+		if m.summed {
+			factor = 1
+		}
 		e.values, e.touched, e.magnitudes = extended(e.values, m.size), extended(e.touched, m.size), extended(e.magnitudes, m.size)
 		for run, index := range m.index {
 			start := index * m.width
@@ -137,7 +140,8 @@ func (s *scenario[A]) checkGradient(got *grad.Gradients[A], want gradient) {
 			}
 		}
 		require.True(s.t, slices.Equal(touched, want[t].touched), "other elements of %v are touched than in the model", t)
-		if want[t].dense = e.Width == 0; want[t].dense {
+		want[t].dense = e.Width == 0
+		if want[t].dense {
 			want[t].values = want[t].values[:len(e.Values)]
 		}
 	}
@@ -147,6 +151,10 @@ func (s *scenario[A]) checkGradient(got *grad.Gradients[A], want gradient) {
 func (s *scenario[A]) set() (*grad.Gradients[A], gradient) {
 	s.reclaim()
 	grads, terms := s.drawBatch()
+	return s.setTo(grads, terms)
+}
+
+func (s *scenario[A]) setTo(grads []grad.Grad[A], terms []term) (*grad.Gradients[A], gradient) {
 	s.ok(s.direct.Set(grads...))
 	want := gradient{}
 	want.add(s.tensors, 1, terms)
@@ -173,7 +181,7 @@ func (s *scenario[A]) adjust(g *grad.Gradients[A], want gradient) *grad.Gradient
 		}
 		s.note("    MarshalBinary")
 		encoded := must(g.MarshalBinary())
-		g = grad.NewGradients(s.params)
+		g = grad.NewGradients(pick(s.random, s.params, s.params.Clone()))
 		s.ok(g.UnmarshalBinary(encoded))
 	}
 	s.checkGradient(g, want)

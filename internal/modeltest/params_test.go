@@ -19,9 +19,9 @@ type tensor struct {
 	// averageSlack is the largest slack of any weight that has entered a moving average.
 	averageSlack float64
 
-	// usualForm is the index of the form that most of its gradients have. The
+	// usualForms names the forms of its gradients in most micro-batches. The
 	// library's fast paths are for calls that resemble the ones before.
-	usualForm int
+	usualForms []string
 }
 
 func (t *tensor) String() string { return fmt.Sprint(t.name, t.shape) }
@@ -39,52 +39,6 @@ func product(shape []int) int {
 	return n
 }
 
-// The sizes at which the library changes its way of working.
-var (
-	// Vectors and unrolled loops, and the rows that are summed in one round.
-	vectorLimits = []int{1, 2, 4, 8, 16, 32, 48, 64, 128, 512}
-	// A block of a sum, a call into assembly, and a worker's chunk.
-	blockLimits = []int{4096, 8192, 12288, 16384}
-	// A pass of this many elements is shared between goroutines.
-	sharingLimit = 128 << 10
-)
-
-// drawTensors gives most seeds small tensors only, because those are quick to test.
-func (s *scenario[A]) drawTensors(seed int) {
-	var sizes []int
-	for range 1 + s.IntN(pick(s.random, 3, 6, 20)) {
-		sizes = append(sizes, pick(s.random, vectorLimits...)+s.IntN(3)-1)
-	}
-	switch {
-	case seed%48 == 13:
-		sizes = append(sizes, sharingLimit+pick(s.random, -1, 0, 1, -1000, 9000))
-	case seed%4 == 1:
-		for range 1 + s.IntN(2) {
-			sizes = append(sizes, pick(s.random, blockLimits...)+s.IntN(3)-1)
-		}
-	}
-	s.Shuffle(len(sizes), func(i, j int) { sizes[i], sizes[j] = sizes[j], sizes[i] })
-	allDense := s.oneIn(2)
-	for i, size := range sizes {
-		t := &tensor{name: fmt.Sprint("p", i), shape: s.drawShape(size), slack: map[int]float64{}}
-		t.weights = s.values(product(t.shape))
-		if !allDense && s.oneIn(2) {
-			t.usualForm = s.IntN(len(forms[A]()))
-		}
-		s.tensors = append(s.tensors, t)
-	}
-	s.note("parameters: %v", s.tensors)
-}
-
-// drawShape returns a shape of that size, or of a little more to fill its last row.
-func (r random) drawShape(size int) []int {
-	tail := pick(r, nil, nil, nil, []int{1}, []int{3}, []int{16}, []int{33}, []int{2, 4})
-	if size == 1 && r.oneIn(2) {
-		return []int{}
-	}
-	return append([]int{(size + product(tail) - 1) / product(tail)}, tail...)
-}
-
 func (r random) values(n int) []float64 {
 	values := make([]float64, n)
 	for i := range values {
@@ -98,8 +52,11 @@ func (r random) subset(tensors []*tensor) []*tensor {
 	if !r.oneIn(5) {
 		return tensors
 	}
-	kept := pick(r, tensors...)
-	return slices.DeleteFunc(slices.Clone(tensors), func(t *tensor) bool { return t != kept && r.oneIn(3) })
+	kept, share := pick(r, tensors...), 0.67
+	if len(tensors) > 50 && r.oneIn(2) {
+		share = 0.02
+	}
+	return slices.DeleteFunc(slices.Clone(tensors), func(t *tensor) bool { return t != kept && r.Float64() >= share })
 }
 
 // allocate returns a copy of each list of values. The copies are either separate
@@ -150,8 +107,7 @@ func (s *scenario[A]) view(tensors []*tensor) *grad.Params[A] {
 }
 
 // rebind moves a parameter to new memory, and usually adds rows.
-func (s *scenario[A]) rebind() {
-	t := pick(s.random, s.tensors...)
+func (s *scenario[A]) rebind(t *tensor) {
 	if len(t.shape) > 0 {
 		rows := pick(s.random, 0, 1, 2, 17)
 		t.weights = append(t.weights, s.values(rows*t.rowSize())...)

@@ -17,9 +17,7 @@ import (
 	"github.com/gradfold/gradfold/state"
 )
 
-var scenarios = flag.Int("scenarios", 80, "how many seeds to run for each element type")
-
-const actionsPerScenario = 50
+var scenarios = flag.Int("scenarios", 64, "how many seeds to run for each element type")
 
 func TestModel(t *testing.T) {
 	t.Run("float32", func(t *testing.T) { runScenarios[float32](t, 2e-5) })
@@ -35,9 +33,10 @@ func runScenarios[A grad.Float](t *testing.T, tolerance float64) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, twin := newScenario[A](t, seed, tolerance), newScenario[A](t, seed, tolerance)
 			s.run(seed)
-			if ran++; s.undecidable {
+			ran++
+			if s.undecidable {
 				abandoned++
-			} else if seed%3 == 1 {
+			} else if seed%3 == 1 || s.profile.cheap {
 				twin.uninterrupted = true
 				twin.run(seed)
 				defer s.logHistoryIfFailed()
@@ -57,6 +56,8 @@ type scenario[A grad.Float] struct {
 	dir       string
 	loads     int // how many checkpoints have been loaded
 	actions   []action
+	profile   *profile
+	growing   bool // whether parameters often grow after their gradients were made
 
 	// uninterrupted leaves out the saves, loads, refused calls and evaluations. Such
 	// a twin of a scenario must end with the same bits.
@@ -107,7 +108,10 @@ func (s *scenario[A]) commonActions() []action {
 		{"AllReduce", 2, s.allReduce},
 		{"Add a NaN", 1, s.addNaN},
 		{"Set and Step", 6, func() { s.step(s.set()) }},
-		{"Rebind", 3, s.rebind},
+		{"Rebind", 3, func() { s.rebind(pick(s.random, s.tensors...)) }},
+		{"feed back", 3, s.feedBack},
+		{"extreme", 2, s.extreme},
+		{"a parameter as a gradient", 1, s.setParameters},
 		{"SetWorkers", 1, func() { s.params.SetWorkers(s.IntN(4)) }},
 		{"a refused call", 4, s.refuse},
 		{"resume", 2, s.resume},
@@ -124,11 +128,17 @@ func (s *scenario[A]) run(seed int) {
 		}
 	}()
 	s.actions = s.commonActions()
-	s.drawTensors(seed)
+	s.profile, s.growing = profileOf(seed), s.oneIn(4)
+	s.drawTensors()
 	s.drawWindow()
-	s.tree = s.drawTree(s.subset(s.tensors), 0)
+	draw := (*scenario[A]).drawTree
+	if s.profile.cheap {
+		draw = pick(s.random, drawSGD[A], drawAdamW[A], drawAdagrad[A])
+		s.actions = append(s.actions, action{"AddAll", 40, s.addAll})
+	}
+	s.tree = draw(s, s.subset(s.tensors), 0)
 	s.build()
-	for i := 0; i < actionsPerScenario && !s.undecidable; i++ {
+	for i := 0; i < s.profile.actions && !s.undecidable; i++ {
 		a := s.drawAction()
 		s.note("%d: %s", i, a.name)
 		// Each action has its own random numbers, so that a twin may leave some out.
@@ -148,7 +158,8 @@ func (s *scenario[A]) drawAction() action {
 		total += a.frequency
 	}
 	for i, left := 0, s.IntN(total); ; i++ {
-		if left -= s.actions[i].frequency; left < 0 {
+		left -= s.actions[i].frequency
+		if left < 0 {
 			return s.actions[i]
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
+	"github.com/gradfold/gradfold/matrix"
 )
 
 // window is the model of an accumulator.
@@ -104,12 +105,23 @@ func (s *scenario[A]) drawWeight() float64 {
 func (s *scenario[A]) addTo(accumulator *grad.Accumulator[A]) {
 	weight := s.drawWeight()
 	grads, terms := s.drawBatch()
-	if s.oneIn(40) && !slices.ContainsFunc(terms, func(m term) bool { return m.byName }) {
-		s.rebind() // The gradients now cover only the old rows.
+	s.window.add(weight, terms)
+	if s.maybeGrow(terms) && s.oneIn(2) { // Gradients from after the growth come first.
+		later, laterTerms := s.drawBatch()
+		s.ok(accumulator.Add(1, later...))
+		s.window.add(1, laterTerms)
 	}
 	s.ok(accumulator.Add(weight, grads...))
-	s.window.add(weight, terms)
 	s.reclaim()
+}
+
+// maybeGrow may rebind the parameter of one of the terms, which then cover only its old rows.
+func (s *scenario[A]) maybeGrow(terms []term) bool {
+	if !s.growing || !s.oneIn(3) || len(terms) == 0 || slices.ContainsFunc(terms, func(m term) bool { return m.byName }) {
+		return false
+	}
+	s.rebind(pick(s.random, terms...).tensor)
+	return true
 }
 
 func (s *scenario[A]) add() {
@@ -119,11 +131,14 @@ func (s *scenario[A]) add() {
 
 func (s *scenario[A]) addAll() {
 	batches := make([]grad.Batch[A], s.IntN(7))
+	var all []term
 	for i := range batches {
 		var terms []term
 		batches[i].Weight = s.drawWeight()
 		batches[i].Grads, terms = s.drawBatch()
 		s.window.add(batches[i].Weight, terms)
+		all = append(all, terms...)
+		s.maybeGrow(all)
 	}
 	if s.uninterrupted { // The twin shows that AddAll gives the bits of one Add after another.
 		for _, b := range batches {
@@ -138,7 +153,8 @@ func (s *scenario[A]) addAll() {
 
 // takeIfReady sometimes leaves a full window open, to be added to.
 func (s *scenario[A]) takeIfReady() {
-	if s.checkCounts(); s.accumulator.Ready() && !s.oneIn(8) {
+	s.checkCounts()
+	if s.accumulator.Ready() && !s.oneIn(8) {
 		s.take()
 	}
 }
@@ -151,7 +167,15 @@ func (s *scenario[A]) addNaN() {
 	t := s.window.tensors[i]
 	values := s.values(t.size())
 	values[s.IntN(len(values))] = pick(s.random, math.NaN(), math.Inf(1), math.Inf(-1))
-	add := func() error { return s.accumulator.Add(1, s.handle(t).Dense(s.lend(values))) }
+	p, lent := s.handle(t), s.lend(values)
+	bad := pick(s.random, p.Dense(lent), p.Blocks(len(lent), []int{0}, lent), p.ColumnSums(matrix.Of(lent, 1, len(lent))),
+		p.Product(matrix.Of([]A{1}, 1, 1), matrix.Of(lent, 1, len(lent))))
+	if len(t.shape) > 1 {
+		bad = pick(s.random, p.Dense(lent), p.Rows(countTo(t.shape[0]), lent))
+	}
+	s.requireRefusal(grad.ErrNonFinite, func() error { return s.direct.Set(bad) })
+	copy(lent, convert[A](values)) // The refusal has reclaimed it.
+	add := func() error { return s.accumulator.Add(1, bad) }
 	if s.window.cfg.NonFinite == grad.SkipBatch {
 		s.requireRefusal(grad.ErrNonFinite, add)
 		return
@@ -173,7 +197,10 @@ func (s *scenario[A]) allReduce() {
 	s.take()
 }
 
-func (s *scenario[A]) take() {
+func (s *scenario[A]) take() { s.takeAndStep() }
+
+// takeAndStep returns the library's gradient, or nil if the window has none.
+func (s *scenario[A]) takeAndStep() *grad.Gradients[A] {
 	s.note("    Take")
 	w := &s.window
 	defer w.drop()
@@ -196,6 +223,7 @@ func (s *scenario[A]) take() {
 		w.sum.clip(w.cfg.MaxNorm)
 		s.step(s.adjust(g, w.sum), w.sum)
 	}
+	return g
 }
 
 func (s *scenario[A]) peek() {

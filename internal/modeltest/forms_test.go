@@ -41,6 +41,11 @@ func (s *scenario[A]) drawGrad(t *tensor, form string) (grad.Grad[A], term) {
 		return s.rowsOf(p, m), m
 	case form == "Blocks":
 		m := s.sparseTerm(t, pick(s.random, 1, 2, 6, 8, 32, 100))
+		for i := range m.values {
+			if m.index[i/m.width]*m.width+i%m.width >= t.size() {
+				m.values[i] = math.NaN() // Padding is ignored.
+			}
+		}
 		return p.Blocks(m.width, slices.Clone(m.index), s.lend(m.values)), m
 	case form == "Product":
 		a, b := s.drawFactors(t)

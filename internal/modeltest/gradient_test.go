@@ -126,6 +126,8 @@ func (s *scenario[A]) checkGradient(got *grad.Gradients[A], want gradient) {
 	for _, t := range s.tensors {
 		values, ok := got.Values(t.name)
 		require.Equal(s.t, want[t] != nil, ok, "whether %v has a gradient", t)
+		_, hasNorm := got.NormOf(t.name)
+		require.Equal(s.t, ok, hasNorm, "whether %v has a norm", t)
 		if ok {
 			s.checkValues(t, values, want[t])
 			want[t].values = convert[float64](values[:len(want[t].values)])

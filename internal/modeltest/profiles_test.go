@@ -15,7 +15,7 @@ import (
 //	        256 ranges in a leaf of the sum's memory           many
 //	        1 cell in 16 used, for sorting them                many, with a batch of few
 //	        a view of 1 parameter in 16, for its table         many, with a thin subset
-//	        8 gradients and 8,192 values in Set's fast path    tables
+//	        8 gradients and 8,192 values in Set's fast path    tables; setFewRows
 //	        8 rows unhashed, 512 added at once, 1 bucket in 16 sparseTerm
 //	        4 sources in a fused kernel, and 1 left over       addAll
 //	        a product of 4 strips of 256 KiB, under AddAll     layer
@@ -23,7 +23,8 @@ import (
 //	        a copy larger than the last cache                  shared and layer, by TestMain
 //	        a weight of 16 units; a unit beyond the type       drawWeight; extreme
 //	        squares beyond float64; a scale above 1            extreme
-//	        a gradient in the library's own memory             feedBack; a parameter as a gradient
+//	        a gradient in the library's own memory             feedBack; setParameters
+//	        a gradient from before its table grew              outgrow; maybeGrow
 //	sweep   8,192 elements in a block, 16,384 in a chunk       blocks
 //	        256 tensors or 64 KiB in a call into assembly      many; blocks
 //	        131,072 elements, from which a pass is shared      shared
@@ -77,6 +78,9 @@ var profiles = []profile{
 		shape := pick(r, []int{13, 5}, []int{49, 17}, []int{3, 260}, []int{33, 32})
 		return []*tensor{newTensor(shape, "Product"), newTensor([]int{shape[1]}, "ColumnSums")}
 	}, []int{1, 9, 17, 65, 129, 385, 1025}, false},
+	{"cut table", 8, 4, 20, func(r random) []*tensor {
+		return []*tensor{newTensor([]int{pick(r, 5, 40), pick(r, 3, 16)}, "Blocks")}
+	}, shallow, true},
 	{"tables", 8, 7, 50, func(r random) []*tensor {
 		return times(pick(r, 1, 3, 9), func() *tensor { return newTensor([]int{pick(r, 5, 40, 600), pick(r, 1, 3, 16)}, "Rows") })
 	}, shallow, false},

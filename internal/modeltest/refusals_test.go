@@ -43,6 +43,7 @@ func (s *scenario[A]) refusals() []refusal {
 		}},
 		{"an empty Config", grad.ErrConfig, func() error { return s.accumulator.SetConfig(grad.Config{}) }},
 		{"Set of a long gradient", grad.ErrShape, func() error { return s.direct.Set(after(p.Dense(make([]A, t.size()+1)))...) }},
+		{"Set of a row out of range", grad.ErrShape, func() error { return s.direct.Set(p.Rows([]int{t.size()}, make([]A, t.rowSize()))) }},
 		{"a bad rate", grad.ErrConfig, func() error {
 			g, _ := s.set()
 			return s.optimizer.Step(g, pick(s.random, -1, math.NaN(), math.Inf(1)))

@@ -110,6 +110,8 @@ func (s *scenario[A]) commonActions() []action {
 		{"Set and Step", 6, func() { s.step(s.set()) }},
 		{"Rebind", 3, func() { s.rebind(pick(s.random, s.tensors...)) }},
 		{"feed back", 3, s.feedBack},
+		{"Set a few rows", 3, s.setFewRows},
+		{"outgrow", 2, s.outgrow},
 		{"extreme", 2, s.extreme},
 		{"a parameter as a gradient", 1, s.setParameters},
 		{"SetWorkers", 1, func() { s.params.SetWorkers(s.IntN(4)) }},

@@ -23,6 +23,37 @@ func (s *scenario[A]) feedBack() {
 	}
 }
 
+// setFewRows sets a few rows in any order, and at last the result from before the latest.
+func (s *scenario[A]) setFewRows() {
+	set := func() (*grad.Gradients[A], gradient) {
+		grads, terms := make([]grad.Grad[A], pick(s.random, 1, 2, 3, 8, 9)), make([]term, 9)
+		for i := range grads {
+			grads[i], terms[i] = s.drawGrad(pick(s.random, s.tensors...), "Rows")
+		}
+		return s.setTo(grads, terms)
+	}
+	set()
+	grads, terms := s.gradsIn(s.direct)
+	s.step(set())
+	s.step(s.setTo(grads, terms))
+}
+
+// outgrow adds a table's new last row, and then a gradient from before it had that row.
+func (s *scenario[A]) outgrow() {
+	t := pick(s.random, s.tensors...)
+	if len(t.shape) == 0 {
+		return
+	}
+	old, oldTerm := s.drawGrad(t, pick(s.random, "Dense", "Product", "Blocks"))
+	s.rebind(t)
+	row := term{tensor: t, width: t.rowSize(), index: []int{t.shape[0] - 1}, values: s.values(t.rowSize()), size: t.size()}
+	s.ok(s.accumulator.Add(3, s.rowsOf(s.handle(t), row)))
+	s.window.add(3, []term{row})
+	s.ok(s.accumulator.Add(3, old))
+	s.window.add(3, []term{oldTerm})
+	s.takeIfReady()
+}
+
 // gradsIn returns one or two gradients for each entry of g, which lie in its memory.
 func (s *scenario[A]) gradsIn(g *grad.Gradients[A]) (grads []grad.Grad[A], terms []term) {
 	for e := range must(g.For(s.params)) {

@@ -2,6 +2,7 @@ package modeltest
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective/collectivetest"
 	"github.com/gradfold/gradfold/matrix"
+	"github.com/gradfold/gradfold/state"
 )
 
 // window is the model of an accumulator.
@@ -23,9 +25,13 @@ type window struct {
 	pending int
 	weight  float64
 	spoiled bool // A NaN has been added.
+
+	// If the noise is tracked, this is Σw·|g|² of the first micro-batch, and a bound for its rounding.
+	probe, probeMagnitude float64
 }
 
 func (w *window) add(weight float64, terms []term) {
+	first := w.weight == 0 && weight > 0
 	w.pending++
 	w.weight += weight
 	switch {
@@ -34,6 +40,10 @@ func (w *window) add(weight float64, terms []term) {
 		w.sum.add(w.tensors, weight, terms)
 	default:
 		w.sum.add(w.tensors, 1, terms)
+	}
+	if first && (w.cfg.TrackNoise || w.cfg.MaxTarget > 0) {
+		norm, magnitude := w.sum.norm()
+		w.probe, w.probeMagnitude = norm*norm/weight, magnitude*magnitude/weight
 	}
 }
 
@@ -57,7 +67,9 @@ func (w *window) scale() float64 {
 	return cmp.Or(w.cfg.Scale, 1) / w.weight
 }
 
-func (w *window) drop() { w.sum, w.pending, w.weight, w.spoiled = gradient{}, 0, 0, false }
+func (w *window) drop() {
+	*w = window{tensors: w.tensors, cfg: w.cfg, closed: w.closed, sum: gradient{}}
+}
 
 func (s *scenario[A]) drawWindow() {
 	s.window = window{tensors: s.subset(s.tensors), cfg: s.drawConfig(), sum: gradient{}}
@@ -71,7 +83,7 @@ func (s *scenario[A]) drawConfig() grad.Config {
 		Scale:      s.maybe(0.7),
 		MaxNorm:    pick(s.random, 0, 0, 1.5, 40),
 		MaxValue:   pick(s.random, 0, 0, 0, 0.6),
-		TrackNoise: s.oneIn(3),
+		TrackNoise: s.oneIn(3) || s.profile.cheap,
 	}
 	switch s.IntN(4) {
 	case 0:
@@ -105,13 +117,13 @@ func (s *scenario[A]) drawWeight() float64 {
 func (s *scenario[A]) addTo(accumulator *grad.Accumulator[A]) {
 	weight := s.drawWeight()
 	grads, terms := s.drawBatch()
-	s.window.add(weight, terms)
 	if s.maybeGrow(terms) && s.oneIn(2) { // Gradients from after the growth come first.
 		later, laterTerms := s.drawBatch()
 		s.ok(accumulator.Add(1, later...))
 		s.window.add(1, laterTerms)
 	}
 	s.ok(accumulator.Add(weight, grads...))
+	s.window.add(weight, terms)
 	s.reclaim()
 }
 
@@ -154,9 +166,24 @@ func (s *scenario[A]) addAll() {
 // takeIfReady sometimes leaves a full window open, to be added to.
 func (s *scenario[A]) takeIfReady() {
 	s.checkCounts()
+	s.checkProbe()
 	if s.accumulator.Ready() && !s.oneIn(8) {
 		s.take()
 	}
+}
+
+// checkProbe compares what the noise scale will be estimated from, which a checkpoint shows.
+func (s *scenario[A]) checkProbe() {
+	w := &s.window
+	s.ok(state.Export(func(items []state.Item, _ map[string]string) error {
+		for _, item := range items {
+			if item.Name == "gradfold.window.probe_squares" && !w.spoiled {
+				got := math.Float64frombits(binary.NativeEndian.Uint64(item.Data))
+				require.True(s.t, s.near(got, w.probe, w.probeMagnitude), "the probe has %v, and the model %v", got, w.probe)
+			}
+		}
+		return nil
+	}, s.accumulator))
 }
 
 func (s *scenario[A]) addNaN() {

@@ -1640,56 +1640,51 @@ TEXT ·kernelSumF32AVX2(SB), NOSPLIT, $0-8
 	JLT    done2
 
 loop1:
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VMOVUPS      64(DX), Y8
-	VMOVUPS      96(DX), Y9
-	VCVTPS2PD    X6, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y6, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X7, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y5, Y5
-	VCVTPS2PD    X8, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y8, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X9, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y9, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y5, Y5
-	ADDQ         $0x00000080, DX
-	SUBQ         $0x20, CX
-	CMPQ         CX, $0x20
-	JGE          loop1
+	VMOVUPS   (DX), Y6
+	VMOVUPS   32(DX), Y7
+	VMOVUPS   64(DX), Y8
+	VMOVUPS   96(DX), Y9
+	VCVTPS2PD X6, Y0
+	VADDPD    Y0, Y2, Y2
+	VCVTPS2PD 16(DX), Y0
+	VADDPD    Y0, Y3, Y3
+	VCVTPS2PD X7, Y0
+	VADDPD    Y0, Y4, Y4
+	VCVTPS2PD 48(DX), Y0
+	VADDPD    Y0, Y5, Y5
+	VCVTPS2PD X8, Y0
+	VADDPD    Y0, Y2, Y2
+	VCVTPS2PD 80(DX), Y0
+	VADDPD    Y0, Y3, Y3
+	VCVTPS2PD X9, Y0
+	VADDPD    Y0, Y4, Y4
+	VCVTPS2PD 112(DX), Y0
+	VADDPD    Y0, Y5, Y5
+	ADDQ      $0x00000080, DX
+	SUBQ      $0x20, CX
+	CMPQ      CX, $0x20
+	JGE       loop1
 
 done2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	VMOVUPS      (DX), Y6
-	VCVTPS2PD    X6, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y6, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVAPS      Y2, Y0
-	VMOVAPS      Y4, Y2
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y5, Y3
-	VMOVAPS      Y0, Y5
-	ADDQ         $0x00000020, DX
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
-	JGE          loop3
+	VMOVUPS   (DX), Y6
+	VCVTPS2PD X6, Y0
+	VADDPD    Y0, Y2, Y2
+	VCVTPS2PD 16(DX), Y0
+	VADDPD    Y0, Y3, Y3
+	VMOVAPS   Y2, Y0
+	VMOVAPS   Y4, Y2
+	VMOVAPS   Y0, Y4
+	VMOVAPS   Y3, Y0
+	VMOVAPS   Y5, Y3
+	VMOVAPS   Y0, Y5
+	ADDQ      $0x00000020, DX
+	SUBQ      $0x08, CX
+	CMPQ      CX, $0x08
+	JGE       loop3
 
 done4:
 	TESTQ  CX, CX
@@ -17822,12 +17817,13 @@ finished5:
 	RET
 
 // func kernelSquaresF32AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelSquaresF32AVX2(SB), NOSPLIT, $0-8
 	MOVQ   c+0(FP), AX
 	MOVQ   8(AX), CX
 	MOVQ   16(AX), DX
-	LEAQ   ·literals+0(SB), BX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -17836,87 +17832,88 @@ TEXT ·kernelSquaresF32AVX2(SB), NOSPLIT, $0-8
 	JLT    done2
 
 loop1:
-	VMOVUPS      (DX), Y6
-	VMOVUPS      32(DX), Y7
-	VMOVUPS      64(DX), Y8
-	VMOVUPS      96(DX), Y9
-	VCVTPS2PD    X6, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y6, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X7, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y7, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-	VCVTPS2PD    X8, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y8, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X9, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y9, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y5, Y5
-	ADDQ         $0x00000080, DX
-	SUBQ         $0x20, CX
-	CMPQ         CX, $0x20
-	JGE          loop1
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    64(BX), Y8
+	VMOVUPS    96(BX), Y9
+	VCVTPS2PD  X6, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y2
+	VCVTPS2PD  16(BX), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y3
+	VCVTPS2PD  X7, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y4
+	VCVTPS2PD  48(BX), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y5, Y5
+	VCVTPS2PD  X8, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y2
+	VCVTPS2PD  80(BX), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y3
+	VCVTPS2PD  X9, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y4, Y4
+	VCVTPS2PD  112(BX), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
 
 done2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	VMOVUPS      (DX), Y6
-	VCVTPS2PD    X6, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y6, X1
-	VCVTPS2PD    X1, Y0
-	VMULPD       Y0, Y0, Y0
-	VADDPD       Y0, Y3, Y3
-	VMOVAPS      Y2, Y0
-	VMOVAPS      Y4, Y2
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y5, Y3
-	VMOVAPS      Y0, Y5
-	ADDQ         $0x00000020, DX
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
-	JGE          loop3
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Y6
+	VCVTPS2PD  X6, Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y2, Y2
+	VCVTPS2PD  16(BX), Y0
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y3, Y3
+	VMOVAPS    Y2, Y0
+	VMOVAPS    Y4, Y2
+	VMOVAPS    Y0, Y4
+	VMOVAPS    Y3, Y0
+	VMOVAPS    Y5, Y3
+	VMOVAPS    Y0, Y5
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
 
 done4:
-	TESTQ  CX, CX
-	JZ     finished5
-	VXORPS X6, X6, X6
-	TESTQ  $0x00000001, CX
-	JZ     noPiece6
-	VMOVSS -4(DX)(CX*4), X6
+	TESTQ      CX, CX
+	JZ         finished5
+	PREFETCHT0 (DX)
+	VXORPS     X6, X6, X6
+	TESTQ      $0x00000001, CX
+	JZ         noPiece6
+	VMOVSS     -4(BX)(CX*4), X6
 
 noPiece6:
 	TESTQ    $0x00000002, CX
 	JZ       noPiece7
 	VMOVDDUP X6, X6
-	MOVQ     CX, SI
-	ANDQ     $0x04, SI
-	VMOVLPS  (DX)(SI*4), X6, X6
+	MOVQ     CX, DX
+	ANDQ     $0x04, DX
+	VMOVLPS  (BX)(DX*4), X6, X6
 
 noPiece7:
 	TESTQ       $0x00000004, CX
 	JZ          noPiece8
-	VMOVUPS     (DX), X1
+	VMOVUPS     (BX), X1
 	VINSERTF128 $0x01, X6, Y1, Y6
 
 noPiece8:
@@ -17924,7 +17921,7 @@ noPiece8:
 	VMOVUPS      (DX), Y7
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y8
-	VBROADCASTSS (BX), Y9
+	VBROADCASTSS (SI), Y9
 	VPCMPGTD     Y7, Y8, Y1
 	VBLENDVPS    Y1, Y6, Y9, Y6
 	VCVTPS2PD    X6, Y0
@@ -17948,12 +17945,13 @@ finished5:
 	RET
 
 // func kernelSquaresF64AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelSquaresF64AVX2(SB), NOSPLIT, $0-8
 	MOVQ   c+0(FP), AX
 	MOVQ   8(AX), CX
 	MOVQ   16(AX), DX
-	LEAQ   ·literals+0(SB), BX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	VXORPS X4, X4, X4
@@ -17962,56 +17960,62 @@ TEXT ·kernelSquaresF64AVX2(SB), NOSPLIT, $0-8
 	JLT    done2
 
 loop1:
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	VMOVUPS 64(DX), Y8
-	VMOVUPS 96(DX), Y9
-	VMULPD  Y6, Y6, Y0
-	VADDPD  Y0, Y2, Y2
-	VMULPD  Y7, Y7, Y0
-	VADDPD  Y0, Y3, Y3
-	VMULPD  Y8, Y8, Y0
-	VADDPD  Y0, Y4, Y4
-	VMULPD  Y9, Y9, Y0
-	VADDPD  Y0, Y5, Y5
-	ADDQ    $0x00000080, DX
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
-	JGE     loop1
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	VMOVUPS    (BX), Y6
+	VMOVUPS    32(BX), Y7
+	VMOVUPS    64(BX), Y8
+	VMOVUPS    96(BX), Y9
+	VMULPD     Y6, Y6, Y0
+	VADDPD     Y0, Y2, Y2
+	VMULPD     Y7, Y7, Y0
+	VADDPD     Y0, Y3, Y3
+	VMULPD     Y8, Y8, Y0
+	VADDPD     Y0, Y4, Y4
+	VMULPD     Y9, Y9, Y0
+	VADDPD     Y0, Y5, Y5
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop1
 
 done2:
 	CMPQ CX, $0x04
 	JLT  done4
 
 loop3:
-	VMOVUPS (DX), Y6
-	VMULPD  Y6, Y6, Y0
-	VADDPD  Y0, Y2, Y2
-	VMOVAPS Y2, Y0
-	VMOVAPS Y3, Y2
-	VMOVAPS Y4, Y3
-	VMOVAPS Y5, Y4
-	VMOVAPS Y0, Y5
-	ADDQ    $0x00000020, DX
-	SUBQ    $0x04, CX
-	CMPQ    CX, $0x04
-	JGE     loop3
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Y6
+	VMULPD     Y6, Y6, Y0
+	VADDPD     Y0, Y2, Y2
+	VMOVAPS    Y2, Y0
+	VMOVAPS    Y3, Y2
+	VMOVAPS    Y4, Y3
+	VMOVAPS    Y5, Y4
+	VMOVAPS    Y0, Y5
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop3
 
 done4:
-	TESTQ    CX, CX
-	JZ       finished5
-	VXORPS   X6, X6, X6
-	TESTQ    $0x00000001, CX
-	JZ       noPiece6
-	VMOVDDUP X6, X6
-	MOVQ     CX, SI
-	ANDQ     $0x02, SI
-	VMOVLPS  (DX)(SI*8), X6, X6
+	TESTQ      CX, CX
+	JZ         finished5
+	PREFETCHT0 (DX)
+	VXORPS     X6, X6, X6
+	TESTQ      $0x00000001, CX
+	JZ         noPiece6
+	VMOVDDUP   X6, X6
+	MOVQ       CX, DX
+	ANDQ       $0x02, DX
+	VMOVLPS    (BX)(DX*8), X6, X6
 
 noPiece6:
 	TESTQ       $0x00000002, CX
 	JZ          noPiece7
-	VMOVUPS     (DX), X1
+	VMOVUPS     (BX), X1
 	VINSERTF128 $0x01, X6, Y1, Y6
 
 noPiece7:
@@ -18019,7 +18023,7 @@ noPiece7:
 	VMOVUPS      (DX), Y7
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y8
-	VBROADCASTSD (BX), Y9
+	VBROADCASTSD (SI), Y9
 	VPCMPGTD     Y7, Y8, Y1
 	VBLENDVPS    Y1, Y6, Y9, Y6
 	VMULPD       Y6, Y6, Y0
@@ -18038,8 +18042,286 @@ finished5:
 	RET
 
 // func kernelMomentsF32AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelMomentsF32AVX2(SB), NOSPLIT, $0-8
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPQ   CX, $0x20
+	JLT    done2
+
+loop1:
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	VMOVUPS    64(BX), Y12
+	VMOVUPS    96(BX), Y13
+	VCVTPS2PD  X10, Y0
+	VADDPD     Y0, Y2, Y2
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y6
+	VCVTPS2PD  16(BX), Y0
+	VADDPD     Y0, Y3, Y3
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y7, Y7
+	VCVTPS2PD  X11, Y0
+	VADDPD     Y0, Y4, Y4
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y8, Y8
+	VCVTPS2PD  48(BX), Y0
+	VADDPD     Y0, Y5, Y5
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y9, Y9
+	VCVTPS2PD  X12, Y0
+	VADDPD     Y0, Y2, Y2
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y6
+	VCVTPS2PD  80(BX), Y0
+	VADDPD     Y0, Y3, Y3
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y7, Y7
+	VCVTPS2PD  X13, Y0
+	VADDPD     Y0, Y4, Y4
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y8, Y8
+	VCVTPS2PD  112(BX), Y0
+	VADDPD     Y0, Y5, Y5
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y9, Y9
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
+
+done2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Y10
+	VCVTPS2PD  X10, Y0
+	VADDPD     Y0, Y2, Y2
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y6, Y6
+	VCVTPS2PD  16(BX), Y0
+	VADDPD     Y0, Y3, Y3
+	VMULPD     Y0, Y0, Y0
+	VADDPD     Y0, Y7, Y7
+	VMOVAPS    Y2, Y0
+	VMOVAPS    Y4, Y2
+	VMOVAPS    Y0, Y4
+	VMOVAPS    Y3, Y0
+	VMOVAPS    Y5, Y3
+	VMOVAPS    Y0, Y5
+	VMOVAPS    Y6, Y0
+	VMOVAPS    Y8, Y6
+	VMOVAPS    Y0, Y8
+	VMOVAPS    Y7, Y0
+	VMOVAPS    Y9, Y7
+	VMOVAPS    Y0, Y9
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	PREFETCHT0 (DX)
+	VXORPS     X10, X10, X10
+	TESTQ      $0x00000001, CX
+	JZ         noPiece6
+	VMOVSS     -4(BX)(CX*4), X10
+
+noPiece6:
+	TESTQ    $0x00000002, CX
+	JZ       noPiece7
+	VMOVDDUP X10, X10
+	MOVQ     CX, DX
+	ANDQ     $0x04, DX
+	VMOVLPS  (BX)(DX*4), X10, X10
+
+noPiece7:
+	TESTQ       $0x00000004, CX
+	JZ          noPiece8
+	VMOVUPS     (BX), X1
+	VINSERTF128 $0x01, X10, Y1, Y10
+
+noPiece8:
+	LEAQ         ·laneIndices32+0(SB), DX
+	VMOVUPS      (DX), Y11
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y12
+	VBROADCASTSS (SI), Y13
+	VPCMPGTD     Y11, Y12, Y1
+	VBLENDVPS    Y1, Y10, Y13, Y10
+	VCVTPS2PD    X10, Y0
+	VADDPD       Y0, Y2, Y2
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y6, Y6
+	VEXTRACTF128 $0x01, Y10, X1
+	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
+	VMULPD       Y0, Y0, Y0
+	VADDPD       Y0, Y7, Y7
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, 104(AX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	VMOVSD       X6, 112(AX)
+	VZEROUPPER
+	RET
+
+// func kernelMomentsF64AVX2(c *byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·kernelMomentsF64AVX2(SB), NOSPLIT, $0-8
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	VXORPS X6, X6, X6
+	VXORPS X7, X7, X7
+	VXORPS X8, X8, X8
+	VXORPS X9, X9, X9
+	CMPQ   CX, $0x10
+	JLT    done2
+
+loop1:
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	VMOVUPS    (BX), Y10
+	VMOVUPS    32(BX), Y11
+	VMOVUPS    64(BX), Y12
+	VMOVUPS    96(BX), Y13
+	VADDPD     Y10, Y2, Y2
+	VMULPD     Y10, Y10, Y0
+	VADDPD     Y0, Y6, Y6
+	VADDPD     Y11, Y3, Y3
+	VMULPD     Y11, Y11, Y0
+	VADDPD     Y0, Y7, Y7
+	VADDPD     Y12, Y4, Y4
+	VMULPD     Y12, Y12, Y0
+	VADDPD     Y0, Y8, Y8
+	VADDPD     Y13, Y5, Y5
+	VMULPD     Y13, Y13, Y0
+	VADDPD     Y0, Y9, Y9
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x00000080, BX
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop1
+
+done2:
+	CMPQ CX, $0x04
+	JLT  done4
+
+loop3:
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Y10
+	VADDPD     Y10, Y2, Y2
+	VMULPD     Y10, Y10, Y0
+	VADDPD     Y0, Y6, Y6
+	VMOVAPS    Y2, Y0
+	VMOVAPS    Y3, Y2
+	VMOVAPS    Y4, Y3
+	VMOVAPS    Y5, Y4
+	VMOVAPS    Y0, Y5
+	VMOVAPS    Y6, Y0
+	VMOVAPS    Y7, Y6
+	VMOVAPS    Y8, Y7
+	VMOVAPS    Y9, Y8
+	VMOVAPS    Y0, Y9
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	SUBQ       $0x04, CX
+	CMPQ       CX, $0x04
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	PREFETCHT0 (DX)
+	VXORPS     X10, X10, X10
+	TESTQ      $0x00000001, CX
+	JZ         noPiece6
+	VMOVDDUP   X10, X10
+	MOVQ       CX, DX
+	ANDQ       $0x02, DX
+	VMOVLPS    (BX)(DX*8), X10, X10
+
+noPiece6:
+	TESTQ       $0x00000002, CX
+	JZ          noPiece7
+	VMOVUPS     (BX), X1
+	VINSERTF128 $0x01, X10, Y1, Y10
+
+noPiece7:
+	LEAQ         ·laneIndices64+0(SB), DX
+	VMOVUPS      (DX), Y11
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Y12
+	VBROADCASTSD (SI), Y13
+	VPCMPGTD     Y11, Y12, Y1
+	VBLENDVPS    Y1, Y10, Y13, Y10
+	VADDPD       Y10, Y2, Y2
+	VMULPD       Y10, Y10, Y0
+	VADDPD       Y0, Y6, Y6
+
+finished5:
+	VADDPD       Y4, Y2, Y2
+	VADDPD       Y5, Y3, Y3
+	VADDPD       Y3, Y2, Y2
+	VEXTRACTF128 $0x01, Y2, X1
+	VADDPD       X1, X2, X2
+	VUNPCKHPD    X2, X2, X1
+	VADDPD       X1, X2, X2
+	VMOVSD       X2, 104(AX)
+	VADDPD       Y8, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	VADDPD       Y7, Y6, Y6
+	VEXTRACTF128 $0x01, Y6, X1
+	VADDPD       X1, X6, X6
+	VUNPCKHPD    X6, X6, X1
+	VADDPD       X1, X6, X6
+	VMOVSD       X6, 112(AX)
+	VZEROUPPER
+	RET
+
+// func kernelMomentsAboutF32AVX2(c *byte)
+// Requires: AVX, AVX2
+TEXT ·kernelMomentsAboutF32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
@@ -18067,50 +18349,38 @@ loop1:
 	VSUBPS       Y10, Y14, Y14
 	VCVTPS2PD    X11, Y0
 	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y11, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X12, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y12, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y5, Y5
-	VCVTPS2PD    X13, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y13, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X14, Y0
-	VADDPD       Y0, Y4, Y4
-	VEXTRACTF128 $0x01, Y14, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y5, Y5
-	VCVTPS2PD    X11, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y6, Y6
 	VEXTRACTF128 $0x01, Y11, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y7, Y7
 	VCVTPS2PD    X12, Y0
+	VADDPD       Y0, Y4, Y4
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y8, Y8
 	VEXTRACTF128 $0x01, Y12, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y9, Y9
 	VCVTPS2PD    X13, Y0
+	VADDPD       Y0, Y2, Y2
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y6, Y6
 	VEXTRACTF128 $0x01, Y13, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y7, Y7
 	VCVTPS2PD    X14, Y0
+	VADDPD       Y0, Y4, Y4
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y8, Y8
 	VEXTRACTF128 $0x01, Y14, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y5, Y5
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y9, Y9
 	ADDQ         $0x00000080, DX
@@ -18127,14 +18397,11 @@ loop3:
 	VSUBPS       Y10, Y11, Y11
 	VCVTPS2PD    X11, Y0
 	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y11, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	VCVTPS2PD    X11, Y0
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y6, Y6
 	VEXTRACTF128 $0x01, Y11, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y7, Y7
 	VMOVAPS      Y2, Y0
@@ -18184,24 +18451,14 @@ noPiece8:
 	VPBROADCASTD X1, Y13
 	VBROADCASTSS (BX), Y14
 	VPCMPGTD     Y12, Y13, Y1
-	VBLENDVPS    Y1, Y11, Y14, Y12
-	VCVTPS2PD    X12, Y0
-	VADDPD       Y0, Y2, Y2
-	VEXTRACTF128 $0x01, Y12, X1
-	VCVTPS2PD    X1, Y0
-	VADDPD       Y0, Y3, Y3
-	LEAQ         ·laneIndices32+0(SB), DX
-	VMOVUPS      (DX), Y12
-	VMOVD        CX, X1
-	VPBROADCASTD X1, Y13
-	VBROADCASTSS (BX), Y14
-	VPCMPGTD     Y12, Y13, Y1
 	VBLENDVPS    Y1, Y11, Y14, Y11
 	VCVTPS2PD    X11, Y0
+	VADDPD       Y0, Y2, Y2
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y6, Y6
 	VEXTRACTF128 $0x01, Y11, X1
 	VCVTPS2PD    X1, Y0
+	VADDPD       Y0, Y3, Y3
 	VMULPD       Y0, Y0, Y0
 	VADDPD       Y0, Y7, Y7
 
@@ -18225,9 +18482,9 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func kernelMomentsF64AVX2(c *byte)
+// func kernelMomentsAboutF64AVX2(c *byte)
 // Requires: AVX, AVX2
-TEXT ·kernelMomentsF64AVX2(SB), NOSPLIT, $0-8
+TEXT ·kernelMomentsAboutF64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
@@ -18254,15 +18511,15 @@ loop1:
 	VSUBPD  Y10, Y13, Y13
 	VSUBPD  Y10, Y14, Y14
 	VADDPD  Y11, Y2, Y2
-	VADDPD  Y12, Y3, Y3
-	VADDPD  Y13, Y4, Y4
-	VADDPD  Y14, Y5, Y5
 	VMULPD  Y11, Y11, Y0
 	VADDPD  Y0, Y6, Y6
+	VADDPD  Y12, Y3, Y3
 	VMULPD  Y12, Y12, Y0
 	VADDPD  Y0, Y7, Y7
+	VADDPD  Y13, Y4, Y4
 	VMULPD  Y13, Y13, Y0
 	VADDPD  Y0, Y8, Y8
+	VADDPD  Y14, Y5, Y5
 	VMULPD  Y14, Y14, Y0
 	VADDPD  Y0, Y9, Y9
 	ADDQ    $0x00000080, DX
@@ -18320,15 +18577,8 @@ noPiece7:
 	VPBROADCASTD X1, Y13
 	VBROADCASTSD (BX), Y14
 	VPCMPGTD     Y12, Y13, Y1
-	VBLENDVPS    Y1, Y11, Y14, Y12
-	VADDPD       Y12, Y2, Y2
-	LEAQ         ·laneIndices64+0(SB), DX
-	VMOVUPS      (DX), Y12
-	VMOVD        CX, X1
-	VPBROADCASTD X1, Y13
-	VBROADCASTSD (BX), Y14
-	VPCMPGTD     Y12, Y13, Y1
 	VBLENDVPS    Y1, Y11, Y14, Y11
+	VADDPD       Y11, Y2, Y2
 	VMULPD       Y11, Y11, Y0
 	VADDPD       Y0, Y6, Y6
 
@@ -18733,14 +18983,16 @@ finished9:
 	RET
 
 // func kernelLayerNormSumsF32AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelLayerNormSumsF32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSS 64(AX), Y10
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -18754,18 +19006,24 @@ TEXT ·kernelLayerNormSumsF32AVX2(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Y11
-	VMOVUPS 32(DX), Y12
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Y11, Y13
-	VMULPS  32(SI), Y12, Y14
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+
+skip3:
+	VMOVUPS (SI), Y11
+	VMOVUPS 32(SI), Y12
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPS  (R8), Y11, Y13
+	VMULPS  32(R8), Y12, Y14
 	VMOVAPS Y13, Y11
 	VMOVAPS Y14, Y12
 
-skip3:
-	VMOVUPS      (BX), Y13
-	VMOVUPS      32(BX), Y14
+skip4:
+	VMOVUPS      (DI), Y13
+	VMOVUPS      32(DI), Y14
 	VSUBPS       Y10, Y13, Y13
 	VSUBPS       Y10, Y14, Y14
 	VBROADCASTSS 72(AX), Y15
@@ -18799,23 +19057,31 @@ skip3:
 	ADDQ         $0x00000040, DX
 	ADDQ         $0x00000040, BX
 	ADDQ         $0x00000040, SI
+	ADDQ         $0x00000040, DI
+	ADDQ         $0x00000040, R8
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
 	JGE          loop1
 
 done2:
 	CMPQ CX, $0x08
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Y11
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPS  (SI), Y11, Y12
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Y11
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPS  (R8), Y11, Y12
 	VMOVAPS Y12, Y11
 
-skip6:
-	VMOVUPS      (BX), Y12
+skip8:
+	VMOVUPS      (DI), Y12
 	VSUBPS       Y10, Y12, Y12
 	VBROADCASTSS 72(AX), Y13
 	VSUBPS       Y13, Y12, Y12
@@ -18847,79 +19113,87 @@ skip6:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000020, BX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, CX
 	CMPQ         CX, $0x08
-	JGE          loop4
+	JGE          loop5
 
-done5:
-	TESTQ  CX, CX
-	JZ     finished7
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
 	VXORPS X11, X11, X11
 	TESTQ  $0x00000001, CX
-	JZ     noPiece8
-	VMOVSS -4(DX)(CX*4), X11
+	JZ     noPiece11
+	VMOVSS -4(SI)(CX*4), X11
 
-noPiece8:
+noPiece11:
 	TESTQ    $0x00000002, CX
-	JZ       noPiece9
+	JZ       noPiece12
 	VMOVDDUP X11, X11
-	MOVQ     CX, R8
-	ANDQ     $0x04, R8
-	VMOVLPS  (DX)(R8*4), X11, X11
-
-noPiece9:
-	TESTQ       $0x00000004, CX
-	JZ          noPiece10
-	VMOVUPS     (DX), X1
-	VINSERTF128 $0x01, X11, Y1, Y11
-
-noPiece10:
-	TESTB  $0x01, (AX)
-	JZ     skip11
-	VXORPS X0, X0, X0
-	TESTQ  $0x00000001, CX
-	JZ     noPiece12
-	VMOVSS -4(SI)(CX*4), X0
-
-noPiece12:
-	TESTQ    $0x00000002, CX
-	JZ       noPiece13
-	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x04, DX
-	VMOVLPS  (SI)(DX*4), X0, X0
+	VMOVLPS  (SI)(DX*4), X11, X11
+
+noPiece12:
+	TESTQ       $0x00000004, CX
+	JZ          noPiece13
+	VMOVUPS     (SI), X1
+	VINSERTF128 $0x01, X11, Y1, Y11
 
 noPiece13:
-	TESTQ       $0x00000004, CX
-	JZ          noPiece14
-	VMOVUPS     (SI), X1
-	VINSERTF128 $0x01, X0, Y1, Y0
-
-noPiece14:
-	VMULPS  Y0, Y11, Y12
-	VMOVAPS Y12, Y11
-
-skip11:
-	VXORPS X12, X12, X12
+	TESTB  $0x02, (AX)
+	JZ     skip14
+	VXORPS X0, X0, X0
 	TESTQ  $0x00000001, CX
 	JZ     noPiece15
-	VMOVSS -4(BX)(CX*4), X12
+	VMOVSS -4(R8)(CX*4), X0
 
 noPiece15:
 	TESTQ    $0x00000002, CX
 	JZ       noPiece16
-	VMOVDDUP X12, X12
+	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x04, DX
-	VMOVLPS  (BX)(DX*4), X12, X12
+	VMOVLPS  (R8)(DX*4), X0, X0
 
 noPiece16:
 	TESTQ       $0x00000004, CX
 	JZ          noPiece17
-	VMOVUPS     (BX), X1
-	VINSERTF128 $0x01, X12, Y1, Y12
+	VMOVUPS     (R8), X1
+	VINSERTF128 $0x01, X0, Y1, Y0
 
 noPiece17:
+	VMULPS  Y0, Y11, Y12
+	VMOVAPS Y12, Y11
+
+skip14:
+	VXORPS X12, X12, X12
+	TESTQ  $0x00000001, CX
+	JZ     noPiece18
+	VMOVSS -4(DI)(CX*4), X12
+
+noPiece18:
+	TESTQ    $0x00000002, CX
+	JZ       noPiece19
+	VMOVDDUP X12, X12
+	MOVQ     CX, DX
+	ANDQ     $0x04, DX
+	VMOVLPS  (DI)(DX*4), X12, X12
+
+noPiece19:
+	TESTQ       $0x00000004, CX
+	JZ          noPiece20
+	VMOVUPS     (DI), X1
+	VINSERTF128 $0x01, X12, Y1, Y12
+
+noPiece20:
 	VSUBPS       Y10, Y12, Y12
 	VBROADCASTSS 72(AX), Y13
 	VSUBPS       Y13, Y12, Y12
@@ -18930,7 +19204,7 @@ noPiece17:
 	VMOVUPS      (DX), Y13
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y14
-	VBROADCASTSS (DI), Y15
+	VBROADCASTSS (R9), Y15
 	VPCMPGTD     Y13, Y14, Y1
 	VBLENDVPS    Y1, Y12, Y15, Y12
 	VCVTPS2PD    X12, Y0
@@ -18942,7 +19216,7 @@ noPiece17:
 	VMOVUPS      (DX), Y12
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y13
-	VBROADCASTSS (DI), Y14
+	VBROADCASTSS (R9), Y14
 	VPCMPGTD     Y12, Y13, Y1
 	VBLENDVPS    Y1, Y11, Y14, Y11
 	VCVTPS2PD    X11, Y0
@@ -18951,7 +19225,7 @@ noPiece17:
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y7, Y7
 
-finished7:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -18972,14 +19246,16 @@ finished7:
 	RET
 
 // func kernelLayerNormSumsF64AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelLayerNormSumsF64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSD 64(AX), Y10
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -18993,18 +19269,24 @@ TEXT ·kernelLayerNormSumsF64AVX2(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Y11
-	VMOVUPS 32(DX), Y12
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Y11, Y13
-	VMULPD  32(SI), Y12, Y14
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+
+skip3:
+	VMOVUPS (SI), Y11
+	VMOVUPS 32(SI), Y12
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPD  (R8), Y11, Y13
+	VMULPD  32(R8), Y12, Y14
 	VMOVAPS Y13, Y11
 	VMOVAPS Y14, Y12
 
-skip3:
-	VMOVUPS      (BX), Y13
-	VMOVUPS      32(BX), Y14
+skip4:
+	VMOVUPS      (DI), Y13
+	VMOVUPS      32(DI), Y14
 	VSUBPD       Y10, Y13, Y13
 	VSUBPD       Y10, Y14, Y14
 	VBROADCASTSD 72(AX), Y15
@@ -19019,18 +19301,24 @@ skip3:
 	VADDPD       Y14, Y3, Y3
 	VADDPD       Y11, Y6, Y6
 	VADDPD       Y12, Y7, Y7
-	VMOVUPS      64(DX), Y11
-	VMOVUPS      96(DX), Y12
+	PREFETCHT0   64(DX)
 	TESTB        $0x01, (AX)
-	JZ           skip4
-	VMULPD       64(SI), Y11, Y13
-	VMULPD       96(SI), Y12, Y14
-	VMOVAPS      Y13, Y11
-	VMOVAPS      Y14, Y12
+	JZ           skip5
+	PREFETCHT0   64(BX)
 
-skip4:
-	VMOVUPS      64(BX), Y13
-	VMOVUPS      96(BX), Y14
+skip5:
+	VMOVUPS 64(SI), Y11
+	VMOVUPS 96(SI), Y12
+	TESTB   $0x02, (AX)
+	JZ      skip6
+	VMULPD  64(R8), Y11, Y13
+	VMULPD  96(R8), Y12, Y14
+	VMOVAPS Y13, Y11
+	VMOVAPS Y14, Y12
+
+skip6:
+	VMOVUPS      64(DI), Y13
+	VMOVUPS      96(DI), Y14
 	VSUBPD       Y10, Y13, Y13
 	VSUBPD       Y10, Y14, Y14
 	VBROADCASTSD 72(AX), Y15
@@ -19048,23 +19336,31 @@ skip4:
 	ADDQ         $0x00000080, DX
 	ADDQ         $0x00000080, BX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
 	SUBQ         $0x10, CX
 	CMPQ         CX, $0x10
 	JGE          loop1
 
 done2:
 	CMPQ CX, $0x04
-	JLT  done6
+	JLT  done8
 
-loop5:
-	VMOVUPS (DX), Y11
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPD  (SI), Y11, Y12
+loop7:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip9
+	PREFETCHT0 (BX)
+
+skip9:
+	VMOVUPS (SI), Y11
+	TESTB   $0x02, (AX)
+	JZ      skip10
+	VMULPD  (R8), Y11, Y12
 	VMOVAPS Y12, Y11
 
-skip7:
-	VMOVUPS      (BX), Y12
+skip10:
+	VMOVUPS      (DI), Y12
 	VSUBPD       Y10, Y12, Y12
 	VBROADCASTSD 72(AX), Y13
 	VSUBPD       Y13, Y12, Y12
@@ -19086,64 +19382,72 @@ skip7:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000020, BX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
 	SUBQ         $0x04, CX
 	CMPQ         CX, $0x04
-	JGE          loop5
+	JGE          loop7
 
-done6:
-	TESTQ    CX, CX
-	JZ       finished8
+done8:
+	TESTQ      CX, CX
+	JZ         finished11
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip12
+	PREFETCHT0 (BX)
+
+skip12:
 	VXORPS   X11, X11, X11
 	TESTQ    $0x00000001, CX
-	JZ       noPiece9
+	JZ       noPiece13
 	VMOVDDUP X11, X11
-	MOVQ     CX, R8
-	ANDQ     $0x02, R8
-	VMOVLPS  (DX)(R8*8), X11, X11
+	MOVQ     CX, DX
+	ANDQ     $0x02, DX
+	VMOVLPS  (SI)(DX*8), X11, X11
 
-noPiece9:
+noPiece13:
 	TESTQ       $0x00000002, CX
-	JZ          noPiece10
-	VMOVUPS     (DX), X1
+	JZ          noPiece14
+	VMOVUPS     (SI), X1
 	VINSERTF128 $0x01, X11, Y1, Y11
 
-noPiece10:
-	TESTB    $0x01, (AX)
-	JZ       skip11
+noPiece14:
+	TESTB    $0x02, (AX)
+	JZ       skip15
 	VXORPS   X0, X0, X0
 	TESTQ    $0x00000001, CX
-	JZ       noPiece12
+	JZ       noPiece16
 	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x02, DX
-	VMOVLPS  (SI)(DX*8), X0, X0
+	VMOVLPS  (R8)(DX*8), X0, X0
 
-noPiece12:
+noPiece16:
 	TESTQ       $0x00000002, CX
-	JZ          noPiece13
-	VMOVUPS     (SI), X1
+	JZ          noPiece17
+	VMOVUPS     (R8), X1
 	VINSERTF128 $0x01, X0, Y1, Y0
 
-noPiece13:
+noPiece17:
 	VMULPD  Y0, Y11, Y12
 	VMOVAPS Y12, Y11
 
-skip11:
+skip15:
 	VXORPS   X12, X12, X12
 	TESTQ    $0x00000001, CX
-	JZ       noPiece14
+	JZ       noPiece18
 	VMOVDDUP X12, X12
 	MOVQ     CX, DX
 	ANDQ     $0x02, DX
-	VMOVLPS  (BX)(DX*8), X12, X12
+	VMOVLPS  (DI)(DX*8), X12, X12
 
-noPiece14:
+noPiece18:
 	TESTQ       $0x00000002, CX
-	JZ          noPiece15
-	VMOVUPS     (BX), X1
+	JZ          noPiece19
+	VMOVUPS     (DI), X1
 	VINSERTF128 $0x01, X12, Y1, Y12
 
-noPiece15:
+noPiece19:
 	VSUBPD       Y10, Y12, Y12
 	VBROADCASTSD 72(AX), Y13
 	VSUBPD       Y13, Y12, Y12
@@ -19154,7 +19458,7 @@ noPiece15:
 	VMOVUPS      (DX), Y13
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y14
-	VBROADCASTSD (DI), Y15
+	VBROADCASTSD (R9), Y15
 	VPCMPGTD     Y13, Y14, Y1
 	VBLENDVPS    Y1, Y12, Y15, Y12
 	VADDPD       Y12, Y2, Y2
@@ -19162,12 +19466,12 @@ noPiece15:
 	VMOVUPS      (DX), Y12
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y13
-	VBROADCASTSD (DI), Y14
+	VBROADCASTSD (R9), Y14
 	VPCMPGTD     Y12, Y13, Y1
 	VBLENDVPS    Y1, Y11, Y14, Y11
 	VADDPD       Y11, Y6, Y6
 
-finished8:
+finished11:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -19973,14 +20277,16 @@ finished7:
 	RET
 
 // func kernelRMSNormSumsF32AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelRMSNormSumsF32AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSS 64(AX), Y6
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -19990,26 +20296,34 @@ TEXT ·kernelRMSNormSumsF32AVX2(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Y7
-	VMOVUPS 32(DX), Y8
-	VMOVUPS 64(DX), Y9
-	VMOVUPS 96(DX), Y10
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Y7, Y11
-	VMULPS  32(SI), Y8, Y12
-	VMULPS  64(SI), Y9, Y13
-	VMULPS  96(SI), Y10, Y14
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+
+skip3:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMOVUPS 64(SI), Y9
+	VMOVUPS 96(SI), Y10
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPS  (R8), Y7, Y11
+	VMULPS  32(R8), Y8, Y12
+	VMULPS  64(R8), Y9, Y13
+	VMULPS  96(R8), Y10, Y14
 	VMOVAPS Y11, Y7
 	VMOVAPS Y12, Y8
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip3:
-	VMULPS       (BX), Y6, Y11
-	VMULPS       32(BX), Y6, Y12
-	VMULPS       64(BX), Y6, Y13
-	VMULPS       96(BX), Y6, Y14
+skip4:
+	VMULPS       (DI), Y6, Y11
+	VMULPS       32(DI), Y6, Y12
+	VMULPS       64(DI), Y6, Y13
+	VMULPS       96(DI), Y6, Y14
 	VMULPS       Y7, Y11, Y7
 	VMULPS       Y8, Y12, Y8
 	VMULPS       Y9, Y13, Y9
@@ -20037,23 +20351,31 @@ skip3:
 	ADDQ         $0x00000080, DX
 	ADDQ         $0x00000080, BX
 	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DI
+	ADDQ         $0x00000080, R8
 	SUBQ         $0x20, CX
 	CMPQ         CX, $0x20
 	JGE          loop1
 
 done2:
 	CMPQ CX, $0x08
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Y7
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPS  (SI), Y7, Y8
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Y7
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPS  (R8), Y7, Y8
 	VMOVAPS Y8, Y7
 
-skip6:
-	VMULPS       (BX), Y6, Y8
+skip8:
+	VMULPS       (DI), Y6, Y8
 	VMULPS       Y7, Y8, Y7
 	VCVTPS2PD    X7, Y0
 	VADDPD       Y0, Y2, Y2
@@ -20069,63 +20391,47 @@ skip6:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000020, BX
 	ADDQ         $0x00000020, SI
+	ADDQ         $0x00000020, DI
+	ADDQ         $0x00000020, R8
 	SUBQ         $0x08, CX
 	CMPQ         CX, $0x08
-	JGE          loop4
+	JGE          loop5
 
-done5:
-	TESTQ  CX, CX
-	JZ     finished7
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
 	VXORPS X7, X7, X7
 	TESTQ  $0x00000001, CX
-	JZ     noPiece8
-	VMOVSS -4(DX)(CX*4), X7
+	JZ     noPiece11
+	VMOVSS -4(SI)(CX*4), X7
 
-noPiece8:
+noPiece11:
 	TESTQ    $0x00000002, CX
-	JZ       noPiece9
+	JZ       noPiece12
 	VMOVDDUP X7, X7
-	MOVQ     CX, R8
-	ANDQ     $0x04, R8
-	VMOVLPS  (DX)(R8*4), X7, X7
-
-noPiece9:
-	TESTQ       $0x00000004, CX
-	JZ          noPiece10
-	VMOVUPS     (DX), X1
-	VINSERTF128 $0x01, X7, Y1, Y7
-
-noPiece10:
-	TESTB  $0x01, (AX)
-	JZ     skip11
-	VXORPS X0, X0, X0
-	TESTQ  $0x00000001, CX
-	JZ     noPiece12
-	VMOVSS -4(SI)(CX*4), X0
-
-noPiece12:
-	TESTQ    $0x00000002, CX
-	JZ       noPiece13
-	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x04, DX
-	VMOVLPS  (SI)(DX*4), X0, X0
+	VMOVLPS  (SI)(DX*4), X7, X7
+
+noPiece12:
+	TESTQ       $0x00000004, CX
+	JZ          noPiece13
+	VMOVUPS     (SI), X1
+	VINSERTF128 $0x01, X7, Y1, Y7
 
 noPiece13:
-	TESTQ       $0x00000004, CX
-	JZ          noPiece14
-	VMOVUPS     (SI), X1
-	VINSERTF128 $0x01, X0, Y1, Y0
-
-noPiece14:
-	VMULPS  Y0, Y7, Y8
-	VMOVAPS Y8, Y7
-
-skip11:
+	TESTB  $0x02, (AX)
+	JZ     skip14
 	VXORPS X0, X0, X0
 	TESTQ  $0x00000001, CX
 	JZ     noPiece15
-	VMOVSS -4(BX)(CX*4), X0
+	VMOVSS -4(R8)(CX*4), X0
 
 noPiece15:
 	TESTQ    $0x00000002, CX
@@ -20133,22 +20439,46 @@ noPiece15:
 	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x04, DX
-	VMOVLPS  (BX)(DX*4), X0, X0
+	VMOVLPS  (R8)(DX*4), X0, X0
 
 noPiece16:
 	TESTQ       $0x00000004, CX
 	JZ          noPiece17
-	VMOVUPS     (BX), X1
+	VMOVUPS     (R8), X1
 	VINSERTF128 $0x01, X0, Y1, Y0
 
 noPiece17:
+	VMULPS  Y0, Y7, Y8
+	VMOVAPS Y8, Y7
+
+skip14:
+	VXORPS X0, X0, X0
+	TESTQ  $0x00000001, CX
+	JZ     noPiece18
+	VMOVSS -4(DI)(CX*4), X0
+
+noPiece18:
+	TESTQ    $0x00000002, CX
+	JZ       noPiece19
+	VMOVDDUP X0, X0
+	MOVQ     CX, DX
+	ANDQ     $0x04, DX
+	VMOVLPS  (DI)(DX*4), X0, X0
+
+noPiece19:
+	TESTQ       $0x00000004, CX
+	JZ          noPiece20
+	VMOVUPS     (DI), X1
+	VINSERTF128 $0x01, X0, Y1, Y0
+
+noPiece20:
 	VMULPS       Y0, Y6, Y8
 	VMULPS       Y7, Y8, Y7
 	LEAQ         ·laneIndices32+0(SB), DX
 	VMOVUPS      (DX), Y8
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y9
-	VBROADCASTSS (DI), Y10
+	VBROADCASTSS (R9), Y10
 	VPCMPGTD     Y8, Y9, Y1
 	VBLENDVPS    Y1, Y7, Y10, Y7
 	VCVTPS2PD    X7, Y0
@@ -20157,7 +20487,7 @@ noPiece17:
 	VCVTPS2PD    X1, Y0
 	VADDPD       Y0, Y3, Y3
 
-finished7:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2
@@ -20170,14 +20500,16 @@ finished7:
 	RET
 
 // func kernelRMSNormSumsF64AVX2(c *byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·kernelRMSNormSumsF64AVX2(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSD 64(AX), Y6
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -20187,26 +20519,34 @@ TEXT ·kernelRMSNormSumsF64AVX2(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Y7
-	VMOVUPS 32(DX), Y8
-	VMOVUPS 64(DX), Y9
-	VMOVUPS 96(DX), Y10
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Y7, Y11
-	VMULPD  32(SI), Y8, Y12
-	VMULPD  64(SI), Y9, Y13
-	VMULPD  96(SI), Y10, Y14
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+
+skip3:
+	VMOVUPS (SI), Y7
+	VMOVUPS 32(SI), Y8
+	VMOVUPS 64(SI), Y9
+	VMOVUPS 96(SI), Y10
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPD  (R8), Y7, Y11
+	VMULPD  32(R8), Y8, Y12
+	VMULPD  64(R8), Y9, Y13
+	VMULPD  96(R8), Y10, Y14
 	VMOVAPS Y11, Y7
 	VMOVAPS Y12, Y8
 	VMOVAPS Y13, Y9
 	VMOVAPS Y14, Y10
 
-skip3:
-	VMULPD (BX), Y6, Y11
-	VMULPD 32(BX), Y6, Y12
-	VMULPD 64(BX), Y6, Y13
-	VMULPD 96(BX), Y6, Y14
+skip4:
+	VMULPD (DI), Y6, Y11
+	VMULPD 32(DI), Y6, Y12
+	VMULPD 64(DI), Y6, Y13
+	VMULPD 96(DI), Y6, Y14
 	VMULPD Y7, Y11, Y7
 	VMULPD Y8, Y12, Y8
 	VMULPD Y9, Y13, Y9
@@ -20218,23 +20558,31 @@ skip3:
 	ADDQ   $0x00000080, DX
 	ADDQ   $0x00000080, BX
 	ADDQ   $0x00000080, SI
+	ADDQ   $0x00000080, DI
+	ADDQ   $0x00000080, R8
 	SUBQ   $0x10, CX
 	CMPQ   CX, $0x10
 	JGE    loop1
 
 done2:
 	CMPQ CX, $0x04
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Y7
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPD  (SI), Y7, Y8
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Y7
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPD  (R8), Y7, Y8
 	VMOVAPS Y8, Y7
 
-skip6:
-	VMULPD  (BX), Y6, Y8
+skip8:
+	VMULPD  (DI), Y6, Y8
 	VMULPD  Y7, Y8, Y7
 	VADDPD  Y7, Y2, Y2
 	VMOVAPS Y2, Y0
@@ -20245,76 +20593,84 @@ skip6:
 	ADDQ    $0x00000020, DX
 	ADDQ    $0x00000020, BX
 	ADDQ    $0x00000020, SI
+	ADDQ    $0x00000020, DI
+	ADDQ    $0x00000020, R8
 	SUBQ    $0x04, CX
 	CMPQ    CX, $0x04
-	JGE     loop4
+	JGE     loop5
 
-done5:
-	TESTQ    CX, CX
-	JZ       finished7
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
 	VXORPS   X7, X7, X7
 	TESTQ    $0x00000001, CX
-	JZ       noPiece8
-	VMOVDDUP X7, X7
-	MOVQ     CX, R8
-	ANDQ     $0x02, R8
-	VMOVLPS  (DX)(R8*8), X7, X7
-
-noPiece8:
-	TESTQ       $0x00000002, CX
-	JZ          noPiece9
-	VMOVUPS     (DX), X1
-	VINSERTF128 $0x01, X7, Y1, Y7
-
-noPiece9:
-	TESTB    $0x01, (AX)
-	JZ       skip10
-	VXORPS   X0, X0, X0
-	TESTQ    $0x00000001, CX
 	JZ       noPiece11
-	VMOVDDUP X0, X0
+	VMOVDDUP X7, X7
 	MOVQ     CX, DX
 	ANDQ     $0x02, DX
-	VMOVLPS  (SI)(DX*8), X0, X0
+	VMOVLPS  (SI)(DX*8), X7, X7
 
 noPiece11:
 	TESTQ       $0x00000002, CX
 	JZ          noPiece12
 	VMOVUPS     (SI), X1
-	VINSERTF128 $0x01, X0, Y1, Y0
+	VINSERTF128 $0x01, X7, Y1, Y7
 
 noPiece12:
-	VMULPD  Y0, Y7, Y8
-	VMOVAPS Y8, Y7
-
-skip10:
+	TESTB    $0x02, (AX)
+	JZ       skip13
 	VXORPS   X0, X0, X0
 	TESTQ    $0x00000001, CX
-	JZ       noPiece13
+	JZ       noPiece14
 	VMOVDDUP X0, X0
 	MOVQ     CX, DX
 	ANDQ     $0x02, DX
-	VMOVLPS  (BX)(DX*8), X0, X0
-
-noPiece13:
-	TESTQ       $0x00000002, CX
-	JZ          noPiece14
-	VMOVUPS     (BX), X1
-	VINSERTF128 $0x01, X0, Y1, Y0
+	VMOVLPS  (R8)(DX*8), X0, X0
 
 noPiece14:
+	TESTQ       $0x00000002, CX
+	JZ          noPiece15
+	VMOVUPS     (R8), X1
+	VINSERTF128 $0x01, X0, Y1, Y0
+
+noPiece15:
+	VMULPD  Y0, Y7, Y8
+	VMOVAPS Y8, Y7
+
+skip13:
+	VXORPS   X0, X0, X0
+	TESTQ    $0x00000001, CX
+	JZ       noPiece16
+	VMOVDDUP X0, X0
+	MOVQ     CX, DX
+	ANDQ     $0x02, DX
+	VMOVLPS  (DI)(DX*8), X0, X0
+
+noPiece16:
+	TESTQ       $0x00000002, CX
+	JZ          noPiece17
+	VMOVUPS     (DI), X1
+	VINSERTF128 $0x01, X0, Y1, Y0
+
+noPiece17:
 	VMULPD       Y0, Y6, Y8
 	VMULPD       Y7, Y8, Y7
 	LEAQ         ·laneIndices64+0(SB), DX
 	VMOVUPS      (DX), Y8
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Y9
-	VBROADCASTSD (DI), Y10
+	VBROADCASTSD (R9), Y10
 	VPCMPGTD     Y8, Y9, Y1
 	VBLENDVPS    Y1, Y7, Y10, Y7
 	VADDPD       Y7, Y2, Y2
 
-finished7:
+finished9:
 	VADDPD       Y4, Y2, Y2
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y3, Y2, Y2

@@ -13951,22 +13951,27 @@ finished5:
 	RET
 
 // func kernelSquaresF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelSquaresF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ   c+0(FP), AX
 	MOVQ   8(AX), CX
 	MOVQ   16(AX), DX
-	LEAQ   ·literals+0(SB), BX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	CMPQ   CX, $0x40
 	JLT    done2
 
 loop1:
-	VMOVUPS       (DX), Z4
-	VMOVUPS       64(DX), Z5
-	VMOVUPS       128(DX), Z6
-	VMOVUPS       192(DX), Z7
+	PREFETCHT0    (DX)
+	PREFETCHT0    64(DX)
+	PREFETCHT0    128(DX)
+	PREFETCHT0    192(DX)
+	VMOVUPS       (BX), Z4
+	VMOVUPS       64(BX), Z5
+	VMOVUPS       128(BX), Z6
+	VMOVUPS       192(BX), Z7
 	VCVTPS2PD     Y4, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -13996,6 +14001,7 @@ loop1:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 	ADDQ          $0x00000100, DX
+	ADDQ          $0x00000100, BX
 	SUBQ          $0x40, CX
 	CMPQ          CX, $0x40
 	JGE           loop1
@@ -14005,7 +14011,8 @@ done2:
 	JLT  done4
 
 loop3:
-	VMOVUPS       (DX), Z4
+	PREFETCHT0    (DX)
+	VMOVUPS       (BX), Z4
 	VCVTPS2PD     Y4, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z2, Z2
@@ -14014,6 +14021,7 @@ loop3:
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z3, Z3
 	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
 	JGE           loop3
@@ -14021,16 +14029,17 @@ loop3:
 done4:
 	TESTQ         CX, CX
 	JZ            finished5
-	XORQ          SI, SI
-	BTSQ          CX, SI
-	DECQ          SI
-	KMOVW         SI, K1
-	VMOVUPS.Z     (DX), K1, Z4
+	XORQ          DI, DI
+	BTSQ          CX, DI
+	DECQ          DI
+	KMOVW         DI, K1
+	PREFETCHT0    (DX)
+	VMOVUPS.Z     (BX), K1, Z4
 	LEAQ          ·laneIndices32+0(SB), DX
 	VMOVUPS       (DX), Z5
 	VMOVD         CX, X1
 	VPBROADCASTD  X1, Z6
-	VBROADCASTSS  (BX), Z7
+	VBROADCASTSS  (SI), Z7
 	VPCMPGTD      Z5, Z6, K2
 	VBLENDMPS     Z4, Z7, K2, Z4
 	VCVTPS2PD     Y4, Z0
@@ -14054,64 +14063,73 @@ finished5:
 	RET
 
 // func kernelSquaresF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelSquaresF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ   c+0(FP), AX
 	MOVQ   8(AX), CX
 	MOVQ   16(AX), DX
-	LEAQ   ·literals+0(SB), BX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
 	VXORPS X2, X2, X2
 	VXORPS X3, X3, X3
 	CMPQ   CX, $0x20
 	JLT    done2
 
 loop1:
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	VMULPD  Z4, Z4, Z0
-	VADDPD  Z0, Z2, Z2
-	VMULPD  Z5, Z5, Z0
-	VADDPD  Z0, Z3, Z3
-	VMULPD  Z6, Z6, Z0
-	VADDPD  Z0, Z2, Z2
-	VMULPD  Z7, Z7, Z0
-	VADDPD  Z0, Z3, Z3
-	ADDQ    $0x00000100, DX
-	SUBQ    $0x20, CX
-	CMPQ    CX, $0x20
-	JGE     loop1
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	VMULPD     Z4, Z4, Z0
+	VADDPD     Z0, Z2, Z2
+	VMULPD     Z5, Z5, Z0
+	VADDPD     Z0, Z3, Z3
+	VMULPD     Z6, Z6, Z0
+	VADDPD     Z0, Z2, Z2
+	VMULPD     Z7, Z7, Z0
+	VADDPD     Z0, Z3, Z3
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
 
 done2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	VMOVUPS (DX), Z4
-	VMULPD  Z4, Z4, Z0
-	VADDPD  Z0, Z2, Z2
-	VMOVAPS Z2, Z0
-	VMOVAPS Z3, Z2
-	VMOVAPS Z0, Z3
-	ADDQ    $0x00000040, DX
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
-	JGE     loop3
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Z4
+	VMULPD     Z4, Z4, Z0
+	VADDPD     Z0, Z2, Z2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z3, Z2
+	VMOVAPS    Z0, Z3
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
 
 done4:
 	TESTQ        CX, CX
 	JZ           finished5
-	XORQ         SI, SI
-	BTSQ         CX, SI
-	DECQ         SI
-	KMOVW        SI, K1
-	VMOVUPD.Z    (DX), K1, Z4
+	XORQ         DI, DI
+	BTSQ         CX, DI
+	DECQ         DI
+	KMOVW        DI, K1
+	PREFETCHT0   (DX)
+	VMOVUPD.Z    (BX), K1, Z4
 	LEAQ         ·laneIndices64+0(SB), DX
 	VMOVUPS      (DX), Z5
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z6
-	VBROADCASTSD (BX), Z7
+	VBROADCASTSD (SI), Z7
 	VPCMPGTD     Z5, Z6, K2
 	VBLENDMPS    Z4, Z7, K2, Z4
 	VMULPD       Z4, Z4, Z0
@@ -14130,78 +14148,67 @@ finished5:
 	RET
 
 // func kernelMomentsF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelMomentsF32AVX512(SB), NOSPLIT, $0-8
-	MOVQ         c+0(FP), AX
-	MOVQ         8(AX), CX
-	MOVQ         16(AX), DX
-	LEAQ         ·literals+0(SB), BX
-	VBROADCASTSS 64(AX), Z6
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	VXORPS       X4, X4, X4
-	VXORPS       X5, X5, X5
-	CMPQ         CX, $0x40
-	JLT          done2
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x40
+	JLT    done2
 
 loop1:
-	VMOVUPS       (DX), Z7
-	VMOVUPS       64(DX), Z8
-	VMOVUPS       128(DX), Z9
-	VMOVUPS       192(DX), Z10
-	VSUBPS        Z6, Z7, Z7
-	VSUBPS        Z6, Z8, Z8
-	VSUBPS        Z6, Z9, Z9
-	VSUBPS        Z6, Z10, Z10
+	PREFETCHT0    (DX)
+	PREFETCHT0    64(DX)
+	PREFETCHT0    128(DX)
+	PREFETCHT0    192(DX)
+	VMOVUPS       (BX), Z6
+	VMOVUPS       64(BX), Z7
+	VMOVUPS       128(BX), Z8
+	VMOVUPS       192(BX), Z9
+	VCVTPS2PD     Y6, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z6, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
 	VCVTPS2PD     Y7, Z0
 	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z7, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y8, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z8, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y9, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z9, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y10, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z10, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y7, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z4, Z4
 	VEXTRACTF64X4 $0x01, Z7, Y1
 	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z5, Z5
 	VCVTPS2PD     Y8, Z0
+	VADDPD        Z0, Z2, Z2
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z4, Z4
 	VEXTRACTF64X4 $0x01, Z8, Y1
 	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z5, Z5
 	VCVTPS2PD     Y9, Z0
+	VADDPD        Z0, Z2, Z2
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z4, Z4
 	VEXTRACTF64X4 $0x01, Z9, Y1
 	VCVTPS2PD     Y1, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z5, Z5
-	VCVTPS2PD     Y10, Z0
-	VMULPD        Z0, Z0, Z0
-	VADDPD        Z0, Z4, Z4
-	VEXTRACTF64X4 $0x01, Z10, Y1
-	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z5, Z5
 	ADDQ          $0x00000100, DX
+	ADDQ          $0x00000100, BX
 	SUBQ          $0x40, CX
 	CMPQ          CX, $0x40
 	JGE           loop1
@@ -14211,21 +14218,19 @@ done2:
 	JLT  done4
 
 loop3:
-	VMOVUPS       (DX), Z7
-	VSUBPS        Z6, Z7, Z7
-	VCVTPS2PD     Y7, Z0
+	PREFETCHT0    (DX)
+	VMOVUPS       (BX), Z6
+	VCVTPS2PD     Y6, Z0
 	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z7, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y7, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z4, Z4
-	VEXTRACTF64X4 $0x01, Z7, Y1
+	VEXTRACTF64X4 $0x01, Z6, Y1
 	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z5, Z5
 	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
 	JGE           loop3
@@ -14233,36 +14238,26 @@ loop3:
 done4:
 	TESTQ         CX, CX
 	JZ            finished5
-	XORQ          SI, SI
-	BTSQ          CX, SI
-	DECQ          SI
-	KMOVW         SI, K1
-	VMOVUPS.Z     (DX), K1, Z7
-	VSUBPS        Z6, Z7, Z7
+	XORQ          DI, DI
+	BTSQ          CX, DI
+	DECQ          DI
+	KMOVW         DI, K1
+	PREFETCHT0    (DX)
+	VMOVUPS.Z     (BX), K1, Z6
 	LEAQ          ·laneIndices32+0(SB), DX
-	VMOVUPS       (DX), Z8
+	VMOVUPS       (DX), Z7
 	VMOVD         CX, X1
-	VPBROADCASTD  X1, Z9
-	VBROADCASTSS  (BX), Z10
-	VPCMPGTD      Z8, Z9, K2
-	VBLENDMPS     Z7, Z10, K2, Z8
-	VCVTPS2PD     Y8, Z0
+	VPBROADCASTD  X1, Z8
+	VBROADCASTSS  (SI), Z9
+	VPCMPGTD      Z7, Z8, K2
+	VBLENDMPS     Z6, Z9, K2, Z6
+	VCVTPS2PD     Y6, Z0
 	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z8, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	LEAQ          ·laneIndices32+0(SB), DX
-	VMOVUPS       (DX), Z8
-	VMOVD         CX, X1
-	VPBROADCASTD  X1, Z9
-	VBROADCASTSS  (BX), Z10
-	VPCMPGTD      Z8, Z9, K2
-	VBLENDMPS     Z7, Z10, K2, Z7
-	VCVTPS2PD     Y7, Z0
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z4, Z4
-	VEXTRACTF64X4 $0x01, Z7, Y1
+	VEXTRACTF64X4 $0x01, Z6, Y1
 	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 	VMULPD        Z0, Z0, Z0
 	VADDPD        Z0, Z5, Z5
 
@@ -14287,8 +14282,244 @@ finished5:
 	RET
 
 // func kernelMomentsF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelMomentsF64AVX512(SB), NOSPLIT, $0-8
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	LEAQ   ·literals+0(SB), SI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	VXORPS X4, X4, X4
+	VXORPS X5, X5, X5
+	CMPQ   CX, $0x20
+	JLT    done2
+
+loop1:
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	VMOVUPS    (BX), Z6
+	VMOVUPS    64(BX), Z7
+	VMOVUPS    128(BX), Z8
+	VMOVUPS    192(BX), Z9
+	VADDPD     Z6, Z2, Z2
+	VMULPD     Z6, Z6, Z0
+	VADDPD     Z0, Z4, Z4
+	VADDPD     Z7, Z3, Z3
+	VMULPD     Z7, Z7, Z0
+	VADDPD     Z0, Z5, Z5
+	VADDPD     Z8, Z2, Z2
+	VMULPD     Z8, Z8, Z0
+	VADDPD     Z0, Z4, Z4
+	VADDPD     Z9, Z3, Z3
+	VMULPD     Z9, Z9, Z0
+	VADDPD     Z0, Z5, Z5
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
+
+done2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Z6
+	VADDPD     Z6, Z2, Z2
+	VMULPD     Z6, Z6, Z0
+	VADDPD     Z0, Z4, Z4
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z3, Z2
+	VMOVAPS    Z0, Z3
+	VMOVAPS    Z4, Z0
+	VMOVAPS    Z5, Z4
+	VMOVAPS    Z0, Z5
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ        CX, CX
+	JZ           finished5
+	XORQ         DI, DI
+	BTSQ         CX, DI
+	DECQ         DI
+	KMOVW        DI, K1
+	PREFETCHT0   (DX)
+	VMOVUPD.Z    (BX), K1, Z6
+	LEAQ         ·laneIndices64+0(SB), DX
+	VMOVUPS      (DX), Z7
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Z8
+	VBROADCASTSD (SI), Z9
+	VPCMPGTD     Z7, Z8, K2
+	VBLENDMPS    Z6, Z9, K2, Z6
+	VADDPD       Z6, Z2, Z2
+	VMULPD       Z6, Z6, Z0
+	VADDPD       Z0, Z4, Z4
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VADDPD        Y1, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X1
+	VADDPD        X1, X4, X4
+	VUNPCKHPD     X4, X4, X1
+	VADDPD        X1, X4, X4
+	VMOVSD        X4, 112(AX)
+	VZEROUPPER
+	RET
+
+// func kernelMomentsAboutF32AVX512(c *byte)
+// Requires: AVX, AVX512F
+TEXT ·kernelMomentsAboutF32AVX512(SB), NOSPLIT, $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         8(AX), CX
+	MOVQ         16(AX), DX
+	LEAQ         ·literals+0(SB), BX
+	VBROADCASTSS 64(AX), Z6
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	VXORPS       X4, X4, X4
+	VXORPS       X5, X5, X5
+	CMPQ         CX, $0x40
+	JLT          done2
+
+loop1:
+	VMOVUPS       (DX), Z7
+	VMOVUPS       64(DX), Z8
+	VMOVUPS       128(DX), Z9
+	VMOVUPS       192(DX), Z10
+	VSUBPS        Z6, Z7, Z7
+	VSUBPS        Z6, Z8, Z8
+	VSUBPS        Z6, Z9, Z9
+	VSUBPS        Z6, Z10, Z10
+	VCVTPS2PD     Y7, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+	VCVTPS2PD     Y8, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z8, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+	VCVTPS2PD     Y9, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z9, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+	VCVTPS2PD     Y10, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z10, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+	ADDQ          $0x00000100, DX
+	SUBQ          $0x40, CX
+	CMPQ          CX, $0x40
+	JGE           loop1
+
+done2:
+	CMPQ CX, $0x10
+	JLT  done4
+
+loop3:
+	VMOVUPS       (DX), Z7
+	VSUBPS        Z6, Z7, Z7
+	VCVTPS2PD     Y7, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+	ADDQ          $0x00000040, DX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop3
+
+done4:
+	TESTQ         CX, CX
+	JZ            finished5
+	XORQ          SI, SI
+	BTSQ          CX, SI
+	DECQ          SI
+	KMOVW         SI, K1
+	VMOVUPS.Z     (DX), K1, Z7
+	VSUBPS        Z6, Z7, Z7
+	LEAQ          ·laneIndices32+0(SB), DX
+	VMOVUPS       (DX), Z8
+	VMOVD         CX, X1
+	VPBROADCASTD  X1, Z9
+	VBROADCASTSS  (BX), Z10
+	VPCMPGTD      Z8, Z9, K2
+	VBLENDMPS     Z7, Z10, K2, Z7
+	VCVTPS2PD     Y7, Z0
+	VADDPD        Z0, Z2, Z2
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VMULPD        Z0, Z0, Z0
+	VADDPD        Z0, Z5, Z5
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
+	VADDPD        Z5, Z4, Z4
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VADDPD        Y1, Y4, Y4
+	VEXTRACTF128  $0x01, Y4, X1
+	VADDPD        X1, X4, X4
+	VUNPCKHPD     X4, X4, X1
+	VADDPD        X1, X4, X4
+	VMOVSD        X4, 112(AX)
+	VZEROUPPER
+	RET
+
+// func kernelMomentsAboutF64AVX512(c *byte)
+// Requires: AVX, AVX512F
+TEXT ·kernelMomentsAboutF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
@@ -14311,15 +14542,15 @@ loop1:
 	VSUBPD  Z6, Z9, Z9
 	VSUBPD  Z6, Z10, Z10
 	VADDPD  Z7, Z2, Z2
-	VADDPD  Z8, Z3, Z3
-	VADDPD  Z9, Z2, Z2
-	VADDPD  Z10, Z3, Z3
 	VMULPD  Z7, Z7, Z0
 	VADDPD  Z0, Z4, Z4
+	VADDPD  Z8, Z3, Z3
 	VMULPD  Z8, Z8, Z0
 	VADDPD  Z0, Z5, Z5
+	VADDPD  Z9, Z2, Z2
 	VMULPD  Z9, Z9, Z0
 	VADDPD  Z0, Z4, Z4
+	VADDPD  Z10, Z3, Z3
 	VMULPD  Z10, Z10, Z0
 	VADDPD  Z0, Z5, Z5
 	ADDQ    $0x00000100, DX
@@ -14363,15 +14594,8 @@ done4:
 	VPBROADCASTD X1, Z9
 	VBROADCASTSD (BX), Z10
 	VPCMPGTD     Z8, Z9, K2
-	VBLENDMPS    Z7, Z10, K2, Z8
-	VADDPD       Z8, Z2, Z2
-	LEAQ         ·laneIndices64+0(SB), DX
-	VMOVUPS      (DX), Z8
-	VMOVD        CX, X1
-	VPBROADCASTD X1, Z9
-	VBROADCASTSD (BX), Z10
-	VPCMPGTD     Z8, Z9, K2
 	VBLENDMPS    Z7, Z10, K2, Z7
+	VADDPD       Z7, Z2, Z2
 	VMULPD       Z7, Z7, Z0
 	VADDPD       Z0, Z4, Z4
 
@@ -14654,14 +14878,16 @@ finished9:
 	RET
 
 // func kernelLayerNormSumsF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormSumsF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSS 64(AX), Z6
 	VBROADCASTSS 72(AX), Z7
 	VBROADCASTSS 80(AX), Z8
@@ -14673,26 +14899,38 @@ TEXT ·kernelLayerNormSumsF32AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Z9
-	VMOVUPS 64(DX), Z10
-	VMOVUPS 128(DX), Z11
-	VMOVUPS 192(DX), Z12
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Z9, Z13
-	VMULPS  64(SI), Z10, Z14
-	VMULPS  128(SI), Z11, Z15
-	VMULPS  192(SI), Z12, Z16
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+
+skip3:
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPS  (R8), Z9, Z13
+	VMULPS  64(R8), Z10, Z14
+	VMULPS  128(R8), Z11, Z15
+	VMULPS  192(R8), Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip3:
-	VMOVUPS       (BX), Z13
-	VMOVUPS       64(BX), Z14
-	VMOVUPS       128(BX), Z15
-	VMOVUPS       192(BX), Z16
+skip4:
+	VMOVUPS       (DI), Z13
+	VMOVUPS       64(DI), Z14
+	VMOVUPS       128(DI), Z15
+	VMOVUPS       192(DI), Z16
 	VSUBPS        Z6, Z13, Z13
 	VSUBPS        Z6, Z14, Z14
 	VSUBPS        Z6, Z15, Z15
@@ -14752,23 +14990,31 @@ skip3:
 	ADDQ          $0x00000100, DX
 	ADDQ          $0x00000100, BX
 	ADDQ          $0x00000100, SI
+	ADDQ          $0x00000100, DI
+	ADDQ          $0x00000100, R8
 	SUBQ          $0x40, CX
 	CMPQ          CX, $0x40
 	JGE           loop1
 
 done2:
 	CMPQ CX, $0x10
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Z9
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPS  (SI), Z9, Z10
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Z9
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPS  (R8), Z9, Z10
 	VMOVAPS Z10, Z9
 
-skip6:
-	VMOVUPS       (BX), Z10
+skip8:
+	VMOVUPS       (DI), Z10
 	VSUBPS        Z6, Z10, Z10
 	VSUBPS        Z7, Z10, Z10
 	VMULPS        Z8, Z10, Z10
@@ -14786,26 +15032,34 @@ skip6:
 	ADDQ          $0x00000040, DX
 	ADDQ          $0x00000040, BX
 	ADDQ          $0x00000040, SI
+	ADDQ          $0x00000040, DI
+	ADDQ          $0x00000040, R8
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX), K1, Z9
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPS.Z (SI), K1, Z0
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
+	VMOVUPS.Z (SI), K1, Z9
+	TESTB     $0x02, (AX)
+	JZ        skip11
+	VMOVUPS.Z (R8), K1, Z0
 	VMULPS    Z0, Z9, Z10
 	VMOVAPS   Z10, Z9
 
-skip8:
-	VMOVUPS.Z     (BX), K1, Z10
+skip11:
+	VMOVUPS.Z     (DI), K1, Z10
 	VSUBPS        Z6, Z10, Z10
 	VSUBPS        Z7, Z10, Z10
 	VMULPS        Z8, Z10, Z10
@@ -14814,7 +15068,7 @@ skip8:
 	VMOVUPS       (DX), Z11
 	VMOVD         CX, X1
 	VPBROADCASTD  X1, Z12
-	VBROADCASTSS  (DI), Z13
+	VBROADCASTSS  (R9), Z13
 	VPCMPGTD      Z11, Z12, K2
 	VBLENDMPS     Z10, Z13, K2, Z10
 	VCVTPS2PD     Y10, Z0
@@ -14826,7 +15080,7 @@ skip8:
 	VMOVUPS       (DX), Z10
 	VMOVD         CX, X1
 	VPBROADCASTD  X1, Z11
-	VBROADCASTSS  (DI), Z12
+	VBROADCASTSS  (R9), Z12
 	VPCMPGTD      Z10, Z11, K2
 	VBLENDMPS     Z9, Z12, K2, Z9
 	VCVTPS2PD     Y9, Z0
@@ -14835,7 +15089,7 @@ skip8:
 	VCVTPS2PD     Y1, Z0
 	VADDPD        Z0, Z5, Z5
 
-finished7:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -14856,14 +15110,16 @@ finished7:
 	RET
 
 // func kernelLayerNormSumsF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormSumsF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSD 64(AX), Z6
 	VBROADCASTSD 72(AX), Z7
 	VBROADCASTSD 80(AX), Z8
@@ -14875,26 +15131,38 @@ TEXT ·kernelLayerNormSumsF64AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Z9
-	VMOVUPS 64(DX), Z10
-	VMOVUPS 128(DX), Z11
-	VMOVUPS 192(DX), Z12
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Z9, Z13
-	VMULPD  64(SI), Z10, Z14
-	VMULPD  128(SI), Z11, Z15
-	VMULPD  192(SI), Z12, Z16
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+
+skip3:
+	VMOVUPS (SI), Z9
+	VMOVUPS 64(SI), Z10
+	VMOVUPS 128(SI), Z11
+	VMOVUPS 192(SI), Z12
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPD  (R8), Z9, Z13
+	VMULPD  64(R8), Z10, Z14
+	VMULPD  128(R8), Z11, Z15
+	VMULPD  192(R8), Z12, Z16
 	VMOVAPS Z13, Z9
 	VMOVAPS Z14, Z10
 	VMOVAPS Z15, Z11
 	VMOVAPS Z16, Z12
 
-skip3:
-	VMOVUPS (BX), Z13
-	VMOVUPS 64(BX), Z14
-	VMOVUPS 128(BX), Z15
-	VMOVUPS 192(BX), Z16
+skip4:
+	VMOVUPS (DI), Z13
+	VMOVUPS 64(DI), Z14
+	VMOVUPS 128(DI), Z15
+	VMOVUPS 192(DI), Z16
 	VSUBPD  Z6, Z13, Z13
 	VSUBPD  Z6, Z14, Z14
 	VSUBPD  Z6, Z15, Z15
@@ -14922,23 +15190,31 @@ skip3:
 	ADDQ    $0x00000100, DX
 	ADDQ    $0x00000100, BX
 	ADDQ    $0x00000100, SI
+	ADDQ    $0x00000100, DI
+	ADDQ    $0x00000100, R8
 	SUBQ    $0x20, CX
 	CMPQ    CX, $0x20
 	JGE     loop1
 
 done2:
 	CMPQ CX, $0x08
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Z9
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPD  (SI), Z9, Z10
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Z9
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPD  (R8), Z9, Z10
 	VMOVAPS Z10, Z9
 
-skip6:
-	VMOVUPS (BX), Z10
+skip8:
+	VMOVUPS (DI), Z10
 	VSUBPD  Z6, Z10, Z10
 	VSUBPD  Z7, Z10, Z10
 	VMULPD  Z8, Z10, Z10
@@ -14954,26 +15230,34 @@ skip6:
 	ADDQ    $0x00000040, DX
 	ADDQ    $0x00000040, BX
 	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
 	SUBQ    $0x08, CX
 	CMPQ    CX, $0x08
-	JGE     loop4
+	JGE     loop5
 
-done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPD.Z (DX), K1, Z9
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPD.Z (SI), K1, Z0
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
+	VMOVUPD.Z (SI), K1, Z9
+	TESTB     $0x02, (AX)
+	JZ        skip11
+	VMOVUPD.Z (R8), K1, Z0
 	VMULPD    Z0, Z9, Z10
 	VMOVAPS   Z10, Z9
 
-skip8:
-	VMOVUPD.Z    (BX), K1, Z10
+skip11:
+	VMOVUPD.Z    (DI), K1, Z10
 	VSUBPD       Z6, Z10, Z10
 	VSUBPD       Z7, Z10, Z10
 	VMULPD       Z8, Z10, Z10
@@ -14982,7 +15266,7 @@ skip8:
 	VMOVUPS      (DX), Z11
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z12
-	VBROADCASTSD (DI), Z13
+	VBROADCASTSD (R9), Z13
 	VPCMPGTD     Z11, Z12, K2
 	VBLENDMPS    Z10, Z13, K2, Z10
 	VADDPD       Z10, Z2, Z2
@@ -14990,12 +15274,12 @@ skip8:
 	VMOVUPS      (DX), Z10
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z11
-	VBROADCASTSD (DI), Z12
+	VBROADCASTSD (R9), Z12
 	VPCMPGTD     Z10, Z11, K2
 	VBLENDMPS    Z9, Z12, K2, Z9
 	VADDPD       Z9, Z4, Z4
 
-finished7:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -15508,14 +15792,16 @@ finished7:
 	RET
 
 // func kernelRMSNormSumsF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormSumsF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSS 64(AX), Z4
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -15523,26 +15809,38 @@ TEXT ·kernelRMSNormSumsF32AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Z5
-	VMOVUPS 64(DX), Z6
-	VMOVUPS 128(DX), Z7
-	VMOVUPS 192(DX), Z8
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Z5, Z9
-	VMULPS  64(SI), Z6, Z10
-	VMULPS  128(SI), Z7, Z11
-	VMULPS  192(SI), Z8, Z12
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+
+skip3:
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	VMOVUPS 128(SI), Z7
+	VMOVUPS 192(SI), Z8
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPS  (R8), Z5, Z9
+	VMULPS  64(R8), Z6, Z10
+	VMULPS  128(R8), Z7, Z11
+	VMULPS  192(R8), Z8, Z12
 	VMOVAPS Z9, Z5
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 	VMOVAPS Z12, Z8
 
-skip3:
-	VMULPS        (BX), Z4, Z9
-	VMULPS        64(BX), Z4, Z10
-	VMULPS        128(BX), Z4, Z11
-	VMULPS        192(BX), Z4, Z12
+skip4:
+	VMULPS        (DI), Z4, Z9
+	VMULPS        64(DI), Z4, Z10
+	VMULPS        128(DI), Z4, Z11
+	VMULPS        192(DI), Z4, Z12
 	VMULPS        Z5, Z9, Z5
 	VMULPS        Z6, Z10, Z6
 	VMULPS        Z7, Z11, Z7
@@ -15570,23 +15868,31 @@ skip3:
 	ADDQ          $0x00000100, DX
 	ADDQ          $0x00000100, BX
 	ADDQ          $0x00000100, SI
+	ADDQ          $0x00000100, DI
+	ADDQ          $0x00000100, R8
 	SUBQ          $0x40, CX
 	CMPQ          CX, $0x40
 	JGE           loop1
 
 done2:
 	CMPQ CX, $0x10
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Z5
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPS  (SI), Z5, Z6
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Z5
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPS  (R8), Z5, Z6
 	VMOVAPS Z6, Z5
 
-skip6:
-	VMULPS        (BX), Z4, Z6
+skip8:
+	VMULPS        (DI), Z4, Z6
 	VMULPS        Z5, Z6, Z5
 	VCVTPS2PD     Y5, Z0
 	VADDPD        Z0, Z2, Z2
@@ -15596,33 +15902,41 @@ skip6:
 	ADDQ          $0x00000040, DX
 	ADDQ          $0x00000040, BX
 	ADDQ          $0x00000040, SI
+	ADDQ          $0x00000040, DI
+	ADDQ          $0x00000040, R8
 	SUBQ          $0x10, CX
 	CMPQ          CX, $0x10
-	JGE           loop4
+	JGE           loop5
 
-done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (DX), K1, Z5
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPS.Z (SI), K1, Z0
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
+	VMOVUPS.Z (SI), K1, Z5
+	TESTB     $0x02, (AX)
+	JZ        skip11
+	VMOVUPS.Z (R8), K1, Z0
 	VMULPS    Z0, Z5, Z6
 	VMOVAPS   Z6, Z5
 
-skip8:
-	VMOVUPS.Z     (BX), K1, Z0
+skip11:
+	VMOVUPS.Z     (DI), K1, Z0
 	VMULPS        Z0, Z4, Z6
 	VMULPS        Z5, Z6, Z5
 	LEAQ          ·laneIndices32+0(SB), DX
 	VMOVUPS       (DX), Z6
 	VMOVD         CX, X1
 	VPBROADCASTD  X1, Z7
-	VBROADCASTSS  (DI), Z8
+	VBROADCASTSS  (R9), Z8
 	VPCMPGTD      Z6, Z7, K2
 	VBLENDMPS     Z5, Z8, K2, Z5
 	VCVTPS2PD     Y5, Z0
@@ -15631,7 +15945,7 @@ skip8:
 	VCVTPS2PD     Y1, Z0
 	VADDPD        Z0, Z3, Z3
 
-finished7:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2
@@ -15644,14 +15958,16 @@ finished7:
 	RET
 
 // func kernelRMSNormSumsF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormSumsF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
-	LEAQ         ·literals+0(SB), DI
+	MOVQ         40(AX), DI
+	MOVQ         48(AX), R8
+	LEAQ         ·literals+0(SB), R9
 	VBROADCASTSD 64(AX), Z4
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
@@ -15659,26 +15975,38 @@ TEXT ·kernelRMSNormSumsF64AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (DX), Z5
-	VMOVUPS 64(DX), Z6
-	VMOVUPS 128(DX), Z7
-	VMOVUPS 192(DX), Z8
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Z5, Z9
-	VMULPD  64(SI), Z6, Z10
-	VMULPD  128(SI), Z7, Z11
-	VMULPD  192(SI), Z8, Z12
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	PREFETCHT0 (BX)
+	PREFETCHT0 64(BX)
+	PREFETCHT0 128(BX)
+	PREFETCHT0 192(BX)
+
+skip3:
+	VMOVUPS (SI), Z5
+	VMOVUPS 64(SI), Z6
+	VMOVUPS 128(SI), Z7
+	VMOVUPS 192(SI), Z8
+	TESTB   $0x02, (AX)
+	JZ      skip4
+	VMULPD  (R8), Z5, Z9
+	VMULPD  64(R8), Z6, Z10
+	VMULPD  128(R8), Z7, Z11
+	VMULPD  192(R8), Z8, Z12
 	VMOVAPS Z9, Z5
 	VMOVAPS Z10, Z6
 	VMOVAPS Z11, Z7
 	VMOVAPS Z12, Z8
 
-skip3:
-	VMULPD (BX), Z4, Z9
-	VMULPD 64(BX), Z4, Z10
-	VMULPD 128(BX), Z4, Z11
-	VMULPD 192(BX), Z4, Z12
+skip4:
+	VMULPD (DI), Z4, Z9
+	VMULPD 64(DI), Z4, Z10
+	VMULPD 128(DI), Z4, Z11
+	VMULPD 192(DI), Z4, Z12
 	VMULPD Z5, Z9, Z5
 	VMULPD Z6, Z10, Z6
 	VMULPD Z7, Z11, Z7
@@ -15690,23 +16018,31 @@ skip3:
 	ADDQ   $0x00000100, DX
 	ADDQ   $0x00000100, BX
 	ADDQ   $0x00000100, SI
+	ADDQ   $0x00000100, DI
+	ADDQ   $0x00000100, R8
 	SUBQ   $0x20, CX
 	CMPQ   CX, $0x20
 	JGE    loop1
 
 done2:
 	CMPQ CX, $0x08
-	JLT  done5
+	JLT  done6
 
-loop4:
-	VMOVUPS (DX), Z5
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPD  (SI), Z5, Z6
+loop5:
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	PREFETCHT0 (BX)
+
+skip7:
+	VMOVUPS (SI), Z5
+	TESTB   $0x02, (AX)
+	JZ      skip8
+	VMULPD  (R8), Z5, Z6
 	VMOVAPS Z6, Z5
 
-skip6:
-	VMULPD  (BX), Z4, Z6
+skip8:
+	VMULPD  (DI), Z4, Z6
 	VMULPD  Z5, Z6, Z5
 	VADDPD  Z5, Z2, Z2
 	VMOVAPS Z2, Z0
@@ -15715,38 +16051,46 @@ skip6:
 	ADDQ    $0x00000040, DX
 	ADDQ    $0x00000040, BX
 	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x00000040, R8
 	SUBQ    $0x08, CX
 	CMPQ    CX, $0x08
-	JGE     loop4
+	JGE     loop5
 
-done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPD.Z (DX), K1, Z5
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPD.Z (SI), K1, Z0
+done6:
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (DX)
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	PREFETCHT0 (BX)
+
+skip10:
+	VMOVUPD.Z (SI), K1, Z5
+	TESTB     $0x02, (AX)
+	JZ        skip11
+	VMOVUPD.Z (R8), K1, Z0
 	VMULPD    Z0, Z5, Z6
 	VMOVAPS   Z6, Z5
 
-skip8:
-	VMOVUPD.Z    (BX), K1, Z0
+skip11:
+	VMOVUPD.Z    (DI), K1, Z0
 	VMULPD       Z0, Z4, Z6
 	VMULPD       Z5, Z6, Z5
 	LEAQ         ·laneIndices64+0(SB), DX
 	VMOVUPS      (DX), Z6
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z7
-	VBROADCASTSD (DI), Z8
+	VBROADCASTSD (R9), Z8
 	VPCMPGTD     Z6, Z7, K2
 	VBLENDMPS    Z5, Z8, K2, Z5
 	VADDPD       Z5, Z2, Z2
 
-finished7:
+finished9:
 	VADDPD        Z3, Z2, Z2
 	VEXTRACTF64X4 $0x01, Z2, Y1
 	VADDPD        Y1, Y2, Y2

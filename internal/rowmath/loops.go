@@ -172,36 +172,40 @@ func (c *call) executeGeneric(routine int) {
 	case 79:
 		kernelMomentsF64Generic(c)
 	case 80:
-		kernelLayerNormF32Generic(c)
+		kernelMomentsAboutF32Generic(c)
 	case 81:
-		kernelLayerNormF64Generic(c)
+		kernelMomentsAboutF64Generic(c)
 	case 82:
-		kernelLayerNormSumsF32Generic(c)
+		kernelLayerNormF32Generic(c)
 	case 83:
-		kernelLayerNormSumsF64Generic(c)
+		kernelLayerNormF64Generic(c)
 	case 84:
-		kernelLayerNormBackwardF32Generic(c)
+		kernelLayerNormSumsF32Generic(c)
 	case 85:
-		kernelLayerNormBackwardF64Generic(c)
+		kernelLayerNormSumsF64Generic(c)
 	case 86:
-		kernelRMSNormF32Generic(c)
+		kernelLayerNormBackwardF32Generic(c)
 	case 87:
-		kernelRMSNormF64Generic(c)
+		kernelLayerNormBackwardF64Generic(c)
 	case 88:
-		kernelRMSNormSumsF32Generic(c)
+		kernelRMSNormF32Generic(c)
 	case 89:
-		kernelRMSNormSumsF64Generic(c)
+		kernelRMSNormF64Generic(c)
 	case 90:
-		kernelRMSNormBackwardF32Generic(c)
+		kernelRMSNormSumsF32Generic(c)
 	case 91:
-		kernelRMSNormBackwardF64Generic(c)
+		kernelRMSNormSumsF64Generic(c)
 	case 92:
-		kernelRotateF32Generic(c)
+		kernelRMSNormBackwardF32Generic(c)
 	case 93:
-		kernelRotateF64Generic(c)
+		kernelRMSNormBackwardF64Generic(c)
 	case 94:
-		kernelDropoutF32Generic(c)
+		kernelRotateF32Generic(c)
 	case 95:
+		kernelRotateF64Generic(c)
+	case 96:
+		kernelDropoutF32Generic(c)
+	case 97:
 		kernelDropoutF64Generic(c)
 	}
 }
@@ -1184,7 +1188,7 @@ func kernelBinaryCrossEntropyBackwardF64Generic(c *call) {
 
 func kernelSquaresF32Generic(c *call) {
 	n := c.n
-	x := unsafe.Slice((*float32)(c.operand(0)), n)
+	x := unsafe.Slice((*float32)(c.operand(1)), n)
 	var acc0 scalar.Lanes
 	for i := range n {
 		acc0[i&15] += scalar.Squared(float64(x[i]))
@@ -1194,7 +1198,7 @@ func kernelSquaresF32Generic(c *call) {
 
 func kernelSquaresF64Generic(c *call) {
 	n := c.n
-	x := unsafe.Slice((*float64)(c.operand(0)), n)
+	x := unsafe.Slice((*float64)(c.operand(1)), n)
 	var acc0 scalar.Lanes
 	for i := range n {
 		acc0[i&15] += scalar.Squared(float64(x[i]))
@@ -1204,14 +1208,12 @@ func kernelSquaresF64Generic(c *call) {
 
 func kernelMomentsF32Generic(c *call) {
 	n := c.n
-	x := unsafe.Slice((*float32)(c.operand(0)), n)
-	kOrigin := math.Float32frombits(uint32(c.constants[0]))
+	x := unsafe.Slice((*float32)(c.operand(1)), n)
 	var acc0 scalar.Lanes
 	var acc1 scalar.Lanes
 	for i := range n {
-		x2 := (x[i] - kOrigin)
-		acc0[i&15] += float64(x2)
-		acc1[i&15] += scalar.Squared(float64(x2))
+		acc0[i&15] += float64(x[i])
+		acc1[i&15] += scalar.Squared(float64(x[i]))
 	}
 	c.results[0] = acc0.Sum()
 	c.results[1] = acc1.Sum()
@@ -1219,14 +1221,40 @@ func kernelMomentsF32Generic(c *call) {
 
 func kernelMomentsF64Generic(c *call) {
 	n := c.n
+	x := unsafe.Slice((*float64)(c.operand(1)), n)
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
+	for i := range n {
+		acc0[i&15] += float64(x[i])
+		acc1[i&15] += scalar.Squared(float64(x[i]))
+	}
+	c.results[0] = acc0.Sum()
+	c.results[1] = acc1.Sum()
+}
+
+func kernelMomentsAboutF32Generic(c *call) {
+	n := c.n
+	x := unsafe.Slice((*float32)(c.operand(0)), n)
+	kOrigin := math.Float32frombits(uint32(c.constants[0]))
+	var acc0 scalar.Lanes
+	var acc1 scalar.Lanes
+	for i := range n {
+		acc0[i&15] += float64((x[i] - kOrigin))
+		acc1[i&15] += scalar.Squared(float64((x[i] - kOrigin)))
+	}
+	c.results[0] = acc0.Sum()
+	c.results[1] = acc1.Sum()
+}
+
+func kernelMomentsAboutF64Generic(c *call) {
+	n := c.n
 	x := unsafe.Slice((*float64)(c.operand(0)), n)
 	kOrigin := math.Float64frombits(c.constants[0])
 	var acc0 scalar.Lanes
 	var acc1 scalar.Lanes
 	for i := range n {
-		x2 := (x[i] - kOrigin)
-		acc0[i&15] += float64(x2)
-		acc1[i&15] += scalar.Squared(float64(x2))
+		acc0[i&15] += float64((x[i] - kOrigin))
+		acc1[i&15] += scalar.Squared(float64((x[i] - kOrigin)))
 	}
 	c.results[0] = acc0.Sum()
 	c.results[1] = acc1.Sum()
@@ -1280,16 +1308,19 @@ func kernelLayerNormF64Generic(c *call) {
 
 func kernelLayerNormSumsF32Generic(c *call) {
 	n := c.n
-	dy := unsafe.Slice((*float32)(c.operand(0)), n)
-	x := unsafe.Slice((*float32)(c.operand(1)), n)
-	gain := unsafe.Slice((*float32)(c.operand(2)), n)
+	dy := unsafe.Slice((*float32)(c.operand(2)), n)
+	x := unsafe.Slice((*float32)(c.operand(3)), n)
+	gain := unsafe.Slice((*float32)(c.operand(4)), n)
 	kMeanHigh := math.Float32frombits(uint32(c.constants[0]))
 	kMeanLow := math.Float32frombits(uint32(c.constants[1]))
 	kInverseStd := math.Float32frombits(uint32(c.constants[2]))
-	withgain := c.options&(1<<0) != 0
+	withdGain := c.options&(1<<0) != 0
+	withgain := c.options&(1<<1) != 0
 	var acc0 scalar.Lanes
 	var acc1 scalar.Lanes
 	for i := range n {
+		if withdGain {
+		}
 		x0 := dy[i]
 		if withgain {
 			x0 = float32(x0 * gain[i])
@@ -1303,16 +1334,19 @@ func kernelLayerNormSumsF32Generic(c *call) {
 
 func kernelLayerNormSumsF64Generic(c *call) {
 	n := c.n
-	dy := unsafe.Slice((*float64)(c.operand(0)), n)
-	x := unsafe.Slice((*float64)(c.operand(1)), n)
-	gain := unsafe.Slice((*float64)(c.operand(2)), n)
+	dy := unsafe.Slice((*float64)(c.operand(2)), n)
+	x := unsafe.Slice((*float64)(c.operand(3)), n)
+	gain := unsafe.Slice((*float64)(c.operand(4)), n)
 	kMeanHigh := math.Float64frombits(c.constants[0])
 	kMeanLow := math.Float64frombits(c.constants[1])
 	kInverseStd := math.Float64frombits(c.constants[2])
-	withgain := c.options&(1<<0) != 0
+	withdGain := c.options&(1<<0) != 0
+	withgain := c.options&(1<<1) != 0
 	var acc0 scalar.Lanes
 	var acc1 scalar.Lanes
 	for i := range n {
+		if withdGain {
+		}
 		x0 := dy[i]
 		if withgain {
 			x0 = float64(x0 * gain[i])
@@ -1414,13 +1448,16 @@ func kernelRMSNormF64Generic(c *call) {
 
 func kernelRMSNormSumsF32Generic(c *call) {
 	n := c.n
-	dy := unsafe.Slice((*float32)(c.operand(0)), n)
-	x := unsafe.Slice((*float32)(c.operand(1)), n)
-	gain := unsafe.Slice((*float32)(c.operand(2)), n)
+	dy := unsafe.Slice((*float32)(c.operand(2)), n)
+	x := unsafe.Slice((*float32)(c.operand(3)), n)
+	gain := unsafe.Slice((*float32)(c.operand(4)), n)
 	kInverseStd := math.Float32frombits(uint32(c.constants[0]))
-	withgain := c.options&(1<<0) != 0
+	withdGain := c.options&(1<<0) != 0
+	withgain := c.options&(1<<1) != 0
 	var acc0 scalar.Lanes
 	for i := range n {
+		if withdGain {
+		}
 		x0 := dy[i]
 		if withgain {
 			x0 = float32(x0 * gain[i])
@@ -1432,13 +1469,16 @@ func kernelRMSNormSumsF32Generic(c *call) {
 
 func kernelRMSNormSumsF64Generic(c *call) {
 	n := c.n
-	dy := unsafe.Slice((*float64)(c.operand(0)), n)
-	x := unsafe.Slice((*float64)(c.operand(1)), n)
-	gain := unsafe.Slice((*float64)(c.operand(2)), n)
+	dy := unsafe.Slice((*float64)(c.operand(2)), n)
+	x := unsafe.Slice((*float64)(c.operand(3)), n)
+	gain := unsafe.Slice((*float64)(c.operand(4)), n)
 	kInverseStd := math.Float64frombits(c.constants[0])
-	withgain := c.options&(1<<0) != 0
+	withdGain := c.options&(1<<0) != 0
+	withgain := c.options&(1<<1) != 0
 	var acc0 scalar.Lanes
 	for i := range n {
+		if withdGain {
+		}
 		x0 := dy[i]
 		if withgain {
 			x0 = float64(x0 * gain[i])

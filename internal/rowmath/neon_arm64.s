@@ -16207,6 +16207,7 @@ TEXT ·kernelSquaresF32NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
+	MOVD 24(R10), R1
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	VEOR V2.B16, V2.B16, V2.B16
@@ -16221,10 +16222,11 @@ TEXT ·kernelSquaresF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F10
-	FMOVQ 16(R0), F11
-	FMOVQ 32(R0), F12
-	FMOVQ 48(R0), F13
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	FMOVQ 32(R1), F12
+	FMOVQ 48(R1), F13
 	WORD $0x0e617940 // fcvtl v0.2d, v10.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
@@ -16250,6 +16252,7 @@ loop1:
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $64, R0
+	ADD $64, R1
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
@@ -16259,7 +16262,8 @@ done2:
 	BLT done4
 
 loop3:
-	FMOVQ 0(R0), F10
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
 	WORD $0x0e617940 // fcvtl v0.2d, v10.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
@@ -16277,21 +16281,23 @@ loop3:
 	VMOV V9.B16, V7.B16
 	VMOV V0.B16, V9.B16
 	ADD $16, R0
+	ADD $16, R1
 	SUB $4, R12
 	CMP $4, R12
 	BGE loop3
 
 done4:
 	CBZ R12, finished5
+	PRFM 0(R0), PLDL1KEEP
 	VEOR V10.B16, V10.B16, V10.B16
 	TBZ $0, R12, noPiece6
-	ADD R12<<2, R0, R16
+	ADD R12<<2, R1, R16
 	FMOVS -4(R16), F10
 
 noPiece6:
 	TBZ $1, R12, noPiece7
 	VDUP V10.D[0], V10.D2
-	VLD1 (R0), V10.D[0]
+	VLD1 (R1), V10.D[0]
 
 noPiece7:
 	MOVD $·laneIndices32(SB), R16
@@ -16325,6 +16331,7 @@ TEXT ·kernelSquaresF64NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
+	MOVD 24(R10), R1
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	VEOR V2.B16, V2.B16, V2.B16
@@ -16339,10 +16346,11 @@ TEXT ·kernelSquaresF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F10
-	FMOVQ 16(R0), F11
-	FMOVQ 32(R0), F12
-	FMOVQ 48(R0), F13
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	FMOVQ 32(R1), F12
+	FMOVQ 48(R1), F13
 	WORD $0x6e6add40 // fmul v0.2d, v10.2d, v10.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -16351,10 +16359,11 @@ loop1:
 	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	FMOVQ 64(R0), F10
-	FMOVQ 80(R0), F11
-	FMOVQ 96(R0), F12
-	FMOVQ 112(R0), F13
+	PRFM 64(R0), PLDL1KEEP
+	FMOVQ 64(R1), F10
+	FMOVQ 80(R1), F11
+	FMOVQ 96(R1), F12
+	FMOVQ 112(R1), F13
 	WORD $0x6e6add40 // fmul v0.2d, v10.2d, v10.2d
 	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x6e6bdd60 // fmul v0.2d, v11.2d, v11.2d
@@ -16364,6 +16373,7 @@ loop1:
 	WORD $0x6e6ddda0 // fmul v0.2d, v13.2d, v13.2d
 	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	ADD $128, R0
+	ADD $128, R1
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
@@ -16373,7 +16383,8 @@ done2:
 	BLT done4
 
 loop3:
-	FMOVQ 0(R0), F10
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
 	WORD $0x6e6add40 // fmul v0.2d, v10.2d, v10.2d
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	VMOV V2.B16, V0.B16
@@ -16386,13 +16397,15 @@ loop3:
 	VMOV V9.B16, V8.B16
 	VMOV V0.B16, V9.B16
 	ADD $16, R0
+	ADD $16, R1
 	SUB $2, R12
 	CMP $2, R12
 	BGE loop3
 
 done4:
 	CBZ R12, finished5
-	FMOVD 0(R0), F10
+	PRFM 0(R0), PLDL1KEEP
+	FMOVD 0(R1), F10
 	MOVD $·laneIndices64(SB), R16
 	FMOVQ 0(R16), F11
 	VDUP R12, V12.S4
@@ -16417,6 +16430,307 @@ finished5:
 
 // func kernelMomentsF32NEON(c *call)
 TEXT ·kernelMomentsF32NEON(SB), NOSPLIT, $0-8
+	MOVD c+0(FP), R10
+	MOVD 8(R10), R12
+	MOVD 16(R10), R0
+	MOVD 24(R10), R1
+	MOVD $·literals(SB), R9
+	ADD $104, R10, R11
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	CMP $16, R12
+	BLT done2
+
+loop1:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+loop3:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	VMOV V2.B16, V0.B16
+	VMOV V4.B16, V2.B16
+	VMOV V6.B16, V4.B16
+	VMOV V8.B16, V6.B16
+	VMOV V0.B16, V8.B16
+	VMOV V3.B16, V0.B16
+	VMOV V5.B16, V3.B16
+	VMOV V7.B16, V5.B16
+	VMOV V9.B16, V7.B16
+	VMOV V0.B16, V9.B16
+	VMOV V10.B16, V0.B16
+	VMOV V12.B16, V10.B16
+	VMOV V14.B16, V12.B16
+	VMOV V16.B16, V14.B16
+	VMOV V0.B16, V16.B16
+	VMOV V11.B16, V0.B16
+	VMOV V13.B16, V11.B16
+	VMOV V15.B16, V13.B16
+	VMOV V17.B16, V15.B16
+	VMOV V0.B16, V17.B16
+	ADD $16, R0
+	ADD $16, R1
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop3
+
+done4:
+	CBZ R12, finished5
+	PRFM 0(R0), PLDL1KEEP
+	VEOR V18.B16, V18.B16, V18.B16
+	TBZ $0, R12, noPiece6
+	ADD R12<<2, R1, R16
+	FMOVS -4(R16), F18
+
+noPiece6:
+	TBZ $1, R12, noPiece7
+	VDUP V18.D[0], V18.D2
+	VLD1 (R1), V18.D[0]
+
+noPiece7:
+	MOVD $·laneIndices32(SB), R16
+	FMOVQ 0(R16), F19
+	VDUP R12, V20.S4
+	FMOVQ 0(R9), F21
+	WORD $0x4eb33681 // cmgt v1.4s, v20.4s, v19.4s
+	WORD $0x6e751e41 // bsl v1.16b, v18.16b, v21.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x0e617a40 // fcvtl v0.2d, v18.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e617a40 // fcvtl2 v0.2d, v18.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+
+finished5:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	RET
+
+// func kernelMomentsF64NEON(c *call)
+TEXT ·kernelMomentsF64NEON(SB), NOSPLIT, $0-8
+	MOVD c+0(FP), R10
+	MOVD 8(R10), R12
+	MOVD 16(R10), R0
+	MOVD 24(R10), R1
+	MOVD $·literals(SB), R9
+	ADD $104, R10, R11
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	VEOR V10.B16, V10.B16, V10.B16
+	VEOR V11.B16, V11.B16, V11.B16
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	VEOR V14.B16, V14.B16, V14.B16
+	VEOR V15.B16, V15.B16, V15.B16
+	VEOR V16.B16, V16.B16, V16.B16
+	VEOR V17.B16, V17.B16, V17.B16
+	CMP $16, R12
+	BLT done2
+
+loop1:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	FMOVQ 16(R1), F19
+	FMOVQ 32(R1), F20
+	FMOVQ 48(R1), F21
+	WORD $0x4e72d442 // fadd v2.2d, v2.2d, v18.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e73d463 // fadd v3.2d, v3.2d, v19.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x4e74d484 // fadd v4.2d, v4.2d, v20.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e75d4a5 // fadd v5.2d, v5.2d, v21.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
+	PRFM 64(R0), PLDL1KEEP
+	FMOVQ 64(R1), F18
+	FMOVQ 80(R1), F19
+	FMOVQ 96(R1), F20
+	FMOVQ 112(R1), F21
+	WORD $0x4e72d4c6 // fadd v6.2d, v6.2d, v18.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e73d4e7 // fadd v7.2d, v7.2d, v19.2d
+	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
+	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x4e74d508 // fadd v8.2d, v8.2d, v20.2d
+	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
+	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e75d529 // fadd v9.2d, v9.2d, v21.2d
+	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
+	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
+	ADD $128, R0
+	ADD $128, R1
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop1
+
+done2:
+	CMP $2, R12
+	BLT done4
+
+loop3:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F18
+	WORD $0x4e72d442 // fadd v2.2d, v2.2d, v18.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	VMOV V2.B16, V0.B16
+	VMOV V3.B16, V2.B16
+	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V4.B16
+	VMOV V6.B16, V5.B16
+	VMOV V7.B16, V6.B16
+	VMOV V8.B16, V7.B16
+	VMOV V9.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	VMOV V10.B16, V0.B16
+	VMOV V11.B16, V10.B16
+	VMOV V12.B16, V11.B16
+	VMOV V13.B16, V12.B16
+	VMOV V14.B16, V13.B16
+	VMOV V15.B16, V14.B16
+	VMOV V16.B16, V15.B16
+	VMOV V17.B16, V16.B16
+	VMOV V0.B16, V17.B16
+	ADD $16, R0
+	ADD $16, R1
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop3
+
+done4:
+	CBZ R12, finished5
+	PRFM 0(R0), PLDL1KEEP
+	FMOVD 0(R1), F18
+	MOVD $·laneIndices64(SB), R16
+	FMOVQ 0(R16), F19
+	VDUP R12, V20.S4
+	FMOVQ 0(R9), F21
+	WORD $0x4eb33681 // cmgt v1.4s, v20.4s, v19.4s
+	WORD $0x6e751e41 // bsl v1.16b, v18.16b, v21.16b
+	VMOV V1.B16, V18.B16
+	WORD $0x4e72d442 // fadd v2.2d, v2.2d, v18.2d
+	WORD $0x6e72de40 // fmul v0.2d, v18.2d, v18.2d
+	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+
+finished5:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	WORD $0x4e6ed54a // fadd v10.2d, v10.2d, v14.2d
+	WORD $0x4e6fd56b // fadd v11.2d, v11.2d, v15.2d
+	WORD $0x4e70d58c // fadd v12.2d, v12.2d, v16.2d
+	WORD $0x4e71d5ad // fadd v13.2d, v13.2d, v17.2d
+	WORD $0x4e6cd54a // fadd v10.2d, v10.2d, v12.2d
+	WORD $0x4e6dd56b // fadd v11.2d, v11.2d, v13.2d
+	WORD $0x4e6bd54a // fadd v10.2d, v10.2d, v11.2d
+	WORD $0x7e70d94a // faddp d10, v10.2d
+	FMOVD F10, 8(R11)
+	RET
+
+// func kernelMomentsAboutF32NEON(c *call)
+TEXT ·kernelMomentsAboutF32NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
@@ -16454,42 +16768,34 @@ loop1:
 	WORD $0x4eb2d6d6 // fsub v22.4s, v22.4s, v18.4s
 	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
-	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
-	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
-	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
-	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
-	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
-	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
-	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
-	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
-	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
-	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
-	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
-	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
-	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
 	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
 	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
 	WORD $0x0e617aa0 // fcvtl v0.2d, v21.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
 	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
 	WORD $0x0e617ac0 // fcvtl v0.2d, v22.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
 	WORD $0x4e617ac0 // fcvtl2 v0.2d, v22.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
 	ADD $64, R0
@@ -16506,12 +16812,10 @@ loop3:
 	WORD $0x4eb2d673 // fsub v19.4s, v19.4s, v18.4s
 	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
 	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
-	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
 	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 	VMOV V2.B16, V0.B16
@@ -16559,22 +16863,13 @@ noPiece7:
 	FMOVQ 0(R9), F22
 	WORD $0x4eb436a1 // cmgt v1.4s, v21.4s, v20.4s
 	WORD $0x6e761e61 // bsl v1.16b, v19.16b, v22.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x0e617a80 // fcvtl v0.2d, v20.2s
-	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
-	WORD $0x4e617a80 // fcvtl2 v0.2d, v20.4s
-	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
-	MOVD $·laneIndices32(SB), R16
-	FMOVQ 0(R16), F20
-	VDUP R12, V21.S4
-	FMOVQ 0(R9), F22
-	WORD $0x4eb436a1 // cmgt v1.4s, v21.4s, v20.4s
-	WORD $0x6e761e61 // bsl v1.16b, v19.16b, v22.16b
 	VMOV V1.B16, V19.B16
 	WORD $0x0e617a60 // fcvtl v0.2d, v19.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
 	WORD $0x4e617a60 // fcvtl2 v0.2d, v19.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 	WORD $0x6e60dc00 // fmul v0.2d, v0.2d, v0.2d
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 
@@ -16599,8 +16894,8 @@ finished5:
 	FMOVD F10, 8(R11)
 	RET
 
-// func kernelMomentsF64NEON(c *call)
-TEXT ·kernelMomentsF64NEON(SB), NOSPLIT, $0-8
+// func kernelMomentsAboutF64NEON(c *call)
+TEXT ·kernelMomentsAboutF64NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
@@ -16637,15 +16932,15 @@ loop1:
 	WORD $0x4ef2d6b5 // fsub v21.2d, v21.2d, v18.2d
 	WORD $0x4ef2d6d6 // fsub v22.2d, v22.2d, v18.2d
 	WORD $0x4e73d442 // fadd v2.2d, v2.2d, v19.2d
-	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
-	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
-	WORD $0x4e76d4a5 // fadd v5.2d, v5.2d, v22.2d
 	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
 	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
+	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
 	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
+	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
 	WORD $0x4e60d58c // fadd v12.2d, v12.2d, v0.2d
+	WORD $0x4e76d4a5 // fadd v5.2d, v5.2d, v22.2d
 	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
 	WORD $0x4e60d5ad // fadd v13.2d, v13.2d, v0.2d
 	FMOVQ 64(R0), F19
@@ -16657,15 +16952,15 @@ loop1:
 	WORD $0x4ef2d6b5 // fsub v21.2d, v21.2d, v18.2d
 	WORD $0x4ef2d6d6 // fsub v22.2d, v22.2d, v18.2d
 	WORD $0x4e73d4c6 // fadd v6.2d, v6.2d, v19.2d
-	WORD $0x4e74d4e7 // fadd v7.2d, v7.2d, v20.2d
-	WORD $0x4e75d508 // fadd v8.2d, v8.2d, v21.2d
-	WORD $0x4e76d529 // fadd v9.2d, v9.2d, v22.2d
 	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
 	WORD $0x4e60d5ce // fadd v14.2d, v14.2d, v0.2d
+	WORD $0x4e74d4e7 // fadd v7.2d, v7.2d, v20.2d
 	WORD $0x6e74de80 // fmul v0.2d, v20.2d, v20.2d
 	WORD $0x4e60d5ef // fadd v15.2d, v15.2d, v0.2d
+	WORD $0x4e75d508 // fadd v8.2d, v8.2d, v21.2d
 	WORD $0x6e75dea0 // fmul v0.2d, v21.2d, v21.2d
 	WORD $0x4e60d610 // fadd v16.2d, v16.2d, v0.2d
+	WORD $0x4e76d529 // fadd v9.2d, v9.2d, v22.2d
 	WORD $0x6e76dec0 // fmul v0.2d, v22.2d, v22.2d
 	WORD $0x4e60d631 // fadd v17.2d, v17.2d, v0.2d
 	ADD $128, R0
@@ -16716,15 +17011,8 @@ done4:
 	FMOVQ 0(R9), F22
 	WORD $0x4eb436a1 // cmgt v1.4s, v21.4s, v20.4s
 	WORD $0x6e761e61 // bsl v1.16b, v19.16b, v22.16b
-	VMOV V1.B16, V20.B16
-	WORD $0x4e74d442 // fadd v2.2d, v2.2d, v20.2d
-	MOVD $·laneIndices64(SB), R16
-	FMOVQ 0(R16), F20
-	VDUP R12, V21.S4
-	FMOVQ 0(R9), F22
-	WORD $0x4eb436a1 // cmgt v1.4s, v21.4s, v20.4s
-	WORD $0x6e761e61 // bsl v1.16b, v19.16b, v22.16b
 	VMOV V1.B16, V19.B16
+	WORD $0x4e73d442 // fadd v2.2d, v2.2d, v19.2d
 	WORD $0x6e73de60 // fmul v0.2d, v19.2d, v19.2d
 	WORD $0x4e60d54a // fadd v10.2d, v10.2d, v0.2d
 
@@ -17056,6 +17344,8 @@ TEXT ·kernelLayerNormSumsF32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD 40(R10), R3
+	MOVD 48(R10), R4
 	MOVBU 0(R10), R15
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
@@ -17085,29 +17375,34 @@ TEXT ·kernelLayerNormSumsF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F21
-	FMOVQ 16(R0), F22
-	FMOVQ 32(R0), F23
-	FMOVQ 48(R0), F24
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip3
-	FMOVQ 0(R2), F0
+	PRFM 0(R1), PLDL1KEEP
+
+skip3:
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	TBZ $1, R15, skip4
+	FMOVQ 0(R4), F0
 	WORD $0x6e20deb9 // fmul v25.4s, v21.4s, v0.4s
-	FMOVQ 16(R2), F0
+	FMOVQ 16(R4), F0
 	WORD $0x6e20deda // fmul v26.4s, v22.4s, v0.4s
-	FMOVQ 32(R2), F0
+	FMOVQ 32(R4), F0
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
-	FMOVQ 48(R2), F0
+	FMOVQ 48(R4), F0
 	WORD $0x6e20df1c // fmul v28.4s, v24.4s, v0.4s
 	VMOV V25.B16, V21.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
 	VMOV V28.B16, V24.B16
 
-skip3:
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
+skip4:
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
 	WORD $0x4eb2d739 // fsub v25.4s, v25.4s, v18.4s
 	WORD $0x4eb2d75a // fsub v26.4s, v26.4s, v18.4s
 	WORD $0x4eb2d77b // fsub v27.4s, v27.4s, v18.4s
@@ -17159,23 +17454,30 @@ skip3:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
 
 done2:
 	CMP $4, R12
-	BLT done5
+	BLT done6
 
-loop4:
-	FMOVQ 0(R0), F21
-	TBZ $0, R15, skip6
-	FMOVQ 0(R2), F0
+loop5:
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip7
+	PRFM 0(R1), PLDL1KEEP
+
+skip7:
+	FMOVQ 0(R2), F21
+	TBZ $1, R15, skip8
+	FMOVQ 0(R4), F0
 	WORD $0x6e20deb6 // fmul v22.4s, v21.4s, v0.4s
 	VMOV V22.B16, V21.B16
 
-skip6:
-	FMOVQ 0(R1), F22
+skip8:
+	FMOVQ 0(R3), F22
 	WORD $0x4eb2d6d6 // fsub v22.4s, v22.4s, v18.4s
 	WORD $0x4eb3d6d6 // fsub v22.4s, v22.4s, v19.4s
 	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
@@ -17211,50 +17513,57 @@ skip6:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop4
+	BGE loop5
 
-done5:
-	CBZ R12, finished7
-	VEOR V21.B16, V21.B16, V21.B16
-	TBZ $0, R12, noPiece8
-	ADD R12<<2, R0, R16
-	FMOVS -4(R16), F21
-
-noPiece8:
-	TBZ $1, R12, noPiece9
-	VDUP V21.D[0], V21.D2
-	VLD1 (R0), V21.D[0]
-
-noPiece9:
+done6:
+	CBZ R12, finished9
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip10
-	VEOR V0.B16, V0.B16, V0.B16
+	PRFM 0(R1), PLDL1KEEP
+
+skip10:
+	VEOR V21.B16, V21.B16, V21.B16
 	TBZ $0, R12, noPiece11
 	ADD R12<<2, R2, R16
-	FMOVS -4(R16), F0
+	FMOVS -4(R16), F21
 
 noPiece11:
 	TBZ $1, R12, noPiece12
-	VDUP V0.D[0], V0.D2
-	VLD1 (R2), V0.D[0]
+	VDUP V21.D[0], V21.D2
+	VLD1 (R2), V21.D[0]
 
 noPiece12:
+	TBZ $1, R15, skip13
+	VEOR V0.B16, V0.B16, V0.B16
+	TBZ $0, R12, noPiece14
+	ADD R12<<2, R4, R16
+	FMOVS -4(R16), F0
+
+noPiece14:
+	TBZ $1, R12, noPiece15
+	VDUP V0.D[0], V0.D2
+	VLD1 (R4), V0.D[0]
+
+noPiece15:
 	WORD $0x6e20deb6 // fmul v22.4s, v21.4s, v0.4s
 	VMOV V22.B16, V21.B16
 
-skip10:
+skip13:
 	VEOR V22.B16, V22.B16, V22.B16
-	TBZ $0, R12, noPiece13
-	ADD R12<<2, R1, R16
+	TBZ $0, R12, noPiece16
+	ADD R12<<2, R3, R16
 	FMOVS -4(R16), F22
 
-noPiece13:
-	TBZ $1, R12, noPiece14
+noPiece16:
+	TBZ $1, R12, noPiece17
 	VDUP V22.D[0], V22.D2
-	VLD1 (R1), V22.D[0]
+	VLD1 (R3), V22.D[0]
 
-noPiece14:
+noPiece17:
 	WORD $0x4eb2d6d6 // fsub v22.4s, v22.4s, v18.4s
 	WORD $0x4eb3d6d6 // fsub v22.4s, v22.4s, v19.4s
 	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
@@ -17282,7 +17591,7 @@ noPiece14:
 	WORD $0x4e617aa0 // fcvtl2 v0.2d, v21.4s
 	WORD $0x4e60d56b // fadd v11.2d, v11.2d, v0.2d
 
-finished7:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -17310,6 +17619,8 @@ TEXT ·kernelLayerNormSumsF64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD 40(R10), R3
+	MOVD 48(R10), R4
 	MOVBU 0(R10), R15
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
@@ -17339,29 +17650,34 @@ TEXT ·kernelLayerNormSumsF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F21
-	FMOVQ 16(R0), F22
-	FMOVQ 32(R0), F23
-	FMOVQ 48(R0), F24
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip3
-	FMOVQ 0(R2), F0
+	PRFM 0(R1), PLDL1KEEP
+
+skip3:
+	FMOVQ 0(R2), F21
+	FMOVQ 16(R2), F22
+	FMOVQ 32(R2), F23
+	FMOVQ 48(R2), F24
+	TBZ $1, R15, skip4
+	FMOVQ 0(R4), F0
 	WORD $0x6e60deb9 // fmul v25.2d, v21.2d, v0.2d
-	FMOVQ 16(R2), F0
+	FMOVQ 16(R4), F0
 	WORD $0x6e60deda // fmul v26.2d, v22.2d, v0.2d
-	FMOVQ 32(R2), F0
+	FMOVQ 32(R4), F0
 	WORD $0x6e60defb // fmul v27.2d, v23.2d, v0.2d
-	FMOVQ 48(R2), F0
+	FMOVQ 48(R4), F0
 	WORD $0x6e60df1c // fmul v28.2d, v24.2d, v0.2d
 	VMOV V25.B16, V21.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
 	VMOV V28.B16, V24.B16
 
-skip3:
-	FMOVQ 0(R1), F25
-	FMOVQ 16(R1), F26
-	FMOVQ 32(R1), F27
-	FMOVQ 48(R1), F28
+skip4:
+	FMOVQ 0(R3), F25
+	FMOVQ 16(R3), F26
+	FMOVQ 32(R3), F27
+	FMOVQ 48(R3), F28
 	WORD $0x4ef2d739 // fsub v25.2d, v25.2d, v18.2d
 	WORD $0x4ef2d75a // fsub v26.2d, v26.2d, v18.2d
 	WORD $0x4ef2d77b // fsub v27.2d, v27.2d, v18.2d
@@ -17386,29 +17702,34 @@ skip3:
 	WORD $0x4e76d56b // fadd v11.2d, v11.2d, v22.2d
 	WORD $0x4e77d58c // fadd v12.2d, v12.2d, v23.2d
 	WORD $0x4e78d5ad // fadd v13.2d, v13.2d, v24.2d
-	FMOVQ 64(R0), F21
-	FMOVQ 80(R0), F22
-	FMOVQ 96(R0), F23
-	FMOVQ 112(R0), F24
-	TBZ $0, R15, skip4
-	FMOVQ 64(R2), F0
+	PRFM 64(R0), PLDL1KEEP
+	TBZ $0, R15, skip5
+	PRFM 64(R1), PLDL1KEEP
+
+skip5:
+	FMOVQ 64(R2), F21
+	FMOVQ 80(R2), F22
+	FMOVQ 96(R2), F23
+	FMOVQ 112(R2), F24
+	TBZ $1, R15, skip6
+	FMOVQ 64(R4), F0
 	WORD $0x6e60deb9 // fmul v25.2d, v21.2d, v0.2d
-	FMOVQ 80(R2), F0
+	FMOVQ 80(R4), F0
 	WORD $0x6e60deda // fmul v26.2d, v22.2d, v0.2d
-	FMOVQ 96(R2), F0
+	FMOVQ 96(R4), F0
 	WORD $0x6e60defb // fmul v27.2d, v23.2d, v0.2d
-	FMOVQ 112(R2), F0
+	FMOVQ 112(R4), F0
 	WORD $0x6e60df1c // fmul v28.2d, v24.2d, v0.2d
 	VMOV V25.B16, V21.B16
 	VMOV V26.B16, V22.B16
 	VMOV V27.B16, V23.B16
 	VMOV V28.B16, V24.B16
 
-skip4:
-	FMOVQ 64(R1), F25
-	FMOVQ 80(R1), F26
-	FMOVQ 96(R1), F27
-	FMOVQ 112(R1), F28
+skip6:
+	FMOVQ 64(R3), F25
+	FMOVQ 80(R3), F26
+	FMOVQ 96(R3), F27
+	FMOVQ 112(R3), F28
 	WORD $0x4ef2d739 // fsub v25.2d, v25.2d, v18.2d
 	WORD $0x4ef2d75a // fsub v26.2d, v26.2d, v18.2d
 	WORD $0x4ef2d77b // fsub v27.2d, v27.2d, v18.2d
@@ -17436,23 +17757,30 @@ skip4:
 	ADD $128, R0
 	ADD $128, R1
 	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R4
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
 
 done2:
 	CMP $2, R12
-	BLT done6
+	BLT done8
 
-loop5:
-	FMOVQ 0(R0), F21
-	TBZ $0, R15, skip7
-	FMOVQ 0(R2), F0
+loop7:
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip9
+	PRFM 0(R1), PLDL1KEEP
+
+skip9:
+	FMOVQ 0(R2), F21
+	TBZ $1, R15, skip10
+	FMOVQ 0(R4), F0
 	WORD $0x6e60deb6 // fmul v22.2d, v21.2d, v0.2d
 	VMOV V22.B16, V21.B16
 
-skip7:
-	FMOVQ 0(R1), F22
+skip10:
+	FMOVQ 0(R3), F22
 	WORD $0x4ef2d6d6 // fsub v22.2d, v22.2d, v18.2d
 	WORD $0x4ef3d6d6 // fsub v22.2d, v22.2d, v19.2d
 	WORD $0x6e74ded6 // fmul v22.2d, v22.2d, v20.2d
@@ -17480,20 +17808,27 @@ skip7:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop5
+	BGE loop7
 
-done6:
-	CBZ R12, finished8
-	FMOVD 0(R0), F21
-	TBZ $0, R15, skip9
-	FMOVD 0(R2), F0
+done8:
+	CBZ R12, finished11
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip12
+	PRFM 0(R1), PLDL1KEEP
+
+skip12:
+	FMOVD 0(R2), F21
+	TBZ $1, R15, skip13
+	FMOVD 0(R4), F0
 	WORD $0x6e60deb6 // fmul v22.2d, v21.2d, v0.2d
 	VMOV V22.B16, V21.B16
 
-skip9:
-	FMOVD 0(R1), F22
+skip13:
+	FMOVD 0(R3), F22
 	WORD $0x4ef2d6d6 // fsub v22.2d, v22.2d, v18.2d
 	WORD $0x4ef3d6d6 // fsub v22.2d, v22.2d, v19.2d
 	WORD $0x6e74ded6 // fmul v22.2d, v22.2d, v20.2d
@@ -17515,7 +17850,7 @@ skip9:
 	VMOV V1.B16, V21.B16
 	WORD $0x4e75d54a // fadd v10.2d, v10.2d, v21.2d
 
-finished8:
+finished11:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -18135,6 +18470,8 @@ TEXT ·kernelRMSNormSumsF32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD 40(R10), R3
+	MOVD 48(R10), R4
 	MOVBU 0(R10), R15
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
@@ -18152,32 +18489,37 @@ TEXT ·kernelRMSNormSumsF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip3
-	FMOVQ 0(R2), F0
+	PRFM 0(R1), PLDL1KEEP
+
+skip3:
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	TBZ $1, R15, skip4
+	FMOVQ 0(R4), F0
 	WORD $0x6e20dd6f // fmul v15.4s, v11.4s, v0.4s
-	FMOVQ 16(R2), F0
+	FMOVQ 16(R4), F0
 	WORD $0x6e20dd90 // fmul v16.4s, v12.4s, v0.4s
-	FMOVQ 32(R2), F0
+	FMOVQ 32(R4), F0
 	WORD $0x6e20ddb1 // fmul v17.4s, v13.4s, v0.4s
-	FMOVQ 48(R2), F0
+	FMOVQ 48(R4), F0
 	WORD $0x6e20ddd2 // fmul v18.4s, v14.4s, v0.4s
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
-skip3:
-	FMOVQ 0(R1), F0
+skip4:
+	FMOVQ 0(R3), F0
 	WORD $0x6e20dd4f // fmul v15.4s, v10.4s, v0.4s
-	FMOVQ 16(R1), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e20dd50 // fmul v16.4s, v10.4s, v0.4s
-	FMOVQ 32(R1), F0
+	FMOVQ 32(R3), F0
 	WORD $0x6e20dd51 // fmul v17.4s, v10.4s, v0.4s
-	FMOVQ 48(R1), F0
+	FMOVQ 48(R3), F0
 	WORD $0x6e20dd52 // fmul v18.4s, v10.4s, v0.4s
 	WORD $0x6e2bddeb // fmul v11.4s, v15.4s, v11.4s
 	WORD $0x6e2cde0c // fmul v12.4s, v16.4s, v12.4s
@@ -18202,23 +18544,30 @@ skip3:
 	ADD $64, R0
 	ADD $64, R1
 	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
 
 done2:
 	CMP $4, R12
-	BLT done5
+	BLT done6
 
-loop4:
-	FMOVQ 0(R0), F11
-	TBZ $0, R15, skip6
-	FMOVQ 0(R2), F0
+loop5:
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip7
+	PRFM 0(R1), PLDL1KEEP
+
+skip7:
+	FMOVQ 0(R2), F11
+	TBZ $1, R15, skip8
+	FMOVQ 0(R4), F0
 	WORD $0x6e20dd6c // fmul v12.4s, v11.4s, v0.4s
 	VMOV V12.B16, V11.B16
 
-skip6:
-	FMOVQ 0(R1), F0
+skip8:
+	FMOVQ 0(R3), F0
 	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
 	WORD $0x6e2bdd8b // fmul v11.4s, v12.4s, v11.4s
 	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
@@ -18238,50 +18587,57 @@ skip6:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
 	SUB $4, R12
 	CMP $4, R12
-	BGE loop4
+	BGE loop5
 
-done5:
-	CBZ R12, finished7
-	VEOR V11.B16, V11.B16, V11.B16
-	TBZ $0, R12, noPiece8
-	ADD R12<<2, R0, R16
-	FMOVS -4(R16), F11
-
-noPiece8:
-	TBZ $1, R12, noPiece9
-	VDUP V11.D[0], V11.D2
-	VLD1 (R0), V11.D[0]
-
-noPiece9:
+done6:
+	CBZ R12, finished9
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip10
-	VEOR V0.B16, V0.B16, V0.B16
+	PRFM 0(R1), PLDL1KEEP
+
+skip10:
+	VEOR V11.B16, V11.B16, V11.B16
 	TBZ $0, R12, noPiece11
 	ADD R12<<2, R2, R16
-	FMOVS -4(R16), F0
+	FMOVS -4(R16), F11
 
 noPiece11:
 	TBZ $1, R12, noPiece12
-	VDUP V0.D[0], V0.D2
-	VLD1 (R2), V0.D[0]
+	VDUP V11.D[0], V11.D2
+	VLD1 (R2), V11.D[0]
 
 noPiece12:
+	TBZ $1, R15, skip13
+	VEOR V0.B16, V0.B16, V0.B16
+	TBZ $0, R12, noPiece14
+	ADD R12<<2, R4, R16
+	FMOVS -4(R16), F0
+
+noPiece14:
+	TBZ $1, R12, noPiece15
+	VDUP V0.D[0], V0.D2
+	VLD1 (R4), V0.D[0]
+
+noPiece15:
 	WORD $0x6e20dd6c // fmul v12.4s, v11.4s, v0.4s
 	VMOV V12.B16, V11.B16
 
-skip10:
+skip13:
 	VEOR V0.B16, V0.B16, V0.B16
-	TBZ $0, R12, noPiece13
-	ADD R12<<2, R1, R16
+	TBZ $0, R12, noPiece16
+	ADD R12<<2, R3, R16
 	FMOVS -4(R16), F0
 
-noPiece13:
-	TBZ $1, R12, noPiece14
+noPiece16:
+	TBZ $1, R12, noPiece17
 	VDUP V0.D[0], V0.D2
-	VLD1 (R1), V0.D[0]
+	VLD1 (R3), V0.D[0]
 
-noPiece14:
+noPiece17:
 	WORD $0x6e20dd4c // fmul v12.4s, v10.4s, v0.4s
 	WORD $0x6e2bdd8b // fmul v11.4s, v12.4s, v11.4s
 	MOVD $·laneIndices32(SB), R16
@@ -18296,7 +18652,7 @@ noPiece14:
 	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
 	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
 
-finished7:
+finished9:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
@@ -18315,6 +18671,8 @@ TEXT ·kernelRMSNormSumsF64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD 40(R10), R3
+	MOVD 48(R10), R4
 	MOVBU 0(R10), R15
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
@@ -18332,32 +18690,37 @@ TEXT ·kernelRMSNormSumsF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
-	FMOVQ 0(R0), F11
-	FMOVQ 16(R0), F12
-	FMOVQ 32(R0), F13
-	FMOVQ 48(R0), F14
+	PRFM 0(R0), PLDL1KEEP
 	TBZ $0, R15, skip3
-	FMOVQ 0(R2), F0
+	PRFM 0(R1), PLDL1KEEP
+
+skip3:
+	FMOVQ 0(R2), F11
+	FMOVQ 16(R2), F12
+	FMOVQ 32(R2), F13
+	FMOVQ 48(R2), F14
+	TBZ $1, R15, skip4
+	FMOVQ 0(R4), F0
 	WORD $0x6e60dd6f // fmul v15.2d, v11.2d, v0.2d
-	FMOVQ 16(R2), F0
+	FMOVQ 16(R4), F0
 	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
-	FMOVQ 32(R2), F0
+	FMOVQ 32(R4), F0
 	WORD $0x6e60ddb1 // fmul v17.2d, v13.2d, v0.2d
-	FMOVQ 48(R2), F0
+	FMOVQ 48(R4), F0
 	WORD $0x6e60ddd2 // fmul v18.2d, v14.2d, v0.2d
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
-skip3:
-	FMOVQ 0(R1), F0
+skip4:
+	FMOVQ 0(R3), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	FMOVQ 16(R1), F0
+	FMOVQ 16(R3), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	FMOVQ 32(R1), F0
+	FMOVQ 32(R3), F0
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
-	FMOVQ 48(R1), F0
+	FMOVQ 48(R3), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	WORD $0x6e6bddeb // fmul v11.2d, v15.2d, v11.2d
 	WORD $0x6e6cde0c // fmul v12.2d, v16.2d, v12.2d
@@ -18367,32 +18730,37 @@ skip3:
 	WORD $0x4e6cd463 // fadd v3.2d, v3.2d, v12.2d
 	WORD $0x4e6dd484 // fadd v4.2d, v4.2d, v13.2d
 	WORD $0x4e6ed4a5 // fadd v5.2d, v5.2d, v14.2d
-	FMOVQ 64(R0), F11
-	FMOVQ 80(R0), F12
-	FMOVQ 96(R0), F13
-	FMOVQ 112(R0), F14
-	TBZ $0, R15, skip4
-	FMOVQ 64(R2), F0
+	PRFM 64(R0), PLDL1KEEP
+	TBZ $0, R15, skip5
+	PRFM 64(R1), PLDL1KEEP
+
+skip5:
+	FMOVQ 64(R2), F11
+	FMOVQ 80(R2), F12
+	FMOVQ 96(R2), F13
+	FMOVQ 112(R2), F14
+	TBZ $1, R15, skip6
+	FMOVQ 64(R4), F0
 	WORD $0x6e60dd6f // fmul v15.2d, v11.2d, v0.2d
-	FMOVQ 80(R2), F0
+	FMOVQ 80(R4), F0
 	WORD $0x6e60dd90 // fmul v16.2d, v12.2d, v0.2d
-	FMOVQ 96(R2), F0
+	FMOVQ 96(R4), F0
 	WORD $0x6e60ddb1 // fmul v17.2d, v13.2d, v0.2d
-	FMOVQ 112(R2), F0
+	FMOVQ 112(R4), F0
 	WORD $0x6e60ddd2 // fmul v18.2d, v14.2d, v0.2d
 	VMOV V15.B16, V11.B16
 	VMOV V16.B16, V12.B16
 	VMOV V17.B16, V13.B16
 	VMOV V18.B16, V14.B16
 
-skip4:
-	FMOVQ 64(R1), F0
+skip6:
+	FMOVQ 64(R3), F0
 	WORD $0x6e60dd4f // fmul v15.2d, v10.2d, v0.2d
-	FMOVQ 80(R1), F0
+	FMOVQ 80(R3), F0
 	WORD $0x6e60dd50 // fmul v16.2d, v10.2d, v0.2d
-	FMOVQ 96(R1), F0
+	FMOVQ 96(R3), F0
 	WORD $0x6e60dd51 // fmul v17.2d, v10.2d, v0.2d
-	FMOVQ 112(R1), F0
+	FMOVQ 112(R3), F0
 	WORD $0x6e60dd52 // fmul v18.2d, v10.2d, v0.2d
 	WORD $0x6e6bddeb // fmul v11.2d, v15.2d, v11.2d
 	WORD $0x6e6cde0c // fmul v12.2d, v16.2d, v12.2d
@@ -18405,23 +18773,30 @@ skip4:
 	ADD $128, R0
 	ADD $128, R1
 	ADD $128, R2
+	ADD $128, R3
+	ADD $128, R4
 	SUB $16, R12
 	CMP $16, R12
 	BGE loop1
 
 done2:
 	CMP $2, R12
-	BLT done6
+	BLT done8
 
-loop5:
-	FMOVQ 0(R0), F11
-	TBZ $0, R15, skip7
-	FMOVQ 0(R2), F0
+loop7:
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip9
+	PRFM 0(R1), PLDL1KEEP
+
+skip9:
+	FMOVQ 0(R2), F11
+	TBZ $1, R15, skip10
+	FMOVQ 0(R4), F0
 	WORD $0x6e60dd6c // fmul v12.2d, v11.2d, v0.2d
 	VMOV V12.B16, V11.B16
 
-skip7:
-	FMOVQ 0(R1), F0
+skip10:
+	FMOVQ 0(R3), F0
 	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd8b // fmul v11.2d, v12.2d, v11.2d
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
@@ -18437,20 +18812,27 @@ skip7:
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
 	SUB $2, R12
 	CMP $2, R12
-	BGE loop5
+	BGE loop7
 
-done6:
-	CBZ R12, finished8
-	FMOVD 0(R0), F11
-	TBZ $0, R15, skip9
-	FMOVD 0(R2), F0
+done8:
+	CBZ R12, finished11
+	PRFM 0(R0), PLDL1KEEP
+	TBZ $0, R15, skip12
+	PRFM 0(R1), PLDL1KEEP
+
+skip12:
+	FMOVD 0(R2), F11
+	TBZ $1, R15, skip13
+	FMOVD 0(R4), F0
 	WORD $0x6e60dd6c // fmul v12.2d, v11.2d, v0.2d
 	VMOV V12.B16, V11.B16
 
-skip9:
-	FMOVD 0(R1), F0
+skip13:
+	FMOVD 0(R3), F0
 	WORD $0x6e60dd4c // fmul v12.2d, v10.2d, v0.2d
 	WORD $0x6e6bdd8b // fmul v11.2d, v12.2d, v11.2d
 	MOVD $·laneIndices64(SB), R16
@@ -18462,7 +18844,7 @@ skip9:
 	VMOV V1.B16, V11.B16
 	WORD $0x4e6bd442 // fadd v2.2d, v2.2d, v11.2d
 
-finished8:
+finished11:
 	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
 	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
 	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d

@@ -14,24 +14,23 @@ func LayerNorm[A Float](dst, x, gain, bias []A, eps float64) Moments[A] {
 }
 
 func layerNorm(dst, x, gain, bias vector, eps float64) (meanHigh, meanLow, inverseStd float64) {
-	mean, variance := meanAndVariance(x, 0)
+	sum, squares := runMoments(dst, x)
+	mean, variance := meanAndVariance(sum, squares, x.len)
 	meanHigh = x.round(mean)
 	meanLow = mean - meanHigh
 	// A variance that is small beside the squared mean has lost digits, or has overflowed.
 	if !(float64(mean*mean) <= variance) {
-		meanLow, variance = meanAndVariance(x, meanHigh)
+		sum, squares = runMomentsAbout(x, meanHigh)
+		meanLow, variance = meanAndVariance(sum, squares, x.len)
 	}
 	inverseStd = 1 / math.Sqrt(max(variance, 0)+eps)
 	runLayerNorm(dst, x, gain, bias, meanHigh, meanLow, inverseStd)
 	return meanHigh, meanLow, inverseStd
 }
 
-// meanAndVariance returns those of x − origin.
-func meanAndVariance(x vector, origin float64) (mean, variance float64) {
-	sum, squares := runMoments(x, origin)
-	n := float64(x.len)
-	mean = sum / n
-	return mean, squares/n - float64(mean*mean)
+func meanAndVariance(sum, squares float64, n int) (mean, variance float64) {
+	mean = sum / float64(n)
+	return mean, squares/float64(n) - float64(mean*mean)
 }
 
 // LayerNormBackward gives the gradient dx of the input x of LayerNorm. If dGain
@@ -41,7 +40,7 @@ func LayerNormBackward[A Float](dx, dGain, dy, x, gain []A, m Moments[A]) {
 }
 
 func layerNormBackward(dx, dGain, dy, x, gain vector, meanHigh, meanLow, inverseStd float64) {
-	products, gradients := runLayerNormSums(dy, x, gain, meanHigh, meanLow, inverseStd)
+	products, gradients := runLayerNormSums(dx, dGain, dy, x, gain, meanHigh, meanLow, inverseStd)
 	n := float64(x.len)
 	runLayerNormBackward(dx, dGain, dy, x, gain, meanHigh, meanLow, inverseStd, products/n, gradients/n)
 }
@@ -52,7 +51,7 @@ func RMSNorm[A Float](dst, x, gain []A, eps float64) Moments[A] {
 }
 
 func rmsNorm(dst, x, gain vector, eps float64) (inverseStd float64) {
-	inverseStd = 1 / math.Sqrt(runSquares(x)/float64(x.len)+eps)
+	inverseStd = 1 / math.Sqrt(runSquares(dst, x)/float64(x.len)+eps)
 	runRMSNorm(dst, x, gain, inverseStd)
 	return inverseStd
 }
@@ -63,6 +62,6 @@ func RMSNormBackward[A Float](dx, dGain, dy, x, gain []A, m Moments[A]) {
 }
 
 func rmsNormBackward(dx, dGain, dy, x, gain vector, inverseStd float64) {
-	products := runRMSNormSums(dy, x, gain, inverseStd)
+	products := runRMSNormSums(dx, dGain, dy, x, gain, inverseStd)
 	runRMSNormBackward(dx, dGain, dy, x, gain, inverseStd, products/float64(x.len))
 }

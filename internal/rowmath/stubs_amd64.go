@@ -169,36 +169,40 @@ func (c *call) executeAVX2(routine int) {
 	case 79:
 		kernelMomentsF64AVX2(c)
 	case 80:
-		kernelLayerNormF32AVX2(c)
+		kernelMomentsAboutF32AVX2(c)
 	case 81:
-		kernelLayerNormF64AVX2(c)
+		kernelMomentsAboutF64AVX2(c)
 	case 82:
-		kernelLayerNormSumsF32AVX2(c)
+		kernelLayerNormF32AVX2(c)
 	case 83:
-		kernelLayerNormSumsF64AVX2(c)
+		kernelLayerNormF64AVX2(c)
 	case 84:
-		kernelLayerNormBackwardF32AVX2(c)
+		kernelLayerNormSumsF32AVX2(c)
 	case 85:
-		kernelLayerNormBackwardF64AVX2(c)
+		kernelLayerNormSumsF64AVX2(c)
 	case 86:
-		kernelRMSNormF32AVX2(c)
+		kernelLayerNormBackwardF32AVX2(c)
 	case 87:
-		kernelRMSNormF64AVX2(c)
+		kernelLayerNormBackwardF64AVX2(c)
 	case 88:
-		kernelRMSNormSumsF32AVX2(c)
+		kernelRMSNormF32AVX2(c)
 	case 89:
-		kernelRMSNormSumsF64AVX2(c)
+		kernelRMSNormF64AVX2(c)
 	case 90:
-		kernelRMSNormBackwardF32AVX2(c)
+		kernelRMSNormSumsF32AVX2(c)
 	case 91:
-		kernelRMSNormBackwardF64AVX2(c)
+		kernelRMSNormSumsF64AVX2(c)
 	case 92:
-		kernelRotateF32AVX2(c)
+		kernelRMSNormBackwardF32AVX2(c)
 	case 93:
-		kernelRotateF64AVX2(c)
+		kernelRMSNormBackwardF64AVX2(c)
 	case 94:
-		kernelDropoutF32AVX2(c)
+		kernelRotateF32AVX2(c)
 	case 95:
+		kernelRotateF64AVX2(c)
+	case 96:
+		kernelDropoutF32AVX2(c)
+	case 97:
 		kernelDropoutF64AVX2(c)
 	}
 }
@@ -444,6 +448,12 @@ func kernelMomentsF32AVX2(c *call)
 func kernelMomentsF64AVX2(c *call)
 
 //go:noescape
+func kernelMomentsAboutF32AVX2(c *call)
+
+//go:noescape
+func kernelMomentsAboutF64AVX2(c *call)
+
+//go:noescape
 func kernelLayerNormF32AVX2(c *call)
 
 //go:noescape
@@ -654,36 +664,40 @@ func (c *call) executeAVX512(routine int) {
 	case 79:
 		kernelMomentsF64AVX512(c)
 	case 80:
-		kernelLayerNormF32AVX512(c)
+		kernelMomentsAboutF32AVX512(c)
 	case 81:
-		kernelLayerNormF64AVX512(c)
+		kernelMomentsAboutF64AVX512(c)
 	case 82:
-		kernelLayerNormSumsF32AVX512(c)
+		kernelLayerNormF32AVX512(c)
 	case 83:
-		kernelLayerNormSumsF64AVX512(c)
+		kernelLayerNormF64AVX512(c)
 	case 84:
-		kernelLayerNormBackwardF32AVX512(c)
+		kernelLayerNormSumsF32AVX512(c)
 	case 85:
-		kernelLayerNormBackwardF64AVX512(c)
+		kernelLayerNormSumsF64AVX512(c)
 	case 86:
-		kernelRMSNormF32AVX512(c)
+		kernelLayerNormBackwardF32AVX512(c)
 	case 87:
-		kernelRMSNormF64AVX512(c)
+		kernelLayerNormBackwardF64AVX512(c)
 	case 88:
-		kernelRMSNormSumsF32AVX512(c)
+		kernelRMSNormF32AVX512(c)
 	case 89:
-		kernelRMSNormSumsF64AVX512(c)
+		kernelRMSNormF64AVX512(c)
 	case 90:
-		kernelRMSNormBackwardF32AVX512(c)
+		kernelRMSNormSumsF32AVX512(c)
 	case 91:
-		kernelRMSNormBackwardF64AVX512(c)
+		kernelRMSNormSumsF64AVX512(c)
 	case 92:
-		kernelRotateF32AVX512(c)
+		kernelRMSNormBackwardF32AVX512(c)
 	case 93:
-		kernelRotateF64AVX512(c)
+		kernelRMSNormBackwardF64AVX512(c)
 	case 94:
-		kernelDropoutF32AVX512(c)
+		kernelRotateF32AVX512(c)
 	case 95:
+		kernelRotateF64AVX512(c)
+	case 96:
+		kernelDropoutF32AVX512(c)
+	case 97:
 		kernelDropoutF64AVX512(c)
 	}
 }
@@ -927,6 +941,12 @@ func kernelMomentsF32AVX512(c *call)
 
 //go:noescape
 func kernelMomentsF64AVX512(c *call)
+
+//go:noescape
+func kernelMomentsAboutF32AVX512(c *call)
+
+//go:noescape
+func kernelMomentsAboutF64AVX512(c *call)
 
 //go:noescape
 func kernelLayerNormF32AVX512(c *call)

@@ -169,36 +169,40 @@ func (c *call) executeNEON(routine int) {
 	case 79:
 		kernelMomentsF64NEON(c)
 	case 80:
-		kernelLayerNormF32NEON(c)
+		kernelMomentsAboutF32NEON(c)
 	case 81:
-		kernelLayerNormF64NEON(c)
+		kernelMomentsAboutF64NEON(c)
 	case 82:
-		kernelLayerNormSumsF32NEON(c)
+		kernelLayerNormF32NEON(c)
 	case 83:
-		kernelLayerNormSumsF64NEON(c)
+		kernelLayerNormF64NEON(c)
 	case 84:
-		kernelLayerNormBackwardF32NEON(c)
+		kernelLayerNormSumsF32NEON(c)
 	case 85:
-		kernelLayerNormBackwardF64NEON(c)
+		kernelLayerNormSumsF64NEON(c)
 	case 86:
-		kernelRMSNormF32NEON(c)
+		kernelLayerNormBackwardF32NEON(c)
 	case 87:
-		kernelRMSNormF64NEON(c)
+		kernelLayerNormBackwardF64NEON(c)
 	case 88:
-		kernelRMSNormSumsF32NEON(c)
+		kernelRMSNormF32NEON(c)
 	case 89:
-		kernelRMSNormSumsF64NEON(c)
+		kernelRMSNormF64NEON(c)
 	case 90:
-		kernelRMSNormBackwardF32NEON(c)
+		kernelRMSNormSumsF32NEON(c)
 	case 91:
-		kernelRMSNormBackwardF64NEON(c)
+		kernelRMSNormSumsF64NEON(c)
 	case 92:
-		kernelRotateF32NEON(c)
+		kernelRMSNormBackwardF32NEON(c)
 	case 93:
-		kernelRotateF64NEON(c)
+		kernelRMSNormBackwardF64NEON(c)
 	case 94:
-		kernelDropoutF32NEON(c)
+		kernelRotateF32NEON(c)
 	case 95:
+		kernelRotateF64NEON(c)
+	case 96:
+		kernelDropoutF32NEON(c)
+	case 97:
 		kernelDropoutF64NEON(c)
 	}
 }
@@ -442,6 +446,12 @@ func kernelMomentsF32NEON(c *call)
 
 //go:noescape
 func kernelMomentsF64NEON(c *call)
+
+//go:noescape
+func kernelMomentsAboutF32NEON(c *call)
+
+//go:noescape
+func kernelMomentsAboutF64NEON(c *call)
 
 //go:noescape
 func kernelLayerNormF32NEON(c *call)

@@ -47,13 +47,14 @@ var signatures = [...]signature{
 	{name: "ScaledExp", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "BinaryCrossEntropy", operands: 3, written: 0b1, options: 0, maxima: 0b0},
 	{name: "BinaryCrossEntropyBackward", operands: 4, written: 0b1, options: 0, maxima: 0b0},
-	{name: "Squares", operands: 1, written: 0b0, options: 0, maxima: 0b0},
-	{name: "Moments", operands: 1, written: 0b0, options: 0, maxima: 0b0},
+	{name: "Squares", operands: 2, written: 0b0, options: 0, maxima: 0b0},
+	{name: "Moments", operands: 2, written: 0b0, options: 0, maxima: 0b0},
+	{name: "MomentsAbout", operands: 1, written: 0b0, options: 0, maxima: 0b0},
 	{name: "LayerNorm", operands: 4, written: 0b1, options: 2, maxima: 0b0},
-	{name: "LayerNormSums", operands: 3, written: 0b0, options: 1, maxima: 0b0},
+	{name: "LayerNormSums", operands: 5, written: 0b0, options: 2, maxima: 0b0},
 	{name: "LayerNormBackward", operands: 5, written: 0b11, options: 2, maxima: 0b0},
 	{name: "RMSNorm", operands: 3, written: 0b1, options: 1, maxima: 0b0},
-	{name: "RMSNormSums", operands: 3, written: 0b0, options: 1, maxima: 0b0},
+	{name: "RMSNormSums", operands: 5, written: 0b0, options: 2, maxima: 0b0},
 	{name: "RMSNormBackward", operands: 5, written: 0b11, options: 2, maxima: 0b0},
 	{name: "Rotate", operands: 6, written: 0b11, options: 0, maxima: 0b0},
 	{name: "Dropout", operands: 2, written: 0b1, options: 0, maxima: 0b0},
@@ -364,18 +365,27 @@ func runBinaryCrossEntropyBackward(dLogits vector, dy vector, logits vector, tar
 	c.run(37, dLogits.size)
 }
 
-func runSquares(x vector) float64 {
+func runSquares(later vector, x vector) float64 {
 	var c call
-	c.n, c.operands[0] = x.len, x.data
-	c.run(38, x.size)
+	c.n, c.operands[0] = later.len, later.data
+	c.bind(1, x)
+	c.run(38, later.size)
 	return c.results[0]
 }
 
-func runMoments(x vector, origin float64) (float64, float64) {
+func runMoments(later vector, x vector) (float64, float64) {
+	var c call
+	c.n, c.operands[0] = later.len, later.data
+	c.bind(1, x)
+	c.run(39, later.size)
+	return c.results[0], c.results[1]
+}
+
+func runMomentsAbout(x vector, origin float64) (float64, float64) {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
 	c.constants[0] = x.bitsOf(origin)
-	c.run(39, x.size)
+	c.run(40, x.size)
 	return c.results[0], c.results[1]
 }
 
@@ -394,21 +404,26 @@ func runLayerNorm(dst vector, x vector, gain vector, bias vector, meanHigh float
 	c.constants[0] = dst.bitsOf(meanHigh)
 	c.constants[1] = dst.bitsOf(meanLow)
 	c.constants[2] = dst.bitsOf(inverseStd)
-	c.run(40, dst.size)
+	c.run(41, dst.size)
 }
 
-func runLayerNormSums(dy vector, x vector, gain vector, meanHigh float64, meanLow float64, inverseStd float64) (float64, float64) {
+func runLayerNormSums(later vector, dGain vector, dy vector, x vector, gain vector, meanHigh float64, meanLow float64, inverseStd float64) (float64, float64) {
 	var c call
-	c.n, c.operands[0] = dy.len, dy.data
-	c.bind(1, x)
-	if gain.len > 0 {
+	c.n, c.operands[0] = later.len, later.data
+	if dGain.len > 0 {
 		c.options |= 1 << 0
-		c.bind(2, gain)
+		c.bind(1, dGain)
 	}
-	c.constants[0] = dy.bitsOf(meanHigh)
-	c.constants[1] = dy.bitsOf(meanLow)
-	c.constants[2] = dy.bitsOf(inverseStd)
-	c.run(41, dy.size)
+	c.bind(2, dy)
+	c.bind(3, x)
+	if gain.len > 0 {
+		c.options |= 1 << 1
+		c.bind(4, gain)
+	}
+	c.constants[0] = later.bitsOf(meanHigh)
+	c.constants[1] = later.bitsOf(meanLow)
+	c.constants[2] = later.bitsOf(inverseStd)
+	c.run(42, later.size)
 	return c.results[0], c.results[1]
 }
 
@@ -430,7 +445,7 @@ func runLayerNormBackward(dx vector, dGain vector, dy vector, x vector, gain vec
 	c.constants[2] = dx.bitsOf(inverseStd)
 	c.constants[3] = dx.bitsOf(meanProduct)
 	c.constants[4] = dx.bitsOf(meanGradient)
-	c.run(42, dx.size)
+	c.run(43, dx.size)
 }
 
 func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
@@ -442,19 +457,24 @@ func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
 		c.bind(2, gain)
 	}
 	c.constants[0] = dst.bitsOf(inverseStd)
-	c.run(43, dst.size)
+	c.run(44, dst.size)
 }
 
-func runRMSNormSums(dy vector, x vector, gain vector, inverseStd float64) float64 {
+func runRMSNormSums(later vector, dGain vector, dy vector, x vector, gain vector, inverseStd float64) float64 {
 	var c call
-	c.n, c.operands[0] = dy.len, dy.data
-	c.bind(1, x)
-	if gain.len > 0 {
+	c.n, c.operands[0] = later.len, later.data
+	if dGain.len > 0 {
 		c.options |= 1 << 0
-		c.bind(2, gain)
+		c.bind(1, dGain)
 	}
-	c.constants[0] = dy.bitsOf(inverseStd)
-	c.run(44, dy.size)
+	c.bind(2, dy)
+	c.bind(3, x)
+	if gain.len > 0 {
+		c.options |= 1 << 1
+		c.bind(4, gain)
+	}
+	c.constants[0] = later.bitsOf(inverseStd)
+	c.run(45, later.size)
 	return c.results[0]
 }
 
@@ -473,7 +493,7 @@ func runRMSNormBackward(dx vector, dGain vector, dy vector, x vector, gain vecto
 	}
 	c.constants[0] = dx.bitsOf(inverseStd)
 	c.constants[1] = dx.bitsOf(meanProduct)
-	c.run(45, dx.size)
+	c.run(46, dx.size)
 }
 
 func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vector, direction float64) {
@@ -485,7 +505,7 @@ func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vec
 	c.bind(4, cos)
 	c.bind(5, sin)
 	c.constants[0] = dstA.bitsOf(direction)
-	c.run(46, dstA.size)
+	c.run(47, dstA.size)
 }
 
 func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, limit uint32) {
@@ -496,5 +516,5 @@ func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, li
 	c.constants[1] = wordBits(end)
 	c.constants[2] = wordBits(key)
 	c.constants[3] = wordBits(limit)
-	c.run(47, dst.size)
+	c.run(48, dst.size)
 }

@@ -45,7 +45,8 @@ type reduction int
 const (
 	sum reduction = iota
 	sumOfSquares
-	maximum // passes over NaN; it starts at 0, or in a row formula at -Inf
+	squaresOfPrevious // the sumOfSquares of what the reduction before it gets; see reduceMoments
+	maximum           // passes over NaN; it starts at 0, or in a row formula at -Inf
 )
 
 type opcode int
@@ -76,6 +77,7 @@ const (
 
 	// The rest are for row formulas only.
 	opSelect // a < b ? c : d
+	opPrefetch
 	opOr
 	opXor
 	opAddBits    // adds the bits as integers

@@ -104,7 +104,12 @@ func (f *formula) goEffect(s step, args []string, index, lane string) string {
 	case opEnd:
 		return "}\n"
 	case opReduce:
+		if f.sharesWithNext(s.ref) {
+			return f.goReduce(s.ref, args[0], lane) + f.goReduce(s.ref+1, args[0], lane)
+		}
 		return f.goReduce(s.ref, args[0], lane)
+	case opPrefetch:
+		return ""
 	default:
 		panic(fmt.Sprintf("opcode %d has no Go statement", s.op))
 	}
@@ -117,7 +122,7 @@ func (f *formula) goReduce(reduction int, x, lane string) string {
 	switch f.reductions[reduction] {
 	case maximum:
 		return fmt.Sprintf("acc%d = scalar.Max%d(%s, acc%[1]d)\n", reduction, 8*f.size, x)
-	case sumOfSquares:
+	case sumOfSquares, squaresOfPrevious:
 		return fmt.Sprintf("acc%d%s += scalar.Squared(float64(%s))\n", reduction, lane, x)
 	default:
 		return fmt.Sprintf("acc%d%s += float64(%s)\n", reduction, lane, x)

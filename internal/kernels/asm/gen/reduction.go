@@ -9,6 +9,11 @@ func (f *formula) hasSum() bool {
 	return slices.ContainsFunc(f.reductions, func(kind reduction) bool { return kind != maximum })
 }
 
+// sharesWithNext reports whether the next reduction takes the squares of this one's values.
+func (f *formula) sharesWithNext(reduction int) bool {
+	return reduction+1 < len(f.reductions) && f.reductions[reduction+1] == squaresOfPrevious
+}
+
 // tailBufferBytes has room for the lanes of each reduction.
 func (f *formula) tailBufferBytes() int {
 	if !f.hasSum() {
@@ -48,8 +53,13 @@ func (r *routine) accumulate(reduction, element, src int, stored *access) {
 			m.compute(opMul, 8, 0, x, x)
 			x = 0
 		}
-		acc := accumulators[element%lanes*8/r.isa.bytes+half]
-		m.compute(opAdd, 8, acc, acc, x)
+		at := element%lanes*8/r.isa.bytes + half
+		m.compute(opAdd, 8, accumulators[at], accumulators[at], x)
+		if r.sharesWithNext(reduction) {
+			squares := r.accumulators[reduction+1][at]
+			m.compute(opMul, 8, 0, x, x)
+			m.compute(opAdd, 8, squares, squares, 0)
+		}
 	}
 }
 

@@ -153,6 +153,14 @@ func (r *routine) body(sec section) {
 		switch s.op {
 		case opLoad:
 			m.load(at, regs.write(i))
+			if r.row && sec.extent == whole {
+				stored[s.dst] = &at
+			}
+		case opPrefetch:
+			at.operand = r.operands[s.ref]
+			if at.offset()%lineBytes == 0 {
+				m.prefetch(at)
+			}
 		case opStore:
 			m.store(at, args[0])
 			stored[s.args[0]] = &at

@@ -29,6 +29,15 @@ func (f *formula) together(body func() value) value {
 	return v
 }
 
+// reduceMoments gives the sum of v and then the sum of its squares. It widens v once for both.
+func (f *formula) reduceMoments(v value) {
+	f.reduce(sum, v)
+	f.reductions = append(f.reductions, squaresOfPrevious)
+}
+
+// prefetch asks for the element's cache line, which a later pass over the row will need.
+func (o *operand) prefetch() { o.f.effect(opPrefetch, o.number) }
+
 func (f *formula) fractionBits() int { return sized(f.size, 23, 52) }
 
 // bias is what an exponent is stored above.

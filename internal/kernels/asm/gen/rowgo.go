@@ -56,7 +56,9 @@ func (p *program) rowLoopsFile() ([]byte, error) {
 	for _, f := range p.formulas {
 		fmt.Fprintf(out, "\nfunc %s(c *call) {\nn := c.n\n", f.symbol("Generic"))
 		for _, o := range f.operands {
-			fmt.Fprintf(out, "%s := unsafe.Slice((*%s)(c.operand(%d)), n)\n", o.name, f.goType(), o.number)
+			if o.loaded || o.written {
+				fmt.Fprintf(out, "%s := unsafe.Slice((*%s)(c.operand(%d)), n)\n", o.name, f.goType(), o.number)
+			}
 		}
 		for i, name := range f.constants {
 			if f.isWordConstant(i) {

@@ -35,6 +35,8 @@ func (a *armRow) literal(index, dst int) {
 	a.op("FMOVQ %d(%s), F%d", a.r.literalOffset(index), rLiterals, dst)
 }
 
+func (a *armRow) prefetch(at access) { a.op("PRFM %s, PLDL1KEEP", a.address(at)) }
+
 func (a *armRow) partial(body func(extent)) { body(masked) }
 
 func (a *arm) wordLeft(dst int) { a.op("VDUP %s, V%d.S4", rLeft, dst) }

@@ -2,12 +2,20 @@ package main
 
 // Layer norm and RMS norm.
 
-// moments gives the sum and the sum of squares of x − Origin.
-func moments(f *formula) {
-	d := f.contiguous("x").load().sub(f.k("Origin"))
-	f.reduce(sum, d)
-	f.reduce(sumOfSquares, d)
+// The first pass of a norm only reads. It prefetches the destination, so that
+// the second does not have to wait for that.
+
+func rowOfSquares(f *formula) {
+	f.contiguous("later").prefetch()
+	f.reduce(sumOfSquares, f.contiguous("x").load())
 }
+
+func moments(f *formula) {
+	f.contiguous("later").prefetch()
+	f.reduceMoments(f.contiguous("x").load())
+}
+
+func momentsAbout(f *formula) { f.reduceMoments(f.contiguous("x").load().sub(f.k("Origin"))) }
 
 // A norm is one of the two. Both divide a row by its root mean square.
 type norm struct {
@@ -52,6 +60,9 @@ func (n norm) forward(f *formula) {
 // backwardSums gives Σ g·x̂ and, if the norm is centered, Σ g, where g = dy·gain.
 func (n norm) backwardSums(f *formula) {
 	n.declare(f)
+	f.contiguous("later").prefetch()
+	dGain := f.optional("dGain")
+	f.when(dGain.name, dGain.prefetch)
 	dy, x, gain := f.contiguous("dy"), f.contiguous("x"), f.optional("gain")
 	g := withGain(dy.load(), gain)
 	f.reduce(sum, n.normalized(x.load()).mul(g))

@@ -45,6 +45,8 @@ func (x *x86Row) literal(index, dst int) {
 	x.broadcast(avo.Mem{Base: x.table, Disp: x.r.literalOffset(index)}, dst)
 }
 
+func (x *x86Row) prefetch(at access) { x.c.PREFETCHT0(x.address(at)) }
+
 func (x *x86Row) partial(body func(extent)) {
 	if x.r.isa == avx512 {
 		x.maskWhatIsLeft()

@@ -36,7 +36,7 @@ func (f *formula) validate() error {
 // validateRow keeps the two kinds of formula to what their routines can do.
 func (f *formula) validateRow() error {
 	if !f.row {
-		if slices.ContainsFunc(f.steps, func(s step) bool { return s.op >= opSelect }) {
+		if slices.ContainsFunc(f.steps, func(s step) bool { return s.op >= opSelect }) || slices.Contains(f.reductions, squaresOfPrevious) {
 			return errors.New("it has a step that only a row formula may have")
 		}
 		return nil

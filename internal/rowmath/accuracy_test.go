@@ -9,7 +9,10 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 )
 
-var samples = flag.Int("samples", 1000, "how many inputs each function's error is measured on")
+var (
+	samples = flag.Int("samples", 1000, "on how many random inputs each function is compared with math/big")
+	spacing = flag.Int("spacing", 40009, "the step between the float32 numbers on which each function is compared with its float64 form")
+)
 
 // ulp returns the unit in the last place of a number of type A near x.
 func ulp[A Float](x float64) float64 {
@@ -111,12 +114,7 @@ func withinStatedError[A Float](t *testing.T) {
 		t.Run(f.name, func(t *testing.T) {
 			inputs := append(random(rand.New(rand.NewPCG(3, 4)), n, wholeRange[A]), specials[A]()[:10]...)
 			for i, x := range inputs {
-				switch {
-				case f.name == "Log":
-					inputs[i] = max(x, -x, A(kernels.MinPositive[A]()))
-				case f.name == "ScaledExp":
-					inputs[i] = min(x, -x)
-				}
+				inputs[i] = f.inDomain(x)
 			}
 			results := make([]A, len(inputs))
 			f.run(results, inputs)
@@ -129,6 +127,49 @@ func withinStatedError[A Float](t *testing.T) {
 	}
 }
 
+func (f elementwise[A]) inDomain(x A) A {
+	switch f.name {
+	case "Log":
+		return max(x, -x, A(kernels.MinPositive[A]()))
+	case "ScaledExp":
+		return min(x, -x)
+	}
+	return x
+}
+
+func (f elementwise[A]) bound(x float64) float64 {
+	if f.growth != nil && x < 0 {
+		return f.ulps + f.growth(x)
+	}
+	return f.ulps
+}
+
+// The float64 functions are right to far more digits than a float32 has, and much faster than math/big.
+func TestASweepOverFloat32IsWithinTheStatedErrors(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under an emulator")
+	}
+	const batch = 1024
+	x, got, wideX, want := make([]float32, batch), make([]float32, batch), make([]float64, batch), make([]float64, batch)
+	for k, f := range elementwiseFunctions[float32]() {
+		wide, step := elementwiseFunctions[float64]()[k], uint64(*spacing)
+		for bits := uint64(0); bits < 1<<32 && !t.Failed(); bits += batch * step {
+			for i := range x {
+				x[i] = f.inDomain(math.Float32frombits(uint32(bits + uint64(i)*step)))
+				wideX[i] = float64(x[i])
+			}
+			f.run(got, x)
+			wide.run(want, wideX)
+			for i, at := range wideX {
+				off := math.Abs(float64(got[i]) - want[i])
+				if at-at == 0 && got[i] != float32(want[i]) && !(off <= f.bound(at)*ulp[float32](want[i])) {
+					f.shareOfBound(t, at, float64(got[i])) // It knows of the exceptions.
+				}
+			}
+		}
+	}
+}
+
 // shareOfBound fails unless one result is within its bound, and returns how much of that it uses.
 func (f elementwise[A]) shareOfBound(t *testing.T, x, got float64) float64 {
 	first, second := f.terms(exactly(x))
@@ -136,16 +177,12 @@ func (f elementwise[A]) shareOfBound(t *testing.T, x, got float64) float64 {
 	if float64(A(want.rounded())) == got || f.flushes && got == 0 && size < negligible[A]() {
 		return 0
 	}
-	bound := f.ulps
-	if f.growth != nil && x < 0 {
-		bound += f.growth(x)
-	}
-	ulps := math.Inf(1)
+	bound, ulps := f.bound(x), math.Inf(1)
 	if got-got == 0 {
 		ulps = exactly(got).sub(want).abs().div(exactly(ulp[A](size))).rounded()
 	}
 	if ulps > bound {
-		t.Errorf("at %v it gives %v, not %v: %.1f ULPs, where %.1f are allowed", x, got, want.rounded(), ulps, bound)
+		t.Errorf("%s(%v) is %v, not %v: %.1f ULPs, where %.1f are allowed", f.name, x, got, want.rounded(), ulps, bound)
 	}
 	return ulps / bound
 }

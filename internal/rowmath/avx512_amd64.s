@@ -10109,30 +10109,35 @@ finished5:
 	RET
 
 // func kernelExponentialsF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelExponentialsF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
-	LEAQ         ·literals+0(SB), SI
+	MOVQ         8(AX), SI
+	LEAQ         ·literals+0(SB), DI
 	VBROADCASTSS 64(AX), Z4
 	VBROADCASTSS 72(AX), Z5
-	VBROADCASTSS 2096(SI), Z6
-	VBROADCASTSS 96(SI), Z7
-	VBROADCASTSS 112(SI), Z8
-	VBROADCASTSS 1408(SI), Z9
-	VBROADCASTSS 1424(SI), Z10
-	VBROADCASTSS 1440(SI), Z11
-	VBROADCASTSS 1456(SI), Z12
-	VBROADCASTSS 1472(SI), Z13
-	VBROADCASTSS 240(SI), Z14
+	VBROADCASTSS 2096(DI), Z6
+	VBROADCASTSS 96(DI), Z7
+	VBROADCASTSS 112(DI), Z8
+	VBROADCASTSS 1408(DI), Z9
+	VBROADCASTSS 1424(DI), Z10
+	VBROADCASTSS 1440(DI), Z11
+	VBROADCASTSS 1456(DI), Z12
+	VBROADCASTSS 1472(DI), Z13
+	VBROADCASTSS 240(DI), Z14
 	VXORPS       X2, X2, X2
 	VXORPS       X3, X3, X3
 	CMPQ         CX, $0x40
 	JLT          done2
 
 loop1:
+	PREFETCHT0    (BX)(SI*4)
+	PREFETCHT0    64(BX)(SI*4)
+	PREFETCHT0    128(BX)(SI*4)
+	PREFETCHT0    192(BX)(SI*4)
 	VMOVUPS       (BX), Z15
 	VMOVUPS       64(BX), Z16
 	VMOVUPS       128(BX), Z17
@@ -10244,6 +10249,7 @@ done2:
 	JLT  done4
 
 loop3:
+	PREFETCHT0    (BX)(SI*4)
 	VMOVUPS       (BX), Z15
 	VSUBPS        Z4, Z15, Z15
 	VMULPS        Z5, Z15, Z15
@@ -10278,10 +10284,11 @@ loop3:
 done4:
 	TESTQ         CX, CX
 	JZ            finished5
-	XORQ          DI, DI
-	BTSQ          CX, DI
-	DECQ          DI
-	KMOVW         DI, K1
+	XORQ          R8, R8
+	BTSQ          CX, R8
+	DECQ          R8
+	KMOVW         R8, K1
+	PREFETCHT0    (BX)(SI*4)
 	VMOVUPS.Z     (BX), K1, Z15
 	VSUBPS        Z4, Z15, Z15
 	VMULPS        Z5, Z15, Z15
@@ -10302,6 +10309,510 @@ done4:
 	VADDPS        Z14, Z15, Z15
 	VMULPS        Z16, Z15, Z15
 	VMOVUPS       Z15, K1, (DX)
+	LEAQ          ·laneIndices32+0(SB), DX
+	VMOVUPS       (DX), Z16
+	VMOVD         CX, X1
+	VPBROADCASTD  X1, Z17
+	VBROADCASTSS  (DI), Z18
+	VPCMPGTD      Z16, Z17, K2
+	VBLENDMPS     Z15, Z18, K2, Z15
+	VCVTPS2PD     Y15, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z15, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
+	VZEROUPPER
+	RET
+
+// func kernelExponentialsF64AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelExponentialsF64AVX512(SB), NOSPLIT, $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         8(AX), CX
+	MOVQ         16(AX), DX
+	MOVQ         24(AX), BX
+	MOVQ         8(AX), SI
+	LEAQ         ·literals+0(SB), DI
+	VBROADCASTSD 64(AX), Z4
+	VBROADCASTSD 72(AX), Z5
+	VBROADCASTSD 2160(DI), Z6
+	VBROADCASTSD 320(DI), Z7
+	VBROADCASTSD 336(DI), Z8
+	VBROADCASTSD 1840(DI), Z9
+	VBROADCASTSD 1856(DI), Z10
+	VBROADCASTSD 1872(DI), Z11
+	VBROADCASTSD 1888(DI), Z12
+	VBROADCASTSD 1904(DI), Z13
+	VBROADCASTSD 1920(DI), Z14
+	VBROADCASTSD 1936(DI), Z15
+	VBROADCASTSD 1952(DI), Z16
+	VBROADCASTSD 1968(DI), Z17
+	VBROADCASTSD 1984(DI), Z18
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	CMPQ         CX, $0x20
+	JLT          done2
+
+loop1:
+	PREFETCHT0   (BX)(SI*8)
+	PREFETCHT0   64(BX)(SI*8)
+	PREFETCHT0   128(BX)(SI*8)
+	PREFETCHT0   192(BX)(SI*8)
+	VMOVUPS      (BX), Z19
+	VMOVUPS      64(BX), Z20
+	VMOVUPS      128(BX), Z21
+	VMOVUPS      192(BX), Z22
+	VSUBPD       Z4, Z19, Z19
+	VSUBPD       Z4, Z20, Z20
+	VSUBPD       Z4, Z21, Z21
+	VSUBPD       Z4, Z22, Z22
+	VMULPD       Z5, Z19, Z19
+	VMULPD       Z5, Z20, Z20
+	VMULPD       Z5, Z21, Z21
+	VMULPD       Z5, Z22, Z22
+	VMAXPD       Z19, Z6, Z19
+	VMAXPD       Z20, Z6, Z20
+	VMAXPD       Z21, Z6, Z21
+	VMAXPD       Z22, Z6, Z22
+	VADDPD       Z7, Z19, Z23
+	VADDPD       Z7, Z20, Z24
+	VADDPD       Z7, Z21, Z25
+	VADDPD       Z7, Z22, Z26
+	VADDPD       Z8, Z23, Z27
+	VSUBPD       Z27, Z19, Z19
+	VADDPD       Z8, Z24, Z27
+	VSUBPD       Z27, Z20, Z20
+	VADDPD       Z8, Z25, Z27
+	VSUBPD       Z27, Z21, Z21
+	VADDPD       Z8, Z26, Z27
+	VSUBPD       Z27, Z22, Z22
+	VPSLLQ       $0x34, Z23, Z23
+	VPSLLQ       $0x34, Z24, Z24
+	VPSLLQ       $0x34, Z25, Z25
+	VPSLLQ       $0x34, Z26, Z26
+	VMULPD       Z9, Z19, Z27
+	VMULPD       Z9, Z20, Z28
+	VMULPD       Z9, Z21, Z29
+	VMULPD       Z9, Z22, Z30
+	VADDPD       Z10, Z27, Z27
+	VADDPD       Z10, Z28, Z28
+	VADDPD       Z10, Z29, Z29
+	VADDPD       Z10, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z11, Z27, Z27
+	VADDPD       Z11, Z28, Z28
+	VADDPD       Z11, Z29, Z29
+	VADDPD       Z11, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z12, Z27, Z27
+	VADDPD       Z12, Z28, Z28
+	VADDPD       Z12, Z29, Z29
+	VADDPD       Z12, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z13, Z27, Z27
+	VADDPD       Z13, Z28, Z28
+	VADDPD       Z13, Z29, Z29
+	VADDPD       Z13, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z14, Z27, Z27
+	VADDPD       Z14, Z28, Z28
+	VADDPD       Z14, Z29, Z29
+	VADDPD       Z14, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z15, Z27, Z27
+	VADDPD       Z15, Z28, Z28
+	VADDPD       Z15, Z29, Z29
+	VADDPD       Z15, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z16, Z27, Z27
+	VADDPD       Z16, Z28, Z28
+	VADDPD       Z16, Z29, Z29
+	VADDPD       Z16, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z17, Z27, Z27
+	VADDPD       Z17, Z28, Z28
+	VADDPD       Z17, Z29, Z29
+	VADDPD       Z17, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VADDPD       Z18, Z27, Z27
+	VADDPD       Z18, Z28, Z28
+	VADDPD       Z18, Z29, Z29
+	VADDPD       Z18, Z30, Z30
+	VMULPD       Z19, Z27, Z27
+	VMULPD       Z20, Z28, Z28
+	VMULPD       Z21, Z29, Z29
+	VMULPD       Z22, Z30, Z30
+	VBROADCASTSD 2000(DI), Z31
+	VADDPD       Z31, Z27, Z27
+	VADDPD       Z31, Z28, Z28
+	VADDPD       Z31, Z29, Z29
+	VADDPD       Z31, Z30, Z30
+	VMULPD       Z19, Z27, Z19
+	VMULPD       Z20, Z28, Z20
+	VMULPD       Z21, Z29, Z21
+	VMULPD       Z22, Z30, Z22
+	VBROADCASTSD 544(DI), Z27
+	VADDPD       Z27, Z19, Z19
+	VADDPD       Z27, Z20, Z20
+	VADDPD       Z27, Z21, Z21
+	VADDPD       Z27, Z22, Z22
+	VMULPD       Z23, Z19, Z19
+	VMULPD       Z24, Z20, Z20
+	VMULPD       Z25, Z21, Z21
+	VMULPD       Z26, Z22, Z22
+	VMOVUPS      Z19, (DX)
+	VMOVUPS      Z20, 64(DX)
+	VMOVUPS      Z21, 128(DX)
+	VMOVUPS      Z22, 192(DX)
+	VADDPD       Z19, Z2, Z2
+	VADDPD       Z20, Z3, Z3
+	VADDPD       Z21, Z2, Z2
+	VADDPD       Z22, Z3, Z3
+	ADDQ         $0x00000100, DX
+	ADDQ         $0x00000100, BX
+	SUBQ         $0x20, CX
+	CMPQ         CX, $0x20
+	JGE          loop1
+
+done2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0   (BX)(SI*8)
+	VMOVUPS      (BX), Z19
+	VSUBPD       Z4, Z19, Z19
+	VMULPD       Z5, Z19, Z19
+	VMAXPD       Z19, Z6, Z19
+	VADDPD       Z7, Z19, Z20
+	VADDPD       Z8, Z20, Z21
+	VSUBPD       Z21, Z19, Z19
+	VPSLLQ       $0x34, Z20, Z20
+	VMULPD       Z9, Z19, Z21
+	VADDPD       Z10, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z11, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z12, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z13, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z14, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z15, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z16, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z17, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z18, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VBROADCASTSD 2000(DI), Z22
+	VADDPD       Z22, Z21, Z21
+	VMULPD       Z19, Z21, Z19
+	VBROADCASTSD 544(DI), Z21
+	VADDPD       Z21, Z19, Z19
+	VMULPD       Z20, Z19, Z19
+	VMOVUPS      Z19, (DX)
+	VADDPD       Z19, Z2, Z2
+	VMOVAPS      Z2, Z0
+	VMOVAPS      Z3, Z2
+	VMOVAPS      Z0, Z3
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x08, CX
+	CMPQ         CX, $0x08
+	JGE          loop3
+
+done4:
+	TESTQ        CX, CX
+	JZ           finished5
+	XORQ         R8, R8
+	BTSQ         CX, R8
+	DECQ         R8
+	KMOVW        R8, K1
+	PREFETCHT0   (BX)(SI*8)
+	VMOVUPD.Z    (BX), K1, Z19
+	VSUBPD       Z4, Z19, Z19
+	VMULPD       Z5, Z19, Z19
+	VMAXPD       Z19, Z6, Z19
+	VADDPD       Z7, Z19, Z20
+	VADDPD       Z8, Z20, Z21
+	VSUBPD       Z21, Z19, Z19
+	VPSLLQ       $0x34, Z20, Z20
+	VMULPD       Z9, Z19, Z21
+	VADDPD       Z10, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z11, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z12, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z13, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z14, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z15, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z16, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z17, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VADDPD       Z18, Z21, Z21
+	VMULPD       Z19, Z21, Z21
+	VBROADCASTSD 2000(DI), Z22
+	VADDPD       Z22, Z21, Z21
+	VMULPD       Z19, Z21, Z19
+	VBROADCASTSD 544(DI), Z21
+	VADDPD       Z21, Z19, Z19
+	VMULPD       Z20, Z19, Z19
+	VMOVUPD      Z19, K1, (DX)
+	LEAQ         ·laneIndices64+0(SB), DX
+	VMOVUPS      (DX), Z20
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Z21
+	VBROADCASTSD (DI), Z22
+	VPCMPGTD     Z20, Z21, K2
+	VBLENDMPS    Z19, Z22, K2, Z19
+	VADDPD       Z19, Z2, Z2
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
+	VZEROUPPER
+	RET
+
+// func kernelSumOfExponentialsF32AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSumOfExponentialsF32AVX512(SB), NOSPLIT, $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         8(AX), CX
+	MOVQ         16(AX), DX
+	MOVQ         8(AX), BX
+	LEAQ         ·literals+0(SB), SI
+	VBROADCASTSS 64(AX), Z4
+	VBROADCASTSS 80(SI), Z5
+	VBROADCASTSS 2096(SI), Z6
+	VBROADCASTSS 96(SI), Z7
+	VBROADCASTSS 112(SI), Z8
+	VBROADCASTSS 1408(SI), Z9
+	VBROADCASTSS 1424(SI), Z10
+	VBROADCASTSS 1440(SI), Z11
+	VBROADCASTSS 1456(SI), Z12
+	VBROADCASTSS 1472(SI), Z13
+	VBROADCASTSS 240(SI), Z14
+	VXORPS       X2, X2, X2
+	VXORPS       X3, X3, X3
+	CMPQ         CX, $0x40
+	JLT          done2
+
+loop1:
+	PREFETCHT0    (DX)(BX*4)
+	PREFETCHT0    64(DX)(BX*4)
+	PREFETCHT0    128(DX)(BX*4)
+	PREFETCHT0    192(DX)(BX*4)
+	VMOVUPS       (DX), Z15
+	VMOVUPS       64(DX), Z16
+	VMOVUPS       128(DX), Z17
+	VMOVUPS       192(DX), Z18
+	VSUBPS        Z4, Z15, Z15
+	VSUBPS        Z4, Z16, Z16
+	VSUBPS        Z4, Z17, Z17
+	VSUBPS        Z4, Z18, Z18
+	VMULPS        Z5, Z15, Z15
+	VMULPS        Z5, Z16, Z16
+	VMULPS        Z5, Z17, Z17
+	VMULPS        Z5, Z18, Z18
+	VMAXPS        Z15, Z6, Z15
+	VMAXPS        Z16, Z6, Z16
+	VMAXPS        Z17, Z6, Z17
+	VMAXPS        Z18, Z6, Z18
+	VADDPS        Z7, Z15, Z19
+	VADDPS        Z7, Z16, Z20
+	VADDPS        Z7, Z17, Z21
+	VADDPS        Z7, Z18, Z22
+	VADDPS        Z8, Z19, Z23
+	VSUBPS        Z23, Z15, Z15
+	VADDPS        Z8, Z20, Z23
+	VSUBPS        Z23, Z16, Z16
+	VADDPS        Z8, Z21, Z23
+	VSUBPS        Z23, Z17, Z17
+	VADDPS        Z8, Z22, Z23
+	VSUBPS        Z23, Z18, Z18
+	VPSLLD        $0x17, Z19, Z19
+	VPSLLD        $0x17, Z20, Z20
+	VPSLLD        $0x17, Z21, Z21
+	VPSLLD        $0x17, Z22, Z22
+	VMULPS        Z9, Z15, Z23
+	VMULPS        Z9, Z16, Z24
+	VMULPS        Z9, Z17, Z25
+	VMULPS        Z9, Z18, Z26
+	VADDPS        Z10, Z23, Z23
+	VADDPS        Z10, Z24, Z24
+	VADDPS        Z10, Z25, Z25
+	VADDPS        Z10, Z26, Z26
+	VMULPS        Z15, Z23, Z23
+	VMULPS        Z16, Z24, Z24
+	VMULPS        Z17, Z25, Z25
+	VMULPS        Z18, Z26, Z26
+	VADDPS        Z11, Z23, Z23
+	VADDPS        Z11, Z24, Z24
+	VADDPS        Z11, Z25, Z25
+	VADDPS        Z11, Z26, Z26
+	VMULPS        Z15, Z23, Z23
+	VMULPS        Z16, Z24, Z24
+	VMULPS        Z17, Z25, Z25
+	VMULPS        Z18, Z26, Z26
+	VADDPS        Z12, Z23, Z23
+	VADDPS        Z12, Z24, Z24
+	VADDPS        Z12, Z25, Z25
+	VADDPS        Z12, Z26, Z26
+	VMULPS        Z15, Z23, Z23
+	VMULPS        Z16, Z24, Z24
+	VMULPS        Z17, Z25, Z25
+	VMULPS        Z18, Z26, Z26
+	VADDPS        Z13, Z23, Z23
+	VADDPS        Z13, Z24, Z24
+	VADDPS        Z13, Z25, Z25
+	VADDPS        Z13, Z26, Z26
+	VMULPS        Z15, Z23, Z15
+	VMULPS        Z16, Z24, Z16
+	VMULPS        Z17, Z25, Z17
+	VMULPS        Z18, Z26, Z18
+	VADDPS        Z14, Z15, Z15
+	VADDPS        Z14, Z16, Z16
+	VADDPS        Z14, Z17, Z17
+	VADDPS        Z14, Z18, Z18
+	VMULPS        Z19, Z15, Z15
+	VMULPS        Z20, Z16, Z16
+	VMULPS        Z21, Z17, Z17
+	VMULPS        Z22, Z18, Z18
+	VCVTPS2PD     Y15, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z15, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y16, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z16, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y17, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z17, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y18, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z18, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000100, DX
+	SUBQ          $0x40, CX
+	CMPQ          CX, $0x40
+	JGE           loop1
+
+done2:
+	CMPQ CX, $0x10
+	JLT  done4
+
+loop3:
+	PREFETCHT0    (DX)(BX*4)
+	VMOVUPS       (DX), Z15
+	VSUBPS        Z4, Z15, Z15
+	VMULPS        Z5, Z15, Z15
+	VMAXPS        Z15, Z6, Z15
+	VADDPS        Z7, Z15, Z16
+	VADDPS        Z8, Z16, Z17
+	VSUBPS        Z17, Z15, Z15
+	VPSLLD        $0x17, Z16, Z16
+	VMULPS        Z9, Z15, Z17
+	VADDPS        Z10, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z11, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z12, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z13, Z17, Z17
+	VMULPS        Z15, Z17, Z15
+	VADDPS        Z14, Z15, Z15
+	VMULPS        Z16, Z15, Z15
+	VCVTPS2PD     Y15, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z15, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop3
+
+done4:
+	TESTQ         CX, CX
+	JZ            finished5
+	XORQ          DI, DI
+	BTSQ          CX, DI
+	DECQ          DI
+	KMOVW         DI, K1
+	PREFETCHT0    (DX)(BX*4)
+	VMOVUPS.Z     (DX), K1, Z15
+	VSUBPS        Z4, Z15, Z15
+	VMULPS        Z5, Z15, Z15
+	VMAXPS        Z15, Z6, Z15
+	VADDPS        Z7, Z15, Z16
+	VADDPS        Z8, Z16, Z17
+	VSUBPS        Z17, Z15, Z15
+	VPSLLD        $0x17, Z16, Z16
+	VMULPS        Z9, Z15, Z17
+	VADDPS        Z10, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z11, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z12, Z17, Z17
+	VMULPS        Z15, Z17, Z17
+	VADDPS        Z13, Z17, Z17
+	VMULPS        Z15, Z17, Z15
+	VADDPS        Z14, Z15, Z15
+	VMULPS        Z16, Z15, Z15
 	LEAQ          ·laneIndices32+0(SB), DX
 	VMOVUPS       (DX), Z16
 	VMOVD         CX, X1
@@ -10327,16 +10838,16 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func kernelExponentialsF64AVX512(c *byte)
-// Requires: AVX, AVX512F
-TEXT ·kernelExponentialsF64AVX512(SB), NOSPLIT, $0-8
+// func kernelSumOfExponentialsF64AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSumOfExponentialsF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
-	MOVQ         24(AX), BX
+	MOVQ         8(AX), BX
 	LEAQ         ·literals+0(SB), SI
 	VBROADCASTSD 64(AX), Z4
-	VBROADCASTSD 72(AX), Z5
+	VBROADCASTSD 304(SI), Z5
 	VBROADCASTSD 2160(SI), Z6
 	VBROADCASTSD 320(SI), Z7
 	VBROADCASTSD 336(SI), Z8
@@ -10356,10 +10867,14 @@ TEXT ·kernelExponentialsF64AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS      (BX), Z19
-	VMOVUPS      64(BX), Z20
-	VMOVUPS      128(BX), Z21
-	VMOVUPS      192(BX), Z22
+	PREFETCHT0   (DX)(BX*8)
+	PREFETCHT0   64(DX)(BX*8)
+	PREFETCHT0   128(DX)(BX*8)
+	PREFETCHT0   192(DX)(BX*8)
+	VMOVUPS      (DX), Z19
+	VMOVUPS      64(DX), Z20
+	VMOVUPS      128(DX), Z21
+	VMOVUPS      192(DX), Z22
 	VSUBPD       Z4, Z19, Z19
 	VSUBPD       Z4, Z20, Z20
 	VSUBPD       Z4, Z21, Z21
@@ -10482,16 +10997,11 @@ loop1:
 	VMULPD       Z24, Z20, Z20
 	VMULPD       Z25, Z21, Z21
 	VMULPD       Z26, Z22, Z22
-	VMOVUPS      Z19, (DX)
-	VMOVUPS      Z20, 64(DX)
-	VMOVUPS      Z21, 128(DX)
-	VMOVUPS      Z22, 192(DX)
 	VADDPD       Z19, Z2, Z2
 	VADDPD       Z20, Z3, Z3
 	VADDPD       Z21, Z2, Z2
 	VADDPD       Z22, Z3, Z3
 	ADDQ         $0x00000100, DX
-	ADDQ         $0x00000100, BX
 	SUBQ         $0x20, CX
 	CMPQ         CX, $0x20
 	JGE          loop1
@@ -10501,7 +11011,8 @@ done2:
 	JLT  done4
 
 loop3:
-	VMOVUPS      (BX), Z19
+	PREFETCHT0   (DX)(BX*8)
+	VMOVUPS      (DX), Z19
 	VSUBPD       Z4, Z19, Z19
 	VMULPD       Z5, Z19, Z19
 	VMAXPD       Z19, Z6, Z19
@@ -10534,13 +11045,11 @@ loop3:
 	VBROADCASTSD 544(SI), Z21
 	VADDPD       Z21, Z19, Z19
 	VMULPD       Z20, Z19, Z19
-	VMOVUPS      Z19, (DX)
 	VADDPD       Z19, Z2, Z2
 	VMOVAPS      Z2, Z0
 	VMOVAPS      Z3, Z2
 	VMOVAPS      Z0, Z3
 	ADDQ         $0x00000040, DX
-	ADDQ         $0x00000040, BX
 	SUBQ         $0x08, CX
 	CMPQ         CX, $0x08
 	JGE          loop3
@@ -10552,488 +11061,7 @@ done4:
 	BTSQ         CX, DI
 	DECQ         DI
 	KMOVW        DI, K1
-	VMOVUPD.Z    (BX), K1, Z19
-	VSUBPD       Z4, Z19, Z19
-	VMULPD       Z5, Z19, Z19
-	VMAXPD       Z19, Z6, Z19
-	VADDPD       Z7, Z19, Z20
-	VADDPD       Z8, Z20, Z21
-	VSUBPD       Z21, Z19, Z19
-	VPSLLQ       $0x34, Z20, Z20
-	VMULPD       Z9, Z19, Z21
-	VADDPD       Z10, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z11, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z12, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z13, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z14, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z15, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z16, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z17, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z18, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VBROADCASTSD 2000(SI), Z22
-	VADDPD       Z22, Z21, Z21
-	VMULPD       Z19, Z21, Z19
-	VBROADCASTSD 544(SI), Z21
-	VADDPD       Z21, Z19, Z19
-	VMULPD       Z20, Z19, Z19
-	VMOVUPD      Z19, K1, (DX)
-	LEAQ         ·laneIndices64+0(SB), DX
-	VMOVUPS      (DX), Z20
-	VMOVD        CX, X1
-	VPBROADCASTD X1, Z21
-	VBROADCASTSD (SI), Z22
-	VPCMPGTD     Z20, Z21, K2
-	VBLENDMPS    Z19, Z22, K2, Z19
-	VADDPD       Z19, Z2, Z2
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, 104(AX)
-	VZEROUPPER
-	RET
-
-// func kernelSumOfExponentialsF32AVX512(c *byte)
-// Requires: AVX, AVX512F
-TEXT ·kernelSumOfExponentialsF32AVX512(SB), NOSPLIT, $0-8
-	MOVQ         c+0(FP), AX
-	MOVQ         8(AX), CX
-	MOVQ         16(AX), DX
-	LEAQ         ·literals+0(SB), BX
-	VBROADCASTSS 64(AX), Z4
-	VBROADCASTSS 80(BX), Z5
-	VBROADCASTSS 2096(BX), Z6
-	VBROADCASTSS 96(BX), Z7
-	VBROADCASTSS 112(BX), Z8
-	VBROADCASTSS 1408(BX), Z9
-	VBROADCASTSS 1424(BX), Z10
-	VBROADCASTSS 1440(BX), Z11
-	VBROADCASTSS 1456(BX), Z12
-	VBROADCASTSS 1472(BX), Z13
-	VBROADCASTSS 240(BX), Z14
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	CMPQ         CX, $0x40
-	JLT          done2
-
-loop1:
-	VMOVUPS       (DX), Z15
-	VMOVUPS       64(DX), Z16
-	VMOVUPS       128(DX), Z17
-	VMOVUPS       192(DX), Z18
-	VSUBPS        Z4, Z15, Z15
-	VSUBPS        Z4, Z16, Z16
-	VSUBPS        Z4, Z17, Z17
-	VSUBPS        Z4, Z18, Z18
-	VMULPS        Z5, Z15, Z15
-	VMULPS        Z5, Z16, Z16
-	VMULPS        Z5, Z17, Z17
-	VMULPS        Z5, Z18, Z18
-	VMAXPS        Z15, Z6, Z15
-	VMAXPS        Z16, Z6, Z16
-	VMAXPS        Z17, Z6, Z17
-	VMAXPS        Z18, Z6, Z18
-	VADDPS        Z7, Z15, Z19
-	VADDPS        Z7, Z16, Z20
-	VADDPS        Z7, Z17, Z21
-	VADDPS        Z7, Z18, Z22
-	VADDPS        Z8, Z19, Z23
-	VSUBPS        Z23, Z15, Z15
-	VADDPS        Z8, Z20, Z23
-	VSUBPS        Z23, Z16, Z16
-	VADDPS        Z8, Z21, Z23
-	VSUBPS        Z23, Z17, Z17
-	VADDPS        Z8, Z22, Z23
-	VSUBPS        Z23, Z18, Z18
-	VPSLLD        $0x17, Z19, Z19
-	VPSLLD        $0x17, Z20, Z20
-	VPSLLD        $0x17, Z21, Z21
-	VPSLLD        $0x17, Z22, Z22
-	VMULPS        Z9, Z15, Z23
-	VMULPS        Z9, Z16, Z24
-	VMULPS        Z9, Z17, Z25
-	VMULPS        Z9, Z18, Z26
-	VADDPS        Z10, Z23, Z23
-	VADDPS        Z10, Z24, Z24
-	VADDPS        Z10, Z25, Z25
-	VADDPS        Z10, Z26, Z26
-	VMULPS        Z15, Z23, Z23
-	VMULPS        Z16, Z24, Z24
-	VMULPS        Z17, Z25, Z25
-	VMULPS        Z18, Z26, Z26
-	VADDPS        Z11, Z23, Z23
-	VADDPS        Z11, Z24, Z24
-	VADDPS        Z11, Z25, Z25
-	VADDPS        Z11, Z26, Z26
-	VMULPS        Z15, Z23, Z23
-	VMULPS        Z16, Z24, Z24
-	VMULPS        Z17, Z25, Z25
-	VMULPS        Z18, Z26, Z26
-	VADDPS        Z12, Z23, Z23
-	VADDPS        Z12, Z24, Z24
-	VADDPS        Z12, Z25, Z25
-	VADDPS        Z12, Z26, Z26
-	VMULPS        Z15, Z23, Z23
-	VMULPS        Z16, Z24, Z24
-	VMULPS        Z17, Z25, Z25
-	VMULPS        Z18, Z26, Z26
-	VADDPS        Z13, Z23, Z23
-	VADDPS        Z13, Z24, Z24
-	VADDPS        Z13, Z25, Z25
-	VADDPS        Z13, Z26, Z26
-	VMULPS        Z15, Z23, Z15
-	VMULPS        Z16, Z24, Z16
-	VMULPS        Z17, Z25, Z17
-	VMULPS        Z18, Z26, Z18
-	VADDPS        Z14, Z15, Z15
-	VADDPS        Z14, Z16, Z16
-	VADDPS        Z14, Z17, Z17
-	VADDPS        Z14, Z18, Z18
-	VMULPS        Z19, Z15, Z15
-	VMULPS        Z20, Z16, Z16
-	VMULPS        Z21, Z17, Z17
-	VMULPS        Z22, Z18, Z18
-	VCVTPS2PD     Y15, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z15, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y16, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z16, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y17, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z17, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	VCVTPS2PD     Y18, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z18, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000100, DX
-	SUBQ          $0x40, CX
-	CMPQ          CX, $0x40
-	JGE           loop1
-
-done2:
-	CMPQ CX, $0x10
-	JLT  done4
-
-loop3:
-	VMOVUPS       (DX), Z15
-	VSUBPS        Z4, Z15, Z15
-	VMULPS        Z5, Z15, Z15
-	VMAXPS        Z15, Z6, Z15
-	VADDPS        Z7, Z15, Z16
-	VADDPS        Z8, Z16, Z17
-	VSUBPS        Z17, Z15, Z15
-	VPSLLD        $0x17, Z16, Z16
-	VMULPS        Z9, Z15, Z17
-	VADDPS        Z10, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z11, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z12, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z13, Z17, Z17
-	VMULPS        Z15, Z17, Z15
-	VADDPS        Z14, Z15, Z15
-	VMULPS        Z16, Z15, Z15
-	VCVTPS2PD     Y15, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z15, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-	ADDQ          $0x00000040, DX
-	SUBQ          $0x10, CX
-	CMPQ          CX, $0x10
-	JGE           loop3
-
-done4:
-	TESTQ         CX, CX
-	JZ            finished5
-	XORQ          SI, SI
-	BTSQ          CX, SI
-	DECQ          SI
-	KMOVW         SI, K1
-	VMOVUPS.Z     (DX), K1, Z15
-	VSUBPS        Z4, Z15, Z15
-	VMULPS        Z5, Z15, Z15
-	VMAXPS        Z15, Z6, Z15
-	VADDPS        Z7, Z15, Z16
-	VADDPS        Z8, Z16, Z17
-	VSUBPS        Z17, Z15, Z15
-	VPSLLD        $0x17, Z16, Z16
-	VMULPS        Z9, Z15, Z17
-	VADDPS        Z10, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z11, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z12, Z17, Z17
-	VMULPS        Z15, Z17, Z17
-	VADDPS        Z13, Z17, Z17
-	VMULPS        Z15, Z17, Z15
-	VADDPS        Z14, Z15, Z15
-	VMULPS        Z16, Z15, Z15
-	LEAQ          ·laneIndices32+0(SB), DX
-	VMOVUPS       (DX), Z16
-	VMOVD         CX, X1
-	VPBROADCASTD  X1, Z17
-	VBROADCASTSS  (BX), Z18
-	VPCMPGTD      Z16, Z17, K2
-	VBLENDMPS     Z15, Z18, K2, Z15
-	VCVTPS2PD     Y15, Z0
-	VADDPD        Z0, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z15, Y1
-	VCVTPS2PD     Y1, Z0
-	VADDPD        Z0, Z3, Z3
-
-finished5:
-	VADDPD        Z3, Z2, Z2
-	VEXTRACTF64X4 $0x01, Z2, Y1
-	VADDPD        Y1, Y2, Y2
-	VEXTRACTF128  $0x01, Y2, X1
-	VADDPD        X1, X2, X2
-	VUNPCKHPD     X2, X2, X1
-	VADDPD        X1, X2, X2
-	VMOVSD        X2, 104(AX)
-	VZEROUPPER
-	RET
-
-// func kernelSumOfExponentialsF64AVX512(c *byte)
-// Requires: AVX, AVX512F
-TEXT ·kernelSumOfExponentialsF64AVX512(SB), NOSPLIT, $0-8
-	MOVQ         c+0(FP), AX
-	MOVQ         8(AX), CX
-	MOVQ         16(AX), DX
-	LEAQ         ·literals+0(SB), BX
-	VBROADCASTSD 64(AX), Z4
-	VBROADCASTSD 304(BX), Z5
-	VBROADCASTSD 2160(BX), Z6
-	VBROADCASTSD 320(BX), Z7
-	VBROADCASTSD 336(BX), Z8
-	VBROADCASTSD 1840(BX), Z9
-	VBROADCASTSD 1856(BX), Z10
-	VBROADCASTSD 1872(BX), Z11
-	VBROADCASTSD 1888(BX), Z12
-	VBROADCASTSD 1904(BX), Z13
-	VBROADCASTSD 1920(BX), Z14
-	VBROADCASTSD 1936(BX), Z15
-	VBROADCASTSD 1952(BX), Z16
-	VBROADCASTSD 1968(BX), Z17
-	VBROADCASTSD 1984(BX), Z18
-	VXORPS       X2, X2, X2
-	VXORPS       X3, X3, X3
-	CMPQ         CX, $0x20
-	JLT          done2
-
-loop1:
-	VMOVUPS      (DX), Z19
-	VMOVUPS      64(DX), Z20
-	VMOVUPS      128(DX), Z21
-	VMOVUPS      192(DX), Z22
-	VSUBPD       Z4, Z19, Z19
-	VSUBPD       Z4, Z20, Z20
-	VSUBPD       Z4, Z21, Z21
-	VSUBPD       Z4, Z22, Z22
-	VMULPD       Z5, Z19, Z19
-	VMULPD       Z5, Z20, Z20
-	VMULPD       Z5, Z21, Z21
-	VMULPD       Z5, Z22, Z22
-	VMAXPD       Z19, Z6, Z19
-	VMAXPD       Z20, Z6, Z20
-	VMAXPD       Z21, Z6, Z21
-	VMAXPD       Z22, Z6, Z22
-	VADDPD       Z7, Z19, Z23
-	VADDPD       Z7, Z20, Z24
-	VADDPD       Z7, Z21, Z25
-	VADDPD       Z7, Z22, Z26
-	VADDPD       Z8, Z23, Z27
-	VSUBPD       Z27, Z19, Z19
-	VADDPD       Z8, Z24, Z27
-	VSUBPD       Z27, Z20, Z20
-	VADDPD       Z8, Z25, Z27
-	VSUBPD       Z27, Z21, Z21
-	VADDPD       Z8, Z26, Z27
-	VSUBPD       Z27, Z22, Z22
-	VPSLLQ       $0x34, Z23, Z23
-	VPSLLQ       $0x34, Z24, Z24
-	VPSLLQ       $0x34, Z25, Z25
-	VPSLLQ       $0x34, Z26, Z26
-	VMULPD       Z9, Z19, Z27
-	VMULPD       Z9, Z20, Z28
-	VMULPD       Z9, Z21, Z29
-	VMULPD       Z9, Z22, Z30
-	VADDPD       Z10, Z27, Z27
-	VADDPD       Z10, Z28, Z28
-	VADDPD       Z10, Z29, Z29
-	VADDPD       Z10, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z11, Z27, Z27
-	VADDPD       Z11, Z28, Z28
-	VADDPD       Z11, Z29, Z29
-	VADDPD       Z11, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z12, Z27, Z27
-	VADDPD       Z12, Z28, Z28
-	VADDPD       Z12, Z29, Z29
-	VADDPD       Z12, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z13, Z27, Z27
-	VADDPD       Z13, Z28, Z28
-	VADDPD       Z13, Z29, Z29
-	VADDPD       Z13, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z14, Z27, Z27
-	VADDPD       Z14, Z28, Z28
-	VADDPD       Z14, Z29, Z29
-	VADDPD       Z14, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z15, Z27, Z27
-	VADDPD       Z15, Z28, Z28
-	VADDPD       Z15, Z29, Z29
-	VADDPD       Z15, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z16, Z27, Z27
-	VADDPD       Z16, Z28, Z28
-	VADDPD       Z16, Z29, Z29
-	VADDPD       Z16, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z17, Z27, Z27
-	VADDPD       Z17, Z28, Z28
-	VADDPD       Z17, Z29, Z29
-	VADDPD       Z17, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VADDPD       Z18, Z27, Z27
-	VADDPD       Z18, Z28, Z28
-	VADDPD       Z18, Z29, Z29
-	VADDPD       Z18, Z30, Z30
-	VMULPD       Z19, Z27, Z27
-	VMULPD       Z20, Z28, Z28
-	VMULPD       Z21, Z29, Z29
-	VMULPD       Z22, Z30, Z30
-	VBROADCASTSD 2000(BX), Z31
-	VADDPD       Z31, Z27, Z27
-	VADDPD       Z31, Z28, Z28
-	VADDPD       Z31, Z29, Z29
-	VADDPD       Z31, Z30, Z30
-	VMULPD       Z19, Z27, Z19
-	VMULPD       Z20, Z28, Z20
-	VMULPD       Z21, Z29, Z21
-	VMULPD       Z22, Z30, Z22
-	VBROADCASTSD 544(BX), Z27
-	VADDPD       Z27, Z19, Z19
-	VADDPD       Z27, Z20, Z20
-	VADDPD       Z27, Z21, Z21
-	VADDPD       Z27, Z22, Z22
-	VMULPD       Z23, Z19, Z19
-	VMULPD       Z24, Z20, Z20
-	VMULPD       Z25, Z21, Z21
-	VMULPD       Z26, Z22, Z22
-	VADDPD       Z19, Z2, Z2
-	VADDPD       Z20, Z3, Z3
-	VADDPD       Z21, Z2, Z2
-	VADDPD       Z22, Z3, Z3
-	ADDQ         $0x00000100, DX
-	SUBQ         $0x20, CX
-	CMPQ         CX, $0x20
-	JGE          loop1
-
-done2:
-	CMPQ CX, $0x08
-	JLT  done4
-
-loop3:
-	VMOVUPS      (DX), Z19
-	VSUBPD       Z4, Z19, Z19
-	VMULPD       Z5, Z19, Z19
-	VMAXPD       Z19, Z6, Z19
-	VADDPD       Z7, Z19, Z20
-	VADDPD       Z8, Z20, Z21
-	VSUBPD       Z21, Z19, Z19
-	VPSLLQ       $0x34, Z20, Z20
-	VMULPD       Z9, Z19, Z21
-	VADDPD       Z10, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z11, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z12, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z13, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z14, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z15, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z16, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z17, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VADDPD       Z18, Z21, Z21
-	VMULPD       Z19, Z21, Z21
-	VBROADCASTSD 2000(BX), Z22
-	VADDPD       Z22, Z21, Z21
-	VMULPD       Z19, Z21, Z19
-	VBROADCASTSD 544(BX), Z21
-	VADDPD       Z21, Z19, Z19
-	VMULPD       Z20, Z19, Z19
-	VADDPD       Z19, Z2, Z2
-	VMOVAPS      Z2, Z0
-	VMOVAPS      Z3, Z2
-	VMOVAPS      Z0, Z3
-	ADDQ         $0x00000040, DX
-	SUBQ         $0x08, CX
-	CMPQ         CX, $0x08
-	JGE          loop3
-
-done4:
-	TESTQ        CX, CX
-	JZ           finished5
-	XORQ         SI, SI
-	BTSQ         CX, SI
-	DECQ         SI
-	KMOVW        SI, K1
+	PREFETCHT0   (DX)(BX*8)
 	VMOVUPD.Z    (DX), K1, Z19
 	VSUBPD       Z4, Z19, Z19
 	VMULPD       Z5, Z19, Z19
@@ -11061,17 +11089,17 @@ done4:
 	VMULPD       Z19, Z21, Z21
 	VADDPD       Z18, Z21, Z21
 	VMULPD       Z19, Z21, Z21
-	VBROADCASTSD 2000(BX), Z22
+	VBROADCASTSD 2000(SI), Z22
 	VADDPD       Z22, Z21, Z21
 	VMULPD       Z19, Z21, Z19
-	VBROADCASTSD 544(BX), Z21
+	VBROADCASTSD 544(SI), Z21
 	VADDPD       Z21, Z19, Z19
 	VMULPD       Z20, Z19, Z19
 	LEAQ         ·laneIndices64+0(SB), DX
 	VMOVUPS      (DX), Z20
 	VMOVD        CX, X1
 	VPBROADCASTD X1, Z21
-	VBROADCASTSD (BX), Z22
+	VBROADCASTSD (SI), Z22
 	VPCMPGTD     Z20, Z21, K2
 	VBLENDMPS    Z19, Z22, K2, Z19
 	VADDPD       Z19, Z2, Z2
@@ -11226,153 +11254,366 @@ finished5:
 	VZEROUPPER
 	RET
 
-// func kernelSoftmaxBackwardF32AVX512(c *byte)
-// Requires: AVX, AVX512F
-TEXT ·kernelSoftmaxBackwardF32AVX512(SB), NOSPLIT, $0-8
-	MOVQ         c+0(FP), AX
-	MOVQ         8(AX), CX
-	MOVQ         16(AX), DX
-	MOVQ         24(AX), BX
-	MOVQ         32(AX), SI
-	VBROADCASTSS 64(AX), Z2
-	VBROADCASTSS 72(AX), Z3
-	CMPQ         CX, $0x40
-	JLT          done2
+// func kernelSoftmaxDotF32AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSoftmaxDotF32AVX512(SB), NOSPLIT, $0-8
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	MOVQ   32(AX), SI
+	LEAQ   ·literals+0(SB), DI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x40
+	JLT    done2
 
 loop1:
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	VSUBPS  Z2, Z4, Z4
-	VSUBPS  Z2, Z5, Z5
-	VSUBPS  Z2, Z6, Z6
-	VSUBPS  Z2, Z7, Z7
-	VMULPS  (SI), Z4, Z4
-	VMULPS  64(SI), Z5, Z5
-	VMULPS  128(SI), Z6, Z6
-	VMULPS  192(SI), Z7, Z7
-	VMULPS  Z3, Z4, Z4
-	VMULPS  Z3, Z5, Z5
-	VMULPS  Z3, Z6, Z6
-	VMULPS  Z3, Z7, Z7
-	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
-	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
-	ADDQ    $0x00000100, DX
-	ADDQ    $0x00000100, BX
-	ADDQ    $0x00000100, SI
-	SUBQ    $0x40, CX
-	CMPQ    CX, $0x40
-	JGE     loop1
+	PREFETCHT0    (DX)
+	PREFETCHT0    64(DX)
+	PREFETCHT0    128(DX)
+	PREFETCHT0    192(DX)
+	VMOVUPS       (BX), Z4
+	VMOVUPS       64(BX), Z5
+	VMOVUPS       128(BX), Z6
+	VMOVUPS       192(BX), Z7
+	VMULPS        (SI), Z4, Z4
+	VMULPS        64(SI), Z5, Z5
+	VMULPS        128(SI), Z6, Z6
+	VMULPS        192(SI), Z7, Z7
+	VCVTPS2PD     Y4, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y5, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z5, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y6, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z6, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	VCVTPS2PD     Y7, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z7, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000100, DX
+	ADDQ          $0x00000100, BX
+	ADDQ          $0x00000100, SI
+	SUBQ          $0x40, CX
+	CMPQ          CX, $0x40
+	JGE           loop1
 
 done2:
 	CMPQ CX, $0x10
 	JLT  done4
 
 loop3:
-	VMOVUPS (BX), Z4
-	VSUBPS  Z2, Z4, Z4
-	VMULPS  (SI), Z4, Z4
-	VMULPS  Z3, Z4, Z4
-	VMOVUPS Z4, (DX)
-	ADDQ    $0x00000040, DX
-	ADDQ    $0x00000040, BX
-	ADDQ    $0x00000040, SI
-	SUBQ    $0x10, CX
-	CMPQ    CX, $0x10
-	JGE     loop3
+	PREFETCHT0    (DX)
+	VMOVUPS       (BX), Z4
+	VMULPS        (SI), Z4, Z4
+	VCVTPS2PD     Y4, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
+	ADDQ          $0x00000040, DX
+	ADDQ          $0x00000040, BX
+	ADDQ          $0x00000040, SI
+	SUBQ          $0x10, CX
+	CMPQ          CX, $0x10
+	JGE           loop3
 
 done4:
-	TESTQ     CX, CX
-	JZ        finished5
-	XORQ      AX, AX
-	BTSQ      CX, AX
-	DECQ      AX
-	KMOVW     AX, K1
-	VMOVUPS.Z (BX), K1, Z4
-	VSUBPS    Z2, Z4, Z4
-	VMOVUPS.Z (SI), K1, Z0
-	VMULPS    Z0, Z4, Z4
-	VMULPS    Z3, Z4, Z4
-	VMOVUPS   Z4, K1, (DX)
+	TESTQ         CX, CX
+	JZ            finished5
+	XORQ          R8, R8
+	BTSQ          CX, R8
+	DECQ          R8
+	KMOVW         R8, K1
+	PREFETCHT0    (DX)
+	VMOVUPS.Z     (BX), K1, Z4
+	VMOVUPS.Z     (SI), K1, Z0
+	VMULPS        Z0, Z4, Z4
+	LEAQ          ·laneIndices32+0(SB), DX
+	VMOVUPS       (DX), Z5
+	VMOVD         CX, X1
+	VPBROADCASTD  X1, Z6
+	VBROADCASTSS  (DI), Z7
+	VPCMPGTD      Z5, Z6, K2
+	VBLENDMPS     Z4, Z7, K2, Z4
+	VCVTPS2PD     Y4, Z0
+	VADDPD        Z0, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z4, Y1
+	VCVTPS2PD     Y1, Z0
+	VADDPD        Z0, Z3, Z3
 
 finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
 	VZEROUPPER
 	RET
 
-// func kernelSoftmaxBackwardF64AVX512(c *byte)
-// Requires: AVX, AVX512F
-TEXT ·kernelSoftmaxBackwardF64AVX512(SB), NOSPLIT, $0-8
-	MOVQ         c+0(FP), AX
-	MOVQ         8(AX), CX
-	MOVQ         16(AX), DX
-	MOVQ         24(AX), BX
-	MOVQ         32(AX), SI
-	VBROADCASTSD 64(AX), Z2
-	VBROADCASTSD 72(AX), Z3
-	CMPQ         CX, $0x20
-	JLT          done2
+// func kernelSoftmaxDotF64AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSoftmaxDotF64AVX512(SB), NOSPLIT, $0-8
+	MOVQ   c+0(FP), AX
+	MOVQ   8(AX), CX
+	MOVQ   16(AX), DX
+	MOVQ   24(AX), BX
+	MOVQ   32(AX), SI
+	LEAQ   ·literals+0(SB), DI
+	VXORPS X2, X2, X2
+	VXORPS X3, X3, X3
+	CMPQ   CX, $0x20
+	JLT    done2
 
 loop1:
-	VMOVUPS (BX), Z4
-	VMOVUPS 64(BX), Z5
-	VMOVUPS 128(BX), Z6
-	VMOVUPS 192(BX), Z7
-	VSUBPD  Z2, Z4, Z4
-	VSUBPD  Z2, Z5, Z5
-	VSUBPD  Z2, Z6, Z6
-	VSUBPD  Z2, Z7, Z7
-	VMULPD  (SI), Z4, Z4
-	VMULPD  64(SI), Z5, Z5
-	VMULPD  128(SI), Z6, Z6
-	VMULPD  192(SI), Z7, Z7
-	VMULPD  Z3, Z4, Z4
-	VMULPD  Z3, Z5, Z5
-	VMULPD  Z3, Z6, Z6
-	VMULPD  Z3, Z7, Z7
-	VMOVUPS Z4, (DX)
-	VMOVUPS Z5, 64(DX)
-	VMOVUPS Z6, 128(DX)
-	VMOVUPS Z7, 192(DX)
-	ADDQ    $0x00000100, DX
-	ADDQ    $0x00000100, BX
-	ADDQ    $0x00000100, SI
-	SUBQ    $0x20, CX
-	CMPQ    CX, $0x20
-	JGE     loop1
+	PREFETCHT0 (DX)
+	PREFETCHT0 64(DX)
+	PREFETCHT0 128(DX)
+	PREFETCHT0 192(DX)
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	VMULPD     (SI), Z4, Z4
+	VMULPD     64(SI), Z5, Z5
+	VMULPD     128(SI), Z6, Z6
+	VMULPD     192(SI), Z7, Z7
+	VADDPD     Z4, Z2, Z2
+	VADDPD     Z5, Z3, Z3
+	VADDPD     Z6, Z2, Z2
+	VADDPD     Z7, Z3, Z3
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
 
 done2:
 	CMPQ CX, $0x08
 	JLT  done4
 
 loop3:
-	VMOVUPS (BX), Z4
-	VSUBPD  Z2, Z4, Z4
-	VMULPD  (SI), Z4, Z4
-	VMULPD  Z3, Z4, Z4
-	VMOVUPS Z4, (DX)
-	ADDQ    $0x00000040, DX
-	ADDQ    $0x00000040, BX
-	ADDQ    $0x00000040, SI
-	SUBQ    $0x08, CX
-	CMPQ    CX, $0x08
-	JGE     loop3
+	PREFETCHT0 (DX)
+	VMOVUPS    (BX), Z4
+	VMULPD     (SI), Z4, Z4
+	VADDPD     Z4, Z2, Z2
+	VMOVAPS    Z2, Z0
+	VMOVAPS    Z3, Z2
+	VMOVAPS    Z0, Z3
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
 
 done4:
-	TESTQ     CX, CX
-	JZ        finished5
-	XORQ      AX, AX
-	BTSQ      CX, AX
-	DECQ      AX
-	KMOVW     AX, K1
-	VMOVUPD.Z (BX), K1, Z4
-	VSUBPD    Z2, Z4, Z4
-	VMOVUPD.Z (SI), K1, Z0
-	VMULPD    Z0, Z4, Z4
-	VMULPD    Z3, Z4, Z4
-	VMOVUPD   Z4, K1, (DX)
+	TESTQ        CX, CX
+	JZ           finished5
+	XORQ         R8, R8
+	BTSQ         CX, R8
+	DECQ         R8
+	KMOVW        R8, K1
+	PREFETCHT0   (DX)
+	VMOVUPD.Z    (BX), K1, Z4
+	VMOVUPD.Z    (SI), K1, Z0
+	VMULPD       Z0, Z4, Z4
+	LEAQ         ·laneIndices64+0(SB), DX
+	VMOVUPS      (DX), Z5
+	VMOVD        CX, X1
+	VPBROADCASTD X1, Z6
+	VBROADCASTSD (DI), Z7
+	VPCMPGTD     Z5, Z6, K2
+	VBLENDMPS    Z4, Z7, K2, Z4
+	VADDPD       Z4, Z2, Z2
+
+finished5:
+	VADDPD        Z3, Z2, Z2
+	VEXTRACTF64X4 $0x01, Z2, Y1
+	VADDPD        Y1, Y2, Y2
+	VEXTRACTF128  $0x01, Y2, X1
+	VADDPD        X1, X2, X2
+	VUNPCKHPD     X2, X2, X1
+	VADDPD        X1, X2, X2
+	VMOVSD        X2, 104(AX)
+	VZEROUPPER
+	RET
+
+// func kernelSoftmaxBackwardF32AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSoftmaxBackwardF32AVX512(SB), NOSPLIT, $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         8(AX), CX
+	MOVQ         16(AX), DX
+	MOVQ         24(AX), BX
+	MOVQ         32(AX), SI
+	MOVQ         8(AX), DI
+	VBROADCASTSS 64(AX), Z2
+	VBROADCASTSS 72(AX), Z3
+	CMPQ         CX, $0x40
+	JLT          done2
+
+loop1:
+	PREFETCHT0 (BX)(DI*4)
+	PREFETCHT0 64(BX)(DI*4)
+	PREFETCHT0 128(BX)(DI*4)
+	PREFETCHT0 192(BX)(DI*4)
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	VSUBPS     Z2, Z4, Z4
+	VSUBPS     Z2, Z5, Z5
+	VSUBPS     Z2, Z6, Z6
+	VSUBPS     Z2, Z7, Z7
+	VMULPS     (SI), Z4, Z4
+	VMULPS     64(SI), Z5, Z5
+	VMULPS     128(SI), Z6, Z6
+	VMULPS     192(SI), Z7, Z7
+	VMULPS     Z3, Z4, Z4
+	VMULPS     Z3, Z5, Z5
+	VMULPS     Z3, Z6, Z6
+	VMULPS     Z3, Z7, Z7
+	VMOVUPS    Z4, (DX)
+	VMOVUPS    Z5, 64(DX)
+	VMOVUPS    Z6, 128(DX)
+	VMOVUPS    Z7, 192(DX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
+	SUBQ       $0x40, CX
+	CMPQ       CX, $0x40
+	JGE        loop1
+
+done2:
+	CMPQ CX, $0x10
+	JLT  done4
+
+loop3:
+	PREFETCHT0 (BX)(DI*4)
+	VMOVUPS    (BX), Z4
+	VSUBPS     Z2, Z4, Z4
+	VMULPS     (SI), Z4, Z4
+	VMULPS     Z3, Z4, Z4
+	VMOVUPS    Z4, (DX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x10, CX
+	CMPQ       CX, $0x10
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	XORQ       AX, AX
+	BTSQ       CX, AX
+	DECQ       AX
+	KMOVW      AX, K1
+	PREFETCHT0 (BX)(DI*4)
+	VMOVUPS.Z  (BX), K1, Z4
+	VSUBPS     Z2, Z4, Z4
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z4, Z4
+	VMULPS     Z3, Z4, Z4
+	VMOVUPS    Z4, K1, (DX)
+
+finished5:
+	VZEROUPPER
+	RET
+
+// func kernelSoftmaxBackwardF64AVX512(c *byte)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·kernelSoftmaxBackwardF64AVX512(SB), NOSPLIT, $0-8
+	MOVQ         c+0(FP), AX
+	MOVQ         8(AX), CX
+	MOVQ         16(AX), DX
+	MOVQ         24(AX), BX
+	MOVQ         32(AX), SI
+	MOVQ         8(AX), DI
+	VBROADCASTSD 64(AX), Z2
+	VBROADCASTSD 72(AX), Z3
+	CMPQ         CX, $0x20
+	JLT          done2
+
+loop1:
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 64(BX)(DI*8)
+	PREFETCHT0 128(BX)(DI*8)
+	PREFETCHT0 192(BX)(DI*8)
+	VMOVUPS    (BX), Z4
+	VMOVUPS    64(BX), Z5
+	VMOVUPS    128(BX), Z6
+	VMOVUPS    192(BX), Z7
+	VSUBPD     Z2, Z4, Z4
+	VSUBPD     Z2, Z5, Z5
+	VSUBPD     Z2, Z6, Z6
+	VSUBPD     Z2, Z7, Z7
+	VMULPD     (SI), Z4, Z4
+	VMULPD     64(SI), Z5, Z5
+	VMULPD     128(SI), Z6, Z6
+	VMULPD     192(SI), Z7, Z7
+	VMULPD     Z3, Z4, Z4
+	VMULPD     Z3, Z5, Z5
+	VMULPD     Z3, Z6, Z6
+	VMULPD     Z3, Z7, Z7
+	VMOVUPS    Z4, (DX)
+	VMOVUPS    Z5, 64(DX)
+	VMOVUPS    Z6, 128(DX)
+	VMOVUPS    Z7, 192(DX)
+	ADDQ       $0x00000100, DX
+	ADDQ       $0x00000100, BX
+	ADDQ       $0x00000100, SI
+	SUBQ       $0x20, CX
+	CMPQ       CX, $0x20
+	JGE        loop1
+
+done2:
+	CMPQ CX, $0x08
+	JLT  done4
+
+loop3:
+	PREFETCHT0 (BX)(DI*8)
+	VMOVUPS    (BX), Z4
+	VSUBPD     Z2, Z4, Z4
+	VMULPD     (SI), Z4, Z4
+	VMULPD     Z3, Z4, Z4
+	VMOVUPS    Z4, (DX)
+	ADDQ       $0x00000040, DX
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x08, CX
+	CMPQ       CX, $0x08
+	JGE        loop3
+
+done4:
+	TESTQ      CX, CX
+	JZ         finished5
+	XORQ       AX, AX
+	BTSQ       CX, AX
+	DECQ       AX
+	KMOVW      AX, K1
+	PREFETCHT0 (BX)(DI*8)
+	VMOVUPD.Z  (BX), K1, Z4
+	VSUBPD     Z2, Z4, Z4
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z4, Z4
+	VMULPD     Z3, Z4, Z4
+	VMOVUPD    Z4, K1, (DX)
 
 finished5:
 	VZEROUPPER
@@ -14620,7 +14861,7 @@ finished5:
 	RET
 
 // func kernelLayerNormF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -14628,6 +14869,7 @@ TEXT ·kernelLayerNormF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
+	MOVQ         8(AX), R8
 	VBROADCASTSS 64(AX), Z2
 	VBROADCASTSS 72(AX), Z3
 	VBROADCASTSS 80(AX), Z4
@@ -14635,32 +14877,36 @@ TEXT ·kernelLayerNormF32AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (BX), Z5
-	VMOVUPS 64(BX), Z6
-	VMOVUPS 128(BX), Z7
-	VMOVUPS 192(BX), Z8
-	VSUBPS  Z2, Z5, Z5
-	VSUBPS  Z2, Z6, Z6
-	VSUBPS  Z2, Z7, Z7
-	VSUBPS  Z2, Z8, Z8
-	VSUBPS  Z3, Z5, Z5
-	VSUBPS  Z3, Z6, Z6
-	VSUBPS  Z3, Z7, Z7
-	VSUBPS  Z3, Z8, Z8
-	VMULPS  Z4, Z5, Z5
-	VMULPS  Z4, Z6, Z6
-	VMULPS  Z4, Z7, Z7
-	VMULPS  Z4, Z8, Z8
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Z5, Z9
-	VMULPS  64(SI), Z6, Z10
-	VMULPS  128(SI), Z7, Z11
-	VMULPS  192(SI), Z8, Z12
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
-	VMOVAPS Z11, Z7
-	VMOVAPS Z12, Z8
+	PREFETCHT0 (BX)(R8*4)
+	PREFETCHT0 64(BX)(R8*4)
+	PREFETCHT0 128(BX)(R8*4)
+	PREFETCHT0 192(BX)(R8*4)
+	VMOVUPS    (BX), Z5
+	VMOVUPS    64(BX), Z6
+	VMOVUPS    128(BX), Z7
+	VMOVUPS    192(BX), Z8
+	VSUBPS     Z2, Z5, Z5
+	VSUBPS     Z2, Z6, Z6
+	VSUBPS     Z2, Z7, Z7
+	VSUBPS     Z2, Z8, Z8
+	VSUBPS     Z3, Z5, Z5
+	VSUBPS     Z3, Z6, Z6
+	VSUBPS     Z3, Z7, Z7
+	VSUBPS     Z3, Z8, Z8
+	VMULPS     Z4, Z5, Z5
+	VMULPS     Z4, Z6, Z6
+	VMULPS     Z4, Z7, Z7
+	VMULPS     Z4, Z8, Z8
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPS     (SI), Z5, Z9
+	VMULPS     64(SI), Z6, Z10
+	VMULPS     128(SI), Z7, Z11
+	VMULPS     192(SI), Z8, Z12
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
 
 skip3:
 	TESTB   $0x02, (AX)
@@ -14692,14 +14938,15 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (BX), Z5
-	VSUBPS  Z2, Z5, Z5
-	VSUBPS  Z3, Z5, Z5
-	VMULPS  Z4, Z5, Z5
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPS  (SI), Z5, Z6
-	VMOVAPS Z6, Z5
+	PREFETCHT0 (BX)(R8*4)
+	VMOVUPS    (BX), Z5
+	VSUBPS     Z2, Z5, Z5
+	VSUBPS     Z3, Z5, Z5
+	VMULPS     Z4, Z5, Z5
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPS     (SI), Z5, Z6
+	VMOVAPS    Z6, Z5
 
 skip7:
 	TESTB   $0x02, (AX)
@@ -14718,21 +14965,22 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPS.Z (BX), K1, Z5
-	VSUBPS    Z2, Z5, Z5
-	VSUBPS    Z3, Z5, Z5
-	VMULPS    Z4, Z5, Z5
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPS.Z (SI), K1, Z0
-	VMULPS    Z0, Z5, Z6
-	VMOVAPS   Z6, Z5
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 (BX)(R8*4)
+	VMOVUPS.Z  (BX), K1, Z5
+	VSUBPS     Z2, Z5, Z5
+	VSUBPS     Z3, Z5, Z5
+	VMULPS     Z4, Z5, Z5
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z5, Z6
+	VMOVAPS    Z6, Z5
 
 skip10:
 	TESTB     $0x02, (AX)
@@ -14749,7 +14997,7 @@ finished9:
 	RET
 
 // func kernelLayerNormF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -14757,6 +15005,7 @@ TEXT ·kernelLayerNormF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
+	MOVQ         8(AX), R8
 	VBROADCASTSD 64(AX), Z2
 	VBROADCASTSD 72(AX), Z3
 	VBROADCASTSD 80(AX), Z4
@@ -14764,32 +15013,36 @@ TEXT ·kernelLayerNormF64AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (BX), Z5
-	VMOVUPS 64(BX), Z6
-	VMOVUPS 128(BX), Z7
-	VMOVUPS 192(BX), Z8
-	VSUBPD  Z2, Z5, Z5
-	VSUBPD  Z2, Z6, Z6
-	VSUBPD  Z2, Z7, Z7
-	VSUBPD  Z2, Z8, Z8
-	VSUBPD  Z3, Z5, Z5
-	VSUBPD  Z3, Z6, Z6
-	VSUBPD  Z3, Z7, Z7
-	VSUBPD  Z3, Z8, Z8
-	VMULPD  Z4, Z5, Z5
-	VMULPD  Z4, Z6, Z6
-	VMULPD  Z4, Z7, Z7
-	VMULPD  Z4, Z8, Z8
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Z5, Z9
-	VMULPD  64(SI), Z6, Z10
-	VMULPD  128(SI), Z7, Z11
-	VMULPD  192(SI), Z8, Z12
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
-	VMOVAPS Z11, Z7
-	VMOVAPS Z12, Z8
+	PREFETCHT0 (BX)(R8*8)
+	PREFETCHT0 64(BX)(R8*8)
+	PREFETCHT0 128(BX)(R8*8)
+	PREFETCHT0 192(BX)(R8*8)
+	VMOVUPS    (BX), Z5
+	VMOVUPS    64(BX), Z6
+	VMOVUPS    128(BX), Z7
+	VMOVUPS    192(BX), Z8
+	VSUBPD     Z2, Z5, Z5
+	VSUBPD     Z2, Z6, Z6
+	VSUBPD     Z2, Z7, Z7
+	VSUBPD     Z2, Z8, Z8
+	VSUBPD     Z3, Z5, Z5
+	VSUBPD     Z3, Z6, Z6
+	VSUBPD     Z3, Z7, Z7
+	VSUBPD     Z3, Z8, Z8
+	VMULPD     Z4, Z5, Z5
+	VMULPD     Z4, Z6, Z6
+	VMULPD     Z4, Z7, Z7
+	VMULPD     Z4, Z8, Z8
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPD     (SI), Z5, Z9
+	VMULPD     64(SI), Z6, Z10
+	VMULPD     128(SI), Z7, Z11
+	VMULPD     192(SI), Z8, Z12
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
 
 skip3:
 	TESTB   $0x02, (AX)
@@ -14821,14 +15074,15 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (BX), Z5
-	VSUBPD  Z2, Z5, Z5
-	VSUBPD  Z3, Z5, Z5
-	VMULPD  Z4, Z5, Z5
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPD  (SI), Z5, Z6
-	VMOVAPS Z6, Z5
+	PREFETCHT0 (BX)(R8*8)
+	VMOVUPS    (BX), Z5
+	VSUBPD     Z2, Z5, Z5
+	VSUBPD     Z3, Z5, Z5
+	VMULPD     Z4, Z5, Z5
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPD     (SI), Z5, Z6
+	VMOVAPS    Z6, Z5
 
 skip7:
 	TESTB   $0x02, (AX)
@@ -14847,21 +15101,22 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R8, R8
-	BTSQ      CX, R8
-	DECQ      R8
-	KMOVW     R8, K1
-	VMOVUPD.Z (BX), K1, Z5
-	VSUBPD    Z2, Z5, Z5
-	VSUBPD    Z3, Z5, Z5
-	VMULPD    Z4, Z5, Z5
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPD.Z (SI), K1, Z0
-	VMULPD    Z0, Z5, Z6
-	VMOVAPS   Z6, Z5
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R9, R9
+	BTSQ       CX, R9
+	DECQ       R9
+	KMOVW      R9, K1
+	PREFETCHT0 (BX)(R8*8)
+	VMOVUPD.Z  (BX), K1, Z5
+	VSUBPD     Z2, Z5, Z5
+	VSUBPD     Z3, Z5, Z5
+	VMULPD     Z4, Z5, Z5
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z5, Z6
+	VMOVAPS    Z6, Z5
 
 skip10:
 	TESTB     $0x02, (AX)
@@ -15300,7 +15555,7 @@ finished9:
 	RET
 
 // func kernelLayerNormBackwardF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormBackwardF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -15309,6 +15564,7 @@ TEXT ·kernelLayerNormBackwardF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
 	MOVQ         48(AX), R8
+	MOVQ         8(AX), R9
 	VBROADCASTSS 96(AX), Z2
 	VBROADCASTSS 64(AX), Z3
 	VBROADCASTSS 72(AX), Z4
@@ -15318,20 +15574,28 @@ TEXT ·kernelLayerNormBackwardF32AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (SI), Z7
-	VMOVUPS 64(SI), Z8
-	VMOVUPS 128(SI), Z9
-	VMOVUPS 192(SI), Z10
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (R8), Z7, Z11
-	VMULPS  64(R8), Z8, Z12
-	VMULPS  128(R8), Z9, Z13
-	VMULPS  192(R8), Z10, Z14
-	VMOVAPS Z11, Z7
-	VMOVAPS Z12, Z8
-	VMOVAPS Z13, Z9
-	VMOVAPS Z14, Z10
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 64(SI)(R9*4)
+	PREFETCHT0 128(SI)(R9*4)
+	PREFETCHT0 192(SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	PREFETCHT0 64(DI)(R9*4)
+	PREFETCHT0 128(DI)(R9*4)
+	PREFETCHT0 192(DI)(R9*4)
+	VMOVUPS    (SI), Z7
+	VMOVUPS    64(SI), Z8
+	VMOVUPS    128(SI), Z9
+	VMOVUPS    192(SI), Z10
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPS     (R8), Z7, Z11
+	VMULPS     64(R8), Z8, Z12
+	VMULPS     128(R8), Z9, Z13
+	VMULPS     192(R8), Z10, Z14
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
 
 skip3:
 	VSUBPS  Z2, Z7, Z7
@@ -15396,11 +15660,13 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (SI), Z7
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPS  (R8), Z7, Z8
-	VMOVAPS Z8, Z7
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	VMOVUPS    (SI), Z7
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPS     (R8), Z7, Z8
+	VMOVAPS    Z8, Z7
 
 skip7:
 	VSUBPS  Z2, Z7, Z7
@@ -15428,18 +15694,20 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R9, R9
-	BTSQ      CX, R9
-	DECQ      R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (SI), K1, Z7
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPS.Z (R8), K1, Z0
-	VMULPS    Z0, Z7, Z8
-	VMOVAPS   Z8, Z7
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	VMOVUPS.Z  (SI), K1, Z7
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z7, Z8
+	VMOVAPS    Z8, Z7
 
 skip10:
 	VSUBPS    Z2, Z7, Z7
@@ -15464,7 +15732,7 @@ finished9:
 	RET
 
 // func kernelLayerNormBackwardF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelLayerNormBackwardF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -15473,6 +15741,7 @@ TEXT ·kernelLayerNormBackwardF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
 	MOVQ         48(AX), R8
+	MOVQ         8(AX), R9
 	VBROADCASTSD 96(AX), Z2
 	VBROADCASTSD 64(AX), Z3
 	VBROADCASTSD 72(AX), Z4
@@ -15482,20 +15751,28 @@ TEXT ·kernelLayerNormBackwardF64AVX512(SB), NOSPLIT, $0-8
 	JLT          done2
 
 loop1:
-	VMOVUPS (SI), Z7
-	VMOVUPS 64(SI), Z8
-	VMOVUPS 128(SI), Z9
-	VMOVUPS 192(SI), Z10
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (R8), Z7, Z11
-	VMULPD  64(R8), Z8, Z12
-	VMULPD  128(R8), Z9, Z13
-	VMULPD  192(R8), Z10, Z14
-	VMOVAPS Z11, Z7
-	VMOVAPS Z12, Z8
-	VMOVAPS Z13, Z9
-	VMOVAPS Z14, Z10
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 64(SI)(R9*8)
+	PREFETCHT0 128(SI)(R9*8)
+	PREFETCHT0 192(SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	PREFETCHT0 64(DI)(R9*8)
+	PREFETCHT0 128(DI)(R9*8)
+	PREFETCHT0 192(DI)(R9*8)
+	VMOVUPS    (SI), Z7
+	VMOVUPS    64(SI), Z8
+	VMOVUPS    128(SI), Z9
+	VMOVUPS    192(SI), Z10
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPD     (R8), Z7, Z11
+	VMULPD     64(R8), Z8, Z12
+	VMULPD     128(R8), Z9, Z13
+	VMULPD     192(R8), Z10, Z14
+	VMOVAPS    Z11, Z7
+	VMOVAPS    Z12, Z8
+	VMOVAPS    Z13, Z9
+	VMOVAPS    Z14, Z10
 
 skip3:
 	VSUBPD  Z2, Z7, Z7
@@ -15560,11 +15837,13 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (SI), Z7
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPD  (R8), Z7, Z8
-	VMOVAPS Z8, Z7
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	VMOVUPS    (SI), Z7
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPD     (R8), Z7, Z8
+	VMOVAPS    Z8, Z7
 
 skip7:
 	VSUBPD  Z2, Z7, Z7
@@ -15592,18 +15871,20 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R9, R9
-	BTSQ      CX, R9
-	DECQ      R9
-	KMOVW     R9, K1
-	VMOVUPD.Z (SI), K1, Z7
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPD.Z (R8), K1, Z0
-	VMULPD    Z0, Z7, Z8
-	VMOVAPS   Z8, Z7
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	VMOVUPD.Z  (SI), K1, Z7
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z7, Z8
+	VMOVAPS    Z8, Z7
 
 skip10:
 	VSUBPD    Z2, Z7, Z7
@@ -15628,32 +15909,37 @@ finished9:
 	RET
 
 // func kernelRMSNormF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
+	MOVQ         8(AX), DI
 	VBROADCASTSS 64(AX), Z2
 	CMPQ         CX, $0x40
 	JLT          done2
 
 loop1:
-	VMULPS  (BX), Z2, Z3
-	VMULPS  64(BX), Z2, Z4
-	VMULPS  128(BX), Z2, Z5
-	VMULPS  192(BX), Z2, Z6
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (SI), Z3, Z7
-	VMULPS  64(SI), Z4, Z8
-	VMULPS  128(SI), Z5, Z9
-	VMULPS  192(SI), Z6, Z10
-	VMOVAPS Z7, Z3
-	VMOVAPS Z8, Z4
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
+	PREFETCHT0 (BX)(DI*4)
+	PREFETCHT0 64(BX)(DI*4)
+	PREFETCHT0 128(BX)(DI*4)
+	PREFETCHT0 192(BX)(DI*4)
+	VMULPS     (BX), Z2, Z3
+	VMULPS     64(BX), Z2, Z4
+	VMULPS     128(BX), Z2, Z5
+	VMULPS     192(BX), Z2, Z6
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPS     (SI), Z3, Z7
+	VMULPS     64(SI), Z4, Z8
+	VMULPS     128(SI), Z5, Z9
+	VMULPS     192(SI), Z6, Z10
+	VMOVAPS    Z7, Z3
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
 
 skip3:
 	VMOVUPS Z3, (DX)
@@ -15672,11 +15958,12 @@ done2:
 	JLT  done5
 
 loop4:
-	VMULPS  (BX), Z2, Z3
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPS  (SI), Z3, Z4
-	VMOVAPS Z4, Z3
+	PREFETCHT0 (BX)(DI*4)
+	VMULPS     (BX), Z2, Z3
+	TESTB      $0x01, (AX)
+	JZ         skip6
+	VMULPS     (SI), Z3, Z4
+	VMOVAPS    Z4, Z3
 
 skip6:
 	VMOVUPS Z3, (DX)
@@ -15688,19 +15975,20 @@ skip6:
 	JGE     loop4
 
 done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      DI, DI
-	BTSQ      CX, DI
-	DECQ      DI
-	KMOVW     DI, K1
-	VMOVUPS.Z (BX), K1, Z0
-	VMULPS    Z0, Z2, Z3
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPS.Z (SI), K1, Z0
-	VMULPS    Z0, Z3, Z4
-	VMOVAPS   Z4, Z3
+	TESTQ      CX, CX
+	JZ         finished7
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 (BX)(DI*4)
+	VMOVUPS.Z  (BX), K1, Z0
+	VMULPS     Z0, Z2, Z3
+	TESTB      $0x01, (AX)
+	JZ         skip8
+	VMOVUPS.Z  (SI), K1, Z0
+	VMULPS     Z0, Z3, Z4
+	VMOVAPS    Z4, Z3
 
 skip8:
 	VMOVUPS Z3, K1, (DX)
@@ -15710,32 +15998,37 @@ finished7:
 	RET
 
 // func kernelRMSNormF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
 	MOVQ         16(AX), DX
 	MOVQ         24(AX), BX
 	MOVQ         32(AX), SI
+	MOVQ         8(AX), DI
 	VBROADCASTSD 64(AX), Z2
 	CMPQ         CX, $0x20
 	JLT          done2
 
 loop1:
-	VMULPD  (BX), Z2, Z3
-	VMULPD  64(BX), Z2, Z4
-	VMULPD  128(BX), Z2, Z5
-	VMULPD  192(BX), Z2, Z6
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (SI), Z3, Z7
-	VMULPD  64(SI), Z4, Z8
-	VMULPD  128(SI), Z5, Z9
-	VMULPD  192(SI), Z6, Z10
-	VMOVAPS Z7, Z3
-	VMOVAPS Z8, Z4
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
+	PREFETCHT0 (BX)(DI*8)
+	PREFETCHT0 64(BX)(DI*8)
+	PREFETCHT0 128(BX)(DI*8)
+	PREFETCHT0 192(BX)(DI*8)
+	VMULPD     (BX), Z2, Z3
+	VMULPD     64(BX), Z2, Z4
+	VMULPD     128(BX), Z2, Z5
+	VMULPD     192(BX), Z2, Z6
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPD     (SI), Z3, Z7
+	VMULPD     64(SI), Z4, Z8
+	VMULPD     128(SI), Z5, Z9
+	VMULPD     192(SI), Z6, Z10
+	VMOVAPS    Z7, Z3
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
 
 skip3:
 	VMOVUPS Z3, (DX)
@@ -15754,11 +16047,12 @@ done2:
 	JLT  done5
 
 loop4:
-	VMULPD  (BX), Z2, Z3
-	TESTB   $0x01, (AX)
-	JZ      skip6
-	VMULPD  (SI), Z3, Z4
-	VMOVAPS Z4, Z3
+	PREFETCHT0 (BX)(DI*8)
+	VMULPD     (BX), Z2, Z3
+	TESTB      $0x01, (AX)
+	JZ         skip6
+	VMULPD     (SI), Z3, Z4
+	VMOVAPS    Z4, Z3
 
 skip6:
 	VMOVUPS Z3, (DX)
@@ -15770,19 +16064,20 @@ skip6:
 	JGE     loop4
 
 done5:
-	TESTQ     CX, CX
-	JZ        finished7
-	XORQ      DI, DI
-	BTSQ      CX, DI
-	DECQ      DI
-	KMOVW     DI, K1
-	VMOVUPD.Z (BX), K1, Z0
-	VMULPD    Z0, Z2, Z3
-	TESTB     $0x01, (AX)
-	JZ        skip8
-	VMOVUPD.Z (SI), K1, Z0
-	VMULPD    Z0, Z3, Z4
-	VMOVAPS   Z4, Z3
+	TESTQ      CX, CX
+	JZ         finished7
+	XORQ       R8, R8
+	BTSQ       CX, R8
+	DECQ       R8
+	KMOVW      R8, K1
+	PREFETCHT0 (BX)(DI*8)
+	VMOVUPD.Z  (BX), K1, Z0
+	VMULPD     Z0, Z2, Z3
+	TESTB      $0x01, (AX)
+	JZ         skip8
+	VMOVUPD.Z  (SI), K1, Z0
+	VMULPD     Z0, Z3, Z4
+	VMOVAPS    Z4, Z3
 
 skip8:
 	VMOVUPD Z3, K1, (DX)
@@ -16103,7 +16398,7 @@ finished9:
 	RET
 
 // func kernelRMSNormBackwardF32AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormBackwardF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -16112,26 +16407,35 @@ TEXT ·kernelRMSNormBackwardF32AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
 	MOVQ         48(AX), R8
+	MOVQ         8(AX), R9
 	VBROADCASTSS 64(AX), Z2
 	VBROADCASTSS 72(AX), Z3
 	CMPQ         CX, $0x40
 	JLT          done2
 
 loop1:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPS  (R8), Z4, Z8
-	VMULPS  64(R8), Z5, Z9
-	VMULPS  128(R8), Z6, Z10
-	VMULPS  192(R8), Z7, Z11
-	VMOVAPS Z8, Z4
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
-	VMOVAPS Z11, Z7
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 64(SI)(R9*4)
+	PREFETCHT0 128(SI)(R9*4)
+	PREFETCHT0 192(SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	PREFETCHT0 64(DI)(R9*4)
+	PREFETCHT0 128(DI)(R9*4)
+	PREFETCHT0 192(DI)(R9*4)
+	VMOVUPS    (SI), Z4
+	VMOVUPS    64(SI), Z5
+	VMOVUPS    128(SI), Z6
+	VMOVUPS    192(SI), Z7
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPS     (R8), Z4, Z8
+	VMULPS     64(R8), Z5, Z9
+	VMULPS     128(R8), Z6, Z10
+	VMULPS     192(R8), Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
 
 skip3:
 	VMULPS  (DI), Z2, Z8
@@ -16180,11 +16484,13 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (SI), Z4
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPS  (R8), Z4, Z5
-	VMOVAPS Z5, Z4
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	VMOVUPS    (SI), Z4
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPS     (R8), Z4, Z5
+	VMOVAPS    Z5, Z4
 
 skip7:
 	VMULPS  (DI), Z2, Z5
@@ -16208,18 +16514,20 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R9, R9
-	BTSQ      CX, R9
-	DECQ      R9
-	KMOVW     R9, K1
-	VMOVUPS.Z (SI), K1, Z4
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPS.Z (R8), K1, Z0
-	VMULPS    Z0, Z4, Z5
-	VMOVAPS   Z5, Z4
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (SI)(R9*4)
+	PREFETCHT0 (DI)(R9*4)
+	VMOVUPS.Z  (SI), K1, Z4
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPS.Z  (R8), K1, Z0
+	VMULPS     Z0, Z4, Z5
+	VMOVAPS    Z5, Z4
 
 skip10:
 	VMOVUPS.Z (DI), K1, Z0
@@ -16241,7 +16549,7 @@ finished9:
 	RET
 
 // func kernelRMSNormBackwardF64AVX512(c *byte)
-// Requires: AVX, AVX512F
+// Requires: AVX, AVX512F, MMX+
 TEXT ·kernelRMSNormBackwardF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         c+0(FP), AX
 	MOVQ         8(AX), CX
@@ -16250,26 +16558,35 @@ TEXT ·kernelRMSNormBackwardF64AVX512(SB), NOSPLIT, $0-8
 	MOVQ         32(AX), SI
 	MOVQ         40(AX), DI
 	MOVQ         48(AX), R8
+	MOVQ         8(AX), R9
 	VBROADCASTSD 64(AX), Z2
 	VBROADCASTSD 72(AX), Z3
 	CMPQ         CX, $0x20
 	JLT          done2
 
 loop1:
-	VMOVUPS (SI), Z4
-	VMOVUPS 64(SI), Z5
-	VMOVUPS 128(SI), Z6
-	VMOVUPS 192(SI), Z7
-	TESTB   $0x01, (AX)
-	JZ      skip3
-	VMULPD  (R8), Z4, Z8
-	VMULPD  64(R8), Z5, Z9
-	VMULPD  128(R8), Z6, Z10
-	VMULPD  192(R8), Z7, Z11
-	VMOVAPS Z8, Z4
-	VMOVAPS Z9, Z5
-	VMOVAPS Z10, Z6
-	VMOVAPS Z11, Z7
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 64(SI)(R9*8)
+	PREFETCHT0 128(SI)(R9*8)
+	PREFETCHT0 192(SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	PREFETCHT0 64(DI)(R9*8)
+	PREFETCHT0 128(DI)(R9*8)
+	PREFETCHT0 192(DI)(R9*8)
+	VMOVUPS    (SI), Z4
+	VMOVUPS    64(SI), Z5
+	VMOVUPS    128(SI), Z6
+	VMOVUPS    192(SI), Z7
+	TESTB      $0x01, (AX)
+	JZ         skip3
+	VMULPD     (R8), Z4, Z8
+	VMULPD     64(R8), Z5, Z9
+	VMULPD     128(R8), Z6, Z10
+	VMULPD     192(R8), Z7, Z11
+	VMOVAPS    Z8, Z4
+	VMOVAPS    Z9, Z5
+	VMOVAPS    Z10, Z6
+	VMOVAPS    Z11, Z7
 
 skip3:
 	VMULPD  (DI), Z2, Z8
@@ -16318,11 +16635,13 @@ done2:
 	JLT  done6
 
 loop5:
-	VMOVUPS (SI), Z4
-	TESTB   $0x01, (AX)
-	JZ      skip7
-	VMULPD  (R8), Z4, Z5
-	VMOVAPS Z5, Z4
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	VMOVUPS    (SI), Z4
+	TESTB      $0x01, (AX)
+	JZ         skip7
+	VMULPD     (R8), Z4, Z5
+	VMOVAPS    Z5, Z4
 
 skip7:
 	VMULPD  (DI), Z2, Z5
@@ -16346,18 +16665,20 @@ skip8:
 	JGE     loop5
 
 done6:
-	TESTQ     CX, CX
-	JZ        finished9
-	XORQ      R9, R9
-	BTSQ      CX, R9
-	DECQ      R9
-	KMOVW     R9, K1
-	VMOVUPD.Z (SI), K1, Z4
-	TESTB     $0x01, (AX)
-	JZ        skip10
-	VMOVUPD.Z (R8), K1, Z0
-	VMULPD    Z0, Z4, Z5
-	VMOVAPS   Z5, Z4
+	TESTQ      CX, CX
+	JZ         finished9
+	XORQ       R10, R10
+	BTSQ       CX, R10
+	DECQ       R10
+	KMOVW      R10, K1
+	PREFETCHT0 (SI)(R9*8)
+	PREFETCHT0 (DI)(R9*8)
+	VMOVUPD.Z  (SI), K1, Z4
+	TESTB      $0x01, (AX)
+	JZ         skip10
+	VMOVUPD.Z  (R8), K1, Z0
+	VMULPD     Z0, Z4, Z5
+	VMOVAPS    Z5, Z4
 
 skip10:
 	VMOVUPD.Z (DI), K1, Z0

@@ -140,72 +140,76 @@ func (c *call) executeGeneric(routine int) {
 	case 63:
 		kernelScaleFlushedF64Generic(c)
 	case 64:
-		kernelSoftmaxBackwardF32Generic(c)
+		kernelSoftmaxDotF32Generic(c)
 	case 65:
-		kernelSoftmaxBackwardF64Generic(c)
+		kernelSoftmaxDotF64Generic(c)
 	case 66:
-		kernelLogSoftmaxF32Generic(c)
+		kernelSoftmaxBackwardF32Generic(c)
 	case 67:
-		kernelLogSoftmaxF64Generic(c)
+		kernelSoftmaxBackwardF64Generic(c)
 	case 68:
-		kernelLogSoftmaxBackwardF32Generic(c)
+		kernelLogSoftmaxF32Generic(c)
 	case 69:
-		kernelLogSoftmaxBackwardF64Generic(c)
+		kernelLogSoftmaxF64Generic(c)
 	case 70:
-		kernelScaledExpF32Generic(c)
+		kernelLogSoftmaxBackwardF32Generic(c)
 	case 71:
-		kernelScaledExpF64Generic(c)
+		kernelLogSoftmaxBackwardF64Generic(c)
 	case 72:
-		kernelBinaryCrossEntropyF32Generic(c)
+		kernelScaledExpF32Generic(c)
 	case 73:
-		kernelBinaryCrossEntropyF64Generic(c)
+		kernelScaledExpF64Generic(c)
 	case 74:
-		kernelBinaryCrossEntropyBackwardF32Generic(c)
+		kernelBinaryCrossEntropyF32Generic(c)
 	case 75:
-		kernelBinaryCrossEntropyBackwardF64Generic(c)
+		kernelBinaryCrossEntropyF64Generic(c)
 	case 76:
-		kernelSquaresF32Generic(c)
+		kernelBinaryCrossEntropyBackwardF32Generic(c)
 	case 77:
-		kernelSquaresF64Generic(c)
+		kernelBinaryCrossEntropyBackwardF64Generic(c)
 	case 78:
-		kernelMomentsF32Generic(c)
+		kernelSquaresF32Generic(c)
 	case 79:
-		kernelMomentsF64Generic(c)
+		kernelSquaresF64Generic(c)
 	case 80:
-		kernelMomentsAboutF32Generic(c)
+		kernelMomentsF32Generic(c)
 	case 81:
-		kernelMomentsAboutF64Generic(c)
+		kernelMomentsF64Generic(c)
 	case 82:
-		kernelLayerNormF32Generic(c)
+		kernelMomentsAboutF32Generic(c)
 	case 83:
-		kernelLayerNormF64Generic(c)
+		kernelMomentsAboutF64Generic(c)
 	case 84:
-		kernelLayerNormSumsF32Generic(c)
+		kernelLayerNormF32Generic(c)
 	case 85:
-		kernelLayerNormSumsF64Generic(c)
+		kernelLayerNormF64Generic(c)
 	case 86:
-		kernelLayerNormBackwardF32Generic(c)
+		kernelLayerNormSumsF32Generic(c)
 	case 87:
-		kernelLayerNormBackwardF64Generic(c)
+		kernelLayerNormSumsF64Generic(c)
 	case 88:
-		kernelRMSNormF32Generic(c)
+		kernelLayerNormBackwardF32Generic(c)
 	case 89:
-		kernelRMSNormF64Generic(c)
+		kernelLayerNormBackwardF64Generic(c)
 	case 90:
-		kernelRMSNormSumsF32Generic(c)
+		kernelRMSNormF32Generic(c)
 	case 91:
-		kernelRMSNormSumsF64Generic(c)
+		kernelRMSNormF64Generic(c)
 	case 92:
-		kernelRMSNormBackwardF32Generic(c)
+		kernelRMSNormSumsF32Generic(c)
 	case 93:
-		kernelRMSNormBackwardF64Generic(c)
+		kernelRMSNormSumsF64Generic(c)
 	case 94:
-		kernelRotateF32Generic(c)
+		kernelRMSNormBackwardF32Generic(c)
 	case 95:
-		kernelRotateF64Generic(c)
+		kernelRMSNormBackwardF64Generic(c)
 	case 96:
-		kernelDropoutF32Generic(c)
+		kernelRotateF32Generic(c)
 	case 97:
+		kernelRotateF64Generic(c)
+	case 98:
+		kernelDropoutF32Generic(c)
+	case 99:
 		kernelDropoutF64Generic(c)
 	}
 }
@@ -1004,6 +1008,28 @@ func kernelScaleFlushedF64Generic(c *call) {
 		x0 := x[i]
 		x[i] = float64(scalar.IfLess64(kFloor, x0, x0) * kFactor)
 	}
+}
+
+func kernelSoftmaxDotF32Generic(c *call) {
+	n := c.n
+	a := unsafe.Slice((*float32)(c.operand(1)), n)
+	b := unsafe.Slice((*float32)(c.operand(2)), n)
+	var acc0 scalar.Lanes
+	for i := range n {
+		acc0[i&15] += float64(float32(a[i] * b[i]))
+	}
+	c.results[0] = acc0.Sum()
+}
+
+func kernelSoftmaxDotF64Generic(c *call) {
+	n := c.n
+	a := unsafe.Slice((*float64)(c.operand(1)), n)
+	b := unsafe.Slice((*float64)(c.operand(2)), n)
+	var acc0 scalar.Lanes
+	for i := range n {
+		acc0[i&15] += float64(float64(a[i] * b[i]))
+	}
+	c.results[0] = acc0.Sum()
 }
 
 func kernelSoftmaxBackwardF32Generic(c *call) {

@@ -11620,6 +11620,7 @@ TEXT ·kernelExponentialsF32NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
+	MOVD R12, R13
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	ADD $64, R10, R16
@@ -11645,6 +11646,8 @@ TEXT ·kernelExponentialsF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F19
 	FMOVQ 16(R1), F20
 	FMOVQ 32(R1), F21
@@ -11762,6 +11765,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F19
 	WORD $0x4eaad673 // fsub v19.4s, v19.4s, v10.4s
 	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
@@ -11808,6 +11813,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V19.B16, V19.B16, V19.B16
 	TBZ $0, R12, noPiece6
 	ADD R12<<2, R1, R16
@@ -11882,6 +11889,7 @@ TEXT ·kernelExponentialsF64NEON(SB), NOSPLIT, $0-8
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
+	MOVD R12, R13
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	ADD $64, R10, R16
@@ -11907,6 +11915,8 @@ TEXT ·kernelExponentialsF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F19
 	FMOVQ 16(R1), F20
 	FMOVQ 32(R1), F21
@@ -12055,6 +12065,8 @@ loop1:
 	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
 	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x4e76d4a5 // fadd v5.2d, v5.2d, v22.2d
+	ADD R13<<3, R1, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R1), F19
 	FMOVQ 80(R1), F20
 	FMOVQ 96(R1), F21
@@ -12214,6 +12226,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F19
 	WORD $0x4eead673 // fsub v19.2d, v19.2d, v10.2d
 	WORD $0x6e6bde73 // fmul v19.2d, v19.2d, v11.2d
@@ -12274,6 +12288,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F19
 	WORD $0x4eead673 // fsub v19.2d, v19.2d, v10.2d
 	WORD $0x6e6bde73 // fmul v19.2d, v19.2d, v11.2d
@@ -12342,6 +12358,7 @@ TEXT ·kernelSumOfExponentialsF32NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
+	MOVD R12, R13
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	ADD $64, R10, R16
@@ -12366,6 +12383,8 @@ TEXT ·kernelSumOfExponentialsF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R0), F19
 	FMOVQ 16(R0), F20
 	FMOVQ 32(R0), F21
@@ -12478,6 +12497,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<2, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R0), F19
 	WORD $0x4eaad673 // fsub v19.4s, v19.4s, v10.4s
 	WORD $0x6e2bde73 // fmul v19.4s, v19.4s, v11.4s
@@ -12522,6 +12543,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<2, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V19.B16, V19.B16, V19.B16
 	TBZ $0, R12, noPiece6
 	ADD R12<<2, R0, R16
@@ -12584,6 +12607,7 @@ TEXT ·kernelSumOfExponentialsF64NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
 	MOVD 8(R10), R12
 	MOVD 16(R10), R0
+	MOVD R12, R13
 	MOVD $·literals(SB), R9
 	ADD $104, R10, R11
 	ADD $64, R10, R16
@@ -12608,6 +12632,8 @@ TEXT ·kernelSumOfExponentialsF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R0), F19
 	FMOVQ 16(R0), F20
 	FMOVQ 32(R0), F21
@@ -12752,6 +12778,8 @@ loop1:
 	WORD $0x4e74d463 // fadd v3.2d, v3.2d, v20.2d
 	WORD $0x4e75d484 // fadd v4.2d, v4.2d, v21.2d
 	WORD $0x4e76d4a5 // fadd v5.2d, v5.2d, v22.2d
+	ADD R13<<3, R0, R16
+	PRFM 64(R16), PLDL1KEEP
 	FMOVQ 64(R0), F19
 	FMOVQ 80(R0), F20
 	FMOVQ 96(R0), F21
@@ -12906,6 +12934,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<3, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R0), F19
 	WORD $0x4eead673 // fsub v19.2d, v19.2d, v10.2d
 	WORD $0x6e6bde73 // fmul v19.2d, v19.2d, v11.2d
@@ -12964,6 +12994,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<3, R0, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R0), F19
 	WORD $0x4eead673 // fsub v19.2d, v19.2d, v10.2d
 	WORD $0x6e6bde73 // fmul v19.2d, v19.2d, v11.2d
@@ -13174,6 +13206,258 @@ done4:
 finished5:
 	RET
 
+// func kernelSoftmaxDotF32NEON(c *call)
+TEXT ·kernelSoftmaxDotF32NEON(SB), NOSPLIT, $0-8
+	MOVD c+0(FP), R10
+	MOVD 8(R10), R12
+	MOVD 16(R10), R0
+	MOVD 24(R10), R1
+	MOVD 32(R10), R2
+	MOVD $·literals(SB), R9
+	ADD $104, R10, R11
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	CMP $16, R12
+	BLT done2
+
+loop1:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	FMOVQ 32(R1), F12
+	FMOVQ 48(R1), F13
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	FMOVQ 16(R2), F0
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	FMOVQ 32(R2), F0
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	FMOVQ 48(R2), F0
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x0e617940 // fcvtl v0.2d, v10.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617940 // fcvtl2 v0.2d, v10.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	WORD $0x0e617960 // fcvtl v0.2d, v11.2s
+	WORD $0x4e60d484 // fadd v4.2d, v4.2d, v0.2d
+	WORD $0x4e617960 // fcvtl2 v0.2d, v11.4s
+	WORD $0x4e60d4a5 // fadd v5.2d, v5.2d, v0.2d
+	WORD $0x0e617980 // fcvtl v0.2d, v12.2s
+	WORD $0x4e60d4c6 // fadd v6.2d, v6.2d, v0.2d
+	WORD $0x4e617980 // fcvtl2 v0.2d, v12.4s
+	WORD $0x4e60d4e7 // fadd v7.2d, v7.2d, v0.2d
+	WORD $0x0e6179a0 // fcvtl v0.2d, v13.2s
+	WORD $0x4e60d508 // fadd v8.2d, v8.2d, v0.2d
+	WORD $0x4e6179a0 // fcvtl2 v0.2d, v13.4s
+	WORD $0x4e60d529 // fadd v9.2d, v9.2d, v0.2d
+	ADD $64, R0
+	ADD $64, R1
+	ADD $64, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop1
+
+done2:
+	CMP $4, R12
+	BLT done4
+
+loop3:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R2), F0
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x0e617940 // fcvtl v0.2d, v10.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617940 // fcvtl2 v0.2d, v10.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+	VMOV V2.B16, V0.B16
+	VMOV V4.B16, V2.B16
+	VMOV V6.B16, V4.B16
+	VMOV V8.B16, V6.B16
+	VMOV V0.B16, V8.B16
+	VMOV V3.B16, V0.B16
+	VMOV V5.B16, V3.B16
+	VMOV V7.B16, V5.B16
+	VMOV V9.B16, V7.B16
+	VMOV V0.B16, V9.B16
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $4, R12
+	CMP $4, R12
+	BGE loop3
+
+done4:
+	CBZ R12, finished5
+	PRFM 0(R0), PLDL1KEEP
+	VEOR V10.B16, V10.B16, V10.B16
+	TBZ $0, R12, noPiece6
+	ADD R12<<2, R1, R16
+	FMOVS -4(R16), F10
+
+noPiece6:
+	TBZ $1, R12, noPiece7
+	VDUP V10.D[0], V10.D2
+	VLD1 (R1), V10.D[0]
+
+noPiece7:
+	VEOR V0.B16, V0.B16, V0.B16
+	TBZ $0, R12, noPiece8
+	ADD R12<<2, R2, R16
+	FMOVS -4(R16), F0
+
+noPiece8:
+	TBZ $1, R12, noPiece9
+	VDUP V0.D[0], V0.D2
+	VLD1 (R2), V0.D[0]
+
+noPiece9:
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	MOVD $·laneIndices32(SB), R16
+	FMOVQ 0(R16), F11
+	VDUP R12, V12.S4
+	FMOVQ 0(R9), F13
+	WORD $0x4eab3581 // cmgt v1.4s, v12.4s, v11.4s
+	WORD $0x6e6d1d41 // bsl v1.16b, v10.16b, v13.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x0e617940 // fcvtl v0.2d, v10.2s
+	WORD $0x4e60d442 // fadd v2.2d, v2.2d, v0.2d
+	WORD $0x4e617940 // fcvtl2 v0.2d, v10.4s
+	WORD $0x4e60d463 // fadd v3.2d, v3.2d, v0.2d
+
+finished5:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	RET
+
+// func kernelSoftmaxDotF64NEON(c *call)
+TEXT ·kernelSoftmaxDotF64NEON(SB), NOSPLIT, $0-8
+	MOVD c+0(FP), R10
+	MOVD 8(R10), R12
+	MOVD 16(R10), R0
+	MOVD 24(R10), R1
+	MOVD 32(R10), R2
+	MOVD $·literals(SB), R9
+	ADD $104, R10, R11
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	VEOR V4.B16, V4.B16, V4.B16
+	VEOR V5.B16, V5.B16, V5.B16
+	VEOR V6.B16, V6.B16, V6.B16
+	VEOR V7.B16, V7.B16, V7.B16
+	VEOR V8.B16, V8.B16, V8.B16
+	VEOR V9.B16, V9.B16, V9.B16
+	CMP $16, R12
+	BLT done2
+
+loop1:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 16(R1), F11
+	FMOVQ 32(R1), F12
+	FMOVQ 48(R1), F13
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd4a // fmul v10.2d, v10.2d, v0.2d
+	FMOVQ 16(R2), F0
+	WORD $0x6e60dd6b // fmul v11.2d, v11.2d, v0.2d
+	FMOVQ 32(R2), F0
+	WORD $0x6e60dd8c // fmul v12.2d, v12.2d, v0.2d
+	FMOVQ 48(R2), F0
+	WORD $0x6e60ddad // fmul v13.2d, v13.2d, v0.2d
+	WORD $0x4e6ad442 // fadd v2.2d, v2.2d, v10.2d
+	WORD $0x4e6bd463 // fadd v3.2d, v3.2d, v11.2d
+	WORD $0x4e6cd484 // fadd v4.2d, v4.2d, v12.2d
+	WORD $0x4e6dd4a5 // fadd v5.2d, v5.2d, v13.2d
+	PRFM 64(R0), PLDL1KEEP
+	FMOVQ 64(R1), F10
+	FMOVQ 80(R1), F11
+	FMOVQ 96(R1), F12
+	FMOVQ 112(R1), F13
+	FMOVQ 64(R2), F0
+	WORD $0x6e60dd4a // fmul v10.2d, v10.2d, v0.2d
+	FMOVQ 80(R2), F0
+	WORD $0x6e60dd6b // fmul v11.2d, v11.2d, v0.2d
+	FMOVQ 96(R2), F0
+	WORD $0x6e60dd8c // fmul v12.2d, v12.2d, v0.2d
+	FMOVQ 112(R2), F0
+	WORD $0x6e60ddad // fmul v13.2d, v13.2d, v0.2d
+	WORD $0x4e6ad4c6 // fadd v6.2d, v6.2d, v10.2d
+	WORD $0x4e6bd4e7 // fadd v7.2d, v7.2d, v11.2d
+	WORD $0x4e6cd508 // fadd v8.2d, v8.2d, v12.2d
+	WORD $0x4e6dd529 // fadd v9.2d, v9.2d, v13.2d
+	ADD $128, R0
+	ADD $128, R1
+	ADD $128, R2
+	SUB $16, R12
+	CMP $16, R12
+	BGE loop1
+
+done2:
+	CMP $2, R12
+	BLT done4
+
+loop3:
+	PRFM 0(R0), PLDL1KEEP
+	FMOVQ 0(R1), F10
+	FMOVQ 0(R2), F0
+	WORD $0x6e60dd4a // fmul v10.2d, v10.2d, v0.2d
+	WORD $0x4e6ad442 // fadd v2.2d, v2.2d, v10.2d
+	VMOV V2.B16, V0.B16
+	VMOV V3.B16, V2.B16
+	VMOV V4.B16, V3.B16
+	VMOV V5.B16, V4.B16
+	VMOV V6.B16, V5.B16
+	VMOV V7.B16, V6.B16
+	VMOV V8.B16, V7.B16
+	VMOV V9.B16, V8.B16
+	VMOV V0.B16, V9.B16
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	SUB $2, R12
+	CMP $2, R12
+	BGE loop3
+
+done4:
+	CBZ R12, finished5
+	PRFM 0(R0), PLDL1KEEP
+	FMOVD 0(R1), F10
+	FMOVD 0(R2), F0
+	WORD $0x6e60dd4a // fmul v10.2d, v10.2d, v0.2d
+	MOVD $·laneIndices64(SB), R16
+	FMOVQ 0(R16), F11
+	VDUP R12, V12.S4
+	FMOVQ 0(R9), F13
+	WORD $0x4eab3581 // cmgt v1.4s, v12.4s, v11.4s
+	WORD $0x6e6d1d41 // bsl v1.16b, v10.16b, v13.16b
+	VMOV V1.B16, V10.B16
+	WORD $0x4e6ad442 // fadd v2.2d, v2.2d, v10.2d
+
+finished5:
+	WORD $0x4e66d442 // fadd v2.2d, v2.2d, v6.2d
+	WORD $0x4e67d463 // fadd v3.2d, v3.2d, v7.2d
+	WORD $0x4e68d484 // fadd v4.2d, v4.2d, v8.2d
+	WORD $0x4e69d4a5 // fadd v5.2d, v5.2d, v9.2d
+	WORD $0x4e64d442 // fadd v2.2d, v2.2d, v4.2d
+	WORD $0x4e65d463 // fadd v3.2d, v3.2d, v5.2d
+	WORD $0x4e63d442 // fadd v2.2d, v2.2d, v3.2d
+	WORD $0x7e70d842 // faddp d2, v2.2d
+	FMOVD F2, 0(R11)
+	RET
+
 // func kernelSoftmaxBackwardF32NEON(c *call)
 TEXT ·kernelSoftmaxBackwardF32NEON(SB), NOSPLIT, $0-8
 	MOVD c+0(FP), R10
@@ -13181,6 +13465,7 @@ TEXT ·kernelSoftmaxBackwardF32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD R12, R13
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.S4]
 	ADD $72, R10, R16
@@ -13189,6 +13474,8 @@ TEXT ·kernelSoftmaxBackwardF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -13225,6 +13512,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F4
 	WORD $0x4ea2d484 // fsub v4.4s, v4.4s, v2.4s
 	FMOVQ 0(R2), F0
@@ -13240,6 +13529,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V4.B16, V4.B16, V4.B16
 	TBZ $0, R12, noPiece6
 	ADD R12<<2, R1, R16
@@ -13287,6 +13578,7 @@ TEXT ·kernelSoftmaxBackwardF64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD R12, R13
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.D2]
 	ADD $72, R10, R16
@@ -13295,6 +13587,8 @@ TEXT ·kernelSoftmaxBackwardF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F4
 	FMOVQ 16(R1), F5
 	FMOVQ 32(R1), F6
@@ -13331,6 +13625,8 @@ done2:
 	BLT done4
 
 loop3:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F4
 	WORD $0x4ee2d484 // fsub v4.2d, v4.2d, v2.2d
 	FMOVQ 0(R2), F0
@@ -13346,6 +13642,8 @@ loop3:
 
 done4:
 	CBZ R12, finished5
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F4
 	WORD $0x4ee2d484 // fsub v4.2d, v4.2d, v2.2d
 	FMOVD 0(R2), F0
@@ -17045,6 +17343,7 @@ TEXT ·kernelLayerNormF32NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.S4]
@@ -17056,6 +17355,8 @@ TEXT ·kernelLayerNormF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -17119,6 +17420,8 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F5
 	WORD $0x4ea2d4a5 // fsub v5.4s, v5.4s, v2.4s
 	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
@@ -17146,6 +17449,8 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V5.B16, V5.B16, V5.B16
 	TBZ $0, R12, noPiece10
 	ADD R12<<2, R1, R16
@@ -17215,6 +17520,7 @@ TEXT ·kernelLayerNormF64NEON(SB), NOSPLIT, $0-8
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.D2]
@@ -17226,6 +17532,8 @@ TEXT ·kernelLayerNormF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F5
 	FMOVQ 16(R1), F6
 	FMOVQ 32(R1), F7
@@ -17289,6 +17597,8 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F5
 	WORD $0x4ee2d4a5 // fsub v5.2d, v5.2d, v2.2d
 	WORD $0x4ee3d4a5 // fsub v5.2d, v5.2d, v3.2d
@@ -17316,6 +17626,8 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F5
 	WORD $0x4ee2d4a5 // fsub v5.2d, v5.2d, v2.2d
 	WORD $0x4ee3d4a5 // fsub v5.2d, v5.2d, v3.2d
@@ -17880,6 +18192,7 @@ TEXT ·kernelLayerNormBackwardF32NEON(SB), NOSPLIT, $0-8
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
 	MOVD 48(R10), R4
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $96, R10, R16
 	VLD1R (R16), [V2.S4]
@@ -17895,6 +18208,10 @@ TEXT ·kernelLayerNormBackwardF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F7
 	FMOVQ 16(R2), F8
 	FMOVQ 32(R2), F9
@@ -17979,6 +18296,10 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F7
 	TBZ $0, R15, skip7
 	FMOVQ 0(R4), F0
@@ -18012,6 +18333,10 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V7.B16, V7.B16, V7.B16
 	TBZ $0, R12, noPiece10
 	ADD R12<<2, R2, R16
@@ -18107,6 +18432,7 @@ TEXT ·kernelLayerNormBackwardF64NEON(SB), NOSPLIT, $0-8
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
 	MOVD 48(R10), R4
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $96, R10, R16
 	VLD1R (R16), [V2.D2]
@@ -18122,6 +18448,10 @@ TEXT ·kernelLayerNormBackwardF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F7
 	FMOVQ 16(R2), F8
 	FMOVQ 32(R2), F9
@@ -18206,6 +18536,10 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F7
 	TBZ $0, R15, skip7
 	FMOVQ 0(R4), F0
@@ -18239,6 +18573,10 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F7
 	TBZ $0, R15, skip10
 	FMOVD 0(R4), F0
@@ -18272,6 +18610,7 @@ TEXT ·kernelRMSNormF32NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.S4]
@@ -18279,6 +18618,8 @@ TEXT ·kernelRMSNormF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	FMOVQ 16(R1), F0
@@ -18318,6 +18659,8 @@ done2:
 	BLT done5
 
 loop4:
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e20dc43 // fmul v3.4s, v2.4s, v0.4s
 	TBZ $0, R15, skip6
@@ -18336,6 +18679,8 @@ skip6:
 
 done5:
 	CBZ R12, finished7
+	ADD R13<<2, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V0.B16, V0.B16, V0.B16
 	TBZ $0, R12, noPiece8
 	ADD R12<<2, R1, R16
@@ -18386,6 +18731,7 @@ TEXT ·kernelRMSNormF64NEON(SB), NOSPLIT, $0-8
 	MOVD 16(R10), R0
 	MOVD 24(R10), R1
 	MOVD 32(R10), R2
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.D2]
@@ -18393,6 +18739,8 @@ TEXT ·kernelRMSNormF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	FMOVQ 16(R1), F0
@@ -18432,6 +18780,8 @@ done2:
 	BLT done5
 
 loop4:
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R1), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip6
@@ -18450,6 +18800,8 @@ skip6:
 
 done5:
 	CBZ R12, finished7
+	ADD R13<<3, R1, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R1), F0
 	WORD $0x6e60dc43 // fmul v3.2d, v2.2d, v0.2d
 	TBZ $0, R15, skip8
@@ -18865,6 +19217,7 @@ TEXT ·kernelRMSNormBackwardF32NEON(SB), NOSPLIT, $0-8
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
 	MOVD 48(R10), R4
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.S4]
@@ -18874,6 +19227,10 @@ TEXT ·kernelRMSNormBackwardF32NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F4
 	FMOVQ 16(R2), F5
 	FMOVQ 32(R2), F6
@@ -18946,6 +19303,10 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F4
 	TBZ $0, R15, skip7
 	FMOVQ 0(R4), F0
@@ -18976,6 +19337,10 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<2, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<2, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	VEOR V4.B16, V4.B16, V4.B16
 	TBZ $0, R12, noPiece10
 	ADD R12<<2, R2, R16
@@ -19068,6 +19433,7 @@ TEXT ·kernelRMSNormBackwardF64NEON(SB), NOSPLIT, $0-8
 	MOVD 32(R10), R2
 	MOVD 40(R10), R3
 	MOVD 48(R10), R4
+	MOVD R12, R13
 	MOVBU 0(R10), R15
 	ADD $64, R10, R16
 	VLD1R (R16), [V2.D2]
@@ -19077,6 +19443,10 @@ TEXT ·kernelRMSNormBackwardF64NEON(SB), NOSPLIT, $0-8
 	BLT done2
 
 loop1:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F4
 	FMOVQ 16(R2), F5
 	FMOVQ 32(R2), F6
@@ -19149,6 +19519,10 @@ done2:
 	BLT done6
 
 loop5:
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVQ 0(R2), F4
 	TBZ $0, R15, skip7
 	FMOVQ 0(R4), F0
@@ -19179,6 +19553,10 @@ skip8:
 
 done6:
 	CBZ R12, finished9
+	ADD R13<<3, R2, R16
+	PRFM 0(R16), PLDL1KEEP
+	ADD R13<<3, R3, R16
+	PRFM 0(R16), PLDL1KEEP
 	FMOVD 0(R2), F4
 	TBZ $0, R15, skip10
 	FMOVD 0(R4), F0

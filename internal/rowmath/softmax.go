@@ -30,7 +30,7 @@ func softmax(dst, x vector, scale float64) {
 
 // SoftmaxBackward sets dx = scale·y·(dy − Σ dy·y), from the output y of Softmax.
 func SoftmaxBackward[A Float](dx, dy, y []A, scale A) {
-	runSoftmaxBackward(vec(dx), vec(dy), vec(y), runDot(vec(dy), vec(y)), float64(scale))
+	runSoftmaxBackward(vec(dx), vec(dy), vec(y), runSoftmaxDot(vec(dx), vec(dy), vec(y)), float64(scale))
 }
 
 // LogSumExp returns the largest element, and ln Σ exp(x − peak). For a row that

@@ -137,72 +137,76 @@ func (c *call) executeAVX2(routine int) {
 	case 63:
 		kernelScaleFlushedF64AVX2(c)
 	case 64:
-		kernelSoftmaxBackwardF32AVX2(c)
+		kernelSoftmaxDotF32AVX2(c)
 	case 65:
-		kernelSoftmaxBackwardF64AVX2(c)
+		kernelSoftmaxDotF64AVX2(c)
 	case 66:
-		kernelLogSoftmaxF32AVX2(c)
+		kernelSoftmaxBackwardF32AVX2(c)
 	case 67:
-		kernelLogSoftmaxF64AVX2(c)
+		kernelSoftmaxBackwardF64AVX2(c)
 	case 68:
-		kernelLogSoftmaxBackwardF32AVX2(c)
+		kernelLogSoftmaxF32AVX2(c)
 	case 69:
-		kernelLogSoftmaxBackwardF64AVX2(c)
+		kernelLogSoftmaxF64AVX2(c)
 	case 70:
-		kernelScaledExpF32AVX2(c)
+		kernelLogSoftmaxBackwardF32AVX2(c)
 	case 71:
-		kernelScaledExpF64AVX2(c)
+		kernelLogSoftmaxBackwardF64AVX2(c)
 	case 72:
-		kernelBinaryCrossEntropyF32AVX2(c)
+		kernelScaledExpF32AVX2(c)
 	case 73:
-		kernelBinaryCrossEntropyF64AVX2(c)
+		kernelScaledExpF64AVX2(c)
 	case 74:
-		kernelBinaryCrossEntropyBackwardF32AVX2(c)
+		kernelBinaryCrossEntropyF32AVX2(c)
 	case 75:
-		kernelBinaryCrossEntropyBackwardF64AVX2(c)
+		kernelBinaryCrossEntropyF64AVX2(c)
 	case 76:
-		kernelSquaresF32AVX2(c)
+		kernelBinaryCrossEntropyBackwardF32AVX2(c)
 	case 77:
-		kernelSquaresF64AVX2(c)
+		kernelBinaryCrossEntropyBackwardF64AVX2(c)
 	case 78:
-		kernelMomentsF32AVX2(c)
+		kernelSquaresF32AVX2(c)
 	case 79:
-		kernelMomentsF64AVX2(c)
+		kernelSquaresF64AVX2(c)
 	case 80:
-		kernelMomentsAboutF32AVX2(c)
+		kernelMomentsF32AVX2(c)
 	case 81:
-		kernelMomentsAboutF64AVX2(c)
+		kernelMomentsF64AVX2(c)
 	case 82:
-		kernelLayerNormF32AVX2(c)
+		kernelMomentsAboutF32AVX2(c)
 	case 83:
-		kernelLayerNormF64AVX2(c)
+		kernelMomentsAboutF64AVX2(c)
 	case 84:
-		kernelLayerNormSumsF32AVX2(c)
+		kernelLayerNormF32AVX2(c)
 	case 85:
-		kernelLayerNormSumsF64AVX2(c)
+		kernelLayerNormF64AVX2(c)
 	case 86:
-		kernelLayerNormBackwardF32AVX2(c)
+		kernelLayerNormSumsF32AVX2(c)
 	case 87:
-		kernelLayerNormBackwardF64AVX2(c)
+		kernelLayerNormSumsF64AVX2(c)
 	case 88:
-		kernelRMSNormF32AVX2(c)
+		kernelLayerNormBackwardF32AVX2(c)
 	case 89:
-		kernelRMSNormF64AVX2(c)
+		kernelLayerNormBackwardF64AVX2(c)
 	case 90:
-		kernelRMSNormSumsF32AVX2(c)
+		kernelRMSNormF32AVX2(c)
 	case 91:
-		kernelRMSNormSumsF64AVX2(c)
+		kernelRMSNormF64AVX2(c)
 	case 92:
-		kernelRMSNormBackwardF32AVX2(c)
+		kernelRMSNormSumsF32AVX2(c)
 	case 93:
-		kernelRMSNormBackwardF64AVX2(c)
+		kernelRMSNormSumsF64AVX2(c)
 	case 94:
-		kernelRotateF32AVX2(c)
+		kernelRMSNormBackwardF32AVX2(c)
 	case 95:
-		kernelRotateF64AVX2(c)
+		kernelRMSNormBackwardF64AVX2(c)
 	case 96:
-		kernelDropoutF32AVX2(c)
+		kernelRotateF32AVX2(c)
 	case 97:
+		kernelRotateF64AVX2(c)
+	case 98:
+		kernelDropoutF32AVX2(c)
+	case 99:
 		kernelDropoutF64AVX2(c)
 	}
 }
@@ -398,6 +402,12 @@ func kernelScaleFlushedF32AVX2(c *call)
 
 //go:noescape
 func kernelScaleFlushedF64AVX2(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF32AVX2(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF64AVX2(c *call)
 
 //go:noescape
 func kernelSoftmaxBackwardF32AVX2(c *call)
@@ -632,72 +642,76 @@ func (c *call) executeAVX512(routine int) {
 	case 63:
 		kernelScaleFlushedF64AVX512(c)
 	case 64:
-		kernelSoftmaxBackwardF32AVX512(c)
+		kernelSoftmaxDotF32AVX512(c)
 	case 65:
-		kernelSoftmaxBackwardF64AVX512(c)
+		kernelSoftmaxDotF64AVX512(c)
 	case 66:
-		kernelLogSoftmaxF32AVX512(c)
+		kernelSoftmaxBackwardF32AVX512(c)
 	case 67:
-		kernelLogSoftmaxF64AVX512(c)
+		kernelSoftmaxBackwardF64AVX512(c)
 	case 68:
-		kernelLogSoftmaxBackwardF32AVX512(c)
+		kernelLogSoftmaxF32AVX512(c)
 	case 69:
-		kernelLogSoftmaxBackwardF64AVX512(c)
+		kernelLogSoftmaxF64AVX512(c)
 	case 70:
-		kernelScaledExpF32AVX512(c)
+		kernelLogSoftmaxBackwardF32AVX512(c)
 	case 71:
-		kernelScaledExpF64AVX512(c)
+		kernelLogSoftmaxBackwardF64AVX512(c)
 	case 72:
-		kernelBinaryCrossEntropyF32AVX512(c)
+		kernelScaledExpF32AVX512(c)
 	case 73:
-		kernelBinaryCrossEntropyF64AVX512(c)
+		kernelScaledExpF64AVX512(c)
 	case 74:
-		kernelBinaryCrossEntropyBackwardF32AVX512(c)
+		kernelBinaryCrossEntropyF32AVX512(c)
 	case 75:
-		kernelBinaryCrossEntropyBackwardF64AVX512(c)
+		kernelBinaryCrossEntropyF64AVX512(c)
 	case 76:
-		kernelSquaresF32AVX512(c)
+		kernelBinaryCrossEntropyBackwardF32AVX512(c)
 	case 77:
-		kernelSquaresF64AVX512(c)
+		kernelBinaryCrossEntropyBackwardF64AVX512(c)
 	case 78:
-		kernelMomentsF32AVX512(c)
+		kernelSquaresF32AVX512(c)
 	case 79:
-		kernelMomentsF64AVX512(c)
+		kernelSquaresF64AVX512(c)
 	case 80:
-		kernelMomentsAboutF32AVX512(c)
+		kernelMomentsF32AVX512(c)
 	case 81:
-		kernelMomentsAboutF64AVX512(c)
+		kernelMomentsF64AVX512(c)
 	case 82:
-		kernelLayerNormF32AVX512(c)
+		kernelMomentsAboutF32AVX512(c)
 	case 83:
-		kernelLayerNormF64AVX512(c)
+		kernelMomentsAboutF64AVX512(c)
 	case 84:
-		kernelLayerNormSumsF32AVX512(c)
+		kernelLayerNormF32AVX512(c)
 	case 85:
-		kernelLayerNormSumsF64AVX512(c)
+		kernelLayerNormF64AVX512(c)
 	case 86:
-		kernelLayerNormBackwardF32AVX512(c)
+		kernelLayerNormSumsF32AVX512(c)
 	case 87:
-		kernelLayerNormBackwardF64AVX512(c)
+		kernelLayerNormSumsF64AVX512(c)
 	case 88:
-		kernelRMSNormF32AVX512(c)
+		kernelLayerNormBackwardF32AVX512(c)
 	case 89:
-		kernelRMSNormF64AVX512(c)
+		kernelLayerNormBackwardF64AVX512(c)
 	case 90:
-		kernelRMSNormSumsF32AVX512(c)
+		kernelRMSNormF32AVX512(c)
 	case 91:
-		kernelRMSNormSumsF64AVX512(c)
+		kernelRMSNormF64AVX512(c)
 	case 92:
-		kernelRMSNormBackwardF32AVX512(c)
+		kernelRMSNormSumsF32AVX512(c)
 	case 93:
-		kernelRMSNormBackwardF64AVX512(c)
+		kernelRMSNormSumsF64AVX512(c)
 	case 94:
-		kernelRotateF32AVX512(c)
+		kernelRMSNormBackwardF32AVX512(c)
 	case 95:
-		kernelRotateF64AVX512(c)
+		kernelRMSNormBackwardF64AVX512(c)
 	case 96:
-		kernelDropoutF32AVX512(c)
+		kernelRotateF32AVX512(c)
 	case 97:
+		kernelRotateF64AVX512(c)
+	case 98:
+		kernelDropoutF32AVX512(c)
+	case 99:
 		kernelDropoutF64AVX512(c)
 	}
 }
@@ -893,6 +907,12 @@ func kernelScaleFlushedF32AVX512(c *call)
 
 //go:noescape
 func kernelScaleFlushedF64AVX512(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF32AVX512(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF64AVX512(c *call)
 
 //go:noescape
 func kernelSoftmaxBackwardF32AVX512(c *call)

@@ -137,72 +137,76 @@ func (c *call) executeNEON(routine int) {
 	case 63:
 		kernelScaleFlushedF64NEON(c)
 	case 64:
-		kernelSoftmaxBackwardF32NEON(c)
+		kernelSoftmaxDotF32NEON(c)
 	case 65:
-		kernelSoftmaxBackwardF64NEON(c)
+		kernelSoftmaxDotF64NEON(c)
 	case 66:
-		kernelLogSoftmaxF32NEON(c)
+		kernelSoftmaxBackwardF32NEON(c)
 	case 67:
-		kernelLogSoftmaxF64NEON(c)
+		kernelSoftmaxBackwardF64NEON(c)
 	case 68:
-		kernelLogSoftmaxBackwardF32NEON(c)
+		kernelLogSoftmaxF32NEON(c)
 	case 69:
-		kernelLogSoftmaxBackwardF64NEON(c)
+		kernelLogSoftmaxF64NEON(c)
 	case 70:
-		kernelScaledExpF32NEON(c)
+		kernelLogSoftmaxBackwardF32NEON(c)
 	case 71:
-		kernelScaledExpF64NEON(c)
+		kernelLogSoftmaxBackwardF64NEON(c)
 	case 72:
-		kernelBinaryCrossEntropyF32NEON(c)
+		kernelScaledExpF32NEON(c)
 	case 73:
-		kernelBinaryCrossEntropyF64NEON(c)
+		kernelScaledExpF64NEON(c)
 	case 74:
-		kernelBinaryCrossEntropyBackwardF32NEON(c)
+		kernelBinaryCrossEntropyF32NEON(c)
 	case 75:
-		kernelBinaryCrossEntropyBackwardF64NEON(c)
+		kernelBinaryCrossEntropyF64NEON(c)
 	case 76:
-		kernelSquaresF32NEON(c)
+		kernelBinaryCrossEntropyBackwardF32NEON(c)
 	case 77:
-		kernelSquaresF64NEON(c)
+		kernelBinaryCrossEntropyBackwardF64NEON(c)
 	case 78:
-		kernelMomentsF32NEON(c)
+		kernelSquaresF32NEON(c)
 	case 79:
-		kernelMomentsF64NEON(c)
+		kernelSquaresF64NEON(c)
 	case 80:
-		kernelMomentsAboutF32NEON(c)
+		kernelMomentsF32NEON(c)
 	case 81:
-		kernelMomentsAboutF64NEON(c)
+		kernelMomentsF64NEON(c)
 	case 82:
-		kernelLayerNormF32NEON(c)
+		kernelMomentsAboutF32NEON(c)
 	case 83:
-		kernelLayerNormF64NEON(c)
+		kernelMomentsAboutF64NEON(c)
 	case 84:
-		kernelLayerNormSumsF32NEON(c)
+		kernelLayerNormF32NEON(c)
 	case 85:
-		kernelLayerNormSumsF64NEON(c)
+		kernelLayerNormF64NEON(c)
 	case 86:
-		kernelLayerNormBackwardF32NEON(c)
+		kernelLayerNormSumsF32NEON(c)
 	case 87:
-		kernelLayerNormBackwardF64NEON(c)
+		kernelLayerNormSumsF64NEON(c)
 	case 88:
-		kernelRMSNormF32NEON(c)
+		kernelLayerNormBackwardF32NEON(c)
 	case 89:
-		kernelRMSNormF64NEON(c)
+		kernelLayerNormBackwardF64NEON(c)
 	case 90:
-		kernelRMSNormSumsF32NEON(c)
+		kernelRMSNormF32NEON(c)
 	case 91:
-		kernelRMSNormSumsF64NEON(c)
+		kernelRMSNormF64NEON(c)
 	case 92:
-		kernelRMSNormBackwardF32NEON(c)
+		kernelRMSNormSumsF32NEON(c)
 	case 93:
-		kernelRMSNormBackwardF64NEON(c)
+		kernelRMSNormSumsF64NEON(c)
 	case 94:
-		kernelRotateF32NEON(c)
+		kernelRMSNormBackwardF32NEON(c)
 	case 95:
-		kernelRotateF64NEON(c)
+		kernelRMSNormBackwardF64NEON(c)
 	case 96:
-		kernelDropoutF32NEON(c)
+		kernelRotateF32NEON(c)
 	case 97:
+		kernelRotateF64NEON(c)
+	case 98:
+		kernelDropoutF32NEON(c)
+	case 99:
 		kernelDropoutF64NEON(c)
 	}
 }
@@ -398,6 +402,12 @@ func kernelScaleFlushedF32NEON(c *call)
 
 //go:noescape
 func kernelScaleFlushedF64NEON(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF32NEON(c *call)
+
+//go:noescape
+func kernelSoftmaxDotF64NEON(c *call)
 
 //go:noescape
 func kernelSoftmaxBackwardF32NEON(c *call)

@@ -41,6 +41,7 @@ var signatures = [...]signature{
 	{name: "Exponentials", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "SumOfExponentials", operands: 1, written: 0b0, options: 0, maxima: 0b0},
 	{name: "ScaleFlushed", operands: 1, written: 0b1, options: 0, maxima: 0b0},
+	{name: "SoftmaxDot", operands: 3, written: 0b0, options: 0, maxima: 0b0},
 	{name: "SoftmaxBackward", operands: 3, written: 0b1, options: 0, maxima: 0b0},
 	{name: "LogSoftmax", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "LogSoftmaxBackward", operands: 3, written: 0b1, options: 0, maxima: 0b0},
@@ -309,6 +310,15 @@ func runScaleFlushed(x vector, factor float64, floor float64) {
 	c.run(31, x.size)
 }
 
+func runSoftmaxDot(later vector, a vector, b vector) float64 {
+	var c call
+	c.n, c.operands[0] = later.len, later.data
+	c.bind(1, a)
+	c.bind(2, b)
+	c.run(32, later.size)
+	return c.results[0]
+}
+
 func runSoftmaxBackward(dx vector, dy vector, y vector, dot float64, scale float64) {
 	var c call
 	c.n, c.operands[0] = dx.len, dx.data
@@ -316,7 +326,7 @@ func runSoftmaxBackward(dx vector, dy vector, y vector, dot float64, scale float
 	c.bind(2, y)
 	c.constants[0] = dx.bitsOf(dot)
 	c.constants[1] = dx.bitsOf(scale)
-	c.run(32, dx.size)
+	c.run(33, dx.size)
 }
 
 func runLogSoftmax(dst vector, x vector, peak float64, logSum float64) {
@@ -325,7 +335,7 @@ func runLogSoftmax(dst vector, x vector, peak float64, logSum float64) {
 	c.bind(1, x)
 	c.constants[0] = dst.bitsOf(peak)
 	c.constants[1] = dst.bitsOf(logSum)
-	c.run(33, dst.size)
+	c.run(34, dst.size)
 }
 
 func runLogSoftmaxBackward(dx vector, dy vector, y vector, sum float64) {
@@ -334,7 +344,7 @@ func runLogSoftmaxBackward(dx vector, dy vector, y vector, sum float64) {
 	c.bind(1, dy)
 	c.bind(2, y)
 	c.constants[0] = dx.bitsOf(sum)
-	c.run(34, dx.size)
+	c.run(35, dx.size)
 }
 
 func runScaledExp(dst vector, x vector, peak float64, factor float64, offset float64, floor float64) {
@@ -345,7 +355,7 @@ func runScaledExp(dst vector, x vector, peak float64, factor float64, offset flo
 	c.constants[1] = dst.bitsOf(factor)
 	c.constants[2] = dst.bitsOf(offset)
 	c.constants[3] = dst.bitsOf(floor)
-	c.run(35, dst.size)
+	c.run(36, dst.size)
 }
 
 func runBinaryCrossEntropy(dst vector, logits vector, targets vector) {
@@ -353,7 +363,7 @@ func runBinaryCrossEntropy(dst vector, logits vector, targets vector) {
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, logits)
 	c.bind(2, targets)
-	c.run(36, dst.size)
+	c.run(37, dst.size)
 }
 
 func runBinaryCrossEntropyBackward(dLogits vector, dy vector, logits vector, targets vector) {
@@ -362,14 +372,14 @@ func runBinaryCrossEntropyBackward(dLogits vector, dy vector, logits vector, tar
 	c.bind(1, dy)
 	c.bind(2, logits)
 	c.bind(3, targets)
-	c.run(37, dLogits.size)
+	c.run(38, dLogits.size)
 }
 
 func runSquares(later vector, x vector) float64 {
 	var c call
 	c.n, c.operands[0] = later.len, later.data
 	c.bind(1, x)
-	c.run(38, later.size)
+	c.run(39, later.size)
 	return c.results[0]
 }
 
@@ -377,7 +387,7 @@ func runMoments(later vector, x vector) (float64, float64) {
 	var c call
 	c.n, c.operands[0] = later.len, later.data
 	c.bind(1, x)
-	c.run(39, later.size)
+	c.run(40, later.size)
 	return c.results[0], c.results[1]
 }
 
@@ -385,7 +395,7 @@ func runMomentsAbout(x vector, origin float64) (float64, float64) {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
 	c.constants[0] = x.bitsOf(origin)
-	c.run(40, x.size)
+	c.run(41, x.size)
 	return c.results[0], c.results[1]
 }
 
@@ -404,7 +414,7 @@ func runLayerNorm(dst vector, x vector, gain vector, bias vector, meanHigh float
 	c.constants[0] = dst.bitsOf(meanHigh)
 	c.constants[1] = dst.bitsOf(meanLow)
 	c.constants[2] = dst.bitsOf(inverseStd)
-	c.run(41, dst.size)
+	c.run(42, dst.size)
 }
 
 func runLayerNormSums(later vector, dGain vector, dy vector, x vector, gain vector, meanHigh float64, meanLow float64, inverseStd float64) (float64, float64) {
@@ -423,7 +433,7 @@ func runLayerNormSums(later vector, dGain vector, dy vector, x vector, gain vect
 	c.constants[0] = later.bitsOf(meanHigh)
 	c.constants[1] = later.bitsOf(meanLow)
 	c.constants[2] = later.bitsOf(inverseStd)
-	c.run(42, later.size)
+	c.run(43, later.size)
 	return c.results[0], c.results[1]
 }
 
@@ -445,7 +455,7 @@ func runLayerNormBackward(dx vector, dGain vector, dy vector, x vector, gain vec
 	c.constants[2] = dx.bitsOf(inverseStd)
 	c.constants[3] = dx.bitsOf(meanProduct)
 	c.constants[4] = dx.bitsOf(meanGradient)
-	c.run(43, dx.size)
+	c.run(44, dx.size)
 }
 
 func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
@@ -457,7 +467,7 @@ func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
 		c.bind(2, gain)
 	}
 	c.constants[0] = dst.bitsOf(inverseStd)
-	c.run(44, dst.size)
+	c.run(45, dst.size)
 }
 
 func runRMSNormSums(later vector, dGain vector, dy vector, x vector, gain vector, inverseStd float64) float64 {
@@ -474,7 +484,7 @@ func runRMSNormSums(later vector, dGain vector, dy vector, x vector, gain vector
 		c.bind(4, gain)
 	}
 	c.constants[0] = later.bitsOf(inverseStd)
-	c.run(45, later.size)
+	c.run(46, later.size)
 	return c.results[0]
 }
 
@@ -493,7 +503,7 @@ func runRMSNormBackward(dx vector, dGain vector, dy vector, x vector, gain vecto
 	}
 	c.constants[0] = dx.bitsOf(inverseStd)
 	c.constants[1] = dx.bitsOf(meanProduct)
-	c.run(46, dx.size)
+	c.run(47, dx.size)
 }
 
 func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vector, direction float64) {
@@ -505,7 +515,7 @@ func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vec
 	c.bind(4, cos)
 	c.bind(5, sin)
 	c.constants[0] = dstA.bitsOf(direction)
-	c.run(47, dstA.size)
+	c.run(48, dstA.size)
 }
 
 func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, limit uint32) {
@@ -516,5 +526,5 @@ func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, li
 	c.constants[1] = wordBits(end)
 	c.constants[2] = wordBits(key)
 	c.constants[3] = wordBits(limit)
-	c.run(48, dst.size)
+	c.run(49, dst.size)
 }

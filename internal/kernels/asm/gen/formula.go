@@ -78,6 +78,7 @@ const (
 	// The rest are for row formulas only.
 	opSelect // a < b ? c : d
 	opPrefetch
+	opPrefetchNextRow
 	opOr
 	opXor
 	opAddBits    // adds the bits as integers

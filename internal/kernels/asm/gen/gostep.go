@@ -108,7 +108,7 @@ func (f *formula) goEffect(s step, args []string, index, lane string) string {
 			return f.goReduce(s.ref, args[0], lane) + f.goReduce(s.ref+1, args[0], lane)
 		}
 		return f.goReduce(s.ref, args[0], lane)
-	case opPrefetch:
+	case opPrefetch, opPrefetchNextRow:
 		return ""
 	default:
 		panic(fmt.Sprintf("opcode %d has no Go statement", s.op))

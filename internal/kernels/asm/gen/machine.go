@@ -52,6 +52,7 @@ type machine interface {
 	skip(option int, ifSet bool) (end func())
 
 	prefetch(at access)
+	prefetchInRow(at access, nextRow bool)
 	load(at access, dst int)
 	store(at access, src int)
 	storePastCache(at access, src int)

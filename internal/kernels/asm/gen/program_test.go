@@ -23,12 +23,13 @@ func withOperands(n int) func(*formula) {
 
 func TestWhatCannotBeCompiledStopsTheGenerator(t *testing.T) {
 	for message, body := range map[string]func(*formula){
-		"it has 9 operands": withOperands(operandLimit + 1),
-		"its first operand": func(f *formula) { f.contiguous("x").bfloat16().store(f.k("Scale")) },
-		"two operands are":  func(f *formula) { f.contiguous("x").store(f.contiguous("x").load()) },
-		"never uses":        func(f *formula) { f.contiguous("x").load() },
-		"a maximum must be": func(f *formula) { f.reduce(maximum, f.contiguous("x").load().add(f.k("Scale"))) },
-		"it starts at 0":    func(f *formula) { f.reduce(maximum, f.contiguous("x").load()) },
+		"it has 9 operands":  withOperands(operandLimit + 1),
+		"its first operand":  func(f *formula) { f.contiguous("x").bfloat16().store(f.k("Scale")) },
+		"two operands are":   func(f *formula) { f.contiguous("x").store(f.contiguous("x").load()) },
+		"never uses":         func(f *formula) { f.contiguous("x").load() },
+		"a maximum must be":  func(f *formula) { f.reduce(maximum, f.contiguous("x").load().add(f.k("Scale"))) },
+		"it starts at 0":     func(f *formula) { f.reduce(maximum, f.contiguous("x").load()) },
+		"only a row formula": ofOne(value.powerOfTwo),
 		"set is used on a constant": func(f *formula) {
 			k := f.k("Scale")
 			k.set(f.contiguous("x").load())
@@ -62,6 +63,20 @@ func TestWhatCannotBeCompiledStopsTheGenerator(t *testing.T) {
 	} {
 		_, err := generate([]definition{{"Faulty", body}})
 		assert.ErrorContains(t, err, "the formula Faulty cannot be compiled", message)
+		assert.ErrorContains(t, err, message)
+	}
+}
+
+func TestWhatARowRoutineCannotDoStopsTheGenerator(t *testing.T) {
+	for message, body := range map[string]func(*formula){
+		"must be contiguous": withOperands(2),
+		"loads x after a store": func(f *formula) {
+			dst, x := f.contiguous("dst"), f.contiguous("x")
+			dst.store(x.load())
+			f.reduce(sum, x.load())
+		},
+	} {
+		_, err := generateRows([]definition{{"Faulty", body}})
 		assert.ErrorContains(t, err, message)
 	}
 }

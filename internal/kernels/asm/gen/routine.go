@@ -156,10 +156,10 @@ func (r *routine) body(sec section) {
 			if r.row && sec.extent == whole {
 				stored[s.dst] = &at
 			}
-		case opPrefetch:
+		case opPrefetch, opPrefetchNextRow:
 			at.operand = r.operands[s.ref]
 			if at.offset()%lineBytes == 0 {
-				m.prefetch(at)
+				m.prefetchInRow(at, s.op == opPrefetchNextRow)
 			}
 		case opStore:
 			m.store(at, args[0])

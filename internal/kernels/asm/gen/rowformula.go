@@ -38,6 +38,9 @@ func (f *formula) reduceMoments(v value) {
 // prefetch asks for the element's cache line, which a later pass over the row will need.
 func (o *operand) prefetch() { o.f.effect(opPrefetch, o.number) }
 
+// prefetchNextRow asks for the element that is a row further on, where the caller most likely goes next.
+func (o *operand) prefetchNextRow() { o.f.effect(opPrefetchNextRow, o.number) }
+
 func (f *formula) fractionBits() int { return sized(f.size, 23, 52) }
 
 // bias is what an exponent is stored above.

@@ -15,6 +15,9 @@ func (a *armRow) enter() {
 	for _, o := range a.r.operands {
 		a.op("MOVD %d(%s), %s", offsetOperands+wordBytes*o.number, rOp, general(o.number))
 	}
+	if a.r.has(opPrefetchNextRow) {
+		a.op("MOVD %s, %s", rLeft, rAhead)
+	}
 	if len(a.r.options) > 0 {
 		a.op("MOVBU %d(%s), %s", offsetOptions, rOp, rOptions)
 	}
@@ -35,7 +38,14 @@ func (a *armRow) literal(index, dst int) {
 	a.op("FMOVQ %d(%s), F%d", a.r.literalOffset(index), rLiterals, dst)
 }
 
-func (a *armRow) prefetch(at access) { a.op("PRFM %s, PLDL1KEEP", a.address(at)) }
+func (a *arm) prefetchInRow(at access, nextRow bool) {
+	if nextRow {
+		a.op("ADD %s<<%d, %s, %s", rAhead, shift(at.size), general(at.number), rT)
+		a.op("PRFM %d(%s), PLDL1KEEP", at.offset(), rT)
+	} else {
+		a.op("PRFM %s, PLDL1KEEP", a.address(at))
+	}
+}
 
 func (a *armRow) partial(body func(extent)) { body(masked) }
 

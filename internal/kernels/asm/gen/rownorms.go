@@ -49,6 +49,7 @@ func withGain(v value, gain *operand) value {
 func (n norm) forward(f *formula) {
 	n.declare(f)
 	dst, x, gain := f.contiguous("dst"), f.contiguous("x"), f.optional("gain")
+	x.prefetchNextRow()
 	y := withGain(n.normalized(x.load()), gain)
 	if n.centered {
 		bias := f.optional("bias")
@@ -77,6 +78,8 @@ func (n norm) backward(f *formula) {
 	f.takes("MeanProduct")
 	dx, dGain := f.contiguous("dx"), f.optional("dGain")
 	dy, x, gain := f.contiguous("dy"), f.contiguous("x"), f.optional("gain")
+	dy.prefetchNextRow()
+	x.prefetchNextRow()
 	g := withGain(dy.load(), gain)
 	if n.centered {
 		g = g.sub(f.k("MeanGradient"))

@@ -41,6 +41,7 @@ func rowDefinitions() []definition {
 		{"Exponentials", exponentials},
 		{"SumOfExponentials", sumOfExponentials},
 		{"ScaleFlushed", scaleFlushed},
+		{"SoftmaxDot", softmaxDot},
 		{"SoftmaxBackward", softmaxBackward},
 		{"LogSoftmax", logSoftmax},
 		{"LogSoftmaxBackward", logSoftmaxBackward},

@@ -8,6 +8,7 @@ import "math"
 func exponentials(f *formula) {
 	f.takes("Peak", "Rate")
 	dst, x := f.contiguous("dst"), f.contiguous("x")
+	x.prefetchNextRow()
 	e := exp2(x.load().sub(f.k("Peak")).times("Rate"))
 	dst.store(e)
 	f.reduce(sum, e)
@@ -16,7 +17,11 @@ func exponentials(f *formula) {
 // expBelowPeak is exp(x − Peak).
 func expBelowPeak(x value) value { return exp2(x.sub(x.f.k("Peak")).scaled(math.Log2E)) }
 
-func sumOfExponentials(f *formula) { f.reduce(sum, expBelowPeak(f.contiguous("x").load())) }
+func sumOfExponentials(f *formula) {
+	x := f.contiguous("x")
+	x.prefetchNextRow()
+	f.reduce(sum, expBelowPeak(x.load()))
+}
 
 // scaleFlushed takes an element as 0 unless it is above Floor, so that no product is subnormal.
 func scaleFlushed(f *formula) {
@@ -26,9 +31,16 @@ func scaleFlushed(f *formula) {
 	operand.store(x.ifLess(f.k("Floor"), x).times("Factor"))
 }
 
+// softmaxDot is the first pass of softmaxBackward, whose destination it prefetches.
+func softmaxDot(f *formula) {
+	f.contiguous("later").prefetch()
+	dot(f)
+}
+
 func softmaxBackward(f *formula) {
 	f.takes("Dot", "Scale")
 	dx, dy, y := f.contiguous("dx"), f.contiguous("dy"), f.contiguous("y")
+	dy.prefetchNextRow()
 	dx.store(dy.load().sub(f.k("Dot")).mul(y.load()).times("Scale"))
 }
 

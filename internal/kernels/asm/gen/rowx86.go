@@ -25,6 +25,9 @@ func (x *x86Row) enter() {
 	for _, o := range x.r.operands {
 		x.pointers[o.number] = x.fetch(x.field(offsetOperands + wordBytes*o.number))
 	}
+	if x.r.has(opPrefetchNextRow) {
+		x.ahead = x.fetch(x.field(offsetLength))
+	}
 	if len(x.r.literals) > 0 {
 		x.table = x.addressOf("literals")
 	}
@@ -45,7 +48,13 @@ func (x *x86Row) literal(index, dst int) {
 	x.broadcast(avo.Mem{Base: x.table, Disp: x.r.literalOffset(index)}, dst)
 }
 
-func (x *x86Row) prefetch(at access) { x.c.PREFETCHT0(x.address(at)) }
+func (x *x86) prefetchInRow(at access, nextRow bool) {
+	if nextRow {
+		x.c.PREFETCHT0(x.address(at).Idx(x.ahead, uint8(at.size)))
+	} else {
+		x.c.PREFETCHT0(x.address(at))
+	}
+}
 
 func (x *x86Row) partial(body func(extent)) {
 	if x.r.isa == avx512 {

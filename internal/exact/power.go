@@ -1,6 +1,6 @@
 package exact
 
-// Power returns xʸ for x >= 0, to within 2 + 4·|y·ln x| units in the last place.
+// Power returns xʸ for x >= 0, to within 2 + 6·|y·ln x| units in the last place.
 // It takes 0⁰ to be 1.
 func Power(x, y float64) float64 {
 	if y == 0 || x == 1 {

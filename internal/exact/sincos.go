@@ -3,7 +3,7 @@ package exact
 import "math"
 
 // SinCos returns the sine and the cosine of x. For |x| up to 1.6e9 each is within
-// 3 units in its last place. Beyond that they belong to an angle that is within
+// 4e-16 of the true value. Beyond that they belong to an angle that is within
 // half a unit in the last place of x. Both are NaN unless x is finite.
 func SinCos(x float64) (sin, cos float64) {
 	if x == 0 {

@@ -15,9 +15,6 @@ func Div[A Float](dst, a, b []A) { runDiv(vec(dst), vec(a), vec(b)) }
 // Max sets dst to the larger of a and b, or to NaN if either is NaN. Of 0 and −0 it gives −0.
 func Max[A Float](dst, a, b []A) { runMax(vec(dst), vec(a), vec(b)) }
 
-// Shift sets dst = x + c.
-func Shift[A Float](dst, x []A, c A) { runShift(vec(dst), vec(x), float64(c)) }
-
 // Scale sets dst = x·c.
 func Scale[A Float](dst, x []A, c A) { runScale(vec(dst), vec(x), float64(c)) }
 

@@ -14,7 +14,7 @@
 // # Errors
 //
 // The bounds are in units in the last place (ULPs) of the result, for both types.
-// Add, Sub, Mul, Div, Shift, Scale, DivBy and Sqrt are correctly rounded.
+// Add, Sub, Mul, Div, Scale, DivBy and Sqrt are correctly rounded.
 //
 //	function            ULPs  and for x < 0
 //	Exp, Log            1.5
@@ -33,7 +33,7 @@
 // A slope is the sum of two terms, and crosses zero, so its bound is in the last
 // place of the sum of their sizes. LogSumExp and LogSoftmax are within 3 ULPs of
 // the result or of 1, whichever is larger. A norm's x̂ is within 4 in the same
-// sense, however far the row is from zero.
+// sense, even far from zero, so long as the row's squares fit in a float64.
 //
 // Many processors are slow on subnormal numbers. So Softmax gives 0 in place of
 // one, and the other functions that use an exponential, but for Exp itself, may give 0

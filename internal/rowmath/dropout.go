@@ -15,7 +15,7 @@ func dropout(dst, x vector, rate float64, key uint64, first uint32) {
 	if dst.len != x.len {
 		panic(errLengths)
 	}
-	// An element is kept if its hash, a signed 32-bit number, is among the lowest kept.
+	// An element is kept if its hash, a signed 32-bit number, is below limit.
 	kept := min(int64(float64(1-rate)*0x1p32), math.MaxUint32)
 	limit := uint32(kept + math.MinInt32)
 	key = scramble(key)

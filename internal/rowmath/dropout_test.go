@@ -46,11 +46,12 @@ func TestAMaskIsTheSameForAnyCutAndBothTypes(t *testing.T) {
 // The bounds are 5 standard deviations, which a fair coin passes in all but one of a million trials.
 func TestMasksLookLikeIndependentDraws(t *testing.T) {
 	const n = 1 << 18
+	ones := filled[float32](n, 1)
 	for _, rate := range []float64{0.001, 0.1, 0.5, 0.9} {
 		// Standardized has mean 0 and variance 1, if the rate is right.
 		standardized := func(key uint64, first uint32) []float32 {
 			x := maskOf[float32](n, rate, key, first)
-			Shift(x, x, -1)
+			Sub(x, x, ones)
 			Scale(x, x, float32(math.Sqrt((1-rate)/rate)))
 			return x
 		}

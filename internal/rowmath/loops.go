@@ -32,184 +32,180 @@ func (c *call) executeGeneric(routine int) {
 	case 9:
 		kernelMaxF64Generic(c)
 	case 10:
-		kernelShiftF32Generic(c)
-	case 11:
-		kernelShiftF64Generic(c)
-	case 12:
 		kernelScaleF32Generic(c)
-	case 13:
+	case 11:
 		kernelScaleF64Generic(c)
-	case 14:
+	case 12:
 		kernelDivByF32Generic(c)
-	case 15:
+	case 13:
 		kernelDivByF64Generic(c)
-	case 16:
+	case 14:
 		kernelSumF32Generic(c)
-	case 17:
+	case 15:
 		kernelSumF64Generic(c)
-	case 18:
+	case 16:
 		kernelPeakF32Generic(c)
-	case 19:
+	case 17:
 		kernelPeakF64Generic(c)
-	case 20:
+	case 18:
 		kernelDotF32Generic(c)
-	case 21:
+	case 19:
 		kernelDotF64Generic(c)
-	case 22:
+	case 20:
 		kernelExpF32Generic(c)
-	case 23:
+	case 21:
 		kernelExpF64Generic(c)
-	case 24:
+	case 22:
 		kernelLogF32Generic(c)
-	case 25:
+	case 23:
 		kernelLogF64Generic(c)
-	case 26:
+	case 24:
 		kernelSqrtF32Generic(c)
-	case 27:
+	case 25:
 		kernelSqrtF64Generic(c)
-	case 28:
+	case 26:
 		kernelSqrtBackwardF32Generic(c)
-	case 29:
+	case 27:
 		kernelSqrtBackwardF64Generic(c)
-	case 30:
+	case 28:
 		kernelReLUF32Generic(c)
-	case 31:
+	case 29:
 		kernelReLUF64Generic(c)
-	case 32:
+	case 30:
 		kernelReLUBackwardF32Generic(c)
-	case 33:
+	case 31:
 		kernelReLUBackwardF64Generic(c)
-	case 34:
+	case 32:
 		kernelGELUF32Generic(c)
-	case 35:
+	case 33:
 		kernelGELUF64Generic(c)
-	case 36:
+	case 34:
 		kernelGELUBackwardF32Generic(c)
-	case 37:
+	case 35:
 		kernelGELUBackwardF64Generic(c)
-	case 38:
+	case 36:
 		kernelGELUTanhF32Generic(c)
-	case 39:
+	case 37:
 		kernelGELUTanhF64Generic(c)
-	case 40:
+	case 38:
 		kernelGELUTanhBackwardF32Generic(c)
-	case 41:
+	case 39:
 		kernelGELUTanhBackwardF64Generic(c)
-	case 42:
+	case 40:
 		kernelSiLUF32Generic(c)
-	case 43:
+	case 41:
 		kernelSiLUF64Generic(c)
-	case 44:
+	case 42:
 		kernelSiLUBackwardF32Generic(c)
-	case 45:
+	case 43:
 		kernelSiLUBackwardF64Generic(c)
-	case 46:
+	case 44:
 		kernelSigmoidF32Generic(c)
-	case 47:
+	case 45:
 		kernelSigmoidF64Generic(c)
-	case 48:
+	case 46:
 		kernelSigmoidBackwardF32Generic(c)
-	case 49:
+	case 47:
 		kernelSigmoidBackwardF64Generic(c)
-	case 50:
+	case 48:
 		kernelTanhF32Generic(c)
-	case 51:
+	case 49:
 		kernelTanhF64Generic(c)
-	case 52:
+	case 50:
 		kernelTanhBackwardF32Generic(c)
-	case 53:
+	case 51:
 		kernelTanhBackwardF64Generic(c)
-	case 54:
+	case 52:
 		kernelSwiGLUF32Generic(c)
-	case 55:
+	case 53:
 		kernelSwiGLUF64Generic(c)
-	case 56:
+	case 54:
 		kernelSwiGLUBackwardF32Generic(c)
-	case 57:
+	case 55:
 		kernelSwiGLUBackwardF64Generic(c)
-	case 58:
+	case 56:
 		kernelExponentialsF32Generic(c)
-	case 59:
+	case 57:
 		kernelExponentialsF64Generic(c)
-	case 60:
+	case 58:
 		kernelSumOfExponentialsF32Generic(c)
-	case 61:
+	case 59:
 		kernelSumOfExponentialsF64Generic(c)
-	case 62:
+	case 60:
 		kernelScaleFlushedF32Generic(c)
-	case 63:
+	case 61:
 		kernelScaleFlushedF64Generic(c)
-	case 64:
+	case 62:
 		kernelSoftmaxDotF32Generic(c)
-	case 65:
+	case 63:
 		kernelSoftmaxDotF64Generic(c)
-	case 66:
+	case 64:
 		kernelSoftmaxBackwardF32Generic(c)
-	case 67:
+	case 65:
 		kernelSoftmaxBackwardF64Generic(c)
-	case 68:
+	case 66:
 		kernelLogSoftmaxF32Generic(c)
-	case 69:
+	case 67:
 		kernelLogSoftmaxF64Generic(c)
-	case 70:
+	case 68:
 		kernelLogSoftmaxBackwardF32Generic(c)
-	case 71:
+	case 69:
 		kernelLogSoftmaxBackwardF64Generic(c)
-	case 72:
+	case 70:
 		kernelScaledExpF32Generic(c)
-	case 73:
+	case 71:
 		kernelScaledExpF64Generic(c)
-	case 74:
+	case 72:
 		kernelBinaryCrossEntropyF32Generic(c)
-	case 75:
+	case 73:
 		kernelBinaryCrossEntropyF64Generic(c)
-	case 76:
+	case 74:
 		kernelBinaryCrossEntropyBackwardF32Generic(c)
-	case 77:
+	case 75:
 		kernelBinaryCrossEntropyBackwardF64Generic(c)
-	case 78:
+	case 76:
 		kernelSquaresF32Generic(c)
-	case 79:
+	case 77:
 		kernelSquaresF64Generic(c)
-	case 80:
+	case 78:
 		kernelMomentsF32Generic(c)
-	case 81:
+	case 79:
 		kernelMomentsF64Generic(c)
-	case 82:
+	case 80:
 		kernelMomentsAboutF32Generic(c)
-	case 83:
+	case 81:
 		kernelMomentsAboutF64Generic(c)
-	case 84:
+	case 82:
 		kernelLayerNormF32Generic(c)
-	case 85:
+	case 83:
 		kernelLayerNormF64Generic(c)
-	case 86:
+	case 84:
 		kernelLayerNormSumsF32Generic(c)
-	case 87:
+	case 85:
 		kernelLayerNormSumsF64Generic(c)
-	case 88:
+	case 86:
 		kernelLayerNormBackwardF32Generic(c)
-	case 89:
+	case 87:
 		kernelLayerNormBackwardF64Generic(c)
-	case 90:
+	case 88:
 		kernelRMSNormF32Generic(c)
-	case 91:
+	case 89:
 		kernelRMSNormF64Generic(c)
-	case 92:
+	case 90:
 		kernelRMSNormSumsF32Generic(c)
-	case 93:
+	case 91:
 		kernelRMSNormSumsF64Generic(c)
-	case 94:
+	case 92:
 		kernelRMSNormBackwardF32Generic(c)
-	case 95:
+	case 93:
 		kernelRMSNormBackwardF64Generic(c)
-	case 96:
+	case 94:
 		kernelRotateF32Generic(c)
-	case 97:
+	case 95:
 		kernelRotateF64Generic(c)
-	case 98:
+	case 96:
 		kernelDropoutF32Generic(c)
-	case 99:
+	case 97:
 		kernelDropoutF64Generic(c)
 	}
 }
@@ -315,26 +311,6 @@ func kernelMaxF64Generic(c *call) {
 		x0 := a[i]
 		x1 := b[i]
 		dst[i] = math.Float64frombits(math.Float64bits(scalar.Max64(x0, x1)) | math.Float64bits(scalar.Max64(x1, x0)))
-	}
-}
-
-func kernelShiftF32Generic(c *call) {
-	n := c.n
-	dst := unsafe.Slice((*float32)(c.operand(0)), n)
-	x := unsafe.Slice((*float32)(c.operand(1)), n)
-	kConstant := math.Float32frombits(uint32(c.constants[0]))
-	for i := range n {
-		dst[i] = (x[i] + kConstant)
-	}
-}
-
-func kernelShiftF64Generic(c *call) {
-	n := c.n
-	dst := unsafe.Slice((*float64)(c.operand(0)), n)
-	x := unsafe.Slice((*float64)(c.operand(1)), n)
-	kConstant := math.Float64frombits(c.constants[0])
-	for i := range n {
-		dst[i] = (x[i] + kConstant)
 	}
 }
 

@@ -28,7 +28,6 @@ func byHand[A Float](t *testing.T) {
 		"Mul":             {func() { Mul(dst, a, b) }, []A{12, -0.5, -1}},
 		"Div":             {func() { Div(dst, a, b) }, []A{3, -2, -0.0625}},
 		"Max":             {func() { Max(dst, a, b) }, []A{6, 0.5, 0.25}},
-		"Shift":           {func() { Shift(dst, a, 1) }, []A{7, 0, 1.25}},
 		"Scale":           {func() { Scale(dst, a, 2) }, []A{12, -2, 0.5}},
 		"DivBy":           {func() { DivBy(dst, a, 2) }, []A{3, -0.5, 0.125}},
 		"Sqrt":            {func() { Sqrt(dst, []A{9, 0, 0.25}) }, []A{3, 0, 0.5}},
@@ -126,7 +125,7 @@ func softmaxAccuracy[A Float](t *testing.T) {
 	for _, n := range []int{1, 2, 7, 37, 300} {
 		for _, offset := range []A{0, -1e4} {
 			x, dy := random(rng, n, ordinary[A]), random(rng, n, ordinary[A])
-			Shift(x, x, offset)
+			Add(x, x, filled(n, offset))
 			wide, peak := widened(x), exactly(float64(slices.Max(x)))
 			y, logY, dx := make([]A, n), make([]A, n), make([]A, n)
 
@@ -209,7 +208,7 @@ func normAccuracy[A Float](t *testing.T) {
 		for _, offset := range []float64{0, 2, 5, -1000, 0.01 / ulp[A](1), 1e30} {
 			for variant := range 4 {
 				x := random(rng, n, ordinary[A])
-				Shift(x, x, A(offset))
+				Add(x, x, filled(n, A(offset)))
 				checkNorm(t, rng, x, variant&1 != 0, variant&2 != 0)
 			}
 		}

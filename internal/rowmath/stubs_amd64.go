@@ -29,184 +29,180 @@ func (c *call) executeAVX2(routine int) {
 	case 9:
 		kernelMaxF64AVX2(c)
 	case 10:
-		kernelShiftF32AVX2(c)
-	case 11:
-		kernelShiftF64AVX2(c)
-	case 12:
 		kernelScaleF32AVX2(c)
-	case 13:
+	case 11:
 		kernelScaleF64AVX2(c)
-	case 14:
+	case 12:
 		kernelDivByF32AVX2(c)
-	case 15:
+	case 13:
 		kernelDivByF64AVX2(c)
-	case 16:
+	case 14:
 		kernelSumF32AVX2(c)
-	case 17:
+	case 15:
 		kernelSumF64AVX2(c)
-	case 18:
+	case 16:
 		kernelPeakF32AVX2(c)
-	case 19:
+	case 17:
 		kernelPeakF64AVX2(c)
-	case 20:
+	case 18:
 		kernelDotF32AVX2(c)
-	case 21:
+	case 19:
 		kernelDotF64AVX2(c)
-	case 22:
+	case 20:
 		kernelExpF32AVX2(c)
-	case 23:
+	case 21:
 		kernelExpF64AVX2(c)
-	case 24:
+	case 22:
 		kernelLogF32AVX2(c)
-	case 25:
+	case 23:
 		kernelLogF64AVX2(c)
-	case 26:
+	case 24:
 		kernelSqrtF32AVX2(c)
-	case 27:
+	case 25:
 		kernelSqrtF64AVX2(c)
-	case 28:
+	case 26:
 		kernelSqrtBackwardF32AVX2(c)
-	case 29:
+	case 27:
 		kernelSqrtBackwardF64AVX2(c)
-	case 30:
+	case 28:
 		kernelReLUF32AVX2(c)
-	case 31:
+	case 29:
 		kernelReLUF64AVX2(c)
-	case 32:
+	case 30:
 		kernelReLUBackwardF32AVX2(c)
-	case 33:
+	case 31:
 		kernelReLUBackwardF64AVX2(c)
-	case 34:
+	case 32:
 		kernelGELUF32AVX2(c)
-	case 35:
+	case 33:
 		kernelGELUF64AVX2(c)
-	case 36:
+	case 34:
 		kernelGELUBackwardF32AVX2(c)
-	case 37:
+	case 35:
 		kernelGELUBackwardF64AVX2(c)
-	case 38:
+	case 36:
 		kernelGELUTanhF32AVX2(c)
-	case 39:
+	case 37:
 		kernelGELUTanhF64AVX2(c)
-	case 40:
+	case 38:
 		kernelGELUTanhBackwardF32AVX2(c)
-	case 41:
+	case 39:
 		kernelGELUTanhBackwardF64AVX2(c)
-	case 42:
+	case 40:
 		kernelSiLUF32AVX2(c)
-	case 43:
+	case 41:
 		kernelSiLUF64AVX2(c)
-	case 44:
+	case 42:
 		kernelSiLUBackwardF32AVX2(c)
-	case 45:
+	case 43:
 		kernelSiLUBackwardF64AVX2(c)
-	case 46:
+	case 44:
 		kernelSigmoidF32AVX2(c)
-	case 47:
+	case 45:
 		kernelSigmoidF64AVX2(c)
-	case 48:
+	case 46:
 		kernelSigmoidBackwardF32AVX2(c)
-	case 49:
+	case 47:
 		kernelSigmoidBackwardF64AVX2(c)
-	case 50:
+	case 48:
 		kernelTanhF32AVX2(c)
-	case 51:
+	case 49:
 		kernelTanhF64AVX2(c)
-	case 52:
+	case 50:
 		kernelTanhBackwardF32AVX2(c)
-	case 53:
+	case 51:
 		kernelTanhBackwardF64AVX2(c)
-	case 54:
+	case 52:
 		kernelSwiGLUF32AVX2(c)
-	case 55:
+	case 53:
 		kernelSwiGLUF64AVX2(c)
-	case 56:
+	case 54:
 		kernelSwiGLUBackwardF32AVX2(c)
-	case 57:
+	case 55:
 		kernelSwiGLUBackwardF64AVX2(c)
-	case 58:
+	case 56:
 		kernelExponentialsF32AVX2(c)
-	case 59:
+	case 57:
 		kernelExponentialsF64AVX2(c)
-	case 60:
+	case 58:
 		kernelSumOfExponentialsF32AVX2(c)
-	case 61:
+	case 59:
 		kernelSumOfExponentialsF64AVX2(c)
-	case 62:
+	case 60:
 		kernelScaleFlushedF32AVX2(c)
-	case 63:
+	case 61:
 		kernelScaleFlushedF64AVX2(c)
-	case 64:
+	case 62:
 		kernelSoftmaxDotF32AVX2(c)
-	case 65:
+	case 63:
 		kernelSoftmaxDotF64AVX2(c)
-	case 66:
+	case 64:
 		kernelSoftmaxBackwardF32AVX2(c)
-	case 67:
+	case 65:
 		kernelSoftmaxBackwardF64AVX2(c)
-	case 68:
+	case 66:
 		kernelLogSoftmaxF32AVX2(c)
-	case 69:
+	case 67:
 		kernelLogSoftmaxF64AVX2(c)
-	case 70:
+	case 68:
 		kernelLogSoftmaxBackwardF32AVX2(c)
-	case 71:
+	case 69:
 		kernelLogSoftmaxBackwardF64AVX2(c)
-	case 72:
+	case 70:
 		kernelScaledExpF32AVX2(c)
-	case 73:
+	case 71:
 		kernelScaledExpF64AVX2(c)
-	case 74:
+	case 72:
 		kernelBinaryCrossEntropyF32AVX2(c)
-	case 75:
+	case 73:
 		kernelBinaryCrossEntropyF64AVX2(c)
-	case 76:
+	case 74:
 		kernelBinaryCrossEntropyBackwardF32AVX2(c)
-	case 77:
+	case 75:
 		kernelBinaryCrossEntropyBackwardF64AVX2(c)
-	case 78:
+	case 76:
 		kernelSquaresF32AVX2(c)
-	case 79:
+	case 77:
 		kernelSquaresF64AVX2(c)
-	case 80:
+	case 78:
 		kernelMomentsF32AVX2(c)
-	case 81:
+	case 79:
 		kernelMomentsF64AVX2(c)
-	case 82:
+	case 80:
 		kernelMomentsAboutF32AVX2(c)
-	case 83:
+	case 81:
 		kernelMomentsAboutF64AVX2(c)
-	case 84:
+	case 82:
 		kernelLayerNormF32AVX2(c)
-	case 85:
+	case 83:
 		kernelLayerNormF64AVX2(c)
-	case 86:
+	case 84:
 		kernelLayerNormSumsF32AVX2(c)
-	case 87:
+	case 85:
 		kernelLayerNormSumsF64AVX2(c)
-	case 88:
+	case 86:
 		kernelLayerNormBackwardF32AVX2(c)
-	case 89:
+	case 87:
 		kernelLayerNormBackwardF64AVX2(c)
-	case 90:
+	case 88:
 		kernelRMSNormF32AVX2(c)
-	case 91:
+	case 89:
 		kernelRMSNormF64AVX2(c)
-	case 92:
+	case 90:
 		kernelRMSNormSumsF32AVX2(c)
-	case 93:
+	case 91:
 		kernelRMSNormSumsF64AVX2(c)
-	case 94:
+	case 92:
 		kernelRMSNormBackwardF32AVX2(c)
-	case 95:
+	case 93:
 		kernelRMSNormBackwardF64AVX2(c)
-	case 96:
+	case 94:
 		kernelRotateF32AVX2(c)
-	case 97:
+	case 95:
 		kernelRotateF64AVX2(c)
-	case 98:
+	case 96:
 		kernelDropoutF32AVX2(c)
-	case 99:
+	case 97:
 		kernelDropoutF64AVX2(c)
 	}
 }
@@ -240,12 +236,6 @@ func kernelMaxF32AVX2(c *call)
 
 //go:noescape
 func kernelMaxF64AVX2(c *call)
-
-//go:noescape
-func kernelShiftF32AVX2(c *call)
-
-//go:noescape
-func kernelShiftF64AVX2(c *call)
 
 //go:noescape
 func kernelScaleF32AVX2(c *call)
@@ -534,184 +524,180 @@ func (c *call) executeAVX512(routine int) {
 	case 9:
 		kernelMaxF64AVX512(c)
 	case 10:
-		kernelShiftF32AVX512(c)
-	case 11:
-		kernelShiftF64AVX512(c)
-	case 12:
 		kernelScaleF32AVX512(c)
-	case 13:
+	case 11:
 		kernelScaleF64AVX512(c)
-	case 14:
+	case 12:
 		kernelDivByF32AVX512(c)
-	case 15:
+	case 13:
 		kernelDivByF64AVX512(c)
-	case 16:
+	case 14:
 		kernelSumF32AVX512(c)
-	case 17:
+	case 15:
 		kernelSumF64AVX512(c)
-	case 18:
+	case 16:
 		kernelPeakF32AVX512(c)
-	case 19:
+	case 17:
 		kernelPeakF64AVX512(c)
-	case 20:
+	case 18:
 		kernelDotF32AVX512(c)
-	case 21:
+	case 19:
 		kernelDotF64AVX512(c)
-	case 22:
+	case 20:
 		kernelExpF32AVX512(c)
-	case 23:
+	case 21:
 		kernelExpF64AVX512(c)
-	case 24:
+	case 22:
 		kernelLogF32AVX512(c)
-	case 25:
+	case 23:
 		kernelLogF64AVX512(c)
-	case 26:
+	case 24:
 		kernelSqrtF32AVX512(c)
-	case 27:
+	case 25:
 		kernelSqrtF64AVX512(c)
-	case 28:
+	case 26:
 		kernelSqrtBackwardF32AVX512(c)
-	case 29:
+	case 27:
 		kernelSqrtBackwardF64AVX512(c)
-	case 30:
+	case 28:
 		kernelReLUF32AVX512(c)
-	case 31:
+	case 29:
 		kernelReLUF64AVX512(c)
-	case 32:
+	case 30:
 		kernelReLUBackwardF32AVX512(c)
-	case 33:
+	case 31:
 		kernelReLUBackwardF64AVX512(c)
-	case 34:
+	case 32:
 		kernelGELUF32AVX512(c)
-	case 35:
+	case 33:
 		kernelGELUF64AVX512(c)
-	case 36:
+	case 34:
 		kernelGELUBackwardF32AVX512(c)
-	case 37:
+	case 35:
 		kernelGELUBackwardF64AVX512(c)
-	case 38:
+	case 36:
 		kernelGELUTanhF32AVX512(c)
-	case 39:
+	case 37:
 		kernelGELUTanhF64AVX512(c)
-	case 40:
+	case 38:
 		kernelGELUTanhBackwardF32AVX512(c)
-	case 41:
+	case 39:
 		kernelGELUTanhBackwardF64AVX512(c)
-	case 42:
+	case 40:
 		kernelSiLUF32AVX512(c)
-	case 43:
+	case 41:
 		kernelSiLUF64AVX512(c)
-	case 44:
+	case 42:
 		kernelSiLUBackwardF32AVX512(c)
-	case 45:
+	case 43:
 		kernelSiLUBackwardF64AVX512(c)
-	case 46:
+	case 44:
 		kernelSigmoidF32AVX512(c)
-	case 47:
+	case 45:
 		kernelSigmoidF64AVX512(c)
-	case 48:
+	case 46:
 		kernelSigmoidBackwardF32AVX512(c)
-	case 49:
+	case 47:
 		kernelSigmoidBackwardF64AVX512(c)
-	case 50:
+	case 48:
 		kernelTanhF32AVX512(c)
-	case 51:
+	case 49:
 		kernelTanhF64AVX512(c)
-	case 52:
+	case 50:
 		kernelTanhBackwardF32AVX512(c)
-	case 53:
+	case 51:
 		kernelTanhBackwardF64AVX512(c)
-	case 54:
+	case 52:
 		kernelSwiGLUF32AVX512(c)
-	case 55:
+	case 53:
 		kernelSwiGLUF64AVX512(c)
-	case 56:
+	case 54:
 		kernelSwiGLUBackwardF32AVX512(c)
-	case 57:
+	case 55:
 		kernelSwiGLUBackwardF64AVX512(c)
-	case 58:
+	case 56:
 		kernelExponentialsF32AVX512(c)
-	case 59:
+	case 57:
 		kernelExponentialsF64AVX512(c)
-	case 60:
+	case 58:
 		kernelSumOfExponentialsF32AVX512(c)
-	case 61:
+	case 59:
 		kernelSumOfExponentialsF64AVX512(c)
-	case 62:
+	case 60:
 		kernelScaleFlushedF32AVX512(c)
-	case 63:
+	case 61:
 		kernelScaleFlushedF64AVX512(c)
-	case 64:
+	case 62:
 		kernelSoftmaxDotF32AVX512(c)
-	case 65:
+	case 63:
 		kernelSoftmaxDotF64AVX512(c)
-	case 66:
+	case 64:
 		kernelSoftmaxBackwardF32AVX512(c)
-	case 67:
+	case 65:
 		kernelSoftmaxBackwardF64AVX512(c)
-	case 68:
+	case 66:
 		kernelLogSoftmaxF32AVX512(c)
-	case 69:
+	case 67:
 		kernelLogSoftmaxF64AVX512(c)
-	case 70:
+	case 68:
 		kernelLogSoftmaxBackwardF32AVX512(c)
-	case 71:
+	case 69:
 		kernelLogSoftmaxBackwardF64AVX512(c)
-	case 72:
+	case 70:
 		kernelScaledExpF32AVX512(c)
-	case 73:
+	case 71:
 		kernelScaledExpF64AVX512(c)
-	case 74:
+	case 72:
 		kernelBinaryCrossEntropyF32AVX512(c)
-	case 75:
+	case 73:
 		kernelBinaryCrossEntropyF64AVX512(c)
-	case 76:
+	case 74:
 		kernelBinaryCrossEntropyBackwardF32AVX512(c)
-	case 77:
+	case 75:
 		kernelBinaryCrossEntropyBackwardF64AVX512(c)
-	case 78:
+	case 76:
 		kernelSquaresF32AVX512(c)
-	case 79:
+	case 77:
 		kernelSquaresF64AVX512(c)
-	case 80:
+	case 78:
 		kernelMomentsF32AVX512(c)
-	case 81:
+	case 79:
 		kernelMomentsF64AVX512(c)
-	case 82:
+	case 80:
 		kernelMomentsAboutF32AVX512(c)
-	case 83:
+	case 81:
 		kernelMomentsAboutF64AVX512(c)
-	case 84:
+	case 82:
 		kernelLayerNormF32AVX512(c)
-	case 85:
+	case 83:
 		kernelLayerNormF64AVX512(c)
-	case 86:
+	case 84:
 		kernelLayerNormSumsF32AVX512(c)
-	case 87:
+	case 85:
 		kernelLayerNormSumsF64AVX512(c)
-	case 88:
+	case 86:
 		kernelLayerNormBackwardF32AVX512(c)
-	case 89:
+	case 87:
 		kernelLayerNormBackwardF64AVX512(c)
-	case 90:
+	case 88:
 		kernelRMSNormF32AVX512(c)
-	case 91:
+	case 89:
 		kernelRMSNormF64AVX512(c)
-	case 92:
+	case 90:
 		kernelRMSNormSumsF32AVX512(c)
-	case 93:
+	case 91:
 		kernelRMSNormSumsF64AVX512(c)
-	case 94:
+	case 92:
 		kernelRMSNormBackwardF32AVX512(c)
-	case 95:
+	case 93:
 		kernelRMSNormBackwardF64AVX512(c)
-	case 96:
+	case 94:
 		kernelRotateF32AVX512(c)
-	case 97:
+	case 95:
 		kernelRotateF64AVX512(c)
-	case 98:
+	case 96:
 		kernelDropoutF32AVX512(c)
-	case 99:
+	case 97:
 		kernelDropoutF64AVX512(c)
 	}
 }
@@ -745,12 +731,6 @@ func kernelMaxF32AVX512(c *call)
 
 //go:noescape
 func kernelMaxF64AVX512(c *call)
-
-//go:noescape
-func kernelShiftF32AVX512(c *call)
-
-//go:noescape
-func kernelShiftF64AVX512(c *call)
 
 //go:noescape
 func kernelScaleF32AVX512(c *call)

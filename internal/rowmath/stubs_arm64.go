@@ -29,184 +29,180 @@ func (c *call) executeNEON(routine int) {
 	case 9:
 		kernelMaxF64NEON(c)
 	case 10:
-		kernelShiftF32NEON(c)
-	case 11:
-		kernelShiftF64NEON(c)
-	case 12:
 		kernelScaleF32NEON(c)
-	case 13:
+	case 11:
 		kernelScaleF64NEON(c)
-	case 14:
+	case 12:
 		kernelDivByF32NEON(c)
-	case 15:
+	case 13:
 		kernelDivByF64NEON(c)
-	case 16:
+	case 14:
 		kernelSumF32NEON(c)
-	case 17:
+	case 15:
 		kernelSumF64NEON(c)
-	case 18:
+	case 16:
 		kernelPeakF32NEON(c)
-	case 19:
+	case 17:
 		kernelPeakF64NEON(c)
-	case 20:
+	case 18:
 		kernelDotF32NEON(c)
-	case 21:
+	case 19:
 		kernelDotF64NEON(c)
-	case 22:
+	case 20:
 		kernelExpF32NEON(c)
-	case 23:
+	case 21:
 		kernelExpF64NEON(c)
-	case 24:
+	case 22:
 		kernelLogF32NEON(c)
-	case 25:
+	case 23:
 		kernelLogF64NEON(c)
-	case 26:
+	case 24:
 		kernelSqrtF32NEON(c)
-	case 27:
+	case 25:
 		kernelSqrtF64NEON(c)
-	case 28:
+	case 26:
 		kernelSqrtBackwardF32NEON(c)
-	case 29:
+	case 27:
 		kernelSqrtBackwardF64NEON(c)
-	case 30:
+	case 28:
 		kernelReLUF32NEON(c)
-	case 31:
+	case 29:
 		kernelReLUF64NEON(c)
-	case 32:
+	case 30:
 		kernelReLUBackwardF32NEON(c)
-	case 33:
+	case 31:
 		kernelReLUBackwardF64NEON(c)
-	case 34:
+	case 32:
 		kernelGELUF32NEON(c)
-	case 35:
+	case 33:
 		kernelGELUF64NEON(c)
-	case 36:
+	case 34:
 		kernelGELUBackwardF32NEON(c)
-	case 37:
+	case 35:
 		kernelGELUBackwardF64NEON(c)
-	case 38:
+	case 36:
 		kernelGELUTanhF32NEON(c)
-	case 39:
+	case 37:
 		kernelGELUTanhF64NEON(c)
-	case 40:
+	case 38:
 		kernelGELUTanhBackwardF32NEON(c)
-	case 41:
+	case 39:
 		kernelGELUTanhBackwardF64NEON(c)
-	case 42:
+	case 40:
 		kernelSiLUF32NEON(c)
-	case 43:
+	case 41:
 		kernelSiLUF64NEON(c)
-	case 44:
+	case 42:
 		kernelSiLUBackwardF32NEON(c)
-	case 45:
+	case 43:
 		kernelSiLUBackwardF64NEON(c)
-	case 46:
+	case 44:
 		kernelSigmoidF32NEON(c)
-	case 47:
+	case 45:
 		kernelSigmoidF64NEON(c)
-	case 48:
+	case 46:
 		kernelSigmoidBackwardF32NEON(c)
-	case 49:
+	case 47:
 		kernelSigmoidBackwardF64NEON(c)
-	case 50:
+	case 48:
 		kernelTanhF32NEON(c)
-	case 51:
+	case 49:
 		kernelTanhF64NEON(c)
-	case 52:
+	case 50:
 		kernelTanhBackwardF32NEON(c)
-	case 53:
+	case 51:
 		kernelTanhBackwardF64NEON(c)
-	case 54:
+	case 52:
 		kernelSwiGLUF32NEON(c)
-	case 55:
+	case 53:
 		kernelSwiGLUF64NEON(c)
-	case 56:
+	case 54:
 		kernelSwiGLUBackwardF32NEON(c)
-	case 57:
+	case 55:
 		kernelSwiGLUBackwardF64NEON(c)
-	case 58:
+	case 56:
 		kernelExponentialsF32NEON(c)
-	case 59:
+	case 57:
 		kernelExponentialsF64NEON(c)
-	case 60:
+	case 58:
 		kernelSumOfExponentialsF32NEON(c)
-	case 61:
+	case 59:
 		kernelSumOfExponentialsF64NEON(c)
-	case 62:
+	case 60:
 		kernelScaleFlushedF32NEON(c)
-	case 63:
+	case 61:
 		kernelScaleFlushedF64NEON(c)
-	case 64:
+	case 62:
 		kernelSoftmaxDotF32NEON(c)
-	case 65:
+	case 63:
 		kernelSoftmaxDotF64NEON(c)
-	case 66:
+	case 64:
 		kernelSoftmaxBackwardF32NEON(c)
-	case 67:
+	case 65:
 		kernelSoftmaxBackwardF64NEON(c)
-	case 68:
+	case 66:
 		kernelLogSoftmaxF32NEON(c)
-	case 69:
+	case 67:
 		kernelLogSoftmaxF64NEON(c)
-	case 70:
+	case 68:
 		kernelLogSoftmaxBackwardF32NEON(c)
-	case 71:
+	case 69:
 		kernelLogSoftmaxBackwardF64NEON(c)
-	case 72:
+	case 70:
 		kernelScaledExpF32NEON(c)
-	case 73:
+	case 71:
 		kernelScaledExpF64NEON(c)
-	case 74:
+	case 72:
 		kernelBinaryCrossEntropyF32NEON(c)
-	case 75:
+	case 73:
 		kernelBinaryCrossEntropyF64NEON(c)
-	case 76:
+	case 74:
 		kernelBinaryCrossEntropyBackwardF32NEON(c)
-	case 77:
+	case 75:
 		kernelBinaryCrossEntropyBackwardF64NEON(c)
-	case 78:
+	case 76:
 		kernelSquaresF32NEON(c)
-	case 79:
+	case 77:
 		kernelSquaresF64NEON(c)
-	case 80:
+	case 78:
 		kernelMomentsF32NEON(c)
-	case 81:
+	case 79:
 		kernelMomentsF64NEON(c)
-	case 82:
+	case 80:
 		kernelMomentsAboutF32NEON(c)
-	case 83:
+	case 81:
 		kernelMomentsAboutF64NEON(c)
-	case 84:
+	case 82:
 		kernelLayerNormF32NEON(c)
-	case 85:
+	case 83:
 		kernelLayerNormF64NEON(c)
-	case 86:
+	case 84:
 		kernelLayerNormSumsF32NEON(c)
-	case 87:
+	case 85:
 		kernelLayerNormSumsF64NEON(c)
-	case 88:
+	case 86:
 		kernelLayerNormBackwardF32NEON(c)
-	case 89:
+	case 87:
 		kernelLayerNormBackwardF64NEON(c)
-	case 90:
+	case 88:
 		kernelRMSNormF32NEON(c)
-	case 91:
+	case 89:
 		kernelRMSNormF64NEON(c)
-	case 92:
+	case 90:
 		kernelRMSNormSumsF32NEON(c)
-	case 93:
+	case 91:
 		kernelRMSNormSumsF64NEON(c)
-	case 94:
+	case 92:
 		kernelRMSNormBackwardF32NEON(c)
-	case 95:
+	case 93:
 		kernelRMSNormBackwardF64NEON(c)
-	case 96:
+	case 94:
 		kernelRotateF32NEON(c)
-	case 97:
+	case 95:
 		kernelRotateF64NEON(c)
-	case 98:
+	case 96:
 		kernelDropoutF32NEON(c)
-	case 99:
+	case 97:
 		kernelDropoutF64NEON(c)
 	}
 }
@@ -240,12 +236,6 @@ func kernelMaxF32NEON(c *call)
 
 //go:noescape
 func kernelMaxF64NEON(c *call)
-
-//go:noescape
-func kernelShiftF32NEON(c *call)
-
-//go:noescape
-func kernelShiftF64NEON(c *call)
 
 //go:noescape
 func kernelScaleF32NEON(c *call)

@@ -14,7 +14,6 @@ var signatures = [...]signature{
 	{name: "Mul", operands: 3, written: 0b1, options: 0, maxima: 0b0},
 	{name: "Div", operands: 3, written: 0b1, options: 0, maxima: 0b0},
 	{name: "Max", operands: 3, written: 0b1, options: 0, maxima: 0b0},
-	{name: "Shift", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "Scale", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "DivBy", operands: 2, written: 0b1, options: 0, maxima: 0b0},
 	{name: "Sum", operands: 1, written: 0b0, options: 0, maxima: 0b0},
@@ -101,7 +100,7 @@ func runMax(dst vector, a vector, b vector) {
 	c.run(4, dst.size)
 }
 
-func runShift(dst vector, x vector, constant float64) {
+func runScale(dst vector, x vector, constant float64) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
@@ -109,7 +108,7 @@ func runShift(dst vector, x vector, constant float64) {
 	c.run(5, dst.size)
 }
 
-func runScale(dst vector, x vector, constant float64) {
+func runDivBy(dst vector, x vector, constant float64) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
@@ -117,25 +116,17 @@ func runScale(dst vector, x vector, constant float64) {
 	c.run(6, dst.size)
 }
 
-func runDivBy(dst vector, x vector, constant float64) {
-	var c call
-	c.n, c.operands[0] = dst.len, dst.data
-	c.bind(1, x)
-	c.constants[0] = dst.bitsOf(constant)
-	c.run(7, dst.size)
-}
-
 func runSum(x vector) float64 {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
-	c.run(8, x.size)
+	c.run(7, x.size)
 	return c.results[0]
 }
 
 func runPeak(x vector) float64 {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
-	c.run(9, x.size)
+	c.run(8, x.size)
 	return c.results[0]
 }
 
@@ -143,7 +134,7 @@ func runDot(a vector, b vector) float64 {
 	var c call
 	c.n, c.operands[0] = a.len, a.data
 	c.bind(1, b)
-	c.run(10, a.size)
+	c.run(9, a.size)
 	return c.results[0]
 }
 
@@ -151,21 +142,21 @@ func runExp(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(11, dst.size)
+	c.run(10, dst.size)
 }
 
 func runLog(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(12, dst.size)
+	c.run(11, dst.size)
 }
 
 func runSqrt(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(13, dst.size)
+	c.run(12, dst.size)
 }
 
 func runSqrtBackward(dx vector, dy vector, y vector) {
@@ -173,14 +164,14 @@ func runSqrtBackward(dx vector, dy vector, y vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, y)
-	c.run(14, dx.size)
+	c.run(13, dx.size)
 }
 
 func runReLU(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(15, dst.size)
+	c.run(14, dst.size)
 }
 
 func runReLUBackward(dx vector, dy vector, x vector) {
@@ -188,14 +179,14 @@ func runReLUBackward(dx vector, dy vector, x vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, x)
-	c.run(16, dx.size)
+	c.run(15, dx.size)
 }
 
 func runGELU(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(17, dst.size)
+	c.run(16, dst.size)
 }
 
 func runGELUBackward(dx vector, dy vector, x vector) {
@@ -203,14 +194,14 @@ func runGELUBackward(dx vector, dy vector, x vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, x)
-	c.run(18, dx.size)
+	c.run(17, dx.size)
 }
 
 func runGELUTanh(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(19, dst.size)
+	c.run(18, dst.size)
 }
 
 func runGELUTanhBackward(dx vector, dy vector, x vector) {
@@ -218,14 +209,14 @@ func runGELUTanhBackward(dx vector, dy vector, x vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, x)
-	c.run(20, dx.size)
+	c.run(19, dx.size)
 }
 
 func runSiLU(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(21, dst.size)
+	c.run(20, dst.size)
 }
 
 func runSiLUBackward(dx vector, dy vector, x vector) {
@@ -233,14 +224,14 @@ func runSiLUBackward(dx vector, dy vector, x vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, x)
-	c.run(22, dx.size)
+	c.run(21, dx.size)
 }
 
 func runSigmoid(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(23, dst.size)
+	c.run(22, dst.size)
 }
 
 func runSigmoidBackward(dx vector, dy vector, y vector) {
@@ -248,14 +239,14 @@ func runSigmoidBackward(dx vector, dy vector, y vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, y)
-	c.run(24, dx.size)
+	c.run(23, dx.size)
 }
 
 func runTanh(dst vector, x vector) {
 	var c call
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, x)
-	c.run(25, dst.size)
+	c.run(24, dst.size)
 }
 
 func runTanhBackward(dx vector, dy vector, y vector) {
@@ -263,7 +254,7 @@ func runTanhBackward(dx vector, dy vector, y vector) {
 	c.n, c.operands[0] = dx.len, dx.data
 	c.bind(1, dy)
 	c.bind(2, y)
-	c.run(26, dx.size)
+	c.run(25, dx.size)
 }
 
 func runSwiGLU(dst vector, gate vector, up vector) {
@@ -271,7 +262,7 @@ func runSwiGLU(dst vector, gate vector, up vector) {
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, gate)
 	c.bind(2, up)
-	c.run(27, dst.size)
+	c.run(26, dst.size)
 }
 
 func runSwiGLUBackward(dGate vector, dUp vector, dy vector, gate vector, up vector) {
@@ -281,7 +272,7 @@ func runSwiGLUBackward(dGate vector, dUp vector, dy vector, gate vector, up vect
 	c.bind(2, dy)
 	c.bind(3, gate)
 	c.bind(4, up)
-	c.run(28, dGate.size)
+	c.run(27, dGate.size)
 }
 
 func runExponentials(dst vector, x vector, peak float64, rate float64) float64 {
@@ -290,7 +281,7 @@ func runExponentials(dst vector, x vector, peak float64, rate float64) float64 {
 	c.bind(1, x)
 	c.constants[0] = dst.bitsOf(peak)
 	c.constants[1] = dst.bitsOf(rate)
-	c.run(29, dst.size)
+	c.run(28, dst.size)
 	return c.results[0]
 }
 
@@ -298,7 +289,7 @@ func runSumOfExponentials(x vector, peak float64) float64 {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
 	c.constants[0] = x.bitsOf(peak)
-	c.run(30, x.size)
+	c.run(29, x.size)
 	return c.results[0]
 }
 
@@ -307,7 +298,7 @@ func runScaleFlushed(x vector, factor float64, floor float64) {
 	c.n, c.operands[0] = x.len, x.data
 	c.constants[0] = x.bitsOf(factor)
 	c.constants[1] = x.bitsOf(floor)
-	c.run(31, x.size)
+	c.run(30, x.size)
 }
 
 func runSoftmaxDot(later vector, a vector, b vector) float64 {
@@ -315,7 +306,7 @@ func runSoftmaxDot(later vector, a vector, b vector) float64 {
 	c.n, c.operands[0] = later.len, later.data
 	c.bind(1, a)
 	c.bind(2, b)
-	c.run(32, later.size)
+	c.run(31, later.size)
 	return c.results[0]
 }
 
@@ -326,7 +317,7 @@ func runSoftmaxBackward(dx vector, dy vector, y vector, dot float64, scale float
 	c.bind(2, y)
 	c.constants[0] = dx.bitsOf(dot)
 	c.constants[1] = dx.bitsOf(scale)
-	c.run(33, dx.size)
+	c.run(32, dx.size)
 }
 
 func runLogSoftmax(dst vector, x vector, peak float64, logSum float64) {
@@ -335,7 +326,7 @@ func runLogSoftmax(dst vector, x vector, peak float64, logSum float64) {
 	c.bind(1, x)
 	c.constants[0] = dst.bitsOf(peak)
 	c.constants[1] = dst.bitsOf(logSum)
-	c.run(34, dst.size)
+	c.run(33, dst.size)
 }
 
 func runLogSoftmaxBackward(dx vector, dy vector, y vector, sum float64) {
@@ -344,7 +335,7 @@ func runLogSoftmaxBackward(dx vector, dy vector, y vector, sum float64) {
 	c.bind(1, dy)
 	c.bind(2, y)
 	c.constants[0] = dx.bitsOf(sum)
-	c.run(35, dx.size)
+	c.run(34, dx.size)
 }
 
 func runScaledExp(dst vector, x vector, peak float64, factor float64, offset float64, floor float64) {
@@ -355,7 +346,7 @@ func runScaledExp(dst vector, x vector, peak float64, factor float64, offset flo
 	c.constants[1] = dst.bitsOf(factor)
 	c.constants[2] = dst.bitsOf(offset)
 	c.constants[3] = dst.bitsOf(floor)
-	c.run(36, dst.size)
+	c.run(35, dst.size)
 }
 
 func runBinaryCrossEntropy(dst vector, logits vector, targets vector) {
@@ -363,7 +354,7 @@ func runBinaryCrossEntropy(dst vector, logits vector, targets vector) {
 	c.n, c.operands[0] = dst.len, dst.data
 	c.bind(1, logits)
 	c.bind(2, targets)
-	c.run(37, dst.size)
+	c.run(36, dst.size)
 }
 
 func runBinaryCrossEntropyBackward(dLogits vector, dy vector, logits vector, targets vector) {
@@ -372,14 +363,14 @@ func runBinaryCrossEntropyBackward(dLogits vector, dy vector, logits vector, tar
 	c.bind(1, dy)
 	c.bind(2, logits)
 	c.bind(3, targets)
-	c.run(38, dLogits.size)
+	c.run(37, dLogits.size)
 }
 
 func runSquares(later vector, x vector) float64 {
 	var c call
 	c.n, c.operands[0] = later.len, later.data
 	c.bind(1, x)
-	c.run(39, later.size)
+	c.run(38, later.size)
 	return c.results[0]
 }
 
@@ -387,7 +378,7 @@ func runMoments(later vector, x vector) (float64, float64) {
 	var c call
 	c.n, c.operands[0] = later.len, later.data
 	c.bind(1, x)
-	c.run(40, later.size)
+	c.run(39, later.size)
 	return c.results[0], c.results[1]
 }
 
@@ -395,7 +386,7 @@ func runMomentsAbout(x vector, origin float64) (float64, float64) {
 	var c call
 	c.n, c.operands[0] = x.len, x.data
 	c.constants[0] = x.bitsOf(origin)
-	c.run(41, x.size)
+	c.run(40, x.size)
 	return c.results[0], c.results[1]
 }
 
@@ -414,7 +405,7 @@ func runLayerNorm(dst vector, x vector, gain vector, bias vector, meanHigh float
 	c.constants[0] = dst.bitsOf(meanHigh)
 	c.constants[1] = dst.bitsOf(meanLow)
 	c.constants[2] = dst.bitsOf(inverseStd)
-	c.run(42, dst.size)
+	c.run(41, dst.size)
 }
 
 func runLayerNormSums(later vector, dGain vector, dy vector, x vector, gain vector, meanHigh float64, meanLow float64, inverseStd float64) (float64, float64) {
@@ -433,7 +424,7 @@ func runLayerNormSums(later vector, dGain vector, dy vector, x vector, gain vect
 	c.constants[0] = later.bitsOf(meanHigh)
 	c.constants[1] = later.bitsOf(meanLow)
 	c.constants[2] = later.bitsOf(inverseStd)
-	c.run(43, later.size)
+	c.run(42, later.size)
 	return c.results[0], c.results[1]
 }
 
@@ -455,7 +446,7 @@ func runLayerNormBackward(dx vector, dGain vector, dy vector, x vector, gain vec
 	c.constants[2] = dx.bitsOf(inverseStd)
 	c.constants[3] = dx.bitsOf(meanProduct)
 	c.constants[4] = dx.bitsOf(meanGradient)
-	c.run(44, dx.size)
+	c.run(43, dx.size)
 }
 
 func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
@@ -467,7 +458,7 @@ func runRMSNorm(dst vector, x vector, gain vector, inverseStd float64) {
 		c.bind(2, gain)
 	}
 	c.constants[0] = dst.bitsOf(inverseStd)
-	c.run(45, dst.size)
+	c.run(44, dst.size)
 }
 
 func runRMSNormSums(later vector, dGain vector, dy vector, x vector, gain vector, inverseStd float64) float64 {
@@ -484,7 +475,7 @@ func runRMSNormSums(later vector, dGain vector, dy vector, x vector, gain vector
 		c.bind(4, gain)
 	}
 	c.constants[0] = later.bitsOf(inverseStd)
-	c.run(46, later.size)
+	c.run(45, later.size)
 	return c.results[0]
 }
 
@@ -503,7 +494,7 @@ func runRMSNormBackward(dx vector, dGain vector, dy vector, x vector, gain vecto
 	}
 	c.constants[0] = dx.bitsOf(inverseStd)
 	c.constants[1] = dx.bitsOf(meanProduct)
-	c.run(47, dx.size)
+	c.run(46, dx.size)
 }
 
 func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vector, direction float64) {
@@ -515,7 +506,7 @@ func runRotate(dstA vector, dstB vector, a vector, b vector, cos vector, sin vec
 	c.bind(4, cos)
 	c.bind(5, sin)
 	c.constants[0] = dstA.bitsOf(direction)
-	c.run(48, dstA.size)
+	c.run(47, dstA.size)
 }
 
 func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, limit uint32) {
@@ -526,5 +517,5 @@ func runDropout(dst vector, x vector, factor float64, end uint32, key uint32, li
 	c.constants[1] = wordBits(end)
 	c.constants[2] = wordBits(key)
 	c.constants[3] = wordBits(limit)
-	c.run(49, dst.size)
+	c.run(48, dst.size)
 }

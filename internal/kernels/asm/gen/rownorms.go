@@ -3,7 +3,7 @@ package main
 // Layer norm and RMS norm.
 
 // The first pass of a norm only reads. It prefetches the destination, so that
-// the second does not have to wait for that.
+// the second does not have to wait for that, and the second prefetches the next row.
 
 func rowOfSquares(f *formula) {
 	f.contiguous("later").prefetch()

@@ -14,7 +14,6 @@ func rowDefinitions() []definition {
 		{"Mul", ofTwo(value.mul)},
 		{"Div", ofTwo(value.div)},
 		{"Max", ofTwo(maxOrNaN)},
-		{"Shift", withConstant(value.add)},
 		{"Scale", withConstant(value.mul)},
 		{"DivBy", withConstant(value.div)},
 		{"Sum", reduced(sum)},

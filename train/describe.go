@@ -2,8 +2,10 @@ package train
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/tally"
@@ -37,7 +39,7 @@ func (p *progress) describe(r *state.Registry) {
 	p.current.describe(r, "")
 	describeOptional(r, func() {
 		describeJSON(r, "data", &p.current.layouts)
-		p.unreported = describeUnreported(r, p.unreported)
+		p.unreported = describeRecords[float64](r, "unreported", p.unreported)
 		if describeFlag(r, "cut_short", p.cutShort != nil) {
 			cut := epochState{cursors: make([]cursor, 1)}
 			if p.cutShort != nil {
@@ -60,7 +62,17 @@ func (e *epochState) describe(r *state.Registry, prefix string) {
 	describeCount(r, prefix+"epoch_steps", &e.steps)
 	describeCount(r, prefix+"skipped_windows", &e.skippedWindows)
 	e.means = describeTally(r, prefix+"epoch_means", e.means)
-	e.cursors = describeCursors(r, prefix+"cursors", e.cursors)
+	e.cursors = describeRecords[int64](r, prefix+"cursors", e.cursors)
+	if len(e.cursors) == 0 || slices.ContainsFunc(e.cursors, func(c cursor) bool { return min(c.Batch, c.Reported, c.Skipped, c.SkipsInARow) < 0 }) {
+		failOn(r, prefix+"cursors", errors.New("it should hold counts for each process"))
+	}
+}
+
+// failOn fails the save or load if err is set, and says in which name.
+func failOn(r *state.Registry, name string, err error) {
+	if err != nil {
+		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
+	}
 }
 
 func describeCount(r *state.Registry, name string, n *int) {
@@ -84,49 +96,24 @@ func describeJSON[T any](r *state.Registry, name string, value *T) {
 	if err == nil && r.Loading() {
 		err = json.Unmarshal(encoded, value)
 	}
-	if err != nil {
-		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
-	}
+	failOn(r, name, err)
 }
 
 func describeTally(r *state.Registry, name string, t tally.Tally) tally.Tally {
 	t, err := tally.Parse(state.Slice(r, statePrefix+name, t.AppendTo(nil)))
-	if err != nil {
-		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
-	}
+	failOn(r, name, err)
 	return t
 }
 
-func describeUnreported(r *state.Registry, results []batchResult) (stored []batchResult) {
-	var flat []float64
-	for _, b := range results {
-		flat = append(flat, b.loss, b.weight)
+// describeRecords stores structs whose fields are all of the type E as one vector.
+func describeRecords[E state.Element, T any](r *state.Registry, name string, records []T) []T {
+	fields := int(unsafe.Sizeof(records[0]) / unsafe.Sizeof(E(0)))
+	flat := state.Slice(r, statePrefix+name, unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(records))), len(records)*fields))
+	if len(flat)%fields != 0 {
+		failOn(r, name, fmt.Errorf("its length should be a multiple of %d", fields))
 	}
-	flat = state.Slice(r, statePrefix+"unreported", flat)
-	if len(flat)%2 != 0 {
-		r.Fail(fmt.Errorf("%q should hold a loss and a weight for each batch", statePrefix+"unreported"))
+	if len(flat) < fields {
 		return nil
 	}
-	for pair := range slices.Chunk(flat, 2) {
-		stored = append(stored, batchResult{pair[0], pair[1]})
-	}
-	return stored
-}
-
-func describeCursors(r *state.Registry, name string, cursors []cursor) (stored []cursor) {
-	const fields = 4
-	name = statePrefix + name
-	var flat []int
-	for _, c := range cursors {
-		flat = append(flat, int(c.Batch), int(c.Reported), int(c.Skipped), int(c.SkipsInARow))
-	}
-	flat = state.Slice(r, name, flat)
-	if len(flat) == 0 || len(flat)%fields != 0 || slices.Min(flat) < 0 {
-		r.Fail(fmt.Errorf("%q should hold %d counts for each process", name, fields))
-		return nil
-	}
-	for c := range slices.Chunk(flat, fields) {
-		stored = append(stored, cursor{int64(c[0]), int64(c[1]), int64(c[2]), int64(c[3])})
-	}
-	return stored
+	return unsafe.Slice((*T)(unsafe.Pointer(&flat[0])), len(flat)/fields)
 }

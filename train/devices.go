@@ -26,10 +26,6 @@ type devices[A grad.Float, B any] struct {
 	finished []grad.Batch[A] // gets each device's gradients
 }
 
-func newDevices[A grad.Float, B any](cfg *Config[A, B], finished []grad.Batch[A]) *devices[A, B] {
-	return &devices[A, B]{append([]Model[A, B]{}, cfg.Devices...), cfg.Prepare, finished}
-}
-
 func (d *devices[A, B]) training(data Loader[B]) *dataset {
 	var steps []stepFunc[A, B]
 	for _, model := range d.models {

@@ -44,7 +44,7 @@ const (
 
 func newLoop(cfg *settings, w *weights, acc accumulator, learner learner, train, valid *dataset) (*loop, error) {
 	var err error
-	w.average, err = rule.Evaluation(w.Optimizer, cfg.Average)
+	w.average, err = rule.Evaluation(w.optimizer, cfg.Average)
 	if err != nil {
 		return nil, configError("Average: %w", err)
 	}
@@ -253,7 +253,7 @@ func (l *loop) step(c *call, taking error) error {
 	if err != nil {
 		return err
 	}
-	if l.stepper.learner.holding() {
+	if l.stepper.learner.held() != nil {
 		l.saver.changed()
 		var done Event
 		err = l.stepper.apply(c, lr, &done)

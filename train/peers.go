@@ -100,13 +100,13 @@ func (l *loop) compareParams(c *call, err error) error {
 	if err := c.job.Barrier(err); err != nil {
 		return err
 	}
-	terms := []string{fmt.Sprintf("float%d parameters", l.weights.bits)}
-	for _, p := range l.weights.list() {
+	terms := []string{fmt.Sprintf("float%d parameters", 8*l.weights.elementSize)}
+	for _, p := range l.weights.trained.Whole().All() {
 		role := "frozen"
-		if p.trained {
+		if l.weights.isTrained(p.Name()) {
 			role = "trained"
 		}
-		terms = append(terms, fmt.Sprintf("the %s parameter %q of shape %v", role, p.name, p.shape))
+		terms = append(terms, fmt.Sprintf("the %s parameter %q of shape %v", role, p.Name(), p.Shape()))
 	}
 	return c.job.Compare(grad.ErrParam, terms)
 }

@@ -19,7 +19,7 @@ const (
 	endingEpoch // it has had its last step, and may still have to be validated
 )
 
-// cursor is one process's place in the epoch.
+// cursor is one process's place in the epoch. Checkpoints hold its fields in this order.
 type cursor struct {
 	Batch       int64 // micro-batches finished
 	Reported    int64 // those whose event is out; more than Batch while a job repeats a window

@@ -53,7 +53,7 @@ func (s *saver) load(c *call, path string) error {
 		return cmp.Or(checkpoint.Load(path), err) // That tells damage from other failures.
 	}
 	defer file.Close()
-	if err := s.weights.CheckFile(file.Reader); errors.As(err, new(finite.Error)) {
+	if err := s.weights.updated().CheckFile(file.Reader); errors.As(err, new(finite.Error)) {
 		return fmt.Errorf("loading %q: %w: %w", path, checkpoint.ErrCorrupt, err)
 	} else if err != nil {
 		return err
@@ -72,8 +72,8 @@ func (s *saver) load(c *call, path string) error {
 		others = s.otherRanksIn(file.Header)
 	}
 	if err := checkpoint.Load(path, s.parts(others)...); err != nil {
-		missing := s.weights.names(func(p parameter) bool {
-			return !s.cfg.Checkpoints.isNew(p.name) && !slices.ContainsFunc(file.Tensors, func(t safetensors.Tensor) bool { return t.Name == p.name })
+		missing := s.weights.names(func(name string) bool {
+			return !s.cfg.Checkpoints.isNew(name) && !slices.ContainsFunc(file.Tensors, func(t safetensors.Tensor) bool { return t.Name == name })
 		})
 		if len(missing) > 0 && errors.Is(err, checkpoint.ErrMismatch) {
 			return fmt.Errorf("%w; if the parameter %q is new, name it or its layer in Checkpoints.NewParams", err, missing[0])
@@ -90,15 +90,15 @@ func (s *saver) resize(stored map[string][]int) error {
 		return nil
 	}
 	shapes := map[string][]int{}
-	for _, p := range s.weights.list() {
-		shape, ok := stored[p.name]
-		if !ok && s.cfg.Checkpoints.isNew(p.name) {
-			shape = slices.Clone(p.shape)
+	for _, p := range s.weights.trained.Whole().All() {
+		shape, ok := stored[p.Name()]
+		if !ok && s.cfg.Checkpoints.isNew(p.Name()) {
+			shape = slices.Clone(p.Shape())
 		}
-		if len(shape) != len(p.shape) {
+		if len(shape) != len(p.Shape()) {
 			return nil // The hook may rely on the number of axes, and the load will say what does not fit.
 		}
-		shapes[p.name] = shape
+		shapes[p.Name()] = shape
 	}
 	if err := s.cfg.Checkpoints.Resize(shapes); err != nil {
 		return fmt.Errorf("in Checkpoints.Resize: %w", err)

@@ -122,13 +122,13 @@ func (s *saver) offerBest() error {
 	m, w := s.cfg.Monitor, s.weights
 	_, err := s.folder.OfferBest(folder.Candidate{
 		Scores: s.candidate,
-		Params: w.names(func(parameter) bool { return true }),
+		Params: w.names(func(string) bool { return true }),
 		Beats:  func(other folder.Scores) bool { return m.improves(m.cost(s.candidate), m.cost(other)) },
 		WithParts: func(save func(...state.Part) error) error {
 			if err := w.checkFinite(s.place().step, true); err != nil {
 				return err
 			}
-			parts := slices.Concat([]state.Part{w.all}, s.cfg.Checkpoints.Extra, s.cfg.Checkpoints.PerRank)
+			parts := slices.Concat([]state.Part{w.trained.Whole()}, s.cfg.Checkpoints.Extra, s.cfg.Checkpoints.PerRank)
 			if err := w.withAverage(func() error { return save(parts...) }); err != nil {
 				return fmt.Errorf("train: saving the best weights: %w", err)
 			}

@@ -46,12 +46,12 @@ func (l *loop) describe(r *state.Registry) {
 }
 
 func (l *loop) save(r *state.Registry) {
-	frozen := l.weights.names(func(p parameter) bool { return !p.trained })
+	frozen := l.weights.names(func(name string) bool { return !l.weights.isTrained(name) })
 	slices.Sort(frozen)
 	stored := storedSettings{frozen, l.cfg.Monitor.goal(), l.cfg.Plateau != nil, &l.trainedUnder}
 	describeJSON(r, "settings", &stored)
-	l.weights.all.State(r)
-	l.weights.Optimizer.State(r)
+	l.weights.trained.Whole().State(r)
+	l.weights.optimizer.State(r)
 	l.stepper.save(r)
 	l.validator.describe(r, &stored)
 }
@@ -60,9 +60,9 @@ func (l *loop) load(r *state.Registry) {
 	var stored storedSettings
 	describeOptional(r, func() { describeJSON(r, "settings", &stored) })
 	var p *progress
-	params := l.weights.all
+	var params state.Part = l.weights.trained.Whole()
 	var updates state.Part = partFunc(func(r *state.Registry) {
-		l.weights.Optimizer.State(r)
+		l.weights.optimizer.State(r)
 		p = l.stepper.load(r)
 	})
 	if l.origin == fresh { // Otherwise the state that the file lacks would not be fresh.
@@ -95,7 +95,7 @@ func (l *loop) load(r *state.Registry) {
 // newState decides which names a file may lack: those of parameters that it has as
 // frozen or not at all, and those of a new average. They keep their fresh state.
 func (l *loop) newState(r *state.Registry, frozen []string) func(name string) bool {
-	trained := l.weights.names(func(p parameter) bool { return p.trained })
+	trained := l.weights.names(l.weights.isTrained)
 	if frozen == nil {
 		frozen = release1.Frozen(r, trained)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 	"github.com/gradfold/gradfold/train/internal/tally"
@@ -40,7 +41,7 @@ func (s *stepper) take(c *call) error {
 	err := s.learner.take()
 	switch {
 	case err == nil:
-		s.heldNorm = s.learner.norm()
+		s.heldNorm = s.learner.held().UnclippedNorm()
 	case errors.Is(err, grad.ErrEmpty):
 		err = nil // A window of masked batches is neither a step nor a skip.
 	case errors.Is(err, grad.ErrNonFinite):
@@ -58,7 +59,7 @@ func (s *stepper) take(c *call) error {
 // rate returns the learning rate for the held gradient, unless taking that has
 // failed. In a job it also makes sure that all processes are about to take the same step.
 func (s *stepper) rate(c *call, taking error) (lr float64, err error) {
-	holding := taking == nil && s.learner.holding()
+	holding := taking == nil && s.learner.held() != nil
 	err = taking
 	if holding {
 		lr = s.cfg.Schedule(s.step)
@@ -105,13 +106,13 @@ func (s *stepper) paramNorms() map[string]float64 {
 	}
 	// A gradient that was loaded from a checkpoint has its clip built in.
 	unclip := 1.0
-	if norm := s.learner.norm(); norm > 0 && norm != s.heldNorm {
+	if norm := s.learner.held().UnclippedNorm(); norm > 0 && norm != s.heldNorm {
 		unclip = s.heldNorm / norm
 	}
 	norms := map[string]float64{}
-	for _, p := range s.weights.list() {
-		if norm, ok := s.learner.normOf(p.name); ok {
-			norms[p.name] = norm * unclip
+	for _, p := range s.weights.trained.All() {
+		if norm, ok := s.learner.held().NormOf(p.Name()); ok {
+			norms[p.Name()] = norm * unclip
 		}
 	}
 	return norms
@@ -122,7 +123,7 @@ func (s *stepper) stepError(err error) error {
 }
 
 func (s *stepper) dropWindow() {
-	s.learner.release()
+	s.learner.hold(nil)
 	s.heldNorm, s.unreported = 0, s.unreported[:0]
 	s.window.Reset()
 }
@@ -181,8 +182,12 @@ func (s *stepper) save(r *state.Registry) {
 	}
 	window.State(r)
 	p.describe(r)
-	held, err := s.learner.encodeHeld()
-	r.Fail(err)
+	var held []byte
+	if g := s.learner.held(); g != nil {
+		var err error
+		held, err = g.Encode()
+		r.Fail(err)
+	}
 	state.Tensor(r, statePrefix+"held", held)
 }
 
@@ -191,9 +196,10 @@ func (s *stepper) load(r *state.Registry) *progress {
 	s.acc.State(r)
 	p := newProgress(0, 0, 1)
 	p.describe(r)
-	install, err := s.learner.decodeHeld(state.Slice[byte](r, statePrefix+"held", nil))
-	if err != nil {
-		r.Fail(fmt.Errorf("%q: %w", statePrefix+"held", err))
+	var held store.AnyGradients
+	if encoded := state.Slice[byte](r, statePrefix+"held", nil); len(encoded) > 0 {
+		held = store.NewAnyGradients(s.weights.trained, s.weights.elementSize)
+		failOn(r, "held", held.Decode(encoded, true))
 	}
 	r.OnLoad(func() {
 		if len(p.current.cursors) != s.cfg.size {
@@ -201,7 +207,7 @@ func (s *stepper) load(r *state.Registry) *progress {
 		}
 		p.cursor = p.current.cursors[s.cfg.rank]
 		s.progress, s.fatalSkip = p, nil
-		install()
+		s.learner.hold(held)
 	})
 	return &p
 }

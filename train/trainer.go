@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/job"
 )
@@ -37,11 +39,13 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 	if err := errors.Join(cfg.checkModel(), settings.check()); err != nil {
 		return nil, err
 	}
-	learner, err := newLearner(cfg.Optimizer, settings.Accumulation, len(cfg.Devices))
+	acc, err := grad.NewAccumulator(cfg.Optimizer.Params(), settings.Accumulation)
 	if err != nil {
 		return nil, fmt.Errorf("train: Accumulation: %w", err)
 	}
-	t := &Trainer[A, B]{devices: newDevices(&cfg, learner.finished)}
+	learner := &typedLearner[A]{optimizer: cfg.Optimizer, acc: acc, finished: make([]grad.Batch[A], len(cfg.Devices))}
+	w := &weights{trained: (*params.Of[A])(cfg.Optimizer.Params()).Untyped(), elementSize: int(unsafe.Sizeof(A(0))), optimizer: cfg.Optimizer}
+	t := &Trainer[A, B]{devices: &devices[A, B]{append([]Model[A, B]{}, cfg.Devices...), cfg.Prepare, learner.finished}}
 	var valid *dataset
 	if cfg.Valid != nil {
 		valid, err = t.devices.validating(cfg.Valid, "Config.Valid")
@@ -49,7 +53,7 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 			return nil, err
 		}
 	}
-	t.loop, err = newLoop(&settings, learner.weights(), learner.acc, learner, t.devices.training(cfg.Train), valid)
+	t.loop, err = newLoop(&settings, w, acc, learner, t.devices.training(cfg.Train), valid)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/finite"
@@ -11,28 +12,30 @@ import (
 
 // weights is the parameters, their optimizer and their average, without the element type.
 type weights struct {
-	finite.Trained
-	all     state.Part // the whole set, of which the optimizer may have a view
-	bits    int        // in an element
-	list    func() []parameter
-	average opt.Averager // nil if the training weights are evaluated
+	trained     *params.Params // the optimizer's view
+	elementSize int
+	optimizer   state.Part
+	average     opt.Averager // nil if the training weights are evaluated
 }
 
-type parameter struct {
-	name    string
-	shape   []int
-	trained bool
-}
-
-// names returns those of the parameters that keep accepts.
-func (w *weights) names(keep func(parameter) bool) []string {
+// names returns those of the parameters, frozen ones too, that keep accepts.
+func (w *weights) names(keep func(name string) bool) []string {
 	names := []string{}
-	for _, p := range w.list() {
-		if keep(p) {
-			names = append(names, p.name)
+	for _, p := range w.trained.Whole().All() {
+		if keep(p.Name()) {
+			names = append(names, p.Name())
 		}
 	}
 	return names
+}
+
+func (w *weights) isTrained(name string) bool {
+	_, ok := w.trained.Lookup(name)
+	return ok
+}
+
+func (w *weights) updated() finite.Trained {
+	return finite.Trained{Weights: w.trained, Optimizer: w.optimizer}
 }
 
 // withAverage runs f while the parameters hold the weights for evaluation.
@@ -49,7 +52,7 @@ func (w *weights) checkFinite(step int, averageToo bool) error {
 	if averageToo && w.average != nil {
 		within = w.average.WithAverage
 	}
-	err := w.Check(within)
+	err := w.updated().Check(within)
 	if errors.As(err, new(finite.Error)) {
 		return fmt.Errorf("train: the run has diverged by step %d, and is not saved: %w", step, err)
 	}

@@ -35,6 +35,7 @@ type call struct {
 	peers  peers
 
 	training, validation *pipeline.Pipeline // the passes that are under way
+	scoring              bool               // Config.Score has been called and has not returned
 
 	cfg      *settings
 	position func() Position

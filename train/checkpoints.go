@@ -3,6 +3,7 @@ package train
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
@@ -20,13 +21,17 @@ import (
 // passed over. If all are damaged, or the newest sound one does not fit, Fit fails
 // rather than start afresh.
 //
-// In a job only rank 0 uses Dir, Every and Keep. The others get its state,
-// that of Extra included, through the Collective.
+// In a job only rank 0 uses Dir, Every, Keep and Interval. The others get its
+// state, that of Extra included, through the Collective.
 type Checkpoints struct {
 	_     [0]func()
 	Dir   string // created if need be, and locked while Fit runs
 	Every int    // also save every this many optimizer steps
 	Keep  int    // how many of the newest files to keep; 0 keeps all
+
+	// Interval also saves after the first step that ends this long after the last
+	// save, or after the run began or resumed.
+	Interval time.Duration
 
 	// Extra is your own state, saved and restored with the rest. Wrap a part in
 	// state.Optional to add it to a run that is under way.
@@ -54,8 +59,8 @@ type Checkpoints struct {
 }
 
 func (c *Checkpoints) check() error {
-	if c.Every < 0 || c.Keep < 0 {
-		return configError("Checkpoints.Every and Keep must not be negative, got %d and %d", c.Every, c.Keep)
+	if c.Every < 0 || c.Keep < 0 || c.Interval < 0 {
+		return configError("Checkpoints.Every, Keep and Interval must not be negative, got %d, %d and %v", c.Every, c.Keep, c.Interval)
 	}
 	isNil := func(p state.Part) bool { return check.Nil(p) }
 	if i := slices.IndexFunc(c.Extra, isNil); i >= 0 {

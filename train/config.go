@@ -1,18 +1,38 @@
 package train
 
 import (
+	"context"
+
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/check"
+	"github.com/gradfold/gradfold/nn"
 	"github.com/gradfold/gradfold/opt"
 )
 
-// Config describes a run with element type A and batch type B. It needs
-// Devices, Optimizer, Schedule, Train, and Epochs or MaxSteps. Elsewhere zero
+// Config describes a run with element type A and batch type B. It needs Forward
+// or Devices, Optimizer, Schedule, Train, and Epochs or MaxSteps. Elsewhere zero
 // means off.
 type Config[A grad.Float, B any] struct {
 	_ [0]func()
 
-	// Devices are replicas of the model that run side by side. Their results
+	// Forward computes one micro-batch's loss, for training and for validation. It
+	// may run on several goroutines at once, each with its own tape, so it must not
+	// write to anything that they share. The tapes train the Optimizer's Params, and
+	// what it reports with Tape.Metric joins the summaries. A batch may be run more
+	// than once.
+	Forward func(t *nn.Tape[A], batch B) nn.Loss[A]
+
+	// Replicas is the most calls of Forward at once, and never changes the result.
+	// With 0 the Trainer chooses: small micro-batches run side by side, and a large
+	// one has all cores to itself, so that more cores do not multiply its memory.
+	Replicas int
+
+	// Seed decides the dropout in Forward, together with the epoch, the micro-batch's
+	// number and the rank. So a run that is resumed draws the same masks.
+	Seed uint64
+
+	// Devices take the place of Forward for a model with its own backward pass.
+	// They are replicas of the model that run side by side. Their results
 	// are added in data order, so their number never changes the outcome. They
 	// share one window: a window of 4 micro-batches keeps at most 4 busy. A
 	// model with scratch memory must not be listed twice.
@@ -29,12 +49,19 @@ type Config[A grad.Float, B any] struct {
 	// belong in Checkpoints.Extra. Its Maximize must be the Monitor's.
 	Plateau *opt.Plateau
 
-	// Accumulation counts the micro-batches of all Devices together. With no
+	// Accumulation counts the micro-batches of all replicas together. With no
 	// Steps, Ramp or Target, Steps is 1.
 	Accumulation grad.Config
 
 	// Train is the data. Valid, if set, is evaluated after each epoch.
 	Train, Valid Loader[B]
+
+	// Score is for what is no mean over batches, such as AUC or recall at 10. Each
+	// validation calls it once, while the parameters hold the weights that are
+	// validated, and its results join the validation's metrics. Without Valid it is
+	// the whole validation, and Monitor must name a metric. In a job, rank 0 calls it
+	// and all processes get its results.
+	Score func(ctx context.Context) (map[string]float64, error)
 
 	// ValidEvery validates after every so many optimizer steps and when the run
 	// ends, and not after epochs. Each validation is then a ValidDone event.
@@ -105,13 +132,23 @@ func (c *Config[A, B]) settings() settings {
 		StartEpoch: c.StartEpoch, StartStep: c.StartStep, Epochs: c.Epochs, limits: limits{c.MaxSteps, c.Patience},
 		ValidEvery: c.ValidEvery, MaxSkips: c.MaxSkips, Observers: c.Observers, ParamNorms: c.ParamNorms,
 		Collective: c.Collective, Checkpoints: c.Checkpoints, Train: c.Train, Valid: c.Valid,
+		Replicas: c.Replicas, Seed: c.Seed, Score: c.Score,
 	}
 }
 
+const maxReplicas = 4096
+
 // checkModel checks the rest of c.
 func (c *Config[A, B]) checkModel() error {
-	if len(c.Devices) == 0 {
-		return configError("Devices needs at least one Model")
+	switch {
+	case c.Forward == nil && len(c.Devices) == 0:
+		return configError("set Forward, or give Devices at least one Model")
+	case c.Forward != nil && len(c.Devices) > 0:
+		return configError("Forward and Devices are both set, and each takes the place of the other")
+	case c.Forward == nil && c.Replicas != 0:
+		return configError("Replicas is for Forward: with Devices, list each replica there")
+	case c.Replicas < 0 || c.Replicas > maxReplicas:
+		return configError("Replicas must be from 0 to %d, got %d", maxReplicas, c.Replicas)
 	}
 	for i, model := range c.Devices {
 		if check.Nil(model) {

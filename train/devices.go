@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
+	"github.com/gradfold/gradfold/train/internal/replicas"
 )
 
 // dataset is a loader together with the devices that run its batches, without their types.
@@ -24,6 +25,7 @@ type devices[A grad.Float, B any] struct {
 	models   []Model[A, B]
 	prepare  func(B) func() error
 	finished []grad.Batch[A] // gets each device's gradients
+	plan     *replicas.Plan  // nil unless the models stand for Config.Forward
 }
 
 func (d *devices[A, B]) training(data Loader[B]) *dataset {
@@ -31,7 +33,7 @@ func (d *devices[A, B]) training(data Loader[B]) *dataset {
 	for _, model := range d.models {
 		steps = append(steps, model.TrainStep)
 	}
-	return d.dataset("Config.Train", data, steps)
+	return d.dataset("Config.Train", data, steps, true)
 }
 
 func (d *devices[A, B]) validating(data Loader[B], name string) (*dataset, error) {
@@ -43,10 +45,10 @@ func (d *devices[A, B]) validating(data Loader[B], name string) (*dataset, error
 		}
 		steps = append(steps, evaluator.ValidStep)
 	}
-	return d.dataset(name, data, steps), checkLoader(name, data)
+	return d.dataset(name, data, steps, false), checkLoader(name, data)
 }
 
-func (d *devices[A, B]) dataset(name string, data Loader[B], steps []stepFunc[A, B]) *dataset {
+func (d *devices[A, B]) dataset(name string, data Loader[B], steps []stepFunc[A, B], training bool) *dataset {
 	return &dataset{name, data, len(steps), func(ctx context.Context, cfg pipeline.Config) *pipeline.Pipeline {
 		cfg.Devices = len(steps)
 		at := setSource(&cfg, data)
@@ -54,6 +56,9 @@ func (d *devices[A, B]) dataset(name string, data Loader[B], steps []stepFunc[A,
 			out, err := steps[device](ctx, at(batch))
 			d.finished[device] = grad.Batch[A]{Weight: out.Weight, Grads: out.Grads}
 			return pipeline.Result{Weight: out.Weight, Loss: out.Loss, Metrics: out.Metrics, MetricWeights: out.MetricWeights}, err
+		}
+		if d.plan != nil {
+			cfg.Limit = func() int { return d.plan.Limit(training) }
 		}
 		if d.prepare != nil {
 			cfg.Prepare = func(batch int) func() error { return d.prepare(at(batch)) }

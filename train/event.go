@@ -26,7 +26,7 @@ type Summary struct {
 	Skipped int // non-finite windows and micro-batches in this epoch
 
 	// These are means weighted by Output.Weight. Loss is NaN if everything was
-	// skipped, and ValidLoss is 0 without a validation.
+	// skipped, and ValidLoss is 0 without Config.Valid.
 	Loss, ValidLoss       float64
 	Metrics, ValidMetrics map[string]float64
 }
@@ -94,7 +94,11 @@ type Event struct {
 	NoiseScale float64
 
 	Summary   Summary // EpochDone; for ValidDone it covers the epoch so far
-	Validated bool    // EpochDone and ValidDone: the Summary has a ValidLoss
+	Validated bool    // EpochDone and ValidDone: the Summary has a validation's results
+
+	// Best is the best file's path, if this validation has just replaced it: EpochDone
+	// and ValidDone; in a job, on rank 0 only.
+	Best string
 
 	Err  error  // Skipped, Damaged
 	Path string // Saved, Resumed, Damaged

@@ -10,8 +10,8 @@ import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/train/internal/finite"
+	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/job"
-	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
 // loop is a Trainer without its type parameters. It decides what comes next, and
@@ -99,10 +99,8 @@ func (l *loop) evaluate(ctx context.Context, open func() (*dataset, error)) (sum
 		if err := l.shareState(c); err != nil {
 			return err
 		}
-		means, err := l.validator.measure(c, data, l.stepper.epoch, new(validationPass))
-		if err == nil {
-			summary.ValidLoss, summary.ValidMetrics = means.Loss.Value(), means.Metrics()
-		}
+		scores, err := l.validator.measure(c, data, l.stepper.epoch, new(validationPass))
+		summary.setValid(scores)
 		return err
 	})
 	return summary, err
@@ -113,7 +111,7 @@ func (l *loop) run(ctx context.Context, m method, body func(*call) error) error 
 	return l.enter(ctx, m, func(c *call) error {
 		defer l.saver.close()
 		defer func() {
-			if c.job.Alone() && (c.training.Panicked() || c.validation.Panicked()) {
+			if c.job.Alone() && (c.training.Panicked() || c.validation.Panicked() || c.scoring) {
 				closePass(&c.training)
 				_ = l.saver.saveAtEnd(c, false, true) // The panic matters more than a failure to save.
 			}
@@ -131,8 +129,8 @@ func (l *loop) begin(c *call) error {
 	if err := l.meet(c, l.stepper.data, l.validator.data, nil); err != nil {
 		return err
 	}
-	if setting := l.cfg.needsValid(); setting != "" && !c.peers.anyValid {
-		return configError("%s needs a validation, and Valid is nil on every process", setting)
+	if err := l.cfg.checkValidation(c.peers.anyValid, c.peers.scored); err != nil {
+		return err
 	}
 	if err := c.job.Barrier(l.saver.resume(c, l.origin == fresh)); err != nil {
 		return err
@@ -201,7 +199,7 @@ func (l *loop) epoch(c *call) (*Summary, error) {
 		}
 	}
 	cutShort := l.mustCut(c) && l.stepper.mayHaveBatchesLeft(c.peers.train)
-	var valid *tally.Tally
+	var valid folder.Scores
 	var err error
 	if l.cfg.ValidEvery == 0 {
 		valid, err = l.validate(c, !cutShort) // An epoch that is cut short has not come to its own validation yet.
@@ -268,10 +266,10 @@ func (l *loop) step(c *call, taking error) error {
 }
 
 // validate returns nil if no process has anything to validate.
-func (l *loop) validate(c *call, scheduled bool) (*tally.Tally, error) {
+func (l *loop) validate(c *call, scheduled bool) (folder.Scores, error) {
 	valid, err := l.validator.validate(c, l.stepper.position(), scheduled)
 	if valid != nil {
-		l.saver.scored(scoresOf(valid))
+		l.saver.scored(valid)
 	}
 	return valid, err
 }
@@ -282,13 +280,13 @@ func (l *loop) validateAndReport(c *call, scheduled bool) error {
 	if err != nil {
 		return err
 	}
-	err = l.saver.offerBest()
-	err = job.Worse(err, c.emit(&Event{Kind: ValidDone, Summary: l.stepper.summary(valid), Validated: true}))
+	best, err := l.saver.offerBest()
+	err = job.Worse(err, c.emit(&Event{Kind: ValidDone, Summary: l.stepper.summary(valid), Validated: true, Best: best}))
 	return c.job.Barrier(cmp.Or(err, c.ctx.Err()))
 }
 
 // closeEpoch sums the epoch up and saves. valid is nil if it was not validated.
-func (l *loop) closeEpoch(c *call, valid *tally.Tally, cutShort bool) (*Summary, error) {
+func (l *loop) closeEpoch(c *call, valid folder.Scores, cutShort bool) (*Summary, error) {
 	summary := l.stepper.summary(valid)
 	// The observers get maps of their own.
 	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: l.stepper.current.means.Loss.Weight(), Summary: l.stepper.summary(valid), Validated: valid != nil}
@@ -296,7 +294,8 @@ func (l *loop) closeEpoch(c *call, valid *tally.Tally, cutShort bool) (*Summary,
 	l.saver.epochClosed()
 
 	// The best file goes before the observers, which may change the weights.
-	bestErr := l.saver.offerBest()
+	best, bestErr := l.saver.offerBest()
+	event.Best = best
 	err := job.Worse(bestErr, c.emit(&event))
 	return &summary, c.job.Barrier(job.Worse(err, l.saver.saveIf(c, bestErr == nil, true)))
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/gradfold/gradfold/train/internal/folder"
-	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
 // Monitor says what makes one validation better than another, for Patience and
@@ -31,11 +30,14 @@ func (m Monitor) goal() string {
 	}
 }
 
-func scoresOf(valid *tally.Tally) folder.Scores {
-	scores := folder.Scores{}
-	maps.Copy(scores, valid.Metrics())
-	scores[""] = valid.Loss.Value()
-	return scores
+// setValid fills in the results of a validation, if there was one.
+func (s *Summary) setValid(scores folder.Scores) {
+	metrics := maps.Clone(scores)
+	delete(metrics, "")
+	s.ValidLoss = scores[""]
+	if len(metrics) > 0 {
+		s.ValidMetrics = metrics
+	}
 }
 
 func (m Monitor) checkReported(scores folder.Scores) error {
@@ -43,7 +45,7 @@ func (m Monitor) checkReported(scores folder.Scores) error {
 		return nil
 	}
 	reported := "none"
-	if names := slices.Sorted(maps.Keys(scores))[1:]; len(names) > 0 { // the first is the loss
+	if names := slices.DeleteFunc(slices.Sorted(maps.Keys(scores)), func(name string) bool { return name == "" }); len(names) > 0 {
 		reported = fmt.Sprintf("%q", names)
 	}
 	return configError(`Monitor.Metric is %q, which the validation does not report: its metrics are %s, and "" is its loss`, m.Metric, reported)

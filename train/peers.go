@@ -16,6 +16,7 @@ import (
 type peers struct {
 	train                []layout.Layout // by rank
 	anyValid, anyPerRank bool
+	scored               bool // rank 0 has a Score
 }
 
 // meet sets c.peers. It fails if err is set on any process, if they do not make the
@@ -28,8 +29,8 @@ func (l *loop) meet(c *call, train, valid *dataset, err error) error {
 		}
 	}
 	type peer struct {
-		Train, Valid *layout.Layout
-		HasPerRank   bool
+		Train, Valid         *layout.Layout
+		HasPerRank, HasScore bool
 	}
 	describe := func(data *dataset) *layout.Layout {
 		if data == nil || err != nil {
@@ -37,10 +38,14 @@ func (l *loop) meet(c *call, train, valid *dataset, err error) error {
 		}
 		return new(layoutOf(data.loader))
 	}
-	all, err := job.GatherValues(c.job, err, peer{describe(train), describe(valid), len(l.cfg.Checkpoints.PerRank) > 0})
+	all, err := job.GatherValues(c.job, err, peer{describe(train), describe(valid), len(l.cfg.Checkpoints.PerRank) > 0, l.cfg.Score != nil})
 	var trains, valids []*layout.Layout
 	p := &c.peers
-	for _, other := range all {
+	for rank, other := range all {
+		p.scored = all[0].HasScore
+		if other.HasScore && !p.scored {
+			return configError("rank %d has a Score, and only that of rank 0 is called", rank)
+		}
 		trains, valids = append(trains, other.Train), append(valids, other.Valid)
 		if other.Train != nil {
 			p.train = append(p.train, *other.Train)

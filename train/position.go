@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/layout"
 	"github.com/gradfold/gradfold/train/internal/tally"
 )
@@ -106,12 +107,10 @@ func (p *progress) position() Position {
 }
 
 // summary describes the epoch so far. valid is nil if it was not validated.
-func (p *progress) summary(valid *tally.Tally) Summary {
+func (p *progress) summary(valid folder.Scores) Summary {
 	e := &p.current
 	s := Summary{Epoch: p.epoch, Steps: e.steps, Skipped: e.skipped(), Loss: e.means.Loss.Value(), Metrics: e.means.Metrics()}
-	if valid != nil {
-		s.ValidLoss, s.ValidMetrics = valid.Loss.Value(), valid.Metrics()
-	}
+	s.setValid(valid)
 	return s
 }
 

@@ -1,9 +1,11 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/folder"
@@ -30,6 +32,7 @@ type saver struct {
 type standing struct {
 	unsaved      unsaved
 	savedAt      place         // of the last save or load
+	savedWhen    time.Time     // of the last save, or when the run began or resumed
 	newest       string        // the checkpoint that Fit has saved or resumed from last
 	loadedByHand bool          // the program has loaded the run, and Fit has not saved since
 	candidate    folder.Scores // what the weights have just scored, until the folder has seen it
@@ -46,7 +49,7 @@ type unsaved int
 const (
 	nothing unsaved = iota
 	changes         // a stop must save
-	due             // Every or the end of an epoch has asked for a save
+	due             // Every, Interval or the end of an epoch has asked for a save
 )
 
 func newSaver(cfg *settings, w *weights, run state.Part, place func() place) *saver {
@@ -64,7 +67,8 @@ func (s *saver) epochClosed() { s.unsaved = due }
 
 func (s *saver) stepped(step int) {
 	s.candidate = nil
-	if every := s.cfg.Checkpoints.Every; every > 0 && step%every == 0 {
+	c := &s.cfg.Checkpoints
+	if c.Every > 0 && step%c.Every == 0 || c.Interval > 0 && time.Since(s.savedWhen) >= c.Interval {
 		s.unsaved = due
 	}
 }
@@ -94,7 +98,11 @@ func (s *saver) start(c *call, finished bool) (err error) {
 		err = dirError(s.folder.CheckWritable())
 		s.writable = err == nil
 	}
-	if err := c.job.Barrier(job.Worse(err, s.offerBest())); err != nil {
+	if err == nil {
+		_, err = s.offerBest()
+	}
+	s.savedWhen = cmp.Or(s.savedWhen, time.Now())
+	if err := c.job.Barrier(err); err != nil {
 		return err
 	}
 	if path := s.resumed; path != "" {
@@ -111,16 +119,17 @@ func dirError(err error) error {
 	return fmt.Errorf("train: Checkpoints.Dir: %w", err)
 }
 
-// offerBest writes the best file if the latest validation has beaten it.
+// offerBest writes the best file if the latest validation has beaten it, and then
+// returns its path.
 //
 // This must succeed before the next checkpoint is saved. A crash in between then
 // repeats the validation, where the other order would lose the model for good.
-func (s *saver) offerBest() error {
+func (s *saver) offerBest() (path string, err error) {
 	if !s.writable || s.candidate == nil {
-		return nil
+		return "", nil
 	}
 	m, w := s.cfg.Monitor, s.weights
-	_, err := s.folder.OfferBest(folder.Candidate{
+	path, err = s.folder.OfferBest(folder.Candidate{
 		Scores: s.candidate,
 		Params: w.names(func(string) bool { return true }),
 		Beats:  func(other folder.Scores) bool { return m.improves(m.cost(s.candidate), m.cost(other)) },
@@ -139,7 +148,7 @@ func (s *saver) offerBest() error {
 	if err == nil {
 		s.candidate = nil
 	}
-	return err
+	return path, err
 }
 
 // All processes must call saveIfDue, saveAtEnd and saveIf together, and then a barrier.
@@ -165,7 +174,7 @@ func (s *saver) saveIf(c *call, wanted, prune bool) (err error) {
 	if err != nil || !wanted {
 		return err
 	}
-	if err := s.offerBest(); err != nil {
+	if _, err := s.offerBest(); err != nil {
 		return err
 	}
 	s.failed = true // until the file is in place
@@ -177,6 +186,7 @@ func (s *saver) saveIf(c *call, wanted, prune bool) (err error) {
 		return fmt.Errorf("train: saving: %w", err)
 	}
 	s.unsaved, s.savedAt, s.newest, s.loadedByHand, s.failed = nothing, s.place(), path, false, false
+	s.savedWhen = time.Now()
 	if prune {
 		err = s.folder.Prune()
 	}

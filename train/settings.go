@@ -1,6 +1,7 @@
 package train
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -26,6 +27,9 @@ type settings struct {
 	ParamNorms   bool
 	Collective   grad.Collective
 	Checkpoints  Checkpoints
+	Replicas     int
+	Seed         uint64
+	Score        func(context.Context) (map[string]float64, error)
 
 	rank, size int
 }
@@ -60,8 +64,9 @@ func (s *settings) check() error {
 		return configError("StartEpoch is %d, beyond Epochs, which is %d", s.StartEpoch, s.Epochs)
 	case s.MaxSteps > 0 && s.StartStep > s.MaxSteps:
 		return configError("StartStep is %d, beyond MaxSteps, which is %d", s.StartStep, s.MaxSteps)
-	case s.needsValid() != "" && s.Valid == nil && s.Collective == nil: // In a job, another process may have it.
-		return configError("%s needs a validation, and Valid is nil", s.needsValid())
+	}
+	if err := s.checkValidation(s.Valid != nil, s.Score != nil); err != nil && s.Collective == nil { // In a job, another process may have them.
+		return err
 	}
 	if err := check.Amount("Monitor.MinDelta", s.Monitor.MinDelta); err != nil {
 		return fmt.Errorf("train: %w", err)
@@ -85,6 +90,18 @@ func (s *settings) check() error {
 	c := &s.Checkpoints
 	c.Extra, c.PerRank, c.NewParams = slices.Clone(c.Extra), slices.Clone(c.PerRank), slices.Clone(c.NewParams)
 	return c.check()
+}
+
+// checkValidation fails if the settings need more of a validation than the run has.
+func (s *settings) checkValidation(hasValid, hasScore bool) error {
+	switch {
+	case hasValid:
+	case hasScore && s.Monitor.Metric == "":
+		return configError("Score without Valid gives no loss, so Monitor.Metric must name one of its results")
+	case !hasScore && s.needsValid() != "":
+		return configError("%s needs a validation: set Valid or Score", s.needsValid())
+	}
+	return nil
 }
 
 // needsValid names a setting that makes no sense without validations, if any is set.

@@ -26,7 +26,7 @@ var (
 // It is a state.Part that covers all parameters, frozen ones too, the
 // optimizer, the open window, the position in the data, and the running means
 // and counts. A resumed run has the same bits and the same summaries, on any
-// number of Devices.
+// number of Replicas or Devices.
 type Trainer[A grad.Float, B any] struct {
 	loop    *loop
 	devices *devices[A, B]
@@ -43,9 +43,13 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 	if err != nil {
 		return nil, fmt.Errorf("train: Accumulation: %w", err)
 	}
-	learner := &typedLearner[A]{optimizer: cfg.Optimizer, acc: acc, finished: make([]grad.Batch[A], len(cfg.Devices))}
 	w := &weights{trained: (*params.Of[A])(cfg.Optimizer.Params()).Untyped(), elementSize: int(unsafe.Sizeof(A(0))), optimizer: cfg.Optimizer}
-	t := &Trainer[A, B]{devices: &devices[A, B]{append([]Model[A, B]{}, cfg.Devices...), cfg.Prepare, learner.finished}}
+	d := &devices[A, B]{models: append([]Model[A, B]{}, cfg.Devices...), prepare: cfg.Prepare}
+	if cfg.Forward != nil {
+		d.models, d.plan = tapeModels(&cfg, &settings, w.trained.Parallelism().Workers())
+	}
+	d.finished = make([]grad.Batch[A], len(d.models))
+	learner, t := &typedLearner[A]{optimizer: cfg.Optimizer, acc: acc, finished: d.finished}, &Trainer[A, B]{devices: d}
 	var valid *dataset
 	if cfg.Valid != nil {
 		valid, err = t.devices.validating(cfg.Valid, "Config.Valid")
@@ -97,10 +101,10 @@ func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error
 	return t.inner().fit(ctx)
 }
 
-// Evaluate runs data through the ValidStep of the Devices, as a validation would,
+// Evaluate runs data through Forward or the Devices' ValidStep, as a validation would,
 // and returns a Summary with only ValidLoss and ValidMetrics. It uses the weights
-// of Config.Average, if that is set. It emits no event, loads no checkpoint, and
-// changes nothing but what Config.Prepare does.
+// of Config.Average, if that is set. It emits no event, loads no checkpoint, does
+// not call Config.Score, and changes nothing but what Config.Prepare does.
 //
 // In a job all processes call it, each with its share of the data, and the
 // Summary covers them all. Outside a job, an Observer may call it too, at any

@@ -3,10 +3,13 @@ package train
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 	"github.com/gradfold/gradfold/train/internal/tally"
 )
@@ -42,17 +45,20 @@ func (v *validator) stepped(step int) {
 	v.pass, v.due = validationPass{}, v.cfg.ValidEvery > 0 && step%v.cfg.ValidEvery == 0
 }
 
-// validate goes on with the validation of Config.Valid, and records its result.
-// It returns nil if no process has that data.
+// validate goes on with the validation of Config.Valid and Config.Score, and records
+// its result. It returns nil if no process has either.
 //
 // Only a scheduled validation counts for Patience and Plateau. One that happens only
 // because the run ends here must not steer the run if that is extended later.
-func (v *validator) validate(c *call, at Position, scheduled bool) (*tally.Tally, error) {
-	total, err := v.measure(c, v.data, at.Epoch, &v.pass)
-	if total == nil {
+func (v *validator) validate(c *call, at Position, scheduled bool) (folder.Scores, error) {
+	scores, err := v.measure(c, v.data, at.Epoch, &v.pass)
+	if err == nil && c.peers.scored {
+		scores, err = v.addScore(c, scores)
+	}
+	if scores == nil {
 		return nil, err
 	}
-	monitor, scores := v.cfg.Monitor, scoresOf(total)
+	monitor := v.cfg.Monitor
 	if err := monitor.checkReported(scores); err != nil {
 		return nil, err
 	}
@@ -68,12 +74,40 @@ func (v *validator) validate(c *call, at Position, scheduled bool) (*tally.Tally
 			v.cfg.Plateau.Observe(scores[monitor.Metric])
 		}
 	}
-	return total, nil
+	return scores, nil
+}
+
+// addScore returns measured together with the results of rank 0's Score.
+func (v *validator) addScore(c *call, measured folder.Scores) (_ folder.Scores, err error) {
+	var results folder.Scores
+	if v.cfg.rank == 0 {
+		c.scoring = true
+		err = v.weights.withAverage(func() (err error) {
+			results, err = v.cfg.Score(c.ctx)
+			return err
+		})
+		c.scoring = false
+	}
+	if err != nil {
+		err = fmt.Errorf("train: Config.Score: %w", err)
+	}
+	all, err := c.job.Gather(err, []byte(results.Text()))
+	if err != nil {
+		return nil, err
+	}
+	scores := folder.ParseScores(string(all[0]))
+	for _, name := range slices.Sorted(maps.Keys(scores)) {
+		if _, taken := measured[name]; taken || name == "" {
+			return nil, configError("Score has a result named %q, which is the name of the validation's loss or of one of its metrics", name)
+		}
+	}
+	maps.Copy(scores, measured)
+	return scores, nil
 }
 
 // measure finishes a pass over data, which may be nil, and returns the means of
 // all processes that have any.
-func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationPass) (total *tally.Tally, err error) {
+func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationPass) (_ folder.Scores, err error) {
 	name := "Config.Valid"
 	var mine []byte
 	if data != nil {
@@ -85,6 +119,7 @@ func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationP
 		return nil, err
 	}
 	closePass(&c.validation)
+	var total *tally.Tally
 	for _, encoded := range all {
 		if len(encoded) == 0 {
 			continue
@@ -98,10 +133,16 @@ func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationP
 		}
 		total.Merge(&part)
 	}
-	if total != nil && total.Loss.Weight() == 0 {
+	if total == nil {
+		return nil, nil
+	}
+	if total.Loss.Weight() == 0 {
 		return nil, fmt.Errorf("train: %w: %s gave no batches for epoch %d, or every Output.Weight was 0", grad.ErrEmpty, name, epoch)
 	}
-	return total, nil
+	scores := folder.Scores{}
+	maps.Copy(scores, total.Metrics())
+	scores[""] = total.Loss.Value()
+	return scores, nil
 }
 
 func (v *validator) runPass(c *call, data *dataset, epoch int, pass *validationPass) error {

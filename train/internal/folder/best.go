@@ -64,7 +64,7 @@ func (f *Folder) OfferBest(c Candidate) (path string, err error) {
 		return "", nil
 	}
 	if err := c.WithParts(func(parts ...state.Part) error {
-		return checkpoint.Save(path, append([]state.Part{snapshot.Tag(scoresTag, c.Scores.text())}, parts...)...)
+		return checkpoint.Save(path, append([]state.Part{snapshot.Tag(scoresTag, c.Scores.Text())}, parts...)...)
 	}); err != nil {
 		return "", err
 	}
@@ -98,20 +98,20 @@ func (f *Folder) readBest() error {
 		return err
 	}
 	defer file.Close()
-	f.best = &bestFile{scores: parseScores(file.Metadata[snapshot.TagPrefix+scoresTag]), tensors: map[string]bool{}}
+	f.best = &bestFile{scores: ParseScores(file.Metadata[snapshot.TagPrefix+scoresTag]), tensors: map[string]bool{}}
 	for _, t := range file.Tensors {
 		f.best.tensors[t.Name] = true
 	}
 	if f.best.scores == nil {
 		var text string
 		text, f.best.inferred = release1.BestScores(f.files)
-		f.best.scores = parseScores(text)
+		f.best.scores = ParseScores(text)
 	}
 	return nil
 }
 
-// text returns s as a JSON object. The numbers are strings, since they may be NaN.
-func (s Scores) text() string {
+// Text returns s as a JSON object. The numbers are strings, since they may be NaN.
+func (s Scores) Text() string {
 	texts := map[string]string{}
 	for metric, value := range s {
 		texts[metric] = strconv.FormatFloat(value, 'g', -1, 64)
@@ -120,8 +120,8 @@ func (s Scores) text() string {
 	return string(encoded)
 }
 
-// parseScores returns nil unless encoded holds sound scores.
-func parseScores(encoded string) Scores {
+// ParseScores returns nil unless encoded holds sound scores.
+func ParseScores(encoded string) Scores {
 	var texts map[string]string
 	if json.Unmarshal([]byte(encoded), &texts) != nil {
 		return nil

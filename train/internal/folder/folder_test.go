@@ -110,8 +110,8 @@ func TestAKilledRunLeavesNoLock(t *testing.T) {
 func FuzzScoresAreRefusedOrSurviveARoundTrip(f *testing.F) {
 	f.Add(`{"":"NaN","acc":"0.5"}`)
 	f.Fuzz(func(t *testing.T, text string) {
-		if scores := parseScores(text); scores != nil {
-			again := parseScores(scores.text())
+		if scores := ParseScores(text); scores != nil {
+			again := ParseScores(scores.Text())
 			assert.Equal(t, fmt.Sprint(scores), fmt.Sprint(again))
 		}
 	})

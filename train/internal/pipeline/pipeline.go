@@ -26,6 +26,10 @@ type Config struct {
 	Devices int
 	Run     func(ctx context.Context, device, batch int) (Result, error)
 
+	// Limit, if set, says how many devices may run at once. A batch then goes to the
+	// first one that is idle, so that the others need no memory. Otherwise they take turns.
+	Limit func() int
+
 	// Prepare, if set, sees each batch before a device does. A change that it
 	// returns is run when all earlier batches are finished.
 	Prepare func(batch int) (change func() error)
@@ -105,6 +109,10 @@ func (p *Pipeline) next(room int) (*Result, error) {
 		return nil, p.failure
 	}
 	p.wanted, room = room, min(room, len(p.devices))
+	if p.cfg.Limit != nil {
+		room = min(room, p.cfg.Limit())
+		slices.SortFunc(p.devices[p.running:], func(a, b *device) int { return a.index - b.index })
+	}
 	d := p.devices[0]
 	for {
 		for p.last == nil && p.queued < room {
@@ -126,7 +134,7 @@ func (p *Pipeline) next(room int) (*Result, error) {
 				break
 			}
 			idle := p.devices[p.running]
-			idle.ctx.batch = p.first + p.running
+			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, p.sideBySide(room)
 			if room == 1 {
 				// Nothing can overlap with this batch, so spare it the hand-off.
 				idle.run()
@@ -162,6 +170,14 @@ func (p *Pipeline) next(room int) (*Result, error) {
 			return nil, d.ctx.Err()
 		}
 	}
+}
+
+// sideBySide is room, or less at the end of the data.
+func (p *Pipeline) sideBySide(room int) int {
+	if p.last != nil {
+		return min(room, p.queued)
+	}
+	return room
 }
 
 // NextIfDone returns the result after the one that was returned last, without

@@ -1,0 +1,103 @@
+package train
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/nn"
+	"github.com/gradfold/gradfold/train/internal/pipeline"
+	"github.com/gradfold/gradfold/train/internal/replicas"
+)
+
+// tapeModel makes Config.Forward a Model and an Evaluator. One tape serves for both.
+type tapeModel[A grad.Float, B any] struct {
+	forward func(*nn.Tape[A], B) nn.Loss[A]
+	trained *grad.Params[A]
+	tape    atomic.Pointer[nn.Tape[A]] // nil until it is needed, and once the plan has no more use for it
+	*replica
+}
+
+func tapeModels[A grad.Float, B any](cfg *Config[A, B], s *settings, workers int) ([]Model[A, B], *replicas.Plan) {
+	var models []Model[A, B]
+	plan := replicas.NewPlan(s.Replicas, cmp.Or(workers, runtime.GOMAXPROCS(0)), func(i int) { models[i].(*tapeModel[A, B]).tape.Store(nil) })
+	for range plan.Most() {
+		own := &replica{plan: plan, seed: s.Seed, rank: s.rank}
+		models = append(models, &tapeModel[A, B]{forward: cfg.Forward, trained: cfg.Optimizer.Params(), replica: own})
+	}
+	return models, plan
+}
+
+func (m *tapeModel[A, B]) TrainStep(ctx context.Context, batch B) (Output[A], error) {
+	return m.run(ctx, batch, m.trained)
+}
+
+func (m *tapeModel[A, B]) ValidStep(ctx context.Context, batch B) (Output[A], error) {
+	return m.run(ctx, batch, nil)
+}
+
+func (m *tapeModel[A, B]) run(ctx context.Context, batch B, trained *grad.Params[A]) (out Output[A], err error) {
+	tape := m.tape.Load()
+	if tape == nil {
+		tape = nn.NewTape(trained)
+		m.tape.Store(tape)
+	}
+	tape.SetTrained(trained)
+	tape.SetWorkers(m.plan.Workers(pipeline.SideBySide(ctx)))
+	tape.Reset(m.seedOf(BatchOf(ctx)))
+	loss := m.forward(tape, batch)
+	if trained != nil {
+		out.Grads, err = tape.Backward(loss)
+	} else {
+		err = tape.Check(loss)
+	}
+	if err != nil {
+		return out, err
+	}
+	m.plan.Record(trained != nil, tape.Bytes())
+	out.Weight, out.Loss = loss.Weight, loss.Mean()
+	out.Metrics, out.MetricWeights = m.means(tape.Metrics())
+	return out, nil
+}
+
+// replica is the part of a tapeModel that has no type parameter.
+type replica struct {
+	plan             *replicas.Plan
+	seed             uint64
+	rank             int
+	metrics, weights map[string]float64
+}
+
+// seedOf returns the seed of a micro-batch's dropout. Each number goes through SplitMix64's mixer.
+func (s *replica) seedOf(epoch, batch int) (seed uint64) {
+	for _, n := range [...]uint64{s.seed, uint64(epoch), uint64(batch), uint64(s.rank)} {
+		seed += n + 0x9e3779b97f4a7c15
+		seed = (seed ^ seed>>30) * 0xbf58476d1ce4e5b9
+		seed = (seed ^ seed>>27) * 0x94d049bb133111eb
+		seed ^= seed >> 31
+	}
+	return seed
+}
+
+// means returns a tape's metrics as an Output has them. A name that was reported
+// several times gets the weighted mean.
+func (s *replica) means(reported []nn.Metric) (metrics, weights map[string]float64) {
+	if s.metrics == nil {
+		s.metrics, s.weights = map[string]float64{}, map[string]float64{}
+	}
+	clear(s.metrics)
+	clear(s.weights)
+	for _, m := range reported {
+		if m.Weight == 0 {
+			continue
+		}
+		mean, before := m.Mean, s.weights[m.Name]
+		if before > 0 {
+			mean = (float64(s.metrics[m.Name]*before) + float64(m.Mean*m.Weight)) / (before + m.Weight)
+		}
+		s.metrics[m.Name], s.weights[m.Name] = mean, before+m.Weight
+	}
+	return s.metrics, s.weights
+}

@@ -35,7 +35,8 @@ func (s *scenario[A]) setFewRows() {
 	set()
 	grads, terms := s.gradsIn(s.direct)
 	s.step(set())
-	s.step(s.setTo(grads, terms))
+	first, firstTerm := s.drawGrad(s.tensors[0], "Rows") // Its rows go where the old ones lie.
+	s.step(s.setTo(append([]grad.Grad[A]{first}, grads...), append(terms, firstTerm)))
 }
 
 // outgrow adds a table's new last row, and then a gradient from before it had that row.

@@ -53,11 +53,11 @@ func (a *adapter[A]) factors(x nn.Value[A]) (down, up nn.Value[A]) {
 	return nn.Scale(nn.MatMulT(nn.Dropout(x, a.Dropout), a.down.on(t)), a.Scale()), a.up.on(t)
 }
 
-// addTo merges the adapter into some rows of its layer's weight, of which first is the first.
-func (a *adapter[A]) addTo(band []A, first int) error {
+// addTo merges the adapter into some rows of its layer's weight, from the row first on. It overwrites change,
+// which is as long as band.
+func (a *adapter[A]) addTo(band []A, first int, change []A) error {
 	_, in := a.down.size()
 	rows := len(band) / in
-	change := make([]A, len(band))
 	up := matrix.Of(a.up.data()[first*a.Rank:][:rows*a.Rank], rows, a.Rank)
 	if err := matrix.Mul(matrix.Of(change, rows, in), up, matrix.Of(a.down.data(), a.Rank, in)); err != nil {
 		return err

@@ -71,10 +71,11 @@ func (m *Model[A]) Params() *grad.Params[A] {
 // fingerprint identifies the values of the frozen weights, whatever files and element type they came from.
 func (m *Model[A]) fingerprint() string {
 	all := sha256.New()
+	var writer weightWriter[A]
 	for _, w := range m.weights {
 		if !w.trained {
 			sum := crc32.NewIEEE()
-			_ = w.writeTo(sum, nil) // A hash never fails.
+			_ = writer.write(sum, w, nil) // A hash never fails.
 			_, _ = fmt.Fprintln(all, w.name, w.shape, sum.Sum32())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -62,7 +61,7 @@ func runJobs(t *testing.T, python string, jobs []pythonJob) {
 }
 
 // savedJobs tunes and saves tiny models, and returns the jobs that open them.
-func savedJobs(t *testing.T, models ...tiny) (jobs []pythonJob) {
+func savedJobs(t *testing.T) (jobs []pythonJob) {
 	add := func(base string, o hf.Options) {
 		model := loadModel(t, base, o)
 		batch := longBatch(4, 12, len(model.Labels()))
@@ -90,7 +89,7 @@ func savedJobs(t *testing.T, models ...tiny) (jobs []pythonJob) {
 			jobs = append(jobs, job)
 		}
 	}
-	for _, m := range models {
+	for _, m := range tinyModels[1:] { // The first has no pooler, which BertModel would miss.
 		add(m.arguments())
 	}
 	lora := hf.LoRA{Rank: 2, Alpha: 8}
@@ -126,13 +125,11 @@ func TestWhatIsSavedOpensInTransformers4(t *testing.T) {
 	embedder, dir := loadModel(t, tiny("bert-sentence").dir(), hf.Options{LoRA: hf.LoRA{Rank: 2}}), t.TempDir()
 	tuneOnPairs(t, embedder, longBatch(8, 9, 0))
 	require.NoError(t, embedder.Save(dir))
-	// Transformers 4 does not read the rope_parameters that transformers 5 writes.
-	models := slices.DeleteFunc(slices.Clone(tinyModels[1:]), func(m tiny) bool { return m == "v5-llama" || m == "v5-qwen3" })
-	runJobs(t, python, append(savedJobs(t, models...), embeddingJob(dir)))
+	runJobs(t, python, append(savedJobs(t), embeddingJob(dir)))
 }
 
 func TestWhatIsSavedOpensInTransformers5(t *testing.T) {
-	runJobs(t, pythonIn(t, "GRADFOLD_PYTHON_OPENBLAS"), savedJobs(t, tinyModels[1:]...))
+	runJobs(t, pythonIn(t, "GRADFOLD_PYTHON_OPENBLAS"), savedJobs(t))
 }
 
 // Python downloads these models into its cache, where Load then finds them by name.

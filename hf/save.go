@@ -138,7 +138,10 @@ func (tensors savedTensors[A]) into(weightsFile, configFile string, loaded []str
 		}
 		s.Tensors = append(s.Tensors, header)
 	}
-	s.Write = func(w io.Writer, name string) error { return tensors[name].weight.writeTo(w, tensors[name].merged) }
+	var writer weightWriter[A]
+	s.Write = func(out io.Writer, name string) error {
+		return writer.write(out, tensors[name].weight, tensors[name].merged)
+	}
 	return s
 }
 

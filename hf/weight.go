@@ -1,8 +1,6 @@
 package hf
 
 import (
-	"encoding/binary"
-	"io"
 	"sync/atomic"
 
 	"github.com/gradfold/gradfold/grad"
@@ -106,33 +104,6 @@ func (w *weight[A]) copyRows(dst []A, first int) {
 	for i := range len(dst) / cols {
 		_ = nn.FrozenRow(dst[i*cols:][:cols], packed, first+i) // The row is there, and has this length.
 	}
-}
-
-// writeTo writes the values in little-endian order, a band of rows at a time. If merged is not nil,
-// what that adapter has learnt is added to them.
-func (w *weight[A]) writeTo(out io.Writer, merged *adapter[A]) error {
-	const bandRows = 64
-	rows, cols := w.size()
-	band := make([]A, min(rows, bandRows)*cols)
-	var encoded []byte
-	for first := 0; first < rows; first += bandRows {
-		band = band[:min(rows-first, bandRows)*cols]
-		w.copyRows(band, first)
-		var err error
-		if merged != nil {
-			err = merged.addTo(band, first)
-		}
-		if err == nil {
-			encoded, err = binary.Append(encoded[:0], binary.LittleEndian, band)
-		}
-		if err == nil {
-			_, err = out.Write(encoded)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // startFrom makes the weight a new one, which no file holds.

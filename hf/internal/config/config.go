@@ -193,7 +193,9 @@ func defaults(family Family) *Config {
 
 // refuseUnbuilt refuses the settings that change the computation in a way that is not built.
 func refuseUnbuilt(family Family, fields folder.Fields) error {
-	allowed := map[string][]string{"quantization_config": nil, "pruned_heads": {"{}"}, "is_encoder_decoder": {"false"}}
+	allowed := map[string][]string{
+		"quantization_config": nil, "transformers_weights": nil, "pruned_heads": {"{}"}, "is_encoder_decoder": {"false"},
+	}
 	if family == BERT {
 		allowed["position_embedding_type"] = []string{`"absolute"`}
 		allowed["is_decoder"] = []string{"false"}

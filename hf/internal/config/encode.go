@@ -19,9 +19,12 @@ func (c *Config) Encode(s Saved) ([]byte, error) {
 		fields[name] = value
 	}
 	delete(fields, "_name_or_path")
-	delete(fields, "transformers_weights")
 	fields["architectures"] = []string{c.Family.Class(s.Task)}
 	fields["dtype"], fields["torch_dtype"] = s.Dtype, s.Dtype // for transformers 5 and 4
+	if _, ok := c.fields["rope_parameters"]; ok && c.Family != BERT {
+		// Transformers 4 passes over rope_parameters in silence, so the same goes where it looks.
+		fields["rope_theta"], fields["rope_scaling"] = c.Rope.Theta, c.Rope.scaling()
+	}
 	if s.Untied {
 		fields["tie_word_embeddings"] = false
 	}
@@ -39,4 +42,17 @@ func (c *Config) Encode(s Saved) ([]byte, error) {
 	}
 	text, err := json.MarshalIndent(fields, "", "  ")
 	return append(text, '\n'), err
+}
+
+// scaling returns rope_scaling as transformers 4 has it.
+func (r *rope) scaling() map[string]any {
+	if r.Type == "default" {
+		return nil
+	}
+	scaling := map[string]any{"rope_type": r.Type, "factor": r.Factor}
+	if r.Type == "llama3" {
+		scaling["low_freq_factor"], scaling["high_freq_factor"] = r.LowFactor, r.HighFactor
+		scaling["original_max_position_embeddings"] = r.OriginalPositions
+	}
+	return scaling
 }

@@ -38,7 +38,7 @@ var modes = []Mode{First, Max, Mean, MeanSqrt, WeightedMean, Last}
 type Pooling struct {
 	Modes     []Mode
 	Normalize bool
-	Files     []string // the names of the files that say so
+	Files     []string // the files that may say so
 }
 
 // ReadPooling reads the modules of a sentence-transformers folder. Any other folder pools by the mean.
@@ -50,7 +50,7 @@ func ReadPooling(f folder.Folder) (Pooling, error) {
 	if err := f.ReadJSON(modulesFile, folder.ConfigLimit, &modules); err != nil {
 		return Pooling{}, err
 	}
-	p := Pooling{Files: []string{modulesFile}}
+	p := Pooling{Files: []string{modulesFile, sentenceFile, transformerFile}}
 	for i, module := range modules {
 		var kind string
 		if strings.HasPrefix(module.Type, "sentence_transformers.") {
@@ -74,9 +74,6 @@ func ReadPooling(f folder.Folder) (Pooling, error) {
 	}
 	if p.Modes == nil {
 		return Pooling{}, unsupported.Errorf("%s: a model without a Pooling module", f.Path(modulesFile))
-	}
-	if f.Has(sentenceFile) {
-		p.Files = append(p.Files, sentenceFile)
 	}
 	return p, refuseSentenceSettings(f)
 }

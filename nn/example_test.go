@@ -2,7 +2,6 @@ package nn_test
 
 import (
 	"fmt"
-	"sync"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/nn"
@@ -32,23 +31,10 @@ func Example() {
 		check(adam.Step(must(acc.Take()), 0.02))
 	}
 
-	tapes := sync.Pool{New: func() any { return nn.NewTape[float32](nil) }}
-	classify := func(point []float32) (int, error) {
-		t := tapes.Get().(*nn.Tape[float32])
-		defer tapes.Put(t)
-		t.Reset(0)
-		class := nn.Argmax(logits(t, point), 0)
-		return class, t.Err()
-	}
-
-	classes := make([]int, 4)
-	var servers sync.WaitGroup
-	for i := range classes {
-		servers.Go(func() { classes[i] = must(classify(points[2*i : 2*i+2])) })
-	}
-	servers.Wait()
-	fmt.Println(classes)
-	// Output: [0 1 1 0]
+	tape.SetTrained(nil)
+	scores := logits(tape, points)
+	fmt.Println(nn.Argmax(scores, 0), nn.Argmax(scores, 1), nn.Argmax(scores, 2), nn.Argmax(scores, 3))
+	// Output: 0 1 1 0
 }
 
 type cube struct{}

@@ -99,7 +99,11 @@ func leftStride[A Float](depth int) int {
 
 // packLeft copies a left factor, scaled, to contiguous rows.
 func packLeft[A Float](buffer []A, a *operand[A]) operand[A] {
-	packed := rowMajor(buffer, a.rows, a.cols, leftStride[A](a.cols))
+	stride := leftStride[A](a.cols)
+	if a.scale != 1 {
+		stride = a.cols // so that one pass can scale it
+	}
+	packed := rowMajor(buffer, a.rows, a.cols, stride)
 	// A transposed one is read a few of its stored rows at a time.
 	width := a.cols
 	if a.colStride != 1 {
@@ -111,9 +115,8 @@ func packLeft[A Float](buffer []A, a *operand[A]) operand[A] {
 		convert(packed.at(0, col), packed.rowStride, &src)
 	}
 	if a.scale != 1 {
-		for i := range a.rows {
-			kernels.Copy(packed.row(i), packed.row(i), a.scale)
-		}
+		all := buffer[:a.rows*stride]
+		kernels.Copy(all, all, a.scale)
 	}
 	return packed
 }

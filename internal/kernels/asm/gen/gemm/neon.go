@@ -113,7 +113,7 @@ func (n neon) storeSums(t tile) {
 }
 
 // usualStrides has none, as a step moves on with a single instruction.
-func (n neon) usualStrides(tile) []strides { return nil }
+func (n neon) usualStrides(tile) strides { return strides{} }
 
 func (n neon) steps(t tile, count int, _ strides) {
 	for range count {

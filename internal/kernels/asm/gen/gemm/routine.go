@@ -62,8 +62,8 @@ type tiler interface {
 	startTile(t tile)
 	// steps adds the products of n values of k to the sums, and moves on past them.
 	steps(t tile, n int, s strides)
-	// usualStrides lists the strides that get a loop of their own.
-	usualStrides(t tile) []strides
+	// usualStrides returns the strides that get loops of their own, or the zero value.
+	usualStrides(t tile) strides
 	// nextTile moves one panel to the right, and jumps unless that was the last.
 	nextTile(t tile, label string)
 }
@@ -114,16 +114,8 @@ func writeTiles(out *listing, m tiler, t tile, unrolled bool) {
 	bias := 1
 	if unrolled {
 		m.countSteps(unroll, negative, t.label("rest"))
-		for i, s := range m.usualStrides(t) {
-			other := t.label(fmt.Sprint("other", i, "_"))
-			if s.streaming {
-				m.jumpIf("streamStep", 0, other)
-			}
-			m.jumpUnless("aStep", s.a, other)
-			m.jumpUnless("bStep", s.b, other)
-			writeLoop(out, m, t, unroll, s, t.label(fmt.Sprint("usual", i, "_")))
-			m.jump(t.label("rest"))
-			out.label(other)
+		if s := m.usualStrides(t); s != (strides{}) {
+			writeUsualLoops(out, m, t, s)
 		}
 		writeLoop(out, m, t, unroll, strides{}, t.label("unrolled"))
 		out.label(t.label("rest"))
@@ -136,6 +128,19 @@ func writeTiles(out *listing, m tiler, t tile, unrolled bool) {
 	m.storeSums(t)
 	m.nextTile(t, t.label("tile"))
 	m.leave()
+}
+
+// writeUsualLoops writes a loop with constant strides, and one that also prefetches
+// the stream. Other strides go to the loop that is labelled unrolled.
+func writeUsualLoops(out *listing, m tiler, t tile, s strides) {
+	m.jumpUnless("aStep", s.a, t.label("unrolled"))
+	m.jumpUnless("bStep", s.b, t.label("unrolled"))
+	m.jumpUnless("streamStep", 0, t.label("streaming"))
+	writeLoop(out, m, t, unroll, s, t.label("usual"))
+	m.jump(t.label("rest"))
+	s.streaming = true
+	writeLoop(out, m, t, unroll, s, t.label("streaming"))
+	m.jump(t.label("rest"))
 }
 
 // writeFirstSums starts a tile's chains at 0 or from C, and ends with the label done.

@@ -152,9 +152,8 @@ func (x x86) storeSums(t tile) {
 
 // usualStrides has a packed B, with an A whose rows are contiguous. Constant
 // strides save three instructions in a step of 23.
-func (x x86) usualStrides(t tile) []strides {
-	b := t.vectors * x.vectorBytes
-	return []strides{{x.elementBytes, b, true}, {x.elementBytes, b, false}}
+func (x x86) usualStrides(t tile) strides {
+	return strides{a: x.elementBytes, b: t.vectors * x.vectorBytes}
 }
 
 func (x x86) steps(t tile, n int, s strides) {

@@ -1,6 +1,9 @@
 package hf_test
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -32,6 +35,37 @@ func longBatch(count, length, classes int) []hf.Sequence {
 		}
 	}
 	return batch
+}
+
+// The hashes were taken on one machine. CI runs this test on each instruction set and architecture.
+func TestAShortRunHasTheSameBitsEverywhere(t *testing.T) {
+	for _, run := range []struct {
+		model   tiny
+		options hf.Options
+		hash    string
+	}{
+		{"bert-masked", hf.Options{Classes: 3, Seed: 1}, "f0f5677719956140"},
+		{"llama", hf.Options{LoRA: hf.LoRA{Rank: 2, Dropout: 0.1}, Seed: 2}, "6498b4c10cd5713e"},
+		{"qwen3", hf.Options{Recompute: true}, "d8bb7aee219203aa"},
+	} {
+		for _, workers := range []int{1, 3} {
+			model := loadModel(t, withDropout(t, run.model), run.options)
+			d := newDescent(t, model, 1)
+			d.tape.SetWorkers(workers)
+			batch := longBatch(12, 50, run.options.Classes)
+			for range 2 {
+				d.add(t, func(tape *nn.Tape[float32]) nn.Loss[float32] { return model.Loss(tape, batch) })
+			}
+			hash := sha256.New()
+			for p := range model.Params().All() {
+				require.NoError(t, binary.Write(hash, binary.LittleEndian, p.Data()))
+			}
+			if model.Generates() {
+				_, _ = fmt.Fprint(hash, generated(t, model, []int{5}, hf.GenerateOptions{MaxTokens: 20, Temperature: 0.8, TopP: 0.9}))
+			}
+			assert.Equal(t, run.hash, fmt.Sprintf("%.8x", hash.Sum(nil)), "%s with %d workers", run.model, workers)
+		}
+	}
 }
 
 func TestAnySplitOfABatchGivesTheSameBits(t *testing.T) {

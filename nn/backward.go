@@ -16,11 +16,22 @@ import (
 //
 // Without dropout or Recompute, and if each parameter is used once, any split of
 // a batch into micro-batches gives the same bits.
-func (t *Tape[A]) Backward(loss Loss[A]) ([]grad.Grad[A], error) {
+func (t *Tape[A]) Backward(loss Loss[A]) ([]grad.Grad[A], error) { return t.backward(loss, false) }
+
+// BackwardAndFree is [Tape.Backward] in less memory: gradients take the place of
+// the values that it has finished with. Those values are stale afterwards, unless
+// their Data had been asked for. The Trainer uses it.
+func (t *Tape[A]) BackwardAndFree(loss Loss[A]) ([]grad.Grad[A], error) {
+	return t.backward(loss, true)
+}
+
+func (t *Tape[A]) backward(loss Loss[A], free bool) ([]grad.Grad[A], error) {
 	switch {
 	case t.Check(loss) != nil:
 	case !t.Training():
 		t.fail(grad.ErrConfig, "the tape is for inference, since NewTape got no parameters")
+	case t.freed:
+		t.fail(grad.ErrExpired, "BackwardAndFree has freed the values of this forward pass")
 	case t.scopes > 0:
 		t.fail(grad.ErrConfig, "it cannot run inside Recompute")
 	}
@@ -34,7 +45,8 @@ func (t *Tape[A]) Backward(loss Loss[A]) ([]grad.Grad[A], error) {
 	ones := t.allocate(terms.rows, terms.cols)
 	kernels.Fill(ones.data, 1)
 	t.give(terms, ones)
-	t.propagate(0)
+	t.freed = free
+	t.propagate(0, free)
 	if t.err != nil {
 		return nil, t.err
 	}
@@ -54,9 +66,10 @@ func (t *Tape[A]) Check(loss Loss[A]) error {
 }
 
 // propagate passes gradients down the tape, from its last node to the one at first.
-func (t *Tape[A]) propagate(first int) {
+func (t *Tape[A]) propagate(first int, free bool) {
 	for i := len(t.nodes) - 1; i >= first && t.err == nil; i-- {
-		switch n := t.nodes[i]; {
+		n := t.nodes[i]
+		switch {
 		case n.op != nil && n.hasGrad:
 			n.op.backward(t, n)
 			t.release(n.grad)
@@ -64,6 +77,33 @@ func (t *Tape[A]) propagate(first int) {
 		case n.variable && !n.hasGrad:
 			n.grad, n.hasGrad = t.zeros(n.rows, n.cols), true
 		}
+		if free {
+			t.free(n)
+		}
+	}
+}
+
+// free gives up the memory of a node that no later one needs any more. What a
+// deferred gradient or the user reads has another holder, and stays.
+func (t *Tape[A]) free(n *node[A]) {
+	if n.block != 0 && !n.exposed {
+		n.serial = 0
+	}
+	if !n.ownsData {
+		return
+	}
+	t.release(n.buffer)
+	if n.saved.block != n.block {
+		t.release(n.saved)
+	}
+	n.ownsData = false
+}
+
+// expose keeps a node's data from BackwardAndFree, because others may read it. That frees nothing inside Recompute.
+func (t *Tape[A]) expose(n *node[A]) {
+	if !n.exposed && t.Training() && (t.scopes == 0 || n.place < t.outermost) {
+		t.memory.Retain(n.block)
+		n.exposed = true
 	}
 }
 

@@ -72,6 +72,7 @@ func (t *Tape[A]) unpacked(n *node[A]) *node[A] {
 		return n
 	}
 	plain := t.result(nil, n.rows, n.cols)
+	t.expose(plain) // It may lie after an operation that reads it.
 	for i := range n.rows {
 		n.copyRow(plain.row(i), i)
 	}

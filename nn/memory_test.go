@@ -84,6 +84,22 @@ func TestAFrozenParameterCostsNothingInTheBackwardPass(t *testing.T) {
 	assert.Empty(t, must(all.Backward(sumOf(all.Param(teacher)))), "a clone is frozen")
 }
 
+func TestBackwardAndFreeNeedsLessMemoryAndKeepsWhatWasRead(t *testing.T) {
+	m, b := newTransformer[float32](16), sequences(30, 30)
+	keeping, freeing := nn.NewTape(&m.ps), nn.NewTape(&m.ps)
+	must(keeping.Backward(sumOf(nn.Tanh(m.hidden(keeping, b)))))
+
+	hidden := m.hidden(freeing, b)
+	read, unread := nn.Reshape(hidden, 1, 60*16), nn.Tanh(hidden)
+	data := slices.Clone(read.Data())
+	must(freeing.BackwardAndFree(sumOf(unread)))
+	assert.Less(t, freeing.Bytes(), keeping.Bytes()*4/5)
+	assert.Equal(t, data, read.Data())
+	_, err := freeing.Backward(sumOf(read))
+	assert.ErrorIs(t, err, grad.ErrExpired)
+	assert.Nil(t, unread.Data())
+}
+
 func TestRecomputeGivesTheSameMasksAndGradients(t *testing.T) {
 	m, b := newTransformer[float64](16), sequences(20, 3)
 	m.dropout = 0.2

@@ -192,6 +192,13 @@ func TestRandomProgramsPassTheGradientChecker(t *testing.T) {
 		first := nn.NewTape(&p.ps)
 		require.NoError(t, first.Check(p.loss(first)), "seed %d", seed)
 		require.NoError(t, nn.CheckGradient(&p.ps, p.loss), "seed %d", seed)
+
+		first.Reset(0)
+		want, got := grad.NewGradients(&p.ps), grad.NewGradients(&p.ps)
+		require.NoError(t, want.Set(must(first.Backward(p.loss(first)))...))
+		freeing := nn.NewTape(&p.ps)
+		require.NoError(t, got.Set(must(freeing.BackwardAndFree(p.loss(freeing)))...))
+		require.Equal(t, summed(&p.ps, want), summed(&p.ps, got), "seed %d", seed)
 	}
 }
 

@@ -53,6 +53,9 @@ type scope struct {
 type replay struct{ first, end int }
 
 func (t *Tape[A]) enter() scope {
+	if t.scopes == 0 {
+		t.outermost = len(t.nodes)
+	}
 	t.scopes++
 	return scope{len(t.nodes), len(t.held), t.failed.serial}
 }
@@ -111,7 +114,7 @@ func (recomputed[A]) backward(t *Tape[A], n *node[A]) {
 		return
 	}
 	t.send(out, n.grad)
-	t.propagate(s.nodes)
+	t.propagate(s.nodes, false)
 	if t.err == nil {
 		t.leave(s)
 		t.masks, t.replays = masks, t.replays[:len(t.replays)-1]

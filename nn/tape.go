@@ -31,10 +31,12 @@ type Tape[A Float] struct {
 
 	memory arena.Arena
 	held   []arena.Block // the memory of the nodes, in their order
+	freed  bool          // whether BackwardAndFree has run
 
-	scopes  int      // the calls of Recompute's functions that are running
-	replays []replay // those of them that Backward has made
-	params  paramGradients[A]
+	scopes    int      // the calls of Recompute's functions that are running
+	outermost int      // the place of the first node that those functions have made
+	replays   []replay // those of them that Backward has made
+	params    paramGradients[A]
 
 	sharing   sharing[A]
 	attention attention.Runner[A]
@@ -59,7 +61,8 @@ func (t *Tape[A]) Reset(seed uint64) {
 	t.params.reset()
 	t.serial++
 	t.failed.serial = t.serial
-	t.err, t.seed, t.masks, t.scopes, t.angles.table = nil, seed, 0, 0, buffer[A]{}
+	t.err, t.seed, t.masks = nil, seed, 0
+	t.scopes, t.freed, t.angles.table = 0, false, buffer[A]{}
 	t.metrics, t.held, t.replays = t.metrics[:0], t.held[:0], t.replays[:0]
 }
 
@@ -103,6 +106,7 @@ func (t *Tape[A]) NewInput(rows, cols int) (v Value[A], data []A) {
 	}
 	n := t.result(nil, rows, cols)
 	clear(n.data)
+	t.expose(n)
 	return n.value(), n.data
 }
 
@@ -251,6 +255,6 @@ func (t *Tape[A]) holdInts(n int) []int {
 // result records an operation, and gives it memory for a result of that shape.
 func (t *Tape[A]) result(op operation[A], rows, cols int, inputs ...*node[A]) *node[A] {
 	n := t.newNode(op, inputs...)
-	n.buffer = t.hold(rows, cols)
+	n.buffer, n.ownsData = t.hold(rows, cols), true
 	return n
 }

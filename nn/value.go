@@ -40,7 +40,10 @@ func (v Value[A]) Data() []A {
 	if !v.current() {
 		return nil
 	}
-	return v.node.tape.unpacked(v.node).data
+	t := v.node.tape
+	n := t.unpacked(v.node)
+	t.expose(n)
+	return n.data
 }
 
 // Grad returns the gradient of a [Tape.Variable] from the latest Backward, in
@@ -59,7 +62,7 @@ func (v Value[A]) Grad() []A {
 // current reports whether the value may be read. It records the mistake if it is stale.
 func (v Value[A]) current() bool {
 	if v.node != nil && v.node.serial != v.serial {
-		v.node.tape.fail(grad.ErrExpired, "a value is stale: it was made before the last Reset, or inside a Recompute that has returned")
+		v.node.tape.fail(grad.ErrExpired, "a value is stale: it was made before the last Reset or BackwardAndFree, or inside a Recompute that has returned")
 		return false
 	}
 	return v.node != nil
@@ -101,6 +104,9 @@ type node[A Float] struct {
 type record[A Float] struct {
 	buffer[A]
 	op operation[A] // nil for an input or a parameter
+
+	ownsData bool // whether the node holds the blocks of its data and of saved
+	exposed  bool // whether the data has one more holder, since others may read it
 
 	needsGrad, hasGrad bool
 	grad               buffer[A]

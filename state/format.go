@@ -45,7 +45,7 @@ type Item struct {
 	Type  Type
 	Shape []int
 	Data  []byte
-	Owner Owner // set in a save; see [Registry.OwnedBy]
+	Owner Owner // see [Registry.OwnedBy]
 }
 
 // Source is stored state. It should have checked its own integrity before

@@ -42,10 +42,10 @@ func Binary(name string, value interface {
 	encoding.BinaryMarshaler
 	encoding.BinaryUnmarshaler
 }) Part {
-	return binary{name, value}
+	return binaryPart{name, value}
 }
 
-type binary struct {
+type binaryPart struct {
 	name  string
 	value interface {
 		encoding.BinaryMarshaler
@@ -53,7 +53,7 @@ type binary struct {
 	}
 }
 
-func (b binary) State(r *Registry) {
+func (b binaryPart) State(r *Registry) {
 	if !r.open() {
 		return
 	}

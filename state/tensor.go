@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -14,45 +15,39 @@ type Element interface {
 	~float32 | ~float64 | ~int | ~int32 | ~int64 | ~uint8 | ~uint64
 }
 
-// storable is an Element, or the bits of a bfloat16.
-type storable interface{ Element | ~uint16 }
-
 // Tensor names memory of a fixed size. A load reads straight into it, with no
 // second copy. With no shape it is a vector of len(data).
 func Tensor[E Element](r *Registry, name string, data []E, shape ...int) {
-	tensor(r, name, data, shape)
+	r.tensor(name, vectorOf(data), shape)
 }
 
 // TensorBF16 is [Tensor] for bfloat16 numbers, each the upper 16 bits of a
 // float32. Package checkpoint converts between these and float32 or float64
 // tensors when it loads, in both directions.
 func TensorBF16(r *Registry, name string, data []uint16, shape ...int) {
-	tensor(r, name, data, shape)
+	r.tensor(name, vectorOf(data), shape)
 }
 
-func tensor[E storable](r *Registry, name string, data []E, shape []int) {
+func (r *Registry) tensor(name string, v vector, shape []int) {
 	if shape == nil {
-		shape = []int{len(data)}
+		shape = []int{v.len}
 	}
 	name, ok := r.claim(name)
 	if !ok {
 		return
 	}
-	if n, ok := elements(shape); !ok || n != len(data) {
-		r.err = fmt.Errorf("state: %q has %d elements, which is not the shape %v", name, len(data), shape)
+	if n, ok := elements(shape); !ok || n != v.len {
+		r.err = fmt.Errorf("state: %q has %d elements, which is not the shape %v", name, v.len, shape)
 		return
 	}
 	switch {
-	case !r.Loading():
-		item := itemOf(name, data, shape)
-		item.Owner = r.owner
-		r.items = append(r.items, item)
-	case !r.hasShape(name, typeOf[E](), shape):
-	case isNarrow[E]():
-		stored := read[E](r, name, shape, len(data))
-		r.narrowed = append(r.narrowed, func() { copy(data, stored) })
+	case r.Loading() && !r.hasShape(name, v.t, shape):
+	case r.Loading() && v.narrow:
+		stored := vector{t: v.t, narrow: true, len: v.len, data: make([]byte, len(v.data))}
+		r.read(name, stored, shape)
+		r.narrowed = append(r.narrowed, func() { copy(v.data, stored.data) })
 	default:
-		r.items = append(r.items, itemOf(name, data, shape))
+		r.items = append(r.items, r.itemOf(name, v, shape))
 	}
 }
 
@@ -73,12 +68,16 @@ func Value[E Element](r *Registry, name string, current E) E {
 		Scalar(r, name, &current)
 		return current
 	}
-	if name, ok := r.claim(name); ok && r.hasShape(name, typeOf[E](), nil) {
-		if stored := read[E](r, name, nil, 1); r.err == nil {
-			return stored[0]
-		}
+	stored := []E{current}
+	if r.readScalar(name, vectorOf(stored)) {
+		return stored[0]
 	}
 	return current
+}
+
+func (r *Registry) readScalar(name string, v vector) bool {
+	name, ok := r.claim(name)
+	return ok && r.hasShape(name, v.t, nil) && r.read(name, v, nil)
 }
 
 // Slice is [Value] for a vector of any length. What a load returns is new
@@ -88,22 +87,27 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 		Tensor(r, name, current)
 		return current
 	}
-	name, ok := r.claim(name)
-	if !ok {
-		return current
-	}
-	shape, ok := r.storedShape(name, typeOf[E]())
-	if !ok {
-		return current
-	}
-	if len(shape) != 1 || shape[0] < 0 {
-		r.Fail(fmt.Errorf("%q should be a vector, and has the shape %v", name, shape))
-		return current
-	}
-	if stored := read[E](r, name, shape, shape[0]); r.err == nil {
-		return stored
+	if name, shape := r.vectorShape(name, vectorOf(current).t); shape != nil {
+		if stored := make([]E, shape[0]); r.read(name, vectorOf(stored), shape) {
+			return stored
+		}
 	}
 	return current
+}
+
+// vectorShape claims the name of a stored vector. The shape is nil if there is none.
+func (r *Registry) vectorShape(name string, t Type) (full string, shape []int) {
+	full, ok := r.claim(name)
+	if ok {
+		shape, ok = r.storedShape(full, t)
+	}
+	if ok && len(shape) == 1 && shape[0] >= 0 {
+		return full, shape
+	}
+	if ok {
+		r.Fail(fmt.Errorf("%q should be a vector, and has the shape %v", full, shape))
+	}
+	return full, nil
 }
 
 // storedShape returns the shape of a tensor in the source. If there is none, the
@@ -146,56 +150,49 @@ func (r *Registry) hasShape(name string, t Type, want []int) bool {
 	return false
 }
 
-// read returns the n elements of a stored tensor in new memory.
-func read[E storable](r *Registry, name string, shape []int, n int) []E {
-	data := make([]E, n)
-	if !isNarrow[E]() {
-		r.err = r.source.Read(itemOf(name, data, shape))
-		return data
+// vector is some elements without their Go type.
+type vector struct {
+	t      Type
+	narrow bool // they are 32-bit ints, which are stored in 64 bits
+	len    int
+	data   []byte
+}
+
+var types = map[reflect.Kind]Type{
+	reflect.Float32: Float32, reflect.Float64: Float64, reflect.Uint16: BFloat16, reflect.Uint8: Uint8,
+	reflect.Int: Int64, reflect.Int64: Int64, reflect.Int32: Int32, reflect.Uint64: Uint64,
+}
+
+func vectorOf[E Element | ~uint16](data []E) vector {
+	t, size := types[reflect.TypeFor[E]().Kind()], int(unsafe.Sizeof(E(0)))
+	return vector{t, size < t.Size(), len(data), unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*size)}
+}
+
+// read fills v from the source at once, and reports whether it could.
+func (r *Registry) read(name string, v vector, shape []int) bool {
+	item := r.itemOf(name, v, shape)
+	r.err = r.source.Read(item)
+	for i := 0; v.narrow && i < v.len; i++ {
+		wide := int64(binary.NativeEndian.Uint64(item.Data[8*i:]))
+		if wide != int64(int32(wide)) {
+			r.Fail(fmt.Errorf("%q holds %d, which is too large for this machine's int", name, wide))
+		}
+		binary.NativeEndian.PutUint32(v.data[4*i:], uint32(wide))
 	}
-	for i, v := range read[int64](r, name, shape, n) {
-		data[i] = E(v)
-		if int64(data[i]) != v {
-			r.Fail(fmt.Errorf("%q holds %d, which is too large for this machine's int", name, v))
+	return r.err == nil
+}
+
+// itemOf returns v's own memory as an Item, or a wider copy if v is narrow.
+func (r *Registry) itemOf(name string, v vector, shape []int) Item {
+	item := Item{Name: name, Type: v.t, Shape: slices.Clone(shape), Data: v.data, Owner: r.owner}
+	if v.narrow {
+		item.Data = make([]byte, 0, 8*v.len)
+		for element := range slices.Chunk(v.data, 4) {
+			item.Data = binary.NativeEndian.AppendUint64(item.Data, uint64(int32(binary.NativeEndian.Uint32(element))))
 		}
 	}
-	return data
+	return item
 }
-
-func itemOf[E storable](name string, data []E, shape []int) Item {
-	if isNarrow[E]() {
-		wide := make([]int64, len(data))
-		for i, v := range data {
-			wide[i] = int64(v)
-		}
-		return itemOf(name, wide, shape)
-	}
-	t := typeOf[E]()
-	memory := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*t.Size())
-	return Item{Name: name, Type: t, Shape: slices.Clone(shape), Data: memory}
-}
-
-func typeOf[E storable]() Type {
-	switch reflect.TypeFor[E]().Kind() {
-	case reflect.Float32:
-		return Float32
-	case reflect.Float64:
-		return Float64
-	case reflect.Uint8:
-		return Uint8
-	case reflect.Int32:
-		return Int32
-	case reflect.Uint64:
-		return Uint64
-	case reflect.Uint16:
-		return BFloat16
-	default:
-		return Int64
-	}
-}
-
-// isNarrow reports whether E is smaller than its stored form: a 32-bit int.
-func isNarrow[E storable]() bool { return int(unsafe.Sizeof(E(0))) < typeOf[E]().Size() }
 
 func elements(shape []int) (n int, ok bool) {
 	if slices.ContainsFunc(shape, func(d int) bool { return d < 0 }) {

@@ -131,7 +131,7 @@ func (c *Config[A, B]) settings() settings {
 		Schedule: c.Schedule, Plateau: c.Plateau, Accumulation: c.Accumulation, Monitor: c.Monitor, Average: c.Average,
 		StartEpoch: c.StartEpoch, StartStep: c.StartStep, Epochs: c.Epochs, limits: limits{c.MaxSteps, c.Patience},
 		ValidEvery: c.ValidEvery, MaxSkips: c.MaxSkips, Observers: c.Observers, ParamNorms: c.ParamNorms,
-		Collective: c.Collective, Checkpoints: c.Checkpoints, Train: c.Train, Valid: c.Valid,
+		Collective: c.Collective, Checkpoints: c.Checkpoints, hasValid: c.Valid != nil,
 		Replicas: c.Replicas, Seed: c.Seed, Score: c.Score,
 	}
 }

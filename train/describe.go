@@ -99,10 +99,9 @@ func describeJSON[T any](r *state.Registry, name string, value *T) {
 	failOn(r, name, err)
 }
 
-func describeTally(r *state.Registry, name string, t tally.Tally) tally.Tally {
-	t, err := tally.Parse(state.Slice(r, statePrefix+name, t.AppendTo(nil)))
-	failOn(r, name, err)
-	return t
+func describeTally(r *state.Registry, name string, t tally.Tally) (stored tally.Tally) {
+	failOn(r, name, stored.MergeEncoded(state.Slice(r, statePrefix+name, t.AppendTo(nil))))
+	return stored
 }
 
 // describeRecords stores structs whose fields are all of the type E as one vector.

@@ -28,27 +28,18 @@ type devices[A grad.Float, B any] struct {
 	plan     *replicas.Plan  // nil unless the models stand for Config.Forward
 }
 
-func (d *devices[A, B]) training(data Loader[B]) *dataset {
-	var steps []stepFunc[A, B]
-	for _, model := range d.models {
-		steps = append(steps, model.TrainStep)
-	}
-	return d.dataset("Config.Train", data, steps, true)
-}
-
-func (d *devices[A, B]) validating(data Loader[B], name string) (*dataset, error) {
+// dataset has the devices train on data, or validate it.
+func (d *devices[A, B]) dataset(name string, data Loader[B], training bool) (*dataset, error) {
 	var steps []stepFunc[A, B]
 	for i, model := range d.models {
-		evaluator, ok := model.(Evaluator[A, B])
-		if !ok {
+		if training {
+			steps = append(steps, model.TrainStep)
+		} else if evaluator, ok := model.(Evaluator[A, B]); ok {
+			steps = append(steps, evaluator.ValidStep)
+		} else {
 			return nil, configError("for %s, Devices[%d] needs the ValidStep method of train.Evaluator, which %T lacks (as does any train.Func)", name, i, model)
 		}
-		steps = append(steps, evaluator.ValidStep)
 	}
-	return d.dataset(name, data, steps, false), checkLoader(name, data)
-}
-
-func (d *devices[A, B]) dataset(name string, data Loader[B], steps []stepFunc[A, B], training bool) *dataset {
 	return &dataset{name, data, len(steps), func(ctx context.Context, cfg pipeline.Config) *pipeline.Pipeline {
 		cfg.Devices = len(steps)
 		at := setSource(&cfg, data)
@@ -64,15 +55,15 @@ func (d *devices[A, B]) dataset(name string, data Loader[B], steps []stepFunc[A,
 			cfg.Prepare = func(batch int) func() error { return d.prepare(at(batch)) }
 		}
 		return pipeline.Open(ctx, cfg)
-	}}
+	}}, checkLoader(name, data)
 }
 
 // setSource makes l the source of a pass, and returns how to get a batch that is loaded.
 func setSource[B any](cfg *pipeline.Config, l Loader[B]) (at func(batch int) B) {
 	epoch, first := cfg.Epoch, cfg.First
-	if l, ok := l.(indexed[B]); ok {
+	if l, ok := l.(*loader[B]); ok && l.index != nil {
 		cfg.Source.Len = l.Len()
-		return l.open(epoch)
+		return l.index(epoch)
 	}
 	ring := make([]B, pipeline.Backlog(cfg.Devices))
 	cfg.Source.Release = func(batch int) { clear(ring[batch%len(ring):][:1]) }

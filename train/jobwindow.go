@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -31,14 +32,9 @@ func (s *stepper) joinWindows(c *call, filling error) (more bool, err error) {
 	for rank, encoded := range all {
 		var report windowReport
 		n, err := binary.Decode(encoded, binary.LittleEndian, &report)
-		if err != nil {
+		if err := cmp.Or(err, total.MergeEncoded(encoded[n:])); err != nil {
 			return false, c.job.Fail(err)
 		}
-		part, err := tally.Parse(encoded[n:])
-		if err != nil {
-			return false, c.job.Fail(err)
-		}
-		total.Merge(&part)
 		more = more || report.Pending > 0
 		cursors[rank], s.closed = report.Cursor, append(s.closed, report.Pending)
 		s.current.cursors[rank].Reported = report.Cursor.Reported

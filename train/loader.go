@@ -31,7 +31,7 @@ type Loader[B any] interface {
 // Slice serves ready batches, in the same order in every epoch.
 func Slice[B any](batches []B) Loader[B] {
 	at := func(i int) B { return batches[i] }
-	return indexed[B]{layout.OfSlice(len(batches)), func(int) func(int) B { return at }}
+	return &loader[B]{layout: layout.OfSlice(len(batches)), index: func(int) func(int) B { return at }}
 }
 
 // Shuffled cuts items into batches of the given size, the last one short. The
@@ -39,9 +39,9 @@ func Slice[B any](batches []B) Loader[B] {
 // items is left as it is.
 func Shuffled[T any](items []T, size int, seed uint64) Loader[[]T] {
 	if size < 1 {
-		return invalid[[]T]{configError("Shuffled needs a batch size of at least 1, got %d", size)}
+		return &loader[[]T]{err: configError("Shuffled needs a batch size of at least 1, got %d", size)}
 	}
-	return indexed[[]T]{layout.OfShuffled(len(items), size, seed), func(epoch int) func(int) []T {
+	return &loader[[]T]{layout: layout.OfShuffled(len(items), size, seed), index: func(epoch int) func(int) []T {
 		order := rand.New(rand.NewPCG(seed, uint64(epoch))).Perm(len(items))
 		return func(i int) []T {
 			picks := order[i*size:]
@@ -58,9 +58,9 @@ func Shuffled[T any](items []T, size int, seed uint64) Loader[[]T] {
 // promises of [Loader.Batches].
 func Stream[B any](open func(ctx context.Context, epoch, skip int) iter.Seq2[B, error]) Loader[B] {
 	if open == nil {
-		return invalid[B]{configError("Stream needs a function, got nil")}
+		return &loader[B]{err: configError("Stream needs a function, got nil")}
 	}
-	return stream[B](open)
+	return &loader[B]{layout: layout.OfLength(-1), stream: open}
 }
 
 // Shard keeps every size-th batch of l, starting at rank: one process's share
@@ -68,21 +68,78 @@ func Stream[B any](open func(ctx context.Context, epoch, skip int) iter.Seq2[B, 
 // batches in between.
 func Shard[B any](l Loader[B], rank, size int) Loader[B] {
 	if check.Nil(l) {
-		return invalid[B]{configError("Shard needs a loader, got nil")}
+		return &loader[B]{err: configError("Shard needs a loader, got nil")}
 	}
 	if rank < 0 || rank >= size {
-		return invalid[B]{configError("Shard needs 0 <= rank < size, got rank %d of %d", rank, size)}
+		return &loader[B]{err: configError("Shard needs 0 <= rank < size, got rank %d of %d", rank, size)}
 	}
-	switch l := l.(type) {
-	case invalid[B]:
-		return l
-	case indexed[B]:
-		return indexed[B]{l.layout.Shard(rank, size), func(epoch int) func(int) B {
-			at := l.open(epoch)
+	shard := &loader[B]{whole: l, rank: rank, size: size}
+	if own, ok := l.(*loader[B]); ok && own.stream == nil {
+		shard.err = own.err
+		shard.index = func(epoch int) func(int) B {
+			at := own.index(epoch)
 			return func(i int) B { return at(rank + i*size) }
-		}}
-	default:
-		return shard[B]{l, rank, size}
+		}
+		return shard
+	}
+	shard.stream = func(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
+		return func(yield func(B, error) bool) {
+			if skip > layout.EveryNth(math.MaxInt, rank, size) {
+				return
+			}
+			// Start after the last batch that was served rather than at the next
+			// one, which may lie beyond the end of the data.
+			i := 0
+			if skip > 0 {
+				i = rank + (skip-1)*size + 1
+			}
+			for batch, err := range batchesOf(ctx, l.Batches, epoch, i) {
+				if (err != nil || i%size == rank) && !yield(batch, err) || err != nil {
+					return
+				}
+				i++
+			}
+		}
+	}
+	return shard
+}
+
+// loader is what this package's functions return. It has index, stream or err.
+type loader[B any] struct {
+	// index is for data in memory. That never waits, so the Trainer reads it
+	// directly and saves a goroutine's wake-up for each batch.
+	index  func(epoch int) (at func(i int) B)
+	stream func(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
+	err    error // of a constructor's arguments; New refuses the loader
+
+	layout     layout.Layout // unless it is a shard of whole, whose Len may change
+	whole      anyLoader
+	rank, size int
+}
+
+func (l *loader[B]) Len() int       { return l.describe().Len }
+func (l *loader[B]) mistake() error { return l.err }
+
+func (l *loader[B]) describe() layout.Layout {
+	if l.whole != nil && l.err == nil {
+		return layoutOf(l.whole).Shard(l.rank, l.size)
+	}
+	return l.layout
+}
+
+func (l *loader[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
+	switch {
+	case l.err != nil:
+		return failing[B](l.err)
+	case skip < 0:
+		return failing[B](configError("a loader cannot skip %d batches", skip))
+	case l.stream != nil:
+		return batchesOf(ctx, l.stream, epoch, skip)
+	}
+	return func(yield func(B, error) bool) {
+		at := l.index(epoch)
+		for i := skip; i < l.Len() && yield(at(i), nil); i++ {
+		}
 	}
 }
 
@@ -101,83 +158,10 @@ func checkLoader(field string, l anyLoader) error {
 	if check.Nil(l) {
 		return configError("%s is nil", field)
 	}
-	if bad, ok := l.(interface{ mistake() error }); ok {
+	if bad, ok := l.(interface{ mistake() error }); ok && bad.mistake() != nil {
 		return fmt.Errorf("%w (in %s)", bad.mistake(), field)
 	}
 	return nil
-}
-
-// indexed is data in memory. It never waits, so the Trainer reads it directly
-// and saves a goroutine's wake-up for each batch.
-type indexed[B any] struct {
-	layout layout.Layout
-	open   func(epoch int) (at func(i int) B)
-}
-
-func (l indexed[B]) Len() int                { return l.layout.Len }
-func (l indexed[B]) describe() layout.Layout { return l.layout }
-
-func (l indexed[B]) Batches(_ context.Context, epoch, skip int) iter.Seq2[B, error] {
-	if skip < 0 {
-		return negativeSkip[B](skip)
-	}
-	return func(yield func(B, error) bool) {
-		at := l.open(epoch)
-		for i := skip; i < l.Len() && yield(at(i), nil); i++ {
-		}
-	}
-}
-
-type stream[B any] func(ctx context.Context, epoch, skip int) iter.Seq2[B, error]
-
-func (stream[B]) Len() int { return -1 }
-
-func (open stream[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
-	if skip < 0 {
-		return negativeSkip[B](skip)
-	}
-	return batchesOf(ctx, open, epoch, skip)
-}
-
-type shard[B any] struct {
-	whole      Loader[B]
-	rank, size int
-}
-
-func (s shard[B]) Len() int                { return s.describe().Len }
-func (s shard[B]) describe() layout.Layout { return layoutOf(s.whole).Shard(s.rank, s.size) }
-
-func (s shard[B]) Batches(ctx context.Context, epoch, skip int) iter.Seq2[B, error] {
-	if skip < 0 {
-		return negativeSkip[B](skip)
-	}
-	return func(yield func(B, error) bool) {
-		if skip > layout.EveryNth(math.MaxInt, s.rank, s.size) {
-			return
-		}
-		// Start after the last batch that was served rather than at the next
-		// one, which may lie beyond the end of the data.
-		i := 0
-		if skip > 0 {
-			i = s.rank + (skip-1)*s.size + 1
-		}
-		for batch, err := range batchesOf(ctx, s.whole.Batches, epoch, i) {
-			if (err != nil || i%s.size == s.rank) && !yield(batch, err) || err != nil {
-				return
-			}
-			i++
-		}
-	}
-}
-
-// invalid is what a constructor makes of bad arguments. New refuses it.
-type invalid[B any] struct{ err error }
-
-func (invalid[B]) Len() int         { return 0 }
-func (l invalid[B]) mistake() error { return l.err }
-
-func (l invalid[B]) Batches(context.Context, int, int) iter.Seq2[B, error] {
-	return failing[B](l.err)
 }
 
 // batchesOf calls a user's function, whose nil result would panic in a range.
@@ -186,10 +170,6 @@ func batchesOf[B any](ctx context.Context, open func(context.Context, int, int) 
 		return batches
 	}
 	return failing[B](configError("the loader returned a nil iterator"))
-}
-
-func negativeSkip[B any](skip int) iter.Seq2[B, error] {
-	return failing[B](configError("a loader cannot skip %d batches", skip))
 }
 
 func failing[B any](err error) iter.Seq2[B, error] {

@@ -57,11 +57,7 @@ func newLoop(cfg *settings, w *weights, acc accumulator, learner learner, train,
 func (l *loop) fit(ctx context.Context) (summaries []Summary, err error) {
 	err = l.run(ctx, fit, func(c *call) error {
 		for !l.finished(c) {
-			summary, err := l.epoch(c)
-			if summary != nil {
-				summaries = append(summaries, *summary)
-			}
-			if err != nil {
+			if err := l.epoch(c, func(s Summary) { summaries = append(summaries, s) }); err != nil {
 				return err
 			}
 		}
@@ -81,11 +77,7 @@ func (l *loop) runEpoch(ctx context.Context) (summary Summary, err error) {
 		if l.finished(c) {
 			return ErrDone
 		}
-		finished, err := l.epoch(c)
-		if finished != nil {
-			summary = *finished
-		}
-		return err
+		return l.epoch(c, func(s Summary) { summary = s })
 	})
 	return summary, err
 }
@@ -180,22 +172,22 @@ func (l *loop) end(c *call, err error) error {
 	}
 }
 
-// epoch goes on with the current epoch, and returns its summary if it ends.
-func (l *loop) epoch(c *call) (*Summary, error) {
+// epoch goes on with the current epoch, and calls ended with its summary if it ends.
+func (l *loop) epoch(c *call, ended func(Summary)) error {
 	if err := c.job.Barrier(c.ctx.Err()); err != nil {
-		return nil, err
+		return err
 	}
 	if l.stepper.phase == betweenEpochs {
 		l.origin = synchronized
 		l.stepper.startEpoch()
 		l.saver.changed()
 		if err := c.job.Barrier(c.emit(&Event{Kind: EpochStarted})); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if l.stepper.phase == training {
 		if err := l.train(c); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	cutShort := l.mustCut(c) && l.stepper.mayHaveBatchesLeft(c.peers.train)
@@ -207,8 +199,9 @@ func (l *loop) epoch(c *call) (*Summary, error) {
 		err = l.validateAndReport(c, false)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
+	ended(l.stepper.summary(valid))
 	return l.closeEpoch(c, valid, cutShort)
 }
 
@@ -286,10 +279,9 @@ func (l *loop) validateAndReport(c *call, scheduled bool) error {
 }
 
 // closeEpoch sums the epoch up and saves. valid is nil if it was not validated.
-func (l *loop) closeEpoch(c *call, valid folder.Scores, cutShort bool) (*Summary, error) {
+func (l *loop) closeEpoch(c *call, valid folder.Scores, cutShort bool) error {
 	summary := l.stepper.summary(valid)
-	// The observers get maps of their own.
-	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: l.stepper.current.means.Loss.Weight(), Summary: l.stepper.summary(valid), Validated: valid != nil}
+	event := Event{Kind: EpochDone, Loss: summary.Loss, Weight: l.stepper.current.means.Loss.Weight(), Summary: summary, Validated: valid != nil}
 	l.stepper.nextEpoch(cutShort, l.cfg.rank, c.peers.train)
 	l.saver.epochClosed()
 
@@ -297,7 +289,7 @@ func (l *loop) closeEpoch(c *call, valid folder.Scores, cutShort bool) (*Summary
 	best, bestErr := l.saver.offerBest()
 	event.Best = best
 	err := job.Worse(bestErr, c.emit(&event))
-	return &summary, c.job.Barrier(job.Worse(err, l.saver.saveIf(c, bestErr == nil, true)))
+	return c.job.Barrier(job.Worse(err, l.saver.saveIf(c, bestErr == nil, true)))
 }
 
 func (l *loop) outOfSteps() bool { return l.cfg.MaxSteps > 0 && l.stepper.step >= l.cfg.MaxSteps }

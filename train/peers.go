@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -55,27 +56,17 @@ func (l *loop) meet(c *call, train, valid *dataset, err error) error {
 	if err != nil || c.job.Alone() {
 		return err
 	}
-	if err := layout.CheckShards(trains); err != nil {
-		return shardError{"training", err}
-	}
-	if err := layout.CheckShards(valids); err != nil {
-		return shardError{"validation", err}
-	}
-	return nil
+	return cmp.Or(shardError("training", layout.CheckShards(trains)), shardError("validation", layout.CheckShards(valids)))
 }
 
 // shardError is a mistake in the settings, and also data that does not fit, as
 // when a checkpoint meets another batch size. It matches both errors.
-type shardError struct {
-	data  string
-	cause error
+func shardError(data string, cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return configError("the shards of the %s data do not fit together: %w%.0w", data, cause, checkpoint.ErrMismatch)
 }
-
-func (e shardError) Error() string {
-	return fmt.Sprintf("train: %v: the shards of the %s data do not fit together: %v", grad.ErrConfig, e.data, e.cause)
-}
-
-func (shardError) Unwrap() []error { return []error{grad.ErrConfig, checkpoint.ErrMismatch} }
 
 // shareState gives every process the state of rank 0, at the start of a job and
 // after any of them was loaded.

@@ -45,14 +45,11 @@ func (s *saver) windowClosed() { s.perRankAtWindowStart = nil }
 // gatherPerRank returns, on rank 0, the PerRank of the other processes, if rank 0
 // wants to save.
 func (s *saver) gatherPerRank(c *call, wanted bool) (others []state.Part, err error) {
-	wanted, err = c.job.Any(wanted)
-	if !wanted || err != nil {
+	wishes, err := job.GatherValues(c.job, nil, wanted)
+	if err != nil || !wishes[0] {
 		return nil, err
 	}
-	mine := new(snapshot.Snapshot)
-	if s.cfg.rank != 0 {
-		mine, err = snapshot.Take(partFunc(s.describePerRank))
-	}
+	mine, err := snapshot.Take(partFunc(s.describePerRank))
 	if err != nil {
 		err = fmt.Errorf("train: saving Checkpoints.PerRank: %w", err)
 	}

@@ -114,11 +114,8 @@ func (s *saver) share(c *call, resumed string, compare func(error) error) (err e
 	if resumed != "" {
 		parts = s.parts(s.otherRanks)
 	}
-	if s.cfg.rank == 0 {
-		return c.job.SendState(func() error { return compare(nil) }, parts...)
-	}
-	err = c.job.ReceiveState(func(shapes map[string][]int) error {
-		if resumed == "" {
+	err = c.job.ShareState(func(shapes map[string][]int) error {
+		if resumed == "" || s.cfg.rank == 0 {
 			return compare(nil)
 		}
 		return compare(s.resize(shapes))

@@ -168,7 +168,7 @@ func (s *saver) saveAtEnd(c *call, stopping, prune bool) error {
 func (s *saver) saveIf(c *call, wanted, prune bool) (err error) {
 	wanted = wanted && s.writable
 	var others []state.Part
-	if c.peers.anyPerRank && c.method == fit {
+	if c.peers.anyPerRank && c.method == fit && !c.job.Alone() {
 		others, err = s.gatherPerRank(c, wanted)
 	}
 	if err != nil || !wanted {

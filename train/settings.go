@@ -17,7 +17,7 @@ type settings struct {
 	limits
 	StartEpoch, StartStep, Epochs, ValidEvery, MaxSkips int
 
-	Train, Valid anyLoader
+	hasValid     bool
 	Schedule     opt.Schedule
 	Plateau      *opt.Plateau
 	Accumulation grad.Config
@@ -65,7 +65,7 @@ func (s *settings) check() error {
 	case s.MaxSteps > 0 && s.StartStep > s.MaxSteps:
 		return configError("StartStep is %d, beyond MaxSteps, which is %d", s.StartStep, s.MaxSteps)
 	}
-	if err := s.checkValidation(s.Valid != nil, s.Score != nil); err != nil && s.Collective == nil { // In a job, another process may have them.
+	if err := s.checkValidation(s.hasValid, s.Score != nil); err != nil && s.Collective == nil { // In a job, another process may have them.
 		return err
 	}
 	if err := check.Amount("Monitor.MinDelta", s.Monitor.MinDelta); err != nil {
@@ -73,9 +73,6 @@ func (s *settings) check() error {
 	}
 	if err := rule.CheckSchedule(s.Schedule, s.StartStep, s.MaxSteps); err != nil {
 		return fmt.Errorf("train: the Schedule: %w", err)
-	}
-	if err := checkLoader("Config.Train", s.Train); err != nil {
-		return err
 	}
 	s.size, s.Observers = 1, slices.Clone(s.Observers)
 	if s.Collective != nil {

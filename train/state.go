@@ -84,7 +84,7 @@ func (l *loop) load(r *state.Registry) {
 		trainedUnder = l.cfg.limits // The file does not say, and has not gone beyond them.
 	}
 	if p.phase == training && !l.cfg.finished(p, record.sinceBest, trainedUnder, fit) || len(p.current.cursors) != l.cfg.size {
-		r.Fail(p.current.checkContinues(p.epoch, l.cfg.rank, l.cfg.size, layoutOf(l.cfg.Train)))
+		r.Fail(p.current.checkContinues(p.epoch, l.cfg.rank, l.cfg.size, layoutOf(l.stepper.data.loader)))
 	}
 	r.OnLoad(func() {
 		l.origin, l.trainedUnder = loaded, trainedUnder

@@ -49,19 +49,20 @@ func New[A grad.Float, B any](cfg Config[A, B]) (*Trainer[A, B], error) {
 		d.models, d.plan = tapeModels(&cfg, &settings, w.trained.Parallelism().Workers())
 	}
 	d.finished = make([]grad.Batch[A], len(d.models))
-	learner, t := &typedLearner[A]{optimizer: cfg.Optimizer, acc: acc, finished: d.finished}, &Trainer[A, B]{devices: d}
+	train, err := d.dataset("Config.Train", cfg.Train, true)
 	var valid *dataset
-	if cfg.Valid != nil {
-		valid, err = t.devices.validating(cfg.Valid, "Config.Valid")
-		if err != nil {
-			return nil, err
-		}
+	if err == nil && cfg.Valid != nil {
+		valid, err = d.dataset("Config.Valid", cfg.Valid, false)
 	}
-	t.loop, err = newLoop(&settings, w, acc, learner, t.devices.training(cfg.Train), valid)
 	if err != nil {
 		return nil, err
 	}
-	return t, nil
+	learner := &typedLearner[A]{optimizer: cfg.Optimizer, acc: acc, finished: d.finished}
+	loop, err := newLoop(&settings, w, acc, learner, train, valid)
+	if err != nil {
+		return nil, err
+	}
+	return &Trainer[A, B]{loop, d}, nil
 }
 
 // inner returns the loop, which is nil unless New has made t.
@@ -110,7 +111,7 @@ func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error
 // Summary covers them all. Outside a job, an Observer may call it too, at any
 // event during which no device is running.
 func (t *Trainer[A, B]) Evaluate(ctx context.Context, data Loader[B]) (summary Summary, err error) {
-	return t.inner().evaluate(ctx, func() (*dataset, error) { return t.devices.validating(data, "the data of Evaluate") })
+	return t.inner().evaluate(ctx, func() (*dataset, error) { return t.devices.dataset("the data of Evaluate", data, false) })
 }
 
 // Position says how far the run has come.

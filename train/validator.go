@@ -119,22 +119,15 @@ func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationP
 		return nil, err
 	}
 	closePass(&c.validation)
-	var total *tally.Tally
+	all = slices.DeleteFunc(all, func(encoded []byte) bool { return len(encoded) == 0 })
+	if len(all) == 0 {
+		return nil, nil
+	}
+	var total tally.Tally
 	for _, encoded := range all {
-		if len(encoded) == 0 {
-			continue
-		}
-		part, err := tally.Parse(encoded)
-		if err != nil {
+		if err := total.MergeEncoded(encoded); err != nil {
 			return nil, c.job.Fail(err)
 		}
-		if total == nil {
-			total = new(tally.Tally)
-		}
-		total.Merge(&part)
-	}
-	if total == nil {
-		return nil, nil
 	}
 	if total.Loss.Weight() == 0 {
 		return nil, fmt.Errorf("train: %w: %s gave no batches for epoch %d, or every Output.Weight was 0", grad.ErrEmpty, name, epoch)
@@ -146,9 +139,7 @@ func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationP
 }
 
 func (v *validator) runPass(c *call, data *dataset, epoch int, pass *validationPass) error {
-	c.validation = data.open(c.ctx, pipeline.Config{
-		Name: "validation", Epoch: epoch, First: pass.batch, HoldChanges: v.weights.average != nil, Interruptible: c.job.Alone(),
-	})
+	c.validation = data.open(c.ctx, pipeline.Config{Name: "validation", Epoch: epoch, First: pass.batch, Interruptible: c.job.Alone()})
 	// A table must grow while it holds the training weights, so the average is
 	// swapped out for each change that Prepare asks for.
 	for {

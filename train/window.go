@@ -37,10 +37,11 @@ func (s *stepper) fill(c *call, err error) error {
 			return nil
 		default:
 			result, failure := c.training.Next(s.room())
-			if result == nil {
-				return failure
+			if result != nil {
+				err = s.addFinished(c, result)
+			} else if changed, err := c.training.RunHeldChange(); !changed || err != nil {
+				return cmp.Or(failure, err)
 			}
-			err = s.addFinished(c, result)
 		}
 	}
 	return err

@@ -7,9 +7,14 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/snapshot"
 )
 
 // Error names a tensor that is not finite. It matches grad.ErrNonFinite.
@@ -25,31 +30,68 @@ type Trained struct {
 	Optimizer state.Part
 }
 
-// ownerOf returns the parameter that an item belongs to, or is.
-func ownerOf(item state.Item) string { return cmp.Or(item.Owner.Param, item.Name) }
-
-// Check reads the tensors once. A parameter that has had no update, such
-// as a mask, may hold anything, and so may its state. If within is not nil, Check
-// reads the weights once more inside it, as is needed for their average.
+// Check reads the tensors once. If within is not nil, it reads the weights once
+// more inside it, as is needed for their average.
 func (t Trained) Check(within func(func() error) error) error {
-	idle := map[string]bool{}
-	check := func(items []state.Item, _ map[string]string) error {
-		for _, item := range items {
-			if item.Owner.Role == state.StepCount && isZero(item.Data) {
-				idle[item.Owner.Param] = true
-			}
-		}
-		for _, item := range items {
-			if !idle[ownerOf(item)] && !allFinite(item.Data, exponents[item.Type]) {
-				return Error{item.Name}
-			}
-		}
+	c := checker{idle: map[string]bool{}, read: func(item state.Item, use func(state.Type, []byte)) error {
+		use(item.Type, item.Data)
 		return nil
-	}
-	if err := state.Export(check, t.Weights, t.Optimizer); err != nil || within == nil {
+	}}
+	if err := state.Export(c.check, t.Weights, t.Optimizer); err != nil || within == nil {
 		return err
 	}
-	return within(func() error { return state.Export(check, t.Weights) })
+	return within(func() error { return state.Export(c.check, t.Weights) })
+}
+
+// CheckFile is Check for the values that a load of the file would give the
+// tensors. It leaves the tensors as they are.
+func (t Trained) CheckFile(file *safetensors.Reader) error {
+	stored := map[string]safetensors.Tensor{}
+	for _, tensor := range file.Tensors {
+		stored[tensor.Name] = tensor
+	}
+	buffer := make([]byte, min(file.Data.Size(), 256<<10))
+	c := checker{idle: map[string]bool{}, read: func(item state.Item, use func(state.Type, []byte)) error {
+		tensor := stored[item.Name] // It is empty if the file lacks it.
+		for at := tensor.Begin; at < tensor.End; at += int64(len(buffer)) {
+			chunk := buffer[:min(tensor.End-at, int64(len(buffer)))]
+			if n, err := file.Data.ReadAt(chunk, at); n < len(chunk) {
+				return err
+			}
+			if cpu.IsBigEndian {
+				slices.Reverse(chunk) // The order of the elements does not matter.
+			}
+			use(snapshot.TypeOf(tensor.Dtype), chunk)
+		}
+		return nil
+	}}
+	return state.Export(c.check, t.Weights, t.Optimizer)
+}
+
+// checker looks through items. A parameter that has had no update, such as a mask,
+// may hold anything, and so may its state.
+type checker struct {
+	read func(item state.Item, use func(state.Type, []byte)) error // calls use on each piece of the values
+	idle map[string]bool
+}
+
+func (c checker) check(items []state.Item, _ map[string]string) (err error) {
+	for _, item := range items {
+		if item.Owner.Role == state.StepCount {
+			c.idle[item.Owner.Param] = true
+			err = cmp.Or(err, c.read(item, func(_ state.Type, count []byte) { c.idle[item.Owner.Param] = isZero(count) }))
+		}
+	}
+	for _, item := range items {
+		sound := true
+		if err == nil && !c.idle[cmp.Or(item.Owner.Param, item.Name)] {
+			err = c.read(item, func(t state.Type, piece []byte) { sound = sound && allFinite(piece, exponents[t]) })
+		}
+		if !sound {
+			return Error{item.Name}
+		}
+	}
+	return err
 }
 
 func isZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }

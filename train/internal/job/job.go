@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/collective"
@@ -28,8 +27,8 @@ type Job struct {
 
 // New returns the job for a call with ctx. peers may be nil.
 func New(ctx context.Context, peers grad.Collective) *Job {
-	if peers == nil || peers.Size() == 1 {
-		return &Job{ctx: ctx}
+	if peers != nil && peers.Size() == 1 {
+		peers = nil
 	}
 	return &Job{ctx: ctx, peers: peers}
 }
@@ -77,16 +76,16 @@ func (j *Job) Gather(err error, mine []byte) ([][]byte, error) {
 		if failure != nil {
 			return nil, Worse(err, j.Fail(failure))
 		}
-		j.stopping = j.stopping || o.stopping
-		if o.severity > worst.severity {
+		j.stopping = j.stopping || o.Stopping
+		if o.Severity > worst.Severity {
 			worst = o
 			worst.rank = rank
 		}
 	}
-	if worst.severity > severityOf(err) {
+	if worst.Severity > severityOf(err) {
 		err = worst
 	}
-	if worst.severity == panicked {
+	if worst.Severity == panicked {
 		j.broken = err
 		return nil, err
 	}
@@ -117,20 +116,12 @@ func decodeAll[T any](j *Job, encoded [][]byte) ([]T, error) {
 	return values, nil
 }
 
-// Any is a barrier that reports whether any process has said yes.
-func (j *Job) Any(yes bool) (bool, error) {
-	if j.Alone() {
-		return yes, nil
-	}
-	all, err := GatherValues(j, nil, yes)
-	return slices.Contains(all, true), err
-}
-
-// GatherAtRoot is a barrier after which rank 0 alone has the values of the other processes.
+// GatherAtRoot is a barrier in a job of several processes, after which rank 0 alone
+// has the values of the others.
 func GatherAtRoot[T any](j *Job, err error, value T) ([]T, error) {
 	mine, failure := json.Marshal(value)
 	sizes, err := GatherValues(j, Worse(err, failure), len(mine))
-	if err != nil || j.Alone() {
+	if err != nil {
 		return nil, err
 	}
 	send, receive := make([][]byte, len(sizes)), make([][]byte, len(sizes))
@@ -173,7 +164,7 @@ func (j *Job) Fail(err error) error {
 // ReportPanic tells the others, at their next barrier, that this process is panicking.
 func (j *Job) ReportPanic() {
 	if !j.Alone() && !j.Broken() {
-		_, _ = j.exchange(outcome{severity: panicked, text: "panicked"}, nil) // the panic matters more than a failure to report it
+		_, _ = j.exchange(outcome{Severity: panicked, Text: "panicked"}, nil) // the panic matters more than a failure to report it
 	}
 }
 

@@ -1,11 +1,13 @@
 package job
 
 import (
+	"bytes"
 	"context"
-	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/gradfold/gradfold/checkpoint"
 	"github.com/gradfold/gradfold/grad"
@@ -69,54 +71,44 @@ var portable = []error{
 // outcome is a process's result, as it tells the others. For them it is the error.
 type outcome struct {
 	rank     int
-	severity severity
-	stopping bool
-	matches  uint16 // bit i: the error is portable[i]
-	text     string
+	Severity severity
+	Stopping bool
+	Matches  uint16 // bit i: the error is portable[i]
+	Text     string
 }
 
 func outcomeOf(err error, stopping bool) outcome {
 	if err == nil {
 		return outcome{}
 	}
-	o := outcome{severity: severityOf(err), stopping: stopping, text: err.Error()}
+	o := outcome{Severity: severityOf(err), Stopping: stopping, Text: err.Error()}
 	for i, target := range portable {
 		if errors.Is(err, target) {
-			o.matches |= 1 << i
+			o.Matches |= 1 << i
 		}
 	}
 	return o
 }
 
-func (o outcome) Error() string { return fmt.Sprintf("rank %d: %s", o.rank, o.text) }
+func (o outcome) Error() string { return fmt.Sprintf("rank %d: %s", o.rank, o.Text) }
 
-func (o outcome) Unwrap() (errs []error) {
-	for i, target := range portable {
-		if o.matches>>i&1 != 0 {
-			errs = append(errs, target)
-		}
-	}
-	return errs
+func (o outcome) Is(target error) bool {
+	i := slices.Index(portable, target)
+	return i >= 0 && o.Matches>>i&1 != 0
 }
 
-// outcomeHeader is the bytes before the text: severity, stopping, matches and the text's length.
-const outcomeHeader = 8
-
-func (o outcome) encode() []byte {
-	b := []byte{byte(o.severity), 0}
-	if o.stopping {
-		b[1] = 1
+// encode returns a line of JSON, which is empty if all is well.
+func (o outcome) encode() (line []byte) {
+	if o.Severity != fine {
+		line, _ = json.Marshal(o) // It cannot fail for these fields.
 	}
-	b = binary.LittleEndian.AppendUint16(b, o.matches)
-	b = binary.LittleEndian.AppendUint32(b, uint32(len(o.text)))
-	return append(b, o.text...)
+	return append(line, '\n')
 }
 
 func cutOutcome(b []byte) (o outcome, rest []byte, err error) {
-	if len(b) < outcomeHeader || severity(b[0]) > panicked || int64(binary.LittleEndian.Uint32(b[4:])) > int64(len(b)-outcomeHeader) {
+	line, rest, found := bytes.Cut(b, []byte{'\n'})
+	if !found || len(line) > 0 && json.Unmarshal(line, &o) != nil {
 		return o, nil, errors.New("a message is malformed: are all processes in the same call?")
 	}
-	end := outcomeHeader + int(binary.LittleEndian.Uint32(b[4:]))
-	o = outcome{severity: severity(b[0]), stopping: b[1] != 0, matches: binary.LittleEndian.Uint16(b[2:]), text: string(b[outcomeHeader:end])}
-	return o, b[end:], nil
+	return o, rest, nil
 }

@@ -21,14 +21,16 @@ func TestAnErrorKeepsItsTextAndKindOnAnotherProcess(t *testing.T) {
 	}
 }
 
-func FuzzAnOutcomeIsRefusedOrAccountsForEveryByte(f *testing.F) {
+func FuzzAnOutcomeIsRefusedOrSurvivesARoundTrip(f *testing.F) {
 	whole := outcomeOf(ErrStop, true).encode()
 	for n := range len(whole) + 1 {
 		f.Add(whole[:n])
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if o, rest, err := cutOutcome(data); err == nil {
-			assert.Len(t, data, len(o.encode())+len(rest))
+		if o, _, err := cutOutcome(data); err == nil && o.Severity != fine {
+			again, _, err := cutOutcome(o.encode())
+			require.NoError(t, err)
+			assert.Equal(t, o, again)
 		}
 	})
 }

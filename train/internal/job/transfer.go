@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,58 +26,53 @@ type catalogEntry struct {
 	Bytes int
 }
 
-// SendState is rank 0's side of a transfer of parts. It calls prepare at the
-// same point as the others do in ReceiveState, so prepare may have barriers.
-func (j *Job) SendState(prepare func() error, parts ...state.Part) error {
-	exported := false
+// ShareState loads parts on all other processes from those of rank 0. First it gives
+// prepare the shape of each tensor there. prepare may have barriers, and must fail on
+// all processes or on none.
+func (j *Job) ShareState(prepare func(shapes map[string][]int) error, parts ...state.Part) error {
+	s := &transfer{job: j}
+	if j.peers.Rank() != 0 {
+		if err := s.begin(prepare); err != nil {
+			return err
+		}
+		err := state.Import(s, parts...)
+		if s.err != nil {
+			return s.err // The others have heard of it already.
+		}
+		if err != nil {
+			err = fmt.Errorf("train: taking over the state of rank 0: %w", err)
+		}
+		return s.finish(err, nil)
+	}
 	err := state.Export(func(items []state.Item, tags map[string]string) error {
-		exported = true
-		s := transfer{job: j, catalog: catalog{map[string]catalogEntry{}, tags}}
+		s.catalog = catalog{map[string]catalogEntry{}, tags}
 		data := map[string][]byte{}
 		for _, item := range items {
 			s.Tensors[item.Name], data[item.Name] = catalogEntry{item.Type, item.Shape, len(item.Data)}, item.Data
 		}
-		encoded, err := json.Marshal(s.catalog)
-		if _, err := j.Gather(err, encoded); err != nil {
-			return err
-		}
-		if err := prepare(); err != nil {
+		if err := s.begin(prepare); err != nil {
 			return err
 		}
 		return s.finish(nil, data)
 	}, parts...)
-	if !exported {
+	if s.Tensors == nil { // The export has failed, and the others are waiting for the catalog.
 		return j.Barrier(err)
 	}
 	return err
 }
 
-// ReceiveState loads parts from rank 0. First it gives prepare the shape of each
-// tensor there. prepare must fail on all processes or on none.
-func (j *Job) ReceiveState(prepare func(shapes map[string][]int) error, parts ...state.Part) error {
-	all, err := j.Gather(nil, nil)
+// begin hands round the catalog of rank 0, and calls prepare.
+func (s *transfer) begin(prepare func(shapes map[string][]int) error) error {
+	all, err := GatherValues(s.job, nil, s.catalog)
 	if err != nil {
 		return err
 	}
-	s := &transfer{job: j}
-	if err := json.Unmarshal(all[0], &s.catalog); err != nil {
-		return j.Fail(err)
-	}
+	s.catalog = all[0]
 	shapes := map[string][]int{}
 	for name, entry := range s.Tensors {
 		shapes[name] = slices.Clone(entry.Shape)
 	}
-	if err := prepare(shapes); err != nil {
-		return err
-	}
-	err = state.Import(s, parts...)
-	if s.err != nil {
-		return s.err // the others have heard of it already
-	}
-	if err != nil {
-		err = fmt.Errorf("train: taking over the state of rank 0: %w", err)
-	}
-	return s.finish(err, nil)
+	return prepare(shapes)
 }
 
 // transfer moves the catalog's tensors. On ranks other than 0 it is a state.Source.

@@ -31,12 +31,9 @@ type Config struct {
 	Limit func() int
 
 	// Prepare, if set, sees each batch before a device does. A change that it
-	// returns is run when all earlier batches are finished.
-	Prepare func(batch int) (change func() error)
-
-	// HoldChanges makes Next return nil instead of running such a change, so that
+	// returns makes Next return nil once all earlier batches are finished, so that
 	// the caller can choose the moment for RunHeldChange.
-	HoldChanges bool
+	Prepare func(batch int) (change func() error)
 
 	// Interruptible lets the end of the context end a wait for the loader.
 	Interruptible bool
@@ -122,17 +119,7 @@ func (p *Pipeline) next(room int) (*Result, error) {
 			}
 			p.enqueue(item)
 		}
-		for ; p.running < min(room, p.queued); p.running++ {
-			ready, err := p.prepareNext()
-			if err != nil {
-				return nil, p.locate("preparing", err)
-			}
-			if p.held != nil {
-				return nil, nil
-			}
-			if !ready {
-				break
-			}
+		for ; p.running < min(room, p.queued) && p.prepareNext(); p.running++ {
 			idle := p.devices[p.running]
 			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, p.sideBySide(room)
 			if room == 1 {
@@ -141,6 +128,9 @@ func (p *Pipeline) next(room int) (*Result, error) {
 				return p.dequeue()
 			}
 			idle.start()
+		}
+		if p.held != nil {
+			return nil, nil
 		}
 		if p.running == 0 && p.last != nil {
 			p.raise(p.last.panicked)
@@ -205,22 +195,18 @@ func (p *Pipeline) NextIfDone() *Result {
 	return result
 }
 
-// prepareNext makes room for the first batch that is not running. It is false
-// if that has to wait for those that are.
-func (p *Pipeline) prepareNext() (ready bool, err error) {
+// prepareNext reports whether the first batch that is not running can start. If it
+// needs a change, that is held as soon as no other batch is running.
+func (p *Pipeline) prepareNext() bool {
 	if p.cfg.Prepare == nil || p.prepared {
 		p.prepared = false
-		return true, nil
+		return true
 	}
 	change := p.cfg.Prepare(p.first + p.running)
-	if change == nil || p.running > 0 {
-		return change == nil, nil
-	}
-	if p.cfg.HoldChanges {
+	if p.running == 0 {
 		p.held = change
-		return false, nil
 	}
-	return true, change()
+	return change == nil
 }
 
 // RunHeldChange runs the change for which Next has returned nil. It is false if

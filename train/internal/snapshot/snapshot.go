@@ -73,26 +73,18 @@ func (s *Snapshot) State(r *state.Registry) {
 		r.Tag(name, value)
 	}
 	for _, item := range s.Items {
-		shape := append([]int{}, item.Shape...) // a scalar's is empty, and must not be nil
-		switch item.Type {
-		case state.Float64:
-			state.Tensor(r, item.Name, view[float64](item), shape...)
-		case state.Float32:
-			state.Tensor(r, item.Name, view[float32](item), shape...)
-		case state.BFloat16:
-			state.TensorBF16(r, item.Name, view[uint16](item), shape...)
-		case state.Int64:
-			state.Tensor(r, item.Name, view[int64](item), shape...)
-		case state.Int32:
-			state.Tensor(r, item.Name, view[int32](item), shape...)
-		case state.Uint64:
-			state.Tensor(r, item.Name, view[uint64](item), shape...)
-		default:
-			state.Tensor(r, item.Name, item.Data, shape...)
-		}
+		describers[item.Type](r, item)
 	}
 }
 
-func view[E state.Element | uint16](item state.Item) []E {
-	return unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(item.Data))), len(item.Data)/item.Type.Size())
+var describers = map[state.Type]func(*state.Registry, state.Item){
+	state.Float64: by(state.Tensor[float64]), state.Float32: by(state.Tensor[float32]), state.BFloat16: by(state.TensorBF16),
+	state.Int64: by(state.Tensor[int64]), state.Int32: by(state.Tensor[int32]), state.Uint64: by(state.Tensor[uint64]), state.Uint8: by(state.Tensor[uint8]),
+}
+
+func by[E any](tensor func(*state.Registry, string, []E, ...int)) func(*state.Registry, state.Item) {
+	return func(r *state.Registry, item state.Item) {
+		data := unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(item.Data))), len(item.Data)/item.Type.Size())
+		tensor(r, item.Name, data, append([]int{}, item.Shape...)...) // A scalar's shape is empty, and must not be nil.
+	}
 }

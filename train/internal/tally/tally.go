@@ -136,34 +136,23 @@ func (m Mean) appendTo(b []byte) []byte {
 
 var errMalformed = errors.New("the running means are malformed")
 
-// Parse reads what AppendTo wrote.
-func Parse(b []byte) (t Tally, err error) {
-	t.Loss, b, err = cutMean(b)
-	if err != nil {
-		return Tally{}, err
-	}
-	for len(b) > 0 {
+// MergeEncoded adds what AppendTo wrote.
+func (t *Tally) MergeEncoded(b []byte) error {
+	for m := &t.Loss; len(b) >= 16; {
+		other := Mean{math.Float64frombits(binary.LittleEndian.Uint64(b)), math.Float64frombits(binary.LittleEndian.Uint64(b[8:]))}
+		if !(other.weight >= 0) {
+			break
+		}
+		m.Add(other)
+		b = b[16:]
+		if len(b) == 0 {
+			return nil
+		}
 		if len(b) < 8 || binary.LittleEndian.Uint64(b) > uint64(len(b)-8) {
-			return Tally{}, errMalformed
+			break
 		}
 		end := 8 + binary.LittleEndian.Uint64(b)
-		m := t.metric(string(b[8:end]))
-		*m, b, err = cutMean(b[end:])
-		if err != nil {
-			return Tally{}, err
-		}
+		m, b = t.metric(string(b[8:end])), b[end:]
 	}
-	return t, nil
-}
-
-func cutMean(b []byte) (m Mean, rest []byte, err error) {
-	if len(b) < 16 {
-		return m, nil, errMalformed
-	}
-	m.sum = math.Float64frombits(binary.LittleEndian.Uint64(b))
-	m.weight = math.Float64frombits(binary.LittleEndian.Uint64(b[8:]))
-	if !(m.weight >= 0) {
-		return m, nil, errMalformed
-	}
-	return m, b[16:], nil
+	return errMalformed
 }

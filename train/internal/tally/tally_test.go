@@ -20,8 +20,8 @@ func TestATallysEncodingNeverChanges(t *testing.T) {
 	written.Add(2, 3, map[string]float64{"m": 0.5}, nil)
 	assert.Equal(t, encodedTally, string(written.AppendTo(nil)))
 
-	read, err := Parse([]byte(encodedTally))
-	require.NoError(t, err)
+	var read Tally
+	require.NoError(t, read.MergeEncoded([]byte(encodedTally)))
 	assert.Equal(t, 3.0, read.Loss.Value())
 	assert.Equal(t, map[string]float64{"m": 0.5}, read.Metrics())
 }
@@ -31,12 +31,11 @@ func FuzzATallyIsRefusedOrSurvivesARoundTrip(f *testing.F) {
 		f.Add([]byte(encodedTally[:n]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first, err := Parse(data)
-		if err != nil {
+		var first, second Tally
+		if first.MergeEncoded(data) != nil {
 			return
 		}
-		second, err := Parse(first.AppendTo(nil))
-		require.NoError(t, err)
+		require.NoError(t, second.MergeEncoded(first.AppendTo(nil)))
 		assert.Equal(t, first.AppendTo(nil), second.AppendTo(nil))
 	})
 }

@@ -82,7 +82,8 @@ func (c *Call[A]) RunBlockInto(block int, out []float64) {
 		if active != Go && c.runs.Width <= Block {
 			next = c.wholeRuns(at, end)
 		}
-		if results := c.resultsFrom(out, at-first); next > at {
+		results := c.resultsFrom(out, at-first)
+		if next > at {
 			c.runTogether(at, next, results)
 		} else {
 			c.runOne(at, results)
@@ -121,7 +122,8 @@ func (c *Call[A]) runOne(run int, out []float64) {
 	}
 	sig := &signatures[c.op.Kernel]
 	at := sig.advanced(&c.at, Size[A](), run*c.runs.Width, offset)
-	if result := consecutive(c.op, &at, n); out != nil {
+	result := consecutive(c.op, &at, n)
+	if out != nil {
 		copy(out, result[:sig.reductions])
 	}
 }

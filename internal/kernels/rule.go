@@ -6,7 +6,7 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels/asm"
 )
 
-// Short ways to run an update rule where the bookkeeping would cost more than the arithmetic.
+// Fast paths for an update rule, where the bookkeeping would cost more than the arithmetic.
 
 // Arrays is the operands of a rule that follow the gradient and the weights,
 // checked once for many calls. The zero value covers no element.

@@ -86,7 +86,8 @@ func TestEveryPatternOfNeighboursIsEquallyLikely(t *testing.T) {
 		}
 		chiSquared := 0.0
 		for _, count := range counts {
-			chiSquared += math.Pow(count-draws/patterns, 2) / (draws / patterns)
+			off := count - draws/patterns
+			chiSquared += off * off / (draws / patterns)
 		}
 		assert.InDelta(t, patterns-1, chiSquared, 5*math.Sqrt(2*(patterns-1)), "a stride of %d", stride)
 	}

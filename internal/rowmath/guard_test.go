@@ -16,11 +16,11 @@ func TestNoKernelTouchesMemoryBesideItsSlices(t *testing.T) {
 func besideGuardPages[A Float](t *testing.T) {
 	var pages [maxOperands][]A
 	for i := range pages {
-		pages[i] = memtest.Guarded[A](t, longest)
+		pages[i] = memtest.Guarded[A](t, longest())
 	}
 	eachKernel(t, func(t *testing.T, kernel int, rng *rand.Rand) {
-		values := random(rng, longest+maxOperands, ordinary[A])
-		for n := 1; n <= longest; n++ {
+		values := random(rng, longest()+maxOperands, ordinary[A])
+		for n := 1; n <= longest(); n++ {
 			for _, first := range []int{0, len(pages[0]) - n} {
 				arrays := make([][]A, signatures[kernel].operands)
 				for i := range arrays {

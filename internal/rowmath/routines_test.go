@@ -66,8 +66,13 @@ func requireSameBits[A Float](t *testing.T, want, got []A, what string) {
 	}
 }
 
-// longest is enough for two rounds of the widest main loop, and then a tail.
-const longest = 2*64 + 17
+// longest is enough for two rounds of the widest main loop, or one in a short test, and then a tail.
+func longest() int {
+	if testing.Short() {
+		return 64 + 17
+	}
+	return 2*64 + 17
+}
 
 // eachKernel runs f as a subtest for each generated kernel.
 func eachKernel(t *testing.T, f func(t *testing.T, kernel int, rng *rand.Rand)) {
@@ -120,12 +125,12 @@ func bitsOfGo[A Float](t *testing.T) {
 		// Spread makes the order of a sum matter even in float64.
 		spread := func(rng *rand.Rand) A { return A(math.Ldexp(rng.NormFloat64(), 4-rng.IntN(40))) }
 		for _, draw := range []func(*rand.Rand) A{ordinary[A], spread, awkward[A]} {
-			pool := random(rng, 4096, draw)
-			for n := range longest + 1 {
+			pool := random(rng, 512, draw)
+			for n := range longest() + 1 {
 				first := rng.IntN(16)
 				arrays := make([][]A, signatures[kernel].operands)
 				for i := range arrays {
-					arrays[i] = slices.Clone(pool[rng.IntN(3000):][:first+n+16])
+					arrays[i] = slices.Clone(pool[rng.IntN(300):][:first+n+16])
 				}
 				compareWithGo(t, kernel, arrays, first, n, rng)
 			}

@@ -82,7 +82,7 @@ func (f *formula) validateSteps() error {
 			inBranch = true
 		case s.op == opStorePastCache && f.operands[s.ref].isBFloat16():
 			return fmt.Errorf("%s is bfloat16, which cannot be stored past the cache", f.operands[s.ref].name)
-		case s.op == opReduce && !f.row && f.reductions[s.ref] == maximum && !(zeroForAll[s.args[0]] && unsigned[s.args[0]]):
+		case s.op == opReduce && !f.row && f.reductions[s.ref] == maximum && (!zeroForAll[s.args[0]] || !unsigned[s.args[0]]):
 			return errors.New("a maximum must be taken of an operand's abs or exponent, since it starts at 0 and also sees the unused lanes of a vector")
 		case s.op == opMove:
 			if target, ok := producer[s.dst]; !ok || target.isConstant() {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/gradfold/gradfold/internal/arena"
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/pool"
 )
 
@@ -106,8 +105,9 @@ func (r *Runner[A]) Run(l *Layout, o Operands[A], backward bool, memory *arena.A
 }
 
 // strideFor returns the length of a row of scratch memory. A band's keys may
-// start anywhere, and are padded beyond their end.
-func strideFor(keys int) int { return roundUp(keys, padding) + padding }
+// start anywhere, and are padded beyond their end. An odd number of cache lines
+// keeps the rows from falling into one set of the cache.
+func strideFor(keys int) int { return ((kernels.CeilDiv(keys, padding) + 1) | 1) * padding }
 
 func roundUp(n, unit int) int { return kernels.CeilDiv(n, unit) * unit }
 
@@ -117,7 +117,7 @@ func (r *Runner[A]) carve(memory *arena.Arena, workers, stride int) arena.Block 
 	if r.backward {
 		rows[2], rows[3] = r.ValueWidth, r.band
 	}
-	all, block := arena.Make[A](memory, workers*mem.Padded[A](stride)*(rows[0]+rows[1]+rows[2]+rows[3]))
+	all, block := arena.Make[A](memory, workers*stride*(rows[0]+rows[1]+rows[2]+rows[3]))
 	r.idle = r.idle[:0]
 	for range workers {
 		var parts [4][]A

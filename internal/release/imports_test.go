@@ -87,6 +87,8 @@ func TestAPublicPackageBringsInOnlyThoseThatItNeeds(t *testing.T) {
 		"checkpoint":  {"state"},
 		"grad":        {"state", "matrix"},
 		"opt":         {"state", "matrix", "grad"},
+		"nn":          {"state", "matrix", "grad"},
+		"hf":          {"state", "matrix", "grad", "nn", "checkpoint"},
 		"train":       {"state", "matrix", "grad", "opt", "checkpoint", "nn"},
 		"mpi":         {"state", "matrix", "grad"},
 		"adapt/gonum": {"state", "matrix", "grad", "opt"},
@@ -100,9 +102,9 @@ func TestAPublicPackageBringsInOnlyThoseThatItNeeds(t *testing.T) {
 	}
 }
 
-func TestMatrixGradAndOptNeedOnlyCPUIDAndGolangX(t *testing.T) {
+func TestMatrixGradOptAndNNNeedOnlyCPUIDAndGolangX(t *testing.T) {
 	all := imports(t)
-	for _, to := range slices.Concat(reached(all, "matrix"), reached(all, "opt")) {
+	for _, to := range slices.Concat(reached(all, "matrix"), reached(all, "opt"), reached(all, "nn")) {
 		host, _, _ := strings.Cut(to, "/")
 		outside := strings.Contains(host, ".") || to == "C"
 		assert.True(t, !outside || to == "github.com/klauspost/cpuid/v2" || strings.HasPrefix(to, "golang.org/x/"), to)

@@ -47,13 +47,13 @@ func newBERT[A grad.Float](p *parts[A], c *config.Config, prefix string) *bert[A
 	return m
 }
 
-func (m *bert[A]) embed(t *nn.Tape[A], in *tokens) nn.Value[A] {
+func (m *bert[A]) Embed(t *nn.Tape[A], in *tokens) nn.Value[A] {
 	x := nn.Add(m.words.forward(t, in.ids), m.types.forward(t, in.types))
 	x = nn.Add(x, m.positions.forward(t, in.positions))
 	return nn.Dropout(m.norm.forward(x), m.HiddenDropout)
 }
 
-func (m *bert[A]) block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A] {
+func (m *bert[A]) Block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A] {
 	b := &m.blocks[i]
 	k, v := b.key.forward(x), b.value.forward(x)
 	x = rowsOf(x, out)
@@ -66,4 +66,4 @@ func (m *bert[A]) block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value
 	return b.mlpNorm.forward(b.down.fused(inner, nn.AffineOptions[A]{Dropout: m.HiddenDropout, Residual: x}))
 }
 
-func (m *bert[A]) finish(x nn.Value[A]) nn.Value[A] { return x }
+func (m *bert[A]) Finish(x nn.Value[A]) nn.Value[A] { return x }

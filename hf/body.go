@@ -7,14 +7,14 @@ import (
 
 // body is a family's transformer, without a head.
 type body[A grad.Float] interface {
-	// embed gives the first block's input.
-	embed(t *nn.Tape[A], in *tokens) nn.Value[A]
+	// Embed gives the first block's input.
+	Embed(t *nn.Tape[A], in *tokens) nn.Value[A]
 
-	// block runs block i on x, which has a row for each token, and gives the rows that out selects.
-	block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A]
+	// Block runs block i on x, which has a row for each token, and gives the rows that out selects.
+	Block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A]
 
-	// finish makes the last hidden state of the last block's result.
-	finish(x nn.Value[A]) nn.Value[A]
+	// Finish makes the last hidden state of the last block's result.
+	Finish(x nn.Value[A]) nn.Value[A]
 }
 
 // run returns the rows of the last hidden state that in asks for.
@@ -22,9 +22,9 @@ func (m *Model[A]) run(t *nn.Tape[A], b body[A], in *tokens) nn.Value[A] {
 	all, last := in.all(), m.config.Layers-1
 	block := func(i int, x nn.Value[A]) nn.Value[A] {
 		if i == last {
-			return b.block(i, x, in, &in.out)
+			return b.Block(i, x, in, &in.out)
 		}
-		return b.block(i, x, in, &all)
+		return b.Block(i, x, in, &all)
 	}
 
 	if !t.Training() {
@@ -32,20 +32,21 @@ func (m *Model[A]) run(t *nn.Tape[A], b body[A], in *tokens) nn.Value[A] {
 		var upTo func(i int) nn.Value[A]
 		upTo = func(i int) nn.Value[A] {
 			if i < 0 {
-				return b.embed(t, in)
+				return b.Embed(t, in)
 			}
 			return t.Recompute(func() nn.Value[A] { return block(i, upTo(i-1)) })
 		}
-		return b.finish(upTo(last))
+		return b.Finish(upTo(last))
 	}
 
-	x := b.embed(t, in)
+	x := b.Embed(t, in)
 	for i := range last + 1 {
-		if input := x; m.recompute {
+		input := x
+		if m.recompute {
 			x = t.Recompute(func() nn.Value[A] { return block(i, input) })
 		} else {
 			x = block(i, input)
 		}
 	}
-	return b.finish(x)
+	return b.Finish(x)
 }

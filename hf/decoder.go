@@ -54,9 +54,9 @@ func newDecoder[A grad.Float](p *parts[A], c *config.Config, prefix string) *dec
 	return m
 }
 
-func (m *decoder[A]) embed(t *nn.Tape[A], in *tokens) nn.Value[A] { return m.words.forward(t, in.ids) }
+func (m *decoder[A]) Embed(t *nn.Tape[A], in *tokens) nn.Value[A] { return m.words.forward(t, in.ids) }
 
-func (m *decoder[A]) block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A] {
+func (m *decoder[A]) Block(i int, x nn.Value[A], in *tokens, out *queries) nn.Value[A] {
 	b := &m.blocks[i]
 	attended := m.attention(i, b.attentionNorm.forward(x), in, out)
 	x = b.output.fused(attended, nn.AffineOptions[A]{Residual: rowsOf(x, out)})
@@ -87,4 +87,4 @@ func (m *decoder[A]) gated(b *decoderBlock[A], x nn.Value[A]) nn.Value[A] {
 	return nn.Mul(b.gate.fused(x, nn.AffineOptions[A]{Activation: m.Activation}), b.up.forward(x))
 }
 
-func (m *decoder[A]) finish(x nn.Value[A]) nn.Value[A] { return m.norm.forward(x) }
+func (m *decoder[A]) Finish(x nn.Value[A]) nn.Value[A] { return m.norm.forward(x) }

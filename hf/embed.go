@@ -25,8 +25,8 @@ func (m *Model[A]) embed(t *nn.Tape[A], in *tokens) nn.Value[A] {
 		return nn.Value[A]{}
 	}
 	modes := m.pooling.Modes
-	switch isBERT := m.config.Family == config.BERT; {
-	case isBERT && slices.Equal(modes, []config.Mode{config.First}):
+	switch {
+	case m.config.Family == config.BERT && slices.Equal(modes, []config.Mode{config.First}):
 		in.wantOne(true)
 	case slices.Equal(modes, []config.Mode{config.Last}):
 		in.wantOne(false)

@@ -19,7 +19,7 @@ type Config[A grad.Float, B any] struct {
 	// may run on several goroutines at once, each with its own tape, so it must not
 	// write to anything that they share. The tapes train the Optimizer's Params, and
 	// what it reports with Tape.Metric joins the summaries. A batch may be run more
-	// than once.
+	// than once. Do not keep a Value or its Data beyond the call.
 	Forward func(t *nn.Tape[A], batch B) nn.Loss[A]
 
 	// Replicas is the most calls of Forward at once, and never changes the result.

@@ -48,16 +48,17 @@ func (m *tapeModel[A, B]) run(ctx context.Context, batch B, trained *grad.Params
 	tape.SetWorkers(m.plan.Workers(pipeline.SideBySide(ctx)))
 	tape.Reset(m.seedOf(BatchOf(ctx)))
 	loss := m.forward(tape, batch)
+	if err := tape.Check(loss); err != nil {
+		return out, err
+	}
+	out.Weight, out.Loss = loss.Weight, loss.Mean() // The backward pass frees the terms.
 	if trained != nil {
-		out.Grads, err = tape.Backward(loss)
-	} else {
-		err = tape.Check(loss)
+		out.Grads, err = tape.BackwardAndFree(loss)
 	}
 	if err != nil {
 		return out, err
 	}
 	m.plan.Record(trained != nil, tape.Bytes())
-	out.Weight, out.Loss = loss.Weight, loss.Mean()
 	out.Metrics, out.MetricWeights = m.means(tape.Metrics())
 	return out, nil
 }

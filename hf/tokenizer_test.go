@@ -306,3 +306,12 @@ func BenchmarkEncode(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkChat(b *testing.B) {
+	tokenizer := tokOf(b, "llama3")
+	chat := []hf.Message{{Role: "user", Content: "What is the capital?"}, {Role: "assistant", Content: "A small town on the river."}}
+	for b.Loop() {
+		_, err := tokenizer.Chat(chat)
+		require.NoError(b, err)
+	}
+}

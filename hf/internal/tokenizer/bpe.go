@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -80,13 +81,16 @@ type symbol struct {
 	previous, next int
 }
 
+// usualWord is the most symbols for which the memory is on the stack.
+const usualWord = 32
+
 func (b *bpe) tokenize(dst []Token, word piece) []Token {
 	if b.ignoreMerges {
 		if id, known := b.ids[word.text]; known {
 			return append(dst, word.token(int(id)))
 		}
 	}
-	symbols := b.spell(make([]symbol, 0, 32), word)
+	symbols := b.spell(slices.Grow(make([]symbol, 0, usualWord), utf8.RuneCountInString(word.text)), word)
 	b.mergeAll(symbols)
 	for _, s := range symbols {
 		if s.id != none {
@@ -148,7 +152,7 @@ func (b *bpe) mergeAll(symbols []symbol) {
 		m, possible := b.merges[[2]tokenID{symbols[left].id, symbols[symbols[left].next].id}]
 		return m, possible
 	}
-	candidates := make(queue, 0, 32)
+	candidates := slices.Grow(make(queue, 0, usualWord), len(symbols))
 	offer := func(left int) {
 		if m, possible := mergeAt(left); possible {
 			candidates = candidates.push(candidate{m, left})

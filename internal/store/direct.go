@@ -74,12 +74,16 @@ func (d *directPass[A]) appendAlike(grads []RawGrad, cells []cell[A], offset int
 		if uint(place) >= uint(len(cells)) {
 			break
 		}
-		c, values := &cells[place], mem.Typed[A](g.values)
-		if !c.takesDirectly(g) || c.content != kind || g.Summed != summed || g.size > room || g.size > kernels.Block || !callerRange.Contains(mem.RangeOf(values)) {
+		c := &cells[place]
+		if g.Summed != summed || c.content != kind || !c.takesDirectly(g) {
+			break
+		}
+		values := mem.Typed[A](g.values)
+		if uint(len(values)-1) >= uint(min(room, kernels.Block)) || !callerRange.Contains(mem.RangeOf(values)) {
 			break
 		}
 		kernels.SetPair(&spans[n], values, c.buffer)
-		c.planned, added[n], room = plannedDirect, int32(place), room-g.size
+		c.planned, added[n], room = plannedDirect, int32(place), room-len(values)
 	}
 	d.batch.Spans().Extend(n, room)
 	d.places = places[:len(places)+n]

@@ -57,7 +57,7 @@ func (m *chain) TrainStep(_ context.Context, batch []point) (train.Output[float3
 	var out train.Output[float32]
 	for p := range m.ps.All() {
 		clear(m.gradients[p.Index()])
-		out.Grads = append(out.Grads, p.Dense(m.gradients[p.Index()]))
+		out.Grads = append(out.Grads, p.Dense(m.gradients[p.Index()]).Summed())
 	}
 	out.Weight = float64(len(batch))
 	out.Loss = m.backward(batch) / out.Weight
@@ -66,9 +66,8 @@ func (m *chain) TrainStep(_ context.Context, batch []point) (train.Output[float3
 
 func (m *chain) config(batches ...[]point) train.Config[float32, []point] {
 	return train.Config[float32, []point]{
-		Devices:      []train.Model[float32, []point]{m},
-		Accumulation: grad.Config{Mode: grad.MeanOfSums},
-		Train:        train.Slice(batches),
+		Devices: []train.Model[float32, []point]{m},
+		Train:   train.Slice(batches),
 	}
 }
 
@@ -138,7 +137,8 @@ func TestFineTuningUnfreezesTheBodyAndResumesInEitherStage(t *testing.T) {
 		cfg := m.config([]point{{1, 100}}, []point{{1, 100}})
 		cfg.Observers = []train.Observer{func(e train.Event) error {
 			if e.Kind == train.StepDone {
-				if history = append(history, m.weights()); e.Position.Step == stopAt {
+				history = append(history, m.weights())
+				if e.Position.Step == stopAt {
 					stop()
 				}
 			}

@@ -68,9 +68,7 @@ func (t task) asynchronous(ctx context.Context, seed uint64, c opt.Compensation,
 	errs := make([]error, n)
 	start := time.Now()
 	for k, w := range workers {
-		wg.Add(1)
-		go func() {
-			defer wg.Done()
+		wg.Go(func() {
 			for errs[k] == nil {
 				i := int(taken.Add(1)) - 1
 				if i >= len(tr.batches) {
@@ -82,7 +80,7 @@ func (t task) asynchronous(ctx context.Context, seed uint64, c opt.Compensation,
 				runtime.Gosched()
 			}
 			taken.Store(int64(len(tr.batches))) // stops the others
-		}()
+		})
 	}
 	wg.Wait()
 	elapsed, stats := time.Since(start), delayed.Stats()
@@ -99,9 +97,7 @@ func (t task) synchronous(ctx context.Context, seed uint64, n int, slow time.Dur
 	}
 	devices := make([]model, n)
 	for i := range devices {
-		if devices[i], err = t.network.Replica(tr.optimizer.Params(), grad.Mean); err != nil {
-			return result{}, err
-		}
+		devices[i] = replicaOf(tr.network)
 	}
 	devices[0] = slowed(devices[0], slow)
 	trainer, err := train.New(train.Config[float32, mlp.Batch]{

@@ -21,7 +21,6 @@ import (
 
 	"github.com/gradfold/gradfold/examples/internal/cli"
 	"github.com/gradfold/gradfold/examples/internal/dataset"
-	"github.com/gradfold/gradfold/examples/internal/mlp"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
 )
@@ -73,7 +72,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 		return err
 	}
 
-	t := task{set: set, network: mlp.For(set), rule: r, rate: r.digitsRate, epochs: 20, maxDelay: o.maxDelay, lambda: o.lambda}
+	t := task{set: set, rule: r, rate: r.digitsRate, epochs: 20, maxDelay: o.maxDelay, lambda: o.lambda}
 	if o.data != "" {
 		t.rate, t.epochs = r.fashionRate, 2
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/examples/internal/dataset"
-	"github.com/gradfold/gradfold/examples/internal/mlp"
 )
 
 // smallTask has ten batches in each epoch.
@@ -18,7 +17,7 @@ func smallTask(t *testing.T, epochs int) task {
 	set, err := dataset.Load("")
 	require.NoError(t, err)
 	set.Train, set.Test = set.Train[:10*batchSize], set.Test[:50]
-	return task{set: set, network: mlp.For(set), rule: rules[0], rate: 0.2, epochs: epochs, maxDelay: 64}
+	return task{set: set, rule: rules[0], rate: 0.2, epochs: epochs, maxDelay: 64}
 }
 
 func TestARunReportsBothWaysOfTrainingAndTheDelays(t *testing.T) {

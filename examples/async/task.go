@@ -18,30 +18,30 @@ const batchSize = 16
 // task is what every run that is compared has in common.
 type task struct {
 	set              *dataset.Set
-	network          mlp.Network
 	rule             rule
 	rate, lambda     float64
 	epochs, maxDelay int
 }
 
 func (t task) String() string {
-	return fmt.Sprintf("%s, MLP %s, %s from rate %g, %d epochs in batches of %d", t.set.Name, t.network, t.rule, t.rate, t.epochs, batchSize)
+	return fmt.Sprintf("%s, MLP %s, %s from rate %g, %d epochs in batches of %d", t.set.Name, mlp.Describe(t.set), t.rule, t.rate, t.epochs, batchSize)
 }
 
 // trial is one run of a task: fresh weights, and the batches of all its epochs.
 type trial struct {
 	task
+	network   *mlp.Network[float32]
 	optimizer opt.Optimizer[float32]
 	batches   []mlp.Batch
 }
 
 func (t task) newTrial(ctx context.Context, seed uint64) (trial, error) {
-	ps, err := t.network.Init(seed)
+	network, err := mlp.New[float32](t.set, seed)
 	if err != nil {
 		return trial{}, err
 	}
-	tr := trial{task: t}
-	if tr.optimizer, err = t.rule.build(ps); err != nil {
+	tr := trial{task: t, network: network}
+	if tr.optimizer, err = t.rule.build(network.Params); err != nil {
 		return trial{}, err
 	}
 	loader := train.Shuffled(t.set.Train, batchSize, seed)
@@ -75,6 +75,6 @@ func (tr trial) score(r result, err error) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	r.accuracy, err = tr.network.Accuracy(tr.optimizer.Params(), tr.set.Test)
+	r.accuracy, err = tr.network.Accuracy(tr.set.Test)
 	return r, err
 }

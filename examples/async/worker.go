@@ -8,11 +8,26 @@ import (
 
 	"github.com/gradfold/gradfold/examples/internal/mlp"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/nn"
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/train"
 )
 
 type model = train.Model[float32, mlp.Batch]
+
+// replicaOf returns a model with a tape of its own, for one goroutine. Its gradient is
+// that of the batch's mean loss, which a worker can push as it is.
+func replicaOf(network *mlp.Network[float32]) model {
+	t := nn.NewTape(network.Params)
+	t.SetWorkers(1)
+	return train.Func(func(_ context.Context, batch mlp.Batch) (train.Output[float32], error) {
+		t.Reset(0)
+		loss := network.Loss(t, batch)
+		mean := nn.Loss[float32]{Terms: nn.Scale(loss.Terms, 1/loss.Weight), Weight: 1}
+		grads, err := t.Backward(mean)
+		return train.Output[float32]{Grads: grads, Loss: mean.Mean(), Weight: mean.Weight}, err
+	})
+}
 
 // worker computes gradients on its own copy of the weights.
 type worker struct {
@@ -40,9 +55,11 @@ func (tr trial) newWorkers(c opt.Compensation, n int) (*opt.Delayed[float32], []
 		if err := delayed.Pull(&w.snapshot); err != nil {
 			return nil, nil, err
 		}
-		if w.model, err = tr.network.Replica(w.snapshot.Params(), grad.Mean); err != nil {
+		network, err := tr.network.On(w.snapshot.Params())
+		if err != nil {
 			return nil, nil, err
 		}
+		w.model = replicaOf(network)
 		w.gradients = grad.NewGradients(w.snapshot.Params())
 		workers[i] = w
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/gradfold/gradfold/examples/internal/dataset"
 	"github.com/gradfold/gradfold/examples/internal/mlp"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/nn"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -31,25 +31,23 @@ type cost struct {
 
 // learner is one run.
 type learner struct {
-	model *mlp.Replica
-	acc   *grad.Accumulator[float32]
-	adamW *opt.Adam[float32]
+	network *mlp.Network[float32]
+	tape    *nn.Tape[float32]
+	acc     *grad.Accumulator[float32]
+	adamW   *opt.Adam[float32]
 	cost
 }
 
 // trainUntil trains until the held-out accuracy is reached, or for mostEpochs.
 func trainUntil(set *dataset.Set, accuracy float64, window grad.Config, seed uint64) (cost, error) {
-	network := mlp.For(set)
-	ps, err := network.Init(seed)
+	network, err := mlp.New[float32](set, seed)
 	if err != nil {
 		return cost{}, err
 	}
+	ps := network.Params
 	ps.SetWorkers(1)
-	var l learner
+	l := learner{network: network, tape: nn.NewTape(ps)}
 	window.Mode, window.MaxNorm = grad.MeanOfSums, 1
-	if l.model, err = network.Replica(ps, window.Mode); err != nil {
-		return cost{}, err
-	}
 	if l.acc, err = grad.NewAccumulator(ps, window); err != nil {
 		return cost{}, err
 	}
@@ -65,7 +63,8 @@ func trainUntil(set *dataset.Set, accuracy float64, window grad.Config, seed uin
 				return cost{}, err
 			}
 			l.time += time.Since(start)
-			if l.accuracy, err = network.Accuracy(ps, set.Test); err != nil || l.accuracy >= accuracy {
+			l.accuracy, err = network.Accuracy(set.Test)
+			if err != nil || l.accuracy >= accuracy {
 				return l.cost, err
 			}
 		}
@@ -77,14 +76,17 @@ func trainUntil(set *dataset.Set, accuracy float64, window grad.Config, seed uin
 func (l *learner) learn(samples mlp.Batch) error {
 	for len(samples) > 0 {
 		n := min(l.microBatch(), len(samples))
-		out, err := l.model.TrainStep(context.Background(), samples[:n])
+		l.tape.Reset(0)
+		loss := l.network.Loss(l.tape, samples[:n])
+		grads, err := l.tape.Backward(loss)
 		if err != nil {
 			return err
 		}
-		if err := l.acc.Add(out.Weight, out.Grads...); err != nil {
+		if err := l.acc.Add(loss.Weight, grads...); err != nil {
 			return err
 		}
-		if samples, l.samples = samples[n:], l.samples+n; !l.acc.Ready() {
+		samples, l.samples = samples[n:], l.samples+n
+		if !l.acc.Ready() {
 			continue
 		}
 		l.steps, l.lastBatch = l.steps+1, l.acc.Weight()

@@ -19,7 +19,6 @@ import (
 	"flag"
 	"io"
 	"log"
-	"math"
 
 	"github.com/gradfold/gradfold/examples/internal/cli"
 	"github.com/gradfold/gradfold/examples/internal/dataset"
@@ -29,10 +28,6 @@ import (
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train"
 )
-
-// Under this mode a weight's gradient is one chain of operations through all
-// of a step's samples, so the way they are split changes no bit of it.
-const mode = grad.MeanOfSums
 
 // recipe is what differs between the two data sets.
 type recipe struct {
@@ -51,15 +46,17 @@ type options struct {
 	devices, epochs, microBatch int
 	seed                        uint64
 	moments                     opt.Precision
+	float64                     bool
 }
 
 func main() {
-	o := options{devices: 1}
+	var o options
 	flag.StringVar(&o.data, "data", "", "train on the Fashion-MNIST files in `DIR`, not on the embedded digits")
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed the weights and the order of the data with `N`")
+	flag.BoolVar(&o.float64, "float64", false, "compute in float64, not float32")
 	cli.Moments(&o.moments)
-	cli.Count(&o.devices, "devices", 256, "run `N` replicas of the model side by side; the result stays the same")
+	cli.Count(&o.devices, "devices", 256, "run up to `N` micro-batches side by side; the result stays the same (default: the Trainer chooses)")
 	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs (default 30, or 5 with -data)")
 	cli.Count(&o.microBatch, "micro-batch", 100_000, "run a step's images `N` at a time; the result stays the same (default 8, or 32 with -data)")
 	cli.Parse()
@@ -68,6 +65,13 @@ func main() {
 
 // run trains as one process of a job, or alone if job is nil.
 func run(ctx context.Context, o options, job grad.Collective, out io.Writer) error {
+	if o.float64 {
+		return runIn[float64](ctx, o, job, out)
+	}
+	return runIn[float32](ctx, o, job, out)
+}
+
+func runIn[A grad.Float](ctx context.Context, o options, job grad.Collective, out io.Writer) error {
 	set, err := dataset.Load(o.data)
 	if err != nil {
 		return err
@@ -84,20 +88,13 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 		out = io.Discard
 	}
 
-	network := mlp.For(set)
-	ps, err := network.Init(o.seed)
+	network, err := mlp.New[A](set, o.seed)
 	if err != nil {
 		return err
 	}
-	devices := make([]train.Model[float32, mlp.Batch], o.devices)
-	for i := range devices {
-		if devices[i], err = network.Replica(ps, mode); err != nil {
-			return err
-		}
-	}
 	settings := opt.DefaultAdamW()
 	settings.Moments = o.moments
-	adamW, err := opt.NewAdamW(ps, settings)
+	adamW, err := opt.NewAdamW(network.Params, settings)
 	if err != nil {
 		return err
 	}
@@ -105,23 +102,28 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 	// Each process fills a window of its own, and the windows are joined.
 	microBatch := min(cmp.Or(o.microBatch, r.microBatch), r.batch)
 	loader := microBatches(set.Train, r.batch, microBatch, o.seed)
-	ownWindow := max(1, ceilDiv(r.batch, microBatch)/size)
+	ownWindow := max(1, groups(r.batch, microBatch)/size)
 	epochs := cmp.Or(o.epochs, r.epochs)
-	steps := epochs * ceilDiv(loader.Len(), ownWindow*size)
+	steps := epochs * groups(loader.Len(), ownWindow*size)
 	warmup := steps / 20
 
 	var curve lossCurve
-	trainer, err := train.New(train.Config[float32, mlp.Batch]{
-		Devices:      devices,
+	extra := []state.Part{&curve, cli.Pin("-seed", o.seed), cli.Pin("data", set.Checksum())}
+	if r.batch%microBatch != 0 { // The Trainer cannot tell two such loaders of one length apart.
+		extra = append(extra, cli.Pin("-micro-batch", microBatch))
+	}
+	trainer, err := train.New(train.Config[A, mlp.Batch]{
+		Forward:      network.Loss,
+		Replicas:     o.devices,
 		Optimizer:    adamW,
 		Schedule:     opt.Warmup(warmup, opt.Cosine(r.rate, 0, steps-warmup)),
-		Accumulation: grad.Config{Steps: ownWindow, Mode: mode, MaxNorm: 1},
+		Accumulation: grad.Config{Steps: ownWindow, Mode: grad.MeanOfSums, MaxNorm: 1},
 		Train:        train.Shard(loader, rank, size),
 		Valid:        train.Shard(train.Shuffled(set.Test, 256, o.seed), rank, size),
 		Epochs:       epochs,
 		Observers:    []train.Observer{curve.observe, train.Progress(out)},
 		Collective:   job,
-		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Keep: 2, Extra: []state.Part{&curve}},
+		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Keep: 2, Extra: extra},
 	})
 	if err != nil {
 		return err
@@ -129,28 +131,25 @@ func run(ctx context.Context, o options, job grad.Collective, out io.Writer) err
 
 	say := log.New(out, "", 0)
 	say.Printf("%s: %d images to train on, %d held out", set.Name, len(set.Train), len(set.Test))
-	say.Printf("MLP %s, AdamW, steps of %d micro-batches of up to %d images", network, ownWindow*size, microBatch)
-	say.Printf("kernels %s, devices %d, processes %d", grad.Kernels(), o.devices, size)
+	say.Printf("MLP %s, AdamW, steps of %d micro-batches of up to %d images", mlp.Describe(set), ownWindow*size, microBatch)
+	say.Printf("kernels %s, %T, processes %d", grad.Kernels(), A(0), size)
 	if err := cli.Fit(ctx, trainer, o.checkpoints); err != nil {
 		return err
 	}
-	accuracy, err := network.Accuracy(ps, set.Test)
+	accuracy, err := network.Accuracy(set.Test)
 	if err != nil {
 		return err
 	}
-	say.Printf("%sweights %x", &curve, hashOf(ps))
+	say.Printf("%sweights %x", &curve, hashOf(network.Params))
 	say.Printf("accuracy %.4f", accuracy)
 	return nil
 }
 
 // hashOf returns the start of the SHA-256 of the weights' bits.
-func hashOf(ps *grad.Params[float32]) []byte {
-	var bits []byte
+func hashOf[A grad.Float](ps *grad.Params[A]) []byte {
+	hash := sha256.New()
 	for p := range ps.All() {
-		for _, w := range p.Data() {
-			bits = binary.LittleEndian.AppendUint32(bits, math.Float32bits(w))
-		}
+		_ = binary.Write(hash, binary.LittleEndian, p.Data()) // A hash takes any floats.
 	}
-	sum := sha256.Sum256(bits)
-	return sum[:8]
+	return hash.Sum(nil)[:8]
 }

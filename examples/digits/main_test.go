@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
+	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -68,7 +70,35 @@ func TestTheSeedAndTheMomentsPrecisionReachTheWeights(t *testing.T) {
 	weights := func(o options) string { return regexp.MustCompile(`weights \w+`).FindString(output(t, o)) }
 	usual := weights(options{devices: 1, epochs: 1})
 	assert.NotEqual(t, usual, weights(options{devices: 1, epochs: 1, seed: 2}))
+	assert.NotEqual(t, usual, weights(options{devices: 1, epochs: 1, float64: true}))
 	assert.NotEqual(t, usual, weights(options{devices: 1, epochs: 1, moments: opt.BFloat16}))
+}
+
+// The hashes must also hold on other architectures and under the tag purego.
+func TestARunHasTheSameBitsEverywhere(t *testing.T) {
+	assert.Contains(t, output(t, options{epochs: 1, seed: 1}), "weights fd3227a795f06e8b")
+	assert.Contains(t, output(t, options{epochs: 1, seed: 1, float64: true}), "weights 9b18dac1b7a85697")
+	assert.Contains(t, output(t, options{epochs: 1, seed: 1, float64: true, microBatch: 5, devices: 3}), "weights 9b18dac1b7a85697")
+}
+
+func TestAFolderOfAnotherRunIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	output(t, options{epochs: 1, seed: 1, microBatch: 13, checkpoints: dir})
+	for want, o := range map[string]options{
+		"with -seed 1, and this one has 2":          {epochs: 2, seed: 2, microBatch: 13, checkpoints: dir},
+		"with -micro-batch 13, and this one has 11": {epochs: 2, seed: 1, microBatch: 11, checkpoints: dir},
+	} {
+		assert.ErrorContains(t, run(t.Context(), o, nil, io.Discard), want)
+	}
+}
+
+// The second release wrote the folder, and went on from there to the values that are expected here.
+func TestAFolderOfAReleaseResumes(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/release2")))
+	out := output(t, options{epochs: 2, seed: 1, checkpoints: dir})
+	assert.Contains(t, out, "resumed from")
+	assert.Contains(t, out, "step 90  loss 0.3991  accuracy 0.9159  | valid loss 0.359  accuracy 0.9276")
 }
 
 func TestUnevenMicroBatchesResumeAnywhere(t *testing.T) {

@@ -15,8 +15,8 @@ func microBatches(samples mlp.Batch, batch, size int, seed uint64) train.Loader[
 	if batch%size == 0 {
 		return train.Shuffled(samples, size, seed)
 	}
-	each := ceilDiv(batch, size)
-	return unevenCuts{train.Shuffled(samples, batch, seed), size, each, len(samples)/batch*each + ceilDiv(len(samples)%batch, size)}
+	each := groups(batch, size)
+	return unevenCuts{train.Shuffled(samples, batch, seed), size, each, len(samples)/batch*each + groups(len(samples)%batch, size)}
 }
 
 // unevenCuts is the loader for a size that leaves each batch's last micro-batch short.
@@ -46,4 +46,5 @@ func (u unevenCuts) Batches(ctx context.Context, epoch, skip int) iter.Seq2[mlp.
 	}
 }
 
-func ceilDiv(n, d int) int { return (n + d - 1) / d }
+// groups returns how many groups of at most size it takes to hold n things.
+func groups(n, size int) int { return (n + size - 1) / size }

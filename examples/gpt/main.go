@@ -50,7 +50,7 @@ type options struct {
 }
 
 func main() {
-	o := options{size: model.Small(), steps: 500, devices: 1}
+	o := options{size: model.Small(), steps: 500}
 	flag.StringVar(&o.data, "data", "", "train on the text in `FILE`, not on the Go source in GOROOT")
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, resume from it, and write curves for TensorBoard there")
 	flag.StringVar(&o.prompt, "prompt", "", "begin the sample with `TEXT`")
@@ -58,10 +58,11 @@ func main() {
 	flag.Uint64Var(&o.seed, "seed", 1, "the seed of the weights, the batches and the sample")
 	flag.BoolVar(&o.adamW, "adamw", false, "use AdamW for the hidden matrices too, in place of Muon")
 	cli.Count(&o.steps, "steps", 100_000_000, "train for `N` steps")
-	cli.Count(&o.devices, "devices", window, "run `N` replicas of the model side by side; the result stays the same")
+	cli.Count(&o.devices, "devices", window, "run up to `N` micro-batches side by side; the result stays the same (default: the Trainer chooses)")
 	cli.Parse()
 	if o.rate == 0 {
-		if o.rate = muonRate; o.adamW {
+		o.rate = muonRate
+		if o.adamW {
 			o.rate = adamWRate
 		}
 	}
@@ -77,11 +78,11 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	ps, err := o.size.Init(o.seed)
+	gpt, err := model.New(o.size, o.seed)
 	if err != nil {
 		return err
 	}
-	cfg, err := configure(o, ps, text)
+	cfg, err := configure(o, gpt, text)
 	if err != nil {
 		return err
 	}
@@ -112,26 +113,19 @@ func run(ctx context.Context, o options, out io.Writer) (err error) {
 		return err
 	}
 	say.Printf("\nheld-out loss %.6f nats a byte, accuracy %.4f", score.ValidLoss, score.ValidMetrics[model.Accuracy])
-	replica, err := o.size.Replica(ps)
-	if err != nil {
-		return err
-	}
 	return cfg.Average.WithAverage(func() error {
-		sample := replica.Sample(o.prompt, 400, 0.7, rand.New(rand.NewPCG(o.seed, 0)))
-		_, err := fmt.Fprintf(out, "\n%s\n", strings.Map(printable, o.prompt+string(sample)))
+		sample, err := gpt.Sample(o.prompt, 400, 0.7, rand.New(rand.NewPCG(o.seed, 0)))
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(out, "\n%s\n", strings.Map(printable, o.prompt+string(sample)))
 		return err
 	})
 }
 
 // configure describes the run.
-func configure(o options, ps *grad.Params[float32], text *corpus) (cfg train.Config[float32, model.Batch], err error) {
-	devices := make([]train.Model[float32, model.Batch], o.devices)
-	for i := range devices {
-		if devices[i], err = o.size.Replica(ps); err != nil {
-			return cfg, err
-		}
-	}
-	rules, err := newOptimizer(ps, o.adamW)
+func configure(o options, gpt *model.GPT, text *corpus) (cfg train.Config[float32, model.Batch], err error) {
+	rules, err := newOptimizer(gpt.Params, o.adamW)
 	if err != nil {
 		return cfg, err
 	}
@@ -139,20 +133,21 @@ func configure(o options, ps *grad.Params[float32], text *corpus) (cfg train.Con
 	if err != nil {
 		return cfg, err
 	}
-	decay := o.steps / 4
+	decay := max(o.steps/4, 1)
 	return train.Config[float32, model.Batch]{
-		Devices:   devices,
+		Forward:   gpt.Loss,
+		Replicas:  o.devices,
 		Optimizer: averaged,
 		Average:   averaged,
-		Schedule:  opt.WarmupStableDecay(o.rate, 0, warmup, o.steps-warmup-decay, decay),
-		// The model gives sums over its tokens, and their number as the weight. So each
-		// token of a window counts the same, however long its sequence is.
-		Accumulation:  grad.Config{Steps: window, Mode: grad.MeanOfSums, MaxNorm: 1},
-		Train:         text.stream(microBatch, o.seed),
-		Valid:         train.Slice(slices.Collect(slices.Chunk(text.valid, microBatch))),
-		ValidEvery:    validEvery,
-		MaxSteps:      o.steps,
-		Checkpoints:   train.Checkpoints{Dir: o.checkpoints, Every: validEvery, Keep: 2, Extra: []state.Part{text}},
+		Schedule:  opt.WarmupStableDecay(o.rate, 0, warmup, max(o.steps-warmup-decay, 0), decay),
+		// A loss's weight is its number of tokens. So each token of a window counts
+		// the same, however long its sequence is.
+		Accumulation: grad.Config{Steps: window, Mode: grad.MeanOfSums, MaxNorm: 1},
+		Train:        text.stream(microBatch, o.seed),
+		Valid:        train.Slice(slices.Collect(slices.Chunk(text.valid, microBatch))),
+		ValidEvery:   validEvery,
+		MaxSteps:     o.steps,
+		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Every: validEvery, Keep: 2, Extra: []state.Part{text, cli.Pin("-seed", o.seed)}},
 	}, nil
 }
 

@@ -113,10 +113,23 @@ func TestAFolderOfAnotherRunIsRefused(t *testing.T) {
 	o := quick(t, 1)
 	o.checkpoints = t.TempDir()
 	result(t, o)
-	otherText, otherRule := o, o
+	otherText, otherRule, otherSeed := o, o, o
+	otherSeed.seed, otherSeed.steps = 2, 2
+	assert.ErrorContains(t, run(t.Context(), otherSeed, io.Discard), "with -seed 1, and this one has 2")
 	otherText.data, otherRule.adamW = writeText(t, strings.Repeat("other ", 100)), true
 	assert.ErrorContains(t, run(t.Context(), otherText, io.Discard), "another text")
 	assert.ErrorContains(t, run(t.Context(), otherRule, io.Discard), "does not fit")
+}
+
+// The second release wrote the folder, and went on from there to the values that are expected here.
+func TestAFolderOfAReleaseResumes(t *testing.T) {
+	o := quick(t, 15)
+	o.checkpoints = t.TempDir()
+	require.NoError(t, os.CopyFS(o.checkpoints, os.DirFS("testdata/release2")))
+	var loss float64
+	_, err := fmt.Sscan(result(t, o), &loss)
+	require.NoError(t, err)
+	assert.InDelta(t, 3.948955, loss, 1e-4)
 }
 
 func TestTheScheduleWarmsUpHoldsAndDecays(t *testing.T) {
@@ -139,17 +152,17 @@ func TestARunHasTheSameBitsEverywhere(t *testing.T) {
 	for p := range ps.All() {
 		require.NoError(t, binary.Write(hash, binary.LittleEndian, p.Data()))
 	}
-	assert.Equal(t, "f88a327949f9128a", fmt.Sprintf("%.8x", hash.Sum(nil)))
+	assert.Equal(t, "6085e6d83bee9274", fmt.Sprintf("%.8x", hash.Sum(nil)))
 }
 
 func configured(t *testing.T, o options) (*grad.Params[float32], train.Config[float32, model.Batch]) {
 	text, err := readCorpus(o.data, o.size.Context)
 	require.NoError(t, err)
-	ps, err := o.size.Init(o.seed)
+	gpt, err := model.New(o.size, o.seed)
 	require.NoError(t, err)
-	cfg, err := configure(o, ps, text)
+	cfg, err := configure(o, gpt, text)
 	require.NoError(t, err)
-	return ps, cfg
+	return gpt.Params, cfg
 }
 
 func fit(t *testing.T, cfg train.Config[float32, model.Batch]) {

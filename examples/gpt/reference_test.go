@@ -37,7 +37,8 @@ func TestLossesAgreeWithPyTorch(t *testing.T) {
 		t.Skip("needs GRADFOLD_PYTHON, a Python with torch and safetensors")
 	}
 	o := quick(t, steps)
-	if o.adamW, o.rate = true, 0.01; *full {
+	o.adamW, o.rate = true, 0.01
+	if *full {
 		o.size, o.data, o.rate = model.Small(), "", adamWRate
 	}
 	ps, cfg := configured(t, o)
@@ -50,7 +51,8 @@ func TestLossesAgreeWithPyTorch(t *testing.T) {
 	for batch, err := range cfg.Train.Batches(t.Context(), 0, 0) {
 		require.NoError(t, err)
 		batch[0] = batch[0][:2+len(batches)%(len(batch[0])-1)]
-		if batches = append(batches, batch); len(batches) == steps*window {
+		batches = append(batches, batch)
+		if len(batches) == steps*window {
 			break
 		}
 	}

@@ -16,6 +16,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/gradfold/gradfold/examples/gpt/model"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train"
@@ -48,6 +51,10 @@ func readCorpus(file string, length int) (c *corpus, err error) {
 	hash, size := sha256.New(), 0
 	for _, text := range texts {
 		hash.Write(text)
+		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 		size += len(text)
 		// A sequence starts with the last byte of the one before, so that each byte is predicted once.
 		for ; len(text) > 1; text = text[min(length, len(text)):] {

@@ -27,6 +27,15 @@ func TestEachByteButTheFirstIsPredictedOnce(t *testing.T) {
 	assert.Equal(t, [][]byte{[]byte("stu")}, c.valid)
 }
 
+func TestATextFromWindowsGivesTheSameSequences(t *testing.T) {
+	text := strings.Repeat("a line\n", 9)
+	want, err := readCorpus(writeText(t, text), 4)
+	require.NoError(t, err)
+	got, err := readCorpus(writeText(t, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 4)
+	require.NoError(t, err)
+	assert.Equal(t, want.train, got.train)
+}
+
 func TestALongTextHoldsOutNoMoreThanTheLimit(t *testing.T) {
 	c, err := readCorpus(writeText(t, strings.Repeat("ab", 2800)+"c"), 2)
 	require.NoError(t, err)

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 )
@@ -22,6 +24,17 @@ type sample struct {
 type corpus struct {
 	vocabulary     int
 	train, heldOut []sample
+}
+
+// checksum tells one corpus from another.
+func (c corpus) checksum() string {
+	var numbers []byte
+	for _, s := range c.train {
+		for _, n := range append([]int{s.category, len(s.rows)}, s.rows...) {
+			numbers = binary.AppendUvarint(numbers, uint64(n))
+		}
+	}
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(numbers))
 }
 
 func loadCorpus(dir string) (corpus, error) {

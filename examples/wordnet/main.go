@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/gradfold/gradfold/examples/internal/cli"
-	"github.com/gradfold/gradfold/examples/internal/layer"
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
+	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train"
 )
 
@@ -41,13 +41,13 @@ type options struct {
 }
 
 func main() {
-	o := options{devices: 1, epochs: 3}
+	o := options{epochs: 3}
 	flag.StringVar(&o.data, "data", "/usr/share/wordnet", "read data.noun, data.verb, data.adj and data.adv from `DIR`")
 	flag.StringVar(&o.checkpoints, "checkpoints", "", "save to `DIR`, and resume from it")
 	flag.BoolVar(&o.dense, "dense", false, "give the table dense gradients, and let opt.Sparse find their rows")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed the weights and the order of the data with `N`")
 	cli.Moments(&o.moments)
-	cli.Count(&o.devices, "devices", 64, "run `N` replicas of the model side by side; the result stays the same")
+	cli.Count(&o.devices, "devices", 64, "run up to `N` micro-batches side by side; the result stays the same (default: the Trainer chooses)")
 	cli.Count(&o.epochs, "epochs", 100_000, "train for `N` epochs")
 	cli.Parse()
 
@@ -61,31 +61,29 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ps, bags, err := newBags(o.devices, c.vocabulary, width, o.dense, o.seed)
+	model, err := newBag(c.vocabulary, width, o.dense, o.seed)
 	if err != nil {
 		return err
 	}
-	devices := make([]train.Model[float32, []sample], len(bags))
-	for i, b := range bags {
-		devices[i] = b
-	}
-	optimizer, sparse, err := newOptimizer(ps, o.moments)
+	optimizer, sparse, err := newOptimizer(model.params, o.moments)
 	if err != nil {
 		return err
 	}
 
 	const batchSize = window * microBatch
+	heldOut := train.Shuffled(c.heldOut, batchSize, o.seed)
 	var clock epochClock
 	trainer, err := train.New(train.Config[float32, []sample]{
-		Devices:      devices,
+		Forward:      model.loss,
+		Replicas:     o.devices,
 		Optimizer:    optimizer,
 		Schedule:     opt.Linear(rate, 0, o.epochs*((len(c.train)+batchSize-1)/batchSize)),
 		Accumulation: grad.Config{Steps: window, MaxNorm: maxNorm},
 		Train:        train.Shuffled(c.train, microBatch, o.seed),
-		Valid:        train.Shuffled(c.heldOut, batchSize, o.seed),
+		Valid:        heldOut,
 		Epochs:       o.epochs,
 		Observers:    []train.Observer{clock.observe, train.Progress(out)},
-		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Keep: 2},
+		Checkpoints:  train.Checkpoints{Dir: o.checkpoints, Keep: 2, Extra: []state.Part{cli.Pin("-seed", o.seed), cli.Pin("data", c.checksum())}},
 	})
 	if err != nil {
 		return err
@@ -98,7 +96,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	}
 	say.Printf("WordNet: %d glosses to train on, %d held out, %d categories", len(c.train), len(c.heldOut), categories)
 	say.Printf("table %d × %d, gradients %s, Adam, steps of %d × %d glosses", c.vocabulary, width, form, window, microBatch)
-	say.Printf("kernels %s, devices %d", grad.Kernels(), o.devices)
+	say.Printf("kernels %s", grad.Kernels())
 	if err := cli.Fit(ctx, trainer, o.checkpoints); err != nil {
 		return err
 	}
@@ -108,11 +106,11 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if clock.epochs > 0 {
 		say.Printf("time per epoch %.2f s", clock.total.Seconds()/float64(clock.epochs))
 	}
-	heldOut, _, err := bags[0].forward(c.heldOut)
+	score, err := trainer.Evaluate(context.WithoutCancel(ctx), heldOut)
 	if err != nil {
 		return err
 	}
-	say.Printf("accuracy %.4f", heldOut.Metrics[layer.Accuracy])
+	say.Printf("accuracy %.4f", score.ValidMetrics["accuracy"])
 	return nil
 }
 

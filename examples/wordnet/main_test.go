@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -51,6 +52,25 @@ func TestAFinishedRunIsLoadedAndNotRepeated(t *testing.T) {
 	for line := range strings.Lines(report) {
 		assert.Contains(t, first, line)
 	}
+}
+
+func TestAFolderOfAnotherRunIsRefused(t *testing.T) {
+	o := options{data: writeWordNet(t, 15), epochs: 1, checkpoints: t.TempDir()}
+	output(t, o)
+	o.epochs = 2
+	otherSeed, otherData := o, o
+	otherSeed.seed, otherData.data = 2, writeWordNet(t, 16)
+	assert.ErrorContains(t, run(t.Context(), otherSeed, io.Discard), "with -seed 0, and this one has 2")
+	assert.ErrorContains(t, run(t.Context(), otherData, io.Discard), "a run with data")
+}
+
+// The second release wrote the folder, and went on from there to the values that are expected here.
+func TestAFolderOfAReleaseResumes(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/release2")))
+	out := output(t, options{data: writeWordNet(t, 15), epochs: 4, seed: 1, checkpoints: dir})
+	assert.Contains(t, out, "resumed from")
+	assert.Contains(t, out, "step 4  loss 3.557  accuracy 1  | valid loss 3.527")
 }
 
 func TestAccuracyIsWithinAPointOfPyTorchs(t *testing.T) {

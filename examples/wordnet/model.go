@@ -1,136 +1,43 @@
 package main
 
 import (
-	"context"
-	"math/rand/v2"
+	"math"
 
-	"github.com/gradfold/gradfold/examples/internal/layer"
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/train"
+	"github.com/gradfold/gradfold/nn"
 )
 
-const (
-	tableName = "embedding.weight"
-	headName  = "head"
-)
+const tableName = "embedding.weight"
 
-// bag is one replica of the model: the mean of a gloss's word vectors, and a
-// linear layer from that to the categories.
+// bag is the model: the mean of a gloss's word vectors, and a linear layer from that to the categories.
 type bag struct {
-	table grad.Param[float32, grad.Dyn]
-	width int
-	head  *layer.Linear
-	means layer.Matrix
-	grads []grad.Grad[float32]
-
-	// The table's gradient: a row of values for each word of the batch.
-	index  []int
-	values layer.Matrix
-
-	// With -dense, the same gradient spread over the table's shape.
-	dense layer.Matrix
+	params              *grad.Params[float32]
+	table, weight, bias grad.Param[float32, grad.Dyn] // the weight has a row for each input
+	lookup              nn.LookupOptions
 }
 
-// newBags returns random weights and replicas that share them.
-func newBags(replicas, vocabulary, width int, dense bool, seed uint64) (*grad.Params[float32], []*bag, error) {
-	ps := new(grad.Params[float32])
-	rng := rand.New(rand.NewPCG(seed, 0))
-	table, err := ps.Add(tableName, layer.Uniform(vocabulary*width, 1/float64(width), rng), vocabulary, width)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := layer.DefineLinear(ps, headName, width, categories, rng); err != nil {
-		return nil, nil, err
-	}
-	bags := make([]*bag, replicas)
-	for i := range bags {
-		head, err := layer.NewLinear(ps, headName)
-		if err != nil {
-			return nil, nil, err
-		}
-		bags[i] = &bag{table: table, width: width, head: head}
-		if dense {
-			layer.Resize(&bags[i].dense, vocabulary, width)
-			clear(bags[i].dense.Data)
-		}
-	}
-	return ps, bags, nil
+// newBag returns a model with random weights. With dense set, an optimizer gets a gradient for the whole table.
+func newBag(vocabulary, width int, dense bool, seed uint64) (*bag, error) {
+	m := &bag{params: new(grad.Params[float32]), lookup: nn.LookupOptions{Sparse: !dense}}
+	b := nn.NewBuilder(m.params, seed)
+	within := func(bound float64) nn.Distribution { return nn.Uniform(-bound, bound) }
+	m.table = b.Param(tableName, within(1/float64(width)), vocabulary, width)
+	m.weight = b.Param("head.weight", within(math.Sqrt(6/float64(width))), width, categories)
+	m.bias = b.Param("head.bias", nn.Constant(0), categories)
+	return m, b.Err()
 }
 
-// forward returns the batch's scores, and the gradient of the logits.
-func (b *bag) forward(batch []sample) (out train.Output[float32], logits layer.Matrix, err error) {
-	layer.Resize(&b.means, len(batch), b.width)
-	clear(b.means.Data)
-	table := b.table.Data()
-	for i, s := range batch {
-		for _, row := range s.rows {
-			layer.Axpy(1/float32(len(s.rows)), table[row*b.width:][:b.width], layer.Row(b.means, i))
-		}
-	}
-	if logits, err = b.head.Forward(b.means); err != nil {
-		return out, logits, err
-	}
-	return layer.CrossEntropy(logits, func(i int) int { return batch[i].category }, grad.Mean), logits, nil
-}
-
-func (b *bag) ValidStep(_ context.Context, batch []sample) (train.Output[float32], error) {
-	out, _, err := b.forward(batch)
-	return out, err
-}
-
-func (b *bag) TrainStep(_ context.Context, batch []sample) (train.Output[float32], error) {
-	out, dy, err := b.forward(batch)
-	if err != nil {
-		return out, err
-	}
-	dMeans, err := b.head.InputGrad(dy)
-	if err != nil {
-		return out, err
-	}
-	b.grads = b.head.Backward(b.grads[:0], dy)
-	if b.dense.Data == nil {
-		b.grads = append(b.grads, b.rowsGrad(batch, dMeans))
-	} else {
-		b.grads = append(b.grads, b.denseGrad(batch, dMeans))
-	}
-	out.Grads = b.grads
-	return out, nil
-}
-
-// rowsGrad gives each word its share of its gloss's gradient. A word that comes
-// twice is listed twice: gradfold adds up repeats.
-func (b *bag) rowsGrad(batch []sample, dMeans layer.Matrix) grad.Grad[float32] {
-	b.listRows(batch)
-	layer.Resize(&b.values, len(b.index), b.width)
-	clear(b.values.Data)
-	word := 0
-	for i, s := range batch {
-		for range s.rows {
-			layer.Axpy(1/float32(len(s.rows)), layer.Row(dMeans, i), layer.Row(b.values, word))
-			word++
-		}
-	}
-	return b.table.Rows(b.index, b.values.Data)
-}
-
-// denseGrad is the same gradient as a framework without sparse ones gives it.
-// Only the last batch's rows are cleared, so what -dense costs is gradfold's time.
-func (b *bag) denseGrad(batch []sample, dMeans layer.Matrix) grad.Grad[float32] {
-	for _, row := range b.index {
-		clear(layer.Row(b.dense, row))
-	}
-	b.listRows(batch)
-	for i, s := range batch {
-		for _, row := range s.rows {
-			layer.Axpy(1/float32(len(s.rows)), layer.Row(dMeans, i), layer.Row(b.dense, row))
-		}
-	}
-	return b.table.Dense(b.dense.Data)
-}
-
-func (b *bag) listRows(batch []sample) {
-	b.index = b.index[:0]
+// loss is the batch's cross-entropy. It also reports the metric "accuracy".
+func (m *bag) loss(t *nn.Tape[float32], batch []sample) nn.Loss[float32] {
+	var words, lengths, labels []int
 	for _, s := range batch {
-		b.index = append(b.index, s.rows...)
+		words = append(words, s.rows...)
+		lengths = append(lengths, len(s.rows))
+		labels = append(labels, s.category)
 	}
+	means := nn.Bag(t.Param(m.table), words, lengths, nn.PoolMean, m.lookup)
+	logits := nn.Add(nn.MatMul(means, t.Param(m.weight)), t.Param(m.bias))
+	accuracy, weight := nn.Accuracy(logits, labels)
+	t.Metric("accuracy", accuracy, weight)
+	return nn.CrossEntropy(logits, labels)
 }

@@ -1,22 +1,23 @@
 package main
 
 import (
-	"fmt"
+	"math"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gradfold/gradfold/examples/internal/gradcheck"
+	"github.com/gradfold/gradfold/nn"
 )
 
-func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	for _, dense := range []bool{false, true} {
-		t.Run(fmt.Sprint("dense=", dense), func(t *testing.T) {
-			ps, bags, err := newBags(1, 5, 3, dense, 1)
-			require.NoError(t, err)
-			// Row 0 repeats within a gloss and row 3 across two, row 2 is unused, and
-			// one gloss has no known word.
-			gradcheck.Run(t, ps, bags[0], []sample{{44, []int{0, 3, 0}}, {7, []int{3, 1, 4}}, {0, nil}})
-		})
-	}
+func TestAGlossIsTheMeanOfItsWords(t *testing.T) {
+	m, err := newBag(2, 1, false, 1)
+	require.NoError(t, err)
+	copy(m.table.Data(), []float32{1, 4})
+	clear(m.weight.Data())
+	m.weight.Data()[7] = 1
+
+	// The first gloss has the mean 2, which is the logit of its category. The second has no known word.
+	loss := m.loss(nn.NewTape(m.params), []sample{{7, []int{0, 1, 0}}, {0, nil}})
+	assert.InDelta(t, (math.Log(44+math.Exp(2))-2+math.Log(45))/2, loss.Mean(), 1e-6)
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // categories is the number of WordNet's lexicographer files, such as
@@ -24,13 +27,10 @@ type gloss struct {
 //
 // The first field is an offset of 8 digits, and the second the category.
 func parse(text string) ([]gloss, error) {
-	if strings.HasPrefix(text, "\x1f\x8b") {
-		return nil, errors.New("it is gzipped: unpack it")
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
 	}
-	if strings.Contains(text, "\x00") {
-		return nil, errors.New("it holds zero bytes, so it is UTF-16 or not text: save it as UTF-8")
-	}
-	text = strings.TrimPrefix(text, "\ufeff")
 	text = strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
 
 	var glosses []gloss

@@ -25,6 +25,7 @@ func TestParseReadsTheSameGlossesHoweverTheFileWasSaved(t *testing.T) {
 		"CRLF":            strings.ReplaceAll(twoSenses, "\n", "\r\n"),
 		"CR":              strings.ReplaceAll(twoSenses, "\n", "\r"),
 		"byte-order mark": "\ufeff" + twoSenses,
+		"UTF-16":          "\xff\xfe" + strings.Join(strings.Split(twoSenses, ""), "\x00") + "\x00",
 		"trimmed":         strings.TrimSpace(twoSenses),
 		"blank lines":     strings.ReplaceAll(twoSenses, "\n", "\n \n"),
 		"indented":        strings.ReplaceAll(twoSenses, "\n", "\n  "),
@@ -40,8 +41,7 @@ func TestParseNamesTheLineAndItsFault(t *testing.T) {
 		"":                                  "no glosses",
 		"  1 Only a licence\n":              "no glosses",
 		"<!DOCTYPE html>":                   `line 1: want an offset of 8 digits and a category, got "<!DOCTYPE html>"`,
-		"\x1f\x8b\x08\x00":                  "gzipped",
-		"\xff\xfe0\x000\x00":                "UTF-16",
+		"\x1f\x8b\x08\x00":                  "line 1: want an offset",
 		"| a gloss alone":                   "line 1: want an offset",
 		"40 05 n | a short offset":          "line 1: want an offset",
 		twoSenses + "0000":                  "line 5: want an offset",
@@ -61,7 +61,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("00000000 00|")
 	f.Fuzz(func(t *testing.T, text string) {
 		glosses, err := parse(text)
-		if err != nil {
+		if err != nil || text[0] >= 0xfe { // UTF-16 has other bytes for its lines
 			return
 		}
 		bars := 0

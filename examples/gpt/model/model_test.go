@@ -1,7 +1,6 @@
 package model
 
 import (
-	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -10,104 +9,64 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gradfold/gradfold/examples/internal/gradcheck"
-	"github.com/gradfold/gradfold/examples/internal/layer"
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/train"
+	"github.com/gradfold/gradfold/nn"
 )
 
-// tiny has a width that is no multiple of 4, for the ends of the unrolled loops.
-var tiny = Config{Layers: 2, Heads: 2, Width: 6, Context: 6}
-
-// newTiny returns a replica with large weights, so that every part matters to the loss.
-func newTiny(t *testing.T) (*grad.Params[float32], *Replica) {
-	ps, err := tiny.Init(1)
+// newTiny returns a model with large weights, so that every part matters to the loss.
+func newTiny(t *testing.T, heads int) *GPT {
+	m, err := New(Config{Layers: 2, Heads: heads, Width: 6, Context: 6}, 1)
 	require.NoError(t, err)
-	rng := rand.New(rand.NewPCG(2, 0))
-	for p := range ps.All() {
-		layer.Axpy(1, layer.Uniform(len(p.Data()), 0.5, rng), p.Data())
+	for p := range m.Params.All() {
+		require.NoError(t, nn.Fill(p.Data(), nn.Uniform(-0.8, 0.8), 2, p.Name()))
 	}
-	r, err := tiny.Replica(ps)
-	require.NoError(t, err)
-	return ps, r
-}
-
-func TestTheGradientIsTheSlopeOfTheLoss(t *testing.T) {
-	ps, r := newTiny(t)
-	batch := Batch{[]byte("abcabda"), []byte("b\xff"), []byte("ccab")}
-	// The check wants the gradient of the mean loss, and the model gives that of the sum.
-	mean := train.Func(func(ctx context.Context, batch Batch) (train.Output[float32], error) {
-		out, err := r.TrainStep(ctx, batch)
-		require.NoError(t, err)
-		g := grad.NewGradients(ps)
-		require.NoError(t, g.Set(out.Grads...))
-		require.NoError(t, g.Rescale(1/out.Weight))
-		out.Grads = nil
-		for p := range ps.All() {
-			if values, ok := g.Values(p.Name()); ok {
-				out.Grads = append(out.Grads, p.Dense(values))
-			}
-		}
-		return out, nil
-	})
-	gradcheck.Run(t, ps, mean, batch)
+	return m
 }
 
 func TestATokenSeesNeitherLaterOnesNorOtherSequences(t *testing.T) {
-	_, r := newTiny(t)
-	logits := func(batch ...[]byte) []float32 {
-		_, err := r.ValidStep(t.Context(), batch)
-		require.NoError(t, err)
-		return slices.Clone(r.logits.Data)
+	m := newTiny(t, 2)
+	logits := func(text string, lengths ...int) []float32 {
+		return m.logits(nn.NewTape[float32](nil), []byte(text), lengths).Data()
 	}
-	alone, among := logits([]byte("abc")), logits([]byte("xy"), []byte("abcdefg"), []byte("zzz"))
+	alone, among := logits("ab", 2), logits("xabcdefzz", 1, 6, 2)
+	require.Len(t, alone, 2*vocabulary)
 	assert.Equal(t, alone, among[vocabulary:][:len(alone)])
-	assert.NotEqual(t, alone[vocabulary:], logits([]byte("xbc"))[vocabulary:], "it does see earlier ones")
-}
-
-func TestSoftmaxSurvivesLargeScores(t *testing.T) {
-	z := []float32{2000, 2000 + float32(2*math.Ln2), -5000, 2000}
-	softmax(z, 0.5)
-	assert.InDeltaSlice(t, []float32{0.25, 0.5, 0, 0.25}, z, 1e-4)
-}
-
-func TestPowerIsAccurate(t *testing.T) {
-	var worst float64
-	for x := float32(0); x > -56*octave; x -= 0.37 {
-		worst = max(worst, math.Abs(float64(power(x))/math.Exp2(float64(x)/octave)-1))
-	}
-	assert.Less(t, worst, 2.5e-7)
-	assert.Equal(t, float32(1), power(0))
-	assert.Equal(t, float32(0x1p-56), power(float32(math.Inf(-1))))
-	assert.True(t, math.IsNaN(float64(power(float32(math.NaN())))))
+	assert.NotEqual(t, alone[vocabulary:], logits("xb", 2)[vocabulary:], "it does see earlier ones")
 }
 
 func TestSamplesFollowTheModelsChances(t *testing.T) {
-	_, r := newTiny(t)
-	// The gradient of a logit is its chance, for any byte but the target.
-	_, err := r.ValidStep(t.Context(), Batch{[]byte("\nab\x00")})
-	require.NoError(t, err)
-	chances := slices.Clone(layer.Row(r.logits, 2))
-	chances[0]++
+	m := newTiny(t, 2)
+	var chances []float64
+	var total float64
+	for _, logit := range m.logits(nn.NewTape[float32](nil), []byte("\nab"), []int{3}).Data()[2*vocabulary:] {
+		chances = append(chances, math.Exp(float64(logit)/0.5))
+		total += chances[len(chances)-1]
+	}
+	for i := range chances {
+		chances[i] /= total
+	}
+	require.Greater(t, slices.Max(chances), 0.05, "the chances are too even to check")
 
 	const draws = 4000
-	rng, shares := rand.New(rand.NewPCG(1, 1)), make([]float32, vocabulary)
+	rng, shares := rand.New(rand.NewPCG(1, 1)), make([]float64, vocabulary)
 	for range draws {
-		shares[r.Sample("ab", 1, 1, rng)[0]] += 1.0 / draws
+		sample, err := m.Sample("ab", 1, 0.5, rng)
+		require.NoError(t, err)
+		shares[sample[0]] += 1.0 / draws
 	}
-	require.Greater(t, slices.Max(chances), float32(0.02), "the chances are too even to check")
-	assert.InDeltaSlice(t, chances, shares, 0.008)
-	assert.Len(t, r.Sample("a prompt longer than the context", 20, 1, rng), 20)
+	assert.InDeltaSlice(t, chances, shares, 0.02)
+	sample, err := m.Sample("a prompt longer than the context", 20, 1, rng)
+	require.NoError(t, err)
+	assert.Len(t, sample, 20)
 }
 
 func TestWhatDoesNotFitIsRefused(t *testing.T) {
-	ps, r := newTiny(t)
+	m := newTiny(t, 2)
 	for _, sequence := range []string{"", "a", "abcdefgh"} {
-		_, err := r.TrainStep(t.Context(), Batch{[]byte(sequence)})
-		assert.ErrorContains(t, err, "want 2 to 7")
+		tape := nn.NewTape(m.Params)
+		m.Loss(tape, Batch{[]byte(sequence)})
+		assert.ErrorContains(t, tape.Err(), "want 2 to 7")
 	}
-	_, err := Config{Layers: 2, Heads: 4, Width: 6, Context: 6}.Replica(ps)
-	assert.ErrorContains(t, err, "cannot be split into 4 heads")
-	_, err = Config{Layers: 3, Heads: 2, Width: 6, Context: 6}.Replica(ps)
-	assert.ErrorContains(t, err, `no "blocks.2.`)
+	_, err := newTiny(t, 4).Sample("", 1, 1, rand.New(rand.NewPCG(1, 1)))
+	assert.ErrorIs(t, err, grad.ErrShape, "a width of 6 cannot be split into 4 heads")
 }

@@ -42,7 +42,8 @@ func (c count) Set(text string) error {
 func Moments(p *opt.Precision) {
 	flag.BoolFunc("bfloat16", "store the optimizer's moments in two bytes each", func(text string) error {
 		on, err := strconv.ParseBool(text)
-		if *p = opt.FullPrecision; on {
+		*p = opt.FullPrecision
+		if on {
 			*p = opt.BFloat16
 		}
 		return err

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/train"
 )
 
@@ -25,7 +26,7 @@ func UntilSignal(more ...os.Signal) (context.Context, context.CancelFunc) {
 
 // Fit runs a trainer that saves to the folder checkpoints, if that is not
 // empty. When it is interrupted, the error tells the user how to go on.
-func Fit[B any](ctx context.Context, trainer *train.Trainer[float32, B], checkpoints string) error {
+func Fit[A grad.Float, B any](ctx context.Context, trainer *train.Trainer[A, B], checkpoints string) error {
 	_, err := trainer.Fit(ctx)
 	if !errors.Is(err, context.Canceled) {
 		return err

@@ -2,6 +2,12 @@
 // handwritten digits, which are embedded (see NOTICE), and Fashion-MNIST.
 package dataset
 
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+)
+
 // Classes is the number of labels in both data sets.
 const Classes = 10
 
@@ -20,6 +26,16 @@ type Set struct {
 	Pixels      int  // in each image
 	MaxPixel    byte // the value of a fully inked pixel
 	Train, Test []Sample
+}
+
+// Checksum tells one data set from another.
+func (s *Set) Checksum() string {
+	var sum uint32
+	for _, sample := range slices.Concat(s.Train, s.Test) {
+		sum = crc32.Update(sum, crc32.IEEETable, sample.Pixels)
+		sum = crc32.Update(sum, crc32.IEEETable, []byte{byte(sample.Label)})
+	}
+	return fmt.Sprintf("%08x", sum)
 }
 
 // Load reads Fashion-MNIST from dir, or the digits if dir is empty.

@@ -20,7 +20,8 @@ or install Debian's dataset-fashion-mnist and pass -data /usr/share/datasets/fas
 func fashion(dir string) (*Set, error) {
 	set := &Set{Name: "Fashion-MNIST", Pixels: fashionPixels, MaxPixel: 255}
 	var err error
-	if set.Train, err = readPart(dir, "train"); err == nil {
+	set.Train, err = readPart(dir, "train")
+	if err == nil {
 		set.Test, err = readPart(dir, "t10k")
 	}
 	if err != nil {

@@ -1,154 +1,126 @@
 // Package mlp is a multilayer perceptron that classifies images: linear layers
-// with ReLUs between them, and a backward pass written by hand.
+// with ReLUs between them.
 package mlp
 
 import (
-	"context"
+	"fmt"
+	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gradfold/gradfold/examples/internal/dataset"
-	"github.com/gradfold/gradfold/examples/internal/layer"
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/train"
+	"github.com/gradfold/gradfold/nn"
 )
 
 // Batch is the samples of one micro-batch.
 type Batch = []dataset.Sample
 
-// Network describes an MLP. The weights live in a grad.Params.
-type Network struct {
-	_        [0]func()
-	sizes    []int // of the input, and of each layer's output
-	maxPixel float32
+// Network is an MLP and its weights. Any number of goroutines may use it, each with its own tape.
+type Network[A grad.Float] struct {
+	_      [0]func()
+	Params *grad.Params[A]
+	layers []layer[A]
+	pixels int
+	shades [256]A // the input for each value of a pixel
 }
 
-// For returns a network that suits the data: one hidden layer for the small
-// digits, and for Fashion-MNIST the three that its authors list a result for.
-func For(set *dataset.Set) Network {
-	sizes := []int{set.Pixels, 256, 128, 100, dataset.Classes}
+// layer is x·weight + bias. Its weight has a row for each input, as in the
+// checkpoints of these examples. That of an nn.Linear has one for each output.
+type layer[A grad.Float] struct{ weight, bias grad.Param[A, grad.Dyn] }
+
+// sizesFor returns the sizes of the input and of each layer's output: one hidden layer for
+// the small digits, and for Fashion-MNIST the three that its authors list a result for.
+func sizesFor(set *dataset.Set) []int {
 	if set.Pixels <= 64 {
-		sizes = []int{set.Pixels, 64, dataset.Classes}
+		return []int{set.Pixels, 64, dataset.Classes}
 	}
-	return Network{sizes: sizes, maxPixel: float32(set.MaxPixel)}
+	return []int{set.Pixels, 256, 128, 100, dataset.Classes}
 }
 
-// String gives the sizes, such as "64-64-10".
-func (n Network) String() string {
-	sizes := make([]string, len(n.sizes))
-	for i, size := range n.sizes {
-		sizes[i] = strconv.Itoa(size)
+// Describe gives the sizes of the network for that data, such as "64-64-10".
+func Describe(set *dataset.Set) string {
+	text := strconv.Itoa(set.Pixels)
+	for _, size := range sizesFor(set)[1:] {
+		text += "-" + strconv.Itoa(size)
 	}
-	return strings.Join(sizes, "-")
+	return text
 }
 
-// Init returns random weights.
-func (n Network) Init(seed uint64) (*grad.Params[float32], error) {
-	ps := new(grad.Params[float32])
-	rng := rand.New(rand.NewPCG(seed, 0))
-	for i := 1; i < len(n.sizes); i++ {
-		if err := layer.DefineLinear(ps, layerName(i), n.sizes[i-1], n.sizes[i], rng); err != nil {
-			return nil, err
+// New returns a network that suits the data, with He's initialization.
+func New[A grad.Float](set *dataset.Set, seed uint64) (*Network[A], error) {
+	n := &Network[A]{Params: new(grad.Params[A]), pixels: set.Pixels}
+	for pixel := range n.shades {
+		n.shades[pixel] = A(pixel) / A(set.MaxPixel)
+	}
+	root, sizes, rng := nn.NewBuilder(n.Params, seed), sizesFor(set), rand.New(rand.NewPCG(seed, 0))
+	for i := 1; i < len(sizes); i++ {
+		b, in, out := root.Sub("fc"+strconv.Itoa(i)), sizes[i-1], sizes[i]
+		l := layer[A]{b.Param("weight", nn.Constant(0), in, out), b.Param("bias", nn.Constant(0), out)}
+		weights, bound := l.weight.Data(), math.Sqrt(6/float64(in))
+		for j := range weights {
+			weights[j] = A((2*rng.Float64() - 1) * bound)
 		}
+		n.layers = append(n.layers, l)
 	}
-	return ps, nil
+	return n, root.Err()
 }
 
-func layerName(i int) string { return "fc" + strconv.Itoa(i) }
-
-// Replica runs the network for one goroutine. It is a train.Model and a
-// train.Evaluator.
-type Replica struct {
-	_       [0]func()
-	network Network
-	mode    grad.Mode
-	shades  [256]float32 // the input for each value of a pixel
-	layers  []*layer.Linear
-	inputs  []layer.Matrix // what each layer was last given
-	grads   []grad.Grad[float32]
-}
-
-// Replica returns a replica that reads its weights from ps, which came from
-// Init or is a copy of a set that did. Its gradients suit the mode: they are of
-// the mean loss under grad.Mean, and of the summed loss otherwise.
-func (n Network) Replica(ps *grad.Params[float32], mode grad.Mode) (*Replica, error) {
-	r := &Replica{network: n, mode: mode}
-	for pixel := range r.shades {
-		r.shades[pixel] = float32(pixel) / n.maxPixel
-	}
-	for i := 1; i < len(n.sizes); i++ {
-		l, err := layer.NewLinear(ps, layerName(i))
-		if err != nil {
-			return nil, err
+// On returns the same network on a copy of its weights.
+func (n *Network[A]) On(ps *grad.Params[A]) (*Network[A], error) {
+	copied := *n
+	copied.Params, copied.layers = ps, slices.Clone(n.layers)
+	for i, l := range n.layers {
+		weight, hasWeight := ps.Lookup(l.weight.Name())
+		bias, hasBias := ps.Lookup(l.bias.Name())
+		if !hasWeight || !hasBias {
+			return nil, fmt.Errorf("%w: the copy lacks %q or its bias", grad.ErrParam, l.weight.Name())
 		}
-		r.layers = append(r.layers, l)
+		copied.layers[i] = layer[A]{weight, bias}
 	}
-	r.inputs = make([]layer.Matrix, len(r.layers))
-	return r, nil
+	return &copied, nil
 }
 
-// Accuracy returns the share of samples that the weights in ps get right.
-func (n Network) Accuracy(ps *grad.Params[float32], samples []dataset.Sample) (float64, error) {
-	r, err := n.Replica(ps, grad.Mean)
-	if err != nil {
-		return 0, err
-	}
-	out, _, err := r.forward(samples)
-	return out.Metrics[layer.Accuracy], err
+// Loss is the batch's cross-entropy. It also reports the metric "accuracy".
+func (n *Network[A]) Loss(t *nn.Tape[A], batch Batch) nn.Loss[A] {
+	logits, labels := n.forward(t, batch)
+	accuracy, weight := nn.Accuracy(logits, labels)
+	t.Metric("accuracy", accuracy, weight)
+	return nn.CrossEntropy(logits, labels)
 }
 
-// ValidStep returns the batch's mean loss and accuracy.
-func (r *Replica) ValidStep(_ context.Context, batch Batch) (train.Output[float32], error) {
-	out, _, err := r.forward(batch)
-	return out, err
+// Accuracy returns the share of samples that the network gets right.
+func (n *Network[A]) Accuracy(samples []dataset.Sample) (float64, error) {
+	t := nn.NewTape[A](nil)
+	accuracy, _ := nn.Accuracy(n.forward(t, samples))
+	return accuracy, t.Err()
 }
 
-// TrainStep also returns the gradients, valid until the next call.
-func (r *Replica) TrainStep(_ context.Context, batch Batch) (train.Output[float32], error) {
-	out, dy, err := r.forward(batch)
-	if err != nil {
-		return out, err
-	}
-	r.grads = r.grads[:0]
-	for i := len(r.layers) - 1; i > 0; i-- {
-		r.grads = r.layers[i].Backward(r.grads, dy)
-		if dy, err = r.layers[i].InputGrad(dy); err != nil {
-			return out, err
-		}
-		layer.ReLUBackward(dy, r.inputs[i])
-	}
-	r.grads = r.layers[0].Backward(r.grads, dy)
-	out.Grads = r.grads
-	return out, nil
-}
-
-// forward returns the batch's scores, and the gradient of the logits.
-func (r *Replica) forward(batch Batch) (out train.Output[float32], y layer.Matrix, err error) {
-	layer.Resize(&r.inputs[0], len(batch), r.network.sizes[0])
+func (n *Network[A]) forward(t *nn.Tape[A], batch Batch) (logits nn.Value[A], labels []int) {
+	x, inputs := t.NewInput(len(batch), n.pixels)
+	labels = make([]int, len(batch))
 	for i, sample := range batch {
-		r.shade(layer.Row(r.inputs[0], i), sample.Pixels)
+		n.shade(inputs[i*n.pixels:], sample.Pixels)
+		labels[i] = sample.Label
 	}
-	for i, l := range r.layers {
+	for i, l := range n.layers {
 		if i > 0 {
-			layer.ReLU(y)
-			r.inputs[i] = y
+			x = nn.ReLU(x)
 		}
-		if y, err = l.Forward(r.inputs[i]); err != nil {
-			return out, y, err
-		}
+		x = nn.Add(nn.MatMul(x, t.Param(l.weight)), t.Param(l.bias))
 	}
-	return layer.CrossEntropy(y, func(i int) int { return batch[i].Label }, r.mode), y, nil
+	return x, labels
 }
 
 // shade turns pixels into inputs, four at a time while there are as many.
-func (r *Replica) shade(row []float32, pixels []byte) {
+func (n *Network[A]) shade(row []A, pixels []byte) {
 	i := 0
 	for ; i+4 <= len(pixels); i += 4 {
 		to, from := row[i:i+4:i+4], pixels[i:i+4:i+4]
-		to[0], to[1], to[2], to[3] = r.shades[from[0]], r.shades[from[1]], r.shades[from[2]], r.shades[from[3]]
+		to[0], to[1], to[2], to[3] = n.shades[from[0]], n.shades[from[1]], n.shades[from[2]], n.shades[from[3]]
 	}
 	for ; i < len(pixels); i++ {
-		row[i] = r.shades[pixels[i]]
+		row[i] = n.shades[pixels[i]]
 	}
 }

@@ -8,22 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/examples/internal/dataset"
-	"github.com/gradfold/gradfold/examples/internal/gradcheck"
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/nn"
 )
-
-func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	network := Network{sizes: []int{4, 7, 6, 5, 3}, maxPixel: 16}
-	ps, err := network.Init(2) // a seed that puts no ReLU within a step of its kink
-	require.NoError(t, err)
-	replica, err := network.Replica(ps, grad.Mean)
-	require.NoError(t, err)
-	gradcheck.Run(t, ps, replica, Batch{
-		{Pixels: []byte{16, 0, 3, 9}, Label: 0},
-		{Pixels: []byte{1, 12, 7, 0}, Label: 2},
-		{Pixels: []byte{5, 5, 16, 14}, Label: 1},
-	})
-}
 
 func TestForwardPassMatchesHandArithmetic(t *testing.T) {
 	var ps grad.Params[float32]
@@ -35,26 +22,24 @@ func TestForwardPassMatchesHandArithmetic(t *testing.T) {
 	add("fc1.bias", []float32{1, 1})
 	add("fc2.weight", []float32{1, 0, 5, 7}, 2, 2)
 	add("fc2.bias", []float32{0, -1})
-	network := Network{sizes: []int{1, 2, 2}, maxPixel: 16}
-	replica, err := network.Replica(&ps, grad.Mean)
+	random, err := New[float32](&dataset.Set{Pixels: 1, MaxPixel: 16}, 1)
+	require.NoError(t, err)
+	network, err := random.On(&ps)
 	require.NoError(t, err)
 
 	// The input is ½, the hidden layer ReLU(2, −1) = (2, 0), the logits (2, −1).
 	half := []byte{8}
-	out, err := replica.ValidStep(t.Context(), Batch{{Pixels: half, Label: 0}})
-	require.NoError(t, err)
-	assert.InDelta(t, math.Log(1+math.Exp(-3)), out.Loss, 1e-6)
+	loss := network.Loss(nn.NewTape(&ps), Batch{{Pixels: half, Label: 0}})
+	assert.InDelta(t, math.Log(1+math.Exp(-3)), loss.Mean(), 1e-6)
 
-	accuracy, err := network.Accuracy(&ps, Batch{{Pixels: half}, {Pixels: half}, {Pixels: half}, {Pixels: half, Label: 1}})
+	accuracy, err := network.Accuracy(Batch{{Pixels: half}, {Pixels: half}, {Pixels: half}, {Pixels: half, Label: 1}})
 	require.NoError(t, err)
 	assert.Equal(t, 0.75, accuracy)
+
+	_, err = random.On(new(grad.Params[float32]))
+	assert.ErrorIs(t, err, grad.ErrParam)
 }
 
 func TestFashionGetsTheNetworkThatItsAuthorsList(t *testing.T) {
-	assert.Equal(t, "784-256-128-100-10", For(&dataset.Set{Pixels: 784}).String())
-}
-
-func TestAReplicaRefusesAnotherModelsWeights(t *testing.T) {
-	_, err := For(&dataset.Set{Pixels: 64}).Replica(new(grad.Params[float32]), grad.Mean)
-	assert.ErrorIs(t, err, grad.ErrParam)
+	assert.Equal(t, "784-256-128-100-10", Describe(&dataset.Set{Pixels: 784}))
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image/color"
 	"slices"
@@ -29,19 +30,13 @@ const (
 )
 
 // sections are the teams in the chart. The others are only in the table.
-var sections = []struct {
-	team    team
-	heading string
-}{
-	{pytorchTeam, "against PyTorch"},
-	{directTeam, "against PyTorch's private _fused_adamw_, called directly"},
-	{optaxTeam, "against jitted Optax"},
-	{openBLASTeam, "against OpenBLAS"},
-	{libraryTeam, "against the fastest Go library"},
-}
+var sections = []team{pytorchTeam, autocastTeam, optaxTeam, openBLASTeam, goMLXTeam, libraryTeam}
 
-// chart returns an SVG of the ratios. The bars start at 1, on a logarithmic axis.
-func chart(results []result, machine []string) ([]byte, error) {
+// columns names the figures on a line of the page.
+var columns = []string{"1 thread", "2 threads"}
+
+// chart returns an SVG of a page's ratios. The bars start at 1, on a logarithmic axis.
+func chart(source *page) ([]byte, error) {
 	p := plot.New()
 	sans := font.Font{Typeface: "Liberation", Variant: "Sans", Size: 10}
 	p.X.Tick.Label.Font, p.Y.Tick.Label.Font, p.Legend.TextStyle.Font = sans, sans, sans
@@ -49,7 +44,10 @@ func chart(results []result, machine []string) ([]byte, error) {
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{0xe0}, nil
 	p.Add(grid)
 
-	lines := addSections(p, results)
+	lines := addSections(p, source)
+	if lines == 0 {
+		return nil, errors.New("the page has no ratios to draw")
+	}
 	p.Y.Tick.Length, p.Y.Width, p.Y.Padding = 0, 0, 15
 	p.Y.Min-- // room for the legend
 
@@ -62,12 +60,12 @@ func chart(results []result, machine []string) ([]byte, error) {
 	p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, ticks
 
 	const gap = "   " // for a viewer whose font is wider
-	for i, ours := range results[0].ours {
-		p.Legend.Add(ours.name+gap, &plotter.BarChart{Color: barColors[i]})
+	for i, name := range columns {
+		p.Legend.Add(name+gap, &plotter.BarChart{Color: barColors[i]})
 	}
 	p.Legend.Padding = 2
 
-	canvas := vgsvg.New(720, vg.Length(140+(8+8*len(results[0].ours))*lines))
+	canvas := vgsvg.New(720, vg.Length(140+24*lines))
 	page := draw.New(canvas)
 	page.SetColor(color.White)
 	page.Fill(page.Path())
@@ -78,7 +76,7 @@ func chart(results []result, machine []string) ([]byte, error) {
 	style.Font.Size = 13
 	page.FillText(style, vg.Point{X: page.Center().X, Y: page.Max.Y - 12}, "How many times as fast gradfold is")
 	style.Font.Size = 8
-	for i, line := range []string{"Medians and ranges, in float32 and on one thread unless a row says otherwise", machine[0], machine[1]} {
+	for i, line := range []string{"Medians and ranges, in float32 unless a row says otherwise", source.hardware} {
 		page.FillText(style, vg.Point{X: page.Center().X, Y: vg.Length(42 - 11*i)}, line)
 	}
 
@@ -89,35 +87,38 @@ func chart(results []result, machine []string) ([]byte, error) {
 }
 
 // addSections adds the headings and bars, downwards from y = 0, and counts them.
-func addSections(p *plot.Plot, results []result) (lines int) {
+func addSections(p *plot.Plot, source *page) (lines int) {
 	var labels plot.ConstantTicks
 	for _, section := range sections {
 		start := lines
-		for _, r := range results {
-			for _, rival := range r.rivals() {
-				if rival.team != section.team {
-					continue
-				}
-				if lines == start {
-					p.Add(heading{-float64(lines), section.heading})
-					lines++
-				}
-				c := comparison{y: -float64(lines)}
-				for _, ours := range r.ours {
-					c.ratios = append(c.ratios, rival.series.Over(ours.series))
-				}
-				p.Add(c)
-				lines++
-				label := strings.ReplaceAll(r.title, "`", "")
-				if r.threads > 1 {
-					label += fmt.Sprintf(", %d threads", r.threads)
-				}
-				labels = append(labels, plot.Tick{Value: c.y, Label: label})
+		for _, line := range source.lines {
+			ratios := ratiosOn(line)
+			if line.side != string(section) || ratios == nil {
+				continue
 			}
+			if lines == start {
+				p.Add(heading{-float64(lines), "against " + string(section)})
+				lines++
+			}
+			p.Add(comparison{-float64(lines), ratios})
+			labels = append(labels, plot.Tick{Value: -float64(lines), Label: strings.ReplaceAll(line.work, "`", "")})
+			lines++
 		}
 	}
 	p.Y.Tick.Marker, p.Y.Max = labels, 0.3
 	return lines
+}
+
+// ratiosOn returns a line's ratios, up to the first cell that has none.
+func ratiosOn(line pageLine) (ratios []rounds.Spread) {
+	for _, cell := range line.cells[:min(len(line.cells), len(columns))] {
+		ratio, ok := parseRatio(cell)
+		if !ok {
+			break
+		}
+		ratios = append(ratios, ratio)
+	}
+	return ratios
 }
 
 // heading is a line of text above a section's bars.
@@ -133,7 +134,7 @@ func (h heading) Plot(canvas draw.Canvas, p *plot.Plot) {
 	canvas.FillText(style, vg.Point{X: canvas.Min.X, Y: y(h.y + 0.1)}, h.text)
 }
 
-// comparison draws one bar for each instruction set.
+// comparison draws one bar for each number of threads.
 type comparison struct {
 	y      float64
 	ratios []rounds.Spread

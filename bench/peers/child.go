@@ -44,16 +44,19 @@ func overridesKernels(variable string) bool {
 
 // child is a process that runs python/serve.py.
 type child struct {
-	about struct{ Library, BLAS, Python string }
+	about struct {
+		Libraries []string
+		BLAS      string
+	}
 
 	cmd      *exec.Cmd
 	requests io.WriteCloser
 	replies  *bufio.Reader
 }
 
-func startChild(python string, args ...string) (*child, error) {
+func startChild(python string, env []string, args ...string) (*child, error) {
 	c := &child{cmd: exec.Command(python, args...)}
-	c.cmd.Env = slices.Concat(tuning, slices.DeleteFunc(os.Environ(), overridesKernels))
+	c.cmd.Env = slices.Concat(env, slices.DeleteFunc(os.Environ(), overridesKernels))
 	c.cmd.Stderr = os.Stderr
 	var err error
 	if c.requests, err = c.cmd.StdinPipe(); err != nil {
@@ -104,8 +107,12 @@ type settings struct {
 	Rule    string // its name in torch.optim
 	Product workload.Product
 
-	Data               string // the folder of Fashion-MNIST
+	Data               string // the folder of Fashion-MNIST, or of the models
 	Epochs, MicroBatch int
+
+	Encoder, Decoder modelShape
+	Model            modelWork
+	NewTokens        int
 }
 
 func adamSettings(cfg opt.AdamWConfig) settings {
@@ -167,7 +174,8 @@ func (c *child) load(in inputs) error {
 	}{"load", in}, &struct{}{}, arrays...)
 }
 
-// remote is a side in a child, named by its module and class there.
+// remote is a side in a child, named by its module and class there, as in
+// "module.Class" or "module.Class:argument".
 type remote struct {
 	child *child
 	class string

@@ -20,7 +20,7 @@ var (
 	accuracyLine = regexp.MustCompile(`^accuracy `)
 )
 
-// digitsRun is examples/digits in a process that is stopped between its turns.
+// digitsRun is examples/digits, or its handwritten peer, in a process that is stopped between its turns.
 type digitsRun struct {
 	cmd   *exec.Cmd
 	lines *bufio.Scanner

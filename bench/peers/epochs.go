@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/gradfold/gradfold/bench/internal/rounds"
+	"github.com/gradfold/gradfold/internal/kernels"
 )
 
 // epochRows time a whole run on Fashion-MNIST: the program in examples/digits as
-// it is, and its recipe in PyTorch. Each round is the run's next epoch.
+// it is, its recipe in PyTorch, and on one thread the program in handwritten. Each
+// round is the run's next epoch.
 func epochRows(s sizes) []row {
 	epoch := func(subject, more string, microBatch int, run training) row {
 		return row{
@@ -22,7 +24,7 @@ func epochRows(s sizes) []row {
 			entrants: func(r row, l *lab) ([]entrant, error) { return epochEntrants(r, l, microBatch, run.accuracy) },
 		}
 	}
-	return slices.Concat(epoch("fashion", "", 32, s.fullRun).on(1, 2), epoch("fashion-whole", ", no micro-batches", 128, s.shortRun).on(1))
+	return slices.Concat(epoch("fashion", "", 32, s.fullRun).on(1, 2), epoch("fashion-whole", ", no micro-batches", 128, s.shortRun).on(1, 2))
 }
 
 // training is a number of epochs, and the accuracy that every side must reach in them.
@@ -36,20 +38,34 @@ func epochEntrants(r row, l *lab, microBatch int, accuracy float64) (entrants []
 	if err != nil {
 		return nil, err
 	}
-	program, err := buildDigits(l.dir)
+	root, err := sourceFolder()
 	if err != nil {
 		return nil, err
 	}
-	for _, isa := range vectorSets() {
-		cmd := exec.Command(program, "-data", l.data, "-epochs", strconv.Itoa(r.rounds),
-			"-micro-batch", strconv.Itoa(microBatch), "-devices", strconv.Itoa(r.threads))
+	add := func(name string, t team, isa kernels.ISA, source string, more ...string) error {
+		program := filepath.Join(l.dir, filepath.Base(source)+".program")
+		if out, err := exec.Command("go", "build", "-C", filepath.Join(root, source), "-o", program).CombinedOutput(); err != nil {
+			return fmt.Errorf("building %s: %w\n%s", source, err, out)
+		}
+		cmd := exec.Command(program, append(more, "-data", l.data, "-epochs", strconv.Itoa(r.rounds), "-micro-batch", strconv.Itoa(microBatch))...)
 		cmd.Env = append(os.Environ(), "GRADFOLD_KERNELS="+isa.String(), fmt.Sprint("GOMAXPROCS=", r.threads))
 		run, err := startDigits(cmd)
 		if err != nil {
-			return nil, fmt.Errorf("examples/digits -data %s: %w", l.data, err)
+			return fmt.Errorf("%s -data %s: %w", source, l.data, err)
 		}
 		l.cleanups = append(l.cleanups, run.close)
-		entrants = append(entrants, entrant{name: gradfoldName(isa), team: gradfoldTeam, side: run, note: run.finish})
+		entrants = append(entrants, entrant{name: name, team: t, side: run, note: run.finish})
+		return nil
+	}
+	for _, isa := range vectorSets() {
+		if err := add(gradfoldName(isa), gradfoldTeam, isa, "examples/digits", "-devices", strconv.Itoa(r.threads)); err != nil {
+			return nil, err
+		}
+	}
+	if r.threads == 1 {
+		if err := add(string(handwrittenTeam), handwrittenTeam, vectorSets()[0], "bench/peers/handwritten"); err != nil {
+			return nil, err
+		}
 	}
 	for _, c := range torches {
 		e := c.entrant(l.torchName(c), pytorchTeam, "torch_fashion.Epoch")
@@ -63,17 +79,13 @@ func epochEntrants(r row, l *lab, microBatch int, accuracy float64) (entrants []
 	return entrants, nil
 }
 
-// buildDigits builds the example in its own module, which knows what it needs.
-func buildDigits(dir string) (program string, err error) {
+// sourceFolder returns the root of gradfold's source.
+func sourceFolder() (string, error) {
 	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/gradfold/gradfold").Output()
 	if err != nil {
 		return "", fmt.Errorf("finding gradfold's source, which works only from bench/peers: %w", err)
 	}
-	program = filepath.Join(dir, "digits")
-	if out, err := exec.Command("go", "build", "-C", strings.TrimSpace(string(root)), "-o", program, "./examples/digits").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building examples/digits: %w\n%s", err, out)
-	}
-	return program, nil
+	return strings.TrimSpace(string(root)), nil
 }
 
 // noWarmUp passes on the round that does not count, so that every epoch does, and each turn is one epoch.

@@ -1,21 +1,16 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 
-	"github.com/gradfold/gradfold/bench/internal/rounds"
 	"github.com/gradfold/gradfold/bench/internal/workload"
 	"github.com/gradfold/gradfold/examples/gpt/model"
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/nn"
 	"github.com/gradfold/gradfold/opt"
 )
 
@@ -46,10 +41,7 @@ func gptEntrants(r row, l *lab, size model.Config) (entrants []entrant, err erro
 			return nil, err
 		}
 		// The model's own products follow GOMAXPROCS, and not the workers of a set.
-		side := rounds.Work{Call: job.Call, Enter: func() func() {
-			before, restore := runtime.GOMAXPROCS(r.threads), kernels.Use(isa)
-			return func() { restore(); runtime.GOMAXPROCS(before) }
-		}}
+		side := onCores(isa, r.threads, job.Call)
 		outcome := func() (workload.Outcome, error) { return workload.OutcomeOf(job) }
 		entrants = append(entrants, entrant{name: gradfoldName(isa), team: gradfoldTeam, side: side, outcome: outcome})
 	}
@@ -59,9 +51,9 @@ func gptEntrants(r row, l *lab, size model.Config) (entrants []entrant, err erro
 		return nil, err
 	}
 	for _, c := range torches {
-		entrants = append(entrants,
-			c.entrant(l.torchName(c), pytorchTeam, "torch_gpt.Step"),
-			c.entrant(l.torchName(c)+", no micro-batches", pytorchTeam, "torch_gpt.WholeStep"))
+		for _, size := range []string{"4", "8", "16", "32"} {
+			entrants = append(entrants, c.entrant(l.torchName(c)+", batches of "+size, pytorchTeam, "torch_gpt.Step:"+size))
+		}
 	}
 	return entrants, nil
 }
@@ -78,14 +70,12 @@ func gptAdamW() opt.AdamWConfig {
 const gptRate = 1e-5
 
 func newGPTStep(size model.Config, sequences [][]byte) (job *workload.Job[float32], err error) {
-	job = new(workload.Job[float32])
-	if job.Params, err = size.Init(1); err != nil {
-		return nil, err
-	}
-	replica, err := size.Replica(job.Params)
+	gpt, err := model.New(size, 1)
 	if err != nil {
 		return nil, err
 	}
+	job = &workload.Job[float32]{Params: gpt.Params}
+	t := nn.NewTape(gpt.Params)
 	window := grad.Config{Steps: workload.MicroBatches, Mode: grad.MeanOfSums, MaxNorm: workload.MaxNorm}
 	if job.Accumulator, err = grad.NewAccumulator(job.Params, window); err != nil {
 		return nil, err
@@ -95,11 +85,13 @@ func newGPTStep(size model.Config, sequences [][]byte) (job *workload.Job[float3
 	}
 	job.Call = func() error {
 		for batch := range slices.Chunk(sequences, gptSequences) {
-			out, err := replica.TrainStep(context.Background(), batch)
+			t.Reset(0)
+			loss := gpt.Loss(t, batch)
+			grads, err := t.Backward(loss)
 			if err != nil {
 				return err
 			}
-			if err := job.Accumulator.Add(out.Weight, out.Grads...); err != nil {
+			if err := job.Accumulator.Add(loss.Weight, grads...); err != nil {
 				return err
 			}
 		}
@@ -114,11 +106,11 @@ func newGPTStep(size model.Config, sequences [][]byte) (job *workload.Job[float3
 
 // gptTorches gives each build of PyTorch the example's own script, the first weights and the text.
 func gptTorches(r row, l *lab, size model.Config, text []byte) ([]*child, error) {
-	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/gradfold/gradfold").Output()
+	root, err := sourceFolder()
 	if err != nil {
-		return nil, fmt.Errorf("looking for examples/gpt: %w", err)
+		return nil, err
 	}
-	script, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(root)), "examples", "gpt", "reference.py"))
+	script, err := os.ReadFile(filepath.Join(root, "examples", "gpt", "reference.py"))
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +118,7 @@ func gptTorches(r row, l *lab, size model.Config, text []byte) ([]*child, error)
 		return nil, err
 	}
 
-	ps, err := size.Init(1)
+	gpt, err := model.New(size, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +131,7 @@ func gptTorches(r row, l *lab, size model.Config, text []byte) ([]*child, error)
 		groupOf("heads", [][]int{{1}}, []int64{int64(size.Heads)}),
 	}}
 	in.Settings.LearningRate = gptRate
-	for p := range ps.All() {
+	for p := range gpt.Params.All() {
 		in.Groups = append(in.Groups, groupOf("weights."+p.Name(), [][]int{p.Shape()}, p.Data()))
 	}
 	return l.torches(in)

@@ -25,7 +25,7 @@ type lab struct {
 	options
 	dir      string
 	children map[string]*child
-	started  []*child       // in order
+	started  []*child       // including those that have ended
 	cleanups []func() error // for the end of the current row
 }
 
@@ -50,21 +50,24 @@ func (l *lab) endRow() (err error) {
 	return err
 }
 
-func (l *lab) close() error {
-	err := l.endRow()
-	for _, c := range l.started {
+// endChildren ends the shared children. A later row starts new ones.
+func (l *lab) endChildren() (err error) {
+	for _, c := range l.children {
 		err = errors.Join(err, c.close())
 	}
-	return errors.Join(err, os.RemoveAll(l.dir))
+	clear(l.children)
+	return err
 }
 
-// start starts a new child in the Python that a variable names.
-func (l *lab) start(variable string, args ...string) (*child, error) {
+func (l *lab) close() error { return errors.Join(l.endRow(), l.endChildren(), os.RemoveAll(l.dir)) }
+
+// start starts a new child in the Python that a variable names, with more variables in its environment.
+func (l *lab) start(variable string, env []string, args ...string) (*child, error) {
 	python := map[string]string{mainPython: l.python, openBLASPython: l.openBLASPython}[variable]
 	if python == "" {
 		return nil, fmt.Errorf("set %s to a Python that has torch and numpy, or pick -rows that need none, such as -rows ^add", variable)
 	}
-	c, err := startChild(python, slices.Insert(args, 0, filepath.Join(l.dir, "python", "serve.py"))...)
+	c, err := startChild(python, env, slices.Insert(args, 0, filepath.Join(l.dir, "python", "serve.py"))...)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s, which needs numpy and %s: %w", variable, args[0], err)
 	}
@@ -74,8 +77,9 @@ func (l *lab) start(variable string, args ...string) (*child, error) {
 // loaded returns the shared child for these arguments, with the row's inputs.
 func (l *lab) loaded(in inputs, variable string, args ...string) (c *child, err error) {
 	key := fmt.Sprint(variable, args)
-	if c = l.children[key]; c == nil {
-		if c, err = l.start(variable, args...); err != nil {
+	c = l.children[key]
+	if c == nil {
+		if c, err = l.start(variable, tuning, args...); err != nil {
 			return nil, err
 		}
 		l.children[key], l.started = c, append(l.started, c)

@@ -1,7 +1,8 @@
 // Command peers times gradfold against PyTorch, Optax, OpenBLAS and Go libraries
-// on the same inputs, checks that they compute the same, and writes a table and a chart.
+// on the same inputs, checks that they compute the same, and prints the times. It can also
+// fill in the ratios that a page asks for, and draw them.
 //
-//	GRADFOLD_PYTHON=python3 go run -tags avx . -table peers.md -chart peers.svg
+//	GRADFOLD_PYTHON=python3 go run -tags avx . -rows '^window/'
 //
 // The tag turns on Gorgonia's assembly. ../README.md describes the method.
 package main
@@ -11,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"regexp"
 	"slices"
@@ -30,10 +32,11 @@ type options struct {
 }
 
 func main() {
+	serveFootprint()
 	o := options{python: os.Getenv(mainPython), openBLASPython: os.Getenv(openBLASPython)}
 	flag.StringVar(&o.rows, "rows", "", "measure only the rows that match this `regexp`: "+rowIDs())
-	flag.StringVar(&o.table, "table", "", "write the Markdown tables to this `file` as well as to standard output, between "+opening+" and "+closing+" if it has them")
-	flag.StringVar(&o.chart, "chart", "", "write the SVG chart to this `file`")
+	flag.StringVar(&o.table, "table", "", "fill in the tables of this Markdown `file`; with -rows, its other figures stay")
+	flag.StringVar(&o.chart, "chart", "", "draw the ratios of -table in this SVG `file`")
 	flag.IntVar(&o.rounds, "rounds", 15, "how many turns each side takes")
 	flag.DurationVar(&o.budget, "budget", 4*time.Second, "end a row after this long, once it has had "+strconv.Itoa(leastRounds)+" rounds; 0 for no limit")
 	flag.StringVar(&o.data, "data", fashionData, "the `folder` with the four gzipped files of Fashion-MNIST")
@@ -43,19 +46,26 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if err := run(o, os.Stdout, os.Stderr); err != nil {
+	if err := run(o, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "peers:", err)
 		os.Exit(1)
 	}
 }
 
-func run(o options, out, progress io.Writer) (err error) {
+func run(o options, out io.Writer) (err error) {
 	if o.rounds < 1 || o.turn < 0 {
 		return fmt.Errorf("-rounds must be at least 1 and -turn not negative, and they are %d and %v", o.rounds, o.turn)
 	}
 	rows, err := selectRows(o.rows)
 	if err != nil {
 		return err
+	}
+	if o.table != "" {
+		if _, err := readPage(o.table); err != nil {
+			return err
+		}
+	} else if o.chart != "" {
+		return errors.New("-chart needs -table")
 	}
 
 	l, err := newLab(o)
@@ -64,42 +74,46 @@ func run(o options, out, progress io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, l.close()) }()
 
+	// A row that fails costs only its own figures.
 	var results []result
-	start := time.Now()
+	var failures []error
+	say, start := log.New(out, "", 0), time.Now()
 	for i, r := range rows {
-		_, _ = fmt.Fprintf(progress, "[%d/%d, %.0f s] %s\n", i+1, len(rows), time.Since(start).Seconds(), r.id())
+		say.Printf("[%d/%d, %.0f s] %s: %s", i+1, len(rows), time.Since(start).Seconds(), r.id(), r.title)
 		res, err := measure(r, l)
 		if err != nil {
-			return fmt.Errorf("%s: %w", r.id(), err)
+			failures = append(failures, fmt.Errorf("%s: %w", r.id(), err), l.endChildren())
+			continue
 		}
-		for _, v := range res.variants() {
-			for _, rival := range v.rivals() {
-				_, _ = fmt.Fprintf(progress, "    %s against %s: %s\n", v.title, rival.name, formatSpread(rival.series.Over(v.ours[0].series), 1, ""))
-			}
-			results = append(results, v)
-		}
+		say.Print(res)
+		results = append(results, res)
 	}
 	if o.openBLASPython == "" {
-		_, _ = fmt.Fprintf(progress, "%s is not set, so OpenBLAS and Optax were left out\n", openBLASPython)
+		say.Printf("%s is not set, so OpenBLAS and Optax were left out", openBLASPython)
 	}
-	return report(o, out, results, describeMachine(l.started, results))
+	m := describeMachine(l.started, results)
+	say.Printf("%s\n%s", m.hardware, strings.Join(m.software, ", "))
+	if o.table != "" && results != nil {
+		failures = append(failures, publish(o, results, m))
+	}
+	return errors.Join(failures...)
 }
 
-// report prints the tables first, so that a path that cannot be written loses nothing.
-func report(o options, out io.Writer, results []result, machine []string) error {
-	tables := markdown(results, machine)
-	if _, err := io.WriteString(out, tables); err != nil {
+// publish updates the page and its chart.
+func publish(o options, results []result, m machine) error {
+	p, err := readPage(o.table)
+	if err != nil {
 		return err
 	}
-	if o.table != "" {
-		if err := writeTables(o.table, tables); err != nil {
-			return err
-		}
+	var figures []figure
+	for _, r := range results {
+		figures = append(figures, r.figures()...)
 	}
-	if o.chart == "" {
-		return nil
+	p.update(figures, m, len(results) < len(allRows(fullSizes)))
+	if err := os.WriteFile(o.table, []byte(p.String()), 0o644); err != nil || o.chart == "" {
+		return err
 	}
-	svg, err := chart(results, machine)
+	svg, err := chart(p)
 	if err != nil {
 		return err
 	}

@@ -31,11 +31,17 @@ type result struct {
 // measure times a row, and then measures its memory if it has that.
 func measure(r row, l *lab) (res result, err error) {
 	defer func() { err = errors.Join(err, l.endRow()) }()
-	entrants, err := r.entrants(r, l)
-	if err != nil {
-		return res, err
+	res.row = r
+	if r.entrants != nil {
+		entrants, err := r.entrants(r, l)
+		if err != nil {
+			return res, err
+		}
+		if res, err = timeEntrants(r, entrants, l.options); err != nil {
+			return res, err
+		}
 	}
-	if res, err = timeEntrants(r, entrants, l.options); err == nil && r.footprints != nil {
+	if r.footprints != nil {
 		res.memory, err = r.footprints(l)
 	}
 	return res, err

@@ -15,8 +15,8 @@ import (
 
 // footprint is how far a process's resident memory rose while a side was built and ran.
 type footprint struct {
-	name              string
-	bytes, parameters int
+	name  string
+	bytes int
 }
 
 // layerFootprints measures each side of the layers' window, weights included. Only Linux can tell.
@@ -27,7 +27,7 @@ func layerFootprints(l *lab, set workload.Set) (all []footprint, err error) {
 	layers := workload.NewLayers(set)
 	record := func(name string, pid int, build func() (rounds.Side, error)) error {
 		bytes, err := peakRise(pid, build)
-		all = append(all, footprint{name, bytes, set.Elements()})
+		all = append(all, footprint{name, bytes})
 		return err
 	}
 	for _, moments := range []opt.Precision{opt.FullPrecision, opt.BFloat16} {
@@ -42,7 +42,7 @@ func layerFootprints(l *lab, set workload.Set) (all []footprint, err error) {
 	}
 
 	// A new child has no freed memory to use again. A tiny window first loads all that PyTorch needs.
-	c, err := l.start(mainPython, "torch")
+	c, err := l.start(mainPython, tuning, "torch")
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func layerFootprints(l *lab, set workload.Set) (all []footprint, err error) {
 	if err := c.load(layerInputs(layers)); err != nil {
 		return nil, err
 	}
-	err = record(l.torchName(c)+", `addmm_`", c.cmd.Process.Pid, func() (rounds.Side, error) { return side, nil })
+	err = record("PyTorch with `addmm_`", c.cmd.Process.Pid, func() (rounds.Side, error) { return side, nil })
 	return all, err
 }
 

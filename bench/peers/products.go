@@ -2,13 +2,11 @@ package main
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
-	"github.com/gradfold/gradfold/bench/internal/rounds"
 	"github.com/gradfold/gradfold/bench/internal/workload"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
@@ -40,10 +38,7 @@ func productRow[A float32 | float64](p workload.Product, withGo bool) row {
 		a, b := workload.Factor[A](p.M*p.K, 1), workload.Factor[A](p.K*p.N, 2)
 		add := func(name string, t team, isa kernels.ISA, multiply func(c []A) func() error) {
 			c := mem.Aligned[A](p.M * p.N)
-			side := rounds.Work{Call: multiply(c), Enter: func() func() {
-				before, restore := runtime.GOMAXPROCS(r.threads), kernels.Use(isa)
-				return func() { restore(); runtime.GOMAXPROCS(before) }
-			}}
+			side := onCores(isa, r.threads, multiply(c))
 			entrants = append(entrants, entrant{name: name, team: t, side: side, outcome: func() (workload.Outcome, error) {
 				return workload.Outcome{Sum: [][]float32{convert[float32](c)}}, nil
 			}})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/gradfold/gradfold/bench/internal/rounds"
@@ -10,19 +11,23 @@ import (
 )
 
 // team is a group of entrants. A ratio against a team is against its fastest.
-type team int
+// Its name is how a page asks for that ratio.
+type team string
 
 const (
-	gradfoldTeam team = iota
-	pytorchTeam
-	directTeam
-	optaxTeam
-	openBLASTeam
-	libraryTeam
-	gorgoniaTeam
-	plainTeam
-	streamTeam
-	ownTeam // gradfold doing the work in another way, or doing other work
+	gradfoldTeam    team = "gradfold"
+	pytorchTeam     team = "PyTorch"
+	directTeam      team = "PyTorch's private `_fused_adamw_`"
+	autocastTeam    team = "PyTorch under bfloat16 autocast"
+	optaxTeam       team = "Optax"
+	openBLASTeam    team = "OpenBLAS"
+	libraryTeam     team = "the fastest Go library"
+	gorgoniaTeam    team = "Gorgonia"
+	goMLXTeam       team = "GoMLX in pure Go"
+	handwrittenTeam team = "layers written by hand"
+	plainTeam       team = "plain Go loops"
+	streamTeam      team = "a streaming add"
+	ownTeam         team = "gradfold with other settings"
 )
 
 // entrant is one way of doing a row's work.
@@ -46,7 +51,7 @@ type row struct {
 	checkCalls int // made before the outcomes are compared
 	rounds     int // if the work allows only this many
 
-	// entrants returns gradfold first, widest kernels first.
+	// entrants returns gradfold first, widest kernels first. It is nil if the row is not timed.
 	entrants func(r row, l *lab) ([]entrant, error)
 
 	// footprints, if set, measures the memory that the work takes.
@@ -67,16 +72,18 @@ func (r row) on(threads ...int) (rows []row) {
 type sizes struct {
 	large, table, layers workload.Set
 	fullRun, shortRun    training
+	encoder, decoder     modelShape
 	shrink               int // divides each side of a product
 }
 
 var fullSizes = sizes{
 	large: workload.Large, table: workload.TableSet(workload.TableRows), layers: workload.LayerSet(8, 2048),
-	fullRun: training{5, 0.88}, shortRun: training{2, 0.85}, shrink: 1,
+	fullRun: training{5, 0.88}, shortRun: training{3, 0.86}, encoder: miniLM, decoder: smolLM2, shrink: 1,
 }
 
 func allRows(s sizes) []row {
-	return slices.Concat(epochRows(s), gptRows(s), layerRows(s), productRows(s), windowRows(s), stepRows(s), ruleRows(s), addRows(s))
+	return slices.Concat(modelRows(s), modelMemoryRows(s), epochRows(s), gptRows(s), operationRows(s),
+		layerRows(s), productRows(s), windowRows(s), stepRows(s), ruleRows(s), addRows(s))
 }
 
 // vectorSets returns the instruction sets to time, widest first. Go is one only if there is no other.
@@ -112,6 +119,14 @@ func withGradfold(r row, peers []entrant, build newJob) ([]entrant, error) {
 		ours = append(ours, e)
 	}
 	return append(ours, peers...), nil
+}
+
+// onCores returns a side that calls f with those kernels, and with as many cores as threads.
+func onCores(isa kernels.ISA, threads int, f func() error) rounds.Work {
+	return rounds.Work{Call: f, Enter: func() func() {
+		before, restore := runtime.GOMAXPROCS(threads), kernels.Use(isa)
+		return func() { restore(); runtime.GOMAXPROCS(before) }
+	}}
 }
 
 // always is the outcome of a side that computes in place.

@@ -4,8 +4,8 @@ import jax
 import optax
 
 
-def about() -> dict[str, str]:
-    return {"Library": f"Optax {optax.__version__} on JAX {jax.__version__}"}
+def about() -> dict[str, list[str]]:
+    return {"Libraries": [f"Optax {optax.__version__} on JAX {jax.__version__}"]}
 
 
 def set_threads(threads: int) -> None:

@@ -11,7 +11,7 @@ import gc
 import importlib
 import json
 import os
-import platform
+import re
 import sys
 import time
 
@@ -76,14 +76,14 @@ def settle() -> None:
 
 def serve(library: str) -> None:
     module = importlib.import_module(library + "_setup")
-    reply({"Python": platform.python_version(), **module.about()})
+    reply(module.about())
     inputs = Inputs(1, {}, {})
     sides: dict[str, Side] = {}
     for request in map(json.loads, REQUESTS):
         name = request.get("Side")
         if name and name not in sides:
-            path, _, kind = name.partition(".")
-            sides[name] = getattr(importlib.import_module(path), kind)(inputs)
+            path, kind, *arguments = re.split("[.:]", name)
+            sides[name] = getattr(importlib.import_module(path), kind)(inputs, *arguments)
         match request["Op"]:
             case "load":
                 sides.clear()

@@ -24,15 +24,13 @@ gpt_reference.squared_relu = SquaredReLU.apply
 
 
 class Step(Side):
-    whole = False  # whether the window is one batch
-
     @torch.inference_mode(False)
-    def __init__(self, inputs: Inputs) -> None:
+    def __init__(self, inputs: Inputs, batch_size: str) -> None:
         super().__init__(inputs)
         arrays = {name: torch.tensor(group[0]) for name, group in inputs.arrays.items()}
         weights = {name.removeprefix("weights."): w for name, w in arrays.items() if name.startswith("weights.")}
         self.trainer = gpt_reference.Trainer(weights, {**self.settings, "Heads": int(arrays["heads"])})
-        batches = arrays["text"].chunk(1 if self.whole else self.settings["MicroBatches"])
+        batches = arrays["text"].split(int(batch_size))
         self.window = [(batch[:, :-1].contiguous(), batch[:, 1:].contiguous()) for batch in batches]
 
     @torch.inference_mode(False)
@@ -43,7 +41,3 @@ class Step(Side):
         """Leaves out the weights, since Adam makes a full step of a gradient that is only rounding error."""
         state = [self.trainer.optimizer.state[w] for w in self.trainer.weights.values()]
         return {"ExpAvg": [s["exp_avg"] for s in state], "ExpAvgSq": [s["exp_avg_sq"] for s in state]}
-
-
-class WholeStep(Step):
-    whole = True

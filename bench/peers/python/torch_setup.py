@@ -3,6 +3,7 @@
 import ctypes
 import re
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import torch
@@ -18,12 +19,10 @@ Tensors = list[torch.Tensor]
 OPENBLAS = Path(sys.prefix, "lib", "libopenblas.so.0")
 
 
-def about() -> dict[str, str]:
+def about() -> dict[str, str | list[str]]:
     found = re.search(r"BLAS_INFO=(\w+)", torch.__config__.show())
-    return {
-        "Library": f"PyTorch {torch.__version__} ({torch.backends.cpu.get_cpu_capability()} kernels)",
-        "BLAS": found[1] if found else "",
-    }
+    others = [f"{d.name} {d.version}" for name in ("transformers", "peft") for d in metadata.distributions(name=name)]
+    return {"Libraries": [f"PyTorch {torch.__version__}", *others], "BLAS": found[1] if found else ""}
 
 
 def set_threads(threads: int) -> None:

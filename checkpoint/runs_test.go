@@ -97,7 +97,8 @@ func (n net[A]) stepping(o state.Part, step func(i int, g *grad.Gradients[A]) (a
 		err := acc.Add(float64(1+i%2), n.grads(i)...)
 		if err == nil && acc.Ready() {
 			var g *grad.Gradients[A]
-			if g, err = acc.Take(); err == nil {
+			g, err = acc.Take()
+			if err == nil {
 				result, err = step(i, g)
 			}
 		}

@@ -96,7 +96,8 @@ func (b *binding[A]) follow(model []gorgonia.ValueGrad) (err error) {
 	err = b.rebindMoved(func(values []A) []A { return values })
 	if errors.Is(err, grad.ErrParam) {
 		// One node may have got the memory that another has left, so let go of it all first.
-		if err = b.rebindMoved(slices.Clone[[]A]); err == nil {
+		err = b.rebindMoved(slices.Clone[[]A])
+		if err == nil {
 			err = b.rebindMoved(func(values []A) []A { return values })
 		}
 	}

@@ -71,7 +71,8 @@ func fit(t *testing.T, dir string, kind train.EventKind, step int) {
 		Checkpoints: train.Checkpoints{Dir: dir, Every: 2}, Observers: []train.Observer{own, board.Observe, crash},
 	})
 	require.NoError(t, err)
-	if _, err = trainer.Fit(t.Context()); step >= 0 {
+	_, err = trainer.Fit(t.Context())
+	if step >= 0 {
 		require.ErrorIs(t, err, errCrash)
 	} else {
 		require.NoError(t, err)

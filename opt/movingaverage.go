@@ -98,12 +98,16 @@ func (m *movingAverages[A]) afterStep() { m.undelayed() }
 // mover returns a function that moves the averages of some parameters towards their weights.
 func (m *movingAverages[A]) mover(part *params.Params) func() {
 	var batch sweep.Batch[A]
+	var places []int
+	for i := range part.All() {
+		places = append(places, m.view.Place(i))
+	}
 	return func() {
-		for place := range part.Len() {
-			i := part.Index(place)
-			b := &part.Bindings()[i]
-			m.beforeStep(m.view.Place(i))
-			a, weights := m.averageOf(i, b), params.Data[A](b)
+		bindings := part.Bindings()
+		for _, place := range places {
+			m.beforeStep(place)
+			b := &bindings[m.view.Index(place)]
+			a, weights := m.averageOf(place, b), params.Data[A](b)
 			batch.AddDense(&m.op, a.started, weights, a.values)
 			if a.started < b.Size {
 				mem.Copy(a.values[a.started:], weights[a.started:])
@@ -115,8 +119,8 @@ func (m *movingAverages[A]) mover(part *params.Params) func() {
 }
 
 // averageOf returns a parameter's average, extended if Rebind has added rows.
-func (m *movingAverages[A]) averageOf(index int, b *params.Binding) *movingAverage[A] {
-	a := &m.averages[m.view.Place(index)]
+func (m *movingAverages[A]) averageOf(place int, b *params.Binding) *movingAverage[A] {
+	a := &m.averages[place]
 	if len(a.values) < b.Size {
 		a.values = mem.Grown(a.values, b.Size)
 	}
@@ -130,7 +134,7 @@ func (m *movingAverages[A]) state(r *state.Registry, depth int) {
 	}
 	root := rule.FreeRoot("ema", depth, func(root string) bool { return rule.TakenForAny(r, m.view, root, "started") })
 	for i, b := range m.view.All() {
-		r.OwnedBy(b.Name(), state.Average, func() { m.averageOf(i, b).state(r, root+b.Name()+".", b) })
+		r.OwnedBy(b.Name(), state.Average, func() { m.averageOf(m.view.Place(i), b).state(r, root+b.Name()+".", b) })
 	}
 }
 

@@ -133,7 +133,13 @@ func OneCycle(start, peak, end float64, steps int, risingShare float64) Schedule
 
 // WarmupStableDecay has a [Warmup] to lr, stays there for stable steps, and then goes
 // in a straight line to end over decay steps. For another shape of decay, use [Sequence].
+//
+// Stable is often what remains of a run, so it counts as 0 if warmup and decay overshoot
+// the run. That does not hold for -1, the length of a Stream, or for a run of no steps.
 func WarmupStableDecay(lr, end float64, warmup, stable, decay int) Schedule {
+	if stable < -1 && warmup+stable > -decay {
+		stable = 0
+	}
 	last := Linear(lr, end, decay)
 	if decay == 0 && (warmup > 0 || stable > 0) {
 		last = Constant(end)

@@ -112,6 +112,7 @@ func TestSchedulesAtTheirEdgesByHand(t *testing.T) {
 	assert.InDeltaSlice(t, []float64{1, 4.5, 2}, rates(opt.OneCycle(1, 8, 2, 3, 1), 3), 1e-14)
 	assert.InDeltaSlice(t, []float64{0.5, 1, 1, math.Sqrt(2.0 / 3)}, rates(opt.Warmup(2, opt.InverseSqrt(1, 2)), 4), 1e-15)
 	assert.Equal(t, []float64{4, 8, 2}, rates(opt.WarmupStableDecay(8, 2, 2, 0, 0), 3))
+	assert.Equal(t, []float64{4, 8, 8, 5, 2}, rates(opt.WarmupStableDecay(8, 2, 2, -3, 2), 5))
 }
 
 func TestSequenceSkipsEmptyPhasesAndKeepsItsOwnCopy(t *testing.T) {
@@ -129,7 +130,7 @@ func TestSchedulesThatMakeNoSenseGiveNaNAtOnce(t *testing.T) {
 		opt.OneCycle(0, 1, 0, 9, 30), opt.OneCycle(0, 1, 0, 9, math.NaN()),
 		opt.Cosine(1, 0, 0), opt.Linear(1, 0.1, 0), opt.Polynomial(1, 0, 0, 2), opt.OneCycle(1, 8, 2, 0, 0.3), opt.WarmupStableDecay(1, 0, 0, 0, 0),
 		opt.Cosine(1, 0.1, -1), opt.Linear(0, 1, -1), opt.StepDecay(1, 0.5, -1), opt.Exponential(1, -0.5), opt.Warmup(-1, opt.Constant(1)),
-		opt.WarmupStableDecay(1, 0, 9, -1, 9), opt.WarmupStableDecay(1, 0, 9, 9, -1), opt.Warmup(9, opt.Cosine(1, 0, 0)),
+		opt.WarmupStableDecay(1, 0, 9, -1, 9), opt.WarmupStableDecay(1, 0, 9, -19, 9), opt.WarmupStableDecay(1, 0, 9, 9, -1), opt.Warmup(9, opt.Cosine(1, 0, 0)),
 		after1000(opt.Phase{Schedule: opt.Cosine(1, 0, -1)}), after1000(opt.Phase{Schedule: opt.Constant(-1)}),
 		after1000(opt.Phase{Schedule: opt.Warmup(5, opt.InverseSqrt(1, 0))}),
 		after1000(opt.Phase{Steps: 9, Schedule: opt.Linear(1, -1, 9)}, opt.Phase{Schedule: opt.Constant(1)}),

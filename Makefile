@@ -18,12 +18,13 @@ bench:
 
 # Needs GRADFOLD_PYTHON, a Python with torch, and for some peers
 # GRADFOLD_PYTHON_OPENBLAS (see bench/README.md). The tag turns on Gorgonia's assembly.
+# With ROWS, a pattern, it measures only the rows that match, and keeps the other figures.
 bench-peers:
-	cd bench/peers && go run -tags "$$(grep -qsw avx /proc/cpuinfo && echo avx)" . \
+	cd bench/peers && go run -tags "$$(grep -qsw avx /proc/cpuinfo && echo avx)" . -rows '$(ROWS)' \
 		-table ../../docs/performance.md -chart ../../docs/peers.svg
 
 generate:
-	go generate ./internal/kernels ./internal/gemm
+	go generate ./internal/kernels ./internal/gemm ./opt
 
 # Needs golangci-lint 2, and an MPI for the files behind the tag mpi. Its cache and
 # cgo's output hold absolute paths, so neither may be shared with a clone that could

@@ -42,7 +42,8 @@ func newBPR(rows, triples int) *bpr {
 }
 
 func (m *bpr) nextRows() (users, items []int) {
-	if m.next += m.triples; m.next == len(m.userRows) {
+	m.next += m.triples
+	if m.next == len(m.userRows) {
 		m.next = 0
 	}
 	return m.userRows[m.next:][:m.triples], m.itemRows[2*m.next:][:2*m.triples]

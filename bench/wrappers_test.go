@@ -38,7 +38,8 @@ func BenchmarkJoinTenfold(b *testing.B) {
 						if err != nil {
 							return err
 						}
-						if parts[i], err = c.wrap(adam); err != nil {
+						parts[i], err = c.wrap(adam)
+						if err != nil {
 							return err
 						}
 					}

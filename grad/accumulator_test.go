@@ -33,7 +33,8 @@ func splitBatch[A grad.Float](t *rapid.T, tolerance float64) {
 			for _, s := range samples {
 				sum += s[i]
 			}
-			if g[i] = A(sum); mean {
+			g[i] = A(sum)
+			if mean {
 				g[i] = A(sum / float64(len(samples)))
 			}
 		}
@@ -156,7 +157,8 @@ func TestWhenAWindowIsReady(t *testing.T) {
 	sizes := func(cfg grad.Config, weight float64) (all []int) {
 		acc, add := scalarWindow(cfg)
 		for len(all) < 3 {
-			if check(add(weight, 1)); acc.Ready() {
+			check(add(weight, 1))
+			if acc.Ready() {
 				all = append(all, acc.Pending())
 				must(acc.Take())
 			}
@@ -260,7 +262,8 @@ func TestMemoryIsOneCopyOfWhatIsTouched(t *testing.T) {
 	used := allocated(func() {
 		acc := must(grad.NewAccumulator(ps, grad.Config{Steps: 3}))
 		for i := range 9 {
-			if check(acc.Add(1, w.Dense(dense), table.Rows([]int{i << 16}, dense[:4]))); acc.Ready() {
+			check(acc.Add(1, w.Dense(dense), table.Rows([]int{i << 16}, dense[:4])))
+			if acc.Ready() {
 				must(acc.Take())
 			}
 		}

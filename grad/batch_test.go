@@ -84,7 +84,8 @@ func addAllInTurn[A grad.Float](t *testing.T) {
 				random.Shuffle(len(b.Grads), func(i, j int) { b.Grads[i], b.Grads[j] = b.Grads[j], b.Grads[i] })
 				check(inTurn.Add(b.Weight, b.Grads...))
 			}
-			if check(atOnce.AddAll(batches...)); call > 0 {
+			check(atOnce.AddAll(batches...))
+			if call > 0 {
 				requireSameWindows(t, inTurn, atOnce)
 			}
 		}

@@ -91,7 +91,8 @@ func (t *MicroBatchTrainer[A, D]) ProcessSized(samples int, gradients []Tensor[A
 		for i := range gradients {
 			shapes[i] = axes(&gradients[i].shape)
 		}
-		if acc, err = t.accumulatorFor(shapes); err != nil {
+		acc, err = t.accumulatorFor(shapes)
+		if err != nil {
 			return err
 		}
 	}
@@ -210,7 +211,8 @@ func (t *MicroBatchTrainer[A, D]) State(r *state.Registry) {
 		return
 	case acc == nil:
 		var err error
-		if acc, err = t.accumulatorFor(shapes); err != nil {
+		acc, err = t.accumulatorFor(shapes)
+		if err != nil {
 			r.Fail(err)
 			return
 		}

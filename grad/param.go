@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/exp/constraints"
 
-	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
@@ -47,7 +46,7 @@ func (p Param[A, D]) Shape() (shape D) {
 // or a scalar is one row, and more axes count as shape[0] rows. The zero Param is 0 × 0.
 func (p Param[A, D]) MatrixShape() (rows, cols int) { return p.handle.MatrixShape() }
 
-// Index returns the parameter's place in the whole set, even if the handle came
+// Index returns the parameter's number in the whole set, even if the handle came
 // from a view. It is -1 for the zero Param.
 func (p Param[A, D]) Index() int {
 	if p.handle.Def == nil {
@@ -121,14 +120,14 @@ func (p Param[A, D]) Blocks(width int, index []int, values []A) Grad[A] {
 // [Grad.Summed], any split of a batch into micro-batches gives the same bits as the
 // whole batch, provided that the parameter gets one product in each and no other gradient.
 func (p Param[A, D]) Product(a, b matrix.View[A]) Grad[A] {
-	return Grad[A]{raw: store.Product(p.handle, gemm.View[A](a), gemm.View[A](b))}
+	return Grad[A]{raw: store.Product(p.handle, unsafe.Pointer(&a), unsafe.Pointer(&b))}
 }
 
 // ColumnSums is the sum of the rows of m, which needs a column for each element
 // of the parameter. For y = x·W + bias it is bias.ColumnSums(dy). All that
 // [Param.Product] says of splitting a batch holds for it too.
 func (p Param[A, D]) ColumnSums(m matrix.View[A]) Grad[A] {
-	return Grad[A]{raw: store.ColumnSums(p.handle, gemm.View[A](m))}
+	return Grad[A]{raw: store.Product(p.handle, nil, unsafe.Pointer(&m))}
 }
 
 // Named is [Param.Dense] for a caller that has a name and no handle. Having

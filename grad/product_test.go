@@ -90,7 +90,8 @@ func anySplitOfProducts[A grad.Float](t *testing.T) {
 		for first := 0; first < samples; {
 			end := min(samples, first+random.IntN(2+samples/2))
 			check(split.Add(float64(end-first), l.grads(first, end)...))
-			if first = end; random.IntN(8) == 0 {
+			first = end
+			if random.IntN(8) == 0 {
 				split = resumed(t, l.ps, split)
 			}
 		}

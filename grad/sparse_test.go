@@ -83,7 +83,8 @@ func TestAnyMixOfDenseRowsBlocksAndGrowthAddsUp(t *testing.T) {
 				var gs []grad.Grad[float64]
 				for range rapid.IntRange(0, 2).Draw(t, "pieces") {
 					g := want.draw(t, w)
-					if gs = append(gs, g); rapid.IntRange(0, 7).Draw(t, "late") == 7 {
+					gs = append(gs, g)
+					if rapid.IntRange(0, 7).Draw(t, "late") == 7 {
 						require.NoError(t, acc.Add(1, gs...))
 						late := w.Dense(make([]float64, len(w.Data())))
 						for at := range w.Data() {

@@ -101,7 +101,8 @@ func TestAnAddWhoseRampPanicsChangesNothing(t *testing.T) {
 			acc, w, v, _ := warm()
 			calls := 0
 			check(acc.SetConfig(grad.Config{Mode: grad.Sum, NonFinite: policy, Ramp: func(int) int {
-				if calls++; calls == sound+1 {
+				calls++
+				if calls == sound+1 {
 					panic("the ramp")
 				}
 				return 2

@@ -68,7 +68,8 @@ type panicking struct {
 }
 
 func (p *panicking) Exchange(ctx context.Context, send, recv [][]byte) error {
-	if p.left--; p.left < 0 {
+	p.left--
+	if p.left < 0 {
 		panic("the transport")
 	}
 	return p.Collective.Exchange(ctx, send, recv)

@@ -96,7 +96,8 @@ func (m *delayed[A]) correct(g gradient, pulled map[*tensor][]float64) gradient 
 				continue
 			}
 			lambda := m.cfg.Lambda
-			if squares[i] = 0.95*squares[i] + 0.05*x*x; m.cfg.Compensation == opt.DCASGDAdaptive {
+			squares[i] = 0.95*squares[i] + 0.05*x*x
+			if m.cfg.Compensation == opt.DCASGDAdaptive {
 				lambda /= math.Sqrt(squares[i] + 1e-7)
 			}
 			if i < len(old) {

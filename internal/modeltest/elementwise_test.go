@@ -35,16 +35,18 @@ func drawSGD[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 				x.w -= x.lr * g
 				return
 			}
-			if *buffer = c.Momentum**buffer + (1-c.Dampening)*g; x.t == 1 {
+			*buffer = c.Momentum**buffer + (1-c.Dampening)*g
+			if x.t == 1 {
 				*buffer = g
 			}
-			if x.slack = x.lr * x.momentError(moments, c.Momentum, g); c.Nesterov {
+			x.slack = x.lr * x.momentError(moments, c.Momentum, g)
+			if c.Nesterov {
 				x.w -= x.lr * (g + c.Momentum**buffer)
 			} else {
 				x.w -= x.lr * *buffer
 			}
 		})
-	}).dropping(func(c opt.SGDConfig) [4]bool { return [4]bool{c.Momentum == 0} }).node(s, tensors)
+	}, func(c opt.SGDConfig) [4]bool { return [4]bool{c.Momentum == 0} }).node(s, tensors)
 }
 
 func (r random) adamConfig() opt.AdamConfig {
@@ -54,7 +56,8 @@ func (r random) adamConfig() opt.AdamConfig {
 // adamMoments applies the decay and updates m and v. It returns them with the gradient
 // that they got, and a bound on the error of m.
 func (x *element) adamMoments(c opt.AdamConfig, decoupled bool) (g, m, v, mError float64) {
-	if g = x.g; decoupled {
+	g = x.g
+	if decoupled {
 		x.w -= x.lr * c.WeightDecay * x.w
 	} else {
 		g += c.WeightDecay * x.w
@@ -101,11 +104,11 @@ func newAdamW[A grad.Float](ps *grad.Params[A], c opt.AdamConfig) (*opt.Adam[A],
 }
 
 func drawAdam[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
-	return ruleOf(opt.NewAdam[A], s.adamConfigs(), func(c opt.AdamConfig) update { return adam(c, false) }).dropping(withoutAMSGrad).node(s, tensors)
+	return ruleOf(opt.NewAdam[A], s.adamConfigs(), func(c opt.AdamConfig) update { return adam(c, false) }, withoutAMSGrad).node(s, tensors)
 }
 
 func drawAdamW[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
-	return ruleOf(newAdamW[A], s.adamConfigs(), func(c opt.AdamConfig) update { return adam(c, true) }).dropping(withoutAMSGrad).node(s, tensors)
+	return ruleOf(newAdamW[A], s.adamConfigs(), func(c opt.AdamConfig) update { return adam(c, true) }, withoutAMSGrad).node(s, tensors)
 }
 
 func drawNAdam[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
@@ -119,7 +122,8 @@ func drawNAdam[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 		shared := opt.AdamConfig{Beta1: c.Beta1, Beta2: c.Beta2, WeightDecay: c.WeightDecay}
 		return func(p *tensor, e *entry, state *ruleState, lr float64) {
 			now, next, product := mu(state.t), mu(state.t+1), &state.scalars[0]
-			if *product *= now; state.t == 1 {
+			*product *= now
+			if state.t == 1 {
 				*product = now
 			}
 			corrected(0, c.Beta2, func(x *element, _, correction2 float64) {
@@ -190,7 +194,7 @@ func drawRMSprop[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A]
 			*buffer = c.Momentum**buffer + g/(math.Sqrt(*v-*m**m)+c.Eps)
 			x.w -= x.lr * *buffer
 		})
-	}).dropping(func(c opt.RMSpropConfig) [4]bool { return [4]bool{1: !c.Centered, 2: c.Momentum == 0} }).node(s, tensors)
+	}, func(c opt.RMSpropConfig) [4]bool { return [4]bool{1: !c.Centered, 2: c.Momentum == 0} }).node(s, tensors)
 }
 
 func drawLion[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {

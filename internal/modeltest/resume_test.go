@@ -25,7 +25,8 @@ func (s *scenario[A]) rollBack() {
 }
 
 func (s *scenario[A]) reload(meanwhile func()) {
-	if s.loads++; s.uninterrupted {
+	s.loads++
+	if s.uninterrupted {
 		return
 	}
 	s.ok(checkpoint.Save(s.path(), s.parts()...))

@@ -1,6 +1,8 @@
 package modeltest
 
 import (
+	"fmt"
+
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
 )
@@ -49,7 +51,8 @@ func elementwise(formula func(x *element)) update {
 			if e.touched[i] {
 				x = element{w: p.weights[i], g: g, lr: lr, t: state.t, state: &state.elements[i]}
 				formula(&x)
-				if p.weights[i] = x.w; x.slack > 0 {
+				p.weights[i] = x.w
+				if x.slack > 0 {
 					p.slack[i] += x.slack
 				}
 			}
@@ -57,14 +60,16 @@ func elementwise(formula func(x *element)) update {
 	}
 }
 
-// ruleSpec pairs a rule's constructor with its model.
-type ruleSpec[A grad.Float, C any, O configurable[A, C]] struct {
-	construct func(*grad.Params[A], C) (O, error)
-	// drawConfig is called again for each SetConfig, and must keep what that cannot change.
-	drawConfig func() C
-	model      func(C) update
-	// unused, if set, lists the state of an element that some settings drop.
-	unused func(C) [4]bool
+// ruleSpec pairs a rule with its model. It knows nothing of the rule's types, so that
+// its methods are not compiled again for each rule.
+type ruleSpec[A grad.Float] struct {
+	// drawConfig draws the settings that the other functions use, and describes them.
+	drawConfig func() string
+	construct  func(*grad.Params[A]) opt.Optimizer[A]
+	setConfig  func() error
+	model      func() update
+	// unused lists the state of an element that the settings drop.
+	unused func() [4]bool
 }
 
 type configurable[A grad.Float, C any] interface {
@@ -72,47 +77,55 @@ type configurable[A grad.Float, C any] interface {
 	SetConfig(C) error
 }
 
-func ruleOf[A grad.Float, C any, O configurable[A, C]](construct func(*grad.Params[A], C) (O, error), drawConfig func() C, model func(C) update) ruleSpec[A, C, O] {
-	return ruleSpec[A, C, O]{construct: construct, drawConfig: drawConfig, model: model}
-}
-
-func (r ruleSpec[A, C, O]) dropping(unused func(C) [4]bool) ruleSpec[A, C, O] {
-	r.unused = unused
-	return r
-}
-
-func (r ruleSpec[A, C, O]) node(s *scenario[A], tensors []*tensor) node[A] {
+// ruleOf calls drawConfig again for each SetConfig, so it must keep what that cannot change.
+// Unused is for a rule in which some settings drop state.
+func ruleOf[A grad.Float, C any, O configurable[A, C]](construct func(*grad.Params[A], C) (O, error), drawConfig func() C, model func(C) update, unused ...func(C) [4]bool) *ruleSpec[A] {
+	var cfg C
 	var library O
-	cfg, states := r.drawConfig(), map[*tensor]*ruleState{}
-	s.note("%T %+v on %v", library, cfg, tensors)
+	return &ruleSpec[A]{
+		drawConfig: func() string {
+			cfg = drawConfig()
+			return fmt.Sprintf("%T %+v", library, cfg)
+		},
+		construct: func(ps *grad.Params[A]) opt.Optimizer[A] {
+			library = must(construct(ps, cfg))
+			return library
+		},
+		setConfig: func() error { return library.SetConfig(cfg) },
+		model:     func() update { return model(cfg) },
+		unused: func() (none [4]bool) {
+			if len(unused) == 0 {
+				return none
+			}
+			return unused[0](cfg)
+		},
+	}
+}
+
+func (r *ruleSpec[A]) node(s *scenario[A], tensors []*tensor) node[A] {
+	s.note("%s on %v", r.drawConfig(), tensors)
+	states := map[*tensor]*ruleState{}
 	for _, t := range tensors {
 		states[t] = new(ruleState)
 	}
 	s.actions = append(s.actions, action{"SetConfig", 2, func() {
-		r.dropUnused(cfg, states)
-		cfg = r.drawConfig()
-		s.note("    %T %+v", library, cfg)
-		s.ok(library.SetConfig(cfg))
-		r.dropUnused(cfg, states)
+		dropUnused(r.unused(), states)
+		s.note("    %s", r.drawConfig())
+		s.ok(r.setConfig())
+		dropUnused(r.unused(), states)
 	}})
 	return node[A]{
-		build: func() opt.Optimizer[A] {
-			library = must(r.construct(s.view(tensors), cfg))
-			return library
-		},
+		build: func() opt.Optimizer[A] { return r.construct(s.view(tensors)) },
 		step: func(g gradient, lr float64) {
 			for _, t := range tensors {
-				states[t].step(r.model(cfg), t, g[t], lr)
+				states[t].step(r.model(), t, g[t], lr)
 			}
 		},
 	}
 }
 
-func (r ruleSpec[A, C, O]) dropUnused(cfg C, states map[*tensor]*ruleState) {
-	if r.unused == nil {
-		return
-	}
-	for array, unused := range r.unused(cfg) {
+func dropUnused(arrays [4]bool, states map[*tensor]*ruleState) {
+	for array, unused := range arrays {
 		for _, state := range states {
 			for i := 0; unused && i < len(state.elements); i++ {
 				state.elements[i][array] = 0

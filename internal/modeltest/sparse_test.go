@@ -113,7 +113,8 @@ func (m *sparse[A]) choose(values []float64, width int) (keep []bool, kept int) 
 	var order []int
 	for block := range slices.Chunk(values, width) {
 		peak := max(slices.Max(block), -slices.Min(block))
-		if m.noteCloseCall(peak, threshold); peak > threshold {
+		m.noteCloseCall(peak, threshold)
+		if peak > threshold {
 			order = append(order, len(peaks))
 		}
 		peaks = append(peaks, peak)

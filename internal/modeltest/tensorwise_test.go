@@ -59,7 +59,8 @@ func drawLAMB[A grad.Float](s *scenario[A], tensors []*tensor, _ int) node[A] {
 				lr *= math.Sqrt(weightSquares / updateSquares)
 			}
 			elementwise(func(x *element) {
-				if x.w -= lr * x.state[2]; lr > 1 {
+				x.w -= lr * x.state[2]
+				if lr > 1 {
 					x.slack = lr * s.tolerance // The ratio magnifies the rounding of a small update.
 				}
 			})(p, e, state, lr)
@@ -160,7 +161,8 @@ func muon(c opt.MuonConfig) update {
 		for i, g := range x.values {
 			m := &state.elements[i][0]
 			*m = c.Momentum**m + (1-c.Momentum)*g
-			if x.values[i] = *m; c.Nesterov {
+			x.values[i] = *m
+			if c.Nesterov {
 				x.values[i] = c.Momentum**m + (1-c.Momentum)*g
 			}
 			squares += x.values[i] * x.values[i]

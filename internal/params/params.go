@@ -75,7 +75,7 @@ func (p *Params) Lookup(name string) (index int, ok bool) {
 // Add adds a parameter of size elements, each of elementSize bytes. An empty shape
 // is a scalar. A parameter that is only accumulated for may have no data.
 func (p *Params) Add(name string, data mem.Untyped, size, elementSize int, shape []int) (Handle, error) {
-	def := &Def{Name: name, Index: len(p.Bindings()), Scalar: true, Row: 1, InitialSize: size, elementSize: elementSize}
+	def := &Def{Name: name, Index: len(p.Bindings()), Scalar: true, Row: 1, InitialSize: size, ElementSize: elementSize}
 	b := Binding{Def: def, rows: 1, Size: size, data: data}
 	if err := p.checkAdd(&b, shape); err != nil {
 		return Handle{}, err
@@ -168,7 +168,7 @@ func (p *Params) Clone() *Params {
 	for i, data := range mem.Carve[byte](sizes) {
 		b := &t.bindings[i]
 		mem.Copy(data, b.bytes())
-		n := len(data) / b.Def.elementSize
+		n := len(data) / b.Def.ElementSize
 		b.data = mem.Untyped{First: mem.Erase(data).First, Len: n, Cap: n}
 		t.memory.Insert(mem.RangeOf(b.bytes()))
 	}

@@ -20,7 +20,7 @@ type Def struct {
 	tail        []int // the shape after the first axis
 	Row         int   // the elements in that shape
 	InitialSize int   // before any growth
-	elementSize int   // in bytes
+	ElementSize int   // in bytes
 }
 
 // Binding is a parameter at one time: Rebind makes a new one.
@@ -35,7 +35,7 @@ type Binding struct {
 func Data[A any](b *Binding) []A { return mem.Typed[A](b.data) }
 
 func (b *Binding) bytes() []byte {
-	return unsafe.Slice((*byte)(b.data.First), b.data.Len*b.Def.elementSize)
+	return unsafe.Slice((*byte)(b.data.First), b.data.Len*b.Def.ElementSize)
 }
 
 // Name returns the parameter's name.

@@ -47,7 +47,7 @@ func (p *Params) State(r *state.Registry) {
 	p.baseState(r)
 	var filled []int
 	for i, b := range p.All() {
-		if b.Def.elementSize == 4 {
+		if b.Def.ElementSize == 4 {
 			state.Tensor(r, b.Name(), Data[float32](b), b.Shape()...)
 		} else {
 			state.Tensor(r, b.Name(), Data[float64](b), b.Shape()...)

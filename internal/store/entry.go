@@ -31,7 +31,7 @@ func DenseEntry[A Float](param int, values []A) Entry[A] {
 // Sparse reports whether the entry has an index.
 func (e *Entry[A]) Sparse() bool { return e.Width > 0 }
 
-// Run returns a sparse entry's run without its padding, and its place in the parameter.
+// Run returns a sparse entry's run without its padding, and its offset in the parameter.
 func (e *Entry[A]) Run(run int) (offset int, values []A) {
 	offset, n := e.At(run)
 	return offset, e.Values[run*e.Width:][:n]
@@ -46,8 +46,8 @@ func (e *Entry[A]) ClearPadding() {
 	}
 }
 
-// Expand returns scale times the entry, as a dense gradient of size elements.
-func (e *Entry[A]) Expand(size int, scale float64) []A {
+// expand returns scale times the entry, as a dense gradient of size elements.
+func expand[A Float](e *Entry[A], size int, scale float64) []A {
 	dense := make([]A, size)
 	if !e.Sparse() {
 		kernels.Scale(dense, e.Values, scale)
@@ -72,7 +72,7 @@ func (e *Entry[A]) reachesPast(n int) bool {
 }
 
 // asRows returns a dense entry as a sparse one with the same values.
-func (e *Entry[A]) asRows(b *params.Binding) *Entry[A] {
+func asRows[A Float](e *Entry[A], b *params.Binding) *Entry[A] {
 	index := make([]int, e.Size/b.Row())
 	for i := range index {
 		index[i] = i

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/store/keytable"
 )
 
 // A step of a recommender may be three rows of 16 elements, for which filling a
@@ -30,7 +31,7 @@ type fewRows[A Float] struct {
 type fewRowsScratch[A Float] struct {
 	buffers [2]fewRows[A] // One may hold the contents, which a Set that fails must leave alone.
 	next    uint8         // the other one
-	table   keyTable
+	table   keytable.Table
 	numbers []int
 	squares kernels.Op[A]
 }
@@ -68,7 +69,7 @@ func (g *gradients[A]) setFewRows(grads []RawGrad) bool {
 	}
 	if g.few == nil {
 		g.few = &fewRowsScratch[A]{squares: kernels.NewOp[A](kernels.OpSquares, 1)}
-		g.few.table.reserve(nil, 512) // In a table that is nearly empty, branches are predictable.
+		g.few.table.Reserve(nil, 512) // In a table that is nearly empty, branches are predictable.
 	}
 	f := g.few
 	out := &f.buffers[f.next&1]
@@ -132,7 +133,7 @@ func (f *fewRowsScratch[A]) add(index []int, sums []A, r *RawGrad, count int) []
 		return nil
 	}
 	numbers, known, width := f.numbers[:len(keys)], len(index), r.def.Row
-	index = f.table.extend(index, numbers, keys)
+	index = f.table.Extend(index, numbers, keys)
 	if len(index) == known+len(keys) {
 		copy(sums[known*width:], values)
 		return index

@@ -133,7 +133,7 @@ func (g *gradients[A]) Values(name string) (mem.Untyped, bool) {
 		return mem.Untyped{}, false
 	}
 	e := &g.entries[at]
-	return mem.Erase(e.Expand(g.params.Bindings()[e.Param].Size, g.scale)), true
+	return mem.Erase(expand(e, g.params.Bindings()[e.Param].Size, g.scale)), true
 }
 
 func (g *gradients[A]) NormOf(name string) (float64, bool) {

@@ -28,10 +28,10 @@ func (s *sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 	case e.Sparse() && (old.Size == b.Size || e.reach() <= old.Size):
 		s.scatter(c, e, factor)
 	case e.Sparse():
-		s.addRows(place, old.asRows(b), 1)
+		s.addRows(place, asRows(&old, b), 1)
 		s.addRows(place, e, factor)
 	case old.reachesPast(e.Size):
-		s.addRows(place, e.asRows(b), factor)
+		s.addRows(place, asRows(e, b), factor)
 	default:
 		op := kernels.OpAdd
 		if c.content != dense {

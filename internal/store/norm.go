@@ -102,7 +102,8 @@ func (g *gradients[A]) checkScale(entries []Entry[A], n norm, scale float64) err
 	}
 	for i := range entries {
 		peak := [...]A{A(kernels.Peak(entries[i].Values))}
-		if kernels.Scale(peak[:], peak[:], scale); !kernels.Finite(peak[:]) {
+		kernels.Scale(peak[:], peak[:], scale)
+		if !kernels.Finite(peak[:]) {
 			return fmt.Errorf("%w: %q overflows when it is scaled by %g", check.ErrNonFinite, g.params.Bindings()[entries[i].Param].Name(), scale)
 		}
 	}

@@ -76,7 +76,7 @@ type term[A Float] struct {
 	factor  A
 	batch   int32 // its micro-batch
 	next    int32 // the same parameter's next term, or noTerm
-	product int32 // if it has no Values: its place in the plan's products
+	product int32 // if it has no Values: its number in the plan's products
 }
 
 // computed reports whether the term is a product.

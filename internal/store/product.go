@@ -15,7 +15,8 @@ type product[A Float] struct {
 }
 
 func (p *product[A]) shape() (rows, cols int) {
-	if _, cols = p.b.Shape(); p.columnSums {
+	_, cols = p.b.Shape()
+	if p.columnSums {
 		return 1, cols
 	}
 	rows, _ = p.a.Shape()

@@ -124,13 +124,25 @@ func Blocks(h params.Handle, width int, index []int, values mem.Untyped) RawGrad
 	return g
 }
 
-// Product makes the gradient a·b.
-func Product[A Float](h params.Handle, a, b gemm.View[A]) RawGrad {
-	param := h.Binding()
-	if param == nil {
+// Product makes the gradient a·b, or the sum of b's rows if a is nil. They point to
+// a [gemm.View] of the handle's element type, which the caller is spared compiling.
+func Product(h params.Handle, a, b unsafe.Pointer) RawGrad {
+	switch {
+	case h.Def == nil:
 		return RawGrad{}
+	case h.Def.ElementSize == 4:
+		return rawProduct(h, (*gemm.View[float32])(a), (*gemm.View[float32])(b))
+	default:
+		return rawProduct(h, (*gemm.View[float64])(a), (*gemm.View[float64])(b))
 	}
-	rows, cols, err := gemm.CheckFactors(a, b)
+}
+
+func rawProduct[A Float](h params.Handle, a, b *gemm.View[A]) RawGrad {
+	if a == nil {
+		return rawColumnSums(h, *b)
+	}
+	param := h.Binding()
+	rows, cols, err := gemm.CheckFactors(*a, *b)
 	if err != nil {
 		return invalid(h, fmt.Errorf("the product for %q: %w", param.Name(), err))
 	}
@@ -138,15 +150,11 @@ func Product[A Float](h params.Handle, a, b gemm.View[A]) RawGrad {
 		return invalid(h, fmt.Errorf("%w: %q has the shape %v and needs a product of %d × %d, got %d × %d",
 			check.ErrShape, param.Name(), param.Shape(), param.Rows(), param.Row(), rows, cols))
 	}
-	return computed(h, productForm, param.Size, a, b)
+	return computed(h, productForm, param.Size, *a, *b)
 }
 
-// ColumnSums makes the gradient that is the sum of m's rows.
-func ColumnSums[A Float](h params.Handle, m gemm.View[A]) RawGrad {
+func rawColumnSums[A Float](h params.Handle, m gemm.View[A]) RawGrad {
 	param := h.Binding()
-	if param == nil {
-		return RawGrad{}
-	}
 	if err := m.Check("the matrix"); err != nil {
 		return invalid(h, fmt.Errorf("the column sums for %q: %w", param.Name(), err))
 	}

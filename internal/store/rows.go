@@ -5,6 +5,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
+	"github.com/gradfold/gradfold/internal/store/keytable"
 )
 
 // runsAtOnce is the runs that are numbered, started and added together, few
@@ -17,7 +18,7 @@ type Rows[A Float] struct {
 	width  int
 	size   int // the part of a run that lies beyond this is padding
 	index  []int
-	table  keyTable // of index
+	table  keytable.Table // of index
 	values []A
 
 	numbers []int // scratch
@@ -56,7 +57,7 @@ func (r *Rows[A]) add(e *Entry[A], factor A) {
 		}
 	}
 	if inside := r.size % r.width; inside != 0 {
-		if run := r.table.find(r.index, r.size/r.width); run >= 0 {
+		if run := r.table.Find(r.index, r.size/r.width); run >= 0 {
 			clear(r.values[run*r.width:][inside:r.width])
 		}
 	}
@@ -94,7 +95,7 @@ func (r *Rows[A]) cut(width int) {
 		copy(r.values[start:len(index)*width], old.Values[run*old.Width:])
 	}
 	r.Reset(width, r.size)
-	r.index = r.table.extend(r.index, index, index)
+	r.index = r.table.Extend(r.index, index, index)
 	r.values, r.numbers = r.values[:len(index)*width], index
 }
 
@@ -118,7 +119,7 @@ func (r *Rows[A]) addRuns(index []int, values []A, factor A) {
 func (r *Rows[A]) open(index []int) (fresh []A) {
 	before := len(r.values)
 	r.numbers = slices.Grow(r.numbers[:0], len(index))[:len(index)]
-	r.index = r.table.extend(r.index, r.numbers, index)
+	r.index = r.table.Extend(r.index, r.numbers, index)
 	r.values = mem.Grown(r.values, len(r.index)*r.width)
 	return r.values[before:]
 }
@@ -138,7 +139,7 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 
 func (r *Rows[A]) clone() *Rows[A] {
 	c := &Rows[A]{width: r.width, size: r.size, index: slices.Clone(r.index), values: mem.Aligned[A](len(r.values))}
-	c.table.reserve(c.index, len(c.index))
+	c.table.Reserve(c.index, len(c.index))
 	mem.Copy(c.values, r.values)
 	return c
 }

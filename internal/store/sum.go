@@ -140,7 +140,7 @@ func (s *sum[A]) Reset() {
 func (s *sum[A]) Values(name string, scale float64) (mem.Untyped, bool) {
 	if param, ok := s.params.Lookup(name); ok {
 		if e, ok := s.Entry(param); ok {
-			return mem.Erase(e.Expand(s.params.Bindings()[param].Size, scale)), true
+			return mem.Erase(expand(&e, s.params.Bindings()[param].Size, scale)), true
 		}
 	}
 	return mem.Untyped{}, false

@@ -1,4 +1,4 @@
-package store
+package store_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/params"
+	"github.com/gradfold/gradfold/internal/store"
 )
 
 // scalars returns a set of n parameters of one element.
@@ -29,7 +30,7 @@ func TestViewsOfAnyDensityFindTheirPlacesAndEntries(t *testing.T) {
 	for _, inView := range densities {
 		for _, inGradient := range densities {
 			var members []int
-			var entries []Entry[float32]
+			var entries []store.Entry[float32]
 			var want, got [][2]int
 			for i := range n {
 				member, present := random.Float64() < inView, random.Float64() < inGradient
@@ -40,14 +41,14 @@ func TestViewsOfAnyDensityFindTheirPlacesAndEntries(t *testing.T) {
 					members = append(members, i)
 				}
 				if present {
-					entries = append(entries, Entry[float32]{Param: i})
+					entries = append(entries, store.Entry[float32]{Param: i})
 				}
 			}
 			view := ps.Select(func(i int) bool { return slices.Contains(members, i) })
 			for i := range n + 1 {
 				require.Equal(t, slices.Index(members, i), view.Place(i))
 			}
-			for place, e := range Within(view, entries) {
+			for place, e := range store.Within(view, entries) {
 				got = append(got, [2]int{place, e.Param})
 			}
 			require.Equal(t, want, got)

@@ -65,7 +65,8 @@ func OutcomeOf(j *Job[float32]) (o Outcome, err error) {
 // floats decodes a moment, and notes whether it is narrow.
 func (o *Outcome) floats(item state.Item) []float32 {
 	size := 4
-	if o.narrow = item.Type == state.BFloat16; o.narrow {
+	o.narrow = item.Type == state.BFloat16
+	if o.narrow {
 		size = 2
 	}
 	values := make([]float32, len(item.Data)/size)

@@ -1,15 +1,16 @@
-package store
+// Package keytable numbers the rows of a sparse sum.
+package keytable
 
 import (
 	"math/bits"
 	"slices"
 )
 
-// keyTable numbers distinct keys in the order in which they first come. Its user
+// Table numbers distinct keys in the order in which they first come. Its user
 // keeps the list of those keys. It is a hash table rather than an array over all
 // rows, so that its memory and its cache misses follow the rows touched and not
 // the size of the parameter.
-type keyTable struct {
+type Table struct {
 	buckets []uint32 // a key's number plus 1, or 0; at most a quarter are in use
 	shift   uint8
 	used    []uint32 // the bucket of each key that has been hashed
@@ -36,18 +37,18 @@ func bucketOf(key int, known []int, buckets []uint32, shift uint8) int {
 	return at
 }
 
-// find returns a key's place in the list that extend last returned, or -1.
-func (t *keyTable) find(known []int, key int) int {
+// Find returns a key's number in the list that Extend last returned, or -1.
+func (t *Table) Find(known []int, key int) int {
 	if len(known) <= maxUnhashed {
 		return slices.Index(known, key)
 	}
 	return int(t.buckets[bucketOf(key, known, t.buckets, t.shift)]) - 1
 }
 
-// extend appends to known those keys that it lacks, and stores the place of each
+// Extend appends to known those keys that it lacks, and stores the number of each
 // key in numbers, which may be keys itself. Known is what the last call
 // returned, or empty to start a new list.
-func (t *keyTable) extend(known, numbers, keys []int) []int {
+func (t *Table) Extend(known, numbers, keys []int) []int {
 	if len(known) == 0 && len(t.used) > 0 {
 		t.forget()
 	}
@@ -62,7 +63,7 @@ func (t *keyTable) extend(known, numbers, keys []int) []int {
 		return known
 	}
 	n, most := len(known), len(known)+len(keys)
-	t.reserve(known, most)
+	t.Reserve(known, most)
 	known = slices.Grow(known, len(keys))[:most]
 	buckets, shift, used := t.buckets, t.shift, t.used[:most]
 	for i, key := range keys {
@@ -78,8 +79,8 @@ func (t *keyTable) extend(known, numbers, keys []int) []int {
 	return known[:n]
 }
 
-// reserve makes room for n keys, and hashes those of known that are not hashed yet.
-func (t *keyTable) reserve(known []int, n int) {
+// Reserve makes room for n keys, and hashes those of known that are not hashed yet.
+func (t *Table) Reserve(known []int, n int) {
 	if n > len(t.buckets)/4 {
 		order := bits.Len(uint(n-1)) + 2
 		t.buckets, t.shift, t.used = make([]uint32, 1<<order), uint8(64-order), make([]uint32, 0, 1<<order/4)
@@ -92,7 +93,7 @@ func (t *keyTable) reserve(known []int, n int) {
 }
 
 // forget empties the table, at a cost that follows the number of its keys.
-func (t *keyTable) forget() {
+func (t *Table) forget() {
 	if len(t.buckets) <= 16*len(t.used) {
 		clear(t.buckets)
 	} else {

@@ -1,4 +1,4 @@
-package store
+package keytable
 
 import (
 	"testing"
@@ -8,12 +8,12 @@ import (
 
 // meanProbes numbers n keys at a stride, and returns the buckets that finding one visits.
 func meanProbes(n, stride int) float64 {
-	var t keyTable
+	var t Table
 	keys := make([]int, n)
 	for i := range keys {
 		keys[i] = i * stride
 	}
-	keys = t.extend(nil, make([]int, n), keys)
+	keys = t.Extend(nil, make([]int, n), keys)
 	probes := 0
 	for at, number := range t.buckets {
 		if number != 0 {

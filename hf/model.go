@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -45,27 +46,40 @@ type Model[A grad.Float] struct {
 // Until the first call, all matrices stay in their file's element type, packed for products. So a model that only
 // runs is smaller and faster if Params is never called. The results are the same.
 func (m *Model[A]) Params() *grad.Params[A] {
-	m.makeParams.Do(func() {
-		held := map[*weight[A]]*values[A]{}
-		for _, w := range m.weights {
-			if !w.trained {
-				continue
-			}
-			param, err := m.params.Add(w.name, w.data(), w.shape...)
-			if err != nil {
-				panic(err) // The names are distinct, and the set is new.
-			}
-			held[w] = &values[A]{param: param}
-		}
-		if m.hasAdapters() {
-			m.params.SetBase(m.fingerprint())
-		}
-		// Other goroutines may be running the model, so they get the parameters only once the set is complete.
-		for w, v := range held {
-			w.held.Store(v)
-		}
-	})
+	m.makeParams.Do(m.thaw)
 	return &m.params
+}
+
+// largeModel is a number of weights whose memory is worth a collection.
+const largeModel = 1 << 22
+
+// thaw makes a parameter of each weight that is trained.
+func (m *Model[A]) thaw() {
+	held, unpacked := map[*weight[A]]*values[A]{}, 0
+	for _, w := range m.weights {
+		if !w.trained {
+			continue
+		}
+		param, err := m.params.Add(w.name, w.data(), w.shape...)
+		if err != nil {
+			panic(err) // The names are distinct, and the set is new.
+		}
+		held[w] = &values[A]{param: param}
+		if w.held.Load().packed != nil {
+			unpacked += len(param.Data())
+		}
+	}
+	if m.hasAdapters() {
+		m.params.SetBase(m.fingerprint())
+	}
+	// Other goroutines may be running the model, so they get the parameters only once the set is complete.
+	for w, v := range held {
+		w.held.Store(v)
+	}
+	// Training makes little garbage, so the packed matrices would otherwise stay, and add a tenth to the peak.
+	if unpacked >= largeModel {
+		debug.FreeOSMemory()
+	}
 }
 
 // fingerprint identifies the values of the frozen weights, whatever files and element type they came from.

@@ -42,16 +42,7 @@ const (
 	workChunk
 )
 
-// Add appends op over runs of the arrays. Op must not change during Run.
-func (b *Batch[A]) Add(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) {
-	if runs.Width == 0 {
-		b.AddDense(op, runs.Size, arrays...)
-	} else {
-		b.AddRuns(op, runs, arrays...)
-	}
-}
-
-// AddDense is Add for the first n elements.
+// AddDense appends op over the first n elements of the arrays. Op must not change during Run.
 func (b *Batch[A]) AddDense(op *kernels.Op[A], n int, arrays ...[]A) {
 	b.spans.Append(op, n, arrays...)
 }
@@ -59,7 +50,7 @@ func (b *Batch[A]) AddDense(op *kernels.Op[A], n int, arrays ...[]A) {
 // Spans returns the dense work, for a loop that cannot afford a call to AddDense.
 func (b *Batch[A]) Spans() *kernels.Spans[A] { return &b.spans }
 
-// AddRuns is Add for a Width above 0. The call is valid until the next one.
+// AddRuns is AddDense for runs of a Width above 0. The call is valid until the next one.
 func (b *Batch[A]) AddRuns(op *kernels.Op[A], runs kernels.Runs, arrays ...[]A) *kernels.Call[A] {
 	call := b.newCall()
 	call.Bind(op, runs, arrays...)

@@ -27,7 +27,7 @@ func TestResultsDoNotDependOnTheNumberOfWorkers(t *testing.T) {
 		var sums [][]float32
 		for i, src := range sources {
 			sums = append(sums, make([]float32, len(src)))
-			b.Add(&op, kernels.Runs{Size: len(src)}, src, sums[i])
+			b.AddDense(&op, len(src), src, sums[i])
 		}
 		parallelism.SetWorkers(workers)
 		pooltest.RequireHelpers(t, workers, func() { b.Run(&parallelism) })

@@ -44,16 +44,24 @@ type typedLearner[A grad.Float] struct {
 	together  []grad.Batch[A] // scratch memory of add
 }
 
-func (l *typedLearner[A]) add(results []*pipeline.Result) error {
-	if len(results) == 1 {
-		only := &l.finished[results[0].Device]
-		return l.acc.Add(only.Weight, only.Grads...)
-	}
+func (l *typedLearner[A]) add(results []*pipeline.Result) (err error) {
 	l.together = l.together[:0]
 	for _, result := range results {
 		l.together = append(l.together, l.finished[result.Device])
 	}
-	return l.acc.AddAll(l.together...)
+	if len(results) == 1 {
+		err = l.acc.Add(l.together[0].Weight, l.together[0].Grads...)
+	} else {
+		err = l.acc.AddAll(l.together...)
+	}
+	// The gradients must not keep the memory of a tape that is dropped.
+	clear(l.together)
+	if err == nil {
+		for _, result := range results {
+			l.finished[result.Device].Grads = nil
+		}
+	}
+	return err
 }
 
 func (l *typedLearner[A]) take() (err error) {

@@ -76,12 +76,12 @@ func (l *loop) load(r *state.Registry) {
 		return
 	}
 
-	var trainedUnder limits
-	switch {
-	case stored.Limits != nil:
+	// A file that does not say was trained up to this MaxSteps if it stands exactly there.
+	trainedUnder := limits{Patience: l.cfg.Patience}
+	if stored.Limits != nil {
 		trainedUnder = *stored.Limits
-	case l.cfg.MaxSteps == 0 || p.step <= l.cfg.MaxSteps && p.window.Loss.Weight() == 0:
-		trainedUnder = l.cfg.limits // The file does not say, and has not gone beyond them.
+	} else if p.step == l.cfg.MaxSteps && p.window.Loss.Weight() == 0 {
+		trainedUnder.MaxSteps = p.step
 	}
 	if p.phase == training && !l.cfg.finished(p, record.sinceBest, trainedUnder, fit) || len(p.current.cursors) != l.cfg.size {
 		r.Fail(p.current.checkContinues(p.epoch, l.cfg.rank, l.cfg.size, layoutOf(l.stepper.data.loader)))

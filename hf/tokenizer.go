@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
 
+	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/hf/internal/chat"
 	"github.com/gradfold/gradfold/hf/internal/tokenizer"
 	"github.com/gradfold/gradfold/nn"
@@ -20,7 +21,7 @@ import (
 // answer; or else a chat has no turn of the assistant.
 var ErrNoLabels = errors.New("no token has a label")
 
-// A Tokenizer turns text into a model's tokens and back. [LoadTokenizer] makes one.
+// A Tokenizer turns text into a model's tokens and back. [LoadTokenizer] makes one; any other knows no tokens.
 // It is safe for any number of goroutines, as long as none of them changes its fields.
 type Tokenizer struct {
 	_ [0]func()
@@ -35,13 +36,16 @@ type Tokenizer struct {
 
 	steps       *tokenizer.Tokenizer
 	end         int  // the end token, or noEnd
-	cleanUp     bool // clean_up_tokenization_spaces
 	trim, lower bool // what sentence-transformers does to a text first
 	template    *chat.Template
 	templateErr error // why there is no template
 }
 
 const noEnd = -1
+
+var errNotLoaded = fmt.Errorf("%w: a Tokenizer must come from LoadTokenizer", grad.ErrConfig)
+
+func (t *Tokenizer) loaded() bool { return t != nil && t.steps != nil }
 
 // A Message is one turn of a chat. Its Role is "system", "user", "assistant", or another that the model's template knows.
 type Message struct {
@@ -54,22 +58,27 @@ type Message struct {
 // Encode returns the ids of text, with the special tokens that the model expects around it, as tokenizer(text).input_ids
 // does in Python. They are never cut or padded. Each byte that is not UTF-8 counts as U+FFFD.
 func (t *Tokenizer) Encode(text string) []int {
+	if !t.loaded() {
+		return nil
+	}
 	tokens, _ := t.steps.Single(t.steps.Encode(text), 0)
 	return tokenIDs(tokens)
 }
 
 // Decode returns the text of ids, without special tokens. It skips an id that is not in the vocabulary.
 func (t *Tokenizer) Decode(ids []int) string {
-	text := t.steps.Decode(ids)
-	if t.cleanUp {
-		return tokenizer.CleanUp(text)
+	if !t.loaded() {
+		return ""
 	}
-	return text
+	return t.steps.Decode(ids)
 }
 
 // Text returns a text as a Sequence to classify or to embed. If it is cut, it keeps its separators.
 // For a model of sentence-transformers, the text is first trimmed, and put in lower case if the model says so.
 func (t *Tokenizer) Text(text string) Sequence {
+	if !t.loaded() {
+		return Sequence{}
+	}
 	tokens, types := t.steps.Single(t.sentence(text), t.MaxLength)
 	s := Sequence{IDs: tokenIDs(tokens)}
 	if slices.ContainsFunc(types, func(kind int) bool { return kind != 0 }) {
@@ -81,6 +90,9 @@ func (t *Tokenizer) Text(text string) Sequence {
 // TextPair is [Tokenizer.Text] for two texts in one Sequence, with Types. If they do not fit, the shorter one
 // (a, on a tie) keeps at most half the room, rounded down, and the other gets the rest.
 func (t *Tokenizer) TextPair(a, b string) Sequence {
+	if !t.loaded() {
+		return Sequence{}
+	}
 	tokens, types := t.steps.Pair(t.sentence(a), t.sentence(b), t.MaxLength)
 	return Sequence{IDs: tokenIDs(tokens), Types: types}
 }
@@ -102,6 +114,9 @@ func (t *Tokenizer) sentence(text string) []tokenizer.Token {
 // label, as has each token with any of the completion in it. A cut drops the end, and if that leaves nothing to predict,
 // the error is [ErrNoLabels].
 func (t *Tokenizer) Completion(prompt, completion string) (Sequence, error) {
+	if !t.loaded() {
+		return Sequence{}, errNotLoaded
+	}
 	if t.end == noEnd {
 		return Sequence{}, errors.New("the tokenizer has no end token: tokenizer_config.json must name an eos_token")
 	}
@@ -122,6 +137,9 @@ func (t *Tokenizer) Completion(prompt, completion string) (Sequence, error) {
 // The IDs are those of apply_chat_template in Python. The assistant's replies have labels, as have the tokens that end
 // them. A cut drops the end, and if that leaves nothing to predict, the error is [ErrNoLabels].
 func (t *Tokenizer) Chat(messages []Message) (Sequence, error) {
+	if !t.loaded() {
+		return Sequence{}, errNotLoaded
+	}
 	if t.templateErr != nil {
 		return Sequence{}, t.templateErr
 	}
@@ -139,6 +157,9 @@ func (t *Tokenizer) Chat(messages []Message) (Sequence, error) {
 // Prompt returns the ids from which a model generates the assistant's next reply, as apply_chat_template does with
 // add_generation_prompt. They are never cut.
 func (t *Tokenizer) Prompt(messages []Message) ([]int, error) {
+	if !t.loaded() {
+		return nil, errNotLoaded
+	}
 	if t.templateErr != nil {
 		return nil, t.templateErr
 	}

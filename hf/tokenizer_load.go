@@ -46,7 +46,7 @@ func LoadTokenizer(folderOrName string) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path("tokenizer.json"), err)
 	}
-	t := &Tokenizer{Date: time.Now(), steps: steps, cleanUp: config.CleanUp}
+	t := &Tokenizer{Date: time.Now(), steps: steps}
 	err = cmp.Or(t.readLength(f, &config), t.readEnd(f, &config), t.readTemplate(f, &config))
 	if err != nil {
 		return nil, err

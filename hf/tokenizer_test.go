@@ -224,6 +224,21 @@ func TestADamagedTokenizerIsAnErrorThatNamesTheCause(t *testing.T) {
 	assert.Nil(t, tokenizer)
 }
 
+func TestATokenizerThatWasNotLoadedKnowsNoTokens(t *testing.T) {
+	for _, tokenizer := range []*hf.Tokenizer{nil, {}} {
+		assert.Empty(t, tokenizer.Encode("a"))
+		assert.Empty(t, tokenizer.Decode([]int{1}))
+		assert.Zero(t, tokenizer.Text("a"))
+		assert.Zero(t, tokenizer.TextPair("a", "b"))
+		_, errCompletion := tokenizer.Completion("a", "b")
+		_, errChat := tokenizer.Chat(nil)
+		_, errPrompt := tokenizer.Prompt(nil)
+		for _, err := range []error{errCompletion, errChat, errPrompt} {
+			assert.ErrorContains(t, err, "must come from LoadTokenizer")
+		}
+	}
+}
+
 // With any step that takes quadratic time, this would run for hours.
 func TestOneLongWordIsEncoded(t *testing.T) {
 	if testing.Short() {

@@ -64,13 +64,13 @@ func decodeWordPiece(s *step, first bool, token string) string {
 		token = rest
 	}
 	if s.Cleanup {
-		return strings.ReplaceAll(CleanUp(token), " do not", " don't")
+		return strings.ReplaceAll(cleanUp(token), " do not", " don't")
 	}
 	return token
 }
 
-// CleanUp removes the spaces that splitting into words left before punctuation and English contractions.
-func CleanUp(text string) string {
+// cleanUp removes the spaces that splitting into words left before punctuation and English contractions.
+func cleanUp(text string) string {
 	for _, spaced := range []string{" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"} {
 		text = strings.ReplaceAll(text, spaced, strings.TrimSpace(spaced))
 	}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/gradfold/gradfold/hf/internal/unsupported"
@@ -22,6 +23,7 @@ type Tokenizer struct {
 	model        model
 	decode       decoder
 	single, pair layout
+	cleanUp      bool
 }
 
 // A Token is an id, and whether any of its text lay in a [Span].
@@ -48,7 +50,8 @@ func New(f *File, c *Config) (*Tokenizer, error) {
 	case c.AddPrefixSpace != nil && f.PreTokenizer != nil && f.PreTokenizer.Type == "ByteLevel":
 		f.PreTokenizer.AddPrefixSpace = c.AddPrefixSpace
 	}
-	t := &Tokenizer{}
+	// As in transformers 5, spaces are cleaned up only for WordPiece. BPE keeps the spaces that the text had.
+	t := &Tokenizer{cleanUp: c.CleanUp && f.Model.kind() == "WordPiece"}
 	var err error
 	t.vocabulary, t.model, err = newModel(f.Model)
 	if err != nil {
@@ -107,7 +110,11 @@ func (t *Tokenizer) Decode(ids []int) string {
 			tokens = append(tokens, token)
 		}
 	}
-	return fuse(t.decode(tokens))[0]
+	text := strings.Join(t.decode(tokens), "")
+	if t.cleanUp {
+		return cleanUp(text)
+	}
+	return text
 }
 
 // ID returns the id of a token of the vocabulary, or of an added one.

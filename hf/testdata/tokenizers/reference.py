@@ -2,6 +2,8 @@
 
     python reference.py             trains the small tokenizers in this folder, and writes expected.json.gz
     python reference.py DIR         writes DIR/expected.json.gz for thousands of lines, and for published tokenizers too
+
+Training breaks ties at random, so the tokenizers and expected.json.gz are committed together.
 """
 
 import gzip
@@ -221,6 +223,8 @@ def changed(base: pathlib.Path, file: JSON, config: JSON) -> PreTrainedTokenizer
 
 
 def results(tokenizer: PreTrainedTokenizerFast, lines: list[str], chats: list[list[dict[str, str]]]) -> JSON:
+    if isinstance(tokenizer.backend_tokenizer.model, models.BPE):
+        tokenizer.clean_up_tokenization_spaces = False  # Transformers 5 does this by itself.
     ids = [tokenizer(line).input_ids for line in lines]
     neighbours = list(zip(lines, lines[1:]))[: len(lines) // 10 + 8]
     pairs = [tokenizer(a + ".", b + ".", truncation=True, max_length=15, return_token_type_ids=True) for a, b in neighbours]

@@ -49,6 +49,7 @@ func TestSummedIsNotMultipliedByItsWeight(t *testing.T) {
 
 func TestSummedUnderAWeightWhoseReciprocalIsNoFloat32(t *testing.T) {
 	ps, w := single[float32](2, 1)
+	empty := w.Product(matrix.Of[float32](nil, 2, 0), matrix.Of[float32](nil, 0, 1)).Summed()
 	for _, c := range []struct {
 		weight    float64
 		sum, mean float32
@@ -59,6 +60,8 @@ func TestSummedUnderAWeightWhoseReciprocalIsNoFloat32(t *testing.T) {
 				require.NoError(t, acc.Add(c.weight, g.Summed()))
 				require.Equal(t, []float32{c.mean, 2 * c.mean}, taken(t, acc), form)
 			}
+			require.NoError(t, acc.Add(c.weight, empty))
+			require.Equal(t, []float32{0, 0}, taken(t, acc))
 		}
 	}
 }

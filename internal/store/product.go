@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"unsafe"
 
 	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/kernels"
@@ -38,7 +39,7 @@ func (p *product[A]) compute(dst []A, first int, factor A, o gemm.Options) (squa
 func cloneView[A Float](v gemm.View[A]) gemm.View[A] {
 	rows, cols := v.Shape()
 	stride, transposed := v.Layout()
-	return gemm.At(&slices.Clone(v.Data())[0], rows, cols, stride, transposed)
+	return gemm.At(unsafe.SliceData(slices.Clone(v.Data())), rows, cols, stride, transposed)
 }
 
 // addProduct computes a term's product into any cell.

@@ -120,7 +120,7 @@ func (activation[A]) forward(n *node[A], first, end int) {
 	activate(n.function, n.span(first, end), n.in[0].span(first, end))
 }
 
-func (op activation[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op activation[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (activation[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	deriveActivation(n.function, d[0].span(first, end), n.grad.span(first, end), n.in[0].span(first, end), n.span(first, end))
@@ -129,14 +129,14 @@ func (activation[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 // SwiGLU returns Mul(SiLU(gate), up), for two values of one shape. It keeps no value for the SiLU.
 func SwiGLU[A Float](gate, up Value[A]) Value[A] {
 	t, x, y := operands(gate, up)
-	if x == nil || !t.checkAlike(x, y) {
+	if x == nil || !checkAlike(t, x, y) {
 		return t.nothing()
 	}
 	return t.result(swiGLU[A]{}, x.rows, x.cols, x, y).compute(swiGLU[A]{}, x.cols)
 }
 
 // checkAlike records a mistake, and is false, unless two nodes have one shape.
-func (t *Tape[A]) checkAlike(x, y *node[A]) bool {
+func checkAlike[A Float](t *Tape[A], x, y *node[A]) bool {
 	if x.rows != y.rows || x.cols != y.cols {
 		t.fail(grad.ErrShape, "the arguments must have one shape, got %s and %s", x.shape(), y.shape())
 	}

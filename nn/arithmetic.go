@@ -103,7 +103,7 @@ func (op binary[A]) forward(n *node[A], first, end int) {
 
 func (op binary[A]) backward(t *Tape[A], n *node[A]) {
 	if n.arithmetic != add {
-		t.deriveRows(op, n, n.cols, false)
+		deriveRows(t, op, n, n.cols, false)
 		return
 	}
 	t.send(n.in[0], n.grad)
@@ -153,7 +153,7 @@ func (scale[A]) forward(n *node[A], first, end int) {
 	rowmath.Scale(n.span(first, end), n.in[0].span(first, end), A(n.number))
 }
 
-func (op scale[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op scale[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (scale[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.Scale(d[0].span(first, end), n.grad.span(first, end), A(n.number))

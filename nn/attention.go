@@ -41,34 +41,34 @@ func Attention[A Float](q, k, v Value[A], lengths []int, o AttentionOptions) Val
 	}
 	queries, keys, values := t.unpacked(q.node), t.unpacked(k.node), t.unpacked(v.node)
 	l := attention.Layout{Heads: o.Heads, KeyHeads: cmp.Or(o.KeyHeads, o.Heads), Causal: o.Causal, Window: o.Window}
-	t.checkHeads(&l, queries, keys, values)
-	t.checkRate(o.Dropout)
-	l.QueryStarts = t.holdStarts("lengths", lengths, queries.rows, queries.cols)
+	checkHeads(t, &l, queries, keys, values)
+	checkRate(t, o.Dropout)
+	l.QueryStarts = holdStarts(t, "lengths", lengths, queries.rows, queries.cols)
 	switch {
 	case o.KeyLengths == nil:
-		l.KeyStarts = t.holdStarts("lengths", lengths, keys.rows, keys.cols)
+		l.KeyStarts = holdStarts(t, "lengths", lengths, keys.rows, keys.cols)
 	case len(o.KeyLengths) != len(lengths):
 		t.fail(grad.ErrShape, "there are %d lengths but %d KeyLengths", len(lengths), len(o.KeyLengths))
 	default:
-		l.KeyStarts = t.holdStarts("KeyLengths", o.KeyLengths, keys.rows, keys.cols)
+		l.KeyStarts = holdStarts(t, "KeyLengths", o.KeyLengths, keys.rows, keys.cols)
 	}
 	if t.err != nil {
 		return t.nothing()
 	}
 	l.Width, l.ValueWidth = queries.cols/l.Heads, values.cols/l.KeyHeads
-	l.Dropout, l.Seed = t.drawMask(o.Dropout)
+	l.Dropout, l.Seed = drawMask(t, o.Dropout)
 	if !t.reserve(queries.rows, l.Heads*l.ValueWidth) {
 		return t.nothing()
 	}
 	n := t.result(attended[A]{}, queries.rows, l.Heads*l.ValueWidth, queries, keys, values)
 	n.attention = l
 	if len(n.data) > 0 {
-		t.attention.Run(&n.attention, attention.Operands[A]{Q: queries.data, K: keys.data, V: values.data, Out: n.data}, false, &t.memory, t.workers)
+		attentionRunner(t).Run(&n.attention, attention.Operands[A]{Q: queries.data, K: keys.data, V: values.data, Out: n.data}, false, &t.memory, t.workers)
 	}
 	return n.value()
 }
 
-func (t *Tape[A]) checkHeads(l *attention.Layout, q, k, v *node[A]) {
+func checkHeads[A Float](t *Tape[A], l *attention.Layout, q, k, v *node[A]) {
 	switch {
 	case l.Heads < 1 || l.KeyHeads < 1 || l.Heads%l.KeyHeads != 0:
 		t.fail(grad.ErrConfig, "Heads must be at least 1 and a multiple of KeyHeads, got %d and %d", l.Heads, l.KeyHeads)
@@ -78,6 +78,15 @@ func (t *Tape[A]) checkHeads(l *attention.Layout, q, k, v *node[A]) {
 		t.fail(grad.ErrShape, "queries of %s, keys of %s and values of %s do not make %d heads and %d key heads",
 			q.shape(), k.shape(), v.shape(), l.Heads, l.KeyHeads)
 	}
+}
+
+// attentionRunner returns the tape's runner. The tape does not name its type, so
+// that a program without attention does not compile it.
+func attentionRunner[A Float](t *Tape[A]) *attention.Runner[A] {
+	if t.attention == nil {
+		t.attention = new(attention.Runner[A])
+	}
+	return t.attention.(*attention.Runner[A])
 }
 
 type attended[A Float] struct{}
@@ -90,7 +99,7 @@ func (op attended[A]) backward(t *Tape[A], n *node[A]) {
 			d[i] = t.allocate(n.in[i].rows, l.Heads*width)
 		}
 	}
-	t.attention.Run(l, attention.Operands[A]{
+	attentionRunner(t).Run(l, attention.Operands[A]{
 		Q: q.data, K: k.data, V: v.data, Out: n.grad.data, DQ: d[0].data, DK: d[1].data, DV: d[2].data,
 	}, true, &t.memory, t.workers)
 	for i, in := range n.in {

@@ -204,11 +204,11 @@ func (f *factor[A]) view() gemm.View[A] {
 }
 
 // sendProduct adds a·b to the gradient of a node, if that is wanted.
-func (t *Tape[A]) sendProduct(n *node[A], a, b factor[A]) {
+func sendProduct[A Float](t *Tape[A], n *node[A], a, b factor[A]) {
 	switch {
 	case !n.wanted():
 	case n.trained() && t.defers():
-		t.paramProduct(n, a, b)
+		paramProduct(t, n, a, b)
 	default:
 		g, add := t.writableGrad(n)
 		gemm.Multiply(g.view(), a.view(), b.view(), gemm.Options{Add: add, Workers: t.workers})

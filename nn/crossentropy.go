@@ -115,7 +115,7 @@ func (crossEntropy[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op crossEntropy[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.in[0].cols, false) }
+func (op crossEntropy[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
 func (crossEntropy[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {

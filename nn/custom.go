@@ -23,7 +23,7 @@ func Apply[A Float](op Operation[A], rows, cols int, in ...Value[A]) Value[A] {
 	if !ok {
 		return t.nothing()
 	}
-	n := t.gathering(custom[A]{}, rows, cols, in)
+	n := resultOfAll(t, custom[A]{}, rows, cols, in)
 	if n == nil {
 		return t.nothing()
 	}

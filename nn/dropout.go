@@ -11,11 +11,11 @@ import (
 // number of masks that it has drawn since. For inference it returns x.
 func Dropout[A Float](x Value[A], rate float64) Value[A] {
 	t, in := operand(x)
-	t.checkRate(rate)
+	checkRate(t, rate)
 	if t.Err() != nil {
 		return t.nothing()
 	}
-	rate, mask := t.drawMask(rate)
+	rate, mask := drawMask(t, rate)
 	if rate == 0 {
 		return x
 	}
@@ -24,14 +24,14 @@ func Dropout[A Float](x Value[A], rate float64) Value[A] {
 	return n.compute(dropout[A]{}, n.cols)
 }
 
-func (t *Tape[A]) checkRate(rate float64) {
+func checkRate[A Float](t *Tape[A], rate float64) {
 	if !(rate >= 0 && rate <= 1) {
 		t.fail(grad.ErrConfig, "a dropout rate must be from 0 to 1, got %v", rate)
 	}
 }
 
 // drawMask returns the rate that applies on this tape, and unless that is 0, the key of a new mask.
-func (t *Tape[A]) drawMask(rate float64) (applied float64, key uint64) {
+func drawMask[A Float](t *Tape[A], rate float64) (applied float64, key uint64) {
 	if rate == 0 || !t.Training() {
 		return 0, 0
 	}
@@ -45,7 +45,7 @@ func (dropout[A]) forward(n *node[A], first, end int) {
 	rowmath.Dropout(n.span(first, end), n.in[0].span(first, end), n.number, n.mask, uint32(first*n.cols))
 }
 
-func (op dropout[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op dropout[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (dropout[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.Dropout(d[0].span(first, end), n.grad.span(first, end), n.number, n.mask, uint32(first*n.cols))

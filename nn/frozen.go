@@ -88,8 +88,8 @@ func (n *node[A]) copyRow(dst []A, i int) {
 	}
 }
 
-// multiply computes a·w, or a·wᵀ, for a w that may be frozen.
-func (t *Tape[A]) multiply(dst, a gemm.View[A], w *node[A], transposed bool, o gemm.Options) {
+// multiplyBy computes a·w, or a·wᵀ, for a w that may be frozen.
+func multiplyBy[A Float](t *Tape[A], dst, a gemm.View[A], w *node[A], transposed bool, o gemm.Options) {
 	o.Workers = t.workers
 	if w.frozen != nil {
 		gemm.MultiplyPacked(dst, a, w.frozen, transposed, o)

@@ -31,19 +31,19 @@ func LinearCrossEntropy[A Float, I constraints.Integer](x, weight, bias Value[A]
 	var logits node[A]
 	logits.rows, logits.cols = x.node.rows, weight.node.rows
 	index, counted := holdTargets(t, targets, &logits)
-	return Loss[A]{Terms: t.headLoss(x.node, weight.node, t.optional(bias), index, counted), Weight: float64(counted)}
+	return Loss[A]{Terms: headLoss(t, x.node, weight.node, optionalOperand(t, bias), index, counted), Weight: float64(counted)}
 }
 
-func (t *Tape[A]) headLoss(x, w, bias *node[A], targets []int, counted int) Value[A] {
+func headLoss[A Float](t *Tape[A], x, w, bias *node[A], targets []int, counted int) Value[A] {
 	if x.cols != w.cols {
 		t.fail(grad.ErrShape, "%s does not fit the weight %s: the two need equally many columns", x.shape(), w.shape())
 	}
-	t.checkRow("bias", bias, w.rows)
+	checkRow(t, "bias", bias, w.rows)
 	if t.err != nil {
 		return t.nothing()
 	}
 	// The head works on the rows that count. A row of zeros below their terms stands for the others.
-	kept, places := t.holdInts(counted)[:0], t.holdInts(len(targets))
+	kept, places := holdInts(t, counted)[:0], holdInts(t, len(targets))
 	for row, target := range targets {
 		places[row] = counted
 		if target != Ignore {
@@ -55,13 +55,13 @@ func (t *Tape[A]) headLoss(x, w, bias *node[A], targets []int, counted int) Valu
 	if t.err != nil {
 		return t.nothing()
 	}
-	terms, zero := t.headTerms(rows.node, w, bias, targets[:counted]), t.result(nil, 1, 1)
+	terms, zero := headTerms(t, rows.node, w, bias, targets[:counted]), t.result(nil, 1, 1)
 	zero.data[0] = 0
 	return Gather(Stack(terms, zero.value()), places)
 }
 
 // headTerms returns the cross-entropy of each row of x, none of which is ignored.
-func (t *Tape[A]) headTerms(x, w, bias *node[A], targets []int) Value[A] {
+func headTerms[A Float](t *Tape[A], x, w, bias *node[A], targets []int) Value[A] {
 	most := max(minBandRows, bandBytes/kernels.Size[A]()/max(1, w.rows))
 	if x.rows <= max(most, w.cols/2) && (w.wanted() || bias.wanted()) {
 		var b Value[A]
@@ -93,12 +93,12 @@ func (op head[A]) bands(t *Tape[A], n *node[A], backward bool) {
 	for first := 0; first < n.rows; first += n.offset {
 		end := min(first+n.offset, n.rows)
 		logits, rows := whole.part(0, end-first), x.part(first, end)
-		t.multiply(logits.view(), rows.view(), w, true, gemm.Options{})
+		multiplyBy(t, logits.view(), rows.view(), w, true, gemm.Options{})
 		n.band = headBand{first, backward}
 		n.differentiate(op, derivatives[A]{logits}, logits.rows, logits.cols)
 		if n.saved.data != nil {
 			dx := n.saved.part(first, end)
-			t.multiply(dx.view(), logits.view(), w, false, gemm.Options{})
+			multiplyBy(t, dx.view(), logits.view(), w, false, gemm.Options{})
 		}
 		if !backward {
 			continue
@@ -106,7 +106,7 @@ func (op head[A]) bands(t *Tape[A], n *node[A], backward bool) {
 		if x.needsGrad {
 			all := t.addableGrad(x)
 			dx := all.part(first, end)
-			t.multiply(dx.view(), logits.view(), w, false, gemm.Options{Add: true})
+			multiplyBy(t, dx.view(), logits.view(), w, false, gemm.Options{Add: true})
 		}
 		if w.wanted() {
 			dw, add := t.writableGrad(w)

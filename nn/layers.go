@@ -17,12 +17,12 @@ func (l *Linear[A]) Forward(x Value[A]) Value[A] { return l.ForwardWith(x, Affin
 func (l *Linear[A]) ForwardWith(x Value[A], o AffineOptions[A]) Value[A] {
 	t := x.Tape()
 	if l == nil {
-		return t.failNilLayer()
+		return failNilLayer(t)
 	}
 	if o.Bias.node != nil {
 		return t.fail(grad.ErrConfig, "the options have a Bias, but a layer uses its own")
 	}
-	o.Bias = t.optionalParam(l.Bias)
+	o.Bias = optionalParam(t, l.Bias)
 	return Affine(x, t.Param(l.Weight), o)
 }
 
@@ -37,9 +37,9 @@ type LayerNorm[A Float] struct {
 func (l *LayerNorm[A]) Forward(x Value[A]) Value[A] {
 	t := x.Tape()
 	if l == nil {
-		return t.failNilLayer()
+		return failNilLayer(t)
 	}
-	return LayerNormalize(x, t.Param(l.Weight), t.optionalParam(l.Bias), l.Eps)
+	return LayerNormalize(x, t.Param(l.Weight), optionalParam(t, l.Bias), l.Eps)
 }
 
 // RMSNorm is a layer that applies [RMSNormalize].
@@ -53,7 +53,7 @@ type RMSNorm[A Float] struct {
 func (l *RMSNorm[A]) Forward(x Value[A]) Value[A] {
 	t := x.Tape()
 	if l == nil {
-		return t.failNilLayer()
+		return failNilLayer(t)
 	}
 	return RMSNormalize(x, t.Param(l.Weight), l.Eps)
 }
@@ -69,7 +69,7 @@ type Embedding[A Float] struct {
 // Lookup(e.Table(t), ids, e.Options), and for bags of them [Bag].
 func (e *Embedding[A]) Forward(t *Tape[A], ids []int) Value[A] {
 	if e == nil {
-		return t.failNilLayer()
+		return failNilLayer(t)
 	}
 	return Lookup(e.Table(t), ids, e.Options)
 }
@@ -77,17 +77,17 @@ func (e *Embedding[A]) Forward(t *Tape[A], ids []int) Value[A] {
 // Table returns the whole table as a value, for a head that is tied to it too.
 func (e *Embedding[A]) Table(t *Tape[A]) Value[A] {
 	if e == nil {
-		return t.failNilLayer()
+		return failNilLayer(t)
 	}
 	return t.Param(e.Weight)
 }
 
 // optionalParam is Param, but gives the zero Value for the zero Param.
-func (t *Tape[A]) optionalParam(p grad.Param[A, grad.Dyn]) Value[A] {
+func optionalParam[A Float](t *Tape[A], p grad.Param[A, grad.Dyn]) Value[A] {
 	if p.Index() < 0 {
 		return Value[A]{}
 	}
 	return t.Param(p)
 }
 
-func (t *Tape[A]) failNilLayer() Value[A] { return t.fail(grad.ErrConfig, "the layer is nil") }
+func failNilLayer[A Float](t *Tape[A]) Value[A] { return t.fail(grad.ErrConfig, "the layer is nil") }

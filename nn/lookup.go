@@ -36,7 +36,7 @@ func Lookup[A Float, I constraints.Integer](table Value[A], ids []I, o LookupOpt
 	if !ok {
 		return t.nothing()
 	}
-	n := t.lookUp(lookup[A]{}, table.node, holdIndex(t, ids, table.node, false), len(ids), o)
+	n := recordLookup(t, lookup[A]{}, table.node, holdIndex(t, ids, table.node, false), len(ids), o)
 	if n == nil {
 		return t.nothing()
 	}
@@ -46,7 +46,7 @@ func Lookup[A Float, I constraints.Integer](table Value[A], ids []I, o LookupOpt
 // holdIndex copies an index of a node's rows to the tape, or with targets one of
 // its columns, in which [Ignore] is allowed. It records the first that is out of range.
 func holdIndex[A Float, I constraints.Integer](t *Tape[A], index []I, of *node[A], targets bool) []int {
-	held, limit, axis := t.holdInts(len(index)), of.rows, "row"
+	held, limit, axis := holdInts(t, len(index)), of.rows, "row"
 	if targets {
 		limit, axis = of.cols, "column"
 	}
@@ -60,8 +60,8 @@ func holdIndex[A Float, I constraints.Integer](t *Tape[A], index []I, of *node[A
 	return held
 }
 
-// lookUp records an operation that reads rows of a table. It returns nil after a mistake.
-func (t *Tape[A]) lookUp(op operation[A], table *node[A], index []int, rows int, o LookupOptions) *node[A] {
+// recordLookup records an operation that reads rows of a table. It returns nil after a mistake.
+func recordLookup[A Float](t *Tape[A], op operation[A], table *node[A], index []int, rows int, o LookupOptions) *node[A] {
 	if o.HasPadding && (o.Padding < 0 || o.Padding >= table.rows) {
 		t.fail(grad.ErrShape, "the padding row %d is no row of %s", o.Padding, table.shape())
 	}
@@ -84,10 +84,10 @@ func (lookup[A]) forward(n *node[A], first, end int) {
 // backward sends each run of rows between two uses of the padding row.
 func (lookup[A]) backward(t *Tape[A], n *node[A]) {
 	table, first := n.in[0], 0
-	sum := t.beginRows(table, n.lookup.Sparse)
+	sum := beginRows(t, table, n.lookup.Sparse)
 	for end := range n.rows + 1 {
 		if end == n.rows || n.lookup.pads(n.index[end]) {
-			t.sendRows(table, sum, n.index[first:end], n.grad.part(first, end))
+			sendRows(t, table, sum, n.index[first:end], n.grad.part(first, end))
 			first = end + 1
 		}
 	}
@@ -104,8 +104,8 @@ func Bag[A Float, I constraints.Integer](table Value[A], ids []I, lengths []int,
 	if how != PoolSum && how != PoolMean {
 		return t.fail(grad.ErrConfig, "a bag takes PoolSum or PoolMean, got the Pooling %d", how)
 	}
-	starts := t.holdStarts("lengths", lengths, len(ids), 1)
-	n := t.lookUp(bag[A]{}, in, holdIndex(t, ids, in, false), len(lengths), o)
+	starts := holdStarts(t, "lengths", lengths, len(ids), 1)
+	n := recordLookup(t, bag[A]{}, in, holdIndex(t, ids, in, false), len(lengths), o)
 	if n == nil {
 		return t.nothing()
 	}
@@ -149,11 +149,11 @@ func (op bag[A]) backward(t *Tape[A], n *node[A]) {
 		defer t.release(g)
 		n.differentiate(op, derivatives[A]{g}, n.rows, n.cols)
 	}
-	sum := t.beginRows(table, n.lookup.Sparse)
+	sum := beginRows(t, table, n.lookup.Sparse)
 	for i := range n.rows {
 		for at := n.starts[i]; at < n.starts[i+1]; at++ {
 			if !n.lookup.pads(n.index[at]) {
-				t.sendRows(table, sum, n.index[at:at+1], g.part(i, i+1))
+				sendRows(t, table, sum, n.index[at:at+1], g.part(i, i+1))
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func (l Loss[A]) Plus(terms Value[A]) Loss[A] {
 // SquaredError has a term (got − want)² for each element of two values of one shape, and Weight counts them.
 func SquaredError[A Float](got, want Value[A]) Loss[A] {
 	t, x, y := operands(got, want)
-	if x == nil || !t.checkAlike(x, y) {
+	if x == nil || !checkAlike(t, x, y) {
 		return Loss[A]{Terms: t.nothing()}
 	}
 	difference := Sub(got, want)
@@ -45,7 +45,7 @@ func SquaredError[A Float](got, want Value[A]) Loss[A] {
 // It is PyTorch's binary_cross_entropy_with_logits.
 func BinaryCrossEntropy[A Float](logits, targets Value[A]) Loss[A] {
 	t, x, y := operands(logits, targets)
-	if x == nil || !t.checkAlike(x, y) {
+	if x == nil || !checkAlike(t, x, y) {
 		return Loss[A]{Terms: t.nothing()}
 	}
 	n := t.result(binaryCrossEntropy[A]{}, x.rows, x.cols, x, y)
@@ -58,7 +58,7 @@ func (binaryCrossEntropy[A]) forward(n *node[A], first, end int) {
 	rowmath.BinaryCrossEntropy(n.span(first, end), n.in[0].span(first, end), n.in[1].span(first, end))
 }
 
-func (op binaryCrossEntropy[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, false) }
+func (op binaryCrossEntropy[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
 
 func (binaryCrossEntropy[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	dy, logits := n.grad.span(first, end), n.in[0].span(first, end)

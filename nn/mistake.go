@@ -106,9 +106,9 @@ func (t *Tape[A]) admit(v Value[A]) {
 	}
 }
 
-// optional returns the node of an argument that may be the zero Value, or nil.
+// optionalOperand returns the node of an argument that may be the zero Value, or nil.
 // The caller checks the tape's error afterwards.
-func (t *Tape[A]) optional(v Value[A]) *node[A] {
+func optionalOperand[A Float](t *Tape[A], v Value[A]) *node[A] {
 	if v.node == nil {
 		return nil
 	}
@@ -141,7 +141,7 @@ func operands[A Float](a, b Value[A]) (t *Tape[A], x, y *node[A]) {
 func (n *node[A]) shape() string { return fmt.Sprintf("%d × %d", n.rows, n.cols) }
 
 // checkRow records a mistake unless an optional argument is one row of so many columns.
-func (t *Tape[A]) checkRow(what string, n *node[A], cols int) {
+func checkRow[A Float](t *Tape[A], what string, n *node[A], cols int) {
 	if n != nil && (n.rows != 1 || n.cols != cols) {
 		t.fail(grad.ErrShape, "the %s must be 1 × %d, got %s", what, cols, n.shape())
 	}

@@ -27,9 +27,9 @@ func applyNorm[A Float](op rowOperation[A], x, gain, bias Value[A], eps float64)
 	if in == nil {
 		return t.nothing()
 	}
-	g, b := t.optional(gain), t.optional(bias)
-	t.checkRow("gain", g, in.cols)
-	t.checkRow("bias", b, in.cols)
+	g, b := optionalOperand(t, gain), optionalOperand(t, bias)
+	checkRow(t, "gain", g, in.cols)
+	checkRow(t, "bias", b, in.cols)
 	if !isAmount(eps) {
 		t.fail(grad.ErrConfig, "eps must be finite and not negative, got %v", eps)
 	}
@@ -46,7 +46,7 @@ func applyNorm[A Float](op rowOperation[A], x, gain, bias Value[A], eps float64)
 func (n *node[A]) moments(i int) *rowmath.Moments[A] { return (*rowmath.Moments[A])(n.saved.row(i)) }
 
 // deriveNorm is the backward pass of both norms. The gain's gradient is the sum of the rows of d[1].
-func (t *Tape[A]) deriveNorm(op deriver[A], n *node[A]) {
+func deriveNorm[A Float](t *Tape[A], op deriver[A], n *node[A]) {
 	x, gain := n.in[0], n.in[1]
 	t.send(n.in[2], n.grad)
 	if !x.wanted() && !gain.wanted() {
@@ -69,7 +69,7 @@ func (layerNorm[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op layerNorm[A]) backward(t *Tape[A], n *node[A]) { t.deriveNorm(op, n) }
+func (op layerNorm[A]) backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
 
 func (layerNorm[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
@@ -85,7 +85,7 @@ func (rmsNorm[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op rmsNorm[A]) backward(t *Tape[A], n *node[A]) { t.deriveNorm(op, n) }
+func (op rmsNorm[A]) backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
 
 func (rmsNorm[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {

@@ -83,7 +83,7 @@ func (t *Tape[A]) paramColumnSums(n *node[A], g buffer[A]) {
 }
 
 // paramProduct gives a parameter the deferred gradient a·b.
-func (t *Tape[A]) paramProduct(n *node[A], a, b factor[A]) {
+func paramProduct[A Float](t *Tape[A], n *node[A], a, b factor[A]) {
 	t.memory.Retain(a.block)
 	t.memory.Retain(b.block)
 	t.params.add(n.param.Product(matrix.View[A](a.view()), matrix.View[A](b.view())))
@@ -91,7 +91,7 @@ func (t *Tape[A]) paramProduct(n *node[A], a, b factor[A]) {
 
 // beginRows prepares a table to get rows by sendRows, and returns the buffer
 // that they are added to. It has no data if they are deferred.
-func (t *Tape[A]) beginRows(table *node[A], sparse bool) buffer[A] {
+func beginRows[A Float](t *Tape[A], table *node[A], sparse bool) buffer[A] {
 	switch {
 	case table.trained() && table.rows == 1 && t.defers():
 		// A vector's first axis runs along its one row, so it gets column sums, not rows.
@@ -99,7 +99,7 @@ func (t *Tape[A]) beginRows(table *node[A], sparse bool) buffer[A] {
 	case table.trained() && table.rows != 1 && sparse:
 	case table.trained() && t.defers():
 		// A product of depth 0 is a dense gradient that adds nothing.
-		t.paramProduct(table, factor[A]{buffer: buffer[A]{rows: table.rows}}, factor[A]{buffer: buffer[A]{cols: table.cols}})
+		paramProduct(t, table, factor[A]{buffer: buffer[A]{rows: table.rows}}, factor[A]{buffer: buffer[A]{cols: table.cols}})
 	default:
 		return t.addableGrad(table)
 	}
@@ -108,7 +108,7 @@ func (t *Tape[A]) beginRows(table *node[A], sparse bool) buffer[A] {
 
 // sendRows adds the rows of g to those of a table's gradient that index names.
 // The sum is what beginRows returned.
-func (t *Tape[A]) sendRows(table *node[A], sum buffer[A], index []int, g buffer[A]) {
+func sendRows[A Float](t *Tape[A], table *node[A], sum buffer[A], index []int, g buffer[A]) {
 	switch {
 	case len(g.data) == 0:
 	case sum.data != nil:

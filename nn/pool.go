@@ -29,7 +29,7 @@ func Pool[A Float](x Value[A], lengths []int, how Pooling) Value[A] {
 	if how > PoolLast {
 		return t.fail(grad.ErrConfig, "there is no Pooling %d", how)
 	}
-	starts := t.holdStarts("lengths", lengths, in.rows, in.cols)
+	starts := holdStarts(t, "lengths", lengths, in.rows, in.cols)
 	if t.err != nil || !t.reserve(len(lengths), in.cols) {
 		return t.nothing()
 	}
@@ -40,8 +40,8 @@ func Pool[A Float](x Value[A], lengths []int, how Pooling) Value[A] {
 
 // holdStarts returns the row at which each sequence of a matrix starts, and then
 // the end of the last. It records a mistake unless the lengths add up to its rows.
-func (t *Tape[A]) holdStarts(name string, lengths []int, rows, cols int) []int {
-	starts := t.holdInts(len(lengths) + 1)
+func holdStarts[A Float](t *Tape[A], name string, lengths []int, rows, cols int) []int {
+	starts := holdInts(t, len(lengths)+1)
 	starts[0] = 0
 	for i, length := range lengths {
 		if length < 0 || length > rows-starts[i] {

@@ -48,7 +48,7 @@ func Affine[A Float](x, weight Value[A], o AffineOptions[A]) Value[A] {
 	}
 	t, sum, r := operands(y, residual)
 	if sum != nil {
-		t.checkResidual(r, sum.rows, sum.cols)
+		checkResidual(t, r, sum.rows, sum.cols)
 	}
 	return Add(y, residual)
 }
@@ -76,11 +76,11 @@ func product[A Float](left, right Value[A], transposed bool, o *AffineOptions[A]
 	if x.cols != depth {
 		return t.fail(grad.ErrShape, "%s does not fit %s: the first needs a column for each %s of the second", x.shape(), w.shape(), side)
 	}
-	bias, down, up, residual := t.optional(o.Bias), t.optional(o.Down), t.optional(o.Up), t.optional(o.Residual)
-	t.checkRow("bias", bias, cols)
-	t.checkLowRank(down, up, x.rows, cols)
-	t.checkResidual(residual, x.rows, cols)
-	t.checkRate(o.Dropout)
+	bias, down, up, residual := optionalOperand(t, o.Bias), optionalOperand(t, o.Down), optionalOperand(t, o.Up), optionalOperand(t, o.Residual)
+	checkRow(t, "bias", bias, cols)
+	checkLowRank(t, down, up, x.rows, cols)
+	checkResidual(t, residual, x.rows, cols)
+	checkRate(t, o.Dropout)
 	if o.Activation > ActivationTanh {
 		t.fail(grad.ErrConfig, "there is no Activation %d", o.Activation)
 	}
@@ -90,7 +90,7 @@ func product[A Float](left, right Value[A], transposed bool, o *AffineOptions[A]
 
 	n := t.result(affine[A]{}, x.rows, cols, x, w, bias, down, up, residual)
 	n.transposed, n.function, n.saved = transposed, o.Activation, n.buffer
-	n.number, n.mask = t.drawMask(o.Dropout)
+	n.number, n.mask = drawMask(t, o.Dropout)
 	if n.needsGrad && n.function.needsInput() {
 		n.saved = t.hold(n.rows, n.cols)
 	}
@@ -99,16 +99,16 @@ func product[A Float](left, right Value[A], transposed bool, o *AffineOptions[A]
 		last.Finish = (*epilogue[A])(n)
 	}
 	if down == nil {
-		t.multiply(n.saved.view(), x.view(), w, transposed, last)
+		multiplyBy(t, n.saved.view(), x.view(), w, transposed, last)
 	} else {
 		last.Add = true
-		t.multiply(n.saved.view(), x.view(), w, transposed, gemm.Options{})
-		t.multiply(n.saved.view(), down.view(), up, true, last)
+		multiplyBy(t, n.saved.view(), x.view(), w, transposed, gemm.Options{})
+		multiplyBy(t, n.saved.view(), down.view(), up, true, last)
 	}
 	return n.value()
 }
 
-func (t *Tape[A]) checkLowRank(down, up *node[A], rows, cols int) {
+func checkLowRank[A Float](t *Tape[A], down, up *node[A], rows, cols int) {
 	switch {
 	case down == nil && up == nil:
 	case down == nil || up == nil:
@@ -118,7 +118,7 @@ func (t *Tape[A]) checkLowRank(down, up *node[A], rows, cols int) {
 	}
 }
 
-func (t *Tape[A]) checkResidual(residual *node[A], rows, cols int) {
+func checkResidual[A Float](t *Tape[A], residual *node[A], rows, cols int) {
 	if residual != nil && (residual.rows != rows || residual.cols != cols) {
 		t.fail(grad.ErrShape, "the residual must be %d × %d, got %s", rows, cols, residual.shape())
 	}
@@ -158,9 +158,9 @@ func (op affine[A]) backward(t *Tape[A], n *node[A]) {
 		n.differentiate(op, derivatives[A]{g}, n.rows, n.cols)
 	}
 	t.send(n.in[inputBias], g)
-	t.deriveProduct(n.in[inputX], n.in[inputWeight], n.transposed, g)
+	deriveProduct(t, n.in[inputX], n.in[inputWeight], n.transposed, g)
 	if down := n.in[inputDown]; down != nil {
-		t.deriveProduct(down, n.in[inputUp], true, g)
+		deriveProduct(t, down, n.in[inputUp], true, g)
 	}
 }
 
@@ -174,16 +174,16 @@ func (affine[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 }
 
 // deriveProduct passes on g, the gradient of x·w or of x·wᵀ.
-func (t *Tape[A]) deriveProduct(x, w *node[A], transposed bool, g buffer[A]) {
+func deriveProduct[A Float](t *Tape[A], x, w *node[A], transposed bool, g buffer[A]) {
 	if w.frozen == nil {
-		t.sendProduct(x, factor[A]{g, false}, factor[A]{w.buffer, !transposed})
+		sendProduct(t, x, factor[A]{g, false}, factor[A]{w.buffer, !transposed})
 	} else if x.wanted() {
 		dx, add := t.writableGrad(x)
-		t.multiply(dx.view(), g.view(), w, !transposed, gemm.Options{Add: add})
+		multiplyBy(t, dx.view(), g.view(), w, !transposed, gemm.Options{Add: add})
 	}
 	if transposed {
-		t.sendProduct(w, factor[A]{g, true}, factor[A]{x.buffer, false})
+		sendProduct(t, w, factor[A]{g, true}, factor[A]{x.buffer, false})
 	} else {
-		t.sendProduct(w, factor[A]{x.buffer, true}, factor[A]{g, false})
+		sendProduct(t, w, factor[A]{x.buffer, true}, factor[A]{g, false})
 	}
 }

@@ -27,7 +27,7 @@ func Rotary[A Float](x Value[A], positions []int, frequencies []float64) Value[A
 		return t.fail(grad.ErrShape, "the columns of %s are no whole number of heads of 2 × %d", in.shape(), len(frequencies))
 	}
 	n := t.result(rotary[A]{}, in.rows, in.cols, in)
-	if !t.measureAngles(n, positions, frequencies) {
+	if !measureAngles(t, n, positions, frequencies) {
 		return t.nothing()
 	}
 	n.saved = t.angles.table
@@ -45,7 +45,7 @@ type angles[A Float] struct {
 }
 
 // measureAngles makes the tape's table that of a node. It is false after a mistake.
-func (t *Tape[A]) measureAngles(n *node[A], positions []int, frequencies []float64) bool {
+func measureAngles[A Float](t *Tape[A], n *node[A], positions []int, frequencies []float64) bool {
 	a := &t.angles
 	if a.table.cols > 0 && slices.Equal(a.positions, positions) && slices.Equal(a.frequencies, frequencies) {
 		return true
@@ -94,7 +94,7 @@ func (op rotary[A]) forward(n *node[A], first, end int) {
 	op.turn(n, &n.buffer, &n.in[0].buffer, first, end, false)
 }
 
-func (op rotary[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op rotary[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (op rotary[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	op.turn(n, &d[0], &n.grad, first, end, true)

@@ -48,7 +48,7 @@ func (softmax[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op softmax[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op softmax[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (softmax[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
@@ -64,7 +64,7 @@ func (logSoftmax[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op logSoftmax[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, true) }
+func (op logSoftmax[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
 func (logSoftmax[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
@@ -84,7 +84,7 @@ func (normalize[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op normalize[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.cols, false) }
+func (op normalize[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
 
 // derive computes (dy − y·(dy·y)) / ‖x‖, which is dy without its part along y.
 func (normalize[A]) derive(n *node[A], d *derivatives[A], first, end int) {
@@ -109,7 +109,7 @@ func (rowSums[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op rowSums[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.in[0].cols, false) }
+func (op rowSums[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
 func (rowSums[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {

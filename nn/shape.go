@@ -58,7 +58,7 @@ func (columns[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op columns[A]) backward(t *Tape[A], n *node[A]) { t.deriveRows(op, n, n.in[0].cols, false) }
+func (op columns[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
 func (columns[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
@@ -80,15 +80,15 @@ func Concat[A Float](xs ...Value[A]) Value[A] {
 		}
 		cols += x.node.cols
 	}
-	n := t.gathering(concat[A]{}, first.rows, cols, xs)
+	n := resultOfAll(t, concat[A]{}, first.rows, cols, xs)
 	if n == nil {
 		return t.nothing()
 	}
 	return n.compute(concat[A]{}, cols)
 }
 
-// gathering is result for an operation on any number of values. It returns nil after a mistake.
-func (t *Tape[A]) gathering(op operation[A], rows, cols int, xs []Value[A]) *node[A] {
+// resultOfAll is result for an operation on any number of values. It returns nil after a mistake.
+func resultOfAll[A Float](t *Tape[A], op operation[A], rows, cols int, xs []Value[A]) *node[A] {
 	if !t.reserve(rows, cols) {
 		return nil
 	}
@@ -141,7 +141,7 @@ func Stack[A Float](xs ...Value[A]) Value[A] {
 		}
 		rows += x.node.rows
 	}
-	n := t.gathering(stack[A]{}, rows, first.cols, xs)
+	n := resultOfAll(t, stack[A]{}, rows, first.cols, xs)
 	if n == nil {
 		return t.nothing()
 	}

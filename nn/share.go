@@ -67,7 +67,7 @@ func (n *node[A]) differentiate(op deriver[A], d derivatives[A], rows, width int
 // deriveRows is the backward pass of an operation that works row by row. Those
 // of its first two inputs that need one get a gradient with the node's rows and
 // so many columns. With inPlace, the first's may take the place of the node's own.
-func (t *Tape[A]) deriveRows(op deriver[A], n *node[A], cols int, inPlace bool) {
+func deriveRows[A Float](t *Tape[A], op deriver[A], n *node[A], cols int, inPlace bool) {
 	var d derivatives[A]
 	inputs := n.in[:min(len(n.in), len(d))]
 	for i, in := range inputs {

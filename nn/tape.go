@@ -5,8 +5,8 @@ import (
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/arena"
-	"github.com/gradfold/gradfold/internal/attention"
 	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/pool"
 )
 
 // Tape records one micro-batch's forward pass, and owns the memory of its
@@ -39,10 +39,13 @@ type Tape[A Float] struct {
 	params    paramGradients[A]
 
 	sharing   sharing[A]
-	attention attention.Runner[A]
+	attention pool.Work // an *attention.Runner, once there has been a use for one
 	angles    angles[A]
 	arguments arguments[A]
 }
+
+// Every importer compiles all of Tape's methods, and what they reach. So a helper
+// that only some operations need is a function.
 
 // NewTape returns a tape that differentiates for trained, which may be a view.
 // Any other parameter is frozen, a clone's too, and costs no work or memory in
@@ -246,7 +249,7 @@ func (t *Tape[A]) hold(rows, cols int) buffer[A] {
 }
 
 // holdInts is hold for integers.
-func (t *Tape[A]) holdInts(n int) []int {
+func holdInts[A Float](t *Tape[A], n int) []int {
 	ints, block := arena.Make[int](&t.memory, n)
 	t.held = append(t.held, block)
 	return ints

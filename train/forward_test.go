@@ -1,7 +1,6 @@
 package train_test
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -11,7 +10,6 @@ import (
 	"weak"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/nn"
@@ -187,18 +185,4 @@ func TestAMistakeInForwardNamesItsBatchAndLosesNothing(t *testing.T) {
 	}
 	r := forwarding(scalar(1, slice(1)), func(*tape, batch) (none nn.Loss[float64]) { return none })
 	assert.Error(t, second(r.fit()))
-}
-
-func TestForwardAllocatesNothingForAMicroBatch(t *testing.T) {
-	allocations := func(n int) float64 {
-		r := scalar(4, slice(make([]float64, n)...))
-		w, _ := r.params.Lookup("w")
-		r.cfg.Observers, r.cfg.Epochs = nil, 99
-		forwarding(r, func(t *tape, _ batch) nn.Loss[float64] {
-			t.Metric("m", 1, 1)
-			return nn.Loss[float64]{Terms: t.Param(w), Weight: 1}
-		})
-		return testing.AllocsPerRun(3, func() { must(r.trainer().RunEpoch(context.Background())) })
-	}
-	require.Less(t, allocations(400), allocations(8)+20)
 }

@@ -42,7 +42,7 @@ func (s *scenario[A]) setFewRows() {
 // outgrow adds a table's new last row, and then a gradient from before it had that row.
 func (s *scenario[A]) outgrow() {
 	t := pick(s.random, s.tensors...)
-	if len(t.shape) == 0 {
+	if len(t.shape) == 0 || t.shape[0] == 0 {
 		return
 	}
 	old, oldTerm := s.drawGrad(t, pick(s.random, "Dense", "Product", "Blocks"))

@@ -57,6 +57,12 @@ func optionsFor(t *testing.T, model, pattern string) options {
 	}
 }
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains for several epochs")
+	}
+}
+
 func output(t *testing.T, o options) string {
 	t.Helper()
 	var out bytes.Buffer
@@ -77,6 +83,7 @@ func losses(t *testing.T, out string) (before, after float64) {
 }
 
 func TestAClassifierOpensFromTheFolderWithItsLabels(t *testing.T) {
+	skipIfShort(t)
 	o := optionsFor(t, encoder, labelledRow)
 	o.Epochs = 8
 	out := output(t, o)
@@ -97,6 +104,7 @@ func TestAClassifierOpensFromTheFolderWithItsLabels(t *testing.T) {
 }
 
 func TestTheFolderHoldsTheBestEpochAndNotTheLast(t *testing.T) {
+	skipIfShort(t)
 	o := optionsFor(t, encoder, pairRow)
 	o.valid = file(t, rows(`{"anchor": "A", "positive": "k", "negative": "B"}`)) // Training makes this worse.
 	out := output(t, o)
@@ -117,11 +125,13 @@ func TestTheFolderHoldsTheBestEpochAndNotTheLast(t *testing.T) {
 }
 
 func TestAnEmbedderLearns(t *testing.T) {
+	skipIfShort(t)
 	before, after := losses(t, output(t, optionsFor(t, encoder, pairRow)))
 	assert.Less(t, after, before/2)
 }
 
 func TestALanguageModelLearnsFromEachFormat(t *testing.T) {
+	skipIfShort(t)
 	for pattern, prompt := range map[string]string{chatRow: `assistant\n"`, completionRow: ` is"`, plainRow: ` is the"`} {
 		o := optionsFor(t, decoder(t), pattern)
 		o.Rate = 0.02
@@ -231,6 +241,7 @@ func TestWhatCannotBeTrainedIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 }
 
 func TestThreeFlagsAreEnough(t *testing.T) {
+	skipIfShort(t)
 	o := optionsFor(t, encoder, labelledRow)
 	o.settings = settings{}
 	require.NoError(t, o.check(nil))

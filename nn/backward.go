@@ -31,7 +31,7 @@ func (t *Tape[A]) backward(loss Loss[A], free bool) ([]grad.Grad[A], error) {
 	case !t.Training():
 		t.fail(grad.ErrConfig, "the tape is for inference, since NewTape got no parameters")
 	case t.freed:
-		t.fail(grad.ErrExpired, "BackwardAndFree has freed the values of this forward pass")
+		t.fail(errStale{}, "BackwardAndFree has freed the values of this forward pass")
 	case t.scopes > 0:
 		t.fail(grad.ErrConfig, "it cannot run inside Recompute")
 	}

@@ -10,11 +10,17 @@ import (
 
 var errNoTape = fmt.Errorf("%w: the Tape is nil", grad.ErrConfig)
 
+// errStale matches grad.ErrExpired, whose own words are about gradients.
+type errStale struct{}
+
+func (errStale) Error() string { return "stale value" }
+func (errStale) Unwrap() error { return grad.ErrExpired }
+
 // Err returns the first mistake since Reset, such as shapes that do not fit, an
 // index out of range, or a value from another tape or from before the Reset. It
 // names the operation, the shapes and the caller's file and line, and matches
 // [grad.ErrShape], [grad.ErrConfig], [grad.ErrParam] or, for a stale value,
-// [grad.ErrExpired]. After a mistake, operations do nothing.
+// [grad.ErrExpired]. After a mistake, operations do nothing, and every Data is nil.
 func (t *Tape[A]) Err() error {
 	if t == nil {
 		return errNoTape

@@ -25,6 +25,7 @@ func TestAMistakeNamesTheOperationTheShapesAndTheLine(t *testing.T) {
 
 	first := tape.Err()
 	tape.Fail(errors.New("a later mistake"))
+	assert.Nil(t, x.Data())
 	assert.Nil(t, y.Data())
 	assert.Nil(t, nn.ReLU(x).Data())
 	_, err := tape.Backward(nn.CrossEntropy(y, []int{0, 0}))

@@ -67,7 +67,7 @@ func (columns[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	}
 }
 
-// Concat puts values that have equally many rows side by side. With no values it returns the zero Value.
+// Concat puts values that have equally many rows side by side. Like [Stack], it needs at least one.
 func Concat[A Float](xs ...Value[A]) Value[A] {
 	t, ok := begin(xs...)
 	if !ok {
@@ -128,7 +128,8 @@ func (concat[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	}
 }
 
-// Stack puts values that have equally many columns one below the other. With no values it returns the zero Value.
+// Stack puts values that have equally many columns one below the other. It needs
+// at least one: with none there is no tape to tell, and it returns the zero Value.
 func Stack[A Float](xs ...Value[A]) Value[A] {
 	t, ok := begin(xs...)
 	if !ok {

@@ -34,10 +34,10 @@ func (v Value[A]) Shape() (rows, cols int) {
 }
 
 // Data returns the elements, row after row. They stay the same until Reset,
-// through Backward too. Do not change them. It is nil for a value that is stale,
-// or that was made after a mistake.
+// through Backward too. Do not change them. It is nil for a stale value, and once
+// the tape has a mistake.
 func (v Value[A]) Data() []A {
-	if !v.current() {
+	if !v.current() || v.node.tape.err != nil {
 		return nil
 	}
 	t := v.node.tape
@@ -62,7 +62,7 @@ func (v Value[A]) Grad() []A {
 // current reports whether the value may be read. It records the mistake if it is stale.
 func (v Value[A]) current() bool {
 	if v.node != nil && v.node.serial != v.serial {
-		v.node.tape.fail(grad.ErrExpired, "a value is stale: it was made before the last Reset or BackwardAndFree, or inside a Recompute that has returned")
+		v.node.tape.fail(errStale{}, "it was made before the last Reset or BackwardAndFree, or inside a Recompute that has returned")
 		return false
 	}
 	return v.node != nil

@@ -80,10 +80,6 @@ func (a *Arena) add(chunk []byte) {
 func (a *Arena) allocate(bytes int) (unsafe.Pointer, Block) {
 	bytes = mem.Padded[byte](bytes)
 	a.live += bytes
-	if a.live > a.peak || bytes > a.largest {
-		a.peak, a.largest = max(a.peak, a.live), max(a.largest, bytes)
-		a.keepSpare()
-	}
 	i := a.find(bytes)
 	if i < 0 {
 		i = len(a.free)
@@ -95,15 +91,19 @@ func (a *Arena) allocate(bytes int) (unsafe.Pointer, Block) {
 	if e.size == 0 {
 		a.free = slices.Delete(a.free, i, i+1)
 	}
+	if a.live > a.peak || bytes > a.largest {
+		a.peak, a.largest = max(a.peak, a.live), max(a.largest, bytes)
+		a.keepSpare()
+	}
 	return unsafe.Pointer(&a.chunks[taken.chunk][taken.offset]), a.name(taken)
 }
 
 // keepSpare keeps room at the end of the arena. A smaller step leaves other gaps
 // between its blocks than the largest one did, and must not need a new chunk.
 func (a *Arena) keepSpare() {
-	spare := 2*a.largest + a.peak/8
+	spare := a.largest + a.peak/8
 	if len(a.free) == 0 || a.free[len(a.free)-1].size < spare {
-		_ = a.grow(spare + a.largest + a.peak/4) // Without spare room the arena still works.
+		_ = a.grow(spare + a.peak/4) // Without spare room the arena still works.
 		a.free = slices.Grow(a.free, 4*len(a.chunks))
 	}
 }

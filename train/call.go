@@ -35,7 +35,7 @@ type call struct {
 	peers  peers
 
 	training, validation *pipeline.Pipeline // the passes that are under way
-	scoring              bool               // Config.Score has been called and has not returned
+	inCallback           bool               // Config.Score or an Observer has been called and has not returned
 
 	cfg      *settings
 	position func() Position
@@ -91,7 +91,9 @@ func (c *call) emit(e *Event) error {
 func (c *call) notify(e *Event) (err error) {
 	for _, observe := range c.cfg.Observers {
 		e.Position, e.Batches, e.Epochs, e.MaxSteps = c.position(), c.peers.train[c.cfg.rank].Len, c.cfg.Epochs, c.cfg.MaxSteps
+		c.inCallback = true
 		err = job.Worse(err, observe(*e))
+		c.inCallback = false
 	}
 	return err
 }

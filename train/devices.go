@@ -49,7 +49,7 @@ func (d *devices[A, B]) dataset(name string, data Loader[B], training bool) (*da
 			return pipeline.Result{Weight: out.Weight, Loss: out.Loss, Metrics: out.Metrics, MetricWeights: out.MetricWeights}, err
 		}
 		if d.plan != nil {
-			cfg.Limit = func() int { return d.plan.Limit(training) }
+			cfg.Limit = func(batch int) int { return d.plan.Limit(training, replicas.Size(at(batch))) }
 		}
 		if d.prepare != nil {
 			cfg.Prepare = func(batch int) func() error { return d.prepare(at(batch)) }

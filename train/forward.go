@@ -58,7 +58,10 @@ func (m *tapeModel[A, B]) run(ctx context.Context, batch B, trained *grad.Params
 	if err != nil {
 		return out, err
 	}
-	m.plan.Record(trained != nil, tape.Bytes())
+	if epoch, number := BatchOf(ctx); trained != nil && epoch == 0 && number == 0 && out.Weight > 0 && len(out.Grads) == 0 {
+		return out, configError("the loss depends on no parameter of the Optimizer: is that another model's? If only this batch has nothing to train, give its loss the Weight 0")
+	}
+	m.plan.Record(trained != nil, replicas.Size(batch), tape.Bytes())
 	out.Metrics, out.MetricWeights = m.means(tape.Metrics())
 	return out, nil
 }

@@ -186,3 +186,30 @@ func TestAMistakeInForwardNamesItsBatchAndLosesNothing(t *testing.T) {
 	r := forwarding(scalar(1, slice(1)), func(*tape, batch) (none nn.Loss[float64]) { return none })
 	assert.Error(t, second(r.fit()))
 }
+
+func TestLargeBatchesAfterSmallOnesRunOnOneTape(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	r := squares(1, nil)
+	var mu sync.Mutex
+	tapes := map[int]map[*tape]bool{1: {}, 5000: {}}
+	trainer := must(train.New(train.Config[float64, []int]{
+		Optimizer: r.cfg.Optimizer, Schedule: r.cfg.Schedule, Epochs: 1, Accumulation: grad.Config{Steps: 28},
+		Train: train.Slice(append(slices.Repeat([][]int{{0}}, 20), slices.Repeat([][]int{make([]int, 5000)}, 8)...)),
+		Forward: func(t *tape, tokens []int) nn.Loss[float64] {
+			t.NewInput(len(tokens), 1024)
+			mu.Lock()
+			defer mu.Unlock()
+			tapes[len(tokens)][t] = true
+			return r.cfg.Forward(t, batch{1, 1})
+		},
+	}))
+	must(trainer.Fit(t.Context()))
+	assert.Len(t, tapes[1], 8)
+	assert.Len(t, tapes[5000], 1)
+}
+
+func TestAForwardThatReachesNoTrainedParameterIsAnError(t *testing.T) {
+	r := squares(1, slice(1, 2))
+	r.cfg.Optimizer = scalar(1, nil).cfg.Optimizer // It is another model's.
+	assert.ErrorContains(t, second(r.fit()), "no parameter of the Optimizer")
+}

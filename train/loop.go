@@ -103,7 +103,7 @@ func (l *loop) run(ctx context.Context, m method, body func(*call) error) error 
 	return l.enter(ctx, m, func(c *call) error {
 		defer l.saver.close()
 		defer func() {
-			if c.job.Alone() && (c.training.Panicked() || c.validation.Panicked() || c.scoring) {
+			if c.job.Alone() && (c.training.Panicked() || c.validation.Panicked() || c.inCallback) {
 				closePass(&c.training)
 				_ = l.saver.saveAtEnd(c, false, true) // The panic matters more than a failure to save.
 			}
@@ -137,9 +137,26 @@ func (l *loop) begin(c *call) error {
 		if err := l.stepper.useData(c.peers.train); err != nil {
 			return err
 		}
+		if err := l.checkExtension(c); err != nil {
+			return err
+		}
 		l.trainedUnder = l.cfg.limits
 	}
 	return l.saver.start(c, l.finished(c))
+}
+
+// checkExtension fails if MaxSteps was raised for a run that had reached it, and the
+// Schedule has no rate left for the new steps.
+func (l *loop) checkExtension(c *call) error {
+	before := l.trainedUnder.MaxSteps
+	if before == 0 || l.stepper.step < before || l.outOfSteps() {
+		return nil
+	}
+	err := rule.CheckSchedule(l.cfg.Schedule, l.stepper.step, l.cfg.MaxSteps)
+	if err != nil {
+		err = fmt.Errorf("train: the run is extended beyond step %d, so its Schedule must be too: %w", before, err)
+	}
+	return c.job.Barrier(err)
 }
 
 // end saves if the call was stopped or has failed, and makes sure that a run which
@@ -262,7 +279,7 @@ func (l *loop) step(c *call, taking error) error {
 func (l *loop) validate(c *call, scheduled bool) (folder.Scores, error) {
 	valid, err := l.validator.validate(c, l.stepper.position(), scheduled)
 	if valid != nil {
-		l.saver.scored(valid)
+		l.saver.scored(valid, l.validator.scoredOn)
 	}
 	return valid, err
 }

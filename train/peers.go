@@ -16,6 +16,7 @@ import (
 // peers is what may differ from one process to the next.
 type peers struct {
 	train                []layout.Layout // by rank
+	valid                string          // the layouts, as text
 	anyValid, anyPerRank bool
 	scored               bool // rank 0 has a Score
 }
@@ -53,6 +54,7 @@ func (l *loop) meet(c *call, train, valid *dataset, err error) error {
 		}
 		p.anyValid, p.anyPerRank = p.anyValid || other.Valid != nil, p.anyPerRank || other.HasPerRank
 	}
+	p.valid = fmt.Sprint(valids)
 	if err != nil || c.job.Alone() {
 		return err
 	}

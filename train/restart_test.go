@@ -363,3 +363,28 @@ func TestAnAveragerOfOnesOwnIsSavedWithTheRun(t *testing.T) {
 		assert.Equal(t, 7.0, average.value)
 	}
 }
+
+func TestFitSavesWhenAnObserverPanics(t *testing.T) {
+	dir := t.TempDir()
+	r := saving(dir, 1)
+	r.on = at(train.StepDone, 2, func() error { panic("boom") })
+	assert.PanicsWithValue(t, "boom", func() { _, _ = r.fit() })
+	r = saving(dir, 1)
+	r.mustFit(t)
+	assert.Equal(t, []string{"Resumed 0/4/2", "StepDone 0/6/3"}, trace(r.of(train.Resumed, train.StepDone)))
+}
+
+func TestARunIsNotExtendedOnAScheduleThatHasEnded(t *testing.T) {
+	dir := t.TempDir()
+	fit := func(maxSteps, length int) error {
+		r := stepping(dir, maxSteps)
+		r.cfg.Schedule = opt.Cosine(1, 0, length)
+		return second(r.fit())
+	}
+	require.NoError(t, fit(4, 4))
+	before := contents(dir)
+	assert.ErrorIs(t, fit(8, 4), grad.ErrConfig)
+	assert.Equal(t, before, contents(dir))
+	assert.NoError(t, fit(4, 4))
+	assert.NoError(t, fit(8, 8))
+}

@@ -30,12 +30,13 @@ type saver struct {
 
 // standing is how the run stands to its folder. A load resets it.
 type standing struct {
-	unsaved      unsaved
-	savedAt      place         // of the last save or load
-	savedWhen    time.Time     // of the last save, or when the run began or resumed
-	newest       string        // the checkpoint that Fit has saved or resumed from last
-	loadedByHand bool          // the program has loaded the run, and Fit has not saved since
-	candidate    folder.Scores // what the weights have just scored, until the folder has seen it
+	unsaved       unsaved
+	savedAt       place         // of the last save or load
+	savedWhen     time.Time     // of the last save, or when the run began or resumed
+	newest        string        // the checkpoint that Fit has saved or resumed from last
+	loadedByHand  bool          // the program has loaded the run, and Fit has not saved since
+	candidate     folder.Scores // what the weights have just scored, until the folder has seen it
+	candidateData folder.Data
 
 	resumed    string       // a checkpoint that Fit has loaded, until the Resumed event is out
 	otherRanks []state.Part // on rank 0, the PerRank of the others from that file
@@ -73,10 +74,10 @@ func (s *saver) stepped(step int) {
 	}
 }
 
-func (s *saver) scored(scores folder.Scores) {
+func (s *saver) scored(scores folder.Scores, data folder.Data) {
 	s.changed()
 	if !math.IsInf(s.cfg.Monitor.cost(scores), 0) {
-		s.candidate = scores
+		s.candidate, s.candidateData = scores, data
 	}
 }
 
@@ -131,6 +132,7 @@ func (s *saver) offerBest() (path string, err error) {
 	m, w := s.cfg.Monitor, s.weights
 	path, err = s.folder.OfferBest(folder.Candidate{
 		Scores: s.candidate,
+		Data:   s.candidateData,
 		Params: w.names(func(string) bool { return true }),
 		Beats:  func(other folder.Scores) bool { return m.improves(m.cost(s.candidate), m.cost(other)) },
 		WithParts: func(save func(...state.Part) error) error {

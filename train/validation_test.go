@@ -376,3 +376,31 @@ func TestEvaluateScoresTheWeightsThatWereLoadedAndNotAnEarlierAverage(t *testing
 	require.NoError(t, checkpoint.Load(bestPath(dir), r.params))
 	assert.Equal(t, 5.03125, must(r.trainer().Evaluate(t.Context(), slice(0))).ValidMetrics["w"], "the average at step 6")
 }
+
+func TestScoresOnOtherValidationDataAreNotCompared(t *testing.T) {
+	for name, c := range map[string]struct {
+		valid      []batch
+		best, last float64
+	}{
+		"the same data":    {[]batch{{0, 2}}, 4, 10},
+		"in other batches": {[]batch{{0, 1}, {0, 1}}, 4, 10},
+		"other data":       {[]batch{{0, 2}, {0, 1}}, 8, 14},
+	} {
+		dir := t.TempDir()
+		run := func(maxSteps int, valid []batch) *rig {
+			r := stepping(dir, maxSteps)
+			r.cfg.Valid, r.cfg.Patience = train.Slice(valid), 3
+			r.cfg.Devices[0] = model{r.cfg.Devices[0].TrainStep, func(_ context.Context, b batch) (output, error) {
+				return output{Weight: b.weight, Loss: math.Abs(r.w[0] - 5)}, nil
+			}}
+			r.mustFit(t)
+			return r
+		}
+		run(6, []batch{{0, 2}})
+		run(10, c.valid)
+		assert.Equal(t, c.last, run(99, c.valid).w[0], name)
+		assert.Equal(t, c.best, bestWeight(t, dir), name)
+		_, setAside := contents(dir)["earlier-best-1.safetensors"]
+		assert.Equal(t, c.best != 4, setAside, name)
+	}
+}

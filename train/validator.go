@@ -25,19 +25,21 @@ type validator struct {
 
 // record is the validator's part of a checkpoint, beside the Plateau.
 type record struct {
-	due       bool    // ValidEvery asks for a validation before the next step
-	latest    int     // the step of the latest validation, or -1
-	bestCost  float64 // see Monitor.cost
-	sinceBest int     // validations; Patience is compared with this
-	unscored  bool    // there were validations, and none had a finite score
+	due       bool        // ValidEvery asks for a validation before the next step
+	latest    int         // the step of the latest validation, or -1
+	bestCost  float64     // see Monitor.cost
+	sinceBest int         // validations; Patience is compared with this
+	unscored  bool        // there were validations, and none had a finite score
+	scoredOn  folder.Data // by the latest validation
 }
 
 func newRecord() record { return record{latest: -1, bestCost: math.Inf(1)} }
 
 // validationPass is how far one process has come through its validation data.
 type validationPass struct {
-	batch int
-	means tally.Tally
+	batch  int
+	means  tally.Tally
+	weight float64 // of all processes, once the pass has ended
 }
 
 // stepped says that the optimizer has taken its step of that number.
@@ -62,6 +64,11 @@ func (v *validator) validate(c *call, at Position, scheduled bool) (folder.Score
 	if err := monitor.checkReported(scores); err != nil {
 		return nil, err
 	}
+	data := folder.Data{Loaders: c.peers.valid, Weight: min(v.pass.weight, math.MaxFloat64)}
+	if data.Differs(v.scoredOn) {
+		v.record = newRecord()
+	}
+	v.scoredOn = data
 	cost, first := monitor.cost(scores), v.latest < 0 && math.IsInf(v.bestCost, 0)
 	v.unscored = math.IsInf(cost, 0) && (first || v.unscored)
 	v.pass, v.due, v.latest = validationPass{}, false, at.Step
@@ -81,12 +88,12 @@ func (v *validator) validate(c *call, at Position, scheduled bool) (folder.Score
 func (v *validator) addScore(c *call, measured folder.Scores) (_ folder.Scores, err error) {
 	var results folder.Scores
 	if v.cfg.rank == 0 {
-		c.scoring = true
+		c.inCallback = true
 		err = v.weights.withAverage(func() (err error) {
 			results, err = v.cfg.Score(c.ctx)
 			return err
 		})
-		c.scoring = false
+		c.inCallback = false
 	}
 	if err != nil {
 		err = fmt.Errorf("train: Config.Score: %w", err)
@@ -132,6 +139,7 @@ func (v *validator) measure(c *call, data *dataset, epoch int, pass *validationP
 	if total.Loss.Weight() == 0 {
 		return nil, fmt.Errorf("train: %w: %s gave no batches for epoch %d, or every Output.Weight was 0", grad.ErrEmpty, name, epoch)
 	}
+	pass.weight = total.Loss.Weight()
 	scores := folder.Scores{}
 	maps.Copy(scores, total.Metrics())
 	scores[""] = total.Loss.Value()
@@ -184,6 +192,7 @@ func (v *validator) describe(r *state.Registry, stored *storedSettings) record {
 		record.due = describeFlag(r, "validation_due", record.due)
 	})
 	describeOptional(r, func() { record.unscored = describeFlag(r, "unscored", record.unscored) })
+	describeOptional(r, func() { describeJSON(r, "validated_on", &record.scoredOn) })
 
 	newGoal := stored.Goal != v.cfg.Monitor.goal()
 	if newGoal || math.IsInf(record.bestCost, -1) { // Released files may hold an infinite best.

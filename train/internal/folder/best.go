@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,15 +24,30 @@ import (
 const (
 	bestName  = "best.safetensors"
 	scoresTag = "gradfold.best.scores"
+	dataTag   = "gradfold.best.data"
 )
 
 // Scores is the result of a validation: each metric by its name, and the loss
 // under the empty name.
 type Scores map[string]float64
 
+// Data is what can be known of the data behind some Scores. Files hold it as JSON.
+type Data struct {
+	Loaders string  // the layouts, by rank
+	Weight  float64 // of all batches, or 0 if it is unknown
+}
+
+// Differs reports whether scores on the two cannot be compared. Neither field shows that
+// alone: the same data may be cut into other batches, and a loader may mask other
+// tokens in each epoch.
+func (d Data) Differs(other Data) bool {
+	return d.Loaders != other.Loaders && min(d.Weight, other.Weight) > 0 && math.Abs(d.Weight-other.Weight) > 1e-9*d.Weight
+}
+
 // bestFile is what is known of the best file.
 type bestFile struct {
-	scores   Scores          // nil if there is no sound file
+	scores   Scores // nil if there is no sound file
+	data     Data
 	inferred state.Part      // for each checkpoint to hold, if the file has no scores of its own
 	tensors  map[string]bool // its names, or nil if this run wrote it
 }
@@ -39,6 +55,7 @@ type bestFile struct {
 // Candidate is a model that may replace the best file.
 type Candidate struct {
 	Scores Scores
+	Data   Data
 	Params []string // the names of its parameters
 	Beats  func(Scores) bool
 
@@ -48,13 +65,13 @@ type Candidate struct {
 
 func (f *Folder) bestPath() string { return filepath.Join(f.dir, bestName) }
 
-// OfferBest makes c the best file if there is none, if c beats it, or if it lacks
-// a parameter of c and so would not load. It then returns the file's path.
+// OfferBest makes c the best file if there is none, if c beats it, if it was scored
+// on other data, or if it lacks a parameter of c and so would not load. It then returns the file's path.
 func (f *Folder) OfferBest(c Candidate) (path string, err error) {
 	if err := f.beginWrite(); err != nil {
 		return "", err
 	}
-	if f.best.tensors != nil && slices.ContainsFunc(c.Params, func(name string) bool { return !f.best.tensors[name] }) {
+	if c.Data.Differs(f.best.data) || f.best.tensors != nil && slices.ContainsFunc(c.Params, func(name string) bool { return !f.best.tensors[name] }) {
 		if err := f.setBestAside(); err != nil {
 			return "", err
 		}
@@ -63,12 +80,13 @@ func (f *Folder) OfferBest(c Candidate) (path string, err error) {
 	if _, err := os.Stat(path); err == nil && f.best.scores != nil && !c.Beats(f.best.scores) {
 		return "", nil
 	}
+	data, _ := json.Marshal(c.Data) // It cannot fail for a finite weight.
 	if err := c.WithParts(func(parts ...state.Part) error {
-		return checkpoint.Save(path, append([]state.Part{snapshot.Tag(scoresTag, c.Scores.Text())}, parts...)...)
+		return checkpoint.Save(path, append([]state.Part{snapshot.Tag(scoresTag, c.Scores.Text()), snapshot.Tag(dataTag, string(data))}, parts...)...)
 	}); err != nil {
 		return "", err
 	}
-	f.best = &bestFile{scores: c.Scores}
+	f.best = &bestFile{scores: c.Scores, data: c.Data}
 	return path, nil
 }
 
@@ -99,6 +117,7 @@ func (f *Folder) readBest() error {
 	}
 	defer file.Close()
 	f.best = &bestFile{scores: ParseScores(file.Metadata[snapshot.TagPrefix+scoresTag]), tensors: map[string]bool{}}
+	_ = json.Unmarshal([]byte(file.Metadata[snapshot.TagPrefix+dataTag]), &f.best.data) // Released files do not say.
 	for _, t := range file.Tensors {
 		f.best.tensors[t.Name] = true
 	}

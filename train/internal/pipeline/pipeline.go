@@ -26,9 +26,9 @@ type Config struct {
 	Devices int
 	Run     func(ctx context.Context, device, batch int) (Result, error)
 
-	// Limit, if set, says how many devices may run at once. A batch then goes to the
-	// first one that is idle, so that the others need no memory. Otherwise they take turns.
-	Limit func() int
+	// Limit, if set, says how many devices may be running once a batch has started. A batch
+	// then goes to the first idle one, so that the others need no memory. Otherwise they take turns.
+	Limit func(batch int) int
 
 	// Prepare, if set, sees each batch before a device does. A change that it
 	// returns makes Next return nil once all earlier batches are finished, so that
@@ -107,7 +107,6 @@ func (p *Pipeline) next(room int) (*Result, error) {
 	}
 	p.wanted, room = room, min(room, len(p.devices))
 	if p.cfg.Limit != nil {
-		room = min(room, p.cfg.Limit())
 		slices.SortFunc(p.devices[p.running:], func(a, b *device) int { return a.index - b.index })
 	}
 	d := p.devices[0]
@@ -119,10 +118,17 @@ func (p *Pipeline) next(room int) (*Result, error) {
 			}
 			p.enqueue(item)
 		}
-		for ; p.running < min(room, p.queued) && p.prepareNext(); p.running++ {
+		for ; p.running < min(room, p.queued); p.running++ {
+			limit := room
+			if p.cfg.Limit != nil && room > 1 {
+				limit = min(room, p.cfg.Limit(p.first+p.running))
+			}
+			if p.running >= limit || !p.prepareNext() {
+				break
+			}
 			idle := p.devices[p.running]
-			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, p.sideBySide(room)
-			if room == 1 {
+			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, p.sideBySide(limit)
+			if limit == 1 {
 				// Nothing can overlap with this batch, so spare it the hand-off.
 				idle.run()
 				return p.dequeue()

@@ -99,15 +99,13 @@ func modelRows(s sizes) []row {
 		})
 	goMLX.rounds = 2
 	prompt := modelWork{Folder: narrowFolder, Batch: randomBatch(s.decoder, false, 16)}
+	generate := modelRow("generate", fmt.Sprintf("SmolLM2 generates %d tokens, from BF16", newTokens), prompt, generateEntrants)
+	generate.rounds = 3
 	return slices.Concat(
 		modelRow("encoder", "step of MiniLM, 32 × 8 to 64 tokens", encode(uneven...), tuningEntrants).on(1, 2),
 		modelRow("encoder-even", "step of MiniLM, 32 × 36 tokens", encode(slices.Repeat([]int{36}, 32)...), tuningEntrants).on(1, 2),
 		lora.on(1, 2),
-		[]row{
-			modelRow("embed", "MiniLM embeds 16 tokens", encode(16), embedEntrants),
-			modelRow("generate", fmt.Sprintf("SmolLM2 generates %d tokens, from BF16", newTokens), prompt, generateEntrants),
-			goMLX,
-		})
+		[]row{modelRow("embed", "MiniLM embeds 16 tokens", encode(16), embedEntrants), generate, goMLX})
 }
 
 // writeModels has transformers write the folders, unless an earlier row has.

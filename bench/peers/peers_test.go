@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/cpuid/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -29,6 +30,7 @@ var testSizes = sizes{
 
 func TestMain(m *testing.M) {
 	serveFootprint()
+	cpuid.CPU.Enable(cpuid.AMXBF16) // so that the side under autocast is tested too; PyTorch emulates it
 	m.Run()
 }
 

@@ -73,7 +73,8 @@ func (t *Tokenizer) Decode(ids []int) string {
 	return t.steps.Decode(ids)
 }
 
-// Text returns a text as a Sequence to classify or to embed. If it is cut, it keeps its separators.
+// Text returns a text as a Sequence to classify or to embed. If it is cut, it keeps its separators. It loses its end,
+// or its beginning if the tokenizer's truncation_side is left.
 // For a model of sentence-transformers, the text is first trimmed, and put in lower case if the model says so.
 func (t *Tokenizer) Text(text string) Sequence {
 	if !t.loaded() {

@@ -37,7 +37,7 @@ func LoadTokenizer(folderOrName string) (*Tokenizer, error) {
 	if err == nil && config.AddedTokens == nil {
 		var older tokenizer.SpecialTokens
 		err = readIfThere(f, "special_tokens_map.json", &older)
-		config.FillFrom(older)
+		config.Override(older)
 	}
 	if err != nil {
 		return nil, err
@@ -71,6 +71,16 @@ func (t *Tokenizer) readLength(f folder.Folder, config *tokenizer.Config) error 
 	err := readIfThere(f, name, &sentences)
 	t.trim, t.lower = f.Has(name), sentences.Lower
 	length := cmp.Or(sentences.MaxLength, config.MaxLength)
+	if err == nil && f.Has(name) && sentences.MaxLength == 0 {
+		// Without a limit of its own, sentence-transformers stops at the model's last position.
+		var model struct {
+			Positions float64 `json:"max_position_embeddings"`
+		}
+		err = readIfThere(f, "config.json", &model)
+		if model.Positions > 0 && (length <= 0 || length > model.Positions) {
+			length = model.Positions
+		}
+	}
 	if length > 0 && length < math.MaxInt32 { // Transformers writes 1e30 for no limit.
 		t.MaxLength = int(length)
 	}

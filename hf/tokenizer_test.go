@@ -138,6 +138,25 @@ func TestMaxLengthComesFromTheConfigsAndNotFromTokenizerJSON(t *testing.T) {
 	assert.Equal(t, hf.Sequence{IDs: []int{2, 3, 3}, Types: []int{0, 0, 1}}, tokenizer.TextPair(long, long))
 }
 
+func TestASentenceModelWithoutALimitStopsAtItsLastPosition(t *testing.T) {
+	for length, want := range map[string]int{"1e30": 64, "null": 64, "512": 64, "32": 32} {
+		dir := tokChanged(t, "bert", "", `"model_max_length": `+length)
+		tokWrite(t, dir, "sentence_bert_config.json", `{"max_seq_length": null}`)
+		tokWrite(t, dir, "config.json", `{"max_position_embeddings": 64}`)
+		assert.Equal(t, want, tokLoad(t, dir).MaxLength, length)
+	}
+}
+
+func TestTheOlderFileOfSpecialTokensCountsUnlessTheConfigListsAddedTokens(t *testing.T) {
+	for config, end := range map[string]int{``: 0, `"added_tokens_decoder": {}`: 2} {
+		dir := tokChanged(t, "qwen", "", config)
+		tokWrite(t, dir, "special_tokens_map.json", `{"eos_token": "<|endoftext|>"}`)
+		s, err := tokLoad(t, dir).Completion("a", "")
+		require.NoError(t, err)
+		assert.Equal(t, []int{end}, tokLabelled(t, s), config)
+	}
+}
+
 func TestTextIsPreparedAsSentenceTransformersDoes(t *testing.T) {
 	dir := tokChanged(t, "gpt2", "", "")
 	tokWrite(t, dir, "sentence_bert_config.json", `{"max_seq_length": null, "do_lower_case": true}`)

@@ -85,6 +85,13 @@ func (o object) text(name string, into *string) error {
 	return nil
 }
 
+// filled reports whether a field is there, and is more than an empty list or string.
+func (o object) filled(name string) bool {
+	return o[name] != nil && len(bytes.Trim(*o[name], `[]" `)) > 0
+}
+
+var errTools = errors.New(`chats with "tools" or "tool_calls" are not supported`)
+
 func parse(line []byte) (r row, f format, err error) {
 	if !utf8.Valid(line) {
 		return r, f, errors.New("it is not UTF-8; save the file in that encoding")
@@ -94,12 +101,14 @@ func parse(line []byte) (r row, f format, err error) {
 		return r, f, fmt.Errorf("each line must be one JSON object: %w", err)
 	}
 	switch {
+	case o["messages"] != nil && o.filled("tools"):
+		err = errTools
 	case o["messages"] != nil:
 		f = chats
 		r.messages, err = parseMessages(*o["messages"])
 	case o["anchor"] != nil && o["positive"] != nil:
 		f = pairs
-		r.negatives, err = parseNegatives(o["negative"])
+		r.negatives, err = parseNegatives(o)
 		err = cmp.Or(o.text("anchor", &r.first), o.text("positive", &r.second), err)
 	case o["prompt"] != nil && o["completion"] != nil:
 		f = completions
@@ -124,6 +133,9 @@ func parseMessages(field json.RawMessage) ([]hf.Message, error) {
 	}
 	messages := make([]hf.Message, len(list))
 	for i, o := range list {
+		if o.filled("tool_calls") {
+			return nil, errTools
+		}
 		if err := cmp.Or(o.text("role", &messages[i].Role), o.text("content", &messages[i].Content)); err != nil {
 			return nil, fmt.Errorf("message %d: %w", i+1, err)
 		}
@@ -131,17 +143,20 @@ func parseMessages(field json.RawMessage) ([]hf.Message, error) {
 	return messages, nil
 }
 
-func parseNegatives(field *json.RawMessage) (negatives []string, err error) {
-	var one string
-	switch {
-	case field == nil:
-		return nil, nil
-	case json.Unmarshal(*field, &one) == nil:
-		return []string{one}, nil
-	case json.Unmarshal(*field, &negatives) == nil:
-		return negatives, nil
+// parseNegatives reads "negative", which is one text or a list, and then "negative_1", "negative_2" and so on.
+func parseNegatives(o object) (negatives []string, err error) {
+	if o["negative"] != nil && json.Unmarshal(*o["negative"], &negatives) != nil {
+		negatives = make([]string, 1)
+		err = o.text("negative", &negatives[0])
 	}
-	return nil, errors.New(`"negative" must be a string, or a list of strings`)
+	for i := 1; i < len(o); i++ {
+		name, text := fmt.Sprint("negative_", i), ""
+		if o[name] != nil {
+			err = cmp.Or(err, o.text(name, &text))
+			negatives = append(negatives, text)
+		}
+	}
+	return negatives, err
 }
 
 // parseLabel returns the name of a class. That of a number is its digits, so 1 and 1.0 are one class.

@@ -32,10 +32,13 @@ func TestTheFieldsChooseTheJob(t *testing.T) {
 		`{"anchor": "a", "positive": "b", "negative": null}`:     {pairs, row{first: "a", second: "b"}},
 		`{"anchor": "a", "positive": "b", "negative": "c"}`:      {pairs, row{first: "a", second: "b", negatives: []string{"c"}}},
 		`{"anchor": "a", "positive": "b", "negative": ["c",""]}`: {pairs, row{first: "a", second: "b", negatives: []string{"c", ""}}},
-		`{"prompt": "a", "completion": "b", "text": "ab"}`:       {completions, row{first: "a", second: "b"}},
-		`{"text": "a\u00e9\n"}`:                                  {plain, row{second: "aé\n"}},
+		`{"anchor": "a", "positive": "b", "negative_2": "d", "negative_1": "c"}`: {
+			pairs, row{first: "a", second: "b", negatives: []string{"c", "d"}},
+		},
+		`{"prompt": "a", "completion": "b", "text": "ab"}`: {completions, row{first: "a", second: "b"}},
+		`{"text": "a\u00e9\n"}`:                            {plain, row{second: "aé\n"}},
 
-		`{"prompt": "a", "messages": [{"role": "user", "content": "a", "id": 1}]}`: {
+		`{"prompt": "a", "messages": [{"role": "user", "content": "a", "tool_calls": []}]}`: {
 			chats, row{messages: []hf.Message{{Role: "user", Content: "a"}}},
 		},
 	} {
@@ -64,6 +67,8 @@ func TestABrokenLineIsAnErrorWithItsNumber(t *testing.T) {
 		`{"text": "a", "label": [1]}`:                  "a name or a whole number",
 		`{"text": "a", "label": ""}`:                   "a name or a whole number",
 		`{"anchor": "", "positive": "", "negative":1}`: `"negative" must be`,
+		`{"messages": [], "tools": [{}]}`:              "not supported",
+		`{"messages": [{"tool_calls": [{}]}]}`:         "not supported",
 		`{"messages": []}`:                             "one or more objects",
 		`{"messages": [{"role": "user"}]}`:             `message 1: "content" must be a string`,
 	} {

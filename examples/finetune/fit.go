@@ -45,6 +45,15 @@ func fit[E any](ctx context.Context, t *tuning, j job[E]) (valid []E, err error)
 	if err := record.claim(t.out, identity); err != nil {
 		return nil, err
 	}
+	if record.Before == "" {
+		// Saving the model as it starts shows, before any training, that the folder can take the result.
+		if err := j.save(t.out); err != nil {
+			return nil, err
+		}
+		if err := record.write(t.out); err != nil {
+			return nil, err
+		}
+	}
 	t.say.Printf("%d rows to train on and %d to validate on; -epochs %d -batch %d -rate %g -length %d",
 		len(examples), len(valid), t.Epochs, t.Batch, t.Rate, t.Length)
 

@@ -88,14 +88,18 @@ func (t *tuning) classifier(ctx context.Context) error {
 	if len(names) < 2 {
 		return fmt.Errorf("%s has only the label %q, and a classifier needs two", t.data.path, names[0])
 	}
-	if err := t.load(settings{Batch: 16, Rate: 5e-5}, names); err != nil {
+	newHead, head := names, "a new head"
+	if t.hasClasses(names) {
+		newHead, head = nil, "the head that it has"
+	}
+	if err := t.load(settings{Batch: 16, Rate: 5e-5}, newHead); err != nil {
 		return err
 	}
 	classes := map[string]int{}
-	for class, name := range names {
+	for class, name := range t.model.Labels() {
 		classes[name] = class
 	}
-	t.say.Printf("training a classifier with %d classes", len(names))
+	t.say.Printf("training a classifier with %d classes, on %s", len(names), head)
 	_, err := fit(ctx, t, job[hf.Sequence]{
 		encode: func(r row) (hf.Sequence, error) {
 			class, known := classes[r.second]
@@ -110,6 +114,12 @@ func (t *tuning) classifier(ctx context.Context) error {
 		monitor: train.Monitor{Metric: "accuracy", Maximize: true},
 	})
 	return err
+}
+
+// hasClasses reports whether the model is a classifier of just these classes already.
+func (t *tuning) hasClasses(names []string) bool {
+	stored, err := hf.Load[float32](t.options.model, hf.Options{})
+	return err == nil && slices.Equal(slices.Sorted(slices.Values(stored.Labels())), slices.Sorted(slices.Values(names)))
 }
 
 func (t *tuning) embedder(ctx context.Context) error {

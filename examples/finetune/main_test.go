@@ -101,6 +101,11 @@ func TestAClassifierOpensFromTheFolderWithItsLabels(t *testing.T) {
 		logits := model.Logits(nn.NewTape[float32](nil), []hf.Sequence{tokenizer.Text(text)})
 		assert.Equal(t, want, model.Labels()[nn.Argmax(logits, 0)], out)
 	}
+
+	_, tuned := losses(t, out)
+	o.model, o.out, o.Epochs = o.out, t.TempDir(), 1
+	again, _ := losses(t, output(t, o))
+	assert.Equal(t, tuned, again, "a classifier of the same classes keeps its head")
 }
 
 func TestTheFolderHoldsTheBestEpochAndNotTheLast(t *testing.T) {
@@ -238,6 +243,16 @@ func TestWhatCannotBeTrainedIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		assert.ErrorContains(t, refusal(t, o), want)
 		assert.NoDirExists(t, o.out)
 	}
+}
+
+func TestAFolderThatCannotTakeTheResultIsRefusedBeforeTraining(t *testing.T) {
+	o := optionsFor(t, encoder, labelledRow)
+	o.out = t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(o.out, "vocab.txt"), []byte("mine"), 0o600))
+	assert.ErrorContains(t, refusal(t, o), "vocab.txt")
+	left, err := os.ReadDir(o.out)
+	require.NoError(t, err)
+	assert.Len(t, left, 1)
 }
 
 func TestThreeFlagsAreEnough(t *testing.T) {

@@ -12,6 +12,7 @@ type Config struct {
 	SpecialTokens
 	AddedTokens    map[int]configToken `json:"added_tokens_decoder"`
 	MaxLength      float64             `json:"model_max_length"`
+	TruncationSide string              `json:"truncation_side"`
 	CleanUp        bool                `json:"clean_up_tokenization_spaces"`
 	AddPrefixSpace *bool               `json:"add_prefix_space"`
 	SplitSpecial   bool                `json:"split_special_tokens"`
@@ -48,11 +49,11 @@ func (s *SpecialTokens) Names() map[string]string {
 	return names
 }
 
-// FillFrom takes the tokens of older for the roles that have none.
-func (s *SpecialTokens) FillFrom(older SpecialTokens) {
-	for i, token := range s.roles() {
-		if token.Content == "" {
-			*token = *older.roles()[i]
+// Override takes each token that older has, as transformers does for a config without added_tokens_decoder.
+func (s *SpecialTokens) Override(older SpecialTokens) {
+	for i, token := range older.roles() {
+		if token.Content != "" {
+			*s.roles()[i] = *token
 		}
 	}
 	s.Additional = append(s.Additional, older.Additional...)

@@ -6,14 +6,15 @@ import (
 	"fmt"
 )
 
-// File is the content of a tokenizer.json. Its padding and truncation are left out, as transformers turns them off too.
+// File is the content of a tokenizer.json. Its padding and its length of truncation are left out, as transformers turns them off too.
 type File struct {
-	AddedTokens   []AddedToken `json:"added_tokens"`
-	Normalizer    *step        `json:"normalizer"`
-	PreTokenizer  *step        `json:"pre_tokenizer"`
-	Model         *modelFile   `json:"model"`
-	PostProcessor *step        `json:"post_processor"`
-	Decoder       *step        `json:"decoder"`
+	AddedTokens   []AddedToken               `json:"added_tokens"`
+	Normalizer    *step                      `json:"normalizer"`
+	PreTokenizer  *step                      `json:"pre_tokenizer"`
+	Model         *modelFile                 `json:"model"`
+	PostProcessor *step                      `json:"post_processor"`
+	Decoder       *step                      `json:"decoder"`
+	Truncation    struct{ Direction string } `json:"truncation"`
 }
 
 // A step is a normalizer, pre-tokenizer, post-processor or decoder as it is stored. Its type decides which fields count.

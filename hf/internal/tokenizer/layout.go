@@ -29,11 +29,11 @@ type slotFile struct {
 }
 
 // Single returns a text's tokens with the special tokens around them, and the type of each.
-// With a positive maxLength, the text is cut at its end so that all of them fit.
+// With a positive maxLength, the text is cut so that all of them fit.
 func (t *Tokenizer) Single(text []Token, maxLength int) (tokens []Token, types []int) {
 	if maxLength > 0 {
 		room := max(0, maxLength-(len(t.single)-1))
-		text = text[:min(len(text), room)]
+		text = t.cut(text, room)
 	}
 	return t.single.fill(text)
 }
@@ -46,10 +46,17 @@ func (t *Tokenizer) Pair(a, b []Token, maxLength int) (tokens []Token, types []i
 		if len(a) > len(b) {
 			shorter, longer = &b, &a
 		}
-		*shorter = (*shorter)[:min(len(*shorter), room/2)]
-		*longer = (*longer)[:room-len(*shorter)]
+		*shorter = t.cut(*shorter, room/2)
+		*longer = t.cut(*longer, room-len(*shorter))
 	}
 	return t.pair.fill(a, b)
+}
+
+func (t *Tokenizer) cut(text []Token, room int) []Token {
+	if t.keepEnd {
+		return text[max(0, len(text)-room):]
+	}
+	return text[:min(len(text), room)]
 }
 
 func (l layout) fill(texts ...[]Token) (tokens []Token, types []int) {

@@ -23,6 +23,7 @@ type Tokenizer struct {
 	model        model
 	decode       decoder
 	single, pair layout
+	keepEnd      bool // whether a text that is too long loses its beginning
 	cleanUp      bool
 }
 
@@ -52,6 +53,7 @@ func New(f *File, c *Config) (*Tokenizer, error) {
 	}
 	// As in transformers 5, spaces are cleaned up only for WordPiece. BPE keeps the spaces that the text had.
 	t := &Tokenizer{cleanUp: c.CleanUp && f.Model.kind() == "WordPiece"}
+	t.keepEnd = strings.EqualFold(cmp.Or(c.TruncationSide, f.Truncation.Direction), "left")
 	var err error
 	t.vocabulary, t.model, err = newModel(f.Model)
 	if err != nil {

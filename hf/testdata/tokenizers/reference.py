@@ -192,6 +192,7 @@ def variants() -> list[tuple[str, str, JSON, JSON]]:
     for behavior in ["Removed", "Isolated", "Contiguous", "MergedWithPrevious", "MergedWithNext"]:
         splits |= {behavior: split("[ ,e-]", behavior), f"{behavior} inverted": split("[a-z]{1,2}", behavior, True)}
     ends = {"cls": ["[CLS]", 2], "sep": ["[SEP]", 3]}
+    left = {"max_length": 8, "strategy": "LongestFirst", "stride": 0, "direction": "Left"}
     mistral = {"normalizer": None, "pre_tokenizer": metaspace("first", False)}
     return [
         *[(name, name, {}, {}) for name in ["bert", "gpt2", "qwen", "llama3", "llama2"]],
@@ -209,6 +210,8 @@ def variants() -> list[tuple[str, str, JSON, JSON]]:
         ("unknowns dropped", "llama2", {"model": {"byte_fallback": False, "unk_token": None}}, {"chat_template": None}),
         ("BertProcessing", "bert", {"post_processor": step("BertProcessing", **ends)}, {}),
         ("RobertaProcessing", "bert", {"post_processor": step("RobertaProcessing", **ends, trim_offsets=False, add_prefix_space=False)}, {}),
+        ("cut at the left", "bert", {}, {"truncation_side": "left"}),
+        ("cut at the left by its file", "bert", {"truncation": left}, {}),
         ("bare", "bert", {"post_processor": None, "decoder": None}, {}),
     ]
 

@@ -21,12 +21,16 @@ const (
 func (s *source) storedTask() config.Task {
 	c := s.config
 	task, named := c.Task()
+	// Sentence-transformers runs a decoder without its head, whatever class the config names.
+	generates := c.Family != config.BERT && !config.IsEmbedder(s.poolingFolder())
 	switch {
+	case task == config.LanguageModel && !generates:
+		return config.NoHead
 	case named:
 		return task
 	case s.tensors.Find(c.Family.ClassifierName()+".weight") != nil:
 		return config.Classification
-	case c.Family != config.BERT && (c.Tied || s.tensors.Find(languageHead+".weight") != nil):
+	case generates && (c.Tied || s.tensors.Find(languageHead+".weight") != nil):
 		return config.LanguageModel
 	}
 	return config.NoHead

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
+	"sync"
 
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/hf"
@@ -73,21 +75,22 @@ func ExampleModel_Logits() {
 	fmt.Println(model.Labels()[nn.Argmax(logits, 0)])
 }
 
-// Tune an embedder on pairs, and embed a text with it.
+// Tune an embedder on pairs, and serve it.
 func ExampleModel_ContrastiveLoss() {
+	rows := []struct{ question, answer string }{{"Where is my parcel?", "Track it here."}, {"Can I pay later?", "We offer instalments."}}
+
 	const name = "sentence-transformers/all-MiniLM-L6-v2"
 	model, err := hf.Load[float32](name, hf.Options{})
 	exitOn(err)
 	tokenizer, err := hf.LoadTokenizer(name)
 	exitOn(err)
-	adam, err := opt.NewAdamW(model.Params(), opt.DefaultAdamW())
-	exitOn(err)
-	rows := []struct{ question, answer string }{{"Where is my parcel?", "Track it here."}, {"Can I pay later?", "We offer instalments."}}
-
 	var pairs []hf.Pair
 	for _, row := range rows {
 		pairs = append(pairs, hf.Pair{Anchor: tokenizer.Text(row.question), Positive: tokenizer.Text(row.answer)})
 	}
+
+	adam, err := opt.NewAdamW(model.Params(), opt.DefaultAdamW())
+	exitOn(err)
 	trainer, err := train.New(train.Config[float32, []hf.Pair]{
 		Forward: model.ContrastiveLoss, Optimizer: adam, Schedule: opt.Constant(2e-5), Epochs: 1,
 		Train: train.Shuffled(pairs, 512, 1),
@@ -95,12 +98,15 @@ func ExampleModel_ContrastiveLoss() {
 	exitOn(err)
 	_, err = trainer.Fit(context.Background())
 	exitOn(err)
+	exitOn(model.Save("embedder"))
 
-	tape := nn.NewTape[float32](nil) // one for each goroutine
-	for _, text := range []string{"My order is late.", "Do you take cards?"} {
+	tapes := sync.Pool{New: func() any { return nn.NewTape[float32](nil) }}
+	embed := func(text string) ([]float32, error) { // for any goroutine
+		tape := tapes.Get().(*nn.Tape[float32])
+		defer tapes.Put(tape)
 		tape.Reset(0)
 		embedding := model.Embed(tape, []hf.Sequence{tokenizer.Text(text)})
-		exitOn(tape.Err())
-		fmt.Println(embedding.Data()) // valid until the next Reset
+		return slices.Clone(embedding.Data()), tape.Err() // Data is the tape's own memory.
 	}
+	fmt.Println(embed("My order is late."))
 }

@@ -12,7 +12,8 @@ import (
 type Options struct {
 	_ [0]func()
 
-	// Classes puts a new head on the model, which classifies sequences. With 0 it keeps the head that it has.
+	// Classes puts a new head on the model, which classifies sequences. With 0 it keeps the head that it has,
+	// so leave this and Labels empty to train a classifier further.
 	// If the Adapter holds a head, that one is used, and must have so many classes.
 	Classes int
 

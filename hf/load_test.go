@@ -62,6 +62,7 @@ func TestASettingThatDoesNotFitIsRefusedByName(t *testing.T) {
 		{"bert-masked", config, `"pruned_heads": {"0": [1]}`, unbuilt, "pruned_heads"},
 		{"bert-sentence", "1_Pooling/config.json", `"include_prompt": false`, unbuilt, "include_prompt"},
 		{"bert-sentence", "config_sentence_transformers.json", `"default_prompt_name": "query"`, unbuilt, "default_prompt_name"},
+		{"bert-sentence", "sentence_bert_config.json", `"tokenizer_args": {"model_max_length": 9}`, unbuilt, "tokenizer_args"},
 		{"llama/lora", adapter, `"peft_type": "IA3"`, unbuilt, "IA3"},
 		{"llama/lora", adapter, `"use_dora": true`, unbuilt, "use_dora"},
 		{"llama/lora", adapter, `"bias": "all"`, unbuilt, "bias"},

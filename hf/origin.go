@@ -18,8 +18,8 @@ type origin struct {
 	base  string   // the model's name or path, for an adapter's config
 	paths []string // the files of weights, which no save may replace
 
-	tokenizer map[string][]byte // the tokenizer's files
-	settings  map[string][]byte // the files for pooling and generating
+	// These hold the files that a save copies, by their names.
+	tokenizer, pooling, generation map[string][]byte
 }
 
 var tokenizerFiles = []string{
@@ -32,26 +32,27 @@ const maxCopied = 256 << 20
 
 // readSettings reads the files beside config.json and the weights.
 func (m *Model[A]) readSettings(s *source) (err error) {
-	m.pooling, err = config.ReadPooling(s.folder)
+	m.pooling, err = config.ReadPooling(s.poolingFolder())
 	if errors.Is(err, ErrUnsupported) && m.task == config.Classification {
 		m.poolingErr, err = err, nil // A classifier does not pool.
 	}
 	if err != nil {
 		return err
 	}
-	settings := m.pooling.Files
+	m.origin = origin{base: cmp.Or(s.folder.Name, s.folder.Dir), paths: s.tensors.Paths}
+	m.origin.pooling, err = readFiles(s.poolingFolder(), m.pooling.Files)
+	if err != nil {
+		return err
+	}
 	if m.Generates() {
 		m.endTokens, err = m.config.ReadEndTokens(s.folder)
 		if err != nil {
 			return err
 		}
-		settings = append(slices.Clone(settings), config.GenerationFile)
-	}
-
-	m.origin = origin{base: cmp.Or(s.folder.Name, s.folder.Dir), paths: s.tensors.Paths}
-	m.origin.settings, err = readFiles(s.folder, settings)
-	if err != nil {
-		return err
+		m.origin.generation, err = readFiles(s.folder, []string{config.GenerationFile})
+		if err != nil {
+			return err
+		}
 	}
 	// An adapter's own tokenizer comes first, as it may have been trained with another template.
 	from := s.folder
@@ -82,11 +83,9 @@ func readFiles(f folder.Folder, names []string) (map[string][]byte, error) {
 	return files, nil
 }
 
-// files returns a new map of the files that a save copies.
-func (o *origin) files(withSettings bool) map[string][]byte {
+// files returns a new map of the files that both a model and an adapter are saved with.
+func (o *origin) files() map[string][]byte {
 	files := maps.Clone(o.tokenizer)
-	if withSettings {
-		maps.Copy(files, o.settings)
-	}
+	maps.Copy(files, o.pooling)
 	return files
 }

@@ -125,7 +125,10 @@ func TestWhatIsSavedOpensInTransformers4(t *testing.T) {
 	embedder, dir := loadModel(t, tiny("bert-sentence").dir(), hf.Options{LoRA: hf.LoRA{Rank: 2}}), t.TempDir()
 	tuneOnPairs(t, embedder, longBatch(8, 9, 0))
 	require.NoError(t, embedder.Save(dir))
-	runJobs(t, python, append(savedJobs(t), embeddingJob(dir)))
+	adapted := embeddingJob(dir)
+	adapted.Model = t.TempDir() // Sentence-transformers opens the adapter, and must give the merged model's embeddings.
+	require.NoError(t, embedder.SaveAdapter(adapted.Model))
+	runJobs(t, python, append(savedJobs(t), embeddingJob(dir), adapted))
 }
 
 func TestWhatIsSavedOpensInTransformers5(t *testing.T) {

@@ -74,11 +74,14 @@ func TestEmbeddingsAndTheirLossAgreeWithSentenceTransformers(t *testing.T) {
 	}
 }
 
+// poolingModules is modules.json for a model that pools and does not normalize.
+const poolingModules = `[{"path": "", "type": "sentence_transformers.models.Transformer"},
+	{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]`
+
 func TestEachPoolingAgreesWithSentenceTransformers(t *testing.T) {
 	const m tiny = "bert-sentence"
 	want, dir := m.expected(t), m.copied(t)
-	putFile(t, dir, "modules.json", `[{"path": "", "type": "sentence_transformers.models.Transformer"},
-		{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]`)
+	putFile(t, dir, "modules.json", poolingModules)
 	pooled := func(config string) [][]float32 {
 		putFile(t, dir, "1_Pooling/config.json", config)
 		rows := infer(t, loadModel(t, dir, hf.Options{}).Embed, slices.Insert(slices.Clone(want.Batches[0]), 1, hf.Sequence{}))

@@ -3,6 +3,7 @@ package hf
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"unsafe"
 
@@ -46,7 +47,8 @@ func (m *Model[A]) save(dir string) (err error) {
 	}
 	s := tensors.into(weights.File, config.File, m.origin.paths)
 	s.Rivals = append([]string{peft.ConfigFile, weights.IndexFile}, weights.Pickles...)
-	s.Files = m.origin.files(true)
+	s.Files = m.origin.files()
+	maps.Copy(s.Files, m.origin.generation)
 	s.Files[config.File], err = m.encodeConfig()
 	if err != nil {
 		return err
@@ -61,7 +63,7 @@ func (m *Model[A]) encodeConfig() ([]byte, error) {
 }
 
 // SaveAdapter writes a folder for Options.Adapter, and for PeftModel.from_pretrained. It holds the adapters, the tokenizer's
-// files, and a classifier's head with a config.json for its labels. It treats dir as [Model.Save] does.
+// and pooling's files, and a classifier's head with a config.json for its labels. It treats dir as [Model.Save] does.
 func (m *Model[A]) SaveAdapter(dir string) error {
 	if err := m.saveAdapter(dir); err != nil {
 		return fmt.Errorf("saving the adapter in %q: %w", dir, err)
@@ -88,7 +90,7 @@ func (m *Model[A]) saveAdapter(dir string) (err error) {
 	}
 	s := tensors.into(peft.WeightsFile, peft.ConfigFile, m.origin.paths)
 	s.Rivals = append([]string{weights.File, weights.IndexFile}, weights.Pickles...)
-	s.Files = m.origin.files(false)
+	s.Files = m.origin.files()
 	s.Files[peft.ConfigFile], err = m.describeAdapters().Encode()
 	if err == nil && m.task == config.Classification {
 		s.Files[config.File], err = m.encodeConfig()

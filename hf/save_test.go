@@ -169,3 +169,32 @@ func TestASaveThatWouldDestroySomethingChangesNothing(t *testing.T) {
 	require.Equal(t, before, tree(t, root))
 	require.NoDirExists(t, at("hub/new"))
 }
+
+func TestAnAdaptersOwnPoolingComesFirstAndIsSavedAgain(t *testing.T) {
+	const m tiny = "bert-sentence"
+	want, adapter, merged := m.expected(t), t.TempDir(), t.TempDir()
+	require.NoError(t, loadModel(t, m.dir(), hf.Options{LoRA: hf.LoRA{Rank: 1}}).SaveAdapter(adapter))
+	require.Equal(t, tree(t, m.dir())["modules.json"], tree(t, adapter)["modules.json"])
+	putFile(t, adapter, "modules.json", poolingModules)
+	putFile(t, adapter, "1_Pooling/config.json", `{"pooling_mode": "cls"}`)
+
+	model := loadModel(t, m.dir(), hf.Options{Adapter: adapter})
+	require.NoError(t, model.Save(merged))
+	for _, model := range []*hf.Model[float32]{model, loadModel(t, merged, hf.Options{})} {
+		requireClose(t, want.Pooled["cls"], infer(t, model.Embed, want.Batches[0]), 1e-5)
+	}
+}
+
+func TestADecoderInASentenceTransformersFolderHasNoHead(t *testing.T) {
+	for _, tied := range []string{"true", "false"} {
+		dir, adapter := tiny("llama").copied(t), t.TempDir()
+		setFields(t, dir, "config.json", `"tie_word_embeddings": `+tied)
+		putFile(t, dir, "modules.json", poolingModules)
+		putFile(t, dir, "1_Pooling/config.json", `{"pooling_mode": "lasttoken"}`)
+		model, batch := loadModel(t, dir, hf.Options{LoRA: hf.LoRA{Rank: 1}}), longBatch(1, 9, 0)
+		require.False(t, model.Generates())
+		require.Equal(t, infer(t, tiny("llama").load(t).Hidden, batch)[8:], infer(t, model.Embed, batch))
+		require.NoError(t, model.SaveAdapter(adapter))
+		require.Contains(t, tree(t, adapter)["adapter_model.safetensors"], `"base_model.model.layers.0.`, "AutoModel's names")
+	}
+}

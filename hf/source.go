@@ -65,3 +65,11 @@ func (s *source) key(name string) string {
 	name = strings.TrimPrefix(name, peft.Prefix)
 	return oldNames.Replace(strings.TrimPrefix(name, s.config.Family.Prefix()))
 }
+
+// poolingFolder returns the folder that says how to embed: the adapter's if it does, and otherwise the model's.
+func (s *source) poolingFolder() folder.Folder {
+	if s.adapter != nil && config.IsEmbedder(s.adapter.folder) {
+		return s.adapter.folder
+	}
+	return s.folder
+}

@@ -41,9 +41,12 @@ type Pooling struct {
 	Files     []string // the files that may say so
 }
 
+// IsEmbedder reports whether sentence-transformers saved a folder.
+func IsEmbedder(f folder.Folder) bool { return f.Has(modulesFile) }
+
 // ReadPooling reads the modules of a sentence-transformers folder. Any other folder pools by the mean.
 func ReadPooling(f folder.Folder) (Pooling, error) {
-	if !f.Has(modulesFile) {
+	if !IsEmbedder(f) {
 		return Pooling{Modes: []Mode{Mean}}, nil
 	}
 	var modules []struct{ Path, Type string }
@@ -126,7 +129,7 @@ func refuseSentenceSettings(f folder.Folder) error {
 		allowed map[string][]string
 	}{
 		{sentenceFile, map[string][]string{"default_prompt_name": nil, "truncate_dim": nil}},
-		{transformerFile, map[string][]string{"config_args": {"{}"}, "config_kwargs": {"{}"}}},
+		{transformerFile, map[string][]string{"config_args": {"{}"}, "config_kwargs": {"{}"}, "model_args": {"{}"}, "tokenizer_args": {"{}"}}},
 	} {
 		if !f.Has(file.name) {
 			continue

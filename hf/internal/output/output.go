@@ -119,6 +119,9 @@ func (s *Save) plan(dir string) (p plan, err error) {
 			p.stale = append(p.stale, name)
 		}
 	}
+	if len(p.changed)+len(p.stale) > 0 && !slices.Contains(p.changed, s.Config) {
+		p.changed = append(p.changed, s.Config) // It is taken away while the others change.
+	}
 	return p, nil
 }
 
@@ -212,7 +215,7 @@ func create(path string, fill func(*os.File) error) error {
 // moveIn renames the staged files into a folder that exists. If only the weights differ, as when a run saves again,
 // that is one atomic step. Otherwise the config goes first and comes back last, so that no mix of two saves ever opens.
 func (s *Save) moveIn(staging, dir string, p plan) error {
-	moves := []string{s.Weights}
+	var moves, retired []string
 	for _, name := range p.changed {
 		if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777); err != nil {
 			return err
@@ -221,30 +224,37 @@ func (s *Save) moveIn(staging, dir string, p plan) error {
 			moves = append(moves, name)
 		}
 	}
-	if len(p.changed)+len(p.stale) > 0 {
-		config := filepath.Join(dir, s.Config)
-		var err error
-		if !slices.Contains(p.changed, s.Config) {
-			err = os.Rename(config, filepath.Join(staging, s.Config))
-		} else if exists(config) {
-			err = os.Remove(config)
-		}
-		if err != nil {
-			return err
-		}
+	if len(p.changed) > 0 {
 		moves = append(moves, s.Config)
-	}
-	for _, name := range p.stale {
-		if err := os.Remove(filepath.Join(dir, name)); err != nil {
-			return err
+		if exists(filepath.Join(dir, s.Config)) {
+			retired = append(retired, s.Config)
 		}
+	}
+	if err := s.replaceWeights(staging, dir, append(retired, p.stale...)); err != nil {
+		return err
 	}
 	for _, name := range moves {
 		if err := os.Rename(filepath.Join(staging, name), filepath.Join(dir, name)); err != nil {
-			return err
+			return fmt.Errorf("the new weights are in place, but the folder opens only after another save: %w", err)
 		}
 	}
 	return nil
+}
+
+// replaceWeights moves the retired files out of the folder, and the new weights in. If it fails, it puts those files back.
+func (s *Save) replaceWeights(staging, dir string, retired []string) (err error) {
+	for i, name := range retired {
+		path, aside := filepath.Join(dir, name), filepath.Join(staging, fmt.Sprint(".retired-", i))
+		if err := os.Rename(path, aside); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, os.Rename(aside, path))
+			}
+		}()
+	}
+	return os.Rename(filepath.Join(staging, s.Weights), filepath.Join(dir, s.Weights))
 }
 
 // syncFolder makes a folder's entries survive a power cut, on the systems that can.

@@ -55,6 +55,13 @@ func TestAFailedSaveLeavesWhatWasThere(t *testing.T) {
 		return full
 	}).To(dir), full)
 	unchanged()
+
+	// The staged weights vanish, so their rename fails after the old config has been taken away.
+	require.ErrorIs(t, save("new", func(w io.Writer) error {
+		require.NoError(t, os.Remove(filepath.Join(dir, names(t, dir)[0], "weights")))
+		return oneByte(w)
+	}).To(dir), os.ErrNotExist)
+	unchanged()
 	require.Equal(t, []string{"config", "weights"}, names(t, dir))
 }
 

@@ -156,8 +156,8 @@ func (d *Delayed[A]) Stats() DelayedStats {
 
 // Do runs f while no update, no Pull and no other goroutine's load can run. It is
 // the way to evaluate, save or grow the weights while workers are busy. F may save
-// the Delayed itself. On its own goroutine it may also load it, and call Do or an
-// average's WithAverage. It cannot pull or update, since those wait for it.
+// the Delayed itself. On its own goroutine it may also load it, and call Pull, Do or an
+// average's WithAverage. An update there is [grad.ErrConfig].
 func (d *Delayed[A]) Do(f func() error) error {
 	switch {
 	case d.Params() == nil:

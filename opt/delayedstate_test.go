@@ -1,6 +1,7 @@
 package opt_test
 
 import (
+	"errors"
 	"runtime"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gradfold/gradfold/checkpoint"
+	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/state"
 )
@@ -128,4 +130,97 @@ func TestDelayedKeepsItsQueueWhenANewParameterSortsFirst(t *testing.T) {
 	require.NoError(t, checkpoint.Load(save(t, head), state.OptionalNames(all, func(name string) bool { return strings.Contains(name, ".body.") })))
 	must(all.Apply(1))
 	assert.Equal(t, []float64{-3}, w.Data())
+}
+
+func TestADoOfAnotherDelayedFromTheSamePlaceIsNotTakenForANestedOne(t *testing.T) {
+	var delayeds [2]*opt.Delayed[float64]
+	for i := range delayeds {
+		ps, _ := single([]float64{0})
+		delayeds[i] = delayedSGD(ps, opt.NoCompensation, 0)
+	}
+	inDo := func(d *opt.Delayed[float64], f func() error) <-chan error {
+		return inBackground(func() error { return d.Do(f) })
+	}
+	held, release, entered := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	first := inDo(delayeds[0], func() error { close(held); <-release; return nil })
+	<-held
+	second := inDo(delayeds[1], func() error {
+		return delayeds[0].Do(func() error { close(entered); return nil })
+	})
+	select {
+	case <-entered:
+		t.Error("two goroutines were in the Do of one Delayed")
+	case <-time.After(50 * time.Millisecond):
+	}
+	close(release)
+	require.NoError(t, errors.Join(<-first, <-second))
+}
+
+// evaluating is a user's wrapper that looks at the average after each step.
+type evaluating struct {
+	*opt.EMA[float64]
+	seen [][]float64
+}
+
+func (e *evaluating) Step(g *grad.Gradients[float64], lr float64) error {
+	err := e.EMA.Step(g, lr)
+	e.seen = append(e.seen, averagedWeights(e.EMA, e.Params()))
+	return err
+}
+
+func TestNoCallOfADelayedWaitsForItsOwnCaller(t *testing.T) {
+	ps, w := single([]float64{0})
+	inner := &evaluating{EMA: withEMA(plainSGD(ps), 0.5)}
+	d := must(opt.NewDelayed[float64](inner, opt.DefaultDelayed()))
+	climb(t, d, 2)
+	assert.Equal(t, [][]float64{{1}, {1.5}}, inner.seen)
+
+	g := grad.NewGradients(ps)
+	check(g.Set(w.Dense([]float64{-1})))
+	require.NoError(t, inner.WithAverage(func() error {
+		var s opt.Snapshot[float64]
+		require.NoError(t, d.Pull(&s))
+		for p := range s.Params().All() {
+			assert.Equal(t, []float64{1.5}, p.Data())
+		}
+		_, err := d.Apply(1)
+		for _, err := range []error{err, d.Check(g, 1), d.Step(g, 1), d.Push(&s, g, 1)} {
+			assert.ErrorIs(t, err, grad.ErrConfig)
+		}
+		return nil
+	}))
+	assert.Equal(t, []float64{2}, w.Data())
+}
+
+func TestABareRuleDoesNotTrainOnWithoutAWrappersUnappliedGradients(t *testing.T) {
+	ps, w := single([]float64{0})
+	g := grad.NewGradients(ps)
+	check(g.Set(w.Dense([]float64{-1})))
+	sgd := must(opt.NewSGD(ps, opt.SGDConfig{}))
+	sparse := must(opt.NewSparse[float64](sgd, opt.SparseConfig{Threshold: 10}))
+	outer := must(opt.NewSparse[float64](sparse, opt.SparseConfig{Threshold: 10}))
+	d := must(opt.NewDelayed[float64](sgd, opt.DefaultDelayed()))
+	for _, c := range []struct {
+		wrapper, bare opt.Optimizer[float64]
+		holdBack      func() error
+		name          string
+	}{
+		{outer, sparse, func() error { return outer.Step(g, 1) }, "sparse2.w.residual"},
+		{sparse, sgd, func() error { return sparse.Step(g, 1) }, "sparse.w.residual"},
+		{d, sgd, func() error { return d.Add(g, 0) }, "delayed.w.queue_0"},
+	} {
+		load := func(path string, o opt.Optimizer[float64]) error {
+			require.NoError(t, checkpoint.Load(path, ps, state.Prefix("run", o)))
+			return sgd.Check(g, 1)
+		}
+		require.NoError(t, load(save(t, ps, state.Prefix("run", c.wrapper)), c.bare), "nothing is held back yet")
+		require.NoError(t, c.holdBack())
+		path := save(t, ps, state.Prefix("run", c.wrapper))
+		require.ErrorIs(t, load(path, c.bare), checkpoint.ErrMismatch)
+		require.ErrorContains(t, sgd.Step(g, 1), c.name)
+		require.NoError(t, load(path, c.wrapper))
+		require.Error(t, load(path, c.bare))
+		require.NoError(t, sgd.SetConfig(opt.SGDConfig{}))
+		require.NoError(t, sgd.Check(g, 1))
+	}
 }

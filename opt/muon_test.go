@@ -67,3 +67,9 @@ func boundedMuon[A grad.Float](t *testing.T) {
 		require.LessOrEqual(t, math.Abs(float64(moved[0])), 1.3/6, "a gradient of %g", scale)
 	}
 }
+
+func TestMuonRefusesCoefficientsThatWereLeftOut(t *testing.T) {
+	_, err := opt.NewMuon(new(grad.Params[float64]), opt.MuonConfig{Momentum: 0.95, Eps: 1e-7, NSSteps: 5})
+	require.ErrorIs(t, err, grad.ErrConfig)
+	require.ErrorContains(t, err, "NSCoefficients")
+}

@@ -93,6 +93,9 @@ func checkIteration(steps int, abc [3]float64) error {
 	if steps < 0 || steps > mostSteps {
 		return require(false, "NSSteps", fmt.Sprint("from 0 to ", mostSteps), steps)
 	}
+	if steps > 0 && abc == [3]float64{} {
+		return fmt.Errorf("%w: NSCoefficients are all 0, so nothing would be trained; start from opt.DefaultMuon()", grad.ErrConfig)
+	}
 	for i := 1; i <= samples; i++ {
 		s := float64(i) / samples
 		for range max(steps, 1) {

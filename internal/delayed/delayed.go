@@ -62,7 +62,7 @@ type optimizer[A kernels.Float] struct {
 	followers []func()
 
 	// The lock guards the parameters and the fields above. It is taken before mu.
-	weightsLock
+	*weightsLock
 
 	// mu guards the rest, so that Add and Stats need not wait for an update.
 	mu    sync.Mutex
@@ -82,7 +82,7 @@ func New(inner rule.Optimizer, elementSize int, cfg Config) Optimizer {
 }
 
 func newOptimizer[A kernels.Float](inner rule.Optimizer, cfg Config) Optimizer {
-	d := &optimizer[A]{inner: inner, params: inner.Params(), cfg: cfg}
+	d := &optimizer[A]{inner: inner, params: inner.Params(), cfg: cfg, weightsLock: newWeightsLock()}
 	d.params.Seal()
 	d.extendHistogram(0)
 	if cfg.Lambda > 0 {
@@ -108,12 +108,12 @@ func (d *optimizer[A]) Params() *params.Params { return d.params }
 func (d *optimizer[A]) AfterEachUpdate(f func()) { d.followers = append(d.followers, f) }
 
 func (d *optimizer[A]) Check(g store.AnyGradients, lr float64) error {
-	d.Lock()
-	defer d.Unlock()
-	if err := d.checkOwn(g, lr); err != nil {
-		return err
-	}
-	return d.inner.Check(g, lr)
+	return d.writing(func() error {
+		if err := d.checkOwn(g, lr); err != nil {
+			return err
+		}
+		return d.inner.Check(g, lr)
+	})
 }
 
 // checkOwn makes the checks that the inner optimizer does not.
@@ -129,9 +129,7 @@ func (d *optimizer[A]) checkOwn(g store.AnyGradients, lr float64) error {
 }
 
 func (d *optimizer[A]) Step(g store.AnyGradients, lr float64) error {
-	d.Lock()
-	defer d.Unlock()
-	return d.update(g, lr, 0, nil)
+	return d.writing(func() error { return d.update(g, lr, 0, nil) })
 }
 
 // update is one step of the inner optimizer. Pulled is nil if g needs no correction.
@@ -167,8 +165,10 @@ func (d *optimizer[A]) update(g store.AnyGradients, lr float64, age int, pulled 
 }
 
 func (d *optimizer[A]) Push(s *Snapshot, g store.AnyGradients, lr float64) error {
-	d.Lock()
-	defer d.Unlock()
+	return d.writing(func() error { return d.push(s, g, lr) })
+}
+
+func (d *optimizer[A]) push(s *Snapshot, g store.AnyGradients, lr float64) error {
 	switch {
 	case s.owner != d:
 		return fmt.Errorf("%w: the snapshot was pulled from another optimizer", check.ErrConfig)

@@ -1,23 +1,25 @@
 package delayed
 
 import (
-	"runtime"
+	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/state"
 )
 
-// weightsLock guards the weights. Pulls share the RWMutex, and an update has it alone. Calls of
+// weightsLock guards the weights. Pulls share rw, and an update has it alone. Calls of
 // Do and WithAverage, saves and loads hold it for writing too, but they can be nested:
 //
 //   - What Do or WithAverage calls, directly or not, joins it.
 //   - A save also joins a Do from outside, since that Do may be waiting for it.
 //   - A save or a load joins itself, if it lists the optimizer twice.
 //
-// All else waits. The zero value is unlocked.
+// All else waits, or fails if it would wait for its own caller.
 type weightsLock struct {
-	sync.RWMutex
+	rw               sync.RWMutex
+	inHold, inUpdate *mark
 
 	mu      sync.Mutex
 	changed sync.Cond // This wakes the goroutines that wait for holders to change.
@@ -26,9 +28,47 @@ type weightsLock struct {
 
 // holder is a call that holds the lock, or waits to.
 type holder struct {
-	callers    []uintptr       // the chain of calls that led to it, the nearest first
+	nested     bool            // whether a Do or a WithAverage of this lock has called it
 	checkpoint *state.Registry // nil unless it is a save or a load
 	averaging  bool
+}
+
+var errOwnLock = fmt.Errorf("%w: a Delayed cannot be updated inside its own Do, WithAverage or update", check.ErrConfig)
+
+func newWeightsLock() *weightsLock {
+	l := &weightsLock{inHold: newMark(), inUpdate: newMark()}
+	l.changed.L = &l.mu
+	return l
+}
+
+// heldByCaller reports whether a function that this goroutine is in has the lock.
+func (l *weightsLock) heldByCaller() bool {
+	stack := callers()
+	return l.inHold.isOn(stack) || l.inUpdate.isOn(stack)
+}
+
+// writing runs an update with the weights to itself. It looks at the stack only if it has to wait anyway.
+func (l *weightsLock) writing(f func() error) error {
+	if !l.rw.TryLock() {
+		if l.heldByCaller() {
+			return errOwnLock
+		}
+		l.rw.Lock()
+	}
+	defer l.rw.Unlock()
+	return l.inUpdate.run(f)
+}
+
+// reading runs f while nothing changes the weights.
+func (l *weightsLock) reading(f func() error) error {
+	if !l.rw.TryRLock() {
+		if l.heldByCaller() {
+			return f()
+		}
+		l.rw.RLock()
+	}
+	defer l.rw.RUnlock()
+	return f()
 }
 
 // Do runs f with the weights to itself.
@@ -38,15 +78,19 @@ func (l *weightsLock) Do(f func() error) error { return l.hold(f, false) }
 func (l *weightsLock) WithAverage(f func() error) error { return l.hold(f, true) }
 
 func (l *weightsLock) hold(f func() error, averaging bool) error {
-	h := &holder{callers: callers(), averaging: averaging}
+	stack := callers()
+	if l.inUpdate.isOn(stack) { // The inner optimizer's Step has the weights to itself already.
+		return f()
+	}
+	h := &holder{nested: l.inHold.isOn(stack), averaging: averaging}
 	l.acquire(h)
 	defer l.release(h)
-	return f()
+	return l.inHold.run(f)
 }
 
 // holdForCheckpoint holds the lock until the save or load ends.
 func (l *weightsLock) holdForCheckpoint(r *state.Registry) {
-	h := &holder{callers: callers(), checkpoint: r}
+	h := &holder{nested: l.inHold.isOn(callers()), checkpoint: r}
 	l.acquire(h)
 	r.Defer(func() { l.release(h) })
 }
@@ -54,26 +98,22 @@ func (l *weightsLock) holdForCheckpoint(r *state.Registry) {
 func (l *weightsLock) acquire(h *holder) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.changed.L == nil {
-		l.changed.L = &l.mu
-	}
 	for len(l.holders) > 0 && !l.mayJoin(h) {
 		l.changed.Wait()
 	}
 	if len(l.holders) == 0 {
-		l.Lock() // Updates and Pulls never take mu, so they can finish meanwhile.
+		l.rw.Lock() // Updates and Pulls never take mu, so they can finish meanwhile.
 	}
 	l.holders = append(l.holders, h)
 }
 
 func (l *weightsLock) mayJoin(h *holder) bool {
-	innermost := l.holders[len(l.holders)-1]
-	if innermost.checkpoint != nil {
+	if innermost := l.holders[len(l.holders)-1]; innermost.checkpoint != nil {
 		return innermost.checkpoint == h.checkpoint
 	}
 	saving := h.checkpoint != nil && !h.checkpoint.Loading()
 	averaging := slices.ContainsFunc(l.holders, func(h *holder) bool { return h.averaging })
-	return h.isInside(innermost) || saving && !averaging
+	return h.nested || saving && !averaging
 }
 
 func (l *weightsLock) release(h *holder) {
@@ -81,26 +121,7 @@ func (l *weightsLock) release(h *holder) {
 	defer l.mu.Unlock()
 	l.holders = slices.DeleteFunc(l.holders, func(other *holder) bool { return other == h })
 	if len(l.holders) == 0 {
-		l.Unlock()
+		l.rw.Unlock()
 	}
 	l.changed.Broadcast()
-}
-
-// isInside reports whether h's chain of calls continues that of outer. A State method is
-// handed nothing else by which to tell. A call in the same place for another lock has the
-// same chain, so it must not reach into this one while this one is held from there.
-func (h *holder) isInside(outer *holder) bool {
-	deeper := len(h.callers) - len(outer.callers)
-	return deeper > 0 && slices.Equal(h.callers[deeper:], outer.callers)
-}
-
-// callers returns the chain of calls that led to its caller.
-func callers() []uintptr {
-	const skip = 3 // runtime.Callers, this function and its caller
-	for room := 64; ; room *= 2 {
-		chain := make([]uintptr, room)
-		if n := runtime.Callers(skip, chain); n < room {
-			return chain[:n]
-		}
-	}
 }

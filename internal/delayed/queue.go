@@ -97,8 +97,14 @@ func (d *optimizer[A]) Add(g store.AnyGradients, delay int) error {
 }
 
 func (d *optimizer[A]) Apply(lr float64) (applied int, err error) {
-	d.Lock()
-	defer d.Unlock()
+	err = d.writing(func() error {
+		applied, err = d.apply(lr)
+		return err
+	})
+	return applied, err
+}
+
+func (d *optimizer[A]) apply(lr float64) (applied int, err error) {
 	if err := rule.CheckRate(lr); err != nil {
 		return 0, err
 	}

@@ -15,8 +15,10 @@ type Snapshot struct {
 }
 
 func (d *optimizer[A]) Pull(s *Snapshot) error {
-	d.RLock()
-	defer d.RUnlock()
+	return d.reading(func() error { return d.pull(s) })
+}
+
+func (d *optimizer[A]) pull(s *Snapshot) error {
 	s.applied, s.loads = d.stats.Applied, d.loads+d.params.Loads()
 	if s.owner != d {
 		s.owner, s.Params = d, d.params.Clone()

@@ -103,6 +103,7 @@ func (d *optimizer[A]) queueState(r *state.Registry, prefix string) (loaded []qu
 			state.Slice(r, name, encoded)
 			continue
 		}
+		rule.TakePending(r, name)
 		r.Fail(d.checkQueued(age))
 		encoded, g := state.Slice[byte](r, name, nil), store.NewAnyGradients(d.params, kernels.Size[A]())
 		if r.Err() != nil {

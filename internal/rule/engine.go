@@ -22,7 +22,7 @@ type Engine[A kernels.Float] struct {
 
 	checkPowers bool  // A load or new betas may have left powers that do not fit the betas.
 	hasSpares   bool  // A load has brought arrays that the settings do not use.
-	undecided   error // This refuses steps until SetRule has said whether those are wanted.
+	undecided   error // This refuses steps until SetRule has said whether those, or unapplied gradients, are wanted.
 }
 
 // Start implements Any.

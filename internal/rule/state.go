@@ -11,7 +11,12 @@ import (
 const mainRoot = "state."
 
 // State names the rule's state as PyTorch's state_dict does.
-func (e *Engine[A]) State(r *state.Registry) { e.StateUnder(r, mainRoot) }
+func (e *Engine[A]) State(r *state.Registry) {
+	e.StateUnder(r, mainRoot)
+	for place := 0; r.Loading() && place < len(e.states); place++ {
+		watchPending(r, e.binding(place).Name(), &e.undecided)
+	}
+}
 
 // StateUnder is State with another beginning for the names.
 func (e *Engine[A]) StateUnder(r *state.Registry, root string) {

@@ -6,6 +6,7 @@ import (
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/params"
+	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
@@ -82,6 +83,7 @@ func (r *residual[A]) state(registry *state.Registry, prefix string, b *params.B
 	registry.OnLoad(func() { r.held = held != 0 })
 	if held != 0 {
 		r.extend(b.Size)
+		rule.TakePending(registry, prefix+"residual")
 		state.Tensor(registry, prefix+"residual", r.values, b.Shape()...)
 	}
 }

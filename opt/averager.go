@@ -38,7 +38,7 @@ func AveragerOf[A grad.Float](o Optimizer[A]) (Averager, bool) {
 		return nil, false
 	}
 	if d, ok := o.(*Delayed[A]); ok {
-		found = append(rule.Averagers{d.delayed}, found...)
+		found = append(rule.Averagers{d.runner()}, found...)
 	}
 	return &found, true
 }

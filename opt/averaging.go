@@ -7,12 +7,15 @@ import (
 	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/state"
 )
 
 // averaging is what the Averagers share. It sets the training weights aside, and
 // notices when a load replaces weights without their average.
 type averaging[A grad.Float] struct {
+	rule.Optimizer // what moves the weights
+
 	name    string
 	view    *params.Params
 	install func(place int, weights []A) // This puts a parameter's average in its weights' place.
@@ -30,8 +33,9 @@ type lastLoad struct {
 	awaited bool
 }
 
-func newAveraging[A grad.Float](name string, view *params.Params, install func(int, []A), restart func(int)) *averaging[A] {
-	a := &averaging[A]{name: name, view: view, install: install, restart: restart, loads: make([]lastLoad, view.Len())}
+func newAveraging[A grad.Float](name string, inner rule.Optimizer, install func(int, []A), restart func(int)) *averaging[A] {
+	view := inner.Params()
+	a := &averaging[A]{Optimizer: inner, name: name, view: view, install: install, restart: restart, loads: make([]lastLoad, view.Len())}
 	for place := range a.loads {
 		a.loads[place].number = a.loadedAt(place)
 	}
@@ -128,6 +132,13 @@ func (a *averaging[A]) checkInactive() error {
 		return fmt.Errorf("%w: %s cannot step, be saved or be loaded inside WithAverage", grad.ErrConfig, a.name)
 	}
 	return nil
+}
+
+func (a *averaging[A]) Check(g store.AnyGradients, lr float64) error {
+	if err := a.checkInactive(); err != nil {
+		return err
+	}
+	return a.Optimizer.Check(g, lr)
 }
 
 // sizesOf returns the size of each parameter of a view.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/delayed"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rule"
@@ -26,11 +25,12 @@ var (
 // updates, never in time. All its methods may be called concurrently.
 //
 // Workers in this process use Pull and Push, which work out the age. For
-// gradients from elsewhere, whose age you know, use Add and Apply.
+// gradients from elsewhere, whose age you know, use Add and Apply. While workers
+// run, read the parameters only through Pull or Do.
 type Delayed[A grad.Float] struct {
 	_       [0]func()
 	inner   Optimizer[A]
-	delayed delayed.Optimizer
+	delayed engine[A]
 }
 
 // Snapshot is a worker's private copy of the weights. The zero value is ready
@@ -70,45 +70,27 @@ func NewDelayed[A grad.Float](inner Optimizer[A], cfg DelayedConfig) (*Delayed[A
 	if cfg.Compensation.needsWeights() {
 		checked.Lambda, checked.Adaptive = cfg.Lambda, cfg.Compensation == DCASGDAdaptive
 	}
-	return &Delayed[A]{inner: inner, delayed: delayed.New(&untyped[A]{Optimizer: inner}, kernels.Size[A](), checked)}, nil
+	runner := delayed.New(&untyped[A]{Optimizer: inner}, kernels.Size[A](), checked)
+	return &Delayed[A]{inner: inner, delayed: engine[A]{runner}}, nil
 }
 
-var errNoDelayed = check.Uninitialized("Delayed")
-
-// Params returns the parameters that are updated. While workers run, read them
-// only through Pull or Do.
-func (d *Delayed[A]) Params() *grad.Params[A] {
-	if d == nil || d.delayed == nil {
-		return nil
-	}
-	return typedParams[A](d.delayed.Params())
-}
-
-// Check returns the error that Step would.
-func (d *Delayed[A]) Check(g *grad.Gradients[A], lr float64) error {
-	if d.Params() == nil {
-		return errNoDelayed
-	}
-	return d.delayed.Check(gradientsOf(g), lr)
-}
+// runner is for a Delayed that has Params.
+func (d *Delayed[A]) runner() delayed.Optimizer { return d.delayed.started.(delayed.Optimizer) }
 
 // Step applies a fresh gradient, of age 0. It leaves the queue alone.
 func (d *Delayed[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if d.Params() == nil {
-		return errNoDelayed
-	}
-	return d.delayed.Step(gradientsOf(g), lr)
+	return orZero(d).delayed.runner().Step(gradientsOf(g), lr)
 }
 
 // Pull copies the current weights into s. Pulls do not block each other.
 func (d *Delayed[A]) Pull(s *Snapshot[A]) error {
 	switch {
 	case d.Params() == nil:
-		return errNoDelayed
+		return errNoEngine
 	case s == nil:
 		return fmt.Errorf("%w: Pull needs a Snapshot, got nil", grad.ErrConfig)
 	}
-	return d.delayed.Pull(&s.snapshot)
+	return d.runner().Pull(&s.snapshot)
 }
 
 // Push applies g, which was computed at s, at once. Its age is the number of
@@ -117,11 +99,11 @@ func (d *Delayed[A]) Pull(s *Snapshot[A]) error {
 func (d *Delayed[A]) Push(s *Snapshot[A], g *grad.Gradients[A], lr float64) error {
 	switch {
 	case d.Params() == nil:
-		return errNoDelayed
+		return errNoEngine
 	case s.Params() == nil:
 		return fmt.Errorf("%w: the snapshot has never been pulled", grad.ErrConfig)
 	}
-	return d.delayed.Push(&s.snapshot, gradientsOf(g), lr)
+	return d.runner().Push(&s.snapshot, gradientsOf(g), lr)
 }
 
 // Add queues a copy of g, which Apply will treat as exactly delay updates old.
@@ -129,9 +111,9 @@ func (d *Delayed[A]) Push(s *Snapshot[A], g *grad.Gradients[A], lr float64) erro
 // negative delay, or a compensation that needs a snapshot, is [grad.ErrConfig].
 func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 	if d.Params() == nil {
-		return errNoDelayed
+		return errNoEngine
 	}
-	return d.delayed.Add(gradientsOf(g), delay)
+	return d.runner().Add(gradientsOf(g), delay)
 }
 
 // Apply applies the gradients that are waiting, in order of arrival, and returns
@@ -140,9 +122,9 @@ func (d *Delayed[A]) Add(g *grad.Gradients[A], delay int) error {
 // cannot block the queue.
 func (d *Delayed[A]) Apply(lr float64) (applied int, err error) {
 	if d.Params() == nil {
-		return 0, errNoDelayed
+		return 0, errNoEngine
 	}
-	return d.delayed.Apply(lr)
+	return d.runner().Apply(lr)
 }
 
 // Stats returns a copy of the counts.
@@ -150,7 +132,7 @@ func (d *Delayed[A]) Stats() DelayedStats {
 	if d.Params() == nil {
 		return DelayedStats{}
 	}
-	s := d.delayed.Stats()
+	s := d.runner().Stats()
 	return DelayedStats{Applied: s.Applied, Dropped: s.Dropped, Waiting: s.Waiting, Delays: s.Delays}
 }
 
@@ -161,21 +143,15 @@ func (d *Delayed[A]) Stats() DelayedStats {
 func (d *Delayed[A]) Do(f func() error) error {
 	switch {
 	case d.Params() == nil:
-		return errNoDelayed
+		return errNoEngine
 	case f == nil:
 		return fmt.Errorf("%w: Do needs a function, got nil", grad.ErrConfig)
 	}
-	return d.delayed.Do(f)
+	return d.runner().Do(f)
 }
 
 // State makes the inner optimizer, the queue and the counts a [state.Part]. No
 // update runs until the save or load has ended, and saves and loads wait for each
 // other. A load also waits for another goroutine's Do. A save does not, as that Do
 // may be waiting for it: so if any Do changes the weights, save inside a Do too.
-func (d *Delayed[A]) State(r *state.Registry) {
-	if d.Params() == nil {
-		r.Fail(errNoDelayed)
-		return
-	}
-	d.delayed.State(r)
-}
+func (d *Delayed[A]) State(r *state.Registry) { orZero(d).delayed.runner().State(r) }

@@ -2,9 +2,7 @@ package opt
 
 import (
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/kernels"
-	"github.com/gradfold/gradfold/internal/rule"
 	"github.com/gradfold/gradfold/state"
 )
 
@@ -27,68 +25,34 @@ type EMAConfig struct {
 // sparse. To leave a large table out, wrap only the other parts of a [Join]. The
 // average follows each update of a [Delayed], whichever of the two wraps the other.
 type EMA[A grad.Float] struct {
-	_       [0]func()
-	inner   Optimizer[A]
-	average emaAverage
+	_     [0]func()
+	inner Optimizer[A]
+	ema   engine[A]
 }
 
 // NewEMA wraps inner, which nothing else should then step.
 func NewEMA[A grad.Float](inner Optimizer[A], cfg EMAConfig) (*EMA[A], error) {
-	view, err := innerParams(inner, "EMA")
+	if _, err := innerParams(inner, "EMA"); err != nil {
+		return nil, err
+	}
+	runner, err := newEMARunner(&untyped[A]{Optimizer: inner}, kernels.Size[A](), cfg.Decay, nesting[*EMA[A]](inner))
 	if err != nil {
 		return nil, err
 	}
-	average, err := newEMAAverage(inner, view, kernels.Size[A](), cfg.Decay)
-	if err != nil {
-		return nil, err
-	}
-	return &EMA[A]{inner: inner, average: average}, nil
+	return &EMA[A]{inner: inner, ema: engine[A]{runner}}, nil
 }
-
-var errNoEMA = check.Uninitialized("EMA")
 
 // SetConfig changes the decay between steps, for instance to warm it up.
 func (e *EMA[A]) SetConfig(cfg EMAConfig) error {
-	if orZero(e).inner == nil {
-		return errNoEMA
+	if runner, ok := orZero(e).ema.started.(interface{ setDecay(decay float64) error }); ok {
+		return runner.setDecay(cfg.Decay)
 	}
-	return e.average.setDecay(cfg.Decay)
-}
-
-// Params returns the parameters that Step updates.
-func (e *EMA[A]) Params() *grad.Params[A] {
-	if orZero(e).inner == nil {
-		return nil
-	}
-	return e.inner.Params()
-}
-
-// checkTraining fails unless the EMA is initialized and outside WithAverage.
-func (e *EMA[A]) checkTraining() error {
-	if orZero(e).inner == nil {
-		return errNoEMA
-	}
-	return e.average.checkInactive()
-}
-
-// Check returns the error that Step would.
-func (e *EMA[A]) Check(g *grad.Gradients[A], lr float64) error {
-	if err := e.checkTraining(); err != nil {
-		return err
-	}
-	return e.inner.Check(g, lr)
+	return errNoEngine
 }
 
 // Step steps the inner optimizer, and if that succeeds, moves the average.
 func (e *EMA[A]) Step(g *grad.Gradients[A], lr float64) error {
-	if err := e.checkTraining(); err != nil {
-		return err
-	}
-	if err := e.inner.Step(g, lr); err != nil {
-		return err
-	}
-	e.average.afterStep()
-	return nil
+	return orZero(e).ema.runner().Step(gradientsOf(g), lr)
 }
 
 // WithAverage calls f while the parameters hold the average, and then puts the
@@ -96,19 +60,8 @@ func (e *EMA[A]) Step(g *grad.Gradients[A], lr float64) error {
 // meanwhile. Weights that have not been through a step stay as they are. Inside f the
 // EMA cannot step, be saved or be loaded, and WithAverage just calls its function.
 func (e *EMA[A]) WithAverage(f func() error) error {
-	if orZero(e).inner == nil {
-		return errNoEMA
-	}
-	return e.average.WithAverage(f)
+	return orZero(e).ema.runner().(Averager).WithAverage(f)
 }
 
 // State makes the inner optimizer and the average a [state.Part].
-func (e *EMA[A]) State(r *state.Registry) {
-	if orZero(e).inner == nil {
-		r.Fail(errNoEMA)
-		return
-	}
-	rule.Announce(r, e.average, rule.IfChosen)
-	e.inner.State(r)
-	e.average.state(r, nesting[*EMA[A]](e.inner))
-}
+func (e *EMA[A]) State(r *state.Registry) { orZero(e).ema.runner().State(r) }

@@ -30,17 +30,17 @@ func ruleFor[C ruleConfig](elementSize int, cfg C, narrow func(C) rule.Rule[floa
 	return wide(cfg)
 }
 
-// engine holds the rule.Runner for elements of type A.
-type engine[A grad.Float] struct{ started rule.Runner }
+// engine holds what does the work of a rule or a wrapper, for elements of type A.
+type engine[A grad.Float] struct{ started rule.Optimizer }
 
-func (e engine[A]) runner() rule.Runner {
+func (e engine[A]) runner() rule.Optimizer {
 	if e.started == nil {
 		return notStarted{}
 	}
 	return e.started
 }
 
-// notStarted is the runner of a rule that no constructor has made.
+// notStarted is the runner of an optimizer that no constructor has made.
 type notStarted struct{}
 
 var errNoEngine = check.Uninitialized("optimizer")
@@ -49,6 +49,7 @@ func (notStarted) Params() *params.Params                  { return nil }
 func (notStarted) Check(store.AnyGradients, float64) error { return errNoEngine }
 func (notStarted) Step(store.AnyGradients, float64) error  { return errNoEngine }
 func (notStarted) SetRule(rule.Any) error                  { return errNoEngine }
+func (notStarted) WithAverage(func() error) error          { return errNoEngine }
 func (notStarted) State(r *state.Registry)                 { r.Fail(errNoEngine) }
 
 // start makes the engine, and then returns o, which is the rule that holds it.
@@ -67,7 +68,7 @@ func start[A grad.Float, O any](o *O, e *engine[A], ps *grad.Params[A], cfg rule
 func ruleOf(cfg ruleConfig, elementSize int) rule.Any { return cfg.rule(elementSize) }
 
 func (e engine[A]) setConfig(cfg ruleConfig) error {
-	return e.runner().SetRule(ruleOf(cfg, kernels.Size[A]()))
+	return e.runner().(rule.Runner).SetRule(ruleOf(cfg, kernels.Size[A]()))
 }
 
 // orZero returns what p points to, or the zero value for nil.

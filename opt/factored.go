@@ -30,10 +30,12 @@ type factored[A grad.Float] struct {
 	index              []int // the gradient's rows, or nil if it is dense
 	values, weights    []A
 	rowMeans, colMeans []A
-	height, strips     int // the lines and the strips in each matrix of the gradient
-	phase              factoredPhase
+	height, strips     int             // the lines and the strips in each matrix of the gradient
+	do                 func(piece int) // one of the three below
 	op                 kernels.Op[A]
 	gain, eps1         float64
+
+	summing, factoring, updating func(piece int) // These are bound once, so that a step allocates nothing.
 
 	// Scratch memory. The sums of squares are replaced by factors: those of the
 	// columns in each matrix's first strip.
@@ -43,20 +45,13 @@ type factored[A grad.Float] struct {
 	regrouped store.Rows[A]    // the gradient, if it came as blocks of another width
 }
 
-type factoredPhase uint8
-
-const (
-	summing factoredPhase = iota
-	factoring
-	updating
-)
-
 func newFactored[A grad.Float](shape []int) *factored[A] {
 	last := len(shape) - 1
 	m := &factored[A]{smallest: kernels.MinNormal[A](), largest: kernels.Max[A](), cols: shape[last], linesPerRow: 1}
 	for _, axis := range shape[1:last] {
 		m.linesPerRow, m.stacked = m.linesPerRow*axis, axis
 	}
+	m.summing, m.factoring, m.updating = m.sumStrip, m.factorMatrix, m.updateLines
 	return m
 }
 
@@ -73,20 +68,20 @@ func (m *factored[A]) addSquares(s *rule.Step[A], u *rule.Update[A]) {
 	m.strips = kernels.CeilDiv(m.height, stripLines)
 	strips := lines / m.height * m.strips
 	m.lines, m.columns = mem.Grown(m.lines[:0], lines), mem.Grown(m.columns[:0], strips*m.cols)
-	m.phase, m.op = summing, kernels.GradientOp[A](kernels.OpLineSquares, s.Scale)
+	m.do, m.op = m.summing, kernels.GradientOp[A](kernels.OpLineSquares, s.Scale)
 	s.Batch.AddWork(m, strips, min(m.height, stripLines)*m.cols)
 }
 
 // addFactors adds the work of updating the means and computing the factors.
 func (m *factored[A]) addFactors(s *rule.Step[A], gain, eps1 float64) {
-	m.phase, m.gain, m.eps1 = factoring, gain, eps1
+	m.do, m.gain, m.eps1 = m.factoring, gain, eps1
 	s.Batch.AddWork(m, len(m.lines)/m.height, m.height+m.strips*m.cols)
 }
 
 // addLines adds the work of running op on each line, with its factors.
 func (m *factored[A]) addLines(s *rule.Step[A], op *kernels.Op[A]) {
 	pieces := kernels.CeilDiv(len(m.lines), stripLines)
-	m.phase, m.op, m.results = updating, *op, slices.Grow(m.results[:0], pieces)[:pieces]
+	m.do, m.op, m.results = m.updating, *op, slices.Grow(m.results[:0], pieces)[:pieces]
 	s.Batch.AddWork(m, pieces, min(len(m.lines), stripLines)*m.cols)
 }
 
@@ -99,16 +94,7 @@ func (m *factored[A]) norms() (squares kernels.Result, elements int) {
 }
 
 // Do does one piece of the work that was added last.
-func (m *factored[A]) Do(piece int) {
-	switch m.phase {
-	case summing:
-		m.sumStrip(piece)
-	case factoring:
-		m.factorMatrix(piece)
-	case updating:
-		m.updateLines(piece)
-	}
-}
+func (m *factored[A]) Do(piece int) { m.do(piece) }
 
 // inParam returns the parameter's line for one of the gradient's.
 func (m *factored[A]) inParam(line int) int {

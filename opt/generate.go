@@ -1,7 +1,7 @@
 //go:build ignore
 
-// This program writes methods.go, with the constructor and the methods that all rules
-// have alike. A rule is a type that holds an engine. What its own file declares is left out.
+// This program writes methods.go, with the constructor and the methods that optimizers
+// have alike. It does so for each type that holds an engine. What its own file declares is left out.
 package main
 
 import (
@@ -29,13 +29,13 @@ func New{{.Type}}[A grad.Float](ps *grad.Params[A], cfg {{.Type}}Config) (*{{.Ty
 	o := new({{.Type}}[A])
 	return start(o, &o.{{.Field}}, ps, cfg)
 }
-{{end}}{{if .Lacks ") SetConfig("}}
+{{end}}{{if and .IsRule (.Lacks ") SetConfig(")}}
 // SetConfig changes the settings between steps. State that an option needs starts at 0
 // when the option is turned on, and is dropped when it is turned off.
 func (o *{{.Type}}[A]) SetConfig(cfg {{.Type}}Config) error {
 	return orZero(o).{{.Field}}.setConfig(cfg)
 }
-{{end}}{{if .Lacks ") rule("}}
+{{end}}{{if and .IsRule (.Lacks ") rule(")}}
 func (c {{.Type}}Config) rule(elementSize int) rule.Any {
 	return ruleFor(elementSize, c, {{.Field}}Rule[float32], {{.Field}}Rule[float64])
 }
@@ -49,7 +49,7 @@ func (o *{{.Type}}[A]) Params() *grad.Params[A] {
 func (o *{{.Type}}[A]) Check(g *grad.Gradients[A], lr float64) error {
 	return orZero(o).{{.Field}}.runner().Check(gradientsOf(g), lr)
 }
-
+{{if .IsRule}}
 // Step applies g at the learning rate lr.
 func (o *{{.Type}}[A]) Step(g *grad.Gradients[A], lr float64) error {
 	return orZero(o).{{.Field}}.runner().Step(gradientsOf(g), lr)
@@ -57,9 +57,12 @@ func (o *{{.Type}}[A]) Step(g *grad.Gradients[A], lr float64) error {
 
 // State makes all that {{.Type}} keeps, with the step counts, a [state.Part].
 func (o *{{.Type}}[A]) State(r *state.Registry) { orZero(o).{{.Field}}.runner().State(r) }
-{{end}}`))
+{{end}}{{end}}`))
 
 type rule struct{ Type, Field, source string }
+
+// IsRule is false for a wrapper, which has its own Step and State, since it has more to say of them.
+func (r rule) IsRule() bool { return !r.Lacks("func " + r.Field + "Rule[") }
 
 func (r rule) Lacks(declaration string) bool { return !strings.Contains(r.source, declaration) }
 

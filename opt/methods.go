@@ -162,6 +162,26 @@ func (o *Adamax[A]) Step(g *grad.Gradients[A], lr float64) error {
 // State makes all that Adamax keeps, with the step counts, a [state.Part].
 func (o *Adamax[A]) State(r *state.Registry) { orZero(o).adamax.runner().State(r) }
 
+// Params returns the parameters that Step updates.
+func (o *Delayed[A]) Params() *grad.Params[A] {
+	return typedParams[A](orZero(o).delayed.runner().Params())
+}
+
+// Check returns the error that Step would.
+func (o *Delayed[A]) Check(g *grad.Gradients[A], lr float64) error {
+	return orZero(o).delayed.runner().Check(gradientsOf(g), lr)
+}
+
+// Params returns the parameters that Step updates.
+func (o *EMA[A]) Params() *grad.Params[A] {
+	return typedParams[A](orZero(o).ema.runner().Params())
+}
+
+// Check returns the error that Step would.
+func (o *EMA[A]) Check(g *grad.Gradients[A], lr float64) error {
+	return orZero(o).ema.runner().Check(gradientsOf(g), lr)
+}
+
 // NewFTRL returns FTRL for ps.
 func NewFTRL[A grad.Float](ps *grad.Params[A], cfg FTRLConfig) (*FTRL[A], error) {
 	o := new(FTRL[A])

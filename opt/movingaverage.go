@@ -10,35 +10,27 @@ import (
 	"github.com/gradfold/gradfold/internal/mem"
 	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/rule"
+	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/internal/sweep"
 	"github.com/gradfold/gradfold/state"
 )
 
-// emaAverage is the movingAverages of either element type.
-type emaAverage interface {
-	Averager
-	setDecay(decay float64) error
-	checkInactive() error
-	afterStep()
-	// state takes the number of EMAs that are known to be inside this one.
-	state(r *state.Registry, depth int)
-}
-
-// newEMAAverage is not inlined, so that its generic code is compiled only in this package.
+// newEMARunner is not inlined, so that its generic code is compiled only in this package.
 //
 //go:noinline
-func newEMAAverage(inner state.Part, view *params.Params, elementSize int, decay float64) (emaAverage, error) {
+func newEMARunner(inner rule.Optimizer, elementSize int, decay float64, depth int) (rule.Optimizer, error) {
 	if elementSize == 4 {
-		return newMovingAverages[float32](inner, view, decay)
+		return newMovingAverages[float32](inner, decay, depth)
 	}
-	return newMovingAverages[float64](inner, view, decay)
+	return newMovingAverages[float64](inner, decay, depth)
 }
 
-// movingAverages is what an EMA keeps.
+// movingAverages does the work of an EMA.
 type movingAverages[A grad.Float] struct {
 	*averaging[A]
 	averages  []movingAverage[A] // by place in the view
 	op        kernels.Op[A]
+	depth     int    // how many EMAs are known to be inside this one
 	undelayed func() // This moves the averages of the parameters that no Delayed inside updates.
 }
 
@@ -48,8 +40,8 @@ type movingAverage[A grad.Float] struct {
 	started int // So many elements have been through a step. The others are 0.
 }
 
-func newMovingAverages[A grad.Float](inner state.Part, view *params.Params, decay float64) (emaAverage, error) {
-	m := new(movingAverages[A])
+func newMovingAverages[A grad.Float](inner rule.Optimizer, decay float64, depth int) (rule.Optimizer, error) {
+	m, view := &movingAverages[A]{depth: depth}, inner.Params()
 	if err := m.setDecay(decay); err != nil {
 		return nil, err
 	}
@@ -59,7 +51,7 @@ func newMovingAverages[A grad.Float](inner state.Part, view *params.Params, deca
 		clear(m.averages[place].values)
 		m.averages[place].started = 0
 	}
-	m.averaging = newAveraging("EMA", view, install, restart)
+	m.averaging = newAveraging("EMA", inner, install, restart)
 	for _, values := range mem.Carve[A](sizesOf(view)) {
 		m.averages = append(m.averages, movingAverage[A]{values: values})
 	}
@@ -93,7 +85,16 @@ func (m *movingAverages[A]) setDecay(decay float64) error {
 	return nil
 }
 
-func (m *movingAverages[A]) afterStep() { m.undelayed() }
+func (m *movingAverages[A]) Step(g store.AnyGradients, lr float64) error {
+	if err := m.checkInactive(); err != nil {
+		return err
+	}
+	if err := m.Optimizer.Step(g, lr); err != nil {
+		return err
+	}
+	m.undelayed()
+	return nil
+}
 
 // mover returns a function that moves the averages of some parameters towards their weights.
 func (m *movingAverages[A]) mover(part *params.Params) func() {
@@ -127,12 +128,14 @@ func (m *movingAverages[A]) averageOf(place int, b *params.Binding) *movingAvera
 	return a
 }
 
-func (m *movingAverages[A]) state(r *state.Registry, depth int) {
+func (m *movingAverages[A]) State(r *state.Registry) {
+	rule.Announce(r, m, rule.IfChosen)
+	m.Optimizer.State(r)
 	m.beforeState(r)
 	if r.Err() != nil {
 		return
 	}
-	root := rule.FreeRoot("ema", depth, func(root string) bool { return rule.TakenForAny(r, m.view, root, "started") })
+	root := rule.FreeRoot("ema", m.depth, func(root string) bool { return rule.TakenForAny(r, m.view, root, "started") })
 	for i, b := range m.view.All() {
 		r.OwnedBy(b.Name(), state.Average, func() { m.averageOf(m.view.Place(i), b).state(r, root+b.Name()+".", b) })
 	}

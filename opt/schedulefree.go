@@ -117,17 +117,11 @@ func scheduleFreeRule[A grad.Float](cfg ScheduleFreeConfig) rule.Rule[A] {
 // even if f panics. It holds a copy of the weights meanwhile. Inside f the optimizer
 // cannot step, be saved or be loaded, and WithAverage just calls its function.
 func (o *ScheduleFree[A]) WithAverage(f func() error) error {
-	if o.Params() == nil {
-		return errNoEngine
-	}
-	return o.scheduleFree.runner().(Averager).WithAverage(f)
+	return orZero(o).scheduleFree.runner().(Averager).WithAverage(f)
 }
 
 // scheduleFreeEngine is an engine that can put x in the weights' place.
-type scheduleFreeEngine[A grad.Float] struct {
-	*rule.Engine[A]
-	*averaging[A]
-}
+type scheduleFreeEngine[A grad.Float] struct{ *averaging[A] }
 
 func newScheduleFreeEngine[A grad.Float](e *rule.Engine[A]) rule.Runner {
 	install := func(place int, weights []A) {
@@ -135,14 +129,11 @@ func newScheduleFreeEngine[A grad.Float](e *rule.Engine[A]) rule.Runner {
 		kernels.Add(weights, s.Array(leadArray), A(s.Scalars[blendBeta]-1))
 	}
 	restart := func(place int) { clear(e.StateAt(place).Array(leadArray)) }
-	return &scheduleFreeEngine[A]{e, newAveraging("ScheduleFree", e.Params(), install, restart)}
+	return &scheduleFreeEngine[A]{newAveraging("ScheduleFree", e, install, restart)}
 }
 
-func (e *scheduleFreeEngine[A]) Check(g store.AnyGradients, lr float64) error {
-	if err := e.checkInactive(); err != nil {
-		return err
-	}
-	return e.Engine.Check(g, lr)
+func (e *scheduleFreeEngine[A]) SetRule(r rule.Any) error {
+	return e.Optimizer.(rule.Runner).SetRule(r)
 }
 
 func (e *scheduleFreeEngine[A]) Step(g store.AnyGradients, lr float64) error {
@@ -152,11 +143,11 @@ func (e *scheduleFreeEngine[A]) Step(g store.AnyGradients, lr float64) error {
 	for place := range e.loads {
 		e.beforeStep(place)
 	}
-	return e.Engine.Step(g, lr)
+	return e.Optimizer.Step(g, lr)
 }
 
 func (e *scheduleFreeEngine[A]) State(r *state.Registry) {
 	rule.Announce(r, e, rule.Always)
 	e.beforeState(r)
-	e.Engine.State(r)
+	e.Optimizer.State(r)
 }

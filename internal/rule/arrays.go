@@ -14,7 +14,7 @@ type State[A kernels.Float] struct {
 	size     int               // of the parameter, when the arrays were last fitted to it
 	plain    kernels.Arrays[A] // the arrays again, if all have the parameter's type and size
 	arrays   []array[A]        // in the order of Rule.Arrays
-	pages    *pageSet          // nil unless the arrays are large and on small pages
+	pages    []region          // nil unless the arrays are large and on small pages
 	huge     bool              // whether they have moved to huge pages
 	nameHash uint64
 	changes  [maxBetas]int // for each β, the step at which its power was last recomputed

@@ -20,9 +20,8 @@ type Engine[A kernels.Float] struct {
 	step   Step[A]
 	powers []betaPower // scratch for recomputeBetaPowers
 
-	checkPowers bool  // A load or new betas may have left powers that do not fit the betas.
-	hasSpares   bool  // A load has brought arrays that the settings do not use.
-	undecided   error // This refuses steps until SetRule has said whether those, or unapplied gradients, are wanted.
+	unsettled bool  // A load or new betas may have left spare arrays, or powers that do not fit the betas.
+	undecided error // This refuses steps until SetRule has said whether spare arrays, or unapplied gradients, are wanted.
 }
 
 // Start implements Any.
@@ -88,7 +87,7 @@ func (e *Engine[A]) SetRule(next Any) error {
 	}
 	old := e.rule
 	e.rule = r
-	e.checkPowers = e.checkPowers || !slices.Equal(r.Betas, old.Betas)
+	e.unsettled = e.unsettled || !slices.Equal(r.Betas, old.Betas)
 	e.undecided = nil
 	e.allocate(old.Arrays)
 	return nil
@@ -139,11 +138,10 @@ func (e *Engine[A]) Step(g store.AnyGradients, lr float64) error {
 	if err != nil {
 		return err
 	}
-	if e.checkPowers {
+	if e.unsettled {
 		e.recomputeBetaPowers()
-	}
-	if e.hasSpares {
 		e.dropSpares()
+		e.unsettled = false
 	}
 	s := e.begin(entries, g.Scale(), lr)
 	e.advanceClocks(s.Updates, lr)

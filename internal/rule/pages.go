@@ -26,9 +26,6 @@ type region struct {
 	huge    bool
 }
 
-// pageSet is the regions of a parameter's arrays.
-type pageSet struct{ regions []region }
-
 func perPage[A kernels.Float]() int { return smallPageBytes / kernels.Size[A]() }
 
 // watchPages makes room to record the pages of a parameter of the present size.
@@ -36,13 +33,9 @@ func (s *State[A]) watchPages() {
 	if s.huge || len(s.arrays) == 0 || s.size < watchedBytes/kernels.Size[A]() {
 		return
 	}
-	if s.pages == nil {
-		s.pages = new(pageSet)
-	}
-	p := s.pages
-	p.regions = append(p.regions, make([]region, kernels.CeilDiv(s.size, regionPages*perPage[A]())-len(p.regions))...)
-	for number := range p.regions {
-		if p.regions[number].huge { // The arrays may be new.
+	s.pages = append(s.pages, make([]region, kernels.CeilDiv(s.size, regionPages*perPage[A]())-len(s.pages))...)
+	for number := range s.pages {
+		if s.pages[number].huge { // The arrays may be new.
 			s.useHugePagesIn(number)
 		}
 	}
@@ -50,7 +43,7 @@ func (s *State[A]) watchPages() {
 
 // touch records the pages that a step is about to write.
 func (s *State[A]) touch(runs *kernels.Runs) {
-	regions, pages, moved := s.pages.regions, s.size/perPage[A](), false
+	regions, pages, moved := s.pages, s.size/perPage[A](), false
 	for run := range runs.Index {
 		offset, n := runs.At(run)
 		for page := offset / perPage[A](); page <= (offset+n-1)/perPage[A](); page++ {

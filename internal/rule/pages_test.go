@@ -20,7 +20,7 @@ func TestOnlyTheRegionsThatAreHalfInUseMoveToHugePages(t *testing.T) {
 		s.touch(&runs)
 	}
 	huge := func() []bool {
-		return []bool{s.pages.regions[0].huge, s.pages.regions[1].huge, s.pages.regions[2].huge}
+		return []bool{s.pages[0].huge, s.pages[1].huge, s.pages[2].huge}
 	}
 
 	touch(regionPages, regionPages/2-1)

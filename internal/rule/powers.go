@@ -43,7 +43,6 @@ type betaPower struct {
 // recomputeBetaPowers replaces each power that does not fit its β. It waits for a step,
 // so that a resumed run keeps its loaded powers if it sets its betas after the load.
 func (e *Engine[A]) recomputeBetaPowers() {
-	e.checkPowers = false
 	for i, beta := range e.rule.Betas {
 		e.powers = e.powers[:0]
 		for place := range e.states {

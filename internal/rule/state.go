@@ -22,7 +22,7 @@ func (e *Engine[A]) State(r *state.Registry) {
 func (e *Engine[A]) StateUnder(r *state.Registry, root string) {
 	r.OnLoad(func() {
 		e.dropSpares()
-		e.checkPowers = true // The file may be of a rule with other betas, which it does not name.
+		e.unsettled = true // The file may be of a rule with other betas, which it does not name.
 		for place := range e.states {
 			e.states[place].changes = [maxBetas]int{}
 		}
@@ -112,8 +112,7 @@ func (e *Engine[A]) keepSpare(s *State[A], number int, loaded array[A], name str
 		s.spare = make([]array[A], len(s.arrays))
 	}
 	s.spare[number] = loaded
-	if !e.hasSpares {
-		e.hasSpares = true
+	if e.undecided == nil {
 		e.undecided = fmt.Errorf("%w: it has %q, which the rule's settings do not use; before the next step, call SetConfig "+
 			"with the settings of the saved run to keep that state, or with the present ones to drop it", state.ErrMismatch, name)
 	}
@@ -123,5 +122,5 @@ func (e *Engine[A]) dropSpares() {
 	for place := range e.states {
 		e.states[place].spare = nil
 	}
-	e.hasSpares, e.undecided = false, nil
+	e.undecided = nil
 }

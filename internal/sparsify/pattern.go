@@ -2,7 +2,6 @@ package sparsify
 
 import (
 	"fmt"
-	"iter"
 	"math/bits"
 	"slices"
 
@@ -14,32 +13,22 @@ import (
 // words are left out, so a pattern is small whether few or most blocks are in it.
 type pattern []int64
 
-func (p pattern) words() iter.Seq2[int64, uint64] {
-	return func(yield func(int64, uint64) bool) {
-		for i := 0; i+1 < len(p); i += 2 {
-			if !yield(p[i], uint64(p[i+1])) {
-				return
-			}
-		}
-	}
-}
-
 func (p pattern) len() (n int) {
-	for _, word := range p.words() {
-		n += bits.OnesCount64(word)
+	for pair := range slices.Chunk(p, 2) {
+		n += bits.OnesCount64(uint64(pair[1]))
 	}
 	return n
 }
 
 // jaccard returns the share of their union that two patterns have in common.
 func (p pattern) jaccard(q pattern) float64 {
-	words := make(map[int64]uint64, len(p)/2)
-	for at, word := range p.words() {
-		words[at] = word
+	words := make(map[int64]int64, len(p)/2)
+	for pair := range slices.Chunk(p, 2) {
+		words[pair[0]] = pair[1]
 	}
 	common := 0
-	for at, word := range q.words() {
-		common += bits.OnesCount64(word & words[at])
+	for pair := range slices.Chunk(q, 2) {
+		common += bits.OnesCount64(uint64(pair[1] & words[pair[0]]))
 	}
 	if union := p.len() + q.len() - common; union > 0 {
 		return float64(common) / float64(union)
@@ -116,9 +105,9 @@ func (h *history) stability() (mean float64) {
 // hotAndCold counts the blocks that are in at least 80% of the patterns, and those in none.
 func (h *history) hotAndCold(blocks int) (hot, cold int) {
 	counts := make([]uint8, blocks+63)
-	for at, word := range pattern(h.pairs[h.start:]).words() {
-		for ; word != 0; word &= word - 1 {
-			counts[64*at+int64(bits.TrailingZeros64(word))]++
+	for pair := range slices.Chunk(h.pairs[h.start:], 2) {
+		for word := uint64(pair[1]); word != 0; word &= word - 1 {
+			counts[64*pair[0]+int64(bits.TrailingZeros64(word))]++
 		}
 	}
 	for _, n := range counts[:blocks] {
@@ -155,8 +144,8 @@ func (h *history) fits(blocks int) bool {
 		}
 		left -= n
 	}
-	for at := range pattern(h.pairs).words() {
-		if at < 0 || at >= int64(kernels.CeilDiv(blocks, 64)) {
+	for pair := range slices.Chunk(h.pairs, 2) {
+		if pair[0] < 0 || pair[0] >= int64(kernels.CeilDiv(blocks, 64)) {
 			return false
 		}
 	}

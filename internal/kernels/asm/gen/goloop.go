@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,14 +13,12 @@ import (
 const shortFormula = 8
 
 // loopsFile writes each formula as a Go loop, and a function that calls them by number.
-func (p *program) loopsFile() ([]byte, error) {
+func (p *program) loopsFile() []byte {
 	out := bytes.NewBufferString(header + "package kernels\n\n" + goImports([]string{"math", "unsafe"}, "asm", "scalar"))
-	out.WriteString("// generic runs the Go loop of routine 2·kernel for float32, and 2·kernel+1 for float64.\n")
-	out.WriteString("func generic(routine int, span *asm.Span, op unsafe.Pointer, result *Result) {\nswitch routine {\n")
-	for i, f := range p.formulas {
-		fmt.Fprintf(out, "case %d:\n%s(span, (*Op[%s])(op)%s)\n", i, f.symbol("Generic"), f.goType(), f.ifReducing(", result"))
-	}
-	out.WriteString("}\n}\n")
+	out.WriteString("// generic runs the Go loop of routine 2·kernel for float32, and 2·kernel+1 for float64.")
+	p.writeSwitch(out, "generic(routine int, span *asm.Span, op unsafe.Pointer, result *Result)", func(f *formula) string {
+		return fmt.Sprintf("%s(span, (*Op[%s])(op)%s)", f.symbol("Generic"), f.goType(), f.ifReducing(", result"))
+	})
 	for _, f := range p.formulas {
 		out.WriteString(f.goFunction())
 	}
@@ -30,7 +27,7 @@ func (p *program) loopsFile() ([]byte, error) {
 			out.WriteString(goInOrder(f, p.formulas[2*kernel+1]))
 		}
 	}
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
 func (f *formula) goType() string { return fmt.Sprint("float", 8*f.size) }

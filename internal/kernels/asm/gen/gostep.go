@@ -31,18 +31,12 @@ func (f *formula) goExpression(s step, args []string, index string) string {
 		return "(" + args[0] + goOperators[s.op] + args[1] + ")"
 	case opMul, opDiv:
 		return f.goType() + "(" + args[0] + goOperators[s.op] + args[1] + ")"
-	case opSqrt:
-		return call("Sqrt")
+	case opSqrt, opMax, opMin, opIfLess:
+		return call(goFunctions[s.op])
 	case opAnd, opOr, opXor, opAddBits:
 		return f.goFromBits(f.goBits(args[0]) + goOperators[s.op] + f.goBits(args[1]))
 	case opShiftLeft, opShiftRight:
 		return f.goFromBits(fmt.Sprint(f.goBits(args[0]), goOperators[s.op], f.fractionBits()))
-	case opMax:
-		return call("Max")
-	case opMin:
-		return call("Min")
-	case opIfLess:
-		return call("IfLess")
 	case opIfAny:
 		args[1] = f.goBits(args[1])
 		return call("IfAny")
@@ -62,6 +56,8 @@ func (f *formula) goExpression(s step, args []string, index string) string {
 		panic(fmt.Sprintf("opcode %d has no Go expression", s.op))
 	}
 }
+
+var goFunctions = map[opcode]string{opSqrt: "Sqrt", opMax: "Max", opMin: "Min", opIfLess: "IfLess"}
 
 var goOperators = map[opcode]string{
 	opAdd: " + ", opSub: " - ", opMul: " * ", opDiv: " / ",

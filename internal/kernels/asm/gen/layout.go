@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
 )
 
 // The assembly reads asm.Args and kernels.Op at fixed offsets. This file computes
@@ -34,7 +33,6 @@ const (
 	wordBytes     = 8
 	offsetOptions = 0 // in kernels.Op
 	offsetSeeds   = 4 // likewise
-
 )
 
 // offset returns a field's place in asm.Args. Width has the same one in asm.Span.
@@ -52,7 +50,7 @@ func (p *program) constantOffset(index, size int) int {
 	return (seedOffset(p.maxOperands)+size-1)/size*size + index*size
 }
 
-func (p *program) layoutFile() ([]byte, error) {
+func (p *program) layoutFile() []byte {
 	out := bytes.NewBufferString(header + "//go:build (amd64 || arm64) && !purego\n\npackage kernels\n\n" + goImports([]string{"unsafe"}, "asm"))
 	out.WriteString("// These compile only if the structs are laid out as the assembly expects.\nvar (\n")
 	assert := func(expression string, want int) {
@@ -73,12 +71,12 @@ func (p *program) layoutFile() ([]byte, error) {
 		assert("Offsetof"+op+".K)", p.constantOffset(0, size))
 	}
 	out.WriteString(")\n")
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
 // limitsFile gives package asm the numbers that its types are built from.
-func (p *program) limitsFile() ([]byte, error) {
-	return format.Source(fmt.Appendf(nil, `%spackage asm
+func (p *program) limitsFile() []byte {
+	return fmt.Appendf(nil, `%spackage asm
 
 const (
 // MaxOperands is the most arrays that a kernel works on.
@@ -88,7 +86,7 @@ MaxStride = %d
 // NoiseStep is what the random bits that round a bfloat16 grow by from one element to the next.
 NoiseStep = %#x
 )
-`, header, p.maxOperands, maxUnroll*avx512.bytes/4, noiseStep))
+`, header, p.maxOperands, maxUnroll*avx512.bytes/4, noiseStep)
 }
 
 // goImports imports packages of the standard library, and some of those below package kernels.

@@ -51,8 +51,7 @@ type machine interface {
 	rewindTailBuffer()
 	skip(option int, ifSet bool) (end func())
 
-	prefetch(at access)
-	prefetchInRow(at access, nextRow bool)
+	prefetch(at access, laterRun bool, bytes int) // asks for the element in a later run or row, or else bytes further on
 	load(at access, dst int)
 	store(at access, src int)
 	storePastCache(at access, src int)
@@ -60,7 +59,7 @@ type machine interface {
 	noise(o *operand, dst int)
 	wordLeft(dst int)
 	wordLane(element, dst int)
-	constant(index, dst int)
+	constant(offset, dst int)
 	literal(index, dst int)
 	clear(dst int)
 	compute(op opcode, size, dst int, args ...int)

@@ -38,9 +38,8 @@ func shift(size int) int { return bits.TrailingZeros(uint(size)) }
 // arm is the machine for NEON. This file has its loops and addresses, and
 // neonvector.go its arithmetic.
 type arm struct {
-	out    *bytes.Buffer
-	r      *routine
-	labels int
+	out *bytes.Buffer
+	r   *routine
 }
 
 func (a *arm) op(format string, args ...any) { fmt.Fprintf(a.out, "\t"+format+"\n", args...) }
@@ -51,11 +50,6 @@ func (a *arm) fetch(f field, dst string) { a.op("MOVD %d(%s), %s", a.r.program.o
 // fetchOperand reads an operand's pointer from an asm.Span.
 func (a *arm) fetchOperand(o *operand, span string) {
 	a.op("MOVD %d(%s), %s", operandOffset(o.number), span, general(o.number))
-}
-
-func (a *arm) label(name string) string {
-	a.labels++
-	return fmt.Sprint(name, a.labels)
 }
 
 func (a *arm) enter() {
@@ -73,7 +67,7 @@ func (a *arm) enter() {
 func (a *arm) leave() { a.op("RET") }
 
 func (a *arm) eachRun(body func()) {
-	top := a.label("run")
+	top := a.r.label("run")
 	a.op("MOVD ZR, %s", rRun)
 	a.op("MOVD $%d, %s", bytesAhead/a.r.size, rAhead)
 	a.mark(top)
@@ -91,7 +85,7 @@ func (a *arm) eachRun(body func()) {
 
 // fromList takes the run's operands and width from the list, if there is one.
 func (a *arm) fromList() {
-	done := a.label("listed")
+	done := a.r.label("listed")
 	a.fetch(argList, rT)
 	a.op("CBZ %s, %s", rT, done)
 	a.op("MOVD $%d, %s", a.r.program.spanBytes(), rU)
@@ -106,7 +100,7 @@ func (a *arm) fromList() {
 
 // followIndex points the indexed operands at their run, if there is an index.
 func (a *arm) followIndex() {
-	done := a.label("located")
+	done := a.r.label("located")
 	a.fetch(argIndex, rT)
 	a.op("CBZ %s, %s", rT, done)
 	a.op("ADD $%d, %s, %s", runsAhead, rRun, rAhead)
@@ -128,7 +122,7 @@ func (a *arm) followIndex() {
 }
 
 func (a *arm) while(elements int, body func()) {
-	top, done := a.label("loop"), a.label("done")
+	top, done := a.r.label("loop"), a.r.label("done")
 	a.op("CMP $%d, %s", elements, rLeft)
 	a.op("BLT %s", done)
 	a.mark(top)
@@ -139,14 +133,14 @@ func (a *arm) while(elements int, body func()) {
 }
 
 func (a *arm) unlessDone(body func()) {
-	done := a.label("finished")
+	done := a.r.label("finished")
 	a.op("CBZ %s, %s", rLeft, done)
 	body()
 	a.mark(done)
 }
 
 func (a *arm) ifPrefetching(body func()) {
-	done := a.label("plain")
+	done := a.r.label("plain")
 	a.op("MOVBU %d(%s), %s", a.r.program.offset(argPrefetch), rArgs, rT)
 	a.op("CBZ %s, %s", rT, done)
 	body()
@@ -175,7 +169,7 @@ func (a *arm) rewindTailBuffer() {
 }
 
 func (a *arm) skip(option int, ifSet bool) (end func()) {
-	skip, test := a.label("skip"), "TBZ"
+	skip, test := a.r.label("skip"), "TBZ"
 	if ifSet {
 		test = "TBNZ"
 	}
@@ -183,12 +177,12 @@ func (a *arm) skip(option int, ifSet bool) (end func()) {
 	return func() { a.mark(skip) }
 }
 
-func (a *arm) prefetch(at access) {
-	if at.indexed {
+func (a *arm) prefetch(at access, laterRun bool, bytes int) {
+	if laterRun {
 		a.op("ADD %s<<%d, %s, %s", rAhead, shift(at.size), general(at.number), rT)
 		a.op("PRFM %d(%s), PLDL1KEEP", at.offset(), rT)
 	} else {
-		a.op("PRFM %d(%s), PLDL1KEEP", at.offset()+bytesAhead, general(at.number))
+		a.op("PRFM %d(%s), PLDL1KEEP", at.offset()+bytes, general(at.number))
 	}
 }
 

@@ -89,8 +89,8 @@ func (a *arm) store(to access, src int) {
 // storePastCache is an ordinary store, since Arm's cores notice a stream of writes by themselves.
 func (a *arm) storePastCache(to access, src int) { a.store(to, src) }
 
-func (a *arm) constant(index, dst int) {
-	a.op("ADD $%d, %s, %s", a.r.program.constantOffset(index, a.r.size), rOp, rT)
+func (a *arm) constant(offset, dst int) {
+	a.op("ADD $%d, %s, %s", offset, rOp, rT)
 	a.op("VLD1R (%s), [V%d.%s]", rT, dst, a.arrangement())
 }
 
@@ -123,13 +123,10 @@ func (a *arm) compute(op opcode, size, dst int, args ...int) {
 	case opWordSelect:
 		a.vector(cmgt, 4, 1, args[1], args[0])
 		a.choose(dst, args[2], args[3])
-	case opMax, opMin: // FMAX and FMIN treat NaN and the zeros differently from x86.
-		if op == opMax {
-			a.vector(fcmgt, size, 1, args[0], args[1])
-		} else {
-			a.vector(fcmgt, size, 1, args[1], args[0])
-		}
-		a.choose(dst, args[0], args[1])
+	case opMax: // FMAX and FMIN treat NaN and the zeros differently from x86.
+		a.compute(opSelect, size, dst, args[1], args[0], args[0], args[1])
+	case opMin:
+		a.compute(opSelect, size, dst, args[0], args[1], args[0], args[1])
 	case opIfLess:
 		a.vector(fcmgt, size, 1, args[1], args[0])
 		a.vector(and, 1, dst, args[2], 1)

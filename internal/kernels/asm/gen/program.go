@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"go/format"
+)
 
 // A program is all formulas, and the sizes that Go's structs need for them.
 type program struct {
@@ -20,33 +24,31 @@ func generate(definitions []definition) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return render([]output{
-		{"asm/avx2_amd64.s", func() ([]byte, error) { return p.x86File(avx2) }},
-		{"asm/avx512_amd64.s", func() ([]byte, error) { return p.x86File(avx512) }},
-		{"asm/neon_arm64.s", p.neonFile},
-		{"asm/stubs_amd64.go", func() ([]byte, error) { return p.stubsFile(avx2, avx512) }},
-		{"asm/stubs_arm64.go", func() ([]byte, error) { return p.stubsFile(neon) }},
-		{"asm/limits.go", p.limitsFile},
-		{"layout.go", p.layoutFile},
-		{"loops.go", p.loopsFile},
-		{"table.go", p.tableFile},
+	return p.files("asm/", p.stubsFile, map[string][]byte{
+		"asm/limits.go": p.limitsFile(),
+		"layout.go":     p.layoutFile(),
+		"loops.go":      p.loopsFile(),
+		"table.go":      p.tableFile(),
 	})
 }
 
-// An output is a generated file.
-type output struct {
-	path string
-	text func() ([]byte, error)
-}
-
-func render(outputs []output) (map[string][]byte, error) {
+// files formats some Go files, and adds the assembly and its stubs in a folder.
+func (p *program) files(folder string, stubs func(...isa) []byte, sources map[string][]byte) (map[string][]byte, error) {
 	files := map[string][]byte{}
-	for _, file := range outputs {
-		text, err := file.text()
+	var errs [3]error
+	files[folder+"avx2_amd64.s"], errs[0] = p.x86File(avx2)
+	files[folder+"avx512_amd64.s"], errs[1] = p.x86File(avx512)
+	files[folder+"neon_arm64.s"], errs[2] = p.neonFile()
+	if err := cmp.Or(errs[:]...); err != nil {
+		return nil, err
+	}
+	sources[folder+"stubs_amd64.go"], sources[folder+"stubs_arm64.go"] = stubs(avx2, avx512), stubs(neon)
+	for path, source := range sources {
+		text, err := format.Source(source)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file.path, err)
+			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		files[file.path] = text
+		files[path] = text
 	}
 	return files, nil
 }

@@ -63,10 +63,13 @@ func (r *routine) registersNeeded() int {
 }
 
 func (r *routine) broadcast(c constant, dst int) {
-	if c.op == opConstant || c.op == opWordConstant {
-		r.m.constant(c.ref, dst)
-	} else {
+	switch {
+	case c.op == opLiteral || c.op == opWordLiteral:
 		r.m.literal(c.ref, dst)
+	case r.row:
+		r.m.constant(r.program.offsetConstants()+wordBytes*c.ref, dst)
+	default:
+		r.m.constant(r.program.constantOffset(c.ref, r.size), dst)
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 )
@@ -20,6 +21,7 @@ type routine struct {
 	program *program
 	isa     isa
 	m       machine
+	labels  int
 
 	unroll       int              // vectors that the main loop works on at once
 	accumulators [][]int          // registers, for each reduction
@@ -41,6 +43,11 @@ func (p *program) emit(set isa, newMachine func(*routine) machine) error {
 		}
 	}
 	return nil
+}
+
+func (r *routine) label(name string) string {
+	r.labels++
+	return fmt.Sprint(name, r.labels)
 }
 
 // vector is the elements in a register.
@@ -140,7 +147,7 @@ func (r *routine) body(sec section) {
 		if s.op == opLoad || s.isStore() || s.fromMemory {
 			at.operand = r.operands[s.ref]
 			if sec.prefetch && at.offset()%lineBytes == 0 && (!s.isStore() || !at.loaded) {
-				m.prefetch(at)
+				m.prefetch(at, at.indexed, bytesAhead)
 			}
 		}
 		maps.DeleteFunc(stored, func(v int, copied *access) bool {
@@ -159,7 +166,7 @@ func (r *routine) body(sec section) {
 		case opPrefetch, opPrefetchNextRow:
 			at.operand = r.operands[s.ref]
 			if at.offset()%lineBytes == 0 {
-				m.prefetchInRow(at, s.op == opPrefetchNextRow)
+				m.prefetch(at, s.op == opPrefetchNextRow, 0)
 			}
 		case opStore:
 			m.store(at, args[0])

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
 	"slices"
 	"strings"
 )
@@ -14,14 +13,10 @@ const rowPackage = "package rowmath\n\n"
 
 // writeRowSwitch writes a function that calls one implementation's routines by number.
 func (p *program) writeRowSwitch(out *bytes.Buffer, implementation string) {
-	fmt.Fprintf(out, "\nfunc (c *call) execute%s(routine int) {\nswitch routine {\n", implementation)
-	for i, f := range p.formulas {
-		fmt.Fprintf(out, "case %d:\n%s(c)\n", i, f.symbol(implementation))
-	}
-	out.WriteString("}\n}\n")
+	p.writeSwitch(out, "(c *call) execute"+implementation+"(routine int)", func(f *formula) string { return f.symbol(implementation) + "(c)" })
 }
 
-func (p *program) rowStubsFile(sets ...isa) ([]byte, error) {
+func (p *program) rowStubsFile(sets ...isa) []byte {
 	out := bytes.NewBufferString(header + buildTag + rowPackage + "import \"unsafe\"\n")
 	for _, set := range sets {
 		p.writeRowSwitch(out, set.name)
@@ -47,10 +42,10 @@ func (p *program) rowStubsFile(sets ...isa) ([]byte, error) {
 		fmt.Fprintf(out, "_ [%d]byte = [unsafe.Offsetof(call{}.%s)]byte{}\n", offsets[i], name)
 	}
 	out.WriteString(")\n")
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
-func (p *program) rowLoopsFile() ([]byte, error) {
+func (p *program) rowLoopsFile() []byte {
 	out := bytes.NewBufferString(header + rowPackage + goImports([]string{"math", "unsafe"}, "scalar"))
 	p.writeRowSwitch(out, "Generic")
 	for _, f := range p.formulas {
@@ -72,7 +67,7 @@ func (p *program) rowLoopsFile() ([]byte, error) {
 		}
 		out.WriteString(f.withGoReductions(f.plainGoLoop(f.steps), "c.results") + "}\n")
 	}
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
 func (f *formula) isWordConstant(index int) bool {
@@ -80,7 +75,7 @@ func (f *formula) isWordConstant(index int) bool {
 }
 
 // rowTableFile has each kernel's signature, and a function that calls it.
-func (p *program) rowTableFile() ([]byte, error) {
+func (p *program) rowTableFile() []byte {
 	out := bytes.NewBufferString(header + rowPackage)
 	fmt.Fprintf(out, "const (\nmaxOperands = %d\nmaxConstants = %d\nmaxReductions = %d\n)\n\nvar signatures = [...]signature{\n",
 		p.maxOperands, p.maxConstants, p.maxReductions)
@@ -93,7 +88,7 @@ func (p *program) rowTableFile() ([]byte, error) {
 	for kernel, f := range p.kernels() {
 		f.writeRowCaller(out, kernel)
 	}
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
 // writeRowCaller writes runX, which takes the kernel's operands and then its constants, and returns its reductions.

@@ -29,22 +29,8 @@ func (a *armRow) enter() {
 	}
 }
 
-func (a *armRow) constant(index, dst int) {
-	a.op("ADD $%d, %s, %s", a.r.program.offsetConstants()+wordBytes*index, rOp, rT)
-	a.op("VLD1R (%s), [V%d.%s]", rT, dst, a.arrangement())
-}
-
 func (a *armRow) literal(index, dst int) {
 	a.op("FMOVQ %d(%s), F%d", a.r.literalOffset(index), rLiterals, dst)
-}
-
-func (a *arm) prefetchInRow(at access, nextRow bool) {
-	if nextRow {
-		a.op("ADD %s<<%d, %s, %s", rAhead, shift(at.size), general(at.number), rT)
-		a.op("PRFM %d(%s), PLDL1KEEP", at.offset(), rT)
-	} else {
-		a.op("PRFM %s, PLDL1KEEP", a.address(at))
-	}
 }
 
 func (a *armRow) partial(body func(extent)) { body(masked) }
@@ -58,7 +44,7 @@ func (a *arm) wordLane(element, dst int) {
 
 // ifLeftHas emits body for when a bit is set in the number of elements that are left.
 func (a *arm) ifLeftHas(bit int, body func()) {
-	none := a.label("noPiece")
+	none := a.r.label("noPiece")
 	a.op("TBZ $%d, %s, %s", bit, rLeft, none)
 	body()
 	a.mark(none)

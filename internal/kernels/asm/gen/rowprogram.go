@@ -67,15 +67,7 @@ func generateRows(definitions []definition) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return render([]output{
-		{"avx2_amd64.s", func() ([]byte, error) { return p.x86File(avx2) }},
-		{"avx512_amd64.s", func() ([]byte, error) { return p.x86File(avx512) }},
-		{"neon_arm64.s", p.neonFile},
-		{"stubs_amd64.go", func() ([]byte, error) { return p.rowStubsFile(avx2, avx512) }},
-		{"stubs_arm64.go", func() ([]byte, error) { return p.rowStubsFile(neon) }},
-		{"loops.go", p.rowLoopsFile},
-		{"table.go", p.rowTableFile},
-	})
+	return p.files("", p.rowStubsFile, map[string][]byte{"loops.go": p.rowLoopsFile(), "table.go": p.rowTableFile()})
 }
 
 func newRowProgram(definitions []definition) (*program, error) {

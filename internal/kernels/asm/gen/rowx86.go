@@ -12,7 +12,7 @@ type x86Row struct {
 	table reg.GPVirtual // of literals
 }
 
-func (x *x86Row) field(offset int) avo.Mem { return avo.Mem{Base: x.op, Disp: offset} }
+func (x *x86) field(offset int) avo.Mem { return avo.Mem{Base: x.op, Disp: offset} }
 
 func (x *x86Row) enter() {
 	c := x.c
@@ -40,20 +40,8 @@ func (x *x86) addressOf(name string) reg.GPVirtual {
 	return address
 }
 
-func (x *x86Row) constant(index, dst int) {
-	x.broadcast(x.field(x.r.program.offsetConstants()+wordBytes*index), dst)
-}
-
 func (x *x86Row) literal(index, dst int) {
 	x.broadcast(avo.Mem{Base: x.table, Disp: x.r.literalOffset(index)}, dst)
-}
-
-func (x *x86) prefetchInRow(at access, nextRow bool) {
-	if nextRow {
-		x.c.PREFETCHT0(x.address(at).Idx(x.ahead, uint8(at.size)))
-	} else {
-		x.c.PREFETCHT0(x.address(at))
-	}
 }
 
 func (x *x86Row) partial(body func(extent)) {

@@ -3,26 +3,30 @@ package main
 import (
 	"bytes"
 	"fmt"
-	"go/format"
 	"strings"
 )
 
 // stubsFile declares the routines, and for each instruction set a function that
 // calls them by number. Direct calls keep the arguments on the stack.
-func (p *program) stubsFile(sets ...isa) ([]byte, error) {
+func (p *program) stubsFile(sets ...isa) []byte {
 	out := bytes.NewBufferString(header + buildTag + "package asm\n\nimport \"unsafe\"\n")
 	for _, set := range sets {
-		fmt.Fprintf(out, "\n// %s runs routine 2·kernel for float32, and 2·kernel+1 for float64.\n", set.name)
-		fmt.Fprintf(out, "func %s(routine int, args *Args, op unsafe.Pointer) {\nswitch routine {\n", set.name)
-		for i, f := range p.formulas {
-			fmt.Fprintf(out, "case %d:\n%s(args, op)\n", i, f.symbol(set.name))
-		}
-		out.WriteString("}\n}\n")
+		fmt.Fprintf(out, "\n// %s runs routine 2·kernel for float32, and 2·kernel+1 for float64.", set.name)
+		p.writeSwitch(out, set.name+"(routine int, args *Args, op unsafe.Pointer)", func(f *formula) string { return f.symbol(set.name) + "(args, op)" })
 		for _, f := range p.formulas {
 			fmt.Fprintf(out, "\n//go:noescape\nfunc %s(args *Args, op unsafe.Pointer)\n", f.symbol(set.name))
 		}
 	}
-	return format.Source(out.Bytes())
+	return out.Bytes()
+}
+
+// writeSwitch writes a function that makes one call for each number of a routine.
+func (p *program) writeSwitch(out *bytes.Buffer, signature string, call func(*formula) string) {
+	fmt.Fprintf(out, "\nfunc %s {\nswitch routine {\n", signature)
+	for i, f := range p.formulas {
+		fmt.Fprintf(out, "case %d:\n%s\n", i, call(f))
+	}
+	out.WriteString("}\n}\n")
 }
 
 // kernels returns one formula for each kernel, in the order of their numbers.
@@ -34,7 +38,7 @@ func (p *program) kernels() (formulas []*formula) {
 }
 
 // tableFile tells package kernels what each formula expects.
-func (p *program) tableFile() ([]byte, error) {
+func (p *program) tableFile() []byte {
 	out := bytes.NewBufferString(header + "package kernels\n\n// The kernels, with their operands. [x] is indexed, and the rest are contiguous.\nconst (\n")
 	for i, f := range p.kernels() {
 		fmt.Fprintf(out, "Op%s Kernel = %d // %s\n", f.name, i, f.operandList())
@@ -55,7 +59,7 @@ func (p *program) tableFile() ([]byte, error) {
 		fmt.Fprintf(out, "Op%s: %s,\n", f.name, f.signature())
 	}
 	out.WriteString("}\n")
-	return format.Source(out.Bytes())
+	return out.Bytes()
 }
 
 func (f *formula) operandList() string {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -38,9 +37,8 @@ func (p *program) x86File(set isa) ([]byte, error) {
 // x86 is the machine for AVX2 and AVX-512. This file has its loops and
 // addresses, and x86vector.go its arithmetic.
 type x86 struct {
-	c      *build.Context
-	r      *routine
-	labels int
+	c *build.Context
+	r *routine
 
 	args, op   reg.GPVirtual
 	left       reg.GPVirtual // elements, in this run
@@ -64,10 +62,7 @@ func (x *x86) fetch(from avo.Mem) reg.GPVirtual {
 	return r
 }
 
-func (x *x86) label(name string) avo.LabelRef {
-	x.labels++
-	return avo.LabelRef(fmt.Sprint(name, x.labels))
-}
+func (x *x86) label(name string) avo.LabelRef { return avo.LabelRef(x.r.label(name)) }
 
 func (x *x86) enter() {
 	c := x.c
@@ -249,7 +244,7 @@ func (x *x86) rewindTailBuffer() { x.c.LEAQ(x.tail, x.pointers[tailBuffer]) }
 
 func (x *x86) skip(option int, ifSet bool) (end func()) {
 	skip := x.label("skip")
-	x.c.TESTB(avo.U8(1<<option), avo.Mem{Base: x.op, Disp: offsetOptions})
+	x.c.TESTB(avo.U8(1<<option), x.field(offsetOptions))
 	if ifSet {
 		x.c.JNZ(skip)
 	} else {
@@ -262,11 +257,11 @@ func (x *x86) address(at access) avo.Mem {
 	return avo.Mem{Base: x.pointers[at.number], Disp: at.offset()}
 }
 
-func (x *x86) prefetch(at access) {
-	if at.indexed {
+func (x *x86) prefetch(at access, laterRun bool, bytes int) {
+	if laterRun {
 		x.c.PREFETCHT0(x.address(at).Idx(x.ahead, uint8(at.size)))
 	} else {
-		x.c.PREFETCHT0(x.address(at).Offset(bytesAhead))
+		x.c.PREFETCHT0(x.address(at).Offset(bytes))
 	}
 }
 

@@ -73,12 +73,9 @@ func (x *x86) broadcast(from avo.Mem, dst int) {
 	sized(x.r.size, x.c.VBROADCASTSS, x.c.VBROADCASTSD)(from, x.vec(dst))
 }
 
-func (x *x86) constant(index, dst int) {
-	x.broadcast(avo.Mem{Base: x.op, Disp: x.r.program.constantOffset(index, x.r.size)}, dst)
-}
-
-func (x *x86) literal(index, dst int) { x.broadcast(x.literals.Offset(8*index), dst) }
-func (x *x86) clear(dst int)          { x.c.VXORPS(low(dst, 16), low(dst, 16), low(dst, 16)) }
+func (x *x86) constant(offset, dst int) { x.broadcast(x.field(offset), dst) }
+func (x *x86) literal(index, dst int)   { x.broadcast(x.literals.Offset(8*index), dst) }
+func (x *x86) clear(dst int)            { x.c.VXORPS(low(dst, 16), low(dst, 16), low(dst, 16)) }
 
 // binary returns an instruction of two arguments, which it takes in reverse.
 func (x *x86) binary(op opcode, size int) func(...avo.Op) {

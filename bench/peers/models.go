@@ -92,7 +92,8 @@ func modelRows(s sizes) []row {
 	}
 	lora := modelRow("lora", "LoRA step of SmolLM2-135M, 2 × 256 tokens", loraWork(s), tuningEntrants)
 	lora.rounds = 3
-	goMLX := modelRow("gomlx", "step of MiniLM, 8 × 36 tokens", encode(slices.Repeat([]int{36}, 8)...),
+	// GoMLX takes about ten seconds for each sequence.
+	goMLX := modelRow("gomlx", "step of MiniLM, 1 × 36 tokens", encode(36),
 		func(r row, l *lab, model *hf.Model[float32], w modelWork) ([]entrant, error) {
 			theirs, err := goMLXEntrant(r, l, s.encoder, w.Batch)
 			return []entrant{tuningEntrant(r, l, model, w), theirs}, err

@@ -124,6 +124,14 @@ func (p *Plateau) Observe(metric float64) (reduced bool) {
 	return p.reduce()
 }
 
+// ForgetBest makes the next finite value the best one, and keeps the reductions so far.
+// Call it when values stop being comparable, as on other validation data.
+func (p *Plateau) ForgetBest() {
+	if p.initialized() {
+		p.best, p.bad = math.Inf(1), 0
+	}
+}
+
 // reduce lowers the rate unless it is at MinLR, and reports whether the latest rate has fallen.
 func (p *Plateau) reduce() bool {
 	seen := p.rates.highest > 0 // If not, any rate may still come.

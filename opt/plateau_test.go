@@ -109,3 +109,15 @@ func TestAPlateauWaitsForTheWarmupAcrossResumes(t *testing.T) {
 	assert.Equal(t, []float64{0, 0.25, 0.5, 0.75, 1}, run(opt.Linear(0, 1, 4), 1, 1, 5))
 	assert.Equal(t, []float64{1, 1, 0.5}, run(opt.Constant(1), 1, 1, 3))
 }
+
+func TestForgetBestKeepsTheReductions(t *testing.T) {
+	p := must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5, Patience: 1}))
+	for range 4 { // The third reduces the rate, and the fourth uses up the patience.
+		p.Observe(1)
+	}
+	p.ForgetBest()
+	for _, loss := range []float64{9, 8, 7} {
+		assert.False(t, p.Observe(loss))
+	}
+	assert.Equal(t, 0.5, p.Rate(1))
+}

@@ -39,9 +39,6 @@ func (g *Gradients[A]) Set(gs ...Grad[A]) error { return store.SetGrads(g.core()
 
 // SetTensors is [Gradients.Set] with one tensor for each parameter, in order.
 func SetTensors[A Float, D Dimension](g *Gradients[A], tensors []Tensor[A, D]) error {
-	if err := g.core().Made(); err != nil {
-		return err
-	}
 	return store.Set(g.core(), func(p store.Plan) error { return appendTensors(p, g.core().Params(), tensors) })
 }
 

@@ -79,9 +79,9 @@ func (s *summer[A]) round(ctx context.Context, values []A) error {
 	from := func(r int) []A { return s.inbox[r*len(mine):][:len(mine)] }
 
 	for r := range n {
-		l.send[r], l.recv[r] = bytesOf(slice(r)), bytesOf(from(r))
+		l.send[r], l.recv[r] = mem.Bytes(slice(r)), mem.Bytes(from(r))
 	}
-	if err := l.exchange(ctx); err != nil {
+	if err := l.Exchange(ctx, l.send, l.recv); err != nil {
 		return err
 	}
 
@@ -99,7 +99,7 @@ func (s *summer[A]) round(ctx context.Context, values []A) error {
 		kernels.Add(mine, from(r), s.factors[r])
 	}
 
-	return l.gather(ctx, func(r int) []byte { return bytesOf(slice(r)) })
+	return l.gather(ctx, func(r int) []byte { return mem.Bytes(slice(r)) })
 }
 
 func (s *summer[A]) scale(values []A, rank int) {

@@ -59,7 +59,7 @@ func (j *joiner[A]) Agree(ctx context.Context, t collective.Transport, mode stri
 		manifest: uint64(len(j.windows[me].manifest)), pending: uint64(mine.Pending), weight: mine.Weight, unit: mine.Unit, probe: mine.Probe,
 	}
 	copy(j.headers[me].mode[:], mode)
-	if err := j.link.gather(ctx, func(r int) []byte { return bytesOf(j.headers[r : r+1]) }); err != nil {
+	if err := j.link.gather(ctx, func(r int) []byte { return mem.Bytes(j.headers[r : r+1]) }); err != nil {
 		return Counts{}, err
 	}
 	joined, err := total(j.headers)
@@ -132,7 +132,9 @@ func (j *joiner[A]) Join(ctx context.Context, t collective.Transport) error {
 	return store.Add(j.sum, store.Options{Several: true}, func(p store.Plan) error {
 		for r := range j.windows {
 			p.Begin(store.Weighting{Factor: float64(j.factors[r])})
-			store.AppendEntries(p, j.windows[r].entries)
+			for _, e := range j.windows[r].entries {
+				j.sum.Append(e)
+			}
 		}
 		return nil
 	})
@@ -161,5 +163,5 @@ func (j *joiner[A]) gatherRows(ctx context.Context) error {
 		mem.Copy(e.Values, own.Values)
 		j.sum.Drop(e.Param)
 	}
-	return j.link.gather(ctx, func(r int) []byte { return bytesOf(j.windows[r].values) })
+	return j.link.gather(ctx, func(r int) []byte { return mem.Bytes(j.windows[r].values) })
 }

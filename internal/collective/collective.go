@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/gradfold/gradfold/internal/check"
 )
@@ -81,10 +82,4 @@ func Broadcast(ctx context.Context, t Transport, root int, data []byte) error {
 	return t.Exchange(ctx, toAll(t, nil), recv)
 }
 
-func toAll(t Transport, data []byte) [][]byte {
-	send := make([][]byte, t.Size())
-	for r := range send {
-		send[r] = data
-	}
-	return send
-}
+func toAll(t Transport, data []byte) [][]byte { return slices.Repeat([][]byte{data}, t.Size()) }

@@ -58,7 +58,7 @@ func writtenBytes(t *testing.T, data []byte) (n int) {
 	const exclusive = 1 << 56
 	page := os.Getpagesize()
 	flags := make([]uint64, len(data)/page)
-	_, err = pagemap.ReadAt(bytesOf(flags), int64(uintptr(unsafe.Pointer(&data[0]))/uintptr(page))*8)
+	_, err = pagemap.ReadAt(Bytes(flags), int64(uintptr(unsafe.Pointer(&data[0]))/uintptr(page))*8)
 	require.NoError(t, err)
 	for _, f := range flags {
 		if f&exclusive != 0 {

@@ -2,6 +2,7 @@ package mem
 
 import (
 	"slices"
+	"sort"
 	"unsafe"
 )
 
@@ -33,22 +34,9 @@ const maxLeaf = 256
 // search returns the position of the first range that ends after address. If
 // there is none, that is the end of the last leaf. The set must not be empty.
 func (rs *Ranges) search(address uintptr) (leaf, at int) {
-	for last := len(rs.leaves) - 1; leaf < last; {
-		if mid := (leaf + last) / 2; rs.leaves[mid][len(rs.leaves[mid])-1].End <= address {
-			leaf = mid + 1
-		} else {
-			last = mid
-		}
-	}
+	leaf = sort.Search(len(rs.leaves)-1, func(i int) bool { return rs.leaves[i][len(rs.leaves[i])-1].End > address })
 	ranges := rs.leaves[leaf]
-	for end := len(ranges); at < end; {
-		if mid := (at + end) / 2; ranges[mid].End <= address {
-			at = mid + 1
-		} else {
-			end = mid
-		}
-	}
-	return leaf, at
+	return leaf, sort.Search(len(ranges), func(i int) bool { return ranges[i].End > address })
 }
 
 // GapAt returns the addresses between the ranges that end by address and the others.

@@ -46,13 +46,13 @@ func Aligned[E Element](n int) []E {
 // lies on small pages, each of which takes memory only once it is written to.
 func Lazy[E Element](n int) []E {
 	data := aligned[E](n)
-	releaseZeros(bytesOf(data))
+	releaseZeros(Bytes(data))
 	return data
 }
 
 // UseHugePages moves a buffer from Lazy to huge pages, which makes passes over
 // it faster and all of it resident. Call it once, when much of it is in use.
-func UseHugePages[E Element](data []E) { useHugePages(bytesOf(data[:cap(data)])) }
+func UseHugePages[E Element](data []E) { useHugePages(Bytes(data[:cap(data)])) }
 
 // UseHugePagesIn is UseHugePages for the elements from first to end. It includes
 // the huge page in which they start, so that neighbouring calls leave no gap.
@@ -83,8 +83,10 @@ func spaced[E Element](n int) int {
 	return ((n+page-1)/page | 1) * page
 }
 
-func bytesOf[E Element](data []E) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*sizeOf[E]())
+// Bytes views values that hold no pointers in the machine's byte order.
+func Bytes[E any](data []E) []byte {
+	first := unsafe.SliceData(data)
+	return unsafe.Slice((*byte)(unsafe.Pointer(first)), len(data)*int(unsafe.Sizeof(*first)))
 }
 
 // Carve returns aligned zeros of each size. The small ones share one slab.
@@ -130,8 +132,8 @@ func GrownLazy[E Element](data []E, n int) []E {
 	}
 	grown := Lazy[E](roomFor(n, cap(data)))[:n]
 	var zeros [512]byte
-	to := bytesOf(grown)
-	for from := range slices.Chunk(bytesOf(data), len(zeros)) {
+	to := Bytes(grown)
+	for from := range slices.Chunk(Bytes(data), len(zeros)) {
 		if !bytes.Equal(from, zeros[:len(from)]) {
 			copy(to, from)
 		}

@@ -33,7 +33,11 @@ func (o *Of[A]) Untyped() *Params { return (*Params)(unsafe.Pointer(o)) }
 // Typed is the inverse of [Of.Untyped].
 func Typed[A any](p *Params) *Of[A] { return (*Of[A])(unsafe.Pointer(p)) }
 
+// ensure returns the set, which it makes on first use. A nil p gets one that nothing keeps.
 func (p *Params) ensure() *set {
+	if p == nil {
+		p = &Params{}
+	}
 	if p.set == nil {
 		p.set = newSet(&family{}, &table{}, map[string]int{}, nil)
 	}
@@ -99,7 +103,7 @@ func (p *Params) checkAdd(b *Binding, shape []int) error {
 		return fmt.Errorf("%w: cannot add %q to a nil Params", check.ErrConfig, name)
 	case p.view != nil:
 		return fmt.Errorf("%w: cannot add %q to a view; add it to the whole set", check.ErrConfig, name)
-	case p.set != nil && p.set.sealed.Load():
+	case p.ensure().sealed.Load():
 		return fmt.Errorf("%w: cannot add %q: the set is sealed; add every parameter before you make an accumulator, an optimizer or Gradients", check.ErrConfig, name)
 	case name == "" || !utf8.ValidString(name):
 		return fmt.Errorf("%w: a name must be UTF-8 and not empty, got %q", check.ErrParam, name)
@@ -111,9 +115,6 @@ func (p *Params) checkAdd(b *Binding, shape []int) error {
 	}
 	if err := check.Shape(shape, b.Size); err != nil {
 		return fmt.Errorf("parameter %q: %w", name, err)
-	}
-	if p.set == nil {
-		return nil
 	}
 	return p.set.table.Load().checkApart(b)
 }
@@ -179,18 +180,10 @@ func (p *Params) Clone() *Params {
 }
 
 // Seal ends adding.
-func (p *Params) Seal() {
-	if p != nil {
-		p.ensure().sealed.Store(true)
-	}
-}
+func (p *Params) Seal() { p.ensure().sealed.Store(true) }
 
 // SetWorkers caps the goroutines that work on the whole set.
-func (p *Params) SetWorkers(n int) {
-	if p != nil {
-		p.ensure().parallelism.SetWorkers(n)
-	}
-}
+func (p *Params) SetWorkers(n int) { p.ensure().parallelism.SetWorkers(n) }
 
 // Parallelism returns how passes over a sealed set are run.
 func (p *Params) Parallelism() *sweep.Parallelism { return &p.set.parallelism }

@@ -20,10 +20,8 @@ func (p *Params) LoadedAt(index int) int64 {
 
 // SetBase sets the fingerprint of the frozen values that the set is trained on.
 func (p *Params) SetBase(fingerprint string) {
-	if p != nil {
-		quoted := strconv.Quote(fingerprint) // A tag must be UTF-8, and a raw hash is not.
-		p.ensure().base = quoted[1 : len(quoted)-1]
-	}
+	quoted := strconv.Quote(fingerprint) // A tag must be UTF-8, and a raw hash is not.
+	p.ensure().base = quoted[1 : len(quoted)-1]
 }
 
 // baseState saves or compares the fingerprint. Its tag is named after the set's

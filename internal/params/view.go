@@ -25,17 +25,6 @@ type view struct {
 // maxSpread is the most entries that a view's table of places has for each parameter.
 const maxSpread = 16
 
-func newView(indexes []int) *view {
-	v := &view{indexes: indexes}
-	if n := len(indexes); n > 0 && (indexes[n-1]-indexes[0])/maxSpread < n {
-		v.places = slices.Repeat([]int32{-1}, indexes[n-1]-indexes[0]+1)
-		for place, index := range indexes {
-			v.places[index-indexes[0]] = int32(place)
-		}
-	}
-	return v
-}
-
 func (v *view) place(index int) int {
 	if v.places == nil {
 		if place, ok := slices.BinarySearch(v.indexes, index); ok {
@@ -103,9 +92,6 @@ func (p *Params) All() iter.Seq2[int, *Binding] {
 
 // Select returns a view of those of the view's parameters that keep accepts.
 func (p *Params) Select(keep func(index int) bool) *Params {
-	if p == nil {
-		p = &Params{}
-	}
 	var indexes []int
 	for i := range p.All() {
 		if keep(i) {
@@ -117,7 +103,14 @@ func (p *Params) Select(keep func(index int) bool) *Params {
 
 // ViewOf returns the view of the given indexes, which must ascend. It keeps the slice.
 func (p *Params) ViewOf(indexes []int) *Params {
-	return &Params{set: p.ensure(), view: newView(indexes)}
+	v := &view{indexes: indexes}
+	if n := len(indexes); n > 0 && (indexes[n-1]-indexes[0])/maxSpread < n {
+		v.places = slices.Repeat([]int32{-1}, indexes[n-1]-indexes[0]+1)
+		for place, index := range indexes {
+			v.places[index-indexes[0]] = int32(place)
+		}
+	}
+	return &Params{set: p.ensure(), view: v}
 }
 
 // Whole returns the set that p is a view of.

@@ -8,8 +8,6 @@ import (
 // AnyGradients is a step's gradient: finite entries in the order of their
 // parameters, under a pending scale. Reading it changes nothing.
 type AnyGradients interface {
-	// Made fails unless it was built on parameters.
-	Made() error
 	Params() *params.Params
 	// Expire marks the memory of the entries as reused.
 	Expire()
@@ -75,7 +73,7 @@ func (g *Gradients[A]) Untyped() AnyGradients {
 	return g.untyped
 }
 
-// Set replaces the contents of a made g with the sum of the gradients that describe puts in the plan.
+// Set replaces the contents of g with the sum of the gradients that describe puts in the plan.
 func Set(g AnyGradients, describe func(Plan) error) error {
 	if typed, ok := g.(*gradients[float32]); ok {
 		return typed.set(1, describe)
@@ -83,7 +81,7 @@ func Set(g AnyGradients, describe func(Plan) error) error {
 	return g.(*gradients[float64]).set(1, describe)
 }
 
-// SetGrads is Set for a list of gradients, and checks that g is made.
+// SetGrads is Set for a list of gradients.
 func SetGrads(g AnyGradients, grads []RawGrad) error {
 	if typed, ok := g.(*gradients[float32]); ok {
 		return typed.setGrads(grads)

@@ -40,20 +40,17 @@ func (d *directPass[A]) hasFactor(factor A) bool {
 	return factor == d.weighted.onDense.K[kernels.KScale] || factor == d.summed.onDense.K[kernels.KScale]
 }
 
-func (d *directPass[A]) opFor(c *cell[A], summed bool) *kernels.Op[A] {
+// append queues a gradient for the start of a cell's buffer. It will overwrite a cell that is not dense.
+func (d *directPass[A]) append(place int, c *cell[A], values []A, summed bool) {
 	ops := &d.weighted
 	if summed {
 		ops = &d.summed
 	}
+	op := &ops.onEmpty
 	if c.content == dense {
-		return &ops.onDense
+		op = &ops.onDense
 	}
-	return &ops.onEmpty
-}
-
-// append queues a gradient for the start of a cell's buffer. It will overwrite a cell that is not dense.
-func (d *directPass[A]) append(place int, c *cell[A], values []A, summed bool) {
-	d.batch.AddDense(d.opFor(c, summed), len(values), values, c.buffer)
+	d.batch.AddDense(op, len(values), values, c.buffer)
 	d.places = append(d.places, int32(place))
 }
 

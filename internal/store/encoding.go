@@ -25,7 +25,7 @@ func (g *gradients[A]) Encode() ([]byte, error) {
 }
 
 func (g *gradients[A]) Decode(data []byte, anyRows bool) error {
-	if err := g.Made(); err != nil {
+	if err := g.made(); err != nil {
 		return err
 	}
 	var entries []Entry[A]
@@ -39,8 +39,10 @@ func (g *gradients[A]) Decode(data []byte, anyRows bool) error {
 	if err != nil {
 		return err
 	}
-	describe := func(p Plan) error {
-		AppendEntries(p, entries)
+	describe := func(Plan) error {
+		for _, e := range entries {
+			g.spare.Append(e)
+		}
 		return nil
 	}
 	if err := g.set(scales.Pending, describe); err != nil {

@@ -37,10 +37,7 @@ type fewRowsScratch[A Float] struct {
 }
 
 func (g *gradients[A]) setGrads(grads []RawGrad) error {
-	if err := g.Made(); err != nil {
-		return err
-	}
-	if len(grads) <= fewGrads && g.setFewRows(grads) {
+	if g.params != nil && len(grads) <= fewGrads && g.setFewRows(grads) {
 		return nil
 	}
 	return g.set(1, func(p Plan) error { return p.Append(grads) })

@@ -36,7 +36,7 @@ type gradients[A Float] struct {
 	batch sweep.Batch[A]
 }
 
-func (g *gradients[A]) Made() error {
+func (g *gradients[A]) made() error {
 	if g.params == nil {
 		return fmt.Errorf("%w: the Gradients is nil or has no Params; make it with NewGradients", check.ErrConfig)
 	}
@@ -44,7 +44,7 @@ func (g *gradients[A]) Made() error {
 }
 
 func (g *gradients[A]) usable() error {
-	if err := g.Made(); err != nil {
+	if err := g.made(); err != nil {
 		return err
 	}
 	if g.expired {
@@ -59,19 +59,18 @@ func (g *gradients[A]) Expire() { g.expired = true }
 
 func (g *gradients[A]) Version() uint64 { return g.version }
 
-func (g *gradients[A]) Scale() float64 { return g.read(func() float64 { return g.scale }) }
+func (g *gradients[A]) Scale() float64 { return g.orNaN(g.scale) }
 
-func (g *gradients[A]) Norm() float64 { return g.read(func() float64 { return g.norm.times(g.scale) }) }
+func (g *gradients[A]) Norm() float64 { return g.orNaN(g.norm.times(g.scale)) }
 
-func (g *gradients[A]) UnclippedNorm() float64 {
-	return g.read(func() float64 { return g.norm.times(g.unclipped) })
-}
+func (g *gradients[A]) UnclippedNorm() float64 { return g.orNaN(g.norm.times(g.unclipped)) }
 
-func (g *gradients[A]) read(value func() float64) float64 {
-	if g.Made() != nil || g.expired {
+// orNaN returns value if g is usable, and otherwise NaN.
+func (g *gradients[A]) orNaN(value float64) float64 {
+	if g.params == nil || g.expired {
 		return math.NaN()
 	}
-	return value()
+	return value
 }
 
 func (g *gradients[A]) replace(entries []Entry[A], n norm, scale, unclipped float64) {
@@ -82,6 +81,9 @@ func (g *gradients[A]) replace(entries []Entry[A], n norm, scale, unclipped floa
 // set replaces the contents with the sum of the gradients that describe puts in
 // the plan, under a pending scale. It borrows dense values where it can.
 func (g *gradients[A]) set(scale float64, describe func(Plan) error) error {
+	if err := g.made(); err != nil {
+		return err
+	}
 	if g.spare == nil {
 		g.current, g.spare = newSum[A](g.params), newSum[A](g.params)
 	}
@@ -226,7 +228,7 @@ func (g *gradients[A]) CopyFrom(other AnyGradients) error {
 }
 
 func (g *gradients[A]) Clone() AnyGradients {
-	if g.Made() != nil {
+	if g.made() != nil {
 		return g
 	}
 	clone := NewAnyGradients(g.params, kernels.Size[A]())

@@ -11,43 +11,29 @@ import (
 	"github.com/gradfold/gradfold/internal/params"
 )
 
-// indexType is the integer type of a gradient's index: its bytes, negated if it
-// is signed. It is 0 for int, which is used as it is.
-type indexType int8
+// indexType is the integer type of a gradient's index: twice its bytes, less 1 if
+// it is signed. It is 0 for int, which is used as it is.
+type indexType uint8
 
 func indexTypeOf[I constraints.Integer]() indexType {
 	size := indexType(unsafe.Sizeof(I(0)))
 	switch signed := ^I(0) < 0; {
 	case !signed:
-		return size
+		return 2 * size
 	case unsafe.Sizeof(I(0)) == unsafe.Sizeof(0):
 		return 0
 	default:
-		return -size
+		return 2*size - 1
 	}
 }
 
-// appendIndex appends the n integers at first as ints. If one does not fit, it
-// fails rather than wrap it around.
-func appendIndex(out []int, t indexType, first unsafe.Pointer, n int) ([]int, error) {
-	switch t {
-	case 1:
-		return appendInts[uint8](out, first, n)
-	case -1:
-		return appendInts[int8](out, first, n)
-	case 2:
-		return appendInts[uint16](out, first, n)
-	case -2:
-		return appendInts[int16](out, first, n)
-	case 4:
-		return appendInts[uint32](out, first, n)
-	case -4:
-		return appendInts[int32](out, first, n)
-	case 8:
-		return appendInts[uint64](out, first, n)
-	default:
-		return appendInts[int64](out, first, n)
-	}
+// appendIndex has a function for each indexType but 0, which appends the n integers
+// at first as ints. If one does not fit, it fails rather than wrap it around.
+var appendIndex = [...]func(out []int, first unsafe.Pointer, n int) ([]int, error){
+	1: appendInts[int8], 2: appendInts[uint8],
+	3: appendInts[int16], 4: appendInts[uint16],
+	7: appendInts[int32], 8: appendInts[uint32],
+	15: appendInts[int64], 16: appendInts[uint64],
 }
 
 func appendInts[I constraints.Integer](out []int, first unsafe.Pointer, n int) ([]int, error) {

@@ -23,7 +23,7 @@ func (s *sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 		return
 	}
 	b := &s.params.Bindings()[e.Param]
-	old, _ := s.entryAt(place)
+	old, _ := s.Entry(e.Param)
 	switch {
 	case e.Sparse() && (old.Size == b.Size || e.reach() <= old.Size):
 		s.scatter(c, e, factor)
@@ -38,7 +38,7 @@ func (s *sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 			op = kernels.OpCopy
 			s.resize(c, 0, e.Size)
 		} else if e.Size > old.Size {
-			s.widen(place, e.Size)
+			s.Widen(e.Param, e.Size)
 		}
 		s.op = kernels.NewOp(op, factor)
 		s.batch.AddDense(&s.op, e.Size, e.Values, c.buffer)
@@ -50,10 +50,10 @@ func (s *sum[A]) addEntry(place int32, e *Entry[A], factor A) {
 	}
 }
 
-// widen makes a cell dense over n elements, which must cover what it holds.
-func (s *sum[A]) widen(place int32, n int) {
+func (s *sum[A]) Widen(param, n int) []A {
+	place := int32(s.params.Place(param))
 	c := &s.cells[place]
-	old, _ := s.entryAt(place)
+	old, _ := s.Entry(param)
 	keep := 0
 	if c.content == dense {
 		keep = old.Size
@@ -65,6 +65,7 @@ func (s *sum[A]) widen(place int32, n int) {
 	if old.Sparse() {
 		s.scatter(c, &old, 1)
 	}
+	return c.buffer
 }
 
 // resize gives a cell's buffer n elements, and keeps the first ones.
@@ -88,9 +89,12 @@ func (s *sum[A]) addRows(place int32, e *Entry[A], factor A) {
 		s.setContent(c, place, sparse)
 		r.Reset(e.Width, e.Size)
 	}
-	before := r.memory()
+	values, index := capacityOf(r.values), capacityOf(r.index)
 	r.add(e, factor)
-	if after := r.memory(); after != before {
-		s.moved(before[:], after[:])
+	if values != capacityOf(r.values) || index != capacityOf(r.index) {
+		s.memory.Remove(values)
+		s.memory.Remove(index)
+		s.memory.Insert(capacityOf(r.values))
+		s.memory.Insert(capacityOf(r.index))
 	}
 }

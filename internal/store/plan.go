@@ -10,12 +10,7 @@ import (
 
 // Plan takes the gradients of one call of [Add]. Filling it changes no sum, and
 // carrying it out cannot fail.
-type Plan struct {
-	typed interface {
-		begin(Weighting)
-		appendEntries(mem.Untyped)
-	}
-}
+type Plan struct{ typed interface{ begin(Weighting) } }
 
 // Begin starts a micro-batch. The gradients that are appended next belong to it.
 func (p Plan) Begin(w Weighting) { p.typed.begin(w) }
@@ -131,16 +126,10 @@ func (p *plan[A]) allowsDirect() bool {
 	return !p.options.Several && !p.options.RefuseNonFinite && p.options.borrowUnlessIn == nil
 }
 
-// AppendEntries is [Plan.Append] for gradients that are known to fit the view. An index may repeat.
-func AppendEntries[A Float](to Plan, entries []Entry[A]) {
-	to.typed.appendEntries(mem.Erase(entries))
-}
-
-func (p *plan[A]) appendEntries(entries mem.Untyped) {
-	for _, e := range mem.Typed[Entry[A]](entries) {
-		p.terms = append(p.terms, term[A]{Entry: e, factor: A(p.batches[len(p.batches)-1].Factor)})
-		p.linkLast(p.sum.params.Place(e.Param))
-	}
+func (s *sum[A]) Append(e Entry[A]) {
+	p := &s.plan
+	p.terms = append(p.terms, term[A]{Entry: e, factor: A(p.batches[len(p.batches)-1].Factor)})
+	p.linkLast(s.params.Place(e.Param))
 }
 
 // appendDirect puts gradients in the direct pass, and returns them from the first that it cannot take.

@@ -9,7 +9,7 @@ import "github.com/gradfold/gradfold/internal/kernels"
 func (s *sum[A]) recordProbe(place int32) {
 	c := &s.cells[place]
 	if !c.measured {
-		e, _ := s.entryAt(place)
+		e, _ := s.Entry(c.def.Index)
 		c.squares, c.measured = kernels.Squares(e.Values, 1), true
 	}
 	s.probed[place] = c.squares

@@ -46,7 +46,7 @@ func cloneView[A Float](v gemm.View[A]) gemm.View[A] {
 func (s *sum[A]) addProduct(place int32, t *term[A], measure bool) {
 	c, p := &s.cells[place], &s.plan.products[t.product]
 	o := gemm.Options{Workers: s.params.Parallelism().Workers()}
-	switch old, _ := s.entryAt(place); {
+	switch old, _ := s.Entry(t.Param); {
 	case old.reachesPast(t.Size):
 		// The product is from before the table grew, and the sum must stay sparse.
 		e := DenseEntry(t.Param, mem.Aligned[A](t.Size))
@@ -57,7 +57,7 @@ func (s *sum[A]) addProduct(place int32, t *term[A], measure bool) {
 		s.resize(c, 0, t.Size)
 		s.setContent(c, place, dense)
 	case c.content == sparse || t.Size > old.Size:
-		s.widen(place, t.Size)
+		s.Widen(t.Param, t.Size)
 		o.Add = true
 	default:
 		o.Add = true

@@ -65,7 +65,7 @@ func (g *RawGrad) indexAsInts(scratch *[]int) (index []int, err error) {
 		return g.index(), nil
 	}
 	start := len(*scratch)
-	*scratch, err = appendIndex(*scratch, g.indexType, g.extra, g.extraLen)
+	*scratch, err = appendIndex[g.indexType](*scratch, g.extra, g.extraLen)
 	return (*scratch)[start:], err
 }
 

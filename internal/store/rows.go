@@ -36,11 +36,6 @@ func (r *Rows[A]) Entry(param int) Entry[A] {
 	return Entry[A]{Runs: kernels.Runs{Size: r.size, Width: r.width, Index: r.index}, Param: param, Values: r.values}
 }
 
-// memory returns the addresses that an entry of the sum can name.
-func (r *Rows[A]) memory() [2]mem.Range {
-	return [...]mem.Range{capacityOf(r.values), capacityOf(r.index)}
-}
-
 // add adds factor times a sparse entry, whose index may repeat.
 func (r *Rows[A]) add(e *Entry[A], factor A) {
 	if e.Width != r.width || e.Size != r.size {
@@ -135,13 +130,6 @@ func (r *Rows[A]) Regroup(e *Entry[A], width int) {
 			offset, values = offset+n, values[n:]
 		}
 	}
-}
-
-func (r *Rows[A]) clone() *Rows[A] {
-	c := &Rows[A]{width: r.width, size: r.size, index: slices.Clone(r.index), values: mem.Aligned[A](len(r.values))}
-	c.table.Reserve(c.index, len(c.index))
-	mem.Copy(c.values, r.values)
-	return c
 }
 
 func gcd(a, b int) int {

@@ -32,6 +32,9 @@ type TypedSum[A Float] interface {
 	Sum
 	// Entry returns the sum of a parameter of the view, if it has one.
 	Entry(param int) (Entry[A], bool)
+	// Append is [Plan.Append] for a gradient that is known to fit the view, and is called
+	// only while [Add] fills the plan. The index may repeat.
+	Append(e Entry[A])
 	// Drop empties one parameter's sum.
 	Drop(param int)
 	// Widen makes one parameter's sum dense over n elements, which must cover what
@@ -113,19 +116,10 @@ func (s *sum[A]) setContent(c *cell[A], place int32, kind content) {
 // setBuffer is the one way to give a cell a buffer.
 func (s *sum[A]) setBuffer(c *cell[A], buffer []A) {
 	if before, after := capacityOf(c.buffer), capacityOf(buffer); after != before {
-		s.moved([]mem.Range{before}, []mem.Range{after})
+		s.memory.Remove(before)
+		s.memory.Insert(after)
 	}
 	c.buffer = buffer
-}
-
-// moved records that a cell has exchanged some memory for other.
-func (s *sum[A]) moved(from, to []mem.Range) {
-	for _, r := range from {
-		s.memory.Remove(r)
-	}
-	for _, r := range to {
-		s.memory.Insert(r)
-	}
 }
 
 func capacityOf[E mem.Element](data []E) mem.Range { return mem.RangeOf(data[:cap(data)]) }
@@ -146,14 +140,12 @@ func (s *sum[A]) Values(name string, scale float64) (mem.Untyped, bool) {
 	return mem.Untyped{}, false
 }
 
-func (s *sum[A]) Entry(param int) (Entry[A], bool) { return s.entryAt(int32(s.params.Place(param))) }
-
-func (s *sum[A]) entryAt(place int32) (e Entry[A], ok bool) {
-	c := &s.cells[place]
+func (s *sum[A]) Entry(param int) (e Entry[A], ok bool) {
+	c := &s.cells[s.params.Place(param)]
 	if c.content == absent {
 		return e, false
 	}
-	s.describe(&e, c, c.def.Index)
+	s.describe(&e, c, param)
 	return e, true
 }
 
@@ -222,31 +214,19 @@ func (s *sum[A]) scaleEntries(entries []Entry[A], factor float64) {
 }
 
 func (s *sum[A]) Clone() Sum {
-	clone, sizes := newSum[A](s.params), make([]int, len(s.used))
-	for i, place := range s.used {
-		if c := &s.cells[place]; c.content == dense {
-			sizes[i] = len(c.buffer)
+	clone := newSum[A](s.params)
+	_ = clone.add(Options{}, func(p Plan) error { // It fails only if this function does.
+		p.Begin(Weighting{Factor: 1})
+		for _, place := range s.used {
+			if c := &s.cells[place]; c.content == dense {
+				clone.Append(DenseEntry(c.def.Index, c.buffer))
+			} else if c.content == sparse {
+				clone.Append(c.rows.Entry(c.def.Index))
+			}
 		}
-	}
-	for i, buffer := range mem.Carve[A](sizes) {
-		place := s.used[i]
-		from, to := &s.cells[place], &clone.cells[place]
-		clone.setContent(to, place, from.content)
-		clone.setBuffer(to, buffer)
-		mem.Copy(buffer, from.buffer)
-		if from.content == sparse {
-			to.rows = from.rows.clone()
-			memory := to.rows.memory()
-			clone.moved(nil, memory[:])
-		}
-	}
+		return nil
+	})
 	return clone
 }
 
 func (s *sum[A]) Drop(param int) { s.cells[s.params.Place(param)].content = absent }
-
-func (s *sum[A]) Widen(param, n int) []A {
-	place := int32(s.params.Place(param))
-	s.widen(place, n)
-	return s.cells[place].buffer
-}

@@ -52,7 +52,7 @@ func (s *sum[A]) denseState(r *state.Registry, name string, place int32, b *para
 }
 
 func (s *sum[A]) sparseState(r *state.Registry, name string, place int32, b *params.Binding) {
-	e, _ := s.entryAt(place)
+	e, _ := s.Entry(b.Def.Index)
 	size := state.Value(r, name+".size", e.Size)
 	e.Param, e.Width = b.Def.Index, state.Value(r, name+".width", e.Width)
 	e.Index, e.Values = state.Slice(r, name+".index", e.Index), state.Slice(r, name+".sum", e.Values)

@@ -27,7 +27,7 @@ func Decode[A kernels.Float](data []byte, visit func(Entry[A]) error) (Scales, e
 			r.Fail("%q occurs twice", e.Name)
 		}
 		seen[e.Name] = true
-		if r.Err() != nil {
+		if r.err != nil {
 			break
 		}
 		if err := visit(e); err != nil {
@@ -37,8 +37,8 @@ func Decode[A kernels.Float](data []byte, visit func(Entry[A]) error) (Scales, e
 	if r.Close() == nil && (check.Amount("", scales[0]) != nil || check.Amount("", scales[1]) != nil) {
 		r.Fail("its scales are %v", scales)
 	}
-	if r.Err() != nil {
-		return Scales{}, r.Err()
+	if r.err != nil {
+		return Scales{}, r.err
 	}
 	return Scales{scales[0], scales[1]}, nil
 }

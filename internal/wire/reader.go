@@ -31,10 +31,7 @@ func NewReader(data []byte) Reader { return Reader{rest: data} }
 // Len returns the bytes that are left.
 func (r *Reader) Len() int { return len(r.rest) }
 
-// Err returns the first failure, which is a [check.ErrEncoding].
-func (r *Reader) Err() error { return r.err }
-
-// Close is Err for a reader that should have no bytes left.
+// Close fails if bytes are left, and returns the first failure, which is a [check.ErrEncoding].
 func (r *Reader) Close() error {
 	if len(r.rest) > 0 {
 		r.Fail("%d bytes follow the last entry", len(r.rest))

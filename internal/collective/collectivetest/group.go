@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 )
 
 // ErrBroken is what Exchange returns once any member's has failed.
@@ -17,12 +18,11 @@ type Member struct {
 	rank int
 	done chan error
 
+	sent, exchanges, failAt atomic.Int64
+
 	// These are guarded by job.mu.
 	waiting    bool
 	send, recv [][]byte
-	sent       int64
-	exchanges  int
-	failAt     int
 }
 
 type job struct {
@@ -45,11 +45,7 @@ func Run(members []*Member, f func(*Member) error) []error {
 	errs := make([]error, len(members))
 	var wg sync.WaitGroup
 	for i, m := range members {
-		wg.Add(1)
-		go func() {
-			defer wg.Done()
-			errs[i] = f(m)
-		}()
+		wg.Go(func() { errs[i] = f(m) })
 	}
 	wg.Wait()
 	return errs
@@ -62,25 +58,13 @@ func (m *Member) Rank() int { return m.rank }
 func (m *Member) Size() int { return len(m.job.members) }
 
 // BytesSent counts what this member has delivered to the others.
-func (m *Member) BytesSent() int64 {
-	m.job.mu.Lock()
-	defer m.job.mu.Unlock()
-	return m.sent
-}
+func (m *Member) BytesSent() int64 { return m.sent.Load() }
 
 // Exchanges counts this member's calls of Exchange.
-func (m *Member) Exchanges() int {
-	m.job.mu.Lock()
-	defer m.job.mu.Unlock()
-	return m.exchanges
-}
+func (m *Member) Exchanges() int { return int(m.exchanges.Load()) }
 
 // FailAfter lets n more of this member's exchanges pass, and breaks the job in the next.
-func (m *Member) FailAfter(n int) {
-	m.job.mu.Lock()
-	defer m.job.mu.Unlock()
-	m.failAt = m.exchanges + n + 1
-}
+func (m *Member) FailAfter(n int) { m.failAt.Store(m.exchanges.Load() + int64(n) + 1) }
 
 // Exchange waits for every member to call it. Lengths that disagree, or a
 // context that ends, break the job for all.
@@ -107,14 +91,14 @@ func (m *Member) arrive(ctx context.Context, send, recv [][]byte) error {
 	j := m.job
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	m.exchanges++
+	number := m.exchanges.Add(1)
 	switch {
 	case j.broken != nil:
 		return j.broken
 	case ctx.Err() != nil:
 		j.fail(m, ctx.Err())
 		return ctx.Err()
-	case m.exchanges == m.failAt:
+	case number == m.failAt.Load():
 		j.fail(m, errors.New("failed on request"))
 		return j.broken
 	case len(send) != m.Size() || len(recv) != m.Size():
@@ -143,7 +127,7 @@ func (j *job) deliver() {
 				j.fail(from, fmt.Errorf("sent %d bytes to rank %d, which expected %d", len(src), to.rank, len(dst)))
 				return
 			}
-			from.sent += int64(copy(dst, src))
+			from.sent.Add(int64(copy(dst, src)))
 		}
 	}
 	j.release()

@@ -15,19 +15,16 @@ package mpi
 #include <mpi.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <time.h>
 
 // A copy of MPI_COMM_WORLD, so that our messages never meet those of C code in the same program.
 static MPI_Comm world;
 
-static int gf_is_open_mpi(void) {
-#ifdef OPEN_MPI
-	return 1;
-#else
-	return 0;
+#ifndef OPEN_MPI
+#define OPEN_MPI 0
 #endif
-}
 
 // MPI and its network drivers may install signal handlers, which would take
 // panics and os/signal away from Go, so Go's are put back.
@@ -51,11 +48,8 @@ static int gf_join(int *rank, int *size) {
 	return rc;
 }
 
-static int gf_send(char *data, int n, int peer, int tag, MPI_Request *request) {
-	return MPI_Isend(data, n, MPI_BYTE, peer, tag, world, request);
-}
-
-static int gf_receive(char *data, int n, int peer, int tag, MPI_Request *request) {
+static int gf_begin(bool sending, char *data, int n, int peer, int tag, MPI_Request *request) {
+	if (sending) return MPI_Isend(data, n, MPI_BYTE, peer, tag, world, request);
 	return MPI_Irecv(data, n, MPI_BYTE, peer, tag, world, request);
 }
 
@@ -96,7 +90,7 @@ import (
 // thread call, one at a time. Only start and finalize block while holding it.
 var library sync.Mutex
 
-func linkedOpenMPI() bool { return C.gf_is_open_mpi() != 0 }
+func linkedOpenMPI() bool { return C.OPEN_MPI != 0 }
 
 // start and finalize must run on one and the same thread.
 func start() (rank, size int, err error) {
@@ -145,27 +139,21 @@ func (r *request) allocate(size int) {
 }
 
 func (r *request) free() {
-	C.free(unsafe.Pointer(r.address()))
+	C.free(unsafe.Pointer(&r.buffer[0]))
 	r.buffer = nil
 }
 
-func (r *request) address() *C.char { return (*C.char)(unsafe.Pointer(&r.buffer[0])) }
+// The calls that begin a message.
+const (
+	isend = "MPI_Isend"
+	irecv = "MPI_Irecv"
+)
 
-// send begins to send the first size bytes of the buffer.
-func (r *request) send(size, peer int, t tag) error {
+// begin starts to send or to fill the first size bytes of the buffer.
+func (r *request) begin(call string, size, peer int, t tag) error {
 	library.Lock()
 	defer library.Unlock()
-	return r.began("MPI_Isend", C.gf_send(r.address(), C.int(size), C.int(peer), C.int(t), &r.handle))
-}
-
-// receive begins to fill the first size bytes of the buffer.
-func (r *request) receive(size, peer int, t tag) error {
-	library.Lock()
-	defer library.Unlock()
-	return r.began("MPI_Irecv", C.gf_receive(r.address(), C.int(size), C.int(peer), C.int(t), &r.handle))
-}
-
-func (r *request) began(call string, rc C.int) error {
+	rc := C.gf_begin(call == isend, (*C.char)(unsafe.Pointer(&r.buffer[0])), C.int(size), C.int(peer), C.int(t), &r.handle)
 	r.active = rc == C.MPI_SUCCESS
 	return failure(call, rc)
 }

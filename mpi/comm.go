@@ -117,14 +117,7 @@ func (c *Comm) Exchange(ctx context.Context, send, recv [][]byte) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ended != nil {
-		return c.ended
-	}
-	for i := range c.links {
-		l := &c.links[i]
-		l.open(send[l.peer], recv[l.peer], tagLast)
-	}
-	return c.transfer(ctx)
+	return c.transfer(ctx, send, recv, tagLast)
 }
 
 // Close ends a job that went well, and waits for every process to do the same.
@@ -140,13 +133,8 @@ func (c *Comm) Close() error {
 	if errors.Is(c.ended, errClosed) {
 		return nil
 	}
-	if c.ended != nil {
-		return c.ended
-	}
-	for i := range c.links {
-		c.links[i].open(nil, nil, tagClose)
-	}
-	if err := c.transfer(context.Background()); err != nil {
+	nothing := make([][]byte, c.size)
+	if err := c.transfer(context.Background(), nothing, nothing, tagClose); err != nil {
 		return err
 	}
 	c.ended = errClosed
@@ -154,7 +142,8 @@ func (c *Comm) Close() error {
 		return fmt.Errorf("mpi: %w", err)
 	}
 	for i := range c.links {
-		c.links[i].free()
+		c.links[i].out.free()
+		c.links[i].in.free()
 	}
 	return nil
 }

@@ -22,20 +22,9 @@ const (
 )
 
 // Size returns the bytes in one element, or 0 for an unknown type.
-func (t Type) Size() int {
-	switch t {
-	case Uint8:
-		return 1
-	case BFloat16:
-		return 2
-	case Float32, Int32:
-		return 4
-	case Float64, Int64, Uint64:
-		return 8
-	default:
-		return 0
-	}
-}
+func (t Type) Size() int { return sizes[t] }
+
+var sizes = map[Type]int{Uint8: 1, BFloat16: 2, Float32: 4, Int32: 4, Float64: 8, Int64: 8, Uint64: 8}
 
 // Item is one named tensor, as a storage format sees it. Data is the part's
 // own memory, in this machine's byte order.

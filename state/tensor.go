@@ -3,10 +3,11 @@ package state
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"unsafe"
+
+	"github.com/gradfold/gradfold/internal/check"
 )
 
 // Element is a type that state is made of. An int is stored in 64 bits on
@@ -36,7 +37,7 @@ func (r *Registry) tensor(name string, v vector, shape []int) {
 	if !ok {
 		return
 	}
-	if n, ok := elements(shape); !ok || n != v.len {
+	if check.Shape(shape, v.len) != nil {
 		r.err = fmt.Errorf("state: %q has %d elements, which is not the shape %v", name, v.len, shape)
 		return
 	}
@@ -87,7 +88,7 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 		Tensor(r, name, current)
 		return current
 	}
-	if name, shape := r.vectorShape(name, vectorOf(current).t); shape != nil {
+	if name, shape, ok := r.vectorShape(name, vectorOf(current).t); ok {
 		if stored := make([]E, shape[0]); r.read(name, vectorOf(stored), shape) {
 			return stored
 		}
@@ -95,19 +96,16 @@ func Slice[E Element](r *Registry, name string, current []E) []E {
 	return current
 }
 
-// vectorShape claims the name of a stored vector. The shape is nil if there is none.
-func (r *Registry) vectorShape(name string, t Type) (full string, shape []int) {
-	full, ok := r.claim(name)
+// vectorShape claims the name of a stored vector. It is false if there is none.
+func (r *Registry) vectorShape(name string, t Type) (full string, shape []int, ok bool) {
+	full, ok = r.claim(name)
 	if ok {
 		shape, ok = r.storedShape(full, t)
 	}
-	if ok && len(shape) == 1 && shape[0] >= 0 {
-		return full, shape
-	}
-	if ok {
+	if ok && (len(shape) != 1 || shape[0] < 0) {
 		r.Fail(fmt.Errorf("%q should be a vector, and has the shape %v", full, shape))
 	}
-	return full, nil
+	return full, shape, ok && r.open()
 }
 
 // storedShape returns the shape of a tensor in the source. If there is none, the
@@ -192,21 +190,4 @@ func (r *Registry) itemOf(name string, v vector, shape []int) Item {
 		}
 	}
 	return item
-}
-
-func elements(shape []int) (n int, ok bool) {
-	if slices.ContainsFunc(shape, func(d int) bool { return d < 0 }) {
-		return 0, false
-	}
-	if slices.Contains(shape, 0) {
-		return 0, true
-	}
-	n = 1
-	for _, d := range shape {
-		if n > math.MaxInt/d {
-			return 0, false
-		}
-		n *= d
-	}
-	return n, true
 }

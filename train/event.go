@@ -1,9 +1,6 @@
 package train
 
-import (
-	"fmt"
-	"strconv"
-)
+import "fmt"
 
 // Position counts what is finished: epochs, micro-batches of the current
 // epoch, and optimizer steps of the whole run. In a job, Batch is this
@@ -61,7 +58,7 @@ const (
 func (k EventKind) String() string {
 	names := [...]string{"EpochStarted", "BatchDone", "StepDone", "Skipped", "EpochDone", "Saved", "Resumed", "Damaged", "ValidDone"}
 	if k < 0 || int(k) >= len(names) {
-		return "EventKind(" + strconv.Itoa(int(k)) + ")"
+		return fmt.Sprintf("EventKind(%d)", int(k))
 	}
 	return names[k]
 }

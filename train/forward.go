@@ -22,9 +22,10 @@ type tapeModel[A grad.Float, B any] struct {
 
 func tapeModels[A grad.Float, B any](cfg *Config[A, B], s *settings, workers int) ([]Model[A, B], *replicas.Plan) {
 	var models []Model[A, B]
-	plan := replicas.NewPlan(s.Replicas, cmp.Or(workers, runtime.GOMAXPROCS(0)), func(i int) { models[i].(*tapeModel[A, B]).tape.Store(nil) })
-	for range plan.Most() {
-		own := &replica{plan: plan, seed: s.Seed, rank: s.rank}
+	cores := cmp.Or(workers, runtime.GOMAXPROCS(0))
+	plan := replicas.NewPlan(s.Replicas, cores, func(i int) { models[i].(*tapeModel[A, B]).tape.Store(nil) })
+	for range cmp.Or(s.Replicas, cores) {
+		own := &replica{plan: plan, seed: s.Seed, rank: s.rank, metrics: map[string]float64{}, weights: map[string]float64{}}
 		models = append(models, &tapeModel[A, B]{forward: cfg.Forward, trained: cfg.Optimizer.Params(), replica: own})
 	}
 	return models, plan
@@ -44,9 +45,10 @@ func (m *tapeModel[A, B]) run(ctx context.Context, batch B, trained *grad.Params
 		tape = nn.NewTape(trained)
 		m.tape.Store(tape)
 	}
+	epoch, number, sideBySide := pipeline.BatchOf(ctx)
 	tape.SetTrained(trained)
-	tape.SetWorkers(m.plan.Workers(pipeline.SideBySide(ctx)))
-	tape.Reset(m.seedOf(BatchOf(ctx)))
+	tape.SetWorkers(m.plan.Workers(sideBySide))
+	tape.Reset(m.seedOf(epoch, number))
 	loss := m.forward(tape, batch)
 	if err := tape.Check(loss); err != nil {
 		return out, err
@@ -54,16 +56,13 @@ func (m *tapeModel[A, B]) run(ctx context.Context, batch B, trained *grad.Params
 	out.Weight, out.Loss = loss.Weight, loss.Mean() // The backward pass frees the terms.
 	if trained != nil {
 		out.Grads, err = tape.BackwardAndFree(loss)
-	}
-	if err != nil {
-		return out, err
-	}
-	if epoch, number := BatchOf(ctx); trained != nil && epoch == 0 && number == 0 && out.Weight > 0 && len(out.Grads) == 0 {
-		return out, configError("the loss depends on no parameter of the Optimizer: is that another model's? If only this batch has nothing to train, give its loss the Weight 0")
+		if err == nil && out.Weight > 0 && len(out.Grads) == 0 {
+			err = configError("the loss depends on no parameter of the Optimizer: is that another model's, or a copy's? If only this batch has nothing to train, give its loss the Weight 0")
+		}
 	}
 	m.plan.Record(trained != nil, replicas.Size(batch), tape.Bytes())
 	out.Metrics, out.MetricWeights = m.means(tape.Metrics())
-	return out, nil
+	return out, err
 }
 
 // replica is the part of a tapeModel that has no type parameter.
@@ -88,9 +87,6 @@ func (s *replica) seedOf(epoch, batch int) (seed uint64) {
 // means returns a tape's metrics as an Output has them. A name that was reported
 // several times gets the weighted mean.
 func (s *replica) means(reported []nn.Metric) (metrics, weights map[string]float64) {
-	if s.metrics == nil {
-		s.metrics, s.weights = map[string]float64{}, map[string]float64{}
-	}
 	clear(s.metrics)
 	clear(s.weights)
 	for _, m := range reported {

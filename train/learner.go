@@ -2,11 +2,15 @@ package train
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/params"
 	"github.com/gradfold/gradfold/internal/store"
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/state"
+	"github.com/gradfold/gradfold/train/internal/finite"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 )
 
@@ -49,11 +53,7 @@ func (l *typedLearner[A]) add(results []*pipeline.Result) (err error) {
 	for _, result := range results {
 		l.together = append(l.together, l.finished[result.Device])
 	}
-	if len(results) == 1 {
-		err = l.acc.Add(l.together[0].Weight, l.together[0].Grads...)
-	} else {
-		err = l.acc.AddAll(l.together...)
-	}
+	err = l.acc.AddAll(l.together...)
 	// The gradients must not keep the memory of a tape that is dropped.
 	clear(l.together)
 	if err == nil {
@@ -90,4 +90,59 @@ func (l *typedLearner[A]) emptyWindow() state.Part {
 	empty := l.acc.Clone()
 	empty.Reset()
 	return empty
+}
+
+// weights is the parameters, their optimizer and their average, without the element type.
+type weights struct {
+	trained     *params.Params // the optimizer's view
+	elementSize int
+	optimizer   state.Part
+	average     opt.Averager // nil if the training weights are evaluated
+}
+
+// names returns those of the parameters, frozen ones too, that keep accepts.
+func (w *weights) names(keep func(name string) bool) []string {
+	names := []string{}
+	for _, p := range w.trained.Whole().All() {
+		if keep(p.Name()) {
+			names = append(names, p.Name())
+		}
+	}
+	return names
+}
+
+func (w *weights) isTrained(name string) bool {
+	_, ok := w.trained.Lookup(name)
+	return ok
+}
+
+// withAverage runs f while the parameters hold the weights for evaluation.
+func (w *weights) withAverage(f func() error) error {
+	if w.average == nil {
+		return f()
+	}
+	return w.average.WithAverage(f)
+}
+
+// checkFinite fails if the run has diverged.
+func (w *weights) checkFinite(step int, averageToo bool) error {
+	var within func(func() error) error
+	if averageToo && w.average != nil {
+		within = w.average.WithAverage
+	}
+	err := finite.Trained{Weights: w.trained, Optimizer: w.optimizer}.Check(within)
+	if errors.As(err, new(finite.Error)) {
+		return fmt.Errorf("train: the run has diverged by step %d, and is not saved: %w", step, err)
+	}
+	return err
+}
+
+// terms lists the parameters, which all processes of a job must have in common.
+func (w *weights) terms() []string {
+	terms := []string{fmt.Sprintf("float%d parameters", 8*w.elementSize)}
+	roles := map[bool]string{true: "trained", false: "frozen"}
+	for _, p := range w.trained.Whole().All() {
+		terms = append(terms, fmt.Sprintf("the %s parameter %q of shape %v", roles[w.isTrained(p.Name())], p.Name(), p.Shape()))
+	}
+	return terms
 }

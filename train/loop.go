@@ -42,15 +42,15 @@ const (
 	synchronized               // all processes have the same
 )
 
-func newLoop(cfg *settings, w *weights, acc accumulator, learner learner, train, valid *dataset) (*loop, error) {
-	var err error
+func newLoop(cfg *settings, w *weights, acc accumulator, learner learner, train, valid *dataset) (_ *loop, err error) {
 	w.average, err = rule.Evaluation(w.optimizer, cfg.Average)
 	if err != nil {
 		return nil, configError("Average: %w", err)
 	}
 	l := &loop{cfg: cfg, weights: w, validator: &validator{cfg: cfg, weights: w, data: valid, record: newRecord()}}
 	l.stepper = &stepper{cfg: cfg, weights: w, acc: acc, learner: learner, data: train, progress: newProgress(cfg.StartEpoch, cfg.StartStep, cfg.size)}
-	l.saver = newSaver(cfg, w, partFunc(l.describe), l.stepper.storedPlace)
+	l.saver = &saver{cfg: cfg, weights: w, run: partFunc(l.describe), place: l.stepper.storedPlace, folder: folder.New(cfg.Checkpoints.Dir, cfg.Checkpoints.Keep)}
+	l.saver.savedAt = l.saver.place()
 	return l, nil
 }
 
@@ -101,13 +101,6 @@ func (l *loop) evaluate(ctx context.Context, open func() (*dataset, error)) (sum
 // run calls body between the start and the end that Fit and RunEpoch share.
 func (l *loop) run(ctx context.Context, m method, body func(*call) error) error {
 	return l.enter(ctx, m, func(c *call) error {
-		defer l.saver.close()
-		defer func() {
-			if c.job.Alone() && (c.training.Panicked() || c.validation.Panicked() || c.inCallback) {
-				closePass(&c.training)
-				_ = l.saver.saveAtEnd(c, false, true) // The panic matters more than a failure to save.
-			}
-		}()
 		err := l.begin(c)
 		if err == nil {
 			err = body(c)
@@ -153,10 +146,7 @@ func (l *loop) checkExtension(c *call) error {
 		return nil
 	}
 	err := rule.CheckSchedule(l.cfg.Schedule, l.stepper.step, l.cfg.MaxSteps)
-	if err != nil {
-		err = fmt.Errorf("train: the run is extended beyond step %d, so its Schedule must be too: %w", before, err)
-	}
-	return c.job.Barrier(err)
+	return c.job.Barrier(wrap("MaxSteps was raised, so the Schedule must go on too", err))
 }
 
 // end saves if the call was stopped or has failed, and makes sure that a run which
@@ -245,12 +235,11 @@ func (l *loop) train(c *call) error {
 // window fills one window and steps on it. It is false at the end of the data.
 func (l *loop) window(c *call) (more bool, err error) {
 	more, err = l.stepper.fillWindow(c, l.saver.windowOpened())
-	if err != nil {
-		return false, err
+	if err == nil {
+		l.saver.windowClosed()
 	}
-	l.saver.windowClosed()
-	if !more {
-		return false, nil
+	if err != nil || !more {
+		return false, err
 	}
 	return true, l.step(c, l.stepper.take(c))
 }

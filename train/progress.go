@@ -179,10 +179,8 @@ func (d *display) line(format string, args ...any) error {
 }
 
 func (d *display) write(text string) error {
-	if _, err := io.WriteString(d.w, text); err != nil {
-		return fmt.Errorf("train: Progress: %w", err)
-	}
-	return nil
+	_, err := io.WriteString(d.w, text)
+	return wrap("Progress", err)
 }
 
 func rateOf(perSecond float64) string {

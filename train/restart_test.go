@@ -364,14 +364,24 @@ func TestAnAveragerOfOnesOwnIsSavedWithTheRun(t *testing.T) {
 	}
 }
 
-func TestFitSavesWhenAnObserverPanics(t *testing.T) {
-	dir := t.TempDir()
-	r := saving(dir, 1)
-	r.on = at(train.StepDone, 2, func() error { panic("boom") })
-	assert.PanicsWithValue(t, "boom", func() { _, _ = r.fit() })
-	r = saving(dir, 1)
-	r.mustFit(t)
-	assert.Equal(t, []string{"Resumed 0/4/2", "StepDone 0/6/3"}, trace(r.of(train.Resumed, train.StepDone)))
+func TestFitSavesAfterAPanicUnlessItCameInAStep(t *testing.T) {
+	for _, where := range []string{"observer", "schedule", "optimizer"} {
+		dir := t.TempDir()
+		r, boom := saving(dir, 1), once(3, func() error { panic("boom") })
+		want := []string{"Resumed 0/6/2", "StepDone 0/6/3"}
+		switch where {
+		case "observer":
+			r.on, want[0] = at(train.StepDone, 2, func() error { panic("boom") }), "Resumed 0/4/2"
+		case "schedule":
+			r.cfg.Schedule = func(int) float64 { _ = boom(); return 1 }
+		case "optimizer":
+			r.cfg.Optimizer, want = flaky{r.cfg.Optimizer, boom}, []string{"StepDone 0/2/1", "StepDone 0/4/2", "StepDone 0/6/3"}
+		}
+		assert.PanicsWithValue(t, "boom", func() { _, _ = r.fit() })
+		r = saving(dir, 1)
+		r.mustFit(t)
+		assert.Equal(t, want, trace(r.of(train.Resumed, train.StepDone)), where)
+	}
 }
 
 func TestARunIsNotExtendedOnAScheduleThatHasEnded(t *testing.T) {

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/gradfold/gradfold/internal/safetensors"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/folder"
 	"github.com/gradfold/gradfold/train/internal/job"
@@ -53,12 +56,7 @@ const (
 	due             // Every, Interval or the end of an epoch has asked for a save
 )
 
-func newSaver(cfg *settings, w *weights, run state.Part, place func() place) *saver {
-	c := &cfg.Checkpoints
-	return &saver{cfg: cfg, weights: w, run: run, place: place, folder: folder.New(c.Dir, c.Keep), standing: standing{savedAt: place()}}
-}
-
-// The loop calls the next five methods, and those in perrank.go, to say what has happened.
+// The loop calls the next five methods, windowOpened and windowClosed to say what has happened.
 
 func (s *saver) loaded() {
 	s.standing = standing{unsaved: changes, savedAt: s.place(), loadedByHand: true}
@@ -96,7 +94,7 @@ func (s *saver) parts(otherRanks []state.Part) []state.Part {
 func (s *saver) start(c *call, finished bool) (err error) {
 	// A finished run can still be loaded from a folder that is read-only.
 	if s.opened && (!finished || s.unsaved == due || s.candidate != nil) {
-		err = dirError(s.folder.CheckWritable())
+		err = wrap("Checkpoints.Dir", s.folder.CheckWritable())
 		s.writable = err == nil
 	}
 	if err == nil {
@@ -111,13 +109,6 @@ func (s *saver) start(c *call, finished bool) (err error) {
 		err = c.emit(&Event{Kind: Resumed, Path: path})
 	}
 	return c.job.Barrier(job.Worse(err, s.saveIfDue(c)))
-}
-
-func dirError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("train: Checkpoints.Dir: %w", err)
 }
 
 // offerBest writes the best file if the latest validation has beaten it, and then
@@ -140,10 +131,7 @@ func (s *saver) offerBest() (path string, err error) {
 				return err
 			}
 			parts := slices.Concat([]state.Part{w.trained.Whole()}, s.cfg.Checkpoints.Extra, s.cfg.Checkpoints.PerRank)
-			if err := w.withAverage(func() error { return save(parts...) }); err != nil {
-				return fmt.Errorf("train: saving the best weights: %w", err)
-			}
-			return nil
+			return wrap("saving the best weights", w.withAverage(func() error { return save(parts...) }))
 		},
 	})
 	s.failed = err != nil
@@ -190,10 +178,73 @@ func (s *saver) saveIf(c *call, wanted, prune bool) (err error) {
 	s.unsaved, s.savedAt, s.newest, s.loadedByHand, s.failed = nothing, s.place(), path, false, false
 	s.savedWhen = time.Now()
 	if prune {
-		err = s.folder.Prune()
-	}
-	if err != nil {
-		err = fmt.Errorf("train: removing an old checkpoint: %w", err)
+		err = wrap("removing an old checkpoint", s.folder.Prune())
 	}
 	return job.Worse(err, c.emit(&Event{Kind: Saved, Path: path}))
+}
+
+// A checkpoint holds each process's Checkpoints.PerRank under this prefix and its rank.
+const rankPrefix = "gradfold.rank."
+
+// describePerRank names this process's PerRank, under its prefix.
+func (s *saver) describePerRank(r *state.Registry) {
+	if s.perRankAtWindowStart != nil && !r.Loading() {
+		s.perRankAtWindowStart.State(r)
+		return
+	}
+	for _, part := range s.cfg.Checkpoints.PerRank {
+		state.Prefix(rankPrefix+strconv.Itoa(s.cfg.rank), part).State(r)
+	}
+}
+
+// windowOpened copies PerRank in a job. A checkpoint leaves out such a window while
+// it is open, so it must not hold its effects.
+func (s *saver) windowOpened() error {
+	s.changed()
+	if s.cfg.size == 1 || len(s.cfg.Checkpoints.PerRank) == 0 || s.perRankAtWindowStart != nil {
+		return nil
+	}
+	copied, err := snapshot.Take(partFunc(s.describePerRank))
+	if err == nil {
+		s.perRankAtWindowStart = copied
+	}
+	return wrap("Checkpoints.PerRank", err)
+}
+
+func (s *saver) windowClosed() { s.perRankAtWindowStart = nil }
+
+// gatherPerRank returns, on rank 0, the PerRank of the other processes, if rank 0
+// wants to save.
+func (s *saver) gatherPerRank(c *call, wanted bool) (others []state.Part, err error) {
+	wishes, err := job.GatherValues(c.job, nil, wanted)
+	if err != nil || !wishes[0] {
+		return nil, err
+	}
+	mine, err := snapshot.Take(partFunc(s.describePerRank))
+	all, err := job.GatherAtRoot(c.job, wrap("saving Checkpoints.PerRank", err), mine)
+	for _, other := range all {
+		others = append(others, other)
+	}
+	return others, err
+}
+
+// otherRanksIn returns parts that load the other processes' PerRank from a file.
+// The load fails if some of that state has no process to go to.
+func (s *saver) otherRanksIn(h safetensors.Header) []state.Part {
+	ranks := 0
+	others := snapshot.Blank(h, func(name string) bool {
+		rest, isPerRank := strings.CutPrefix(name, rankPrefix)
+		digits, _, _ := strings.Cut(rest, ".")
+		rank, err := strconv.Atoi(digits)
+		if !isPerRank || err != nil {
+			return false
+		}
+		ranks = max(ranks, rank+1)
+		return rank > 0
+	})
+	return []state.Part{others, partFunc(func(r *state.Registry) {
+		if ranks > s.cfg.size {
+			r.Fail(fmt.Errorf("it holds the Checkpoints.PerRank of %d processes, and this job has %d", ranks, s.cfg.size))
+		}
+	})}
 }

@@ -1,14 +1,17 @@
 package train
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/gradfold/gradfold/opt"
 	"github.com/gradfold/gradfold/state"
 	"github.com/gradfold/gradfold/train/internal/release1"
+	"github.com/gradfold/gradfold/train/internal/tally"
 )
 
 // State is Trainer.State.
@@ -99,12 +102,12 @@ func (l *loop) newState(r *state.Registry, frozen []string) func(name string) bo
 	if frozen == nil {
 		frozen = release1.Frozen(r, trained)
 	}
-	wasFrozen, isNew := map[string]bool{}, map[string]bool{}
-	for _, param := range frozen {
-		wasFrozen[param] = true
-	}
+	isNew := map[string]bool{}
 	for _, param := range trained {
-		isNew[param] = wasFrozen[param] || !r.Has(param)
+		isNew[param] = !r.Has(param)
+	}
+	for _, param := range frozen {
+		isNew[param] = true
 	}
 	return func(name string) bool {
 		owner := r.Owner()
@@ -118,4 +121,110 @@ func (l *loop) newState(r *state.Registry, frozen []string) func(name string) bo
 		}
 		return false
 	}
+}
+
+// The functions in this file name the Trainer's own numbers in a checkpoint. In a
+// load they overwrite what they are given, which is therefore a copy.
+
+const statePrefix = "gradfold.trainer."
+
+// partFunc makes a state.Part of a function.
+type partFunc func(*state.Registry)
+
+func (f partFunc) State(r *state.Registry) { f(r) }
+
+// describeOptional is for names that the files of some release lack.
+func describeOptional(r *state.Registry, describe func()) {
+	state.Optional(partFunc(func(*state.Registry) { describe() })).State(r)
+}
+
+func (p *progress) describe(r *state.Registry) {
+	describeCount(r, "epoch", &p.epoch)
+	describeCount(r, "step", &p.step)
+	describeCount(r, "phase", (*int)(&p.phase))
+	if p.phase > endingEpoch {
+		r.Fail(fmt.Errorf("%q is %d, expected at most %d", statePrefix+"phase", p.phase, endingEpoch))
+	}
+	describeCount(r, "windows_skipped_in_a_row", &p.windowsInARow)
+	p.heldNorm = state.Value(r, statePrefix+"held_norm", p.heldNorm)
+	p.window = describeTally(r, "window_means", p.window)
+	p.current.describe(r, "")
+	describeOptional(r, func() {
+		describeJSON(r, "data", &p.current.layouts)
+		p.unreported = describeRecords[float64](r, "unreported", p.unreported)
+		if describeFlag(r, "cut_short", p.cutShort != nil) {
+			cut := epochState{cursors: make([]cursor, 1)}
+			if p.cutShort != nil {
+				cut = *p.cutShort
+			}
+			cut.describe(r, "cut_short.")
+			describeJSON(r, "cut_short.data", &cut.layouts)
+			p.cutShort = &cut
+		}
+	})
+	if len(p.unreported) > 0 && r.Err() == nil && (len(p.current.cursors) > 1 || int64(len(p.unreported)) > p.current.cursors[0].Batch) {
+		r.Fail(fmt.Errorf("%q has batches that were not run", statePrefix+"unreported"))
+	}
+	if p.cutShort != nil && (p.epoch == 0 || p.phase != betweenEpochs) {
+		r.Fail(fmt.Errorf("%q is set, but no epoch has just ended", statePrefix+"cut_short"))
+	}
+}
+
+func (e *epochState) describe(r *state.Registry, prefix string) {
+	describeCount(r, prefix+"epoch_steps", &e.steps)
+	describeCount(r, prefix+"skipped_windows", &e.skippedWindows)
+	e.means = describeTally(r, prefix+"epoch_means", e.means)
+	e.cursors = describeRecords[int64](r, prefix+"cursors", e.cursors)
+	if len(e.cursors) == 0 || slices.ContainsFunc(e.cursors, func(c cursor) bool { return min(c.Batch, c.Reported, c.Skipped, c.SkipsInARow) < 0 }) {
+		failOn(r, prefix+"cursors", errors.New("it should hold counts for each process"))
+	}
+}
+
+// failOn fails the save or load if err is set, and says in which name.
+func failOn(r *state.Registry, name string, err error) {
+	if err != nil {
+		r.Fail(fmt.Errorf("%q: %w", statePrefix+name, err))
+	}
+}
+
+func describeCount(r *state.Registry, name string, n *int) {
+	*n = state.Value(r, statePrefix+name, *n)
+	if *n < 0 {
+		r.Fail(fmt.Errorf("%q is %d, and must not be negative", statePrefix+name, *n))
+	}
+}
+
+func describeFlag(r *state.Registry, name string, set bool) bool {
+	var stored uint8
+	if set {
+		stored = 1
+	}
+	return state.Value(r, statePrefix+name, stored) != 0
+}
+
+func describeJSON[T any](r *state.Registry, name string, value *T) {
+	encoded, err := json.Marshal(value)
+	encoded = state.Slice(r, statePrefix+name, encoded)
+	if err == nil && r.Loading() {
+		err = json.Unmarshal(encoded, value)
+	}
+	failOn(r, name, err)
+}
+
+func describeTally(r *state.Registry, name string, t tally.Tally) (stored tally.Tally) {
+	failOn(r, name, stored.MergeEncoded(state.Slice(r, statePrefix+name, t.AppendTo(nil))))
+	return stored
+}
+
+// describeRecords stores structs whose fields are all of the type E as one vector.
+func describeRecords[E state.Element, T any](r *state.Registry, name string, records []T) []T {
+	fields := int(unsafe.Sizeof(records[0]) / unsafe.Sizeof(E(0)))
+	flat := state.Slice(r, statePrefix+name, unsafe.Slice((*E)(unsafe.Pointer(unsafe.SliceData(records))), len(records)*fields))
+	if len(flat)%fields != 0 {
+		failOn(r, name, fmt.Errorf("its length should be a multiple of %d", fields))
+	}
+	if len(flat) < fields {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&flat[0])), len(flat)/fields)
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,7 +80,9 @@ func (s *stepper) rate(c *call, taking error) (lr float64, err error) {
 // apply steps on the held gradient. If that succeeds it fills in the StepDone event.
 func (s *stepper) apply(c *call, lr float64, done *Event) error {
 	norms := s.paramNorms()
+	c.stepping = true
 	err := s.learner.step(lr)
+	c.stepping = false
 	if errors.Is(err, grad.ErrNonFinite) {
 		return s.skipWindow(c, err) // The squared gradient overflows, and a retry would too.
 	}
@@ -147,9 +150,7 @@ func (s *stepper) checkSkips(cause error) error {
 	if n <= s.cfg.MaxSkips {
 		return nil
 	}
-	if cause == nil {
-		cause = fmt.Errorf("train: %w", grad.ErrNonFinite)
-	}
+	cause = cmp.Or(cause, fmt.Errorf("train: %w", grad.ErrNonFinite))
 	return fmt.Errorf("%w (%d in a row, and MaxSkips is %d)", cause, n, s.cfg.MaxSkips)
 }
 

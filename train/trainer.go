@@ -95,7 +95,7 @@ func (t *Trainer[A, B]) RunEpoch(ctx context.Context) (summary Summary, err erro
 //
 // When ctx ends, Fit saves and returns ctx.Err(). If that save fails, the error
 // is the save's instead. It also saves before it returns any other error, and when
-// a model, loader or observer panics. A run that has diverged is never saved: Fit returns
+// anything but the Optimizer panics. A run that has diverged is never saved: Fit returns
 // grad.ErrNonFinite, and leaves the folder as it was. That is also the error of a
 // finished run in which no validation had a finite score.
 func (t *Trainer[A, B]) Fit(ctx context.Context) (summaries []Summary, err error) {

@@ -58,34 +58,29 @@ func appendVarint(b []byte, field protowire.Number, value uint64) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.VarintType), value)
 }
 
-// storedEvent is what a resumed run must know of an Event.
-type storedEvent struct {
-	step    int64
-	restart bool
-	values  map[string][]byte // by tag; they are part of the data that was decoded
-}
-
-func decodeEvent(data []byte) storedEvent {
-	e := storedEvent{values: map[string][]byte{}}
+// decodeEvent returns what a resumed run must know of an Event: its step, whether it
+// is a restart, and its Values by tag.
+func decodeEvent(data []byte) (step int64, restart bool, values map[string][]byte) {
+	values = map[string][]byte{}
 	eachField(data, func(field protowire.Number, number uint64, content []byte) {
 		switch field {
 		case eventStep:
-			e.step = int64(number)
+			step = int64(number)
 		case eventSessionLog:
 			eachField(content, func(field protowire.Number, status uint64, _ []byte) {
-				e.restart = e.restart || field == sessionStatus && status == statusStart
+				restart = restart || field == sessionStatus && status == statusStart
 			})
 		case eventSummary:
 			eachField(content, func(_ protowire.Number, _ uint64, value []byte) {
 				eachField(value, func(field protowire.Number, _ uint64, tag []byte) {
 					if field == valueTag {
-						e.values[string(tag)] = value
+						values[string(tag)] = value
 					}
 				})
 			})
 		}
 	})
-	return e
+	return step, restart, values
 }
 
 // eachField gives use the fields of a message that hold a varint or bytes, up to

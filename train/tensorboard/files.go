@@ -2,10 +2,15 @@ package tensorboard
 
 import (
 	"bufio"
-	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"io/fs"
+	"maps"
+	"math"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,7 +64,7 @@ func readHistory(dir string, step int) (history, error) {
 		if err != nil {
 			return h, err
 		}
-		err = readRecords(bufio.NewReader(file), func(data []byte) { h.add(decodeEvent(data)) })
+		err = readRecords(bufio.NewReader(file), h.add)
 		if err := errors.Join(err, file.Close()); err != nil {
 			return h, err
 		}
@@ -67,19 +72,63 @@ func readHistory(dir string, step int) (history, error) {
 	return h, err
 }
 
-func (h *history) add(e storedEvent) {
+func (h *history) add(event []byte) {
+	at, restart, values := decodeEvent(event)
 	switch step := int64(h.step); {
-	case e.restart:
+	case restart:
 		h.restarted = true
-		h.later = h.later && e.step > step+1
-		if e.step <= step {
+		h.later = h.later && at > step+1
+		if at <= step {
 			clear(h.values)
 		}
-	case e.step == step:
-		for tag, value := range e.values {
-			h.values[tag] = bytes.Clone(value)
-		}
-	case e.step > step && len(e.values) > 0:
+	case at == step:
+		maps.Copy(h.values, values)
+	case at > step && len(values) > 0:
 		h.later = true
+	}
+}
+
+// An event file is a sequence of records in the TFRecord format: a length in 8
+// little-endian bytes, its checksum, that many bytes of data, and their checksum.
+const (
+	lengthSize   = 8
+	checksumSize = 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// checksum is the format's masked CRC-32C.
+func checksum(data []byte) uint32 {
+	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + 0xa282ead8
+}
+
+func appendRecord(b, data []byte) []byte {
+	b = binary.LittleEndian.AppendUint64(b, uint64(len(data)))
+	b = binary.LittleEndian.AppendUint32(b, checksum(b[len(b)-lengthSize:]))
+	return binary.LittleEndian.AppendUint32(append(b, data...), checksum(data))
+}
+
+// readRecords gives use the data of each record. Like TensorBoard, it stops
+// without an error at the first one that is cut short or damaged.
+func readRecords(r io.Reader, use func(data []byte)) error {
+	// read returns the next n bytes if their checksum follows. It allocates for what is
+	// really there, whatever a length may claim.
+	read := func(n uint64) (data []byte, ok bool, err error) {
+		data, err = io.ReadAll(io.LimitReader(r, int64(min(n, math.MaxInt32))+checksumSize))
+		if err != nil || len(data) < checksumSize || uint64(len(data)-checksumSize) != n {
+			return nil, false, err
+		}
+		return data[:n], checksum(data[:n]) == binary.LittleEndian.Uint32(data[n:]), nil
+	}
+	for {
+		length, ok, err := read(lengthSize)
+		if !ok {
+			return err
+		}
+		data, ok, err := read(binary.LittleEndian.Uint64(length))
+		if !ok {
+			return err
+		}
+		use(data)
 	}
 }

@@ -188,12 +188,12 @@ func scoredAgain(t *testing.T) (board string) {
 // stepsIn reads event data as TensorBoard does, and adds each tag's steps to all.
 func stepsIn(t *testing.T, data []byte, all map[string][]int64) {
 	require.NoError(t, readRecords(bytes.NewReader(data), func(record []byte) {
-		e := decodeEvent(record)
+		at, restart, values := decodeEvent(record)
 		for tag, steps := range all {
-			all[tag] = slices.DeleteFunc(steps, func(step int64) bool { return e.restart && step >= e.step })
+			all[tag] = slices.DeleteFunc(steps, func(step int64) bool { return restart && step >= at })
 		}
-		for tag := range e.values {
-			all[tag] = append(all[tag], e.step)
+		for tag := range values {
+			all[tag] = append(all[tag], at)
 		}
 	}))
 }
@@ -271,7 +271,8 @@ func FuzzAnyEventDataIsReadWithinItsBounds(f *testing.F) {
 		var records [][]byte
 		require.NoError(t, readRecords(bytes.NewReader(append(appendRecord(nil, data), data...)), func(record []byte) {
 			records = append(records, bytes.Clone(record))
-			for tag := range decodeEvent(record).values {
+			_, _, values := decodeEvent(record)
+			for tag := range values {
 				assert.True(t, bytes.Contains(record, []byte(tag)))
 			}
 		}))

@@ -61,7 +61,7 @@ func (t Trained) CheckFile(file *safetensors.Reader) error {
 			if cpu.IsBigEndian {
 				slices.Reverse(chunk) // The order of the elements does not matter.
 			}
-			use(snapshot.TypeOf(tensor.Dtype), chunk)
+			use(snapshot.Types[tensor.Dtype], chunk)
 		}
 		return nil
 	}}
@@ -79,7 +79,9 @@ func (c checker) check(items []state.Item, _ map[string]string) (err error) {
 	for _, item := range items {
 		if item.Owner.Role == state.StepCount {
 			c.idle[item.Owner.Param] = true
-			err = cmp.Or(err, c.read(item, func(_ state.Type, count []byte) { c.idle[item.Owner.Param] = isZero(count) }))
+			err = cmp.Or(err, c.read(item, func(_ state.Type, count []byte) {
+				c.idle[item.Owner.Param] = bytes.Count(count, []byte{0}) == len(count)
+			}))
 		}
 	}
 	for _, item := range items {
@@ -93,8 +95,6 @@ func (c checker) check(items []state.Item, _ map[string]string) (err error) {
 	}
 	return err
 }
-
-func isZero(data []byte) bool { return bytes.Count(data, []byte{0}) == len(data) }
 
 // exponents has, for each float type, the exponent bits of all elements in a
 // 64-bit word.

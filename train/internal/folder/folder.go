@@ -173,20 +173,16 @@ func (f *Folder) CheckWritable() error {
 }
 
 // beginWrite precedes the writing of any file.
-func (f *Folder) beginWrite() error {
-	if err := os.MkdirAll(f.dir, 0o777); err != nil { // in case it was removed during the run
-		return err
-	}
-	if err := f.readBest(); err != nil {
+func (f *Folder) beginWrite() (err error) {
+	// The folder may have been removed during the run.
+	if err := cmp.Or(os.MkdirAll(f.dir, 0o777), f.readBest()); err != nil {
 		return err
 	}
 	if !f.written && f.number == 0 { // The run is new here, so a best file is another run's.
-		if err := f.setBestAside(); err != nil {
-			return err
-		}
+		err = f.setBestAside()
 	}
-	f.written = true
-	return nil
+	f.written = err == nil
+	return err
 }
 
 // Save writes parts as the newest checkpoint, and returns its path.

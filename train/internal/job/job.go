@@ -126,19 +126,15 @@ func GatherAtRoot[T any](j *Job, err error, value T) ([]T, error) {
 	}
 	send, receive := make([][]byte, len(sizes)), make([][]byte, len(sizes))
 	if j.peers.Rank() != 0 {
-		send[0] = mine
-	} else {
-		for rank := 1; rank < len(sizes); rank++ {
-			receive[rank] = make([]byte, sizes[rank])
-		}
+		send[0], sizes = mine, sizes[:1] // It receives nothing.
+	}
+	for rank := 1; rank < len(sizes); rank++ {
+		receive[rank] = make([]byte, sizes[rank])
 	}
 	if err := j.peers.Exchange(context.WithoutCancel(j.ctx), send, receive); err != nil {
 		return nil, j.Fail(err)
 	}
-	if j.peers.Rank() != 0 {
-		return nil, nil
-	}
-	return decodeAll[T](j, receive[1:])
+	return decodeAll[T](j, receive[1:len(sizes)])
 }
 
 var errTransportPanicked = errors.New("train: the Collective panicked")

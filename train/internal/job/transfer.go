@@ -1,11 +1,12 @@
 package job
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
+	"github.com/gradfold/gradfold/internal/check"
 	"github.com/gradfold/gradfold/internal/collective"
 	"github.com/gradfold/gradfold/state"
 )
@@ -16,14 +17,8 @@ import (
 
 // catalog is the state of rank 0 without its data.
 type catalog struct {
-	Tensors map[string]catalogEntry
+	Tensors map[string]state.Item
 	Tags    map[string]string
-}
-
-type catalogEntry struct {
-	Type  state.Type
-	Shape []int
-	Bytes int
 }
 
 // ShareState loads parts on all other processes from those of rank 0. First it gives
@@ -45,10 +40,10 @@ func (j *Job) ShareState(prepare func(shapes map[string][]int) error, parts ...s
 		return s.finish(err, nil)
 	}
 	err := state.Export(func(items []state.Item, tags map[string]string) error {
-		s.catalog = catalog{map[string]catalogEntry{}, tags}
+		s.catalog = catalog{map[string]state.Item{}, tags}
 		data := map[string][]byte{}
 		for _, item := range items {
-			s.Tensors[item.Name], data[item.Name] = catalogEntry{item.Type, item.Shape, len(item.Data)}, item.Data
+			s.Tensors[item.Name], data[item.Name] = state.Item{Type: item.Type, Shape: item.Shape}, item.Data
 		}
 		if err := s.begin(prepare); err != nil {
 			return err
@@ -115,16 +110,14 @@ func (s *transfer) round(err error, want string, data map[string][]byte) (more b
 	if err != nil {
 		return false, err
 	}
-	wanted := map[string]bool{}
-	for _, name := range all {
-		if len(name) > 0 {
-			wanted[string(name)] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+	wanted := slices.DeleteFunc(all, func(name []byte) bool { return len(name) == 0 })
+	slices.SortFunc(wanted, bytes.Compare)
+	for _, encoded := range slices.CompactFunc(wanted, bytes.Equal) {
+		name := string(encoded)
 		memory, ok := data[name]
 		if !ok {
-			memory = make([]byte, s.Tensors[name].Bytes)
+			elements, _ := check.Elements(s.Tensors[name].Shape) // Rank 0 has checked the shape.
+			memory = make([]byte, elements*s.Tensors[name].Type.Size())
 		}
 		if err := collective.Broadcast(context.WithoutCancel(s.job.ctx), s.job.peers, 0, memory); err != nil {
 			return false, s.job.Fail(err)

@@ -50,12 +50,11 @@ type Pipeline struct {
 	devices []*device
 	running int
 
-	first    int     // the oldest batch that has not been returned as a result
-	queued   int     // the batches from there on that are loaded
-	last     *loaded // what follows those, once the loader has ended
-	wanted   int     // the room that the caller has left for results
-	failure  error   // of a batch that NextIfDone has come upon
-	panicked bool
+	first   int     // the oldest batch that has not been returned as a result
+	queued  int     // the batches from there on that are loaded
+	last    *loaded // what follows those, once the loader has ended
+	wanted  int     // the room that the caller has left for results
+	failure error   // of a batch that NextIfDone has come upon
 
 	held     func() error // a change that waits for RunHeldChange
 	prepared bool         // the first batch has had its change, and has not started yet
@@ -63,8 +62,7 @@ type Pipeline struct {
 
 // Open starts loading. The caller must Close the pipeline.
 func Open(ctx context.Context, cfg Config) *Pipeline {
-	p := &Pipeline{cfg: cfg, ctx: ctx, first: cfg.First}
-	p.feed = openFeed(ctx, cfg.Source, cfg.First, cfg.Devices)
+	p := &Pipeline{cfg: cfg, ctx: ctx, first: cfg.First, feed: openFeed(ctx, cfg.Source, cfg.First, cfg.Devices)}
 	ctx, p.cancel = context.WithCancel(ctx)
 	for i := range cfg.Devices {
 		p.devices = append(p.devices, &device{step: cfg.Run, index: i, ctx: batchContext{Context: ctx, epoch: cfg.Epoch}})
@@ -72,28 +70,16 @@ func Open(ctx context.Context, cfg Config) *Pipeline {
 	return p
 }
 
-// Panicked reports whether a model or the loader has panicked. The pipeline may be nil.
-func (p *Pipeline) Panicked() bool { return p != nil && p.panicked }
-
-func (p *Pipeline) raise(e *recoveredPanic) {
-	p.panicked = p.panicked || e != nil
-	e.raise()
-}
-
 // Next returns the next batch's result, which is valid until the next call, or
 // nil at the end of the data. It keeps up to room batches running, counting
 // that one. After an error the pipeline can only be paused and closed.
 func (p *Pipeline) Next(room int) (*Result, error) {
-	p.panicked = true // unless next returns: it may run a model on this goroutine
 	result, err := p.next(room)
-	p.panicked = false
 	switch {
-	case err == nil:
-		return result, nil
 	case errors.Is(err, errEnd):
 		return nil, nil
-	case p.ctx.Err() == nil:
-		return nil, err
+	case err == nil || p.ctx.Err() == nil:
+		return result, err
 	case errors.Is(err, p.ctx.Err()):
 		return nil, p.ctx.Err()
 	default:
@@ -127,7 +113,10 @@ func (p *Pipeline) next(room int) (*Result, error) {
 				break
 			}
 			idle := p.devices[p.running]
-			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, p.sideBySide(limit)
+			idle.ctx.batch, idle.ctx.sideBySide = p.first+p.running, limit
+			if p.last != nil { // The data may end before that many.
+				idle.ctx.sideBySide = min(limit, p.queued)
+			}
 			if limit == 1 {
 				// Nothing can overlap with this batch, so spare it the hand-off.
 				idle.run()
@@ -139,7 +128,7 @@ func (p *Pipeline) next(room int) (*Result, error) {
 			return nil, nil
 		}
 		if p.running == 0 && p.last != nil {
-			p.raise(p.last.panicked)
+			p.last.panicked.raise()
 			return nil, p.locate("loading", p.last.err)
 		}
 
@@ -160,20 +149,12 @@ func (p *Pipeline) next(room int) (*Result, error) {
 			p.enqueue(item)
 		case panicked := <-done:
 			p.running--
-			p.raise(panicked)
+			panicked.raise()
 			return p.dequeue()
 		case <-interrupt:
 			return nil, d.ctx.Err()
 		}
 	}
-}
-
-// sideBySide is room, or less at the end of the data.
-func (p *Pipeline) sideBySide(room int) int {
-	if p.last != nil {
-		return min(room, p.queued)
-	}
-	return room
 }
 
 // NextIfDone returns the result after the one that was returned last, without
@@ -189,15 +170,12 @@ func (p *Pipeline) NextIfDone() *Result {
 	select {
 	case panicked := <-p.devices[0].done:
 		p.running--
-		p.raise(panicked)
+		panicked.raise()
 	default:
 		return nil
 	}
 	result, err := p.dequeue()
-	if err != nil {
-		p.failure = err
-		return nil
-	}
+	p.failure = err
 	return result
 }
 
@@ -244,7 +222,10 @@ func (p *Pipeline) dequeue() (*Result, error) {
 	p.first++
 	p.wanted--
 	p.devices = append(slices.Delete(p.devices, 0, 1), d)
-	return &d.result, err
+	if err != nil {
+		return nil, err
+	}
+	return &d.result, nil
 }
 
 func (p *Pipeline) locate(doing string, err error) error {
@@ -267,7 +248,7 @@ func (p *Pipeline) Pause(err error) error {
 		first = cmp.Or(first, <-d.done)
 	}
 	p.running = 0
-	p.raise(first)
+	first.raise()
 	return err
 }
 

@@ -34,14 +34,6 @@ func NewPlan(fixed, cores int, retire func(replica int)) *Plan {
 	return &Plan{fixed: fixed, cores: cores, retire: retire}
 }
 
-// Most returns the most that Limit ever does.
-func (p *Plan) Most() int {
-	if p.fixed > 0 {
-		return p.fixed
-	}
-	return p.cores
-}
-
 // Record says that a micro-batch of that size has run, on a tape that has needed so many bytes.
 func (p *Plan) Record(training bool, size, bytes int) {
 	p.mu.Lock()

@@ -48,8 +48,8 @@ func Blank(h safetensors.Header, keep func(name string) bool) *Snapshot {
 		}
 	}
 	for _, t := range h.Tensors {
-		if keep(t.Name) && TypeOf(t.Dtype) != 0 {
-			item := state.Item{Name: t.Name, Type: TypeOf(t.Dtype), Data: make([]byte, t.Len())}
+		if keep(t.Name) && Types[t.Dtype] != 0 {
+			item := state.Item{Name: t.Name, Type: Types[t.Dtype], Data: make([]byte, t.Len())}
 			for _, size := range t.Shape {
 				item.Shape = append(item.Shape, int(size))
 			}
@@ -59,13 +59,11 @@ func Blank(h safetensors.Header, keep func(name string) bool) *Snapshot {
 	return s
 }
 
-var types = map[safetensors.Dtype]state.Type{
+// Types has the type that is stored as each dtype.
+var Types = map[safetensors.Dtype]state.Type{
 	safetensors.F64: state.Float64, safetensors.F32: state.Float32, safetensors.BF16: state.BFloat16,
 	safetensors.I64: state.Int64, safetensors.I32: state.Int32, safetensors.U64: state.Uint64, safetensors.U8: state.Uint8,
 }
-
-// TypeOf returns the type that is stored as d, or 0 if there is none.
-func TypeOf(d safetensors.Dtype) state.Type { return types[d] }
 
 // State names the copy's memory.
 func (s *Snapshot) State(r *state.Registry) {

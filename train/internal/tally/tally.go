@@ -26,12 +26,7 @@ func Weighted(value, weight float64) Mean { return Mean{float64(value * weight),
 func (m Mean) Weight() float64 { return m.weight }
 
 // Value returns the mean, which is NaN without any weight.
-func (m Mean) Value() float64 {
-	if m.weight == 0 {
-		return math.NaN()
-	}
-	return m.sum / m.weight
-}
+func (m Mean) Value() float64 { return m.sum / m.weight }
 
 // Tally holds the running means of a loss and its metrics. A metric of weight
 // 0 is absent: Reset keeps the entries, so that the next window allocates nothing.
@@ -64,9 +59,6 @@ func (t *Tally) Add(weight, loss float64, metrics, metricWeights map[string]floa
 // Merge adds all that other holds.
 func (t *Tally) Merge(other *Tally) {
 	t.Loss.Add(other.Loss)
-	if len(other.metrics) == 0 {
-		return
-	}
 	for name, m := range other.metrics {
 		t.metric(name).Add(*m)
 	}
@@ -87,9 +79,6 @@ func (t *Tally) metric(name string) *Mean {
 // Reset empties t.
 func (t *Tally) Reset() {
 	t.Loss = Mean{}
-	if len(t.metrics) == 0 {
-		return
-	}
 	for name, m := range t.metrics {
 		if m.weight == 0 {
 			delete(t.metrics, name) // unused for a whole window
@@ -100,9 +89,6 @@ func (t *Tally) Reset() {
 
 // Metrics returns a new map of the metrics, or nil if there are none.
 func (t *Tally) Metrics() (means map[string]float64) {
-	if len(t.metrics) == 0 {
-		return nil
-	}
 	for name, m := range t.metrics {
 		if m.weight == 0 {
 			continue

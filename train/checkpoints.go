@@ -127,10 +127,10 @@ func (s *saver) load(c *call, path string) error {
 	}
 	if s.cfg.Checkpoints.Resize != nil {
 		shapes, err := checkpoint.Shapes(path)
-		if err != nil {
-			return err
+		if err == nil {
+			err = s.resize(shapes)
 		}
-		if err := s.resize(shapes); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -404,3 +404,14 @@ func TestScoresOnOtherValidationDataAreNotCompared(t *testing.T) {
 		assert.Equal(t, c.best != 4, setAside, name)
 	}
 }
+
+func TestAPlateauDoesNotCompareScoresOnOtherValidationData(t *testing.T) {
+	dir := t.TempDir()
+	var r *rig
+	for i, valid := range []train.Loader[batch]{slice(0), slice(0, 0)} {
+		r = stepping(dir, 4+3*i)
+		r.cfg.Valid, r.cfg.Plateau = valid, must(opt.NewPlateau(opt.PlateauConfig{Factor: 0.5}))
+		r.mustFit(t)
+	}
+	assert.Equal(t, 7.0, r.w[0], "the loss at step 6 is that at step 4, and halves no rate")
+}

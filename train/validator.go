@@ -67,6 +67,7 @@ func (v *validator) validate(c *call, at Position, scheduled bool) (folder.Score
 	data := folder.Data{Loaders: c.peers.valid, Weight: min(v.pass.weight, math.MaxFloat64)}
 	if data.Differs(v.scoredOn) {
 		v.record = newRecord()
+		v.cfg.Plateau.ForgetBest()
 	}
 	v.scoredOn = data
 	cost, first := monitor.cost(scores), v.latest < 0 && math.IsInf(v.bestCost, 0)

@@ -121,10 +121,8 @@ type peers struct {
 // same call with the same settings, or if their loaders are known to repeat or drop
 // batches. Either dataset may be nil.
 func (l *loop) meet(c *call, train, valid *dataset, err error) error {
-	if !c.job.Alone() {
-		if err := c.job.Compare(grad.ErrConfig, append(l.cfg.terms(), "called "+string(c.method))); err != nil {
-			return err
-		}
+	if err := c.job.Compare(grad.ErrConfig, append(l.cfg.terms(), "called "+string(c.method))); err != nil {
+		return err
 	}
 	type peer struct {
 		Train, Valid         *layout.Layout

@@ -34,7 +34,7 @@ func TestSizeCountsTheElementsOfAnyBatch(t *testing.T) {
 		text   string
 		shared *[]int
 	}
-	assert.Equal(t, 3+(5+2)+1, Size([]*sample{{make([]int, 5), "ab", &[]int{1}}, nil, {text: "c"}}))
+	assert.Equal(t, 3+(5+2)+1, Size([]*sample{{tokens: make([]int, 5), text: "ab", shared: &[]int{1}}, nil, {text: "c"}}))
 	cycle := []any{nil}
 	cycle[0] = cycle
 	assert.Less(t, Size(cycle), 1024)

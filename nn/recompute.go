@@ -2,10 +2,9 @@ package nn
 
 import (
 	"bytes"
-	"unsafe"
 
 	"github.com/gradfold/gradfold/grad"
-	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/mem"
 )
 
 // Recompute runs f and keeps only its result, and Backward runs f again. The
@@ -108,7 +107,7 @@ func (recomputed[A]) backward(t *Tape[A], n *node[A]) {
 	if out == nil {
 		return
 	}
-	if out.rows != n.rows || out.cols != n.cols || !bytes.Equal(bytesOf(out.data), bytesOf(n.data)) {
+	if out.rows != n.rows || out.cols != n.cols || !bytes.Equal(mem.Bytes(out.data), mem.Bytes(n.data)) {
 		t.fail(grad.ErrConfig, "Recompute's function gave another result when it ran again, of %s after %s; "+
 			"what it reads must not change before Backward", out.shape(), n.shape())
 		return
@@ -119,8 +118,4 @@ func (recomputed[A]) backward(t *Tape[A], n *node[A]) {
 		t.leave(s)
 		t.masks, t.replays = masks, t.replays[:len(t.replays)-1]
 	}
-}
-
-func bytesOf[A Float](data []A) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*kernels.Size[A]())
 }

@@ -68,15 +68,15 @@ func (l *csvLog) observe(e Event) error {
 	s, step := &e.Summary, strconv.Itoa(e.Position.Step)
 	validLoss := ""
 	if e.Validated {
-		validLoss = exact(s.ValidLoss)
+		validLoss = formatFloat(s.ValidLoss)
 	}
 	switch e.Kind {
 	case Resumed:
 		err = l.open(&Position{Epoch: e.Position.Epoch, Step: e.Position.Step})
 	case StepDone:
-		err = l.write(e.Metrics, nil, stepRow, strconv.Itoa(e.Position.Epoch), step, exact(e.LR), exact(e.GradNorm), "", exact(e.Loss), "")
+		err = l.write(e.Metrics, nil, stepRow, strconv.Itoa(e.Position.Epoch), step, formatFloat(e.LR), formatFloat(e.GradNorm), "", formatFloat(e.Loss), "")
 	case EpochDone:
-		err = l.write(s.Metrics, s.ValidMetrics, epochRow, strconv.Itoa(s.Epoch), step, "", "", strconv.Itoa(s.Skipped), exact(s.Loss), validLoss)
+		err = l.write(s.Metrics, s.ValidMetrics, epochRow, strconv.Itoa(s.Epoch), step, "", "", strconv.Itoa(s.Skipped), formatFloat(s.Loss), validLoss)
 	case ValidDone:
 		err = l.write(nil, s.ValidMetrics, validRow, strconv.Itoa(s.Epoch), step, "", "", "", "", validLoss)
 	}
@@ -139,9 +139,9 @@ func (l *csvLog) metricCells(train, valid map[string]float64) []string {
 	place := func(prefix string, metrics map[string]float64) {
 		for _, name := range slices.Sorted(maps.Keys(metrics)) {
 			if i, ok := l.columns[prefix+name]; ok {
-				cells[i] = exact(metrics[name])
+				cells[i] = formatFloat(metrics[name])
 			} else {
-				other = append(other, prefix+name+"="+exact(metrics[name]))
+				other = append(other, prefix+name+"="+formatFloat(metrics[name]))
 			}
 		}
 	}
@@ -150,8 +150,8 @@ func (l *csvLog) metricCells(train, valid map[string]float64) []string {
 	return append(cells, strings.Join(other, " "))
 }
 
-// exact is the shortest text that reads back as x.
-func exact(x float64) string { return strconv.FormatFloat(x, 'g', -1, 64) }
+// formatFloat is the shortest text that reads back as x.
+func formatFloat(x float64) string { return strconv.FormatFloat(x, 'g', -1, 64) }
 
 const byteOrderMark = "\ufeff"
 

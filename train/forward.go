@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/nn"
 	"github.com/gradfold/gradfold/train/internal/pipeline"
 	"github.com/gradfold/gradfold/train/internal/replicas"
@@ -76,10 +77,7 @@ type replica struct {
 // seedOf returns the seed of a micro-batch's dropout. Each number goes through SplitMix64's mixer.
 func (s *replica) seedOf(epoch, batch int) (seed uint64) {
 	for _, n := range [...]uint64{s.seed, uint64(epoch), uint64(batch), uint64(s.rank)} {
-		seed += n + 0x9e3779b97f4a7c15
-		seed = (seed ^ seed>>30) * 0xbf58476d1ce4e5b9
-		seed = (seed ^ seed>>27) * 0x94d049bb133111eb
-		seed ^= seed >> 31
+		seed = exact.SplitMix(seed+n, 1)
 	}
 	return seed
 }

@@ -1,7 +1,7 @@
 // Finetuning runs three small jobs on WordNet's nouns, which peer.py repeats in PyTorch from the same start and data.
 //
-//	go run ./bench/finetuning -job classify -out /tmp/classify
-//	python bench/finetuning/peer.py classify /tmp/classify
+//	go run ./bench/finetuning -job classify -out classify
+//	python bench/finetuning/peer.py classify classify
 //
 // The results and the other commands are in docs/finetuning.md.
 package main

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/gradfold/gradfold/internal/arena"
+	"github.com/gradfold/gradfold/internal/exact"
 	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/pool"
 )
@@ -109,8 +110,6 @@ func (r *Runner[A]) Run(l *Layout, o Operands[A], backward bool, memory *arena.A
 // keeps the rows from falling into one set of the cache.
 func strideFor(keys int) int { return ((kernels.CeilDiv(keys, padding) + 1) | 1) * padding }
 
-func roundUp(n, unit int) int { return kernels.CeilDiv(n, unit) * unit }
-
 // carve gives each worker its scratch memory, for rows of up to that length.
 func (r *Runner[A]) carve(memory *arena.Arena, workers, stride int) arena.Block {
 	rows := [4]int{r.Width, r.band}
@@ -168,12 +167,5 @@ func (r *Runner[A]) head(task int, s *scratch[A]) head[A] {
 	return h
 }
 
-// MaskKey returns the key of the dropout mask with that number. It is the
-// output function of SplitMix64, applied to the seed and again with the number.
-func MaskKey(seed, number uint64) uint64 { return mix(mix(seed) + (number+1)*0x9e3779b97f4a7c15) }
-
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
+// MaskKey returns the key of the dropout mask with that number.
+func MaskKey(seed, number uint64) uint64 { return exact.SplitMix(exact.SplitMix(seed, 0), number+1) }

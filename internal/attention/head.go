@@ -2,6 +2,7 @@ package attention
 
 import (
 	"github.com/gradfold/gradfold/internal/gemm"
+	"github.com/gradfold/gradfold/internal/kernels"
 	"github.com/gradfold/gradfold/internal/rowmath"
 )
 
@@ -81,7 +82,7 @@ func (h *head[A]) transpose(to []A, m gemm.View[A]) {
 // score multiplies a band's rows by its part of transposed keys or values.
 func (h *head[A]) score(to []A, rows gemm.View[A], transposed []A, b band) {
 	_, width := rows.Shape()
-	cols := roundUp(b.endKey-b.firstKey, padding)
+	cols := kernels.CeilDiv(b.endKey-b.firstKey, padding) * padding
 	multiply(gemm.Strided(to, b.end-b.first, cols, h.stride), rows,
 		gemm.Strided(transposed[min(b.firstKey, len(transposed)):], width, cols, h.stride), false)
 }

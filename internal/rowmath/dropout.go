@@ -1,6 +1,10 @@
 package rowmath
 
-import "math"
+import (
+	"math"
+
+	"github.com/gradfold/gradfold/internal/exact"
+)
 
 // Dropout sets each element to 0 with probability rate, even if it is NaN, and
 // scales the others by 1/(1 − rate). The rate is above 0 and at most 1.
@@ -18,18 +22,10 @@ func dropout(dst, x vector, rate float64, key uint64, first uint32) {
 	// An element is kept if its hash, a signed 32-bit number, is below limit.
 	kept := min(int64(float64(1-rate)*0x1p32), math.MaxUint32)
 	limit := uint32(kept + math.MinInt32)
-	key = scramble(key)
+	key = exact.SplitMix(key, 1)
 	start := first + uint32(key>>32)
 	for done := 0; done < x.len; done += block { // The kernel counts back from its block's end.
 		n := min(block, x.len-done)
 		runDropout(dst.part(done, n), x.part(done, n), 1/(1-rate), start+uint32(done+n), uint32(key), limit)
 	}
-}
-
-// scramble is a step of SplitMix64. It makes keys that differ in one bit differ in about half.
-func scramble(key uint64) uint64 {
-	key += 0x9e3779b97f4a7c15
-	key = (key ^ key>>30) * 0xbf58476d1ce4e5b9
-	key = (key ^ key>>27) * 0x94d049bb133111eb
-	return key ^ key>>31
 }

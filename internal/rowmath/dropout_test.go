@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gradfold/gradfold/internal/exact"
 )
 
 // maskOf returns what dropout makes of ones.
@@ -65,7 +67,7 @@ func TestMasksLookLikeIndependentDraws(t *testing.T) {
 		}
 		for _, key := range []uint64{1, 2, 3, 1 << 31, 1 << 32, 1 << 63} {
 			// With the second start, both keys' hashes get the very same indices.
-			for _, first := range []uint32{0, uint32(scramble(0)>>32) - uint32(scramble(key)>>32)} {
+			for _, first := range []uint32{0, uint32(exact.SplitMix(0, 1)>>32) - uint32(exact.SplitMix(key, 1)>>32)} {
 				assert.InDelta(t, 0, Dot(mask, standardized(key, first)), 5*math.Sqrt(n), "key %d at a rate of %v", key, rate)
 			}
 		}

@@ -1,6 +1,10 @@
 package rule
 
-import "hash/fnv"
+import (
+	"hash/fnv"
+
+	"github.com/gradfold/gradfold/internal/exact"
+)
 
 // The random bits that round bfloat16 state are a hash of the parameter's name,
 // its step, the array and the element's index. So they do not depend on the
@@ -13,10 +17,7 @@ func hashName(name string) uint64 {
 	return h.Sum64()
 }
 
-// noiseKey gives the key for kernels.Op.Seed. It mixes as SplitMix64 does.
+// noiseKey gives the key for kernels.Op.Seed.
 func (s *State[A]) noiseKey(array int) uint16 {
-	x := s.nameHash + (uint64(s.Step)<<8+uint64(array))*0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return uint16(x >> 48)
+	return uint16(exact.SplitMix(s.nameHash, uint64(s.Step)<<8+uint64(array)) >> 48)
 }

@@ -116,13 +116,13 @@ func mapElements[A Float](v Value[A], f Activation) Value[A] {
 
 type activation[A Float] struct{}
 
-func (activation[A]) forward(n *node[A], first, end int) {
+func (activation[A]) Forward(n *node[A], first, end int) {
 	activate(n.function, n.span(first, end), n.in[0].span(first, end))
 }
 
-func (op activation[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op activation[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (activation[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (activation[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	deriveActivation(n.function, d[0].span(first, end), n.grad.span(first, end), n.in[0].span(first, end), n.span(first, end))
 }
 
@@ -145,18 +145,18 @@ func checkAlike[A Float](t *Tape[A], x, y *node[A]) bool {
 
 type swiGLU[A Float] struct{}
 
-func (swiGLU[A]) forward(n *node[A], first, end int) {
+func (swiGLU[A]) Forward(n *node[A], first, end int) {
 	rowmath.SwiGLU(n.span(first, end), n.in[0].span(first, end), n.in[1].span(first, end))
 }
 
-func (op swiGLU[A]) backward(t *Tape[A], n *node[A]) {
+func (op swiGLU[A]) Backward(t *Tape[A], n *node[A]) {
 	d := derivatives[A]{t.overwritable(n.grad), t.allocate(n.rows, n.cols)}
 	n.differentiate(op, d, n.rows, n.cols)
 	t.give(n.in[0], d[0])
 	t.give(n.in[1], d[1])
 }
 
-func (swiGLU[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (swiGLU[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.SwiGLUBackward(d[0].span(first, end), d[1].span(first, end), n.grad.span(first, end),
 		n.in[0].span(first, end), n.in[1].span(first, end))
 }

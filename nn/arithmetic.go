@@ -95,13 +95,13 @@ func (binary[A]) step(n *node[A], rows int) int {
 	return rows
 }
 
-func (op binary[A]) forward(n *node[A], first, end int) {
+func (op binary[A]) Forward(n *node[A], first, end int) {
 	for i, step := first, op.step(n, end-first); i < end; i += step {
 		combine(n.arithmetic, n.span(i, i+step), n.in[0].repeatedSpan(i, i+step), n.in[1].repeatedSpan(i, i+step))
 	}
 }
 
-func (op binary[A]) backward(t *Tape[A], n *node[A]) {
+func (op binary[A]) Backward(t *Tape[A], n *node[A]) {
 	if n.arithmetic != add {
 		deriveRows(t, op, n, n.cols, false)
 		return
@@ -110,7 +110,7 @@ func (op binary[A]) backward(t *Tape[A], n *node[A]) {
 	t.send(n.in[1], n.grad)
 }
 
-func (op binary[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (op binary[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i, step := first, op.step(n, end-first); i < end; i += step {
 		dy, a, b := n.grad.span(i, i+step), n.in[0].repeatedSpan(i, i+step), n.in[1].repeatedSpan(i, i+step)
 		if n.in[0].needsGrad {
@@ -149,12 +149,12 @@ func Scale[A Float](x Value[A], factor float64) Value[A] {
 
 type scale[A Float] struct{}
 
-func (scale[A]) forward(n *node[A], first, end int) {
+func (scale[A]) Forward(n *node[A], first, end int) {
 	rowmath.Scale(n.span(first, end), n.in[0].span(first, end), A(n.number))
 }
 
-func (op scale[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op scale[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (scale[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (scale[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.Scale(d[0].span(first, end), n.grad.span(first, end), A(n.number))
 }

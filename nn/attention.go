@@ -91,7 +91,7 @@ func attentionRunner[A Float](t *Tape[A]) *attention.Runner[A] {
 
 type attended[A Float] struct{}
 
-func (op attended[A]) backward(t *Tape[A], n *node[A]) {
+func (op attended[A]) Backward(t *Tape[A], n *node[A]) {
 	l, q, k, v := &n.attention, n.in[0], n.in[1], n.in[2]
 	var d [3]buffer[A]
 	for i, width := range [3]int{l.Width, l.Width, l.ValueWidth} {
@@ -113,8 +113,8 @@ func (op attended[A]) backward(t *Tape[A], n *node[A]) {
 	}
 }
 
-// derive adds up the heads of d[1] that share a key head, into d[0].
-func (attended[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+// Derive adds up the heads of d[1] that share a key head, into d[0].
+func (attended[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	group, width := n.attention.Heads/n.attention.KeyHeads, d[0].cols/n.attention.KeyHeads
 	sums, heads := d[0].span(first, end), d[1].span(first, end)
 	for ; len(sums) > 0; sums, heads = sums[width:], heads[group*width:] {

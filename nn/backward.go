@@ -71,7 +71,7 @@ func (t *Tape[A]) propagate(first int, free bool) {
 		n := t.nodes[i]
 		switch {
 		case n.op != nil && n.hasGrad:
-			n.op.backward(t, n)
+			n.op.Backward(t, n)
 			t.release(n.grad)
 			n.hasGrad = false
 		case n.variable && !n.hasGrad:
@@ -143,7 +143,7 @@ func (t *Tape[A]) give(n *node[A], g buffer[A]) {
 // gradientSum puts the sum of a node's gradient and d[1] in d[0].
 type gradientSum[A Float] struct{}
 
-func (gradientSum[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (gradientSum[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.Add(d[0].span(first, end), n.grad.span(first, end), d[1].span(first, end))
 }
 
@@ -177,7 +177,7 @@ func (t *Tape[A]) writableGrad(n *node[A]) (g buffer[A], add bool) {
 // gradientCopy copies a node's gradient to d[0].
 type gradientCopy[A Float] struct{}
 
-func (gradientCopy[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (gradientCopy[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	copy(d[0].span(first, end), n.grad.span(first, end))
 }
 

@@ -106,7 +106,7 @@ func deriveRowLoss[A Float](dx, logits []A, target int, smoothing float64, by no
 
 type crossEntropy[A Float] struct{}
 
-func (crossEntropy[A]) forward(n *node[A], first, end int) {
+func (crossEntropy[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		n.data[i] = 0
 		if target := n.index[i]; target != Ignore {
@@ -115,9 +115,9 @@ func (crossEntropy[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op crossEntropy[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
+func (op crossEntropy[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
-func (crossEntropy[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (crossEntropy[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		if target := n.index[i]; target == Ignore {
 			clear(d[0].row(i))

@@ -53,7 +53,7 @@ func (a *arguments[A]) of(n *node[A]) []Value[A] {
 
 type custom[A Float] struct{}
 
-func (custom[A]) backward(t *Tape[A], n *node[A]) {
+func (custom[A]) Backward(t *Tape[A], n *node[A]) {
 	a := &t.arguments
 	a.buffers, a.slices = a.buffers[:0], a.slices[:0]
 	for _, in := range n.in {

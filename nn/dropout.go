@@ -41,12 +41,12 @@ func drawMask[A Float](t *Tape[A], rate float64) (applied float64, key uint64) {
 
 type dropout[A Float] struct{}
 
-func (dropout[A]) forward(n *node[A], first, end int) {
+func (dropout[A]) Forward(n *node[A], first, end int) {
 	rowmath.Dropout(n.span(first, end), n.in[0].span(first, end), n.number, n.mask, uint32(first*n.cols))
 }
 
-func (op dropout[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op dropout[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (dropout[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (dropout[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	rowmath.Dropout(d[0].span(first, end), n.grad.span(first, end), n.number, n.mask, uint32(first*n.cols))
 }

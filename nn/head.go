@@ -125,8 +125,8 @@ type headBand struct {
 	backward bool
 }
 
-// derive finds the terms of a band, and replaces its logits in d[0] by their gradient if that is needed.
-func (head[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+// Derive finds the terms of a band, and replaces its logits in d[0] by their gradient if that is needed.
+func (head[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		logits, row := d[0].row(i), n.band.first+i
 		if bias := n.in[2]; bias != nil {
@@ -144,7 +144,7 @@ func (head[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 	}
 }
 
-func (op head[A]) backward(t *Tape[A], n *node[A]) {
+func (op head[A]) Backward(t *Tape[A], n *node[A]) {
 	if n.saved.data == nil {
 		op.bands(t, n, true)
 		return

@@ -52,7 +52,8 @@ func holdIndex[A Float, I constraints.Integer](t *Tape[A], index []I, of *node[A
 	}
 	for at, i := range index {
 		held[at] = int(i)
-		if inRange := i >= 0 && uint64(i) < uint64(limit); !inRange && !(targets && i < 0 && int64(i) == Ignore) {
+		inRange, ignored := i >= 0 && uint64(i) < uint64(limit), targets && i < 0 && int64(i) == Ignore
+		if !inRange && !ignored {
 			t.fail(grad.ErrShape, "the index %d at position %d is no %s of %s", i, at, axis, of.shape())
 			break
 		}
@@ -75,14 +76,14 @@ func recordLookup[A Float](t *Tape[A], op operation[A], table *node[A], index []
 
 type lookup[A Float] struct{}
 
-func (lookup[A]) forward(n *node[A], first, end int) {
+func (lookup[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		n.in[0].copyRow(n.row(i), n.index[i])
 	}
 }
 
-// backward sends each run of rows between two uses of the padding row.
-func (lookup[A]) backward(t *Tape[A], n *node[A]) {
+// Backward sends each run of rows between two uses of the padding row.
+func (lookup[A]) Backward(t *Tape[A], n *node[A]) {
 	table, first := n.in[0], 0
 	sum := beginRows(t, table, n.lookup.Sparse)
 	for end := range n.rows + 1 {
@@ -126,7 +127,7 @@ func (bag[A]) divisor(n *node[A], i int) A {
 	return A(max(1, count))
 }
 
-func (op bag[A]) forward(n *node[A], first, end int) {
+func (op bag[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		sum := n.row(i)
 		clear(sum)
@@ -141,8 +142,8 @@ func (op bag[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-// backward sends each id its bag's one row of the gradient.
-func (op bag[A]) backward(t *Tape[A], n *node[A]) {
+// Backward sends each id its bag's one row of the gradient.
+func (op bag[A]) Backward(t *Tape[A], n *node[A]) {
 	table, g := n.in[0], n.grad
 	if n.pooling == PoolMean {
 		g = t.overwritable(n.grad)
@@ -159,7 +160,7 @@ func (op bag[A]) backward(t *Tape[A], n *node[A]) {
 	}
 }
 
-func (op bag[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (op bag[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.DivBy(d[0].row(i), n.grad.row(i), op.divisor(n, i))
 	}

@@ -54,13 +54,13 @@ func BinaryCrossEntropy[A Float](logits, targets Value[A]) Loss[A] {
 
 type binaryCrossEntropy[A Float] struct{}
 
-func (binaryCrossEntropy[A]) forward(n *node[A], first, end int) {
+func (binaryCrossEntropy[A]) Forward(n *node[A], first, end int) {
 	rowmath.BinaryCrossEntropy(n.span(first, end), n.in[0].span(first, end), n.in[1].span(first, end))
 }
 
-func (op binaryCrossEntropy[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
+func (op binaryCrossEntropy[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
 
-func (binaryCrossEntropy[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (binaryCrossEntropy[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	dy, logits := n.grad.span(first, end), n.in[0].span(first, end)
 	if n.in[0].needsGrad {
 		rowmath.BinaryCrossEntropyBackward(d[0].span(first, end), dy, logits, n.in[1].span(first, end))

@@ -63,15 +63,15 @@ func deriveNorm[A Float](t *Tape[A], op deriver[A], n *node[A]) {
 
 type layerNorm[A Float] struct{}
 
-func (layerNorm[A]) forward(n *node[A], first, end int) {
+func (layerNorm[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		*n.moments(i) = rowmath.LayerNorm(n.row(i), n.in[0].row(i), n.in[1].values(), n.in[2].values(), n.number)
 	}
 }
 
-func (op layerNorm[A]) backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
+func (op layerNorm[A]) Backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
 
-func (layerNorm[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (layerNorm[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.LayerNormBackward(d[0].row(i), d[1].row(i), n.grad.row(i), n.in[0].row(i), n.in[1].values(), *n.moments(i))
 	}
@@ -79,15 +79,15 @@ func (layerNorm[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 
 type rmsNorm[A Float] struct{}
 
-func (rmsNorm[A]) forward(n *node[A], first, end int) {
+func (rmsNorm[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		*n.moments(i) = rowmath.RMSNorm(n.row(i), n.in[0].row(i), n.in[1].values(), n.number)
 	}
 }
 
-func (op rmsNorm[A]) backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
+func (op rmsNorm[A]) Backward(t *Tape[A], n *node[A]) { deriveNorm(t, op, n) }
 
-func (rmsNorm[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (rmsNorm[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.RMSNormBackward(d[0].row(i), d[1].row(i), n.grad.row(i), n.in[0].row(i), n.in[1].values(), *n.moments(i))
 	}

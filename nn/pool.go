@@ -70,7 +70,7 @@ func (pooled[A]) used(n *node[A], sequence int) (first, end int) {
 	return first, end
 }
 
-func (op pooled[A]) forward(n *node[A], first, end int) {
+func (op pooled[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		x, y := n.in[0], n.row(i)
 		from, to := op.used(n, i)
@@ -92,14 +92,14 @@ func (op pooled[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op pooled[A]) backward(t *Tape[A], n *node[A]) {
+func (op pooled[A]) Backward(t *Tape[A], n *node[A]) {
 	x := n.in[0]
 	dx := t.allocate(x.rows, x.cols)
 	n.differentiate(op, derivatives[A]{dx}, n.rows, len(x.data)/max(1, n.rows))
 	t.give(x, dx)
 }
 
-func (op pooled[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (op pooled[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		if n.pooling != PoolSum && n.pooling != PoolMean {
 			clear(d[0].span(n.starts[i], n.starts[i+1]))

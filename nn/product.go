@@ -149,7 +149,7 @@ func (n *epilogue[A]) Finish(row, rows, col, cols int) {
 
 type affine[A Float] struct{}
 
-func (op affine[A]) backward(t *Tape[A], n *node[A]) {
+func (op affine[A]) Backward(t *Tape[A], n *node[A]) {
 	t.send(n.in[inputResidual], n.grad)
 	g := n.grad
 	if n.function != NoActivation || n.number > 0 {
@@ -164,10 +164,10 @@ func (op affine[A]) backward(t *Tape[A], n *node[A]) {
 	}
 }
 
-// derive takes the gradient back through the activation or through dropout. A node has only one of them.
-func (affine[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+// Derive takes the gradient back through the activation or through dropout. A node has only one of them.
+func (affine[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	if n.number > 0 {
-		dropout[A]{}.derive(n, d, first, end)
+		dropout[A]{}.Derive(n, d, first, end)
 	} else {
 		deriveActivation(n.function, d[0].span(first, end), n.grad.span(first, end), n.saved.span(first, end), n.span(first, end))
 	}

@@ -100,7 +100,7 @@ func (t *Tape[A]) refuseLater(n *node[A]) {
 
 type recomputed[A Float] struct{}
 
-func (recomputed[A]) backward(t *Tape[A], n *node[A]) {
+func (recomputed[A]) Backward(t *Tape[A], n *node[A]) {
 	masks, s := t.masks, t.enter()
 	t.masks, t.replays = n.mask, append(t.replays, replay{n.place, s.nodes})
 	out := t.call(n.recompute, s)

@@ -71,7 +71,7 @@ func measureAngles[A Float](t *Tape[A], n *node[A], positions []int, frequencies
 	return true
 }
 
-func (a *angles[A]) forward(_ *node[A], first, end int) {
+func (a *angles[A]) Forward(_ *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		row := a.table.row(i)
 		for j, frequency := range a.frequencies {
@@ -90,12 +90,12 @@ func (rotary[A]) turn(n *node[A], dst, x *buffer[A], first, end int, inverse boo
 	}
 }
 
-func (op rotary[A]) forward(n *node[A], first, end int) {
+func (op rotary[A]) Forward(n *node[A], first, end int) {
 	op.turn(n, &n.buffer, &n.in[0].buffer, first, end, false)
 }
 
-func (op rotary[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op rotary[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (op rotary[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (op rotary[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	op.turn(n, &d[0], &n.grad, first, end, true)
 }

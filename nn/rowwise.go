@@ -42,15 +42,15 @@ func mapRows[A Float](x Value[A], op rowOperation[A]) Value[A] {
 
 type softmax[A Float] struct{}
 
-func (softmax[A]) forward(n *node[A], first, end int) {
+func (softmax[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.Softmax(n.row(i), n.in[0].row(i), 1)
 	}
 }
 
-func (op softmax[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op softmax[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (softmax[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (softmax[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.SoftmaxBackward(d[0].row(i), n.grad.row(i), n.row(i), 1)
 	}
@@ -58,15 +58,15 @@ func (softmax[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 
 type logSoftmax[A Float] struct{}
 
-func (logSoftmax[A]) forward(n *node[A], first, end int) {
+func (logSoftmax[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.LogSoftmax(n.row(i), n.in[0].row(i))
 	}
 }
 
-func (op logSoftmax[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
+func (op logSoftmax[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, true) }
 
-func (logSoftmax[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (logSoftmax[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		rowmath.LogSoftmaxBackward(d[0].row(i), n.grad.row(i), n.row(i))
 	}
@@ -77,17 +77,17 @@ const minNorm = 1e-12
 
 type normalize[A Float] struct{}
 
-func (normalize[A]) forward(n *node[A], first, end int) {
+func (normalize[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		x := n.in[0].row(i)
 		rowmath.DivBy(n.row(i), x, A(max(math.Sqrt(rowmath.Dot(x, x)), minNorm)))
 	}
 }
 
-func (op normalize[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
+func (op normalize[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.cols, false) }
 
-// derive computes (dy − y·(dy·y)) / ‖x‖, which is dy without its part along y.
-func (normalize[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+// Derive computes (dy − y·(dy·y)) / ‖x‖, which is dy without its part along y.
+func (normalize[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		dx, dy, x, y := d[0].row(i), n.grad.row(i), n.in[0].row(i), n.row(i)
 		norm := math.Sqrt(rowmath.Dot(x, x))
@@ -103,15 +103,15 @@ func (normalize[A]) derive(n *node[A], d *derivatives[A], first, end int) {
 
 type rowSums[A Float] struct{}
 
-func (rowSums[A]) forward(n *node[A], first, end int) {
+func (rowSums[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		n.data[i] = A(rowmath.Sum(n.in[0].row(i)))
 	}
 }
 
-func (op rowSums[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
+func (op rowSums[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
-func (rowSums[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (rowSums[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		kernels.Fill(d[0].row(i), n.grad.data[i])
 	}

@@ -32,7 +32,7 @@ func Reshape[A Float](x Value[A], rows, cols int) Value[A] {
 
 type reshape[A Float] struct{}
 
-func (reshape[A]) backward(t *Tape[A], n *node[A]) {
+func (reshape[A]) Backward(t *Tape[A], n *node[A]) {
 	t.send(n.in[0], n.grad.reshaped(n.in[0].rows, n.in[0].cols))
 }
 
@@ -52,15 +52,15 @@ func Columns[A Float](x Value[A], from, to int) Value[A] {
 
 type columns[A Float] struct{}
 
-func (columns[A]) forward(n *node[A], first, end int) {
+func (columns[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		copy(n.row(i), n.in[0].row(i)[n.offset:])
 	}
 }
 
-func (op columns[A]) backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
+func (op columns[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
 
-func (columns[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (columns[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		clear(d[0].row(i))
 		copy(d[0].row(i)[n.offset:], n.grad.row(i))
@@ -101,7 +101,7 @@ func resultOfAll[A Float](t *Tape[A], op operation[A], rows, cols int, xs []Valu
 
 type concat[A Float] struct{}
 
-func (concat[A]) forward(n *node[A], first, end int) {
+func (concat[A]) Forward(n *node[A], first, end int) {
 	for i := first; i < end; i++ {
 		rest := n.row(i)
 		for _, in := range n.in {
@@ -110,7 +110,7 @@ func (concat[A]) forward(n *node[A], first, end int) {
 	}
 }
 
-func (op concat[A]) backward(t *Tape[A], n *node[A]) {
+func (op concat[A]) Backward(t *Tape[A], n *node[A]) {
 	n.offset = 0
 	for _, in := range n.in {
 		if in.needsGrad {
@@ -122,7 +122,7 @@ func (op concat[A]) backward(t *Tape[A], n *node[A]) {
 	}
 }
 
-func (concat[A]) derive(n *node[A], d *derivatives[A], first, end int) {
+func (concat[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
 		copy(d[0].row(i), n.grad.row(i)[n.offset:])
 	}
@@ -155,7 +155,7 @@ func Stack[A Float](xs ...Value[A]) Value[A] {
 
 type stack[A Float] struct{}
 
-func (stack[A]) backward(t *Tape[A], n *node[A]) {
+func (stack[A]) Backward(t *Tape[A], n *node[A]) {
 	row := 0
 	for _, in := range n.in {
 		t.send(in, n.grad.part(row, row+in.rows))

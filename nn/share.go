@@ -8,12 +8,12 @@ const chunkElements = 16 << 10
 
 // A forwarder computes rows of a node's result.
 type forwarder[A Float] interface {
-	forward(n *node[A], first, end int)
+	Forward(n *node[A], first, end int)
 }
 
 // A deriver computes gradients from rows of a node's gradient.
 type deriver[A Float] interface {
-	derive(n *node[A], d *derivatives[A], first, end int)
+	Derive(n *node[A], d *derivatives[A], first, end int)
 }
 
 // derivatives receives the gradients of a node's first two inputs. One that is not needed has no data.
@@ -35,9 +35,9 @@ func (s *sharing[A]) Do(chunk int) {
 	first := chunk * s.chunkRows
 	end := min(first+s.chunkRows, s.rows)
 	if s.forwarder != nil {
-		s.forwarder.forward(s.node, first, end)
+		s.forwarder.Forward(s.node, first, end)
 	} else {
-		s.deriver.derive(s.node, &s.d, first, end)
+		s.deriver.Derive(s.node, &s.d, first, end)
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *buffer[A]) reshaped(rows, cols int) buffer[A] { return buffer[A]{b.data
 // An operation passes a node's gradient on to its inputs. Operations are types
 // of size 0 with their settings in the node, so recording one allocates nothing.
 type operation[A Float] interface {
-	backward(t *Tape[A], n *node[A])
+	Backward(t *Tape[A], n *node[A])
 }
 
 // node is a place on the tape. It is used again after a Reset, under a new serial number.

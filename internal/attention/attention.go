@@ -86,7 +86,7 @@ func (r *Runner[A]) Run(l *Layout, o Operands[A], backward bool, memory *arena.A
 		work += float64(float64(queries+4) * float64(keys))
 	}
 	r.band = min(bandRows, mostQueries)
-	if r.band > 1 && l.Causal && !(kernels.Finite(o.V) && (!backward || kernels.Finite(o.K))) {
+	if r.band > 1 && l.Causal && (!kernels.Finite(o.V) || backward && !kernels.Finite(o.K)) {
 		// A weight of 0 does not hide an infinity or a NaN. A band of one query has no masked keys.
 		r.band = 1
 	}

@@ -102,17 +102,37 @@ func (op binary[A]) Forward(n *node[A], first, end int) {
 }
 
 func (op binary[A]) Backward(t *Tape[A], n *node[A]) {
-	if n.arithmetic != add {
-		deriveRows(t, op, n, n.cols, false)
-		return
+	a, b := n.in[0], n.in[1]
+	switch {
+	case n.arithmetic == add:
+		t.send(a, n.grad)
+		t.send(b, n.grad)
+	case n.arithmetic == multiply && a == b:
+		dx := t.overwritable(n.grad)
+		n.differentiate(square[A]{}, derivatives[A]{dx}, n.rows, n.cols)
+		t.give(a, dx)
+	default:
+		// An element of b that is repeated along a row is first spread over a's gradient, which then cannot be dy.
+		deriveRows(t, op, n, n.cols, b.cols == n.cols && len(b.data) != 1)
 	}
-	t.send(n.in[0], n.grad)
-	t.send(n.in[1], n.grad)
 }
 
+// Derive computes a's gradient last, since it may take the place of dy.
 func (op binary[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i, step := first, op.step(n, end-first); i < end; i += step {
 		dy, a, b := n.grad.span(i, i+step), n.in[0].repeatedSpan(i, i+step), n.in[1].repeatedSpan(i, i+step)
+		if n.in[1].needsGrad {
+			switch db := d[1].span(i, i+step); n.arithmetic {
+			case subtract:
+				rowmath.Scale(db, dy, -1)
+			case multiply:
+				combine(multiply, db, dy, a)
+			case divide: // −dy·(a/b)/b
+				combine(divide, db, n.span(i, i+step), b)
+				rowmath.Mul(db, db, dy)
+				rowmath.Scale(db, db, -1)
+			}
+		}
 		if n.in[0].needsGrad {
 			if da := d[0].span(i, i+step); n.arithmetic == subtract {
 				copy(da, dy)
@@ -120,20 +140,16 @@ func (op binary[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 				combine(n.arithmetic, da, dy, b)
 			}
 		}
-		if !n.in[1].needsGrad {
-			continue
-		}
-		switch db := d[1].span(i, i+step); n.arithmetic {
-		case subtract:
-			rowmath.Scale(db, dy, -1)
-		case multiply:
-			combine(multiply, db, dy, a)
-		case divide: // −dy·(a/b)/b
-			combine(divide, db, n.span(i, i+step), b)
-			rowmath.Mul(db, db, dy)
-			rowmath.Scale(db, db, -1)
-		}
 	}
+}
+
+// square derives the product of a value with itself: 2·dy·x.
+type square[A Float] struct{}
+
+func (square[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
+	dx := d[0].span(first, end)
+	rowmath.Mul(dx, n.grad.span(first, end), n.in[0].span(first, end))
+	rowmath.Add(dx, dx, dx)
 }
 
 // Scale returns x·factor.

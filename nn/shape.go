@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/gradfold/gradfold/grad"
+import (
+	"github.com/gradfold/gradfold/grad"
+	"github.com/gradfold/gradfold/internal/rowmath"
+)
 
 // Detach returns x as a value through which no gradient passes. It copies nothing.
 func Detach[A Float](x Value[A]) Value[A] {
@@ -58,12 +61,14 @@ func (columns[A]) Forward(n *node[A], first, end int) {
 	}
 }
 
-func (op columns[A]) Backward(t *Tape[A], n *node[A]) { deriveRows(t, op, n, n.in[0].cols, false) }
+func (op columns[A]) Backward(t *Tape[A], n *node[A]) {
+	n.differentiate(op, derivatives[A]{t.addableGrad(n.in[0])}, n.rows, n.cols)
+}
 
 func (columns[A]) Derive(n *node[A], d *derivatives[A], first, end int) {
 	for i := first; i < end; i++ {
-		clear(d[0].row(i))
-		copy(d[0].row(i)[n.offset:], n.grad.row(i))
+		part := d[0].row(i)[n.offset:][:n.cols]
+		rowmath.Add(part, part, n.grad.row(i))
 	}
 }
 

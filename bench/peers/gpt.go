@@ -87,7 +87,7 @@ func newGPTStep(size model.Config, sequences [][]byte) (job *workload.Job[float3
 		for batch := range slices.Chunk(sequences, gptSequences) {
 			t.Reset(0)
 			loss := gpt.Loss(t, batch)
-			grads, err := t.Backward(loss)
+			grads, err := t.BackwardAndFree(loss) // as the Trainer does
 			if err != nil {
 				return err
 			}

@@ -49,7 +49,7 @@ func (op operation) entrants(r row, l *lab, rows, cols int) ([]entrant, error) {
 	call := func() error {
 		t.Reset(0)
 		input = t.Variable(x, rows, cols)
-		grads, err := t.Backward(nn.Loss[float32]{Terms: nn.Mul(op.apply(input, norm), t.Input(dy, rows, cols)), Weight: 1})
+		grads, err := t.BackwardAndFree(nn.Loss[float32]{Terms: nn.Mul(op.apply(input, norm), t.Input(dy, rows, cols)), Weight: 1})
 		if err != nil || len(grads) == 0 {
 			return err
 		}

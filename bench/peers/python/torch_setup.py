@@ -1,6 +1,5 @@
 """Sets PyTorch up, and gives its sides their inputs as tensors."""
 
-import ctypes
 import re
 import sys
 from importlib import metadata
@@ -26,9 +25,7 @@ def about() -> dict[str, str | list[str]]:
 
 
 def set_threads(threads: int) -> None:
-    # OpenBLAS hangs if it expects more threads than PyTorch lets OpenMP give it.
-    if OPENBLAS.exists():
-        ctypes.CDLL(str(OPENBLAS)).openblas_set_num_threads(threads)
+    # OpenBLAS 0.3.34 follows this. Told a number itself, it hangs when attention calls it from several threads.
     torch.set_num_threads(threads)
 
 

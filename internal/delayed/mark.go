@@ -3,6 +3,7 @@ package delayed
 import (
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -12,20 +13,23 @@ import (
 //
 // Each mark has a number, which run spells out in stack frames. So no two marks look alike.
 type mark struct {
-	number uint64
-	frames []uintptr // as callers gives them
+	number   uint64
+	measured sync.Once
+	frames   []uintptr // as callers gives them
 }
 
 var marksMade atomic.Uint64
 
-func newMark() *mark {
-	m, outside := &mark{number: marksMade.Add(1)}, len(callers())
+func newMark() *mark { return &mark{number: marksMade.Add(1)} }
+
+// measure finds the mark's frames. Reading a stack is slow, and most marks are never looked for.
+func (m *mark) measure() {
+	outside := len(callers())
 	_ = m.run(func() error {
 		stack := callers()
 		m.frames = stack[1 : len(stack)-outside]
 		return nil
 	})
-	return m
 }
 
 // run calls f. It is not inlined, so that its frame is the same for every caller.
@@ -48,6 +52,7 @@ func spell(n uint64, f func() error) error {
 }
 
 func (m *mark) isOn(stack []uintptr) bool {
+	m.measured.Do(m.measure)
 	for ; len(stack) >= len(m.frames); stack = stack[1:] {
 		if slices.Equal(stack[:len(m.frames)], m.frames) {
 			return true

@@ -119,8 +119,7 @@ func (t *Tape[A]) send(n *node[A], g buffer[A]) {
 	case n.rows == 1 && n.trained():
 		t.paramColumnSums(n, g)
 	case n.rows != g.rows:
-		sum, add := t.writableGrad(n)
-		gemm.ColumnSums(sum.data, g.view(), gemm.Options{Add: add, Workers: t.workers})
+		t.addColumnSums(n, g)
 	case n.trained():
 		t.paramDense(n, g)
 	case !n.hasGrad:
@@ -174,6 +173,12 @@ func (t *Tape[A]) writableGrad(n *node[A]) (g buffer[A], add bool) {
 	return n.grad, true
 }
 
+// addColumnSums adds the sum of g's rows to the gradient of a node of one row. It defers nothing.
+func (t *Tape[A]) addColumnSums(n *node[A], g buffer[A]) {
+	sum, add := t.writableGrad(n)
+	gemm.ColumnSums(sum.data, g.view(), gemm.Options{Add: add, Workers: t.workers})
+}
+
 // gradientCopy copies a node's gradient to d[0].
 type gradientCopy[A Float] struct{}
 
@@ -210,7 +215,12 @@ func sendProduct[A Float](t *Tape[A], n *node[A], a, b factor[A]) {
 	case n.trained() && t.defers():
 		paramProduct(t, n, a, b)
 	default:
-		g, add := t.writableGrad(n)
-		gemm.Multiply(g.view(), a.view(), b.view(), gemm.Options{Add: add, Workers: t.workers})
+		addProduct(t, n, a, b)
 	}
+}
+
+// addProduct adds a·b to the gradient of a node. It defers nothing.
+func addProduct[A Float](t *Tape[A], n *node[A], a, b factor[A]) {
+	g, add := t.writableGrad(n)
+	gemm.Multiply(g.view(), a.view(), b.view(), gemm.Options{Add: add, Workers: t.workers})
 }

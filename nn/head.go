@@ -109,12 +109,10 @@ func (op head[A]) bands(t *Tape[A], n *node[A], backward bool) {
 			multiplyBy(t, dx.view(), logits.view(), w, false, gemm.Options{Add: true})
 		}
 		if w.wanted() {
-			dw, add := t.writableGrad(w)
-			gemm.Multiply(dw.view(), logits.view().T(), rows.view(), gemm.Options{Add: add, Workers: t.workers})
+			addProduct(t, w, factor[A]{logits, true}, factor[A]{rows, false})
 		}
 		if bias.wanted() {
-			db, add := t.writableGrad(bias)
-			gemm.ColumnSums(db.data, logits.view(), gemm.Options{Add: add, Workers: t.workers})
+			t.addColumnSums(bias, logits)
 		}
 	}
 }

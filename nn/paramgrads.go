@@ -3,7 +3,6 @@ package nn
 import (
 	"github.com/gradfold/gradfold/grad"
 	"github.com/gradfold/gradfold/internal/arena"
-	"github.com/gradfold/gradfold/internal/gemm"
 	"github.com/gradfold/gradfold/internal/rowmath"
 	"github.com/gradfold/gradfold/matrix"
 )
@@ -74,8 +73,7 @@ func (t *Tape[A]) paramDense(n *node[A], g buffer[A]) {
 // paramColumnSums gives a parameter of one row the sum of g's rows.
 func (t *Tape[A]) paramColumnSums(n *node[A], g buffer[A]) {
 	if !t.defers() {
-		sum, add := t.paramSum(n)
-		gemm.ColumnSums(sum.data, g.view(), gemm.Options{Add: add, Workers: t.workers})
+		t.addColumnSums(n, g)
 		return
 	}
 	t.memory.Retain(g.block)

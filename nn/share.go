@@ -1,6 +1,9 @@
 package nn
 
-import "github.com/gradfold/gradfold/internal/pool"
+import (
+	"github.com/gradfold/gradfold/internal/kernels"
+	"github.com/gradfold/gradfold/internal/pool"
+)
 
 // chunkElements is about the work that a goroutine takes at a time. Less than
 // two such chunks are not worth sharing.
@@ -47,7 +50,7 @@ func (s *sharing[A]) run(n *node[A], rows, width int) {
 	if rows < 2*s.chunkRows {
 		s.chunkRows = max(1, rows)
 	}
-	s.job.Run(s, (rows+s.chunkRows-1)/s.chunkRows, n.tape.workers, false)
+	s.job.Run(s, kernels.CeilDiv(rows, s.chunkRows), n.tape.workers, false)
 	s.forwarder, s.deriver = nil, nil
 }
 
